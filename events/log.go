@@ -1,0 +1,142 @@
+package events
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Where the log lives, in an account that no token reaches.
+const (
+	Stream  = "ROOST_LOG"
+	Subject = "roost.log"
+)
+
+var (
+	// ErrInDoubt means that a commit may or may not be stored. Append it again.
+	ErrInDoubt = errors.New("the log did not confirm the commit")
+	// ErrFenced means that another writer took the commit's place.
+	ErrFenced = errors.New("another writer has appended to the log")
+)
+
+// Config says how to open a log.
+type Config struct {
+	// Conn is in the log's account, on a server that syncs before it acknowledges.
+	Conn *nats.Conn
+	// MarkPath is a file outside the stream that remembers how far the log reached.
+	MarkPath string
+	// Timeout bounds each request to JetStream.
+	Timeout time.Duration
+}
+
+// Log is the stream of commits. Reads may run beside each other and beside the one writer.
+type Log struct {
+	conn    *nats.Conn
+	js      jetstream.JetStream
+	mark    *mark
+	timeout time.Duration
+}
+
+// Open opens the log, or makes it. It returns ErrDamaged if the log has lost its end.
+func Open(ctx context.Context, config Config) (*Log, error) {
+	js, err := jetstream.New(config.Conn)
+	if err != nil {
+		return nil, err
+	}
+	mark, reached, err := openMark(config.MarkPath)
+	if err != nil {
+		return nil, err
+	}
+	log := &Log{conn: config.Conn, js: js, mark: mark, timeout: config.Timeout}
+	if err := log.prepare(ctx, reached); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return log, nil
+}
+
+func (l *Log) prepare(ctx context.Context, reached Head) error {
+	end, err := l.End(ctx)
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound) && reached.Sequence == 0:
+		return l.create(ctx)
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return fmt.Errorf("%w: its stream is gone or unreadable, but %d commits were acknowledged", ErrDamaged, reached.Sequence)
+	case err != nil:
+		return err
+	case end < reached.Sequence:
+		return fmt.Errorf("%w: it ends at commit %d, but commit %d was acknowledged", ErrDamaged, end, reached.Sequence)
+	}
+	if held, err := l.Holds(ctx, reached); err != nil || held {
+		return err
+	}
+	return damaged(reached.Sequence, "is not the one that was acknowledged")
+}
+
+func (l *Log) create(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	_, err := l.js.CreateStream(ctx, jetstream.StreamConfig{
+		Name:        Stream,
+		Subjects:    []string{Subject},
+		Storage:     jetstream.FileStorage,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		DenyPurge:   true,
+		AllowDirect: true,
+	})
+	if err != nil {
+		return fmt.Errorf("create the log: %w", err)
+	}
+	return nil
+}
+
+// Close releases the log, but not its connection.
+func (l *Log) Close() error { return l.mark.close() }
+
+// End returns the sequence of the last commit.
+func (l *Log) End(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	stream, err := l.js.Stream(ctx, Stream)
+	if err != nil {
+		return 0, fmt.Errorf("find the end of the log: %w", err)
+	}
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// Holds reports whether the commit at the head's sequence has the head's hash.
+func (l *Log) Holds(ctx context.Context, head Head) (bool, error) {
+	if head.Sequence == 0 {
+		return true, nil
+	}
+	stored, err := l.Read(ctx, head.Sequence)
+	return err == nil && stored.hash == head.Hash, err
+}
+
+// Append stores a commit and returns once it is on disk. It is safe to repeat
+// with the same commit, which is how to settle ErrInDoubt. Other errors, such as
+// ErrFenced, end the writer.
+func (l *Log) Append(ctx context.Context, commit Sealed) error {
+	publishing, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	// No Nats-Msg-Id or expected message id: a mismatch stops a replicated stream for good.
+	_, err := l.js.Publish(publishing, Subject, commit.frame,
+		jetstream.WithExpectLastSequence(commit.GetSequence()-1), jetstream.WithRetryAttempts(0))
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+		var ours bool
+		if ours, err = l.Holds(ctx, commit.Head()); err == nil && !ours {
+			return ErrFenced
+		}
+	}
+	if errors.Is(err, ErrDamaged) || errors.Is(err, ErrTooNew) {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInDoubt, err)
+	}
+	return l.mark.advance(commit.Head())
+}

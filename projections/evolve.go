@@ -1,0 +1,63 @@
+package projections
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Applied is an event's effect. Listeners share it, so none may change it.
+type Applied struct {
+	Position uint64
+	Ref      kinds.Ref
+	Type     kinds.EventType
+	// Object is as the event left it, even if the event deleted it.
+	Object  kinds.Object
+	Wire    []byte
+	Deleted bool
+}
+
+// evolve applies one event to an object, which it may change, and fills in the
+// metadata that is the same for all kinds.
+func (s *Store) evolve(current kinds.Object, event *v1.Event, payload proto.Message) (Applied, error) {
+	ref := refOf(event)
+	known := &v1.Metadata{Uid: event.GetUid(), CreateTime: event.GetTime()}
+	if current != nil {
+		known = current.GetMetadata()
+	}
+	if event.GetUid() != known.GetUid() || event.GetVersion() != known.GetVersion()+1 {
+		return Applied{}, fmt.Errorf("%s is version %d of %s, but the views hold version %d of %s",
+			event.GetType(), event.GetVersion(), event.GetUid(), known.GetVersion(), known.GetUid())
+	}
+	next, deleted, err := s.folds[ref.Kind].Apply(current, payload)
+	if err != nil {
+		return Applied{}, err
+	}
+	metadata := next.GetMetadata()
+	metadata.Tenant, metadata.Name, metadata.Uid, metadata.Version = ref.Tenant, ref.Name, event.GetUid(), event.GetVersion()
+	metadata.CreateTime, metadata.UpdateTime = known.GetCreateTime(), event.GetTime()
+	return Applied{Ref: ref, Type: kinds.EventType(event.GetType()), Object: next, Deleted: deleted}, nil
+}
+
+// marksOf adds the marks that every kind has to those of its fold.
+func (s *Store) marksOf(kind kinds.Kind, object kinds.Object) views.Marks {
+	if object == nil {
+		return views.Marks{}
+	}
+	marks := s.folds[kind].Marks(object)
+	state, _ := kind.Status(object)
+	inState := views.InState(state)
+	marks.Counted = append(marks.Counted, inState)
+	if state != "" {
+		marks.Listed = append(marks.Listed, inState)
+	}
+	return marks
+}
+
+func refOf(event *v1.Event) kinds.Ref {
+	return kinds.Kind(event.GetKind()).Ref(event.GetTenant(), event.GetName())
+}

@@ -1,0 +1,55 @@
+package projections
+
+import (
+	"bytes"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/selector"
+)
+
+// Get returns one object in wire form, or NOT_FOUND.
+func (s *Store) Get(ref kinds.Ref) ([]byte, error) {
+	var wire []byte
+	err := s.view(func(r *reader) error {
+		if wire = r.row(objectKey(ref)); wire == nil {
+			return ref.NotFound()
+		}
+		return nil
+	})
+	return wire, err
+}
+
+// ListFilter selects objects of one kind. An empty field selects all.
+type ListFilter struct {
+	Kind   kinds.Kind
+	Tenant string
+	State  string
+	Labels selector.Selector
+}
+
+// List returns a page of objects, by tenant and name.
+func (s *Store) List(filter ListFilter, paging Paging) (Page, error) {
+	table := key(objectTable, string(filter.Kind))
+	if filter.State != "" {
+		table = kindMark{filter.Kind, views.InState(filter.State)}.indexPrefix()
+	}
+	query := scan{prefix: table, filter: filter.Labels.String()}
+	if filter.Tenant != "" {
+		query.prefix = appendWords(bytes.Clone(table), filter.Tenant)
+	}
+	query.item = func(r *reader, key, value []byte) ([]byte, error) {
+		wire := bytes.Clone(value)
+		if filter.State != "" {
+			wire = r.row(objectKey(refAt(filter.Kind, key[len(table):])))
+		}
+		if filter.Labels.Empty() {
+			return wire, nil
+		}
+		if object := r.decode(filter.Kind, wire); object != nil && filter.Labels.Matches(object.GetMetadata().GetLabels()) {
+			return wire, nil
+		}
+		return nil, nil
+	}
+	return s.page(query, paging)
+}

@@ -1,0 +1,104 @@
+package query
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+const watchPath = "/v1/watch"
+
+// ServeHTTP answers the GET routes under /v1/.
+func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	format := codec.FormatOf(r.Header.Get("Accept"))
+	q, err := parseRequest(r)
+	switch {
+	case err != nil:
+		respond.Failure(format, err).ToHTTP(w)
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		respond.WrongMethod(w, http.MethodGet)
+	case r.URL.Path == watchPath:
+		s.watch(w, r, q)
+	default:
+		s.reply(r.Context(), q, format).ToHTTP(w)
+	}
+}
+
+func parseRequest(r *http.Request) (question, error) {
+	parameters, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return question{}, apierr.New(v1.Error_INVALID_ARGUMENT, "the query string is malformed: %v", err)
+	}
+	q, name, err := parsePath(r.URL.Path)
+	if q.tenant == "" && name == "" {
+		q.tenant = subjects.TenantOf(parameters.Get("tenant"))
+		parameters.Del("tenant")
+	}
+	if name != "" {
+		parameters.Add("name", name)
+	}
+	// A browser's EventSource reconnects to the same URL with this header.
+	if last := r.Header.Get("Last-Event-ID"); last != "" && r.URL.Path == watchPath {
+		parameters.Set("after", last)
+	}
+	q.decode = func(request proto.Message, faults *apierr.Faults) error {
+		codec.Fill(request, toNode(parameters), faults)
+		return nil
+	}
+	return q, err
+}
+
+// parsePath reads [tenants/T/]<kind>s[/NAME[/history]], watch or changes.
+func parsePath(path string) (q question, name string, err error) {
+	words := strings.Split(strings.Trim(strings.TrimPrefix(path, "/v1/"), "/"), "/")
+	if path == watchPath || len(words) == 1 && words[0] == string(subjects.Changes) {
+		return question{verb: subjects.Changes}, "", nil
+	}
+	if len(words) > 2 && words[0] == kinds.Tenant.Plural() && words[2] != string(subjects.History) {
+		q.tenant, words = subjects.TenantOf(words[1]), words[2:]
+	}
+	var plurals []string
+	for _, kind := range kinds.All() {
+		if plurals = append(plurals, kind.Plural()); words[0] == kind.Plural() {
+			q.kind = kind
+		}
+	}
+	switch {
+	case q.kind == "":
+		err = apierr.New(v1.Error_NOT_FOUND, "no route has %s; %s", apierr.Quote(words[0]), apierr.Suggest(words[0], plurals))
+	case len(words) == 1:
+		q.verb = subjects.List
+	case len(words) == 2:
+		q.verb, name = subjects.Get, words[1]
+	case len(words) == 3 && words[2] == string(subjects.History):
+		q.verb, name = subjects.History, words[1]
+	default:
+		err = apierr.New(v1.Error_NOT_FOUND, "there is no route %s", apierr.Quote(path))
+	}
+	return q, name, err
+}
+
+// toNode leaves out empty values, as a form or a script sends for what is not set.
+func toNode(parameters url.Values) codec.Node {
+	root := codec.Node{Kind: codec.Object}
+	for _, key := range slices.Sorted(maps.Keys(parameters)) {
+		for _, value := range parameters[key] {
+			if value != "" {
+				root.Children = append(root.Children, codec.Node{Kind: codec.Plain, Key: key, Text: strings.ToValidUTF8(value, string(utf8.RuneError))})
+			}
+		}
+	}
+	return root
+}

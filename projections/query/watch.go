@@ -1,0 +1,106 @@
+package query
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const maxWatchers = 4096
+
+// watch streams changes as server-sent events. A watcher reads the window at its
+// own pace, so a slow one costs no memory and holds nobody up.
+func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
+	wanted, err := s.readStretch(q)
+	var page projections.ChangePage
+	if err == nil {
+		page, err = s.Store.Changes(wanted.after, wanted.filter, wanted.limit)
+	}
+	if err == nil {
+		select {
+		case s.watchers <- struct{}{}:
+			defer func() { <-s.watchers }()
+		default:
+			err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d watches are open, which is the limit", maxWatchers)
+		}
+	}
+	if err != nil {
+		respond.Failure(codec.JSON, err).ToHTTP(w)
+		return
+	}
+
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	if r.Method == http.MethodHead {
+		return
+	}
+	stream := eventStream{w: w, patience: s.WatchKeepalive, told: wanted.after}
+	keepalive := time.NewTicker(s.WatchKeepalive)
+	defer keepalive.Stop()
+	for open := stream.write(fmt.Appendf(nil, ": after %d\n\n", wanted.after)); open && stream.send(page.Changes); {
+		select {
+		case <-r.Context().Done():
+			return
+		case <-s.stopping:
+			return
+		case <-keepalive.C:
+			open = stream.bookmark(page.Through)
+		case <-s.Store.Passed(page.Through):
+		}
+		if page, err = s.Store.Changes(page.Through, wanted.filter, wanted.limit); err != nil {
+			stream.fail(err)
+			return
+		}
+	}
+}
+
+// eventStream's methods report whether the watcher is still there.
+type eventStream struct {
+	w        http.ResponseWriter
+	patience time.Duration
+	// told is the last id that was sent.
+	told uint64
+}
+
+func (e *eventStream) send(changes []projections.Change) bool {
+	var text []byte
+	for _, change := range changes {
+		var err error
+		text, err = codec.AppendJSON(fmt.Appendf(text, "id: %d\ndata: ", change.Position), (*v1.Change)(nil).ProtoReflect().Descriptor(), change.Wire)
+		if err != nil {
+			e.fail(err)
+			return false
+		}
+		text, e.told = append(text, "\n\n"...), change.Position
+	}
+	return len(text) == 0 || e.write(text)
+}
+
+// bookmark moves a filtered watcher's id past what it did not ask for, so that
+// it can still resume when its last change has left the window.
+func (e *eventStream) bookmark(position uint64) bool {
+	if position == e.told {
+		return e.write([]byte(": keepalive\n\n"))
+	}
+	e.told = position
+	return e.write(fmt.Appendf(nil, "id: %d\n\n", position))
+}
+
+func (e *eventStream) fail(err error) {
+	e.write(fmt.Appendf(nil, "event: error\ndata: %s\n\n", codec.JSON.EncodeError(apierr.From(err))))
+}
+
+func (e *eventStream) write(text []byte) bool {
+	controller := http.NewResponseController(e.w)
+	if controller.SetWriteDeadline(time.Now().Add(e.patience)) != nil {
+		return false
+	}
+	_, err := e.w.Write(text)
+	return err == nil && controller.Flush() == nil
+}

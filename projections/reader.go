@@ -1,0 +1,98 @@
+package projections
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+)
+
+// reader reads stored rows. It keeps the first fault, so that pure code need not
+// handle those; whoever made the reader checks err.
+type reader struct {
+	source pebble.Reader
+	err    error
+}
+
+func (r *reader) fail(err error) {
+	if r.err == nil && err != nil {
+		r.err = fmt.Errorf("read the views: %w", err)
+	}
+}
+
+// row returns a copy of a row's value, or nil if there is no such row.
+func (r *reader) row(key []byte) []byte {
+	value, closer, err := r.source.Get(key)
+	if err != nil {
+		if !errors.Is(err, pebble.ErrNotFound) {
+			r.fail(err)
+		}
+		return nil
+	}
+	value = append(make([]byte, 0, len(value)), value...)
+	r.fail(closer.Close())
+	return value
+}
+
+// rows yields the keys and values from lower up to upper. Each pair lasts until the next.
+func (r *reader) rows(lower, upper []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		rows, err := r.source.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+		if err != nil {
+			r.fail(err)
+			return
+		}
+		defer func() { r.fail(rows.Close()) }()
+		for ok := rows.First(); ok; ok = rows.Next() {
+			value, err := rows.ValueAndErr()
+			if r.fail(err); err != nil || !yield(rows.Key(), value) {
+				return
+			}
+		}
+	}
+}
+
+func (r *reader) head() (events.Head, error) {
+	row := r.row(key(cursorTable))
+	if r.err != nil {
+		return events.Head{}, r.err
+	}
+	return decodeCursor(row)
+}
+
+func (r *reader) decode(kind kinds.Kind, wire []byte) kinds.Object {
+	if wire == nil {
+		return nil
+	}
+	object := kind.New()
+	if err := proto.Unmarshal(wire, object); err != nil {
+		r.fail(err)
+		return nil
+	}
+	return object
+}
+
+func (r *reader) Get(ref kinds.Ref) kinds.Object {
+	return r.decode(ref.Kind, r.row(objectKey(ref)))
+}
+
+func (r *reader) Listed(kind kinds.Kind, mark views.Mark) []kinds.Ref {
+	var refs []kinds.Ref
+	prefix := kindMark{kind, mark}.indexPrefix()
+	for key := range r.rows(prefix, beyond(prefix)) {
+		refs = append(refs, refAt(kind, key[len(prefix):]))
+	}
+	return refs
+}
+
+func (r *reader) Count(kind kinds.Kind, mark views.Mark) int {
+	count, _ := binary.Uvarint(r.row(kindMark{kind, mark}.countKey()))
+	return int(count)
+}

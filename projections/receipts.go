@@ -1,0 +1,76 @@
+package projections
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/roost/roost/events"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Receipt returns the stored receipt of a principal's command, or nil. The views
+// hold only its place in the log, since few are ever asked for.
+func (t *Txn) Receipt(ctx context.Context, principal, commandID string) (*v1.Receipt, error) {
+	row := t.stored.row(receiptIDOf(principal, commandID).key())
+	if row == nil {
+		return nil, t.Err()
+	}
+	sequence, _ := binary.Uvarint(row)
+	commit, err := t.store.readCommit(ctx, sequence, &t.lastRead)
+	if err != nil {
+		return nil, err
+	}
+	for _, receipt := range commit.GetReceipts() {
+		if receipt.GetPrincipal() == principal && receipt.GetCommandId() == commandID {
+			return receipt, nil
+		}
+	}
+	return nil, fmt.Errorf("commit %d lacks the receipt that the views place there; run `roost admin verify`", sequence)
+}
+
+func (t *Txn) storeReceipts(commit events.Sealed) {
+	t.expireReceipts(commit)
+	if len(commit.GetReceipts()) == 0 {
+		return
+	}
+	sequence := binary.AppendUvarint(nil, commit.GetSequence())
+	row := numbered(nil, uint64(commit.GetReceiptsExpireTime().AsTime().UnixNano()))
+	for _, receipt := range commit.GetReceipts() {
+		id := receiptIDOf(receipt.GetPrincipal(), receipt.GetCommandId())
+		t.set(id.key(), sequence)
+		row = append(row, id[:]...)
+	}
+	t.set(numbered(key(expiryTable), commit.GetSequence()), row)
+}
+
+// expiryHint is the oldest commit whose receipts may be left, and when they
+// expire. It only saves a look at the table: the outcome is the same without it.
+type expiryHint struct {
+	sequence uint64
+	time     time.Time
+}
+
+// expireReceipts goes by log time alone, so that a replay forgets the same ones.
+// It removes more than a commit adds, yet a bounded number.
+func (t *Txn) expireReceipts(commit events.Sealed) {
+	hint, now := &t.store.expiry, commit.GetTime().AsTime()
+	if now.Before(hint.time) {
+		return
+	}
+	budget := 2*len(commit.GetReceipts()) + 256
+	table := key(expiryTable)
+	for rowKey, row := range t.stored.rows(numbered(key(expiryTable), hint.sequence), beyond(table)) {
+		*hint = expiryHint{sequence: numberAtEnd(rowKey), time: time.Unix(0, int64(binary.BigEndian.Uint64(row)))}
+		if now.Before(hint.time) || budget <= 0 {
+			return
+		}
+		for id := range slices.Chunk(row[8:], len(receiptID{})) {
+			t.delete(receiptID(id).key())
+			budget--
+		}
+		t.delete(rowKey)
+	}
+}

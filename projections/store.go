@@ -1,0 +1,189 @@
+// Package projections keeps the views in Pebble: objects, their indexes and
+// history, receipts, and a window of recent changes. All of it follows from the
+// log, so it can be thrown away and rebuilt.
+package projections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Config says where views are and what they hold.
+type Config struct {
+	Dir   string
+	Log   *events.Log
+	Folds []views.Fold
+	// Window is how many of the newest changes a watch can start from.
+	Window uint64
+	Logger *zap.Logger
+}
+
+// Store is the views of one log. Any number may read; one writes, through a Txn.
+type Store struct {
+	config Config
+	folds  map[kinds.Kind]views.Fold
+
+	closing sync.RWMutex // Pebble panics if it is used after Close
+	db      *pebble.DB
+
+	verifying sync.Mutex
+
+	feed feed
+	// held is the position after which the window is kept for the relay.
+	held atomic.Uint64
+
+	// Only the one Txn at a time uses these.
+	trimmed uint64
+	expiry  expiryHint
+}
+
+var errClosed = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
+
+// Open opens the views, which may trail the log until CatchUp. Views that a
+// different build made are rebuilt first.
+func Open(ctx context.Context, config Config) (*Store, error) {
+	store, err := open(config)
+	if errors.Is(err, errOtherLayout) {
+		config.Logger.Info("rebuilding the views", zap.NamedError("cause", err))
+		if _, err := Rebuild(ctx, config); err != nil {
+			return nil, err
+		}
+		store, err = open(config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the views (`roost admin rebuild` makes them anew): %w", err)
+	}
+	return store, nil
+}
+
+func open(config Config) (*Store, error) {
+	options := &pebble.Options{
+		// The log is the write-ahead log: the cursor is in the same batch as the
+		// rows, so a crash loses whole commits, which CatchUp applies again.
+		DisableWAL:            true,
+		FormatMajorVersion:    pebble.FormatColumnarBlocks,
+		CacheSize:             64 << 20,
+		MemTableSize:          32 << 20,
+		L0CompactionThreshold: 4,
+		L0StopWritesThreshold: 24,
+		Logger:                pebbleLogger{config.Logger.Named("pebble").Sugar()},
+	}
+	for i := range options.Levels {
+		// Most writes first look for a name or a receipt that is not there.
+		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+		options.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
+	}
+	db, err := pebble.Open(config.Dir, options)
+	if err != nil {
+		return nil, err
+	}
+	head, err := (&reader{source: db}).head()
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	store := &Store{config: config, db: db, folds: map[kinds.Kind]views.Fold{}}
+	store.feed.head = head
+	store.held.Store(math.MaxUint64)
+	for _, fold := range config.Folds {
+		store.folds[fold.Kind] = fold
+	}
+	return store, nil
+}
+
+// Close writes the views to disk, so that the next start has nothing to replay.
+func (s *Store) Close() error {
+	s.closing.Lock()
+	defer s.closing.Unlock()
+	db := s.db
+	if db == nil {
+		return nil
+	}
+	s.db = nil
+	return errors.Join(db.Flush(), db.Close())
+}
+
+// CatchUp applies the commits that the log has and the views lack.
+func (s *Store) CatchUp(ctx context.Context) error {
+	end, err := s.checkCursor(ctx, s.Head())
+	if err != nil {
+		return err
+	}
+	_, err = s.config.Log.Replay(ctx, s.Head(), end, s.apply)
+	return err
+}
+
+// checkCursor makes sure that views at head came from this log, and returns the log's end.
+func (s *Store) checkCursor(ctx context.Context, head events.Head) (uint64, error) {
+	end, err := s.config.Log.End(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if end < head.Sequence {
+		return 0, fmt.Errorf("%w: it ends at commit %d, but the views have seen commit %d", events.ErrDamaged, end, head.Sequence)
+	}
+	held, err := s.config.Log.Holds(ctx, head)
+	if err == nil && !held {
+		err = fmt.Errorf("the views come from another log (%s); run `roost admin rebuild`", head.LogID)
+	}
+	return end, err
+}
+
+func (s *Store) apply(commit events.Sealed) error {
+	txn := s.Begin()
+	defer txn.Discard()
+	for _, event := range commit.GetEvents() {
+		payload, wire, err := events.Decode(event)
+		if err == nil {
+			_, err = txn.fold(event, payload, wire)
+		}
+		if err != nil {
+			return fmt.Errorf("at position %d: %w", txn.Position()+1, err)
+		}
+	}
+	return txn.Commit(commit)
+}
+
+// Read calls read with the views as they stand, and returns any fault of the disk.
+func (s *Store) Read(read func(views.State)) error {
+	return s.view(func(r *reader) error {
+		read(views.State{Rows: r})
+		return nil
+	})
+}
+
+// view calls read with the views as of one commit.
+func (s *Store) view(read func(*reader) error) error {
+	s.closing.RLock()
+	defer s.closing.RUnlock()
+	if s.db == nil {
+		return errClosed
+	}
+	snapshot := s.db.NewSnapshot()
+	r := &reader{source: snapshot}
+	err := read(r)
+	if r.err != nil {
+		// What read concluded from a failed read does not count.
+		err = r.err
+	}
+	return errors.Join(err, snapshot.Close())
+}
+
+// pebbleLogger keeps Pebble's routine messages out of the ordinary log.
+type pebbleLogger struct{ *zap.SugaredLogger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }

@@ -1,0 +1,218 @@
+package projections
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Txn is the views plus the events of one commit that is not stored yet. It must
+// end before the store closes.
+type Txn struct {
+	store  *Store
+	stored reader
+	batch  *pebble.Batch
+	head   events.Head
+
+	// What the commit has read or changed. A nil object is one that does not exist.
+	objects map[kinds.Ref][]byte
+	listed  map[kindMark]map[kinds.Ref]bool
+	counted map[kindMark]int // differences
+
+	applied []Applied
+	changes []byte
+
+	lastRead events.Sealed
+}
+
+// Begin starts the next commit's transaction. There is one at a time.
+func (s *Store) Begin() *Txn {
+	return &Txn{
+		store:   s,
+		stored:  reader{source: s.db},
+		batch:   s.db.NewBatch(),
+		head:    s.Head(),
+		objects: map[kinds.Ref][]byte{},
+		listed:  map[kindMark]map[kinds.Ref]bool{},
+		counted: map[kindMark]int{},
+	}
+}
+
+// Discard ends the transaction. After Commit it only frees memory.
+func (t *Txn) Discard() { _ = t.batch.Close() }
+
+// Err returns the first fault of the disk, which voids all that was read.
+func (t *Txn) Err() error { return t.stored.err }
+
+// Position is that of the last event, pending ones included.
+func (t *Txn) Position() uint64 { return t.head.Position + uint64(len(t.applied)) }
+
+// Applied returns the pending events, each with the object that it left.
+func (t *Txn) Applied() []Applied { return t.applied }
+
+// Size is the length of the pending events and their objects, in bytes.
+func (t *Txn) Size() int { return len(t.changes) }
+
+// Wire returns an object in wire form, or nil. Callers must not change it.
+func (t *Txn) Wire(ref kinds.Ref) []byte {
+	wire, known := t.objects[ref]
+	if !known {
+		wire = t.stored.row(objectKey(ref))
+		t.objects[ref] = wire
+	}
+	return wire
+}
+
+// Get implements views.Rows.
+func (t *Txn) Get(ref kinds.Ref) kinds.Object { return t.stored.decode(ref.Kind, t.Wire(ref)) }
+
+// Count implements views.Rows.
+func (t *Txn) Count(kind kinds.Kind, mark views.Mark) int {
+	return t.stored.Count(kind, mark) + t.counted[kindMark{kind, mark}]
+}
+
+// Listed implements views.Rows.
+func (t *Txn) Listed(kind kinds.Kind, mark views.Mark) []kinds.Ref {
+	pending := t.listed[kindMark{kind, mark}]
+	refs := slices.DeleteFunc(t.stored.Listed(kind, mark), func(ref kinds.Ref) bool {
+		_, changed := pending[ref]
+		return changed
+	})
+	for ref, present := range pending {
+		if present {
+			refs = append(refs, ref)
+		}
+	}
+	slices.SortFunc(refs, func(a, b kinds.Ref) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
+	return refs
+}
+
+// Record completes a new event's envelope with its object's version and, unless
+// it is the first, uid. Then it applies the event. After an error the
+// transaction can only be discarded.
+func (t *Txn) Record(event *v1.Event, payload proto.Message) (Applied, error) {
+	current := t.Get(refOf(event))
+	event.Version = 1
+	if current != nil {
+		event.Uid, event.Version = current.GetMetadata().GetUid(), current.GetMetadata().GetVersion()+1
+	}
+	return t.foldInto(current, event, payload, event.GetPayload())
+}
+
+func (t *Txn) fold(event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
+	if _, known := t.store.folds[kinds.Kind(event.GetKind())]; !known {
+		return Applied{}, fmt.Errorf("unknown kind %q: %w", event.GetKind(), events.ErrTooNew)
+	}
+	return t.foldInto(t.Get(refOf(event)), event, payload, payloadWire)
+}
+
+func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
+	ref := refOf(event)
+	before := t.store.marksOf(ref.Kind, current)
+	applied, err := t.store.evolve(current, event, payload)
+	if err == nil {
+		applied.Position = t.Position() + 1
+		applied.Wire, err = codec.Marshal(applied.Object)
+	}
+	if err == nil {
+		change := changeOf(applied.Position, event, payloadWire)
+		change.Object, change.Deleted = applied.Wire, applied.Deleted
+		t.changes, err = appendChange(t.changes, change)
+	}
+	if err = cmp.Or(t.Err(), err); err != nil {
+		return Applied{}, fmt.Errorf("%s: %w", ref, err)
+	}
+
+	var after views.Marks
+	if applied.Deleted {
+		t.objects[ref] = nil
+		t.delete(objectKey(ref))
+	} else {
+		t.objects[ref] = applied.Wire
+		t.set(objectKey(ref), applied.Wire)
+		after = t.store.marksOf(ref.Kind, applied.Object)
+	}
+	t.remark(ref, before, after)
+	t.set(numbered(historyPrefix(ref), applied.Position), historyRow(t.head.Sequence+1, applied.Deleted))
+	t.applied = append(t.applied, applied)
+	return applied, nil
+}
+
+func (t *Txn) remark(ref kinds.Ref, before, after views.Marks) {
+	for _, mark := range before.Counted {
+		t.counted[kindMark{ref.Kind, mark}]--
+	}
+	for _, mark := range after.Counted {
+		t.counted[kindMark{ref.Kind, mark}]++
+	}
+	for _, mark := range before.Listed {
+		if !slices.Contains(after.Listed, mark) {
+			t.list(kindMark{ref.Kind, mark}, ref, false)
+		}
+	}
+	for _, mark := range after.Listed {
+		if !slices.Contains(before.Listed, mark) {
+			t.list(kindMark{ref.Kind, mark}, ref, true)
+		}
+	}
+}
+
+func (t *Txn) list(index kindMark, ref kinds.Ref, present bool) {
+	if t.listed[index] == nil {
+		t.listed[index] = map[kinds.Ref]bool{}
+	}
+	t.listed[index][ref] = present
+	if present {
+		t.set(index.indexKey(ref), nil)
+	} else {
+		t.delete(index.indexKey(ref))
+	}
+}
+
+func (t *Txn) set(key, value []byte) { t.stored.fail(t.batch.Set(key, value, nil)) }
+func (t *Txn) delete(key []byte)     { t.stored.fail(t.batch.Delete(key, nil)) }
+
+// Commit stores the transaction and its cursor in one batch, and tells the
+// listeners. The log must hold the commit, whose events are the recorded ones.
+func (t *Txn) Commit(commit events.Sealed) error {
+	head := commit.Head()
+	if head.Sequence != t.head.Sequence+1 || head.Position != t.Position() {
+		return fmt.Errorf("commit %d ends at position %d, but the views expect commit %d to end at %d",
+			head.Sequence, head.Position, t.head.Sequence+1, t.Position())
+	}
+	t.storeCounts()
+	t.storeReceipts(commit)
+	t.storeWindow()
+	t.set(key(cursorTable), encodeCursor(head))
+	if err := t.Err(); err != nil {
+		return err
+	}
+	if err := t.batch.Commit(pebble.NoSync); err != nil {
+		return fmt.Errorf("write the views: %w", err)
+	}
+	t.store.feed.publish(head, t.applied)
+	return nil
+}
+
+func (t *Txn) storeCounts() {
+	for counter, difference := range t.counted {
+		if difference == 0 {
+			continue
+		}
+		if count := t.Count(counter.kind, counter.mark); count > 0 {
+			t.set(counter.countKey(), binary.AppendUvarint(nil, uint64(count)))
+		} else {
+			t.delete(counter.countKey())
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package projections
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// ErrDiverged means that the views are not what the log gives.
+var ErrDiverged = errors.New("the views differ from a replay of the log; run `roost admin rebuild`")
+
+// Verify checks the log's whole hash chain, replays it into scratch views, and
+// compares those with the store row by row. Commands may go on meanwhile.
+func (s *Store) Verify(ctx context.Context) (*v1.VerifyReport, error) {
+	if !s.verifying.TryLock() {
+		return nil, apierr.New(v1.Error_ABORTED, "another verification is under way")
+	}
+	defer s.verifying.Unlock()
+	replayed, err := openScratch(s.config)
+	if err != nil {
+		return nil, err
+	}
+	report := &v1.VerifyReport{}
+	err = s.view(func(stored *reader) error { return s.verify(ctx, stored, replayed, report) })
+	return report, errors.Join(err, replayed.Close(), os.RemoveAll(replayed.config.Dir))
+}
+
+func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, report *v1.VerifyReport) error {
+	head, err := stored.head()
+	if err != nil {
+		return err
+	}
+	end, err := s.checkCursor(ctx, head)
+	if err != nil {
+		return err
+	}
+	if _, err := s.config.Log.Replay(ctx, events.Head{}, head.Sequence, replayed.apply); err != nil {
+		return err
+	}
+	err = replayed.view(func(expected *reader) (err error) {
+		report.RowsCompared, err = compare(stored, expected)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	last, err := s.config.Log.Replay(ctx, replayed.Head(), end, replayed.apply)
+	report.Commits, report.Events, report.ViewsPosition = last.Sequence, last.Position, head.Position
+	return err
+}
+
+// compare returns how many rows are equal, or the first that is not. The window
+// counts only where both have it, since its length is a setting.
+func compare(stored, expected *reader) (uint64, error) {
+	storedStart, err := stored.windowStart()
+	if err != nil {
+		return 0, err
+	}
+	expectedStart, err := expected.windowStart()
+	if err != nil {
+		return 0, err
+	}
+	var total uint64
+	for _, span := range [][2][]byte{
+		{nil, key(windowTable)},
+		{numbered(key(windowTable), max(storedStart, expectedStart)+1), nil},
+	} {
+		count, err := compareRows(stored.rows(span[0], span[1]), expected.rows(span[0], span[1]))
+		if total += count; err != nil {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
+func compareRows(stored, expected iter.Seq2[[]byte, []byte]) (count uint64, err error) {
+	nextStored, stop := iter.Pull2(stored)
+	defer stop()
+	for key, value := range expected {
+		storedKey, storedValue, ok := nextStored()
+		switch order := bytes.Compare(storedKey, key); {
+		case !ok || order > 0:
+			return count, fmt.Errorf("row %q is missing: %w", key, ErrDiverged)
+		case order < 0:
+			return count, fmt.Errorf("row %q should not be there: %w", storedKey, ErrDiverged)
+		case !bytes.Equal(storedValue, value):
+			return count, fmt.Errorf("row %q has the wrong value: %w", key, ErrDiverged)
+		}
+		count++
+	}
+	if key, _, ok := nextStored(); ok {
+		return count, fmt.Errorf("row %q should not be there: %w", key, ErrDiverged)
+	}
+	return count, nil
+}

@@ -1,0 +1,80 @@
+// Package views says what the log's events mean: one pure fold for each kind, the
+// marks by which objects are found and counted, and typed reads of the result.
+// The writer and replay use the same folds.
+package views
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/kinds"
+)
+
+// Revision rises whenever a fold or a mark gives another result for the same
+// events. Stored views of another revision are rebuilt.
+const Revision = 1
+
+// Mark is a property by which objects of one kind are listed or counted.
+type Mark string
+
+// InState marks every object by its status.state.
+func InState(state string) Mark { return Mark("state/" + state) }
+
+func inTenant(tenant string) Mark { return Mark("tenant/" + tenant) }
+
+// Marks are those of one object, beyond its state.
+type Marks struct {
+	Listed  []Mark
+	Counted []Mark
+}
+
+// Fold turns the events of one kind into objects.
+type Fold struct {
+	Kind kinds.Kind
+	// Apply may change current, which is nil before the first event. It sets all
+	// but the metadata that the envelope holds.
+	Apply func(current kinds.Object, event proto.Message) (next kinds.Object, deleted bool, err error)
+	Marks func(kinds.Object) Marks
+}
+
+// fate is what an event does to an object that exists.
+type fate int
+
+const (
+	// illegal is the zero value, so that an event which a fold does not list is refused.
+	illegal fate = iota
+	updated
+	deleted
+)
+
+// foldOf builds a Fold from a kind's first event C and its later ones.
+func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, proto.Message) fate, marks func(T) Marks) Fold {
+	var none T
+	kind := kinds.Of(none)
+	return Fold{
+		Kind: kind,
+		Apply: func(current kinds.Object, event proto.Message) (kinds.Object, bool, error) {
+			object, exists := current.(T)
+			if !exists {
+				first, ok := event.(C)
+				if !ok {
+					return nil, false, fmt.Errorf("%s cannot be the first event of a %s", kinds.TypeOf(event), kind)
+				}
+				return create(first), false, nil
+			}
+			result := update(object, event)
+			if result == illegal {
+				state, _ := kind.Status(object)
+				return nil, false, fmt.Errorf("%s cannot happen to a %s in state %q", kinds.TypeOf(event), kind, state)
+			}
+			return object, result == deleted, nil
+		},
+		Marks: func(current kinds.Object) Marks {
+			if object, ok := current.(T); ok && marks != nil {
+				return marks(object)
+			}
+			return Marks{}
+		},
+	}
+}

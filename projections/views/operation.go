@@ -1,0 +1,39 @@
+package views
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Operations is the fold of operations.
+func Operations() Fold { return foldOf(newOperation, updateOperation, nil) }
+
+// Operation reads one operation.
+func (s State) Operation(name string) *v1.Operation {
+	return get[*v1.Operation](s, kinds.Operation.Ref("", name))
+}
+
+func newOperation(e *v1.OperationStarted) *v1.Operation {
+	return &v1.Operation{Metadata: &v1.Metadata{}, Spec: e.GetSpec(), Status: &v1.OperationStatus{State: v1.Operation_RUNNING}}
+}
+
+func updateOperation(operation *v1.Operation, event proto.Message) fate {
+	if operation.GetStatus().GetState() != v1.Operation_RUNNING {
+		return illegal
+	}
+	next := &v1.OperationStatus{Attempts: operation.GetStatus().GetAttempts() + 1}
+	switch e := event.(type) {
+	case *v1.OperationAttemptFailed:
+		next.State, next.Message, next.RetryTime = v1.Operation_RUNNING, e.GetMessage(), e.GetRetryTime()
+	case *v1.OperationSucceeded:
+		next.State, next.Handle = v1.Operation_SUCCEEDED, e.GetHandle()
+	case *v1.OperationFailed:
+		next.State, next.Message = v1.Operation_FAILED, e.GetMessage()
+	default:
+		return illegal
+	}
+	operation.Status = next
+	return updated
+}

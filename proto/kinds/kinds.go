@@ -1,0 +1,152 @@
+// Package kinds names the kinds of object and ties each to its messages.
+package kinds
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Kind is a kind's word in subjects, such as "actor".
+type Kind string
+
+// The kinds of object.
+const (
+	Tenant    Kind = "tenant"
+	Operation Kind = "operation"
+	Worker    Kind = "worker"
+	Template  Kind = "template"
+	Actor     Kind = "actor"
+	Snapshot  Kind = "snapshot"
+)
+
+var schemas = map[Kind]schema{
+	Tenant:    describe(&v1.Tenant{}, global),
+	Operation: describe(&v1.Operation{}, global),
+	Worker:    describe(&v1.Worker{}, global),
+	Template:  describe(&v1.Template{}, tenanted),
+	Actor:     describe(&v1.Actor{}, tenanted),
+	Snapshot:  describe(&v1.Snapshot{}, tenanted),
+}
+
+// Object is an object of any kind.
+type Object interface {
+	proto.Message
+	GetMetadata() *v1.Metadata
+}
+
+type scope int
+
+const (
+	global scope = iota
+	tenanted
+)
+
+type schema struct {
+	scope                       scope
+	object, reply, list, create protoreflect.MessageType
+	status, state, message      protoreflect.FieldDescriptor
+}
+
+// describe finds a kind's other messages by their names: Actor has ActorReply,
+// ActorList and, if users make them, CreateActorRequest.
+func describe(object Object, scope scope) schema {
+	descriptor := object.ProtoReflect().Descriptor()
+	sibling := func(name protoreflect.Name) protoreflect.MessageType {
+		found, _ := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName().Parent().Append(name))
+		return found
+	}
+	s := schema{
+		scope:  scope,
+		object: object.ProtoReflect().Type(),
+		reply:  sibling(descriptor.Name() + "Reply"),
+		list:   sibling(descriptor.Name() + "List"),
+		create: sibling("Create" + descriptor.Name() + "Request"),
+		status: descriptor.Fields().ByName("status"),
+	}
+	if s.status != nil {
+		s.state = s.status.Message().Fields().ByName("state")
+		s.message = s.status.Message().Fields().ByName("message")
+	}
+	return s
+}
+
+// All returns every kind, sorted.
+func All() []Kind {
+	return slices.Sorted(maps.Keys(schemas))
+}
+
+// Parse returns the kind that word names, or INVALID_ARGUMENT.
+func Parse(word string) (Kind, error) {
+	if _, ok := schemas[Kind(word)]; ok {
+		return Kind(word), nil
+	}
+	var words []string
+	for _, kind := range All() {
+		words = append(words, string(kind))
+	}
+	return "", apierr.New(v1.Error_INVALID_ARGUMENT, "unknown kind %s; %s", apierr.Quote(word), apierr.Suggest(word, words))
+}
+
+// Of returns the kind of an object, which may be a nil pointer.
+func Of(object Object) Kind {
+	return Kind(strings.ToLower(string(object.ProtoReflect().Descriptor().Name())))
+}
+
+// Global reports whether objects of the kind belong to no tenant.
+func (k Kind) Global() bool { return schemas[k].scope == global }
+
+// Plural is the kind's word in HTTP paths.
+func (k Kind) Plural() string { return string(k) + "s" }
+
+// New returns an empty object of the kind.
+func (k Kind) New() Object {
+	object, _ := schemas[k].object.New().Interface().(Object)
+	return object
+}
+
+// ObjectType is the message of one object.
+func (k Kind) ObjectType() protoreflect.MessageType { return schemas[k].object }
+
+// ReplyType is the message that answers the kind's commands.
+func (k Kind) ReplyType() protoreflect.MessageType { return schemas[k].reply }
+
+// ListType is the message that holds a page of objects.
+func (k Kind) ListType() protoreflect.MessageType { return schemas[k].list }
+
+// CreateType is the body of the kind's create, or nil if only the server makes them.
+func (k Kind) CreateType() protoreflect.MessageType { return schemas[k].create }
+
+// States returns the words of the kind's life cycle, if it has one.
+func (k Kind) States() []string {
+	field := schemas[k].state
+	if field == nil {
+		return nil
+	}
+	var words []string
+	for values, i := field.Enum().Values(), 1; i < values.Len(); i++ {
+		words = append(words, string(values.Get(i).Name()))
+	}
+	return words
+}
+
+// Status returns status.state and status.message of an object of the kind. Both
+// are empty if the kind has no life cycle.
+func (k Kind) Status(object Object) (state, message string) {
+	s := schemas[k]
+	if s.state == nil {
+		return "", ""
+	}
+	status := object.ProtoReflect().Get(s.status).Message()
+	if value := s.state.Enum().Values().ByNumber(status.Get(s.state).Enum()); value != nil {
+		state = string(value.Name())
+	}
+	return state, status.Get(s.message).String()
+}
