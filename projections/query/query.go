@@ -98,7 +98,7 @@ func (q question) read(request proto.Message, check func(*apierr.Faults)) error 
 
 func (q question) checkRef(name string, faults *apierr.Faults) kinds.Ref {
 	faults.Check("tenant", q.kind.CheckTenant(q.tenant))
-	faults.Check("name", names.CheckDotted(name))
+	faults.Check("name", q.kind.CheckName(name))
 	return q.kind.Ref(q.tenant, name)
 }
 

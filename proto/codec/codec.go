@@ -61,7 +61,7 @@ func (f Format) Decode(body []byte, message proto.Message, faults *apierr.Faults
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil
 	}
-	root, err := parseJSON(body)
+	root, err := ParseJSON(body)
 	if err != nil {
 		return err
 	}

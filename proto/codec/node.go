@@ -57,7 +57,8 @@ func (n *Node) describe() string {
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-func parseJSON(body []byte) (Node, error) {
+// ParseJSON reads one JSON value.
+func ParseJSON(body []byte) (Node, error) {
 	decoder, _ := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(decoder)
 	// Fill reports a repeated name, with its path and beside the other faults.

@@ -31,7 +31,7 @@ var schemas = map[Kind]schema{
 	Tenant:    describe(&v1.Tenant{}, global),
 	Operation: describe(&v1.Operation{}, global),
 	Worker:    describe(&v1.Worker{}, global),
-	Template:  describe(&v1.Template{}, tenanted),
+	Template:  describe(&v1.Template{}, tenanted|dotted),
 	Actor:     describe(&v1.Actor{}, tenanted),
 	Snapshot:  describe(&v1.Snapshot{}, tenanted),
 }
@@ -42,29 +42,31 @@ type Object interface {
 	GetMetadata() *v1.Metadata
 }
 
-type scope int
+// naming says how objects of a kind are named.
+type naming int
 
 const (
-	global scope = iota
+	global naming = 1 << iota
 	tenanted
+	dotted
 )
 
 type schema struct {
-	scope                       scope
+	naming                      naming
 	object, reply, list, create protoreflect.MessageType
 	status, state, message      protoreflect.FieldDescriptor
 }
 
 // describe finds a kind's other messages by their names: Actor has ActorReply,
 // ActorList and, if users make them, CreateActorRequest.
-func describe(object Object, scope scope) schema {
+func describe(object Object, naming naming) schema {
 	descriptor := object.ProtoReflect().Descriptor()
 	sibling := func(name protoreflect.Name) protoreflect.MessageType {
 		found, _ := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName().Parent().Append(name))
 		return found
 	}
 	s := schema{
-		scope:  scope,
+		naming: naming,
 		object: object.ProtoReflect().Type(),
 		reply:  sibling(descriptor.Name() + "Reply"),
 		list:   sibling(descriptor.Name() + "List"),
@@ -101,7 +103,7 @@ func Of(object Object) Kind {
 }
 
 // Global reports whether objects of the kind belong to no tenant.
-func (k Kind) Global() bool { return schemas[k].scope == global }
+func (k Kind) Global() bool { return schemas[k].naming&global != 0 }
 
 // Plural is the kind's word in HTTP paths.
 func (k Kind) Plural() string { return string(k) + "s" }

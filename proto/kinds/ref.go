@@ -56,3 +56,19 @@ func (k Kind) CheckTenant(tenant string) error {
 	}
 	return names.Check(tenant)
 }
+
+// CheckName reports why an object of the kind cannot have that name.
+func (k Kind) CheckName(name string) error {
+	if schemas[k].naming&dotted != 0 {
+		return names.CheckDotted(name)
+	}
+	return names.Check(name)
+}
+
+// Counted reads "1 actor" or "3 actors".
+func (k Kind) Counted(count int) string {
+	if count == 1 {
+		return "1 " + string(k)
+	}
+	return fmt.Sprint(count, " ", k.Plural())
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/roost/roost/cmd/roost/internal/manifest"
+	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// applyOrder puts what is referred to before what refers to it.
+var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Actor}
+
+func (a *app) applyCommand() *cobra.Command {
+	var files []string
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Create the objects that YAML or JSON documents describe",
+		Long: `Create the objects that documents of {kind, metadata, spec} describe.
+
+An object that is already as described is left alone. One that differs is an
+error. Nothing is created if any document cannot be decoded.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(files) == 0 {
+				return errors.New("name a file with -f, or - for standard input")
+			}
+			return cobra.NoArgs(cmd, args)
+		},
+	}
+	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "a manifest, or - for standard input")
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		documents, err := a.readManifests(files)
+		if err != nil {
+			return err
+		}
+		var faults []error
+		for _, document := range documents {
+			err := a.apply(ctx, c, &document)
+			faults = append(faults, document.Locate(err))
+			if apierr.Code(err) == v1.Error_UNAVAILABLE || ctx.Err() != nil {
+				break
+			}
+		}
+		return errors.Join(faults...)
+	})
+	return cmd
+}
+
+func (a *app) readManifests(files []string) ([]manifest.Document, error) {
+	var (
+		all    []manifest.Document
+		faults []error
+	)
+	for _, name := range files {
+		documents, err := a.readManifest(name)
+		all, faults = append(all, documents...), append(faults, err)
+	}
+	slices.SortStableFunc(all, func(x, y manifest.Document) int {
+		return slices.Index(applyOrder, x.Kind) - slices.Index(applyOrder, y.Kind)
+	})
+	return all, errors.Join(faults...)
+}
+
+func (a *app) readManifest(name string) ([]manifest.Document, error) {
+	if name == "-" {
+		return manifest.Read("stdin", a.in)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	return manifest.Read(name, file)
+}
+
+func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Document) error {
+	kind, metadata := document.Kind, document.Request.GetMetadata()
+	ref := kind.Ref(a.tenantFor(kind), metadata.GetName())
+	if !kind.Global() {
+		ref.Tenant = cmp.Or(metadata.GetTenant(), ref.Tenant)
+	}
+	if request, ok := document.Request.(*v1.CreateTenantRequest); ok && request.GetWait() == nil {
+		request.Wait = durationpb.New(defaultWait) // later documents need it READY
+	}
+	outcome := "created"
+	err := c.Command(ctx, ref.Tenant, kind, subjects.Create, document.Request, kind.ReplyType().New().Interface())
+	if apierr.Code(err) == v1.Error_ALREADY_EXISTS {
+		existing := kind.New()
+		outcome, err = "unchanged", c.Query(ctx, ref.Tenant, kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, existing)
+		if err == nil && !document.Matches(existing) {
+			err = apierr.New(v1.Error_ALREADY_EXISTS, "%s exists with another spec, labels or annotations, and cannot be changed; use a new name, or delete it first", ref)
+		}
+	}
+	if err == nil {
+		_, err = fmt.Fprintln(a.out, ref, outcome)
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/cmd/roost/internal/server"
+	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// endpoints come from the environment if it names a server, and otherwise from the
+// data directory, so that two servers are never mixed.
+func (a *app) endpoints() datadir.Endpoints {
+	found := datadir.Endpoints{NATSURL: variable("ROOST_NATS_URL"), HTTPURL: variable("ROOST_HTTP_URL")}
+	if found == (datadir.Endpoints{}) {
+		var announced bool
+		if found, announced = datadir.Dir(a.dataDir).Endpoints(); !announced {
+			found = datadir.Endpoints{NATSURL: "nats://" + server.DefaultNATSAddr, HTTPURL: "http://" + server.DefaultHTTPAddr, RouterURL: "http://" + server.DefaultRouterAddr}
+		}
+	}
+	found.RouterURL = cmp.Or(variable("ROOST_ROUTER_URL"), found.RouterURL)
+	return found
+}
+
+// token sends the data directory's token only to this machine.
+func (a *app) token(urls ...string) (string, error) {
+	if token := variable("ROOST_TOKEN"); token != "" {
+		return token, nil
+	}
+	local, _ := datadir.Dir(a.dataDir).Endpoints()
+	for _, address := range urls {
+		if address != "" && !isLoopback(address) && address != local.NATSURL && address != local.HTTPURL && address != local.RouterURL {
+			return "", fmt.Errorf("set ROOST_TOKEN to reach %s", address)
+		}
+	}
+	token, err := datadir.Dir(a.dataDir).Token()
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("no token is in %s: start a server with `roost serve`, name its --data-dir, or set ROOST_TOKEN", a.dataDir)
+	}
+	return token, err
+}
+
+func isLoopback(address string) bool {
+	if !strings.Contains(address, "://") {
+		address = "//" + address
+	}
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	ip, _ := netip.ParseAddr(parsed.Hostname())
+	return ip.IsLoopback() || parsed.Hostname() == "localhost"
+}
+
+func (a *app) connect(ctx context.Context, endpoints datadir.Endpoints) (*client.Client, error) {
+	token, err := a.token(endpoints.NATSURL, endpoints.HTTPURL)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.Connect(ctx, client.Config{NATSURL: endpoints.NATSURL, HTTPURL: endpoints.HTTPURL, Token: token})
+	if apierr.Code(err) == v1.Error_UNAVAILABLE {
+		err = fmt.Errorf("%w; is `roost serve` running?", err)
+	}
+	return c, err
+}
+
+// connected is an action that talks to the server.
+func (a *app) connected(run func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return a.action(func(ctx context.Context, args []string) error {
+		c, err := a.connect(ctx, a.endpoints())
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(ctx, c, args)
+	})
+}
+
+func (a *app) tenantFor(kind kinds.Kind) string {
+	if kind.Global() {
+		return ""
+	}
+	return a.tenant
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/cmd/roost/internal/server"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var (
+		settings      server.Settings
+		level, format string
+		logger        *zap.Logger
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server",
+		Long: `Run the server, with a worker inside it.
+
+Each flag is also a variable: --data-dir is ROOST_DATA_DIR. The admin's token is
+ROOST_TOKEN or, without that, is generated into <data-dir>/admin.token.
+SIGTERM or Ctrl-C suspends the awake actors and stops.`,
+		Args: cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := readEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			if logger, err = a.newLogger(level, format); err != nil {
+				return err
+			}
+			return settings.Check(cmd.Flags())
+		},
+		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			settings.Token = variable("ROOST_TOKEN")
+			if settings.DataDir, err = a.absoluteDataDir(); err != nil {
+				return err
+			}
+			return server.Run(ctx, settings, logger)
+		}),
+	}
+	settings.Bind(cmd.Flags())
+	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	cmd.Flags().StringVar(&format, "log-format", "auto", "json or console; auto is console on a terminal")
+	return cmd
+}
+
+// absoluteDataDir is needed because programs are given paths inside it.
+func (a *app) absoluteDataDir() (datadir.Dir, error) {
+	path, err := filepath.Abs(a.dataDir)
+	return datadir.Dir(path), err
+}
+
+func (a *app) newLogger(levelName, format string) (*zap.Logger, error) {
+	level, err := zapcore.ParseLevel(levelName)
+	if err != nil {
+		return nil, fmt.Errorf("--log-level: %q is not debug, info, warn or error", levelName)
+	}
+	config := zap.NewProductionEncoderConfig()
+	config.EncodeTime, config.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	var encoder zapcore.Encoder
+	switch {
+	case format == "console" || format == "auto" && a.errIsTerminal():
+		encoder = zapcore.NewConsoleEncoder(config)
+	case format == "json" || format == "auto":
+		encoder = zapcore.NewJSONEncoder(config)
+	default:
+		return nil, fmt.Errorf("--log-format: %q is not auto, json or console", format)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.err)), level)), nil
+}
+
+func (a *app) errIsTerminal() bool {
+	file, ok := a.err.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+type cell struct {
+	heading, text string
+}
+
+// ownCells are a kind's columns beyond name, state, age and message.
+func ownCells(object kinds.Object) []cell {
+	switch o := object.(type) {
+	case *v1.Actor:
+		return []cell{{"TEMPLATE", o.GetSpec().GetTemplate()}, {"WORKER", o.GetStatus().GetWorker()}, {"SNAPSHOT", o.GetStatus().GetLatestSnapshot()}}
+	case *v1.Template:
+		executable := o.GetSpec().GetExecutable()
+		command := strings.Join(append([]string{executable.GetExecutablePath()}, executable.GetArgs()...), " ")
+		return []cell{{"ACCESS", cmp.Or(o.GetSpec().GetAccess(), v1.TemplateSpec_PRIVATE).String()}, {"COMMAND", apierr.Clip(command)}}
+	case *v1.Snapshot:
+		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
+	case *v1.Operation:
+		return []cell{{"ACTION", o.GetSpec().GetAction().String()}, {"TENANT", o.GetSpec().GetTenant()}, {"ATTEMPTS", fmt.Sprint(o.GetStatus().GetAttempts())}}
+	case *v1.Worker:
+		return []cell{{"SLOTS", fmt.Sprint(o.GetSpec().GetSlots())}}
+	default:
+		return nil
+	}
+}
+
+func (a *app) printObjects(kind kinds.Kind, objects []kinds.Object, withTenant bool) error {
+	rows := make([][]cell, len(objects))
+	for i, object := range objects {
+		var row []cell
+		metadata := object.GetMetadata()
+		if withTenant {
+			row = append(row, cell{"TENANT", metadata.GetTenant()})
+		}
+		row = append(row, cell{"NAME", metadata.GetName()})
+		state, message := kind.Status(object)
+		if state != "" {
+			row = append(row, cell{"STATE", state})
+		}
+		row = append(append(row, ownCells(object)...), cell{"AGE", age(time.Since(metadata.GetCreateTime().AsTime()))})
+		if state != "" {
+			row = append(row, cell{"MESSAGE", message})
+		}
+		rows[i] = row
+	}
+	return a.printTable(rows)
+}
+
+func (a *app) printHistory(changes []*v1.Change) error {
+	rows := make([][]cell, len(changes))
+	for i, change := range changes {
+		rows[i] = []cell{
+			{"POSITION", fmt.Sprint(change.GetPosition())}, {"TIME", timeOf(change)},
+			{"EVENT", change.GetType()}, {"BY", change.GetPrincipal()}, {"DETAILS", details(change)},
+		}
+	}
+	return a.printTable(rows)
+}
+
+// printChange prints one line, or one YAML document, for each change of a watch.
+func (a *app) printChange(change *v1.Change) (err error) {
+	switch a.format {
+	case formatTable:
+		ref := kinds.Kind(change.GetKind()).Ref(change.GetTenant(), change.GetName())
+		_, err = fmt.Fprintln(a.out, printable(fmt.Sprintf("%d  %s  %s  %s  %s", change.GetPosition(), timeOf(change), ref, change.GetType(), details(change))))
+	case formatJSON:
+		var text []byte
+		if text, err = codec.MarshalJSON(change); err == nil {
+			_, err = fmt.Fprintf(a.out, "%s\n", text)
+		}
+	case formatYAML:
+		if _, err = fmt.Fprintln(a.out, "---"); err == nil {
+			err = a.printMessage(change)
+		}
+	}
+	return err
+}
+
+func timeOf(change *v1.Change) string {
+	return change.GetTime().AsTime().Local().Format("2006-01-02 15:04:05.000")
+}
+
+// details is an event's payload in brief, or empty if this build cannot read it.
+func details(change *v1.Change) string {
+	schema, known := kinds.Events()[kinds.EventType(change.GetType())]
+	if !known || len(change.GetEvent()) == 0 {
+		return ""
+	}
+	text, _ := codec.JSON.Encode(schema.Message.Descriptor(), change.GetEvent())
+	return string(text)
+}
+
+func (a *app) printTable(rows [][]cell) error {
+	var text strings.Builder
+	line := func(row []cell, part func(cell) string) {
+		parts := make([]string, len(row))
+		for i, c := range row {
+			parts[i] = part(c)
+		}
+		text.WriteString(strings.Join(parts, "\t") + "\n")
+	}
+	for i, row := range rows {
+		if i == 0 {
+			line(row, func(c cell) string { return c.heading })
+		}
+		line(row, func(c cell) string { return cmp.Or(printable(c.text), "-") })
+	}
+	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
+	if _, err := table.Write([]byte(text.String())); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func age(elapsed time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case elapsed < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(elapsed, 0)/time.Second)
+	case elapsed < 2*time.Hour:
+		return fmt.Sprintf("%dm", elapsed/time.Minute)
+	case elapsed < 2*day:
+		return fmt.Sprintf("%dh", elapsed/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", elapsed/day)
+	}
+}

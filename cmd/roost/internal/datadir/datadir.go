@@ -1,0 +1,164 @@
+// Package datadir is the layout of a server's data directory, and the lock that
+// keeps a second server out of it.
+package datadir
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/gofrs/flock"
+
+	"github.com/roost/roost/proto/codec"
+)
+
+// FormatVersion is the layout that this build uses.
+const FormatVersion = 1
+
+// ErrInUse means that another process holds the directory.
+var ErrInUse = errors.New("is in use by another roost process")
+
+// Dir is the path of a data directory.
+type Dir string
+
+// Default is under the user's state directory.
+func Default() Dir {
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, _ := os.UserHomeDir() // without one, the current directory serves
+		state = filepath.Join(home, ".local", "state")
+	}
+	return Dir(filepath.Join(state, "roost"))
+}
+
+func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
+
+// NATS holds the log and the change stream.
+func (d Dir) NATS() string { return d.path("nats") }
+
+// LogMark remembers how far the log reached.
+func (d Dir) LogMark() string { return d.path("log.mark") }
+
+// Views is Pebble's directory.
+func (d Dir) Views() string { return d.path("views") }
+
+// Snapshots is the snapshot store.
+func (d Dir) Snapshots() string { return d.path("snapshots") }
+
+// Worker is the embedded worker's own directory.
+func (d Dir) Worker() string { return d.path("worker") }
+
+// TokenFile holds the generated admin token.
+func (d Dir) TokenFile() string { return d.path("admin.token") }
+
+func (d Dir) formatFile() string    { return d.path("FORMAT") }
+func (d Dir) endpointsFile() string { return d.path("server.json") }
+
+// Exists reports whether a server has ever used the directory.
+func (d Dir) Exists() bool {
+	_, err := os.Stat(d.formatFile())
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Lock makes the directory if need be, and holds it until unlock or the end of the process.
+func (d Dir) Lock() (unlock func() error, err error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("make the data directory: %w", err)
+	}
+	lock := flock.New(d.path("roost.lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the data directory: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("the data directory %s %w; stop that one, or choose another --data-dir", d, ErrInUse)
+	}
+	if err := d.checkFormat(); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return lock.Unlock, nil
+}
+
+func (d Dir) checkFormat() error {
+	text, err := readLine(d.formatFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return writeFile(d.formatFile(), fmt.Appendln(nil, FormatVersion))
+	}
+	if err == nil && text != strconv.Itoa(FormatVersion) {
+		err = fmt.Errorf("the data directory %s has format %.20q, and this build reads format %d; upgrade roost to open it", d, text, FormatVersion)
+	}
+	return err
+}
+
+// Token returns the admin token that the directory holds.
+func (d Dir) Token() (string, error) {
+	token, err := readLine(d.TokenFile())
+	if err == nil && token == "" {
+		err = fmt.Errorf("%s is empty; remove it to have a new token made", d.TokenFile())
+	}
+	return token, err
+}
+
+// EnsureToken returns the admin token, making one the first time. It needs the lock.
+func (d Dir) EnsureToken() (string, error) {
+	token, err := d.Token()
+	if errors.Is(err, fs.ErrNotExist) {
+		token = rand.Text()
+		err = writeFile(d.TokenFile(), []byte(token+"\n"))
+	}
+	return token, err
+}
+
+// Endpoints are where a running server listens, for a CLI on the same machine.
+type Endpoints struct {
+	NATSURL   string `json:"natsUrl"`
+	HTTPURL   string `json:"httpUrl"`
+	RouterURL string `json:"routerUrl"`
+}
+
+// Announce records the server's endpoints. It needs the lock.
+func (d Dir) Announce(endpoints Endpoints) error {
+	text, err := json.Marshal(endpoints)
+	if err != nil {
+		return err
+	}
+	return writeFile(d.endpointsFile(), append(text, '\n'))
+}
+
+// Retract undoes Announce. It needs the lock.
+func (d Dir) Retract() error { return os.RemoveAll(d.endpointsFile()) }
+
+// Endpoints returns what the directory's server announced.
+func (d Dir) Endpoints() (endpoints Endpoints, ok bool) {
+	text, err := os.ReadFile(d.endpointsFile())
+	return endpoints, err == nil && json.Unmarshal(text, &endpoints) == nil
+}
+
+// readLine takes a one-line file as any editor may have saved it.
+func readLine(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	if text, err = codec.ToUTF8(text); err != nil {
+		return "", fmt.Errorf("%s %w", path, err)
+	}
+	return string(bytes.TrimSpace(text)), nil
+}
+
+// writeFile leaves the whole file or none, for its owner only.
+func writeFile(path string, content []byte) error {
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

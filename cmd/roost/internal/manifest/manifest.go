@@ -1,0 +1,147 @@
+// Package manifest reads files of {kind, metadata, spec} documents, in YAML or
+// JSON, through the decoder that the doors use.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const maxFileBytes = 16 << 20
+
+// Document is one object to create.
+type Document struct {
+	Kind kinds.Kind
+	// Request is the body of the kind's create.
+	Request kinds.Object
+
+	file string
+	root codec.Node
+}
+
+// Read returns a file's documents or, with file, line and field, all of its faults.
+func Read(file string, from io.Reader) ([]Document, error) {
+	text, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d bytes; split it", file, maxFileBytes)
+	}
+	if text, err = codec.ToUTF8(text); err != nil {
+		return nil, fmt.Errorf("%s %w", file, err)
+	}
+	roots, err := parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if len(roots) == 0 {
+		return nil, fmt.Errorf("%s holds no documents", file)
+	}
+	documents, faults := make([]Document, len(roots)), make([]error, len(roots))
+	for i, root := range roots {
+		documents[i] = Document{file: file, root: root}
+		faults[i] = documents[i].Locate(documents[i].decode())
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, err
+	}
+	return documents, nil
+}
+
+func (d *Document) decode() error {
+	var creatable []string
+	for _, kind := range kinds.All() {
+		if kind.CreateType() != nil {
+			creatable = append(creatable, string(kind.ObjectType().Descriptor().Name()))
+		}
+	}
+	at := slices.IndexFunc(d.root.Children, func(child codec.Node) bool { return child.Key == "kind" })
+	if d.root.Kind != codec.Object || at < 0 {
+		return apierr.Invalid("kind", "is required: one of %s", strings.Join(creatable, ", "))
+	}
+	word, err := codec.ParseWord(d.root.Children[at].Text, creatable)
+	if err != nil {
+		return apierr.Invalid("kind", "%v", err)
+	}
+	d.Kind = kinds.Kind(strings.ToLower(word))
+	d.Request, _ = d.Kind.CreateType().New().Interface().(kinds.Object)
+	body := d.root
+	body.Children = slices.Delete(slices.Clone(body.Children), at, at+1)
+	var faults apierr.Faults
+	codec.Fill(d.Request, body, &faults)
+	return faults.Err()
+}
+
+// Matches reports whether an object is already as the document describes it.
+func (d *Document) Matches(object kinds.Object) bool {
+	return proto.Equal(settable(d.Request, d.Kind), settable(object, d.Kind))
+}
+
+// settable copies the parts that a caller sets, from an object or from its create.
+func settable(from kinds.Object, kind kinds.Kind) proto.Message {
+	source, result := from.ProtoReflect(), kind.ObjectType().New()
+	fields := result.Descriptor().Fields()
+	metadata := &v1.Metadata{Labels: from.GetMetadata().GetLabels(), Annotations: from.GetMetadata().GetAnnotations()}
+	proto.Merge(result.Mutable(fields.ByName("metadata")).Message().Interface(), metadata)
+	proto.Merge(result.Mutable(fields.ByName("spec")).Message().Interface(), source.Get(source.Descriptor().Fields().ByName("spec")).Message().Interface())
+	return result.Interface()
+}
+
+// Locate puts the file and line before each faulty field of err, or before err as a whole.
+func (d *Document) Locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	fields := apierr.From(err).GetFields()
+	if len(fields) == 0 {
+		return fmt.Errorf("%s: %w", d.place(""), err)
+	}
+	faults := make([]error, len(fields))
+	for i, field := range fields {
+		faults[i] = fmt.Errorf("%s: %s: %s", d.place(field.GetPath()), field.GetPath(), field.GetMessage())
+	}
+	return errors.Join(faults...)
+}
+
+// place follows a fault's path as far as the document has it.
+func (d *Document) place(path string) string {
+	node := &d.root
+	for next := node; next != nil; next, path = step(node, path) {
+		node = next
+	}
+	if node.Line == 0 {
+		return d.file
+	}
+	return d.file + ":" + strconv.Itoa(node.Line)
+}
+
+func step(node *codec.Node, path string) (next *codec.Node, rest string) {
+	path = strings.TrimPrefix(path, ".")
+	word := path[:strings.IndexAny(path+".", ".[")]
+	for i := range node.Children {
+		child := &node.Children[i]
+		key := child.Key
+		if node.Kind == codec.Array {
+			key = strconv.Itoa(i)
+		}
+		if rest, ok := strings.CutPrefix(path, "["+key+"]"); ok {
+			return child, rest
+		}
+		if word != "" && (key == word || strings.EqualFold(strings.ReplaceAll(key, "_", ""), word)) {
+			return child, path[len(word):]
+		}
+	}
+	return nil, ""
+}

@@ -1,0 +1,127 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/roost/roost/proto/codec"
+)
+
+// maxNodes bounds what aliases may expand to.
+const maxNodes = 2_000_000
+
+// parse returns the documents of a file. Empty ones are left out, and a list stands for its items.
+func parse(text []byte) ([]codec.Node, error) {
+	roots, err := parseYAML(text)
+	if err != nil {
+		// YAML takes most JSON and knows the lines, but not every escape that JSON has.
+		root, notJSON := codec.ParseJSON(text)
+		if notJSON != nil {
+			return nil, err
+		}
+		roots = []codec.Node{root}
+	}
+	var documents []codec.Node
+	for _, root := range roots {
+		if root.Kind == codec.Array {
+			documents = append(documents, root.Children...)
+		} else if root.Kind != codec.Null {
+			documents = append(documents, root)
+		}
+	}
+	return documents, nil
+}
+
+func parseYAML(text []byte) ([]codec.Node, error) {
+	var (
+		roots []codec.Node
+		c     converter
+	)
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for _, content := range document.Content {
+			root, err := c.convert(content, 1)
+			if err != nil {
+				return nil, err
+			}
+			roots = append(roots, root)
+		}
+	}
+}
+
+type converter struct {
+	nodes int
+}
+
+func (c *converter) convert(from *yaml.Node, depth int) (codec.Node, error) {
+	node := codec.Node{Line: from.Line}
+	if c.nodes++; c.nodes > maxNodes {
+		return node, fmt.Errorf("line %d: the file expands to more than %d values", from.Line, maxNodes)
+	}
+	if depth > codec.MaxDepth {
+		return node, fmt.Errorf("line %d: nested more than %d levels deep", from.Line, codec.MaxDepth)
+	}
+	switch {
+	case from.Kind == yaml.AliasNode:
+		return c.convert(from.Alias, depth+1)
+	case from.Kind == yaml.MappingNode:
+		return c.mapping(from, depth)
+	case from.Kind == yaml.SequenceNode:
+		node.Kind = codec.Array
+		for _, item := range from.Content {
+			child, err := c.convert(item, depth+1)
+			if err != nil {
+				return node, err
+			}
+			node.Children = append(node.Children, child)
+		}
+	case from.ShortTag() != "!!null":
+		// The text as written: 1.10 and 007 stay what they are in a string field.
+		node.Kind, node.Text = codec.Plain, from.Value
+	}
+	return node, nil
+}
+
+func (c *converter) mapping(from *yaml.Node, depth int) (codec.Node, error) {
+	node := codec.Node{Kind: codec.Object, Line: from.Line}
+	var merged []codec.Node
+	for pair := range slices.Chunk(from.Content, 2) {
+		key := pair[0]
+		child, err := c.convert(pair[1], depth+1)
+		switch {
+		case err != nil:
+			return node, err
+		case key.Kind != yaml.ScalarNode:
+			return node, fmt.Errorf("line %d: a key must be plain text", key.Line)
+		case key.ShortTag() != "!!merge":
+			child.Key, child.Line = key.Value, key.Line
+			node.Children = append(node.Children, child)
+		case child.Kind == codec.Array:
+			merged = append(merged, child.Children...)
+		default:
+			merged = append(merged, child)
+		}
+	}
+	// The mapping's own keys win over merged ones, and earlier merges over later.
+	for _, source := range merged {
+		if source.Kind != codec.Object {
+			return node, fmt.Errorf("line %d: << merges only mappings", source.Line)
+		}
+		for _, child := range source.Children {
+			if !slices.ContainsFunc(node.Children, func(own codec.Node) bool { return own.Key == child.Key }) {
+				node.Children = append(node.Children, child)
+			}
+		}
+	}
+	return node, nil
+}

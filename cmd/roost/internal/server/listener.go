@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	idleTimeout = 2 * time.Minute
+	// lastWords is how long a listener gets, once all else has stopped, to finish its replies.
+	lastWords = time.Second
+)
+
+// listener is an HTTP port that answers from the server's first moment, with a
+// handler that changes once the server is ready.
+type listener struct {
+	addr    net.Addr
+	handler atomic.Pointer[http.Handler]
+}
+
+func (l *listener) serve(handler http.Handler) { l.handler.Store(&handler) }
+
+func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	(*l.handler.Load()).ServeHTTP(w, r)
+}
+
+func (s *server) listen(ctx context.Context, flag, addr string, starting http.Handler) (*listener, error) {
+	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another %s", err, flag)
+	}
+	l := &listener{addr: socket.Addr()}
+	l.serve(starting)
+	server := &http.Server{Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.logger.Named("http"))}
+	go func() {
+		if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
+			s.fail(fmt.Errorf("serve %s: %w", addr, err))
+		}
+	}()
+	s.undo.add(func() error {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			return server.Close()
+		}
+		return nil
+	})
+	return l, nil
+}
+
+// urlOf is how a client on this machine reaches a listener.
+func urlOf(scheme string, addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		addr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}
+	}
+	return scheme + "://" + addr.String()
+}

@@ -1,0 +1,72 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/relay"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+)
+
+func newMetrics() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
+// registerState adds the metrics that are read at each scrape, and returns the
+// gauge that says whether the log is damaged.
+func registerState(registry *prometheus.Registry, store *projections.Store, changes *relay.Relay) prometheus.Gauge {
+	with := promauto.With(registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_log_position", Help: "Position of the last event."},
+		func() float64 { return float64(store.Head().Position) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_change_stream_position", Help: "Position of the last change in ROOST_CHANGES."},
+		func() float64 { return float64(changes.Position()) })
+	registry.MustRegister(census{store})
+	return with.NewGauge(prometheus.GaugeOpts{Name: "roost_log_damaged", Help: "1 if the check of the log at start found damage."})
+}
+
+// census reports the views' counters, whatever the number of objects.
+type census struct {
+	store *projections.Store
+}
+
+var (
+	objectsMetric = prometheus.NewDesc("roost_objects", "Objects by kind and state.", []string{"kind", "state"}, nil)
+	slotsMetric   = prometheus.NewDesc("roost_worker_slots", "Slots that a worker offers.", []string{"worker"}, nil)
+	usedMetric    = prometheus.NewDesc("roost_worker_slots_used", "Slots that actors hold.", []string{"worker"}, nil)
+)
+
+func (c census) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- objectsMetric
+	descriptions <- slotsMetric
+	descriptions <- usedMetric
+}
+
+func (c census) Collect(metrics chan<- prometheus.Metric) {
+	gauge := func(description *prometheus.Desc, value int, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
+	}
+	err := c.store.Read(func(s views.State) {
+		for _, kind := range kinds.All() {
+			states := kind.States()
+			if states == nil {
+				states = []string{""}
+			}
+			for _, state := range states {
+				gauge(objectsMetric, s.Count(kind, views.InState(state)), string(kind), state)
+			}
+		}
+		for _, worker := range s.ActiveWorkers() {
+			name := worker.GetMetadata().GetName()
+			gauge(slotsMetric, int(worker.GetSpec().GetSlots()), name)
+			gauge(usedMetric, s.UsedSlots(name), name)
+		}
+	})
+	if err != nil {
+		metrics <- prometheus.NewInvalidMetric(objectsMetric, err)
+	}
+}

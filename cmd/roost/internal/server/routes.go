@@ -1,0 +1,76 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/roost/roost/commands"
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/query"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// probes serves /healthz and /readyz, which need no token, and passes on the rest.
+func probes(ready func() bool, rest http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/healthz", path == "/readyz" && ready():
+			_, _ = io.WriteString(w, "ok\n") // the prober has gone
+		case path == "/readyz":
+			notReady(w, r)
+		default:
+			rest.ServeHTTP(w, r)
+		}
+	})
+}
+
+func notReady(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Retry-After", "1")
+	respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the server is starting or shutting down")).ToHTTP(w)
+}
+
+// routes is the API of a server that is ready until serving ends.
+func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(commands.HTTPRoot, door.HTTPHandler(s.admin.principal))
+	mux.Handle("/v1/", queries)
+	mux.HandleFunc("/v1/admin/verify", func(w http.ResponseWriter, r *http.Request) {
+		// The views cannot close while they are being verified.
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		s.verify(w, r.WithContext(ctx))
+	})
+	mux.Handle("/metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
+	})
+	return probes(func() bool { return serving.Err() == nil }, s.admin.guard(mux))
+}
+
+func (s *server) verify(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		respond.WrongMethod(w, http.MethodPost)
+		return
+	}
+	reply := respond.Reply{Format: codec.JSON}
+	report, err := s.store.Verify(r.Context())
+	if err == nil {
+		reply.Body, err = codec.MarshalJSON(report)
+	}
+	if errors.Is(err, events.ErrDamaged) || errors.Is(err, projections.ErrDiverged) {
+		err = apierr.New(v1.Error_DATA_LOSS, "%v", err)
+	}
+	if err != nil {
+		reply = respond.Failure(codec.JSON, err)
+	}
+	reply.ToHTTP(w)
+}

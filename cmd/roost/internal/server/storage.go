@@ -1,0 +1,98 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/cmd/roost/internal/broker"
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// teardown undoes a start, last step first.
+type teardown []func() error
+
+func (t *teardown) add(undo func() error) { *t = append(*t, undo) }
+
+// run adds its errors to *err, so that it can be deferred.
+func (t *teardown) run(err *error) {
+	for _, undo := range slices.Backward(*t) {
+		*err = errors.Join(*err, undo())
+	}
+}
+
+// storage is the log of a locked data directory, and how to open its views.
+type storage struct {
+	broker *broker.Broker
+	log    *events.Log
+	views  projections.Config
+}
+
+func openStorage(ctx context.Context, settings Settings, nats broker.Config, logger *zap.Logger, undo *teardown) (storage, error) {
+	var (
+		s   storage
+		err error
+	)
+	nats.Dir, nats.Logger = settings.DataDir.NATS(), logger.Named("nats")
+	if s.broker, err = broker.Start(nats); err != nil {
+		return s, err
+	}
+	undo.add(func() error { s.broker.Close(); return nil })
+	conn, err := s.broker.Connect(broker.LogAccount, "log")
+	if err != nil {
+		return s, err
+	}
+	if s.log, err = events.Open(ctx, events.Config{Conn: conn, MarkPath: settings.DataDir.LogMark(), Timeout: settings.LogTimeout}); err != nil {
+		return s, err
+	}
+	undo.add(s.log.Close)
+	s.views = projections.Config{
+		Dir: settings.DataDir.Views(), Log: s.log, Folds: registry(settings).Folds(), Window: uint64(settings.ChangeWindow), Logger: logger,
+	}
+	return s, nil
+}
+
+// openOffline opens the storage of a stopped server, with no listener.
+func openOffline(ctx context.Context, settings Settings, logger *zap.Logger, undo *teardown) (storage, error) {
+	if !settings.DataDir.Exists() {
+		return storage{}, fmt.Errorf("%s is not a Roost data directory; name one with --data-dir", settings.DataDir)
+	}
+	unlock, err := settings.DataDir.Lock()
+	if err != nil {
+		return storage{}, err
+	}
+	undo.add(unlock)
+	return openStorage(ctx, settings, broker.Config{}, logger, undo)
+}
+
+// Rebuild makes a stopped server's views anew from its log.
+func Rebuild(ctx context.Context, settings Settings, logger *zap.Logger) (_ events.Head, err error) {
+	var undo teardown
+	defer undo.run(&err)
+	s, err := openOffline(ctx, settings, logger, &undo)
+	if err != nil {
+		return events.Head{}, err
+	}
+	return projections.Rebuild(ctx, s.views)
+}
+
+// Verify checks a stopped server's hash chain, and its views against a replay.
+func Verify(ctx context.Context, settings Settings, logger *zap.Logger) (_ *v1.VerifyReport, err error) {
+	var undo teardown
+	defer undo.run(&err)
+	s, err := openOffline(ctx, settings, logger, &undo)
+	if err != nil {
+		return nil, err
+	}
+	store, err := projections.Open(ctx, s.views)
+	if err != nil {
+		return nil, err
+	}
+	undo.add(store.Close)
+	return store.Verify(ctx)
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// ensureDefaultTenant returns once the default tenant is READY, or its operation
+// has failed. One that failed in an earlier run is made anew.
+func (s *server) ensureDefaultTenant(ctx context.Context) error {
+	system := s.writer.As("system")
+	for first := true; ; first = false {
+		position := s.store.Head().Position
+		var (
+			tenant    *v1.Tenant
+			operation *v1.Operation
+		)
+		err := s.store.Read(func(state views.State) {
+			tenant = state.Tenant(names.DefaultTenant)
+			operation = state.Operation(tenant.GetStatus().GetOperation())
+		})
+		switch status := tenant.GetStatus(); {
+		case err != nil || status.GetState() == v1.Tenant_READY:
+			return err
+		case tenant == nil:
+			err = system.Send(ctx, "", kinds.Tenant, subjects.Create, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: names.DefaultTenant}})
+		case status.GetState() == v1.Tenant_FAILED && first:
+			err = system.Send(ctx, "", kinds.Tenant, subjects.Delete, &v1.DeleteTenantRequest{Name: names.DefaultTenant})
+		case status.GetState() == v1.Tenant_FAILED:
+			err = fmt.Errorf("provision the default tenant: %s", status.GetMessage())
+		case operation.GetStatus().GetMessage() != "":
+			s.logger.Warn("waiting for the default tenant", zap.String("error", operation.GetStatus().GetMessage()))
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.store.Passed(position):
+		}
+	}
+}

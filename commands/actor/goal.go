@@ -1,0 +1,33 @@
+package actor
+
+import (
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// reach is the goal of being in a state, unless a failure or another command comes first.
+func reach(wanted v1.Actor_State) decision.Goal {
+	return func(object kinds.Object, _ bool) decision.Progress {
+		actor, _ := object.(*v1.Actor)
+		ref, status := kinds.RefOf(actor), actor.GetStatus()
+		switch {
+		case status.GetFailure() != v1.Error_CODE_UNSPECIFIED && status.GetState() != wanted:
+			return settled(apierr.New(status.GetFailure(), "%s is %s: %s", ref, status.GetState(), status.GetMessage()))
+		case status.GetGoal() != wanted:
+			return settled(apierr.New(v1.Error_ABORTED, "a later command changed the goal of %s to %s", ref, status.GetGoal()))
+		case status.WaitsForSlot():
+			// The actor gives up when the wait ends, so no work goes on.
+			return decision.Progress{Err: apierr.New(v1.Error_RESOURCE_EXHAUSTED, "no slot came free for %s within the wait", ref)}
+		}
+		// With no worker at work, a suspend has only called off a wait for a slot.
+		return decision.Progress{Settled: status.GetState() == wanted || status.GetWorker() == ""}
+	}
+}
+
+func gone(_ kinds.Object, deleted bool) decision.Progress {
+	return decision.Progress{Settled: deleted}
+}
+
+func settled(err error) decision.Progress { return decision.Progress{Settled: true, Err: err} }

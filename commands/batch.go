@@ -1,0 +1,151 @@
+package commands
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+const (
+	// One decision yields at most this much.
+	maxDecisionEvents = 1000
+	maxDecisionBytes  = 512 << 10
+	// A batch is closed once it has this much.
+	maxBatchCommands = 1024
+	maxBatchBytes    = 1 << 20
+)
+
+// batch is the commands of one commit, each decided against the views and the
+// events of those before it.
+type batch struct {
+	txn      *projections.Txn
+	commit   *v1.Commit
+	now      time.Time
+	commands []*command
+
+	receipts     map[receiptKey]*v1.Receipt
+	receiptBytes int
+}
+
+type receiptKey struct {
+	principal Principal
+	id        string
+}
+
+func (b *batch) full() bool {
+	return len(b.commands) >= maxBatchCommands || b.txn.Size()+b.receiptBytes >= maxBatchBytes || b.txn.Err() != nil
+}
+
+// add decides a command and sets its result. An error leaves the batch unusable.
+func (b *batch) add(ctx context.Context, c *command) error {
+	b.commands = append(b.commands, c)
+	if c.broken {
+		return nil
+	}
+	if c.result, c.repeated = b.recall(ctx, c); c.repeated {
+		return nil
+	}
+	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Seed: uuid.New()}
+	outcome, err := c.rules.Decide(views.State{Rows: b.txn}, stamp, c.request)
+	var events []*v1.Event
+	if err == nil {
+		events, err = b.envelop(c, stamp, outcome.Facts)
+	}
+	if err == nil && outcome.Details != nil {
+		c.result.details, err = codec.Marshal(outcome.Details)
+	}
+	if err != nil {
+		c.result = result{err: err}
+		return nil
+	}
+
+	after := projections.Applied{Ref: c.ref, Wire: b.txn.Wire(c.ref)}
+	for i, fact := range outcome.Facts {
+		applied, err := b.txn.Record(events[i], fact.Event)
+		if err != nil {
+			return err
+		}
+		if fact.Ref == c.ref {
+			after = applied
+		}
+	}
+	after.Position = b.txn.Position()
+	c.result.after = after
+	b.commit.Events = append(b.commit.Events, events...)
+	b.remember(c)
+	return nil
+}
+
+func (b *batch) envelop(c *command, stamp decision.Stamp, facts []decision.Fact) ([]*v1.Event, error) {
+	events, size := make([]*v1.Event, len(facts)), 0
+	for i, fact := range facts {
+		eventType := kinds.TypeOf(fact.Event)
+		schema, known := kinds.Events()[eventType]
+		if !known {
+			return nil, fmt.Errorf("%s has no schema_version, so it is not an event", eventType)
+		}
+		payload, err := codec.Marshal(fact.Event)
+		if err != nil {
+			return nil, err
+		}
+		size += len(payload)
+		events[i] = &v1.Event{
+			Type: string(eventType), SchemaVersion: schema.Version, Payload: payload,
+			Tenant: fact.Ref.Tenant, Kind: string(fact.Ref.Kind), Name: fact.Ref.Name, Uid: stamp.UID(fact.Ref),
+			Time: b.commit.GetTime(), Principal: string(c.principal), CommandId: c.id, Traceparent: c.traceparent,
+		}
+	}
+	if len(events) > maxDecisionEvents || size > maxDecisionBytes {
+		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the command is too large: it would log %d bytes in %d events, and the limits are %d and %d",
+			size, len(events), maxDecisionBytes, maxDecisionEvents)
+	}
+	return events, nil
+}
+
+// recall reports whether the command's id settles it, and how.
+func (b *batch) recall(ctx context.Context, c *command) (result, bool) {
+	if c.id == "" {
+		return result{}, false
+	}
+	receipt := b.receipts[receiptKey{c.principal, c.id}]
+	if receipt == nil {
+		var err error
+		if receipt, err = b.txn.Receipt(ctx, string(c.principal), c.id); receipt == nil {
+			return result{err: err}, err != nil
+		}
+	}
+	if !bytes.Equal(receipt.GetBodyHash(), c.bodyHash) {
+		return result{err: apierr.Invalid(subjects.HeaderCommandID, "%s was used for a different command; give each command its own id", apierr.Quote(c.id))}, true
+	}
+	after := projections.Applied{Position: receipt.GetPosition(), Ref: c.ref, Wire: receipt.GetObject(), Deleted: receipt.GetDeleted()}
+	return result{after: after, details: receipt.GetDetails()}, true
+}
+
+func (b *batch) remember(c *command) {
+	if c.id == "" {
+		return
+	}
+	after := c.result.after
+	receipt := &v1.Receipt{
+		Principal: string(c.principal), CommandId: c.id, BodyHash: c.bodyHash,
+		Position: after.Position, Object: after.Wire, Deleted: after.Deleted, Details: c.result.details,
+	}
+	if b.receipts == nil {
+		b.receipts = map[receiptKey]*v1.Receipt{}
+	}
+	b.receipts[receiptKey{c.principal, c.id}] = receipt
+	b.receiptBytes += len(after.Wire)
+	b.commit.Receipts = append(b.commit.Receipts, receipt)
+}

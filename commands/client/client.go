@@ -1,0 +1,211 @@
+// Package client is Roost's Go client.
+//
+// Every command gets an id and is retried under it while its outcome is unknown,
+// so it applies once. Errors from the server are *roostv1.Error; apierr.Code
+// gives the code of any error.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Config says how to reach a server. It needs one of the URLs.
+type Config struct {
+	// NATSURL, if set, carries commands and queries.
+	NATSURL string
+	// HTTPURL carries watches, and the rest if there is no NATSURL.
+	HTTPURL string
+	Token   string
+	// Timeout bounds a call with its retries, beyond the call's own wait. 0 means 30 s.
+	Timeout time.Duration
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	transport transport
+	http      *httpTransport // nil without an HTTPURL
+	timeout   time.Duration
+}
+
+// call is one command or query.
+type call struct {
+	command bool
+	tenant  string
+	kind    kinds.Kind
+	verb    subjects.Verb
+	id      string
+	request proto.Message
+}
+
+// response is a binary reply. If failed, it parses as a roost.v1.ErrorReply.
+type response struct {
+	body   []byte
+	failed bool
+}
+
+type transport interface {
+	// roundTrip returns an error without a code if it is worth trying again.
+	roundTrip(context.Context, call) (response, error)
+	close()
+}
+
+const (
+	defaultTimeout = 30 * time.Second
+	// tryTimeout is how long one try may go unanswered, beyond its wait.
+	tryTimeout = 10 * time.Second
+	firstDelay = 20 * time.Millisecond
+	lastDelay  = time.Second
+)
+
+// Connect returns a client once the server has answered.
+func Connect(ctx context.Context, config Config) (*Client, error) {
+	c := &Client{timeout: cmp.Or(config.Timeout, defaultTimeout)}
+	var err error
+	if config.HTTPURL != "" {
+		c.http = newHTTPTransport(config)
+	}
+	switch {
+	case config.NATSURL != "":
+		c.transport, err = dialNATS(config)
+	case c.http != nil:
+		c.transport, err = c.http, c.http.ping(ctx)
+	default:
+		err = errors.New("the client needs a NATS URL or an HTTP URL")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() {
+	c.transport.close()
+	if c.http != nil {
+		c.http.close()
+	}
+}
+
+// Option changes one command.
+type Option func(*call)
+
+// WithCommandID sets a command's id, so that it applies once even if the caller
+// itself restarts and sends it again.
+func WithCommandID(id string) Option { return func(c *call) { c.id = id } }
+
+// Command sends any command. Tenant is empty for a global kind, and reply is the
+// kind's reply message. If a wait fails, reply holds the position and the object
+// beside the error.
+func (c *Client) Command(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request, reply proto.Message, options ...Option) error {
+	command := call{command: true, tenant: tenant, kind: kind, verb: verb, request: request, id: uuid.NewString()}
+	for _, option := range options {
+		option(&command)
+	}
+	return c.do(ctx, command, reply)
+}
+
+// Query sends any query. An empty tenant means a global kind, or all tenants.
+func (c *Client) Query(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request, reply proto.Message) error {
+	return c.do(ctx, call{tenant: tenant, kind: kind, verb: verb, request: request}, reply)
+}
+
+func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
+	if err := call.check(); err != nil {
+		return err
+	}
+	var wait time.Duration
+	if request, ok := call.request.(interface{ GetWait() *durationpb.Duration }); ok {
+		wait = max(0, request.GetWait().AsDuration())
+	}
+	giveUp := time.Now().Add(wait + c.timeout)
+	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		err := c.try(ctx, call, reply, min(wait+tryTimeout, time.Until(giveUp)))
+		if coded, ok := errors.AsType[*v1.Error](err); err == nil || ok && coded.GetCode() != v1.Error_UNAVAILABLE {
+			return err
+		}
+		if time.Until(giveUp) < 2*delay {
+			return call.unanswered(err)
+		}
+		if err := pause(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Client) try(ctx context.Context, call call, reply proto.Message, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := c.transport.roundTrip(ctx, call)
+	if err != nil {
+		return err
+	}
+	if !answer.failed || call.command {
+		if err := proto.Unmarshal(answer.body, reply); err != nil {
+			return apierr.New(v1.Error_INTERNAL, "the reply cannot be read: %v", err)
+		}
+	}
+	if !answer.failed {
+		return nil
+	}
+	var failure v1.ErrorReply
+	if err := proto.Unmarshal(answer.body, &failure); err != nil || failure.GetError() == nil {
+		return apierr.New(v1.Error_INTERNAL, "the server's error reply cannot be read")
+	}
+	return failure.GetError()
+}
+
+// check keeps the caller's text from becoming part of a subject, a path or a header.
+func (c call) check() error {
+	var faults apierr.Faults
+	if c.tenant != "" {
+		faults.Check("tenant", names.Check(c.tenant))
+	}
+	if c.kind != "" {
+		faults.Check("kind", names.Check(string(c.kind)))
+	}
+	faults.Check("verb", names.Check(string(c.verb)))
+	faults.Check(subjects.HeaderCommandID, names.CheckCommandID(c.id))
+	if request, ok := c.request.(interface{ GetName() string }); ok && !c.command && c.kind != "" {
+		faults.Check("name", names.CheckDotted(request.GetName()))
+	}
+	return faults.Err()
+}
+
+func (c call) body() ([]byte, error) {
+	body, err := proto.Marshal(c.request)
+	if err != nil {
+		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the request cannot be encoded: %v", err)
+	}
+	return body, nil
+}
+
+func (c call) unanswered(cause error) error {
+	text := fmt.Sprint("the server did not answer: ", apierr.From(cause).GetMessage())
+	if c.command {
+		text += fmt.Sprintf("; the outcome is unknown, so retry with command id %q", c.id)
+	}
+	return apierr.New(v1.Error_UNAVAILABLE, "%s", text)
+}
+
+func pause(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(delay):
+		return nil
+	}
+}

@@ -1,0 +1,150 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+const maxReplyBytes = 16 << 20
+
+type httpTransport struct {
+	base, token string
+	client      *http.Client
+}
+
+func newHTTPTransport(config Config) *httpTransport {
+	base := strings.TrimRight(config.HTTPURL, "/")
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	return &httpTransport{base: base, token: config.Token, client: &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64},
+	}}
+}
+
+func (t *httpTransport) close() { t.client.CloseIdleConnections() }
+
+func (t *httpTransport) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
+	if _, err := t.fetch(ctx, http.MethodGet, "/healthz", nil, nil); err != nil {
+		return apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", t.base, err)
+	}
+	return nil
+}
+
+func (t *httpTransport) roundTrip(ctx context.Context, call call) (response, error) {
+	if !call.command {
+		return t.fetch(ctx, http.MethodGet, queryPath(call), nil, nil)
+	}
+	body, err := call.body()
+	if err != nil {
+		return response{}, err
+	}
+	path := fmt.Sprintf("/v1/commands/%s/%s/%s", subjects.TenantWord(call.tenant), call.kind, call.verb)
+	return t.fetch(ctx, http.MethodPost, path, body, http.Header{subjects.HeaderCommandID: {call.id}})
+}
+
+func queryPath(call call) string {
+	path, parameters := "/v1", toParameters(call.request)
+	if call.kind == "" {
+		parameters.Set("tenant", call.tenant)
+		return path + "/" + string(call.verb) + "?" + parameters.Encode()
+	}
+	if call.tenant != "" {
+		path += "/tenants/" + call.tenant
+	}
+	if path += "/" + call.kind.Plural(); call.verb != subjects.List {
+		path += "/" + parameters.Get("name")
+		parameters.Del("name")
+	}
+	if call.verb != subjects.List && call.verb != subjects.Get {
+		path += "/" + string(call.verb)
+	}
+	return path + "?" + parameters.Encode()
+}
+
+// toParameters serves the queries' requests, whose fields are all strings or numbers.
+func toParameters(request proto.Message) url.Values {
+	parameters := url.Values{}
+	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		parameters.Set(field.JSONName(), value.String())
+		return true
+	})
+	return parameters
+}
+
+func (t *httpTransport) open(ctx context.Context, method, path string, body []byte, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, t.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "%v", err)
+	}
+	if header != nil {
+		request.Header = header
+	}
+	request.Header.Set("Authorization", "Bearer "+t.token)
+	request.Header.Set("Accept", string(codec.Protobuf))
+	request.Header.Set(subjects.HeaderContentType, string(codec.Protobuf))
+	reply, err := t.client.Do(request)
+	if err != nil || reply.StatusCode == http.StatusOK || codec.FormatOf(reply.Header.Get(subjects.HeaderContentType)) == codec.Protobuf {
+		return reply, err
+	}
+	// What is refused before it reaches a door is refused in JSON.
+	defer func() { _ = reply.Body.Close() }()
+	text, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
+	if failure := readFailure(text); err == nil && failure != nil {
+		return nil, failure
+	}
+	if reply.StatusCode < http.StatusInternalServerError {
+		return nil, apierr.New(v1.Error_UNKNOWN, "%s answered %s; is it Roost's HTTP address?", t.base, reply.Status)
+	}
+	return nil, fmt.Errorf("%s answered %s", t.base, reply.Status)
+}
+
+func (t *httpTransport) fetch(ctx context.Context, method, path string, body []byte, header http.Header) (response, error) {
+	reply, err := t.open(ctx, method, path, body, header)
+	if err != nil {
+		return response{}, err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	body, err = io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
+	return response{body: body, failed: reply.StatusCode != http.StatusOK}, err
+}
+
+// readFailure returns nil unless text is an error reply in JSON.
+func readFailure(text []byte) error {
+	var failure v1.ErrorReply
+	if codec.UnmarshalReply(text, &failure) == nil && failure.GetError() != nil {
+		return failure.GetError()
+	}
+	return nil
+}
+
+var errNeedsHTTP = apierr.New(v1.Error_FAILED_PRECONDITION, "this call needs the server's HTTP URL")
+
+// Verify has the server check its log's hash chain, and its views against a
+// replay. It takes as long as that does, so only ctx bounds it.
+func (c *Client) Verify(ctx context.Context) (*v1.VerifyReport, error) {
+	if c.http == nil {
+		return nil, errNeedsHTTP
+	}
+	answer, err := c.http.fetch(ctx, http.MethodPost, "/v1/admin/verify", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	report := &v1.VerifyReport{}
+	return report, codec.UnmarshalReply(answer.body, report)
+}

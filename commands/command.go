@@ -1,0 +1,131 @@
+package commands
+
+import (
+	"crypto/sha256"
+	"regexp"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// MaxWait bounds a command's `wait`.
+const MaxWait = time.Hour
+
+// Principal is who sent a command, as its events record.
+type Principal string
+
+// envelope is what a door knows of a command without reading its body.
+type envelope struct {
+	principal   Principal
+	internal    bool
+	tenant      string
+	kind        kinds.Kind
+	verb        subjects.Verb
+	id          string
+	traceparent string
+	// size is what the command counts against the queue's bytes.
+	size int
+}
+
+// command is a valid request on its way through the writer.
+type command struct {
+	envelope
+	rules    *decision.Verb[views.State]
+	ref      kinds.Ref
+	request  proto.Message
+	bodyHash []byte
+	wait     time.Duration
+	arrived  time.Time
+
+	result result
+	// repeated is set if the result came from a receipt.
+	repeated bool
+	// broken is set if the command's events could not be applied.
+	broken bool
+	// done is called once, and must not block.
+	done func(result)
+}
+
+// result is a command's outcome. A refusal has only err; a missed goal has all of it.
+type result struct {
+	// after has the position and the object, which may be only in wire form.
+	after   projections.Applied
+	details []byte
+	err     error
+}
+
+// prepare decodes and validates a command, in its door's goroutine and before any lookup.
+func (r Registry) prepare(e envelope, decode func(proto.Message, *apierr.Faults) error) (*command, error) {
+	verb, err := r.find(e.kind, e.verb, e.internal)
+	if err != nil {
+		return nil, err
+	}
+	if !validTraceparent(e.traceparent) {
+		e.traceparent = "" // as W3C Trace Context asks
+	}
+	c := &command{envelope: e, rules: verb, request: verb.NewRequest(), arrived: time.Now()}
+	var faults apierr.Faults
+	if err := decode(c.request, &faults); err != nil {
+		return nil, err
+	}
+	c.checkShared(&faults)
+	verb.Validate(c.request, &faults)
+	if err := faults.Err(); err != nil {
+		return nil, err
+	}
+	if c.id != "" {
+		c.bodyHash, err = hashBody(c)
+	}
+	return c, err
+}
+
+// checkShared checks, and takes note of, the parts that are the same for all verbs.
+func (c *command) checkShared(faults *apierr.Faults) {
+	faults.Check("tenant", c.kind.CheckTenant(c.tenant))
+	faults.Check(subjects.HeaderCommandID, names.CheckCommandID(c.id))
+	switch request := c.request.(type) {
+	case interface{ GetMetadata() *v1.Metadata }:
+		c.ref = c.kind.Ref(c.tenant, request.GetMetadata().GetName())
+		rules.CheckMetadata(request.GetMetadata(), c.ref, faults)
+	case interface{ GetName() string }:
+		c.ref = c.kind.Ref(c.tenant, request.GetName())
+		faults.Check("name", c.kind.CheckName(request.GetName()))
+	}
+	if request, ok := c.request.(interface{ GetWait() *durationpb.Duration }); ok {
+		rules.CheckDuration("wait", request.GetWait(), 0, MaxWait, faults)
+		if c.rules.Goal != nil {
+			c.wait = request.GetWait().AsDuration()
+		}
+	}
+}
+
+// hashBody goes by meaning, not spelling, so a retry may come through another
+// door. It leaves out `wait`, which a retry has good reason to change.
+func hashBody(c *command) ([]byte, error) {
+	message := c.request.ProtoReflect()
+	if field := message.Descriptor().Fields().ByName("wait"); field != nil && message.Has(field) {
+		defer message.Set(field, message.Get(field))
+		message.Clear(field)
+	}
+	wire, err := codec.Marshal(c.request)
+	sum := sha256.Sum256(append([]byte(subjects.Command(c.tenant, c.kind, c.verb)+" "), wire...))
+	return sum[:], err
+}
+
+var traceparentPattern = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+
+func validTraceparent(text string) bool {
+	return text != "" && traceparentPattern.MatchString(text)
+}

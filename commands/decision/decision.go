@@ -1,0 +1,107 @@
+// Package decision is the shape of a verb: a check of its request, a pure
+// function from state and request to events, and the goal that `wait` waits for.
+package decision
+
+import (
+	"crypto/sha256"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Stamp is all that a decision knows beyond the state and its request.
+type Stamp struct {
+	// Ref is the object that the command names.
+	Ref kinds.Ref
+	// Time never decreases from one command to the next.
+	Time time.Time
+	// Seed is random, and new for each command.
+	Seed uuid.UUID
+}
+
+// UID is the uid that an object gets if this command creates it.
+func (s Stamp) UID(ref kinds.Ref) string {
+	const randomVersion = 4
+	return uuid.NewHash(sha256.New(), s.Seed, []byte(string(ref.Kind)+"/"+ref.Name), randomVersion).String()
+}
+
+// Fact is an event and the object that it happens to.
+type Fact struct {
+	Ref   kinds.Ref
+	Event proto.Message
+}
+
+// Outcome is an accepted command. One without facts changes nothing.
+type Outcome struct {
+	Facts []Fact
+	// Details is the kind's reply message, holding only its own further fields.
+	Details proto.Message
+}
+
+// Record returns the outcome in which the events happen to the command's object.
+func (s Stamp) Record(events ...proto.Message) Outcome {
+	return Outcome{}.And(s.Ref, events...)
+}
+
+// And adds events that happen to an object.
+func (o Outcome) And(ref kinds.Ref, events ...proto.Message) Outcome {
+	for _, event := range events {
+		o.Facts = append(o.Facts, Fact{Ref: ref, Event: event})
+	}
+	return o
+}
+
+// Progress is how a command's goal stands.
+type Progress struct {
+	Settled bool
+	// Err is why a settled goal was missed. Before that it is what to answer if
+	// the wait ends now, where DEADLINE_EXCEEDED would not be true.
+	Err error
+}
+
+// Goal judges the command's object, as the command and each later event left it.
+type Goal func(object kinds.Object, deleted bool) Progress
+
+// Verb is one command of a kind. S is the reads that it needs.
+type Verb[S any] struct {
+	Name subjects.Verb
+	// Internal verbs are the server's own; the doors refuse them.
+	Internal   bool
+	NewRequest func() proto.Message
+	// Validate checks all but name, metadata and wait, which every verb shares.
+	Validate func(proto.Message, *apierr.Faults)
+	Decide   func(S, Stamp, proto.Message) (Outcome, error)
+	// Goal is nil if the command is done once it is durable.
+	Goal Goal
+}
+
+// Rules are the parts of a verb, in the types of its request R. Only Decide is required.
+type Rules[S any, R proto.Message] struct {
+	Internal bool
+	Validate func(R, *apierr.Faults)
+	Decide   func(S, Stamp, R) (Outcome, error)
+	Goal     Goal
+}
+
+// Named makes a verb of the rules.
+func (r Rules[S, R]) Named(name subjects.Verb) Verb[S] {
+	var none R
+	return Verb[S]{
+		Name: name, Internal: r.Internal, Goal: r.Goal,
+		NewRequest: func() proto.Message { return none.ProtoReflect().New().Interface() },
+		Validate: func(message proto.Message, faults *apierr.Faults) {
+			if request, ok := message.(R); ok && r.Validate != nil {
+				r.Validate(request, faults)
+			}
+		},
+		Decide: func(state S, stamp Stamp, message proto.Message) (Outcome, error) {
+			request, _ := message.(R)
+			return r.Decide(state, stamp, request)
+		},
+	}
+}

@@ -1,0 +1,156 @@
+package commands
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// HTTPRoot is the path under which commands are posted.
+const HTTPRoot = "/v1/commands/"
+
+// maxUndecodedBytes is what NATS holds for the door. Beyond it requests are
+// dropped, so it is well above the point at which the queue refuses them.
+const maxUndecodedBytes = 4 * maxOpenBytes
+
+// Door takes callers' commands over NATS and HTTP.
+type Door struct {
+	writer *Writer
+	// bodyTimeout bounds the reading of a body over HTTP.
+	bodyTimeout time.Duration
+	closed      atomic.Bool
+}
+
+// NewDoor returns a door to the writer.
+func NewDoor(writer *Writer, bodyTimeout time.Duration) *Door {
+	return &Door{writer: writer, bodyTimeout: bodyTimeout}
+}
+
+// Close makes the door answer new commands with UNAVAILABLE. The server's own
+// parts can still send theirs.
+func (d *Door) Close() { d.closed.Store(true) }
+
+// ServeNATS takes the commands of one account until its connection closes. A NATS
+// message names no sender, so the account is the caller's identity.
+func (d *Door) ServeNATS(conn *nats.Conn, principal Principal) error {
+	subscription, err := conn.Subscribe(subjects.CommandRoot+">", func(message *nats.Msg) {
+		inbox := message.Reply
+		d.take(knock{
+			principal: principal,
+			words:     strings.Split(strings.TrimPrefix(message.Subject, subjects.CommandRoot), "."),
+			header:    func(name string) string { return respond.Header(message, name) },
+			body:      message.Data,
+		}, func(reply respond.Reply) { reply.ToNATS(conn, inbox) })
+	})
+	if err != nil {
+		return err
+	}
+	return subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, maxUndecodedBytes)
+}
+
+// HTTPHandler takes the commands of one principal, whom the caller has authenticated.
+func (d *Door) HTTPHandler(principal Principal) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			respond.WrongMethod(w, http.MethodPost)
+			return
+		}
+		body, err := d.readBody(w, r)
+		if err != nil {
+			respond.Failure(codec.JSON, apierr.New(v1.Error_INVALID_ARGUMENT, "the body cannot be read: %v", err)).ToHTTP(w)
+			return
+		}
+		replied := make(chan respond.Reply, 1)
+		words := strings.Split(strings.TrimPrefix(r.URL.Path, HTTPRoot), "/")
+		d.take(knock{principal, words, r.Header.Get, body}, func(reply respond.Reply) { replied <- reply })
+		select {
+		case reply := <-replied:
+			reply.ToHTTP(w)
+		case <-r.Context().Done():
+		}
+	})
+}
+
+// readBody reads one byte past the limit, which is enough for the decoder to refuse it.
+func (d *Door) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	controller := http.NewResponseController(w)
+	if err := controller.SetReadDeadline(time.Now().Add(d.bodyTimeout)); err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, codec.MaxBodyBytes+1))
+	if err != nil || len(body) > codec.MaxBodyBytes {
+		return body, err
+	}
+	// A deadline that passed during a `wait` would cancel the request.
+	return body, controller.SetReadDeadline(time.Time{})
+}
+
+// knock is a command as either door receives it.
+type knock struct {
+	principal Principal
+	// words should be the tenant, the kind and the verb.
+	words  []string
+	header func(name string) string
+	body   []byte
+}
+
+func (d *Door) take(k knock, reply func(respond.Reply)) {
+	format := codec.FormatOf(k.header(subjects.HeaderContentType))
+	e, err := k.envelope()
+	if err == nil && d.closed.Load() {
+		err = errStopping
+	}
+	if err != nil {
+		d.writer.metrics.count(envelope{}, err)
+		reply(respond.Failure(format, err))
+		return
+	}
+	d.writer.submit(e,
+		func(request proto.Message, faults *apierr.Faults) error {
+			return format.Decode(k.body, request, faults)
+		},
+		func(r result) { reply(encodeResult(format, e.kind, r)) })
+}
+
+func (k knock) envelope() (envelope, error) {
+	if len(k.words) != 3 {
+		return envelope{}, apierr.New(v1.Error_INVALID_ARGUMENT,
+			"a command goes to %s<tenant>.<kind>.<verb> or %s<tenant>/<kind>/<verb>, where the tenant of a global kind is _", subjects.CommandRoot, HTTPRoot)
+	}
+	kind, err := kinds.Parse(k.words[1])
+	return envelope{
+		principal: k.principal, tenant: subjects.TenantOf(k.words[0]), kind: kind, verb: subjects.Verb(k.words[2]),
+		id: k.header(subjects.HeaderCommandID), traceparent: k.header(subjects.HeaderTraceparent), size: len(k.body),
+	}, err
+}
+
+func encodeResult(format codec.Format, kind kinds.Kind, r result) respond.Reply {
+	if r.err != nil && r.after.Wire == nil {
+		return respond.Failure(format, r.err)
+	}
+	reply := respond.Reply{Format: format, Code: apierr.Code(r.err)}
+	var failure []byte
+	var err error
+	if r.err != nil {
+		failure, err = codec.Marshal(apierr.From(r.err))
+	}
+	if err == nil {
+		reply.Body, err = format.Encode(kind.ReplyType().Descriptor(), codec.ReplyWire(r.after.Position, failure, r.after.Wire, r.details))
+	}
+	if err != nil {
+		return respond.Failure(format, err)
+	}
+	return reply
+}

@@ -1,0 +1,89 @@
+// Package rules holds the checks that several kinds share.
+package rules
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const (
+	maxLabels          = 64
+	maxAnnotationBytes = 256 << 10
+)
+
+// CheckMetadata checks what a caller may set of an object that is to be ref.
+func CheckMetadata(metadata *v1.Metadata, ref kinds.Ref, faults *apierr.Faults) {
+	faults.Check("metadata.name", ref.Kind.CheckName(metadata.GetName()))
+	switch tenant := metadata.GetTenant(); {
+	case tenant == "" || tenant == ref.Tenant:
+	case ref.Kind.Global():
+		faults.Add("metadata.tenant", "must be empty, since a %s belongs to no tenant", ref.Kind)
+	default:
+		faults.Add("metadata.tenant", "is %s, but the command is for tenant %s", apierr.Quote(tenant), apierr.Quote(ref.Tenant))
+	}
+	CheckLabels("metadata.labels", metadata.GetLabels(), maxLabels, faults)
+	checkAnnotations("metadata.annotations", metadata.GetAnnotations(), faults)
+}
+
+// CheckLabels checks each pair or, if there are too many, reports only that.
+func CheckLabels(path string, labels map[string]string, limit int, faults *apierr.Faults) {
+	if len(labels) > limit {
+		faults.Add(path, "has %d pairs; the limit is %d", len(labels), limit)
+		return
+	}
+	for _, key := range sortedKeys(labels) {
+		faults.Check(codec.KeyPath(path, key), names.CheckLabelKey(key))
+		faults.Check(codec.KeyPath(path, key), names.CheckLabelValue(labels[key]))
+	}
+}
+
+func checkAnnotations(path string, annotations map[string]string, faults *apierr.Faults) {
+	size := 0
+	for key, value := range annotations {
+		size += len(key) + len(value)
+	}
+	if size > maxAnnotationBytes {
+		faults.Add(path, "holds %d bytes; the limit is %d", size, maxAnnotationBytes)
+		return
+	}
+	for _, key := range sortedKeys(annotations) {
+		faults.Check(codec.KeyPath(path, key), names.CheckLabelKey(key))
+	}
+}
+
+func sortedKeys(pairs map[string]string) []string {
+	if len(pairs) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(pairs))
+}
+
+// CheckDuration checks a duration that is given.
+func CheckDuration(path string, duration *durationpb.Duration, least, most time.Duration, faults *apierr.Faults) {
+	if given := duration.AsDuration(); duration != nil && (given < least || given > most) {
+		faults.Add(path, "is %s; it must be from %s to %s", given, least, most)
+	}
+}
+
+// RequireReady returns FAILED_PRECONDITION unless the named tenant is READY.
+func RequireReady(name string, tenant *v1.Tenant) error {
+	ref := kinds.Tenant.Ref("", name)
+	switch state := tenant.GetStatus().GetState(); {
+	case tenant == nil:
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s does not exist; create it first", ref)
+	case state == v1.Tenant_PROVISIONING:
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is still PROVISIONING; give its create a `wait`", ref)
+	case state != v1.Tenant_READY:
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, not READY", ref, state)
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package commands
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Sender is the door of the server's own parts. It may use internal verbs.
+type Sender struct {
+	writer    *Writer
+	principal Principal
+}
+
+// As returns a sender whose commands are logged as the principal's.
+func (w *Writer) As(principal Principal) Sender { return Sender{w, principal} }
+
+// Send returns once the command is refused, or durable and past any `wait`.
+func (s Sender) Send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
+	e := envelope{principal: s.principal, internal: true, tenant: tenant, kind: kind, verb: verb}
+	answered := make(chan result, 1)
+	s.writer.submit(e, func(into proto.Message, _ *apierr.Faults) error {
+		proto.Merge(into, request)
+		return nil
+	}, func(r result) { answered <- r })
+	select {
+	case r := <-answered:
+		return r.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// submit calls done once: at once with a refusal, or later from another goroutine.
+func (w *Writer) submit(e envelope, decode func(proto.Message, *apierr.Faults) error, done func(result)) {
+	c, err := w.config.Registry.prepare(e, decode)
+	if err == nil {
+		c.done = done
+		err = w.queue.admit(c)
+	}
+	if err == nil {
+		return
+	}
+	if _, unknown := w.config.Registry.find(e.kind, e.verb, true); unknown != nil {
+		e.verb = ""
+	}
+	w.metrics.count(e, err)
+	done(result{err: err})
+}

@@ -1,0 +1,49 @@
+package tenant
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// The delay before the next attempt doubles between these.
+const (
+	firstRetryDelay = 250 * time.Millisecond
+	lastRetryDelay  = 30 * time.Second
+)
+
+// OperationVerbs returns the commands of operations.
+func OperationVerbs[S Reads]() []decision.Verb[S] {
+	return []decision.Verb[S]{
+		decision.Rules[S, *v1.ReportOperationRequest]{Internal: true, Decide: report[S]}.Named(subjects.Report),
+	}
+}
+
+func report[S Reads](state S, stamp decision.Stamp, request *v1.ReportOperationRequest) (decision.Outcome, error) {
+	operation := state.Operation(stamp.Ref.Name)
+	if operation == nil {
+		return decision.Outcome{}, stamp.Ref.NotFound()
+	}
+	spec, status := operation.GetSpec(), operation.GetStatus()
+	if status.GetState() != v1.Operation_RUNNING || request.GetAttempt() != status.GetAttempts()+1 {
+		return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "%s is not on attempt %d", stamp.Ref, request.GetAttempt())
+	}
+	tenant, deadline := kinds.Tenant.Ref("", spec.GetTenant()), spec.GetDeadline().AsTime()
+	switch cause := request.GetFailure(); {
+	case cause == "" && spec.GetAction() == v1.OperationSpec_CREATE_TENANT:
+		return stamp.Record(&v1.OperationSucceeded{Handle: request.GetHandle()}).And(tenant, &v1.TenantProvisioned{}), nil
+	case cause == "":
+		return stamp.Record(&v1.OperationSucceeded{Handle: request.GetHandle()}).And(tenant, &v1.TenantDeleted{}), nil
+	case request.GetPermanent() || !stamp.Time.Before(deadline):
+		return stamp.Record(&v1.OperationFailed{Message: cause}).And(tenant, &v1.TenantFailed{Message: cause}), nil
+	default:
+		delay := min(firstRetryDelay<<min(status.GetAttempts(), 10), lastRetryDelay, deadline.Sub(stamp.Time))
+		return stamp.Record(&v1.OperationAttemptFailed{Message: cause, RetryTime: timestamppb.New(stamp.Time.Add(delay))}), nil
+	}
+}

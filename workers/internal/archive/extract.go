@@ -1,0 +1,93 @@
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// Extract fills an empty directory from an archive. Whatever names and links the
+// archive holds, it writes nothing outside dir.
+func Extract(ctx context.Context, from io.Reader, dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(extract(ctx, tar.NewReader(from), root), root.Close())
+}
+
+func extract(ctx context.Context, entries *tar.Reader, root *os.Root) error {
+	var dirs []*tar.Header
+	for ctx.Err() == nil {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			// Last and deepest first, since a directory may be read-only and its time moves as it fills.
+			for _, dir := range slices.Backward(dirs) {
+				if err := setAttributes(root, dir); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		if err == nil {
+			err = create(ctx, root, header, entries)
+		}
+		if err != nil {
+			return err
+		}
+		if header.Typeflag == tar.TypeDir {
+			dirs = append(dirs, header)
+		}
+	}
+	return ctx.Err()
+}
+
+func create(ctx context.Context, root *os.Root, header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		if header.Name == "." {
+			return nil
+		}
+		return root.Mkdir(header.Name, 0o700)
+	case tar.TypeLink:
+		return root.Link(header.Linkname, header.Name)
+	case tar.TypeSymlink:
+		if err := root.Symlink(header.Linkname, header.Name); err != nil {
+			return err
+		}
+		return setOwner(root, header)
+	case tar.TypeReg:
+		file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(copyWhile(ctx, file, content, header.Size), file.Close()); err != nil {
+			return err
+		}
+		return setAttributes(root, header)
+	default:
+		return fmt.Errorf("%q has the unknown entry type %q", header.Name, header.Typeflag)
+	}
+}
+
+func setAttributes(root *os.Root, header *tar.Header) error {
+	// The owner first, since changing it clears the set-id bits.
+	if err := setOwner(root, header); err != nil {
+		return err
+	}
+	if err := root.Chtimes(header.Name, header.ModTime, header.ModTime); err != nil {
+		return err
+	}
+	return root.Chmod(header.Name, header.FileInfo().Mode())
+}
+
+func setOwner(root *os.Root, header *tar.Header) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return root.Lchown(header.Name, header.Uid, header.Gid)
+}

@@ -1,0 +1,128 @@
+// Package control holds the controllers. Each is woken by a change, reads the
+// current view, acts, and reports by command. Unfinished work is indexed in the
+// views, so a restart takes it up again.
+package control
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/workers/internal/report"
+)
+
+// Env is what every controller works with.
+type Env struct {
+	Store  *projections.Store
+	Sender report.Sender
+	Logger *zap.Logger
+}
+
+const (
+	maxSteps = 64 // at once, for each controller
+	// After an error the delay doubles between these.
+	firstDelay = 100 * time.Millisecond
+	lastDelay  = 30 * time.Second
+)
+
+// step moves one object on. It returns when it should be called again, or the
+// zero time for not until the object changes.
+type step func(context.Context, kinds.Ref) (time.Time, error)
+
+// driver calls a step for each object that is in one state, never twice at once.
+type driver struct {
+	Env
+	step   step
+	slots  chan struct{}
+	active sync.WaitGroup
+
+	mu    sync.Mutex
+	wakes map[kinds.Ref]chan struct{} // nil once stopped
+}
+
+// drive runs until ctx ends.
+func (e Env) drive(ctx context.Context, kind kinds.Kind, state string, step step) error {
+	d := &driver{Env: e, step: step, slots: make(chan struct{}, maxSteps), wakes: map[kinds.Ref]chan struct{}{}}
+	ctx, cancel := context.WithCancel(ctx)
+	defer d.stop(cancel)
+	defer e.Store.Listen(func(event projections.Applied) {
+		if event.Ref.Kind != kind || event.Deleted {
+			return
+		}
+		if now, _ := kind.Status(event.Object); now == state {
+			d.wake(ctx, event.Ref)
+		}
+	})()
+	err := e.Store.Read(func(s views.State) {
+		for _, ref := range s.Listed(kind, views.InState(state)) {
+			d.wake(ctx, ref)
+		}
+	})
+	if err == nil {
+		<-ctx.Done()
+	}
+	return err
+}
+
+func (d *driver) stop(cancel context.CancelFunc) {
+	cancel()
+	d.mu.Lock()
+	d.wakes = nil
+	d.mu.Unlock()
+	d.active.Wait()
+}
+
+func (d *driver) wake(ctx context.Context, ref kinds.Ref) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if wake, tended := d.wakes[ref]; tended {
+		signal(wake)
+	} else if d.wakes != nil {
+		wake = make(chan struct{}, 1)
+		d.wakes[ref] = wake
+		d.active.Go(func() { d.tend(ctx, ref, wake) })
+	}
+}
+
+func (d *driver) tend(ctx context.Context, ref kinds.Ref, wake chan struct{}) {
+	for delay := firstDelay; ctx.Err() == nil; {
+		d.slots <- struct{}{}
+		again, err := d.step(ctx, ref)
+		<-d.slots
+		if err != nil && ctx.Err() == nil {
+			d.Logger.Warn("a controller's step failed", zap.Stringer("object", ref), zap.Duration("retry", delay), zap.Error(err))
+			again, delay = time.Now().Add(delay), min(2*delay, lastDelay)
+		}
+		if again.IsZero() && d.retire(ref, wake) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-time.After(time.Until(again)):
+		}
+	}
+}
+
+// retire reports whether no change came during the step.
+func (d *driver) retire(ref kinds.Ref, wake chan struct{}) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(wake) > 0 {
+		return false
+	}
+	delete(d.wakes, ref)
+	return true
+}
+
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

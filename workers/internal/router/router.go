@@ -1,0 +1,169 @@
+// Package router takes HTTP requests for actors, wakes those that sleep, and hands
+// each request to the ingress of its actor's worker.
+package router
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/workers/internal/report"
+)
+
+// Ingress is a worker's door for routed requests.
+type Ingress interface {
+	// Forward returns false if it refused the request untouched.
+	Forward(w http.ResponseWriter, r *http.Request, uid string, attempt uint64) bool
+}
+
+// Settings are the router's part of the server's flags.
+type Settings struct {
+	// Domain ends the host names: <actor>.<tenant>.<domain>.
+	Domain string
+	// SlotWait is how long a wake may wait for a slot.
+	SlotWait time.Duration
+	// WakeTimeout is how long a request may wait for its actor, all told.
+	WakeTimeout time.Duration
+	// MaxParked is how many requests may wait at once.
+	MaxParked int
+}
+
+// Config is what a router works with.
+type Config struct {
+	Settings
+	Store      *projections.Store
+	Sender     report.Sender
+	Ingress    Ingress
+	ValidToken func(token string) bool
+	Logger     *zap.Logger
+	Metrics    prometheus.Registerer
+}
+
+// Router is the handler of the router's listener.
+type Router struct {
+	config   Config
+	lot      *lot
+	duration *prometheus.HistogramVec
+}
+
+// New returns a router. It stops waking actors when ctx ends.
+func New(ctx context.Context, config Config) *Router {
+	return &Router{
+		config: config,
+		lot:    newLot(ctx, config),
+		duration: promauto.With(config.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+			Name: "roost_router_route_duration_seconds", Help: "Time from a request's arrival to its forwarding or refusal.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 3, 12),
+		}, []string{"code", "parked"}),
+	}
+}
+
+func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	trip := trip{arrived: time.Now()}
+	err := rt.route(w, r, &trip)
+	code, parked := "OK", "false"
+	if err != nil {
+		code, trip.routed = apierr.Code(err).String(), time.Now()
+		rt.refuse(w, err)
+	}
+	if trip.parked {
+		parked = "true"
+	}
+	rt.duration.WithLabelValues(code, parked).Observe(trip.routed.Sub(trip.arrived).Seconds())
+}
+
+// trip is one request's way through the router.
+type trip struct {
+	arrived, routed time.Time
+	parked          bool
+}
+
+func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) error {
+	ref, err := rt.target(r)
+	for err == nil {
+		var actor *v1.Actor
+		if actor, err = rt.admit(ref, r.Header.Get(subjects.HeaderToken)); err != nil {
+			break
+		}
+		if status := actor.GetStatus(); status.GetState() == v1.Actor_RUNNING {
+			if trip.routed = time.Now(); rt.config.Ingress.Forward(w, r, actor.GetMetadata().GetUid(), status.GetAttempt()) {
+				break
+			}
+		}
+		trip.parked = true
+		err = rt.lot.park(r.Context(), actor, trip.arrived.Add(rt.config.WakeTimeout))
+	}
+	return err
+}
+
+func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
+	tenant, actor, _ := strings.Cut(r.Header.Get(subjects.HeaderActor), "/")
+	if tenant == "" && actor == "" {
+		host := r.Host
+		if bare, _, err := net.SplitHostPort(host); err == nil {
+			host = bare
+		}
+		if rest, ok := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(host), "."), "."+rt.config.Domain); ok {
+			actor, tenant, _ = strings.Cut(rest, ".")
+		}
+	}
+	if names.Check(tenant) != nil || names.Check(actor) != nil {
+		return kinds.Ref{}, apierr.New(v1.Error_NOT_FOUND, "name an actor with the host <actor>.<tenant>.%s or the header %s: <tenant>/<actor>",
+			rt.config.Domain, subjects.HeaderActor)
+	}
+	return kinds.Actor.Ref(tenant, actor), nil
+}
+
+// admit returns the actor if the caller may reach it. It runs on every try, since
+// the name may by then be another actor's.
+func (rt *Router) admit(ref kinds.Ref, token string) (*v1.Actor, error) {
+	var actor *v1.Actor
+	allowed := token != "" && rt.config.ValidToken(token)
+	err := rt.config.Store.Read(func(s views.State) {
+		if actor = s.Actor(ref.Tenant, ref.Name); actor != nil && !allowed {
+			allowed = s.Template(ref.Tenant, actor.GetSpec().GetTemplate()).GetSpec().GetAccess() == v1.TemplateSpec_PUBLIC
+		}
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case actor == nil || actor.GetStatus().GetState() == v1.Actor_DELETING:
+		return nil, ref.NotFound()
+	case !allowed:
+		return nil, apierr.New(v1.Error_UNAUTHENTICATED, "%s needs a valid token in the header %s", ref, subjects.HeaderToken)
+	}
+	return actor, nil
+}
+
+// refuse keeps causes from the caller, who may be anyone: they hold paths and a program's output.
+func (rt *Router) refuse(w http.ResponseWriter, err error) {
+	code := apierr.Code(err)
+	status := apierr.HTTPStatus(code)
+	switch code {
+	case v1.Error_NOT_FOUND, v1.Error_UNAUTHENTICATED, v1.Error_DEADLINE_EXCEEDED, v1.Error_CANCELLED:
+	case v1.Error_RESOURCE_EXHAUSTED, v1.Error_UNAVAILABLE:
+		w.Header().Set("Retry-After", "1")
+		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor cannot be woken now; try again later")
+	case v1.Error_FAILED_PRECONDITION:
+		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor did not start; its status says why")
+	default:
+		rt.config.Logger.Warn("a request could not be routed", zap.Error(err))
+		status, err = http.StatusInternalServerError, apierr.New(code, "the actor could not be woken; its status says why")
+	}
+	respond.Failure(codec.JSON, err).ToHTTPAs(w, status)
+}
