@@ -52,7 +52,7 @@ func (s *Store) marksOf(kind kinds.Kind, object kinds.Object) views.Marks {
 	state, _ := kind.Status(object)
 	inState := views.InState(state)
 	marks.Counted = append(marks.Counted, inState)
-	if state != "" {
+	if state != s.folds[kind].RestState {
 		marks.Listed = append(marks.Listed, inState)
 	}
 	return marks

@@ -31,25 +31,31 @@ type ListFilter struct {
 // List returns a page of objects, by tenant and name.
 func (s *Store) List(filter ListFilter, paging Paging) (Page, error) {
 	table := key(objectTable, string(filter.Kind))
-	if filter.State != "" {
+	indexed := filter.State != "" && filter.State != s.folds[filter.Kind].RestState
+	if indexed {
 		table = kindMark{filter.Kind, views.InState(filter.State)}.indexPrefix()
 	}
-	query := scan{prefix: table, filter: filter.Labels.String()}
+	query := scan{prefix: table, filter: filter.State + " " + filter.Labels.String()}
 	if filter.Tenant != "" {
 		query.prefix = appendWords(bytes.Clone(table), filter.Tenant)
 	}
 	query.item = func(r *reader, key, value []byte) ([]byte, error) {
 		wire := bytes.Clone(value)
-		if filter.State != "" {
+		if indexed {
 			wire = r.row(objectKey(refAt(filter.Kind, key[len(table):])))
 		}
-		if filter.Labels.Empty() {
-			return wire, nil
-		}
-		if object := r.decode(filter.Kind, wire); object != nil && filter.Labels.Matches(object.GetMetadata().GetLabels()) {
+		if filter.Labels.Empty() && (indexed || filter.State == "") || filter.selects(r.decode(filter.Kind, wire)) {
 			return wire, nil
 		}
 		return nil, nil
 	}
 	return s.page(query, paging)
+}
+
+func (f ListFilter) selects(object kinds.Object) bool {
+	if object == nil {
+		return false
+	}
+	state, _ := f.Kind.Status(object)
+	return (f.State == "" || f.State == state) && f.Labels.Matches(object.GetMetadata().GetLabels())
 }

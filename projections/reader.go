@@ -2,7 +2,6 @@ package projections
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -18,7 +17,19 @@ import (
 // handle those; whoever made the reader checks err.
 type reader struct {
 	source pebble.Reader
+	// points serves all single rows. Unlike Get it is set up once, and it uses the
+	// last level's bloom filters: most writes look for a name or an id that is not there.
+	points *pebble.Iterator
 	err    error
+}
+
+// close returns the first fault.
+func (r *reader) close() error {
+	if r.points != nil {
+		r.fail(r.points.Close())
+		r.points = nil
+	}
+	return r.err
 }
 
 func (r *reader) fail(err error) {
@@ -29,16 +40,21 @@ func (r *reader) fail(err error) {
 
 // row returns a copy of a row's value, or nil if there is no such row.
 func (r *reader) row(key []byte) []byte {
-	value, closer, err := r.source.Get(key)
-	if err != nil {
-		if !errors.Is(err, pebble.ErrNotFound) {
-			r.fail(err)
+	if r.points == nil {
+		points, err := r.source.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		if r.fail(err); err != nil {
+			return nil
 		}
+		r.points = points
+	}
+	// With the default comparer a key's prefix is all of it.
+	if !r.points.SeekPrefixGE(key) {
+		r.fail(r.points.Error())
 		return nil
 	}
-	value = append(make([]byte, 0, len(value)), value...)
-	r.fail(closer.Close())
-	return value
+	value, err := r.points.ValueAndErr()
+	r.fail(err)
+	return append(make([]byte, 0, len(value)), value...)
 }
 
 // rows yields the keys and values from lower up to upper. Each pair lasts until the next.

@@ -14,7 +14,11 @@ import (
 // Receipt returns the stored receipt of a principal's command, or nil. The views
 // hold only its place in the log, since few are ever asked for.
 func (t *Txn) Receipt(ctx context.Context, principal, commandID string) (*v1.Receipt, error) {
-	row := t.stored.row(receiptIDOf(principal, commandID).key())
+	id := receiptIDOf(principal, commandID)
+	if !t.receiptFilter().mayHave(id) {
+		return nil, t.Err()
+	}
+	row := t.stored.row(id.key())
 	if row == nil {
 		return nil, t.Err()
 	}
@@ -31,6 +35,18 @@ func (t *Txn) Receipt(ctx context.Context, principal, commandID string) (*v1.Rec
 	return nil, fmt.Errorf("commit %d lacks the receipt that the views place there; run `roost admin verify`", sequence)
 }
 
+func (t *Txn) receiptFilter() *receiptFilter {
+	if t.store.receipts == nil {
+		t.store.receipts = &receiptFilter{}
+		for rowKey, row := range t.stored.rows(key(expiryTable), beyond(key(expiryTable))) {
+			for id := range slices.Chunk(row[8:], len(receiptID{})) {
+				t.store.receipts.add(receiptID(id), numberAtEnd(rowKey))
+			}
+		}
+	}
+	return t.store.receipts
+}
+
 func (t *Txn) storeReceipts(commit events.Sealed) {
 	t.expireReceipts(commit)
 	if len(commit.GetReceipts()) == 0 {
@@ -42,6 +58,9 @@ func (t *Txn) storeReceipts(commit events.Sealed) {
 		id := receiptIDOf(receipt.GetPrincipal(), receipt.GetCommandId())
 		t.set(id.key(), sequence)
 		row = append(row, id[:]...)
+		if filter := t.store.receipts; filter != nil {
+			filter.add(id, commit.GetSequence())
+		}
 	}
 	t.set(numbered(key(expiryTable), commit.GetSequence()), row)
 }
@@ -72,5 +91,8 @@ func (t *Txn) expireReceipts(commit events.Sealed) {
 			budget--
 		}
 		t.delete(rowKey)
+		if filter := t.store.receipts; filter != nil {
+			filter.forget(hint.sequence)
+		}
 	}
 }

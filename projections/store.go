@@ -4,6 +4,7 @@
 package projections
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,8 +49,10 @@ type Store struct {
 	held atomic.Uint64
 
 	// Only the one Txn at a time uses these.
-	trimmed uint64
-	expiry  expiryHint
+	trimmed  uint64
+	expiry   expiryHint
+	spare    spare
+	receipts *receiptFilter // made at the first lookup
 }
 
 var errClosed = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
@@ -75,28 +78,32 @@ func open(config Config) (*Store, error) {
 	options := &pebble.Options{
 		// The log is the write-ahead log: the cursor is in the same batch as the
 		// rows, so a crash loses whole commits, which CatchUp applies again.
-		DisableWAL:            true,
-		FormatMajorVersion:    pebble.FormatColumnarBlocks,
-		CacheSize:             64 << 20,
-		MemTableSize:          32 << 20,
+		DisableWAL:         true,
+		FormatMajorVersion: pebble.FormatColumnarBlocks,
+		// Pebble takes its memtables, two at most times, out of the cache.
+		CacheSize:             96 << 20,
+		MemTableSize:          16 << 20,
 		L0CompactionThreshold: 4,
 		L0StopWritesThreshold: 24,
 		Logger:                pebbleLogger{config.Logger.Named("pebble").Sugar()},
 	}
 	for i := range options.Levels {
-		// Most writes first look for a name or a receipt that is not there.
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+		options.Levels[i].IndexBlockSize = 256 << 10
 		options.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
 	}
+	// What lands in the first level is soon rewritten.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	db, err := pebble.Open(config.Dir, options)
 	if err != nil {
 		return nil, err
 	}
-	head, err := (&reader{source: db}).head()
-	if err != nil {
+	stored := reader{source: db}
+	head, err := stored.head()
+	if err = cmp.Or(stored.close(), err); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	store := &Store{config: config, db: db, folds: map[kinds.Kind]views.Fold{}}
+	store := &Store{config: config, db: db, folds: map[kinds.Kind]views.Fold{}, spare: spare{objects: map[kinds.Ref]*cached{}}}
 	store.feed.head = head
 	store.held.Store(math.MaxUint64)
 	for _, fold := range config.Folds {
@@ -176,11 +183,8 @@ func (s *Store) view(read func(*reader) error) error {
 	snapshot := s.db.NewSnapshot()
 	r := &reader{source: snapshot}
 	err := read(r)
-	if r.err != nil {
-		// What read concluded from a failed read does not count.
-		err = r.err
-	}
-	return errors.Join(err, snapshot.Close())
+	// What read concluded from a failed read does not count.
+	return cmp.Or(r.close(), snapshot.Close(), err)
 }
 
 // pebbleLogger keeps Pebble's routine messages out of the ordinary log.

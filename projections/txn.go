@@ -24,8 +24,8 @@ type Txn struct {
 	batch  *pebble.Batch
 	head   events.Head
 
-	// What the commit has read or changed. A nil object is one that does not exist.
-	objects map[kinds.Ref][]byte
+	// What the commit has read or changed.
+	objects map[kinds.Ref]*cached
 	listed  map[kindMark]map[kinds.Ref]bool
 	counted map[kindMark]int // differences
 
@@ -35,6 +35,12 @@ type Txn struct {
 	lastRead events.Sealed
 }
 
+// spare is memory that one Txn leaves to the next.
+type spare struct {
+	objects map[kinds.Ref]*cached
+	changes []byte
+}
+
 // Begin starts the next commit's transaction. There is one at a time.
 func (s *Store) Begin() *Txn {
 	return &Txn{
@@ -42,14 +48,19 @@ func (s *Store) Begin() *Txn {
 		stored:  reader{source: s.db},
 		batch:   s.db.NewBatch(),
 		head:    s.Head(),
-		objects: map[kinds.Ref][]byte{},
+		objects: s.spare.objects,
+		changes: s.spare.changes,
 		listed:  map[kindMark]map[kinds.Ref]bool{},
 		counted: map[kindMark]int{},
 	}
 }
 
 // Discard ends the transaction. After Commit it only frees memory.
-func (t *Txn) Discard() { _ = t.batch.Close() }
+func (t *Txn) Discard() {
+	_, _ = t.stored.close(), t.batch.Close() // Commit has reported any fault that matters
+	clear(t.objects)
+	t.store.spare.changes = t.changes[:0]
+}
 
 // Err returns the first fault of the disk, which voids all that was read.
 func (t *Txn) Err() error { return t.stored.err }
@@ -63,18 +74,35 @@ func (t *Txn) Applied() []Applied { return t.applied }
 // Size is the length of the pending events and their objects, in bytes.
 func (t *Txn) Size() int { return len(t.changes) }
 
-// Wire returns an object in wire form, or nil. Callers must not change it.
-func (t *Txn) Wire(ref kinds.Ref) []byte {
-	wire, known := t.objects[ref]
-	if !known {
-		wire = t.stored.row(objectKey(ref))
-		t.objects[ref] = wire
-	}
-	return wire
+// cached is an object as the transaction knows it. Without wire it does not exist.
+type cached struct {
+	wire    []byte
+	decoded kinds.Object
 }
 
+func (t *Txn) lookup(ref kinds.Ref) *cached {
+	entry := t.objects[ref]
+	if entry == nil {
+		entry = &cached{wire: t.stored.row(objectKey(ref))}
+		t.objects[ref] = entry
+	}
+	return entry
+}
+
+// Wire returns an object in wire form, or nil. Callers must not change it.
+func (t *Txn) Wire(ref kinds.Ref) []byte { return t.lookup(ref).wire }
+
 // Get implements views.Rows.
-func (t *Txn) Get(ref kinds.Ref) kinds.Object { return t.stored.decode(ref.Kind, t.Wire(ref)) }
+func (t *Txn) Get(ref kinds.Ref) kinds.Object {
+	entry := t.lookup(ref)
+	if entry.decoded == nil {
+		entry.decoded = t.stored.decode(ref.Kind, entry.wire)
+	}
+	return entry.decoded
+}
+
+// own returns a copy of an object for a fold to change.
+func (t *Txn) own(ref kinds.Ref) kinds.Object { return t.stored.decode(ref.Kind, t.Wire(ref)) }
 
 // Count implements views.Rows.
 func (t *Txn) Count(kind kinds.Kind, mark views.Mark) int {
@@ -101,7 +129,7 @@ func (t *Txn) Listed(kind kinds.Kind, mark views.Mark) []kinds.Ref {
 // it is the first, uid. Then it applies the event. After an error the
 // transaction can only be discarded.
 func (t *Txn) Record(event *v1.Event, payload proto.Message) (Applied, error) {
-	current := t.Get(refOf(event))
+	current := t.own(refOf(event))
 	event.Version = 1
 	if current != nil {
 		event.Uid, event.Version = current.GetMetadata().GetUid(), current.GetMetadata().GetVersion()+1
@@ -113,7 +141,7 @@ func (t *Txn) fold(event *v1.Event, payload proto.Message, payloadWire []byte) (
 	if _, known := t.store.folds[kinds.Kind(event.GetKind())]; !known {
 		return Applied{}, fmt.Errorf("unknown kind %q: %w", event.GetKind(), events.ErrTooNew)
 	}
-	return t.foldInto(t.Get(refOf(event)), event, payload, payloadWire)
+	return t.foldInto(t.own(refOf(event)), event, payload, payloadWire)
 }
 
 func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
@@ -135,10 +163,10 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 
 	var after views.Marks
 	if applied.Deleted {
-		t.objects[ref] = nil
+		*t.lookup(ref) = cached{}
 		t.delete(objectKey(ref))
 	} else {
-		t.objects[ref] = applied.Wire
+		*t.lookup(ref) = cached{wire: applied.Wire, decoded: applied.Object}
 		t.set(objectKey(ref), applied.Wire)
 		after = t.store.marksOf(ref.Kind, applied.Object)
 	}

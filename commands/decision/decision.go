@@ -26,6 +26,9 @@ type Stamp struct {
 
 // UID is the uid that an object gets if this command creates it.
 func (s Stamp) UID(ref kinds.Ref) string {
+	if ref == s.Ref {
+		return s.Seed.String()
+	}
 	const randomVersion = 4
 	return uuid.NewHash(sha256.New(), s.Seed, []byte(string(ref.Kind)+"/"+ref.Name), randomVersion).String()
 }

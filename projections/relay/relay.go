@@ -28,6 +28,9 @@ const (
 	// maxForeign bounds the search for the relay's own last message.
 	maxForeign = 100
 	retryDelay = 250 * time.Millisecond
+	// pace is the least time between two flushes. A lone change goes out at once;
+	// under load they gather, which costs the writer's cores less.
+	pace = 5 * time.Millisecond
 )
 
 // Config says what to copy, and where.
@@ -72,7 +75,9 @@ func (r *Relay) Position() uint64 { return r.position.Load() }
 // the queue and has its own bound.
 func (r *Relay) Run(ctx context.Context) {
 	for ctx.Err() == nil {
+		began := time.Now()
 		err := r.Flush(ctx)
+		time.Sleep(time.Until(began.Add(pace)))
 		wake, retry := r.Store.Passed(r.Position()), (<-chan time.Time)(nil)
 		if err != nil && ctx.Err() == nil {
 			r.Logger.Warn("the change stream is behind", zap.Uint64("position", r.Position()), zap.Error(err))
@@ -116,7 +121,7 @@ func (r *Relay) publish(ctx context.Context, changes []projections.Change) error
 	defer cancel()
 	descriptor := (*v1.Change)(nil).ProtoReflect().Descriptor()
 	expected := make([]string, 1)
-	message := &nats.Msg{Header: nats.Header{jetstream.ExpectedLastSeqHeader: expected}}
+	message := &nats.Msg{Data: make([]byte, 0, 2048), Header: nats.Header{jetstream.ExpectedLastSeqHeader: expected}}
 	for i, change := range changes {
 		var err error
 		if message.Data, err = codec.AppendJSON(message.Data[:0], descriptor, change.Wire); err != nil {

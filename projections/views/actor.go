@@ -10,7 +10,11 @@ import (
 )
 
 // Actors is the fold of actors.
-func Actors() Fold { return foldOf(newActor, updateActor, actorMarks) }
+func Actors() Fold {
+	fold := foldOf(newActor, updateActor, actorMarks)
+	fold.RestState = v1.Actor_SUSPENDED.String()
+	return fold
+}
 
 // Actor reads one actor.
 func (s State) Actor(tenant, name string) *v1.Actor {

@@ -36,6 +36,9 @@ type Fold struct {
 	// but the metadata that the envelope holds.
 	Apply func(current kinds.Object, event proto.Message) (next kinds.Object, deleted bool, err error)
 	Marks func(kinds.Object) Marks
+	// RestState is the state of nearly all objects, if the kind has one. It gets no
+	// index, since a list finds them as quickly without.
+	RestState string
 }
 
 // fate is what an event does to an object that exists.

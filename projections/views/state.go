@@ -4,7 +4,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 )
 
-// Rows is what a store offers. Each object it returns is the caller's own copy.
+// Rows is what a store offers. The objects it returns are shared and read-only.
 // A read that fails returns nothing, and the store reports it afterwards.
 type Rows interface {
 	// Get returns nil if there is no such object.

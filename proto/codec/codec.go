@@ -77,7 +77,7 @@ func (f Format) Encode(descriptor protoreflect.MessageDescriptor, wire []byte) (
 	if f == Protobuf {
 		return wire, nil
 	}
-	return AppendJSON(make([]byte, 0, 2*len(wire)+64), descriptor, wire)
+	return AppendJSON(make([]byte, 0, 2*len(wire)+192), descriptor, wire)
 }
 
 // EncodeError returns the reply that holds only an error.
