@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/google/uuid"
@@ -90,7 +91,7 @@ func (w *Writer) Run(ctx context.Context) error {
 func (w *Writer) serve(ctx context.Context, first *command) error {
 	b := w.newBatch()
 	defer func() { b.txn.Discard() }()
-	for next := first; next != nil; next = w.queue.poll() {
+	for next := first; next != nil; next = w.follower() {
 		b = w.decide(ctx, b, next)
 		if b.full() {
 			break
@@ -107,6 +108,17 @@ func (w *Writer) serve(ctx context.Context, first *command) error {
 	// Refusals wait for the commit too, since they may rest on its events.
 	w.replier.send(b.commands, b.txn.Applied())
 	return nil
+}
+
+// follower returns a command to join the batch, or nil. Before it gives up it lets
+// the doors run: a commit costs as much as ten commands, so on a busy machine
+// fuller ones pay, and on a quiet one this takes no time.
+func (w *Writer) follower() *command {
+	if next := w.queue.poll(); next != nil {
+		return next
+	}
+	runtime.Gosched()
+	return w.queue.poll()
 }
 
 // decide adds a command to the batch. If its events cannot be applied, which is a

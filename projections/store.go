@@ -49,10 +49,11 @@ type Store struct {
 	held atomic.Uint64
 
 	// Only the one Txn at a time uses these.
-	trimmed  uint64
-	expiry   expiryHint
-	spare    spare
-	receipts *receiptFilter // made at the first lookup
+	trimmed      uint64
+	expiry       expiryHint
+	cache        cache
+	spareChanges []byte
+	receipts     *receiptFilter // made at the first lookup
 }
 
 var errClosed = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
@@ -103,7 +104,7 @@ func open(config Config) (*Store, error) {
 	if err = cmp.Or(stored.close(), err); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	store := &Store{config: config, db: db, folds: map[kinds.Kind]views.Fold{}, spare: spare{objects: map[kinds.Ref]*cached{}}}
+	store := &Store{config: config, db: db, folds: map[kinds.Kind]views.Fold{}, cache: newCache()}
 	store.feed.head = head
 	store.held.Store(math.MaxUint64)
 	for _, fold := range config.Folds {

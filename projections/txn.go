@@ -24,21 +24,17 @@ type Txn struct {
 	batch  *pebble.Batch
 	head   events.Head
 
-	// What the commit has read or changed.
-	objects map[kinds.Ref]*cached
+	// What the commit changes. Its objects are in the store's cache.
 	listed  map[kindMark]map[kinds.Ref]bool
 	counted map[kindMark]int // differences
 
 	applied []Applied
 	changes []byte
 
-	lastRead events.Sealed
-}
+	// dirty is set while the cache holds what Pebble does not.
+	dirty bool
 
-// spare is memory that one Txn leaves to the next.
-type spare struct {
-	objects map[kinds.Ref]*cached
-	changes []byte
+	lastRead events.Sealed
 }
 
 // Begin starts the next commit's transaction. There is one at a time.
@@ -48,8 +44,7 @@ func (s *Store) Begin() *Txn {
 		stored:  reader{source: s.db},
 		batch:   s.db.NewBatch(),
 		head:    s.Head(),
-		objects: s.spare.objects,
-		changes: s.spare.changes,
+		changes: s.spareChanges,
 		listed:  map[kindMark]map[kinds.Ref]bool{},
 		counted: map[kindMark]int{},
 	}
@@ -58,8 +53,10 @@ func (s *Store) Begin() *Txn {
 // Discard ends the transaction. After Commit it only frees memory.
 func (t *Txn) Discard() {
 	_, _ = t.stored.close(), t.batch.Close() // Commit has reported any fault that matters
-	clear(t.objects)
-	t.store.spare.changes = t.changes[:0]
+	if t.dirty || t.Err() != nil || t.store.cache.full() {
+		t.store.cache.clear()
+	}
+	t.store.spareChanges = t.changes[:0]
 }
 
 // Err returns the first fault of the disk, which voids all that was read.
@@ -74,27 +71,12 @@ func (t *Txn) Applied() []Applied { return t.applied }
 // Size is the length of the pending events and their objects, in bytes.
 func (t *Txn) Size() int { return len(t.changes) }
 
-// cached is an object as the transaction knows it. Without wire it does not exist.
-type cached struct {
-	wire    []byte
-	decoded kinds.Object
-}
-
-func (t *Txn) lookup(ref kinds.Ref) *cached {
-	entry := t.objects[ref]
-	if entry == nil {
-		entry = &cached{wire: t.stored.row(objectKey(ref))}
-		t.objects[ref] = entry
-	}
-	return entry
-}
-
 // Wire returns an object in wire form, or nil. Callers must not change it.
-func (t *Txn) Wire(ref kinds.Ref) []byte { return t.lookup(ref).wire }
+func (t *Txn) Wire(ref kinds.Ref) []byte { return t.store.cache.object(&t.stored, ref).wire }
 
 // Get implements views.Rows.
 func (t *Txn) Get(ref kinds.Ref) kinds.Object {
-	entry := t.lookup(ref)
+	entry := t.store.cache.object(&t.stored, ref)
 	if entry.decoded == nil {
 		entry.decoded = t.stored.decode(ref.Kind, entry.wire)
 	}
@@ -106,7 +88,7 @@ func (t *Txn) own(ref kinds.Ref) kinds.Object { return t.stored.decode(ref.Kind,
 
 // Count implements views.Rows.
 func (t *Txn) Count(kind kinds.Kind, mark views.Mark) int {
-	return t.stored.Count(kind, mark) + t.counted[kindMark{kind, mark}]
+	return t.store.cache.count(&t.stored, kindMark{kind, mark}) + t.counted[kindMark{kind, mark}]
 }
 
 // Listed implements views.Rows.
@@ -162,11 +144,12 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 	}
 
 	var after views.Marks
+	t.dirty = true
 	if applied.Deleted {
-		*t.lookup(ref) = cached{}
+		t.store.cache.put(ref, cached{})
 		t.delete(objectKey(ref))
 	} else {
-		*t.lookup(ref) = cached{wire: applied.Wire, decoded: applied.Object}
+		t.store.cache.put(ref, cached{wire: applied.Wire, decoded: applied.Object})
 		t.set(objectKey(ref), applied.Wire)
 		after = t.store.marksOf(ref.Kind, applied.Object)
 	}
@@ -228,6 +211,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 	if err := t.batch.Commit(pebble.NoSync); err != nil {
 		return fmt.Errorf("write the views: %w", err)
 	}
+	t.dirty = false
 	t.store.feed.publish(head, t.applied)
 	return nil
 }
@@ -237,10 +221,12 @@ func (t *Txn) storeCounts() {
 		if difference == 0 {
 			continue
 		}
-		if count := t.Count(counter.kind, counter.mark); count > 0 {
+		count := t.Count(counter.kind, counter.mark)
+		if t.store.cache.counts[counter] = count; count > 0 {
 			t.set(counter.countKey(), binary.AppendUvarint(nil, uint64(count)))
 		} else {
 			t.delete(counter.countKey())
 		}
 	}
+	clear(t.counted)
 }

@@ -1,0 +1,60 @@
+package projections
+
+import "github.com/roost/roost/proto/kinds"
+
+// The cache is emptied between two commits once it holds this much.
+const (
+	maxCachedRows  = 2048
+	maxCachedBytes = 8 << 20
+)
+
+// cache holds the objects and counts that the writer has read or changed lately.
+// Within a commit it is the pending state; beyond one it spares Pebble the reads of
+// tenants and templates, which nearly every command makes.
+type cache struct {
+	objects map[kinds.Ref]*cached
+	counts  map[kindMark]int
+	bytes   int
+}
+
+// cached is one object. Without wire it does not exist.
+type cached struct {
+	wire    []byte
+	decoded kinds.Object
+}
+
+func newCache() cache {
+	return cache{objects: map[kinds.Ref]*cached{}, counts: map[kindMark]int{}}
+}
+
+func (c *cache) object(stored *reader, ref kinds.Ref) *cached {
+	if entry := c.objects[ref]; entry != nil {
+		return entry
+	}
+	return c.put(ref, cached{wire: stored.row(objectKey(ref))})
+}
+
+func (c *cache) put(ref kinds.Ref, entry cached) *cached {
+	c.objects[ref] = &entry
+	c.bytes += len(entry.wire)
+	return &entry
+}
+
+func (c *cache) count(stored *reader, counter kindMark) int {
+	count, known := c.counts[counter]
+	if !known {
+		count = stored.Count(counter.kind, counter.mark)
+		c.counts[counter] = count
+	}
+	return count
+}
+
+func (c *cache) full() bool {
+	return len(c.objects)+len(c.counts) > maxCachedRows || c.bytes > maxCachedBytes
+}
+
+func (c *cache) clear() {
+	clear(c.objects)
+	clear(c.counts)
+	c.bytes = 0
+}
