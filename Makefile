@@ -27,7 +27,7 @@ test:
 
 # The seeded and the crash tests again, with many more rounds.
 test-long:
-	go test -count=1 -timeout 30m ./commands -run TestViewsAgree -rapid.checks=300
+	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
 	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill' -crashes=10
 
 bench:

@@ -1,0 +1,69 @@
+package manifest_test
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/cmd/roost/internal/manifest"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const clean = `kind: Template
+metadata:
+  name: web
+  labels: {version: "1.10", canary: "no"}
+spec:
+  executable:
+    executablePath: /bin/café
+    args: ["007", "true"]
+`
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	want := &v1.CreateTemplateRequest{
+		Metadata: &v1.Metadata{Name: "web", Labels: map[string]string{"version": "1.10", "canary": "no"}},
+		Spec:     &v1.TemplateSpec{Executable: &v1.ExecutableSpec{ExecutablePath: "/bin/café", Args: []string{"007", "true"}}},
+	}
+	utf16, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const asJSON = `{"kind":"template",	"metadata":{"name":"web","labels":{"version":"1.10","canary":"no"}},
+		"spec":{"executable":{"executable_path":"\/bin\/caf\u00e9","args":["007","true"]}}}`
+	for name, text := range map[string]string{
+		"clean":           clean,
+		"Windows":         "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16":          utf16,
+		"unquoted":        strings.ReplaceAll(clean, `"`, ""),
+		"empty documents": "---\n# nothing\n---\n" + clean + "---\n",
+		"merge":           strings.Replace(clean, `{version: "1.10", `, `{<<: &base {version: "1.10", canary: "yes"}, `, 1),
+		"JSON":            asJSON,
+		"JSON list":       "[" + asJSON + "]",
+	} {
+		documents, err := manifest.Read("f", strings.NewReader(text))
+		if err != nil || len(documents) != 1 || documents[0].Kind != kinds.Template || !proto.Equal(documents[0].Request, want) {
+			t.Errorf("%s gave %v, %v", name, documents, err)
+		}
+	}
+}
+
+func TestFaultsNameFileLineAndField(t *testing.T) {
+	for text, want := range map[string]string{
+		"": "f holds no documents",
+		clean + "    env:\n    - name: A\n    - nme: B\n  start_timeout: 5\n---\nkind: Actr\n---\nspec: {}\n": `f:11: spec.executable.env[1].nme: unknown field; did you mean "name"?
+f:12: spec.startTimeout: must be a duration with a unit, such as "30s" or "5m", not "5"
+f:14: kind: must be one of Actor, Template, Tenant, not "Actr"
+f:16: kind: is required: one of Actor, Template, Tenant`,
+		"kind: Actor\nmetadata:\n  name: a\n  name: b\n": "f:3: metadata.name: is given twice",
+		"kind: Actor\nmetadata:\n\tname: a\n":            "f: yaml: line 3",
+		"kind: Actor\n# caf\xe9\n":                       "f is not UTF-8 on line 2",
+		"a: &a [*a]\n":                                   "f: line 1: nested more than 32 levels deep",
+	} {
+		if _, err := manifest.Read("f", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got: %v\nwant: %s", err, want)
+		}
+	}
+}

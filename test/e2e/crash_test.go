@@ -1,0 +1,219 @@
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roost/roost/test/internal/harness"
+)
+
+// ledger is what clients have sent: each actor's reply, or "" if none came.
+type ledger struct {
+	mu      sync.Mutex
+	replies map[string]doc
+	acked   atomic.Int64
+}
+
+func createOnce(ctx context.Context, conn *nats.Conn, name string) doc {
+	reply, err := conn.RequestMsgWithContext(ctx, &nats.Msg{
+		Subject: "roost.cmd.default.actor.create", Data: []byte(createBody(name, "t")), Header: nats.Header{"Roost-Command-Id": {name}},
+	})
+	if err != nil {
+		return ""
+	}
+	return doc(reply.Data)
+}
+
+// loadUntilKilled kills the server while 32 clients have commands in flight.
+func (l *ledger) loadUntilKilled(s *server, round int) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	defer cancel()
+	var clients sync.WaitGroup
+	enough := l.acked.Load() + int64(300+137*round)
+	for client := range 32 {
+		clients.Go(func() {
+			for i, reply := 0, doc("none yet"); reply != ""; i++ {
+				name := fmt.Sprintf("r%d-c%d-%d", round, client, i)
+				reply = createOnce(ctx, s.conn, name)
+				l.mu.Lock()
+				l.replies[name] = reply
+				l.mu.Unlock()
+				l.acked.Add(1)
+			}
+		})
+	}
+	await(s.t, "load", func() bool { return l.acked.Load() > enough })
+	s.Kill()
+	clients.Wait()
+}
+
+// follower checks that changes come in order and without a gap.
+type follower struct {
+	mu       sync.Mutex
+	changes  []doc
+	faults   []string
+	repeated int
+}
+
+func (f *follower) see(change doc) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch position := change.number("position"); {
+	case position == len(f.changes)+1:
+		f.changes = append(f.changes, change)
+	case position >= 1 && position <= len(f.changes) && f.changes[position-1] == change:
+		f.repeated++
+	default:
+		f.faults = append(f.faults, fmt.Sprintf("after %d came %s", len(f.changes), change))
+	}
+}
+
+func (f *follower) position() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.changes)
+}
+
+// follow keeps a watcher and the durable consumer going until the server or stop ends them.
+func (s *server) follow(watcher, subscriber *follower) (stop func()) {
+	js, err := jetstream.New(s.connect())
+	must(s.t, err)
+	consumer, err := js.Consumer(s.t.Context(), "ROOST_CHANGES", "mirror")
+	must(s.t, err)
+	consuming, err := consumer.Consume(func(message jetstream.Msg) {
+		change := doc(message.Data())
+		if metadata, err := message.Metadata(); err != nil || fmt.Sprint(metadata.Sequence.Stream) != change.at("position") {
+			change = "a sequence that is not its position: " + change
+		}
+		subscriber.see(change)
+		_ = message.Ack() // it comes again
+	})
+	must(s.t, err)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for _, change := range s.watch(fmt.Sprint("after=", watcher.position())) {
+			watcher.see(change)
+		}
+	})
+	return func() {
+		consuming.Stop()
+		watching.Wait()
+	}
+}
+
+func TestKillUnderLoadLosesNothing(t *testing.T) {
+	s := serve(t)
+	s.template("t", "", "true")
+	js, err := jetstream.New(s.conn)
+	must(t, err)
+	// With several unacknowledged at once, those in flight at a crash come again after newer ones.
+	_, err = js.CreateConsumer(t.Context(), "ROOST_CHANGES", jetstream.ConsumerConfig{Durable: "mirror", AckWait: time.Second})
+	must(t, err)
+
+	sent := &ledger{replies: map[string]doc{}}
+	var watcher, subscriber follower
+	for round := range *crashes {
+		stop := s.follow(&watcher, &subscriber)
+		sent.loadUntilKilled(s, round)
+		stop()
+		s.start()
+	}
+	stop := s.follow(&watcher, &subscriber)
+	for name, reply := range sent.replies {
+		if reply != "" {
+			equal(t, s.request("roost.query.default.actor.get", `{"name":"`+name+`"}`), doc(reply.at("actor")))
+		}
+		retried := createOnce(t.Context(), s.conn, name)
+		equal(t, retried.at("actor.metadata.version"), "1")
+		if reply != "" {
+			equal(t, retried, reply)
+		}
+	}
+	const setUp = 6 // the worker, the default tenant with its operation, and the template
+	end := setUp + len(sent.replies)
+	equal(t, s.get("/v1/tenants").number("position"), end)
+
+	await(t, "the followers", func() bool { return watcher.position() == end && subscriber.position() == end })
+	s.stop()
+	stop()
+	equal(t, fmt.Sprint(watcher.faults, watcher.repeated, subscriber.faults), "[] 0 []")
+	for i, change := range watcher.changes {
+		equal(t, subscriber.changes[i], change)
+	}
+	equal(t, s.cli("admin", "verify").code, 0)
+}
+
+func TestKillInsideEachTransition(t *testing.T) {
+	s := serve(t, "--stop-grace-period", "1s", "--drain-timeout", "1h")
+	gate, openGate := flagFile(t)
+	s.actor("resuming", "", program("guest"), "-listen-after", gate)
+	s.actor("suspending", "", program("guest"))
+	// The wrapper dies with the server, and leaves its child an orphan.
+	s.actor("running", "", "sh", "-c", `"$0" & wait`, program("guest"))
+
+	for round := range *crashes {
+		count := ok(fmt.Sprint(round + 1))
+		equal(t, s.route("running", "/count"), count)
+		equal(t, s.route("suspending", "/count"), count)
+		pids := []doc{s.route("running", "/pid").body, s.route("suspending", "/pid").body}
+		s.openEcho("suspending")
+		s.do("default.actor.suspend", `{"name":"suspending"}`)
+		s.do("default.actor.resume", `{"name":"resuming"}`)
+
+		s.Kill()
+		s.start()
+		equal(t, alive(pids[0]) || alive(pids[1]), false)
+		contains(t, s.awaitState("running", "CRASHED").at("message"), "the worker stopped abruptly")
+		s.awaitState("suspending", "SUSPENDED")
+		equal(t, s.status("resuming").at("state"), "RESUMING")
+		s.awaitMetric(`roost_worker_slots_used{worker="local"} 1`)
+	}
+	openGate()
+	s.awaitState("resuming", "RUNNING")
+	equal(t, s.route("running", "/count"), ok(fmt.Sprint(*crashes+1)))
+}
+
+func TestAShutdownFinishesRequestsAndSavesActors(t *testing.T) {
+	s := serve(t, "--drain-timeout", "80s")
+	s.actor("a", "", program("guest"))
+	equal(t, s.route("a", "/count"), ok("1"))
+	pid := s.route("a", "/pid").body
+	echo, end := s.openEcho("a")
+
+	stopped := make(chan error)
+	go func() { stopped <- s.Stop() }()
+	s.awaitState("a", "SUSPENDING")
+	equal(t, s.fetch(http.MethodGet, s.HTTPURL+"/readyz", "").status, http.StatusServiceUnavailable)
+	equal(t, s.actorVerb("resume", "a").at("error.code"), "UNAVAILABLE")
+	equal(t, s.route("a", "/count").status, http.StatusServiceUnavailable)
+	must(t, echo("in time"))
+	end()
+	must(t, <-stopped)
+	equal(t, alive(pid), false)
+
+	must(t, os.RemoveAll(filepath.Join(s.DataDir, "worker")))
+	s.start()
+	equal(t, s.route("a", "/count"), ok("2"))
+}
+
+func TestAShutdownHasABound(t *testing.T) {
+	s := serve(t, "--shutdown-timeout", "100ms", "--stop-grace-period", "1h")
+	gate, openGate := flagFile(t)
+	s.actor("a", "", program("guest"), "-exit-after", gate)
+	pid := s.route("a", "/pid").body
+	contains(t, fmt.Sprint(s.Stop())+s.Log(), "exit status 1", "1 actor not suspended in time")
+	equal(t, alive(pid), false)
+	openGate()
+	s.start()
+	s.awaitState("a", "SUSPENDED")
+}

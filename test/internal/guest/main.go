@@ -1,0 +1,91 @@
+// Command guest is the actor of the end-to-end tests. It keeps its count in memory
+// and saves it only on SIGTERM, so a count that survives shows a gentle stop.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+func main() {
+	listenAfter := flag.String("listen-after", "", "listen only once this file exists")
+	exitAfter := flag.String("exit-after", "", "after SIGTERM, exit only once this file exists")
+	flag.Parse()
+
+	var count atomic.Int64
+	if saved, err := os.ReadFile("count"); err == nil {
+		number, _ := strconv.ParseInt(string(saved), 10, 64)
+		count.Store(number)
+	}
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
+	go func() {
+		<-terminated
+		if err := os.WriteFile("count", fmt.Append(nil, count.Load()), 0o600); err != nil {
+			log.Fatal(err)
+		}
+		awaitFile(*exitAfter)
+		os.Exit(0)
+	}()
+
+	http.HandleFunc("/count", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, count.Add(1)) })
+	http.HandleFunc("/pid", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, os.Getpid()) })
+	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { log.Fatal("asked to exit") })
+	http.HandleFunc("/echo", echo)
+	http.HandleFunc("/socket", socket)
+	http.HandleFunc("/", describe)
+	awaitFile(*listenAfter)
+	server := http.Server{Addr: net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")), ReadHeaderTimeout: time.Minute}
+	log.Fatal(server.ListenAndServe())
+}
+
+// awaitFile gives up in the end, so that a failed test leaves no process for good.
+func awaitFile(path string) {
+	for began := time.Now(); path != "" && time.Since(began) < 5*time.Minute; time.Sleep(2 * time.Millisecond) {
+		if _, err := os.Stat(path); err == nil {
+			return
+		}
+	}
+}
+
+func describe(w http.ResponseWriter, r *http.Request) {
+	dir, _ := os.Getwd()
+	_ = json.NewEncoder(w).Encode(struct {
+		URI, Host, Dir string
+		Header         http.Header
+		Args, Env      []string
+	}{r.RequestURI, r.Host, dir, r.Header, flag.Args(), os.Environ()})
+}
+
+// echo answers each piece of the body as it arrives.
+func echo(w http.ResponseWriter, r *http.Request) {
+	controller := http.NewResponseController(w)
+	_ = controller.EnableFullDuplex()
+	for piece := make([]byte, 1024); controller.Flush() == nil; {
+		n, err := r.Body.Read(piece)
+		if _, _ = w.Write(piece[:n]); err != nil {
+			return
+		}
+	}
+}
+
+func socket(w http.ResponseWriter, r *http.Request) {
+	if accepted, err := websocket.Accept(w, r, nil); err == nil {
+		conn := websocket.NetConn(r.Context(), accepted, websocket.MessageText)
+		_, _ = io.Copy(conn, conn)
+		_ = conn.Close()
+	}
+}

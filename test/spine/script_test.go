@@ -1,0 +1,144 @@
+package spine_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Each line of a script is a step, then => and its outcome: the events that it
+// logged, "nothing", or an error's code. The steps are in step.
+func TestScripts(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(files) == 0 {
+		t.Fatal("there are no scripts", err)
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			text, err := os.ReadFile(file)
+			must(t, err)
+			s := &script{bed: readyBed(t), waits: map[string]func() string{}}
+			for number, line := range strings.Split(string(text), "\n") {
+				step, want, isStep := strings.Cut(line, "=>")
+				if !isStep {
+					continue
+				}
+				if got := s.run(strings.Fields(step)); got != strings.TrimSpace(want) {
+					t.Fatalf("%s:%d: %s=> %s, want%s", file, number+1, step, got, want)
+				}
+			}
+			_, err = s.store.Verify(t.Context())
+			must(t, err)
+		})
+	}
+}
+
+type script struct {
+	*bed
+	waits map[string]func() string
+}
+
+func (s *script) run(words []string) string {
+	before := s.store.Head().Position
+	if outcome := s.step(words[0], append(words[1:], "", "", "")); outcome != "" {
+		return outcome
+	}
+	page, err := s.store.Changes(before, projections.ChangeFilter{}, 0)
+	must(s.t, err)
+	var types []string
+	for _, change := range page.Changes {
+		var message v1.Change
+		must(s.t, codec.Protobuf.Decode(change.Wire, &message, &apierr.Faults{}))
+		types = append(types, message.GetType())
+	}
+	return cmp.Or(strings.Join(types, " "), "nothing")
+}
+
+// step returns "" if its outcome is the events that it logged.
+func (s *script) step(verb string, args []string) string {
+	name := args[0]
+	switch verb {
+	case "create": // NAME [WORKER]
+		selector := ""
+		if args[1] != "" {
+			selector = `,"workerSelector":{"matchLabels":{"name":"` + args[1] + `"}}`
+		}
+		return codeOf(s.knock("acme.actor.create", "", `{"metadata":{"name":"`+name+`"},"spec":{"template":"t"`+selector+`}}`)())
+	case "resume", "suspend", "delete": // NAME [force | wait=DURATION as LABEL]
+		return s.command(verb, name, args[1], args[3])
+	case "reply": // LABEL
+		return cmp.Or(codeOf(s.waits[name]()), "OK")
+	case "send": // SUBJECT BODY
+		return codeOf(s.knock(name, "", args[1])())
+	case "place":
+		return errorCode(s.send("acme", kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: name}))
+	case "report": // NAME OUTCOME [late]
+		return errorCode(s.report(name, args[1], uint64(strings.Count(args[2], "late"))))
+	case "register": // NAME SLOTS
+		slots, _ := strconv.Atoi(args[1])
+		return errorCode(s.register(name, uint32(slots)))
+	case "provision": // TENANT [failure [permanent]]
+		return errorCode(s.reportOperation(name, &v1.ReportOperationRequest{Failure: args[1], Permanent: args[2] != ""}))
+	case "show":
+		status := s.actor(name).GetStatus()
+		return strings.TrimSpace(fmt.Sprintf("%s goal=%s snapshots=%d %s", status.GetState(), status.GetGoal(), len(status.GetSnapshots()), status.GetWorker()))
+	case "replay":
+		s.stop()
+		must(s.t, os.RemoveAll(s.views.Dir))
+		s.start()
+		return ""
+	}
+	return "an unknown step"
+}
+
+func (s *script) command(verb, name, option, label string) string {
+	body := `{"name":"` + name + `"`
+	if option == "force" {
+		body += `,"force":true`
+	} else if wait, waits := strings.CutPrefix(option, "wait="); waits {
+		s.waits[label] = s.knock("acme.actor."+verb, "", body+`,"wait":"`+wait+`"}`)
+		// The door keeps order, so once this is refused the command before it has been decided.
+		s.knock("acme.template.delete", "", `{"name":"none"}`)()
+		return ""
+	}
+	return codeOf(s.knock("acme.actor."+verb, "", body+"}")())
+}
+
+func errorCode(err error) string {
+	if err == nil {
+		return ""
+	}
+	return apierr.Code(err).String()
+}
+
+// codeOf is a reply's error code and faulty paths, or "" if it has no error.
+func codeOf(reply string) string {
+	var parsed struct {
+		Error struct {
+			Code   string
+			Fields []struct{ Path string }
+		}
+	}
+	if err := json.Unmarshal([]byte(reply), &parsed); err != nil {
+		return err.Error()
+	}
+	var paths []string
+	for _, field := range parsed.Error.Fields {
+		paths = append(paths, field.Path)
+	}
+	slices.Sort(paths)
+	return strings.TrimSpace(parsed.Error.Code + " " + strings.Join(paths, " "))
+}

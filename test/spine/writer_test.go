@@ -1,0 +1,190 @@
+package spine_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/test/internal/harness"
+)
+
+func create(name string) string {
+	return `{"metadata":{"name":"` + name + `"},"spec":{"template":"t"}}`
+}
+
+func expect(t *testing.T, reply, code string) {
+	t.Helper()
+	if got := codeOf(reply); got != code {
+		t.Fatalf("got %s, want %q", reply, code)
+	}
+}
+
+// stall returns once the writer waits for a commit's ack, so that what is sent next queues up.
+func (b *bed) stall() (release func()) {
+	b.t.Helper()
+	written, err := b.caller.SubscribeSync(events.Subject)
+	must(b.t, err)
+	release = b.link.hold()
+	b.knock("acme.actor.create", "stall", create("stall"))
+	_, err = written.NextMsg(harness.Patience)
+	must(b.t, errors.Join(err, written.Unsubscribe()))
+	return release
+}
+
+// queued returns once the door has dealt with all that was sent before.
+func (b *bed) queued() { b.knock("acme.actor.unknown", "", "")() }
+
+func TestABatchIsOneCommitAndDecidedInOrder(t *testing.T) {
+	b := readyBed(t)
+	before, release := b.store.Head(), b.stall()
+	first := b.knock("acme.actor.create", "one", create("a"))
+	retry := b.knock("acme.actor.create", "one", create("a"))
+	rival := b.knock("acme.actor.create", "two", create("a"))
+	misuse := b.knock("acme.actor.create", "one", create("z"))
+	takesSlot := b.knock("acme.actor.resume", "", `{"name":"a"}`)
+	findsNone := b.knock("acme.actor.resume", "", `{"name":"stall"}`)
+	b.queued()
+	release()
+	if a, again := first(), retry(); codeOf(a) != "" || a != again {
+		t.Errorf("the first reply is %s, and the retry's %s", a, again)
+	}
+	expect(t, rival(), "ALREADY_EXISTS")
+	expect(t, misuse(), "INVALID_ARGUMENT Roost-Command-Id")
+	expect(t, takesSlot(), "")
+	expect(t, findsNone(), "RESOURCE_EXHAUSTED")
+	if head := b.store.Head(); head.Sequence != before.Sequence+2 || head.Position != before.Position+4 {
+		t.Errorf("the log went from %+v to %+v", before, head)
+	}
+}
+
+func TestARetryEndsAsTheFirstTryDid(t *testing.T) {
+	b := readyBed(t)
+	created := b.knock("acme.actor.create", "c", create("a"))()
+	resumed := b.knock("acme.actor.resume", "r", `{"name":"a","wait":"1h"}`)
+	b.knock("acme.template.delete", "", `{"name":"none"}`)()
+	must(t, b.report("a", "started", 0))
+	first := resumed()
+	if !strings.Contains(first, `"state":"RUNNING"`) || !strings.HasSuffix(first, `"resumed":true}`) {
+		t.Fatal(first)
+	}
+	expect(t, b.knock("acme.actor.delete", "", `{"name":"a","force":true}`)(), "")
+	must(t, b.report("a", "released", 0))
+	b.stop()
+	b.start()
+
+	position := b.store.Head().Position
+	if again := b.knock("acme.actor.resume", "r", `{"wait": "30s", "name": "a"}`)(); again != first {
+		t.Errorf("got %s\nwant %s", again, first)
+	}
+	if again := b.knock("acme.actor.create", "c", create("a"))(); again != created || b.store.Head().Position != position {
+		t.Errorf("got %s\nwant %s", again, created)
+	}
+}
+
+func TestRefusalsAreDecidedAfresh(t *testing.T) {
+	b := readyBed(t)
+	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "NOT_FOUND")
+	expect(t, b.knock("acme.actor.create", "", create("a"))(), "")
+	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
+	// It changed nothing, but it was accepted: its retry must not stop the actor now.
+	expect(t, b.knock("acme.actor.resume", "", `{"name":"a"}`)(), "")
+	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
+	if state := b.actor("a").GetStatus().GetState(); state != v1.Actor_RESUMING {
+		t.Errorf("the actor is %s", state)
+	}
+}
+
+func TestReceiptsExpire(t *testing.T) {
+	b := readyBed(t, func(b *bed) { b.config.ReceiptTTL = 0 })
+	expect(t, b.knock("acme.actor.create", "id", create("a"))(), "")
+	expect(t, b.knock("acme.actor.create", "", create("b"))(), "")
+	expect(t, b.knock("acme.actor.create", "id", create("c"))(), "")
+}
+
+func TestAFullQueueRefusesAtOnce(t *testing.T) {
+	b := readyBed(t, func(b *bed) { b.config.QueueLength = 2 })
+	release := b.stall()
+	var replies []func() string
+	for i := range 3 {
+		replies = append(replies, b.knock("acme.actor.create", "", create(fmt.Sprint("a", i))))
+	}
+	expect(t, replies[2](), "RESOURCE_EXHAUSTED")
+	release()
+	expect(t, replies[0](), "")
+	expect(t, replies[1](), "")
+	if b.actor("a2") != nil {
+		t.Error("the refused command was applied")
+	}
+}
+
+func TestACommitWhoseAckIsLostAppliesOnce(t *testing.T) {
+	b := newBed(t, 2*time.Second)
+	b.start()
+	b.furnish()
+	before, release := b.store.Head(), b.link.hold()
+	expect(t, b.knock("acme.actor.create", "id", create("a"))(), "UNAVAILABLE")
+	expect(t, b.knock("acme.actor.create", "", create("b"))(), "UNAVAILABLE")
+	release()
+	var reply string
+	must(t, harness.Await("the commit to settle", func() (bool, error) {
+		reply = b.knock("acme.actor.create", "id", create("a"))()
+		return codeOf(reply) != "UNAVAILABLE", nil
+	}))
+	expect(t, reply, "")
+	if end, err := b.log.End(t.Context()); err != nil || end != before.Sequence+1 || b.store.Head().Position != before.Position+1 {
+		t.Errorf("the log went from commit %d to %d: %v", before.Sequence, end, err)
+	}
+}
+
+func TestAWriterThatWasReplacedStops(t *testing.T) {
+	b := readyBed(t)
+	b.appendAsAnother()
+	expect(t, b.knock("acme.actor.create", "", create("a"))(), "UNAVAILABLE")
+	if err := <-b.ended; !errors.Is(err, events.ErrFenced) || b.actor("a") != nil {
+		t.Errorf("the writer ended with %v", err)
+	}
+}
+
+func TestEventsThatCannotBeAppliedFailOnlyTheirCommand(t *testing.T) {
+	b := readyBed(t, func(b *bed) {
+		broken := decision.Rules[views.State, *v1.GetRequest]{
+			Decide: func(_ views.State, stamp decision.Stamp, _ *v1.GetRequest) (decision.Outcome, error) {
+				return stamp.Record(&v1.ActorResumeRequested{}, &v1.ActorStarted{}), nil
+			},
+		}.Named("break")
+		for i, kind := range b.config.Registry {
+			if kind.Fold.Kind == kinds.Actor {
+				b.config.Registry[i].Verbs = append(kind.Verbs, broken)
+			}
+		}
+	})
+	release := b.stall()
+	before := b.knock("acme.actor.create", "a", create("a"))
+	broken := b.knock("acme.actor.break", "", `{"name":"a"}`)
+	after := b.knock("acme.actor.create", "b", create("b"))
+	b.queued()
+	release()
+	expect(t, before(), "")
+	expect(t, broken(), "INTERNAL")
+	expect(t, after(), "")
+	if _, err := b.store.Verify(t.Context()); err != nil || b.actor("a").GetMetadata().GetVersion() != 1 {
+		t.Errorf("the broken command left a trace: %v, %v", b.actor("a"), err)
+	}
+}
+
+func TestOneDecisionIsBounded(t *testing.T) {
+	b := readyBed(t)
+	request := templateNamed("large")
+	request.Spec.Executable.Args = strings.Fields(strings.Repeat(strings.Repeat("x", 100_000)+" ", 6))
+	if err := b.send("acme", kinds.Template, subjects.Create, request); err == nil || !strings.Contains(err.Error(), "INVALID_ARGUMENT: the command is too large") {
+		t.Errorf("got %v", err)
+	}
+}
