@@ -68,7 +68,7 @@ func (b *batch) add(ctx context.Context, c *command) error {
 	}
 	if err != nil {
 		c.result = result{err: err}
-		return nil
+		return nil //nolint:nilerr // a refusal is the command's result, not the batch's fault
 	}
 
 	after := projections.Applied{Ref: c.ref, Wire: b.txn.Wire(c.ref)}

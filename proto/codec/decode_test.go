@@ -54,7 +54,7 @@ func TestEveryFaultIsReportedWithItsPath(t *testing.T) {
 	err := decode(codec.JSON, `{
 		"metadata": {"name": 7, "labels": {"a": [], "b": "x", "b": "y"}, "version": -1},
 		"spec": {"acess": "PUBLIC", "access": "open", "startTimeout": 30, "start_timeout": "1s",
-		         "executable": {"args": ["a", true], "env": [{"name": "A"}, {"nmae": "B"}], "command": "x"}},
+		         "executable": {"args": ["a", true], "env": [{"name": "A"}, {"nme": "B"}], "command": "x"}},
 		"wait": "soon"}`, &v1.CreateTemplateRequest{})
 	var got []string
 	for _, field := range apierr.From(err).GetFields() {
@@ -69,7 +69,7 @@ func TestEveryFaultIsReportedWithItsPath(t *testing.T) {
 		`spec.access: must be one of PRIVATE, PUBLIC, not "open"`,
 		`spec.startTimeout: must be a duration with a unit, such as "30s" or "5m", not 30`,
 		`spec.executable.args[1]: must be a string, not true`,
-		`spec.executable.env[1].nmae: unknown field; did you mean "name"?`,
+		`spec.executable.env[1].nme: unknown field; did you mean "name"?`,
 		`spec.executable.command: unknown field; choose from executablePath, workingDirectory, args, env`,
 		`wait: must be a duration with a unit, such as "30s" or "5m", not "soon"`,
 	}

@@ -162,7 +162,7 @@ func TestEventsThatCannotBeAppliedFailOnlyTheirCommand(t *testing.T) {
 		}.Named("break")
 		for i, kind := range b.config.Registry {
 			if kind.Fold.Kind == kinds.Actor {
-				b.config.Registry[i].Verbs = append(kind.Verbs, broken)
+				b.config.Registry[i].Verbs = append(b.config.Registry[i].Verbs, broken)
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -51,7 +52,7 @@ func Start(spec Spec) (*Process, error) {
 		return nil, err
 	}
 	cmd := exec.Command(spec.Path, spec.Args...) //nolint:noctx // Stop ends it, and more gently
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = append(spec.Env[:len(spec.Env):len(spec.Env)], p.tree.marker()), spec.Dir, attributes()
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = slices.Concat(spec.Env, []string{p.tree.marker()}), spec.Dir, attributes()
 	cmd.Stdout, cmd.Stderr = spec.Output, spec.Output
 	if err := fork(cmd); err != nil {
 		return nil, err

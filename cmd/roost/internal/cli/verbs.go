@@ -49,10 +49,10 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 	if v.waits {
 		cmd.Flags().DurationVar(&wait, "wait", defaultWait, "how long to wait for the outcome; 0 returns once the command is durable")
 	}
-	switch v.name {
-	case subjects.Create:
+	if v.name == subjects.Create {
 		cmd.Flags().StringToStringVarP(&labels, "label", "l", nil, "labels, as key=value")
-	case subjects.Delete:
+	}
+	if v.name == subjects.Delete {
 		cmd.Aliases = []string{"rm"}
 	}
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
