@@ -18,7 +18,7 @@ func (p Policy) report(s subject, request *v1.ReportActorRequest) (decision.Outc
 	case request.GetIdle() != nil && state == v1.Actor_RUNNING:
 		return s.startSuspend(&v1.ActorSuspendRequested{Idle: true}), nil
 	case request.GetStopped() != nil && state == v1.Actor_SUSPENDING:
-		return p.finishSuspend(s, request.GetStopped().GetContent())
+		return p.finishSuspend(s, request.GetStopped())
 	case request.GetCrashed() != nil && state != v1.Actor_DELETING:
 		return s.Record(request.GetCrashed()), nil
 	case request.GetReleased() != nil && state == v1.Actor_DELETING:
@@ -28,12 +28,12 @@ func (p Policy) report(s subject, request *v1.ReportActorRequest) (decision.Outc
 		request.GetAttempt(), s.Ref, s.status.GetState(), s.status.GetAttempt())
 }
 
-func (p Policy) finishSuspend(s subject, content *v1.SnapshotContent) (decision.Outcome, error) {
+func (p Policy) finishSuspend(s subject, stopped *v1.ReportActorRequest_Stopped) (decision.Outcome, error) {
 	name, tenant, template := s.status.GetPendingSnapshot(), s.Ref.Tenant, s.actor.GetSpec().GetTemplate()
 	if name == "" {
 		return s.Record(&v1.ActorSuspended{}), nil
 	}
-	if content == nil {
+	if stopped.GetContent() == nil {
 		return decision.Outcome{}, apierr.Invalid("stopped.content", "is required, since %s has data to save", s.Ref)
 	}
 	kept := s.status.GetSnapshots()
@@ -41,7 +41,7 @@ func (p Policy) finishSuspend(s subject, content *v1.SnapshotContent) (decision.
 	outcome := decision.Outcome{}.And(kinds.Snapshot.Ref(tenant, name), &v1.SnapshotCreated{Spec: &v1.SnapshotSpec{
 		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
 		Template: template, TemplateUid: s.state.Template(tenant, template).GetMetadata().GetUid(),
-		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: content,
+		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: stopped.GetContent(),
 	}})
-	return s.expire(outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired}), expired), nil
+	return s.expire(outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired, Killed: stopped.GetKilled()}), expired), nil
 }

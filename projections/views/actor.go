@@ -162,6 +162,9 @@ func release(s *v1.ActorStatus) {
 
 func keepSnapshot(s *v1.ActorStatus, e *v1.ActorSuspended) {
 	s.UnsavedOn = ""
+	if e.GetKilled() {
+		s.Message = "the program outlasted its grace period and was killed, so the snapshot has only what it had written by then"
+	}
 	if e.GetSnapshot() == "" {
 		return
 	}

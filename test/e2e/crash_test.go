@@ -2,12 +2,16 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -154,11 +158,10 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 }
 
 func TestKillInsideEachTransition(t *testing.T) {
-	s := serve(t, "--stop-grace-period", "1s", "--drain-timeout", "1h")
+	s := serve(t, "--drain-timeout", "1h")
 	gate, openGate := flagFile(t)
 	s.actor("resuming", "", program("guest"), "-listen-after", gate)
 	s.actor("suspending", "", program("guest"))
-	// The wrapper dies with the server, and leaves its child an orphan.
 	s.actor("running", "", "sh", "-c", `"$0" & wait`, program("guest"))
 
 	for round := range *crashes {
@@ -204,6 +207,26 @@ func TestAShutdownFinishesRequestsAndSavesActors(t *testing.T) {
 	must(t, os.RemoveAll(filepath.Join(s.DataDir, "worker")))
 	s.start()
 	equal(t, s.route("a", "/count"), ok("2"))
+}
+
+func TestAClosedTerminalIsACleanShutdown(t *testing.T) {
+	s := serve(t)
+	s.actor("a", "", program("guest"))
+	s.stop()
+	logReader, logWriter, err := os.Pipe()
+	must(t, err)
+	server := exec.CommandContext(t.Context(), program("roost"), "serve", "--data-dir", s.DataDir,
+		"--nats-addr", harness.Addr(s.NATSURL), "--http-addr", harness.Addr(s.HTTPURL), "--router-addr", harness.Addr(s.RouterURL))
+	server.Env, server.Stderr = harness.Environment(), logWriter
+	must(t, errors.Join(server.Start(), logWriter.Close(), logReader.Close()))
+	await(t, "the server", func() bool { return s.route("a", "/count") == ok("1") })
+	hangUp := syscall.SIGHUP
+	if signal.Ignored(hangUp) { // the tests run under nohup, and so does the server
+		hangUp = syscall.SIGTERM
+	}
+	must(t, errors.Join(server.Process.Signal(hangUp), server.Wait()))
+	s.start()
+	equal(t, s.status("a").at("state"), "SUSPENDED")
 }
 
 func TestAShutdownHasABound(t *testing.T) {

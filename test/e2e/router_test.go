@@ -4,11 +4,15 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/roost/roost/test/internal/harness"
 )
 
 func TestConcurrentRequestsShareOneWake(t *testing.T) {
@@ -36,6 +40,45 @@ func TestConcurrentRequestsShareOneWake(t *testing.T) {
 		equal(t, counts[ok(fmt.Sprint(i+1))], true)
 	}
 	equal(t, s.events("a"), "ActorCreated ActorResumeRequested ActorPlaced ActorStarted")
+}
+
+func TestAWakeDoesNotOverrunASmallBacklog(t *testing.T) {
+	s := serve(t)
+	gate, openGate := flagFile(t)
+	s.actor("a", "", program("guest"), "-listen-after", gate, "-backlog", "2")
+	replies := make(chan response)
+	for range 100 {
+		go func() {
+			replies <- s.fetch(http.MethodPost, s.RouterURL+"/count", "a body", "Roost-Actor", "default/a")
+		}()
+	}
+	s.awaitMetric("roost_router_parked_requests 100")
+	openGate()
+	statuses := map[int]int{}
+	for range 100 {
+		statuses[(<-replies).status]++
+	}
+	equal(t, fmt.Sprint(statuses), "map[200:100]")
+}
+
+func TestAReplyThatOvertakesItsUploadEndsTheConnection(t *testing.T) {
+	s := serve(t)
+	s.actor("a", "", program("guest"))
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", harness.Addr(s.RouterURL))
+	must(t, err)
+	defer func() { _ = conn.Close() }()
+	must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+	replies := bufio.NewReader(conn)
+	post := func(path, body string) string {
+		_, err := fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: a.default.localhost\r\nContent-Length: 4\r\n\r\n%s", path, body)
+		must(t, err)
+		reply, err := http.ReadResponse(replies, nil)
+		must(t, err)
+		must(t, reply.Body.Close())
+		return fmt.Sprint(reply.StatusCode, " close=", reply.Close)
+	}
+	equal(t, post("/count", "body"), "200 close=false")
+	equal(t, post("/refuse", "bo"), "413 close=true")
 }
 
 func TestARequestDuringASuspendIsAnswered(t *testing.T) {

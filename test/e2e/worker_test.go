@@ -75,7 +75,7 @@ func TestAProgramThatIgnoresSIGTERMIsKilled(t *testing.T) {
 	s.actor("a", `"stopGracePeriod":"100ms",`, "sh", "-c", `"$@" & wait`, "wrapper", program("guest"), "-exit-after", never)
 	pid := s.route("a", "/pid").body
 	equal(t, alive(pid), true)
-	equal(t, s.actorVerb("suspend", "a").at("actor.status.state"), "SUSPENDED")
+	contains(t, s.actorVerb("suspend", "a").at("actor.status"), `"state":"SUSPENDED"`, "was killed")
 	equal(t, alive(pid), false)
 }
 
@@ -154,9 +154,12 @@ func TestAnIdleActorSleepsButNotUnderAnOpenRequest(t *testing.T) {
 
 func TestOutputIsBounded(t *testing.T) {
 	s := serve(t)
-	s.actor("a", "", "sh", "-c", `head -c 9000000 /dev/zero; exec "$0"`, program("guest"))
-	equal(t, s.route("a", "/count"), ok("1"))
+	s.actor("a", "", "sh", "-c", `head -c 9000000 /dev/zero; exec sleep 600`)
+	s.do("default.actor.resume", `{"name":"a"}`)
 	await(t, "the output to be trimmed", func() bool {
+		if len(s.files("worker/actors/*/output.log.1")) == 0 {
+			return false
+		}
 		info, err := os.Stat(s.files("worker/actors/*/output.log")[0])
 		return err == nil && info.Size() == 0
 	})

@@ -1368,8 +1368,10 @@ type ActorSuspended struct {
 	Snapshot string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// Older snapshots that are no longer kept.
 	ExpiredSnapshots []string `protobuf:"bytes,2,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The program outlasted its grace period, so it may not have saved all.
+	Killed        bool `protobuf:"varint,3,opt,name=killed,proto3" json:"killed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorSuspended) Reset() {
@@ -1414,6 +1416,13 @@ func (x *ActorSuspended) GetExpiredSnapshots() []string {
 		return x.ExpiredSnapshots
 	}
 	return nil
+}
+
+func (x *ActorSuspended) GetKilled() bool {
+	if x != nil {
+		return x.Killed
+	}
+	return false
 }
 
 // The program failed to start, ended by itself, or could not be saved.
@@ -1599,7 +1608,9 @@ func (*ReportActorRequest_Idle) Descriptor() ([]byte, []int) {
 type ReportActorRequest_Stopped struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent if there was nothing to save.
-	Content       *SnapshotContent `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	Content *SnapshotContent `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	// The program outlasted its grace period.
+	Killed        bool `protobuf:"varint,2,opt,name=killed,proto3" json:"killed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1639,6 +1650,13 @@ func (x *ReportActorRequest_Stopped) GetContent() *SnapshotContent {
 		return x.Content
 	}
 	return nil
+}
+
+func (x *ReportActorRequest_Stopped) GetKilled() bool {
+	if x != nil {
+		return x.Killed
+	}
+	return false
 }
 
 // The program and its data are gone.
@@ -1748,7 +1766,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
 	"\x05force\x18\x03 \x01(\bR\x05force\"'\n" +
 	"\x11PlaceActorRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xdb\x03\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xf3\x03\n" +
 	"\x12ReportActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
@@ -1758,9 +1776,10 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\astopped\x18\x06 \x01(\v2$.roost.v1.ReportActorRequest.StoppedH\x00R\astopped\x12C\n" +
 	"\breleased\x18\a \x01(\v2%.roost.v1.ReportActorRequest.ReleasedH\x00R\breleased\x127\n" +
 	"\x04idle\x18\b \x01(\v2!.roost.v1.ReportActorRequest.IdleH\x00R\x04idle\x1a\x06\n" +
-	"\x04Idle\x1a>\n" +
+	"\x04Idle\x1aV\n" +
 	"\aStopped\x123\n" +
-	"\acontent\x18\x01 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x1a\n" +
+	"\acontent\x18\x01 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12\x16\n" +
+	"\x06killed\x18\x02 \x01(\bR\x06killed\x1a\n" +
 	"\n" +
 	"\bReleasedB\t\n" +
 	"\aoutcome\"\xbf\x02\n" +
@@ -1794,10 +1813,11 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x13ActorSuspendStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
-	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"_\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"w\n" +
 	"\x0eActorSuspended\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12+\n" +
-	"\x11expired_snapshots\x18\x02 \x03(\tR\x10expiredSnapshots:\x04\xe8\xe0\x18\x01\"X\n" +
+	"\x11expired_snapshots\x18\x02 \x03(\tR\x10expiredSnapshots\x12\x16\n" +
+	"\x06killed\x18\x03 \x01(\bR\x06killed:\x04\xe8\xe0\x18\x01\"X\n" +
 	"\fActorCrashed\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"N\n" +

@@ -10,6 +10,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/signal"
 	"strconv"
@@ -23,6 +24,7 @@ import (
 func main() {
 	listenAfter := flag.String("listen-after", "", "listen only once this file exists")
 	exitAfter := flag.String("exit-after", "", "after SIGTERM, exit only once this file exists")
+	backlog := flag.Int("backlog", 0, "listen with this backlog, and be slow to accept")
 	flag.Parse()
 
 	var count atomic.Int64
@@ -44,12 +46,44 @@ func main() {
 	http.HandleFunc("/count", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, count.Add(1)) })
 	http.HandleFunc("/pid", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, os.Getpid()) })
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { log.Fatal("asked to exit") })
+	http.HandleFunc("/refuse", func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.Header().Set("Connection", "close")
+		w.WriteHeader(http.StatusRequestEntityTooLarge)
+	})
 	http.HandleFunc("/echo", echo)
 	http.HandleFunc("/socket", socket)
 	http.HandleFunc("/", describe)
 	awaitFile(*listenAfter)
-	server := http.Server{Addr: net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")), ReadHeaderTimeout: time.Minute}
-	log.Fatal(server.ListenAndServe())
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort(os.Getenv("HOST")+":"+os.Getenv("PORT"))))
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := http.Server{ReadHeaderTimeout: time.Minute}
+	if *backlog > 0 {
+		server.SetKeepAlivesEnabled(false)
+		log.Fatal(server.Serve(narrow(listener, *backlog)))
+	}
+	log.Fatal(server.Serve(listener))
+}
+
+// narrowListener is like that of Python's http.server.
+type narrowListener struct{ net.Listener }
+
+func narrow(listener *net.TCPListener, backlog int) net.Listener {
+	raw, err := listener.SyscallConn()
+	if err == nil {
+		_ = raw.Control(func(fd uintptr) { err = syscall.Listen(int(fd), backlog) })
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	return narrowListener{listener}
+}
+
+func (l narrowListener) Accept() (net.Conn, error) {
+	time.Sleep(2 * time.Millisecond)
+	return l.Listener.Accept()
 }
 
 // awaitFile gives up in the end, so that a failed test leaves no process for good.

@@ -67,6 +67,22 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
+func TestASparseFileStaysSparse(t *testing.T) {
+	const size = 8 << 20
+	from, to := t.TempDir(), t.TempDir()
+	var stream bytes.Buffer
+	err := errors.Join(os.WriteFile(from+"/f", []byte("head"), 0o600), os.Truncate(from+"/f", size),
+		archive.Write(t.Context(), &stream, from), archive.Extract(t.Context(), &stream, to))
+	var stat syscall.Stat_t
+	content, unread := os.ReadFile(to + "/f")
+	if err := errors.Join(err, unread, syscall.Stat(to+"/f", &stat)); err != nil {
+		t.Fatal(err)
+	}
+	if !bytes.Equal(content, append([]byte("head"), make([]byte, size-4)...)) || stat.Blocks*512 > size/8 {
+		t.Errorf("%d bytes take %d blocks", len(content), stat.Blocks)
+	}
+}
+
 func TestExtractStaysInside(t *testing.T) {
 	outer := t.TempDir()
 	victim := filepath.Join(outer, "victim")

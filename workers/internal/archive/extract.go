@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -65,13 +66,28 @@ func create(ctx context.Context, root *os.Root, header *tar.Header, content io.R
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(copyWhile(ctx, file, content, header.Size), file.Close()); err != nil {
+		if err := errors.Join(copyWhile(ctx, sparseWriter{file}, content, header.Size), file.Truncate(header.Size), file.Close()); err != nil {
 			return err
 		}
 		return setAttributes(root, header)
 	default:
 		return fmt.Errorf("%q has the unknown entry type %q", header.Name, header.Typeflag)
 	}
+}
+
+// sparseWriter leaves holes for runs of zeros, so that a sparse file stays small.
+type sparseWriter struct {
+	file *os.File
+}
+
+var zeros [32 << 10]byte
+
+func (w sparseWriter) Write(data []byte) (int, error) {
+	if len(data) > len(zeros) || !bytes.Equal(data, zeros[:len(data)]) {
+		return w.file.Write(data)
+	}
+	_, err := w.file.Seek(int64(len(data)), io.SeekCurrent)
+	return len(data), err
 }
 
 func setAttributes(root *os.Root, header *tar.Header) error {

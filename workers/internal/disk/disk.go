@@ -3,10 +3,14 @@
 package disk
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // SyncDir makes the names in a directory durable.
@@ -16,6 +20,26 @@ func SyncDir(path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// SyncTree makes the files and directories under root durable. It passes over
+// those that it cannot open, since a running program may remove or replace them.
+func SyncTree(ctx context.Context, root string) error {
+	const atOnce = 16 // a journal commits concurrent syncs together
+	var syncs errgroup.Group
+	syncs.SetLimit(atOnce)
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, unreadable error) error {
+		if unreadable == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			syncs.Go(func() error {
+				if file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0); err == nil {
+					return errors.Join(file.Sync(), file.Close())
+				}
+				return nil
+			})
+		}
+		return ctx.Err()
+	})
+	return errors.Join(err, syncs.Wait())
 }
 
 // WriteSynced makes a new file with what write gives it, and syncs it.

@@ -1,9 +1,9 @@
 package host
 
 import (
+	"errors"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
@@ -47,24 +47,55 @@ func (a *Agent) Forward(w http.ResponseWriter, r *http.Request, uid string, atte
 	out := r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}))
+	body := &upload{from: r.Body}
 	if r.ContentLength != 0 {
-		// The proxy closes the body, which another try needs. The server closes it too.
-		out.Body = io.NopCloser(r.Body)
+		out.Body = body
+		body.open.Store(true)
 		// A program may answer while the request is still streaming in.
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no asking
 	}
 	forwarded := true
 	proxy := httputil.ReverseProxy{
 		Transport: p.transport, FlushInterval: flushInterval, BufferPool: &buffers, ErrorLog: silent, Rewrite: p.rewrite,
+		ModifyResponse: func(*http.Response) error {
+			body.closeConnectionIfOpen(w)
+			return nil
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if forwarded = connected.Load() || !p.exitsSoon(); forwarded {
 				a.config.Logger.Debug("a program did not answer", zap.String("uid", uid), zap.Error(err))
+				body.closeConnectionIfOpen(w)
 				respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the actor's program did not answer")).ToHTTPAs(w, http.StatusBadGateway)
 			}
 		},
 	}
 	proxy.ServeHTTP(w, out)
 	return forwarded
+}
+
+// upload is a request's body on its way to a program.
+type upload struct {
+	from io.Reader
+	open atomic.Bool
+}
+
+func (u *upload) Read(buffer []byte) (int, error) {
+	n, err := u.from.Read(buffer)
+	if errors.Is(err, io.EOF) {
+		u.open.Store(false)
+	}
+	return n, err
+}
+
+// Close leaves the body to the server, since another try may need it.
+func (u *upload) Close() error { return nil }
+
+// closeConnectionIfOpen is for a reply that overtakes the upload. The proxy may go
+// on reading after the handler has returned, so no further request can follow.
+func (u *upload) closeConnectionIfOpen(w http.ResponseWriter) {
+	if u.open.Load() {
+		w.Header().Set("Connection", "close")
+	}
 }
 
 func (p *program) rewrite(r *httputil.ProxyRequest) {
@@ -84,17 +115,6 @@ func (p *program) exitsSoon() bool {
 		return true
 	case <-time.After(exitPatience):
 		return false
-	}
-}
-
-func newTransport() *http.Transport {
-	return &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		MaxIdleConnsPerHost: 256,
-		// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that
-		// no request is sent on a connection that the program is just closing.
-		IdleConnTimeout:    time.Second,
-		DisableCompression: true,
 	}
 }
 

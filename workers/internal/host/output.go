@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 )
@@ -12,6 +13,7 @@ import (
 const (
 	maxOutputBytes = 8 << 20
 	tailBytes      = 1024
+	trimInterval   = 2 * time.Second
 )
 
 // outputLog is the file that gets what a program prints.
@@ -50,6 +52,17 @@ func (o outputLog) tail() string {
 		return "; its output ends: " + text
 	}
 	return ""
+}
+
+func (o outputLog) keepTrimmed(until <-chan struct{}, logger *zap.Logger) {
+	for tick := time.Tick(trimInterval); ; {
+		select {
+		case <-until:
+			return
+		case <-tick:
+			o.trim(logger)
+		}
+	}
 }
 
 // trim moves the end of an overlong log to the previous one.

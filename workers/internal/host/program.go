@@ -63,7 +63,7 @@ func (a *Agent) launch(f folder, actor *v1.Actor, spec *v1.ExecutableSpec) (*pro
 	}
 	return &program{
 		attempt: actor.GetStatus().GetAttempt(), process: started, output: output,
-		port: port, address: net.JoinHostPort(loopback, strconv.Itoa(port)), transport: newTransport(),
+		port: port, address: net.JoinHostPort(loopback, strconv.Itoa(port)), transport: newTransport(port),
 	}, nil
 }
 

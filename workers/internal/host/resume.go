@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/snapshots"
@@ -25,7 +27,15 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor, brief Brief) (*v1.
 	}
 	// Requests come only once the log says RUNNING, and must find the program then.
 	t.serve(p)
-	if err := p.awaitListening(ctx, t.agent.startTimeout(brief)); err != nil {
+	go p.output.keepTrimmed(p.process.Exited(), t.logger)
+	// Once the log says started, this directory outranks the snapshot, so a power
+	// cut must not be able to tear it. The program starts up meanwhile.
+	starting, startingCtx := errgroup.WithContext(ctx)
+	if started.GetSource() == v1.ActorStarted_SNAPSHOT {
+		starting.Go(func() error { return disk.SyncTree(startingCtx, t.folder.data()) })
+	}
+	starting.Go(func() error { return p.awaitListening(startingCtx, t.agent.startTimeout(brief)) })
+	if err := starting.Wait(); err != nil {
 		return nil, err
 	}
 	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Started{Started: started}}); err != nil {
@@ -64,12 +74,8 @@ func (t *tender) prepareData(ctx context.Context, actor *v1.Actor, brief Brief) 
 	return started, os.Rename(draft, t.folder.data())
 }
 
-const outputCheckInterval = 2 * time.Second
-
 // supervise returns the report of an idle program, or the error of one that ended.
 func (t *tender) supervise(ctx context.Context, p *program, idleAfter time.Duration) (*v1.ReportActorRequest, error) {
-	output := time.NewTicker(outputCheckInterval)
-	defer output.Stop()
 	idle := time.NewTimer(idleAfter)
 	defer idle.Stop()
 	if idleAfter == 0 {
@@ -82,8 +88,6 @@ func (t *tender) supervise(ctx context.Context, p *program, idleAfter time.Durat
 			return nil, ctx.Err()
 		case <-p.process.Exited():
 			return nil, programFault("%s%s", p.process.Exit(), p.output.tail())
-		case <-output.C:
-			p.output.trim(t.logger)
 		case <-idle.C:
 			remaining := p.gate.closeIfIdle(idleAfter)
 			if remaining == 0 {

@@ -23,12 +23,12 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor, brief Brief) (*v1
 		t.kill()
 		return outcome, nil
 	}
-	if err := t.stop(ctx, t.agent.config.Timeouts.Drain, t.agent.stopGrace(brief)); err != nil {
+	var err error
+	if stopped.Killed, err = t.stop(ctx, t.agent.config.Timeouts.Drain, t.agent.stopGrace(brief)); err != nil {
 		return nil, programFault("could not be stopped: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
-	var err error
 	if stopped.Content, err = t.agent.config.Snapshots.Save(ctx, place, t.folder.data()); err != nil {
 		return nil, t.snapshotFault("saving the data directory, which stays on the worker,", err)
 	}
@@ -62,10 +62,10 @@ func (t *tender) serve(p *program) {
 }
 
 // stop ends the program, if there is one. It hurries once ctx ends.
-func (t *tender) stop(ctx context.Context, drain, grace time.Duration) error {
+func (t *tender) stop(ctx context.Context, drain, grace time.Duration) (killed bool, err error) {
 	p := t.serving // only this goroutine writes it
 	if p == nil {
-		return nil
+		return false, nil
 	}
 	t.serve(nil)
 	select {
@@ -74,16 +74,16 @@ func (t *tender) stop(ctx context.Context, drain, grace time.Duration) error {
 	case <-ctx.Done():
 	case <-time.After(drain):
 	}
-	err := p.process.Stop(ctx, grace)
+	killed, err = p.process.Stop(ctx, grace)
 	p.transport.CloseIdleConnections()
 	t.agent.ports.release(p.port)
-	return err
+	return killed, err
 }
 
 func (t *tender) kill() { t.end(0) }
 
 func (t *tender) end(grace time.Duration) {
-	if err := t.stop(context.Background(), 0, grace); err != nil {
+	if _, err := t.stop(context.Background(), 0, grace); err != nil {
 		t.logger.Error("the program could not be ended", zap.Error(err))
 	}
 }

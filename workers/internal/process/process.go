@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -52,9 +50,12 @@ func Start(spec Spec) (*Process, error) {
 		return nil, err
 	}
 	cmd := exec.Command(spec.Path, spec.Args...) //nolint:noctx // Stop ends it, and more gently
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = slices.Concat(spec.Env, []string{p.tree.marker()}), spec.Dir, attributes()
+	cmd.Env, cmd.Dir = slices.Concat(spec.Env, []string{p.tree.marker()}), spec.Dir
+	// No parent-death signal: the kernel sends it once for each of our threads that
+	// the program passes through, and a second SIGTERM cuts many a save short.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Stdout, cmd.Stderr = spec.Output, spec.Output
-	if err := fork(cmd); err != nil {
+	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	p.tree.Leader, p.tree.Started, p.tree.ours = cmd.Process.Pid, startTime(cmd.Process.Pid), true
@@ -64,7 +65,8 @@ func Start(spec Spec) (*Process, error) {
 		close(p.exited)
 	}()
 	if err := p.tree.save(spec.Record); err != nil {
-		return nil, errors.Join(err, p.Stop(context.Background(), 0))
+		_, notStopped := p.Stop(context.Background(), 0)
+		return nil, errors.Join(err, notStopped)
 	}
 	return p, nil
 }
@@ -75,9 +77,10 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 // Exit says how the program ended, such as "exited with code 3". Call it after Exited.
 func (p *Process) Exit() string { return p.exit }
 
-// Stop sends SIGTERM to the program and its descendants, and SIGKILL once the
-// grace period or ctx is over. It returns nil when none is left.
-func (p *Process) Stop(ctx context.Context, grace time.Duration) error {
+// Stop sends one SIGTERM to the program, then one to each descendant that is left,
+// and SIGKILL once the grace period or ctx is over. It reports whether it came to
+// that, and returns nil when no process is left.
+func (p *Process) Stop(ctx context.Context, grace time.Duration) (killed bool, err error) {
 	return p.tree.end(ctx, grace, p.exited)
 }
 
@@ -90,22 +93,3 @@ func describeExit(state *os.ProcessState) string {
 	}
 	return fmt.Sprint("exited with code ", state.ExitCode())
 }
-
-// fork starts every program from one thread that never ends, because the kernel
-// sends the parent-death signal when the forking thread ends, not its process.
-func fork(cmd *exec.Cmd) error {
-	done := make(chan error)
-	forker() <- func() { done <- cmd.Start() }
-	return <-done
-}
-
-var forker = sync.OnceValue(func() chan<- func() {
-	jobs := make(chan func())
-	go func() {
-		runtime.LockOSThread()
-		for job := range jobs {
-			job()
-		}
-	}()
-	return jobs
-})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -17,16 +18,18 @@ const (
 	longestPoll = 100 * time.Millisecond
 )
 
-// tree identifies a program and its descendants: those in its session, and those
-// that left it but still have its marker in their environment.
+// tree identifies a program and its descendants: those in its session, those with
+// its marker in their environment, and the children of any of these.
 type tree struct {
 	RunID string `json:"runId"`
 	// A pid alone may have been reused, so the leader goes by boot, pid and start time.
 	Boot    string `json:"boot"`
 	Leader  int    `json:"leader"`
 	Started uint64 `json:"started"`
-	// ours is set if this process started the leader.
+	// ours is set once the session is known to be the program's.
 	ours bool
+	// known has the start time of each member seen so far, whose parent may since have gone.
+	known map[int]uint64
 }
 
 func (t tree) marker() string { return "ROOST_RUN_ID=" + t.RunID }
@@ -54,58 +57,73 @@ func EndLeftovers(ctx context.Context, record string, grace time.Duration) error
 	// Only a power cut leaves a broken record, and no program survives that.
 	var t tree
 	if readable := json.Unmarshal(text, &t) == nil; readable && t.Boot == bootID() {
-		return t.end(ctx, grace, nil)
-	}
-	return nil
-}
-
-// end takes leaderExited, which may be nil, as a hint for when to look again.
-func (t *tree) end(ctx context.Context, grace time.Duration, leaderExited <-chan struct{}) error {
-	if grace > 0 && ctx.Err() == nil {
-		gentle, cancel := context.WithTimeout(ctx, grace)
-		defer cancel()
-		// Signalled once: a second SIGTERM makes many programs give up saving, and a
-		// helper that they start in order to save must be left to finish.
-		if left, err := t.signal(syscall.SIGTERM); err != nil || left == 0 {
-			return err
-		}
-		if left, err := t.await(gentle, 0, leaderExited); err != nil || left == 0 {
-			return err
-		}
-	}
-	firm, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
-	defer cancel()
-	left, err := t.await(firm, syscall.SIGKILL, nil)
-	if err == nil && left > 0 {
-		err = fmt.Errorf("%d of its processes outlived SIGKILL by %s", left, killTimeout)
+		_, err = t.end(ctx, grace, nil)
 	}
 	return err
 }
 
-// await sends a signal, or none for 0, until no process is left or ctx ends.
-func (t *tree) await(ctx context.Context, signal syscall.Signal, leaderExited <-chan struct{}) (left int, err error) {
-	if leaderExited != nil {
+// end takes leaderExited, which may be nil, as a hint for when to look again.
+func (t *tree) end(ctx context.Context, grace time.Duration, leaderExited <-chan struct{}) (killed bool, err error) {
+	left, err := t.members()
+	if err == nil && len(left) > 0 && grace > 0 && ctx.Err() == nil {
+		left, err = t.terminate(ctx, left, grace, leaderExited)
+	}
+	if err != nil || len(left) == 0 {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
+	defer cancel()
+	left, err = t.poll(ctx, nil, func(left []int) bool {
+		signal(left, syscall.SIGKILL)
+		return len(left) == 0
+	})
+	if err == nil && len(left) > 0 {
+		err = fmt.Errorf("%d of its processes outlived SIGKILL by %s", len(left), killTimeout)
+	}
+	return true, err
+}
+
+// terminate gives each process one SIGTERM, since a second makes many give up
+// saving. The leader is first, as it may pass the signal on; if it neither exits
+// nor does that, the rest get theirs half-way through the grace period.
+func (t *tree) terminate(ctx context.Context, left []int, grace time.Duration, leaderExited <-chan struct{}) (_ []int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if slices.Contains(left, t.Leader) {
+		signal([]int{t.Leader}, syscall.SIGTERM)
+		firstHalf, cancel := context.WithTimeout(ctx, grace/2)
+		defer cancel()
+		left, err = t.poll(firstHalf, leaderExited, func(left []int) bool { return !slices.Contains(left, t.Leader) })
+	}
+	if err != nil || len(left) == 0 {
+		return left, err
+	}
+	signal(slices.DeleteFunc(left, func(pid int) bool { return pid == t.Leader }), syscall.SIGTERM)
+	return t.poll(ctx, nil, func(left []int) bool { return len(left) == 0 })
+}
+
+// poll looks at the members, first when hint closes, until done accepts them or ctx ends.
+func (t *tree) poll(ctx context.Context, hint <-chan struct{}, done func([]int) bool) ([]int, error) {
+	if hint != nil {
 		select {
-		case <-leaderExited:
+		case <-hint:
 		case <-ctx.Done():
 		}
 	}
 	for delay := time.Millisecond; ; delay = min(2*delay, longestPoll) {
-		if left, err = t.signal(signal); err != nil || left == 0 {
+		left, err := t.members()
+		if err != nil || done(left) || ctx.Err() != nil {
 			return left, err
 		}
 		select {
 		case <-ctx.Done():
-			return left, nil
 		case <-time.After(delay):
 		}
 	}
 }
 
-func (t *tree) signal(signal syscall.Signal) (found int, err error) {
-	members, err := t.members()
-	for _, pid := range members {
+func signal(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
 		_ = syscall.Kill(pid, signal) // it has ended, or stays to be counted again
 	}
-	return len(members), err
 }

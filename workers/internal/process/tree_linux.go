@@ -1,19 +1,14 @@
 package process
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/prometheus/procfs"
 )
-
-// attributes asks for SIGTERM should the worker die, so that the program can still save.
-func attributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
-}
 
 var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times still differ
@@ -32,35 +27,41 @@ func startTime(pid int) uint64 {
 
 // members returns the pids of the tree's living processes.
 func (t *tree) members() ([]int, error) {
-	procs, err := procfs.AllProcs()
-	if err != nil {
-		return nil, err
+	candidates, err := t.candidates()
+	if t.known == nil {
+		t.known = map[int]uint64{t.Leader: t.Started}
 	}
-	var marked, inSession []int
+	found := map[int]bool{}
+	// Each find may vouch for others, so go round until there is none.
+	for before := -1; before != len(found); {
+		before = len(found)
+		for proc, stat := range candidates {
+			inSession := t.Leader != 0 && stat.Session == t.Leader
+			started, known := t.known[stat.PID]
+			if !found[stat.PID] && (known && started == stat.Starttime || found[stat.PPID] || inSession && t.ours || t.marks(proc)) {
+				// After a crash the session's number alone proves nothing, until a member is in it.
+				found[stat.PID], t.known[stat.PID], t.ours = true, stat.Starttime, t.ours || inSession
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(found)), err
+}
+
+// candidates returns the living processes that are no older than the leader.
+func (t *tree) candidates() (map[procfs.Proc]procfs.ProcStat, error) {
+	procs, err := procfs.AllProcs()
+	candidates := map[procfs.Proc]procfs.ProcStat{}
 	for _, proc := range procs {
 		stat, err := proc.Stat()
 		if err != nil || stat.Starttime < t.Started || stat.State == "Z" && stat.NumThreads <= 1 {
 			continue
 		}
-		if proc.PID == t.Leader && stat.Starttime != t.Started {
-			// The pid was reused, which needs the whole session to have ended.
-			t.Leader = 0
+		if stat.PID == t.Leader && stat.Starttime != t.Started {
+			t.Leader = 0 // the pid was reused, so the whole session has ended
 		}
-		sameSession := t.Leader != 0 && stat.Session == t.Leader
-		switch {
-		case sameSession && (t.ours || proc.PID == t.Leader):
-			t.ours, inSession = true, append(inSession, proc.PID)
-		case t.marks(proc):
-			t.ours, marked = t.ours || sameSession, append(marked, proc.PID)
-		case sameSession:
-			inSession = append(inSession, proc.PID)
-		}
+		candidates[proc] = stat
 	}
-	// After a crash the session's number alone proves nothing: its leader or a marker must vouch for it.
-	if t.ours && t.Leader != 0 {
-		return append(inSession, marked...), nil
-	}
-	return marked, nil
+	return candidates, err
 }
 
 func (t *tree) marks(proc procfs.Proc) bool {

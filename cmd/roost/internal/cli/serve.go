@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -39,6 +41,9 @@ SIGTERM or Ctrl-C suspends the awake actors and stops.`,
 			return settings.Check(cmd.Flags())
 		},
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			// Ctrl-C on `roost serve 2>&1 | tee` ends the log's reader first, which must not cut
+			// the shutdown short. Programs would inherit an ignored signal, but not a caught one.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			settings.Token = variable("ROOST_TOKEN")
 			if settings.DataDir, err = a.absoluteDataDir(); err != nil {
 				return err

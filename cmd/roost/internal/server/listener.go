@@ -32,13 +32,17 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) listen(ctx context.Context, flag, addr string, starting http.Handler) (*listener, error) {
+	errorLog, err := zap.NewStdLogAt(s.logger.Named("http"), zap.WarnLevel)
+	if err != nil {
+		return nil, err
+	}
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another %s", err, flag)
 	}
 	l := &listener{addr: socket.Addr()}
 	l.serve(starting)
-	server := &http.Server{Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(s.logger.Named("http"))}
+	server := &http.Server{Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog}
 	go func() {
 		if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			s.fail(fmt.Errorf("serve %s: %w", addr, err))

@@ -1,0 +1,48 @@
+package host
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	dialTimeout = 30 * time.Second
+	backlogPoll = time.Millisecond
+)
+
+func newTransport(port int) *http.Transport {
+	pacer := pacer{port: port, turn: semaphore.NewWeighted(1)}
+	return &http.Transport{
+		DialContext:         pacer.dial,
+		MaxIdleConnsPerHost: 256,
+		// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that
+		// no request is sent on a connection that the program is just closing.
+		IdleConnTimeout:    time.Second,
+		DisableCompression: true,
+	}
+}
+
+// pacer connects only while the program's listen backlog has room. A wake lets all
+// parked requests go together, and the kernel resets those that overflow it; the
+// backlog of Python's http.server is 5.
+type pacer struct {
+	port int
+	turn *semaphore.Weighted
+}
+
+func (p pacer) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.turn.Release(1)
+	for backlogFull(p.port) && ctx.Err() == nil {
+		time.Sleep(backlogPoll)
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
