@@ -59,6 +59,7 @@ func TestAWakeDoesNotOverrunASmallBacklog(t *testing.T) {
 		statuses[(<-replies).status]++
 	}
 	equal(t, fmt.Sprint(statuses), "map[200:100]")
+	equal(t, s.route("a", "/drops"), ok("0 errno 0"))
 }
 
 func TestAReplyThatOvertakesItsUploadEndsTheConnection(t *testing.T) {

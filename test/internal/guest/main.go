@@ -67,25 +67,6 @@ func main() {
 	log.Fatal(server.Serve(listener))
 }
 
-// narrowListener is like that of Python's http.server.
-type narrowListener struct{ net.Listener }
-
-func narrow(listener *net.TCPListener, backlog int) net.Listener {
-	raw, err := listener.SyscallConn()
-	if err == nil {
-		_ = raw.Control(func(fd uintptr) { err = syscall.Listen(int(fd), backlog) })
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	return narrowListener{listener}
-}
-
-func (l narrowListener) Accept() (net.Conn, error) {
-	time.Sleep(2 * time.Millisecond)
-	return l.Listener.Accept()
-}
-
 // awaitFile gives up in the end, so that a failed test leaves no process for good.
 func awaitFile(path string) {
 	for began := time.Now(); path != "" && time.Since(began) < 5*time.Minute; time.Sleep(2 * time.Millisecond) {
