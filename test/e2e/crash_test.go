@@ -61,31 +61,44 @@ func (l *ledger) loadUntilKilled(s *server, round int) {
 	clients.Wait()
 }
 
-// follower checks that changes come in order and without a gap.
+// follower collects changes by position.
 type follower struct {
-	mu       sync.Mutex
-	changes  []doc
+	mu      sync.Mutex
+	changes map[int]doc
+	last    int
+	// disorder counts the changes that did not come right after the one before.
+	disorder int
 	faults   []string
-	repeated int
 }
 
 func (f *follower) see(change doc) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch position := change.number("position"); {
-	case position == len(f.changes)+1:
-		f.changes = append(f.changes, change)
-	case position >= 1 && position <= len(f.changes) && f.changes[position-1] == change:
-		f.repeated++
-	default:
-		f.faults = append(f.faults, fmt.Sprintf("after %d came %s", len(f.changes), change))
+	position := change.number("position")
+	if earlier, repeated := f.changes[position]; position == 0 || repeated && earlier != change {
+		f.faults = append(f.faults, fmt.Sprintf("%s came after %s", change, earlier))
 	}
+	if position != f.last+1 {
+		f.disorder++
+	}
+	f.changes[position], f.last = change, position
 }
 
-func (f *follower) position() int {
+func (f *follower) count() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return len(f.changes)
+}
+
+func newFollower() *follower { return &follower{changes: map[int]doc{}} }
+
+// mirror makes the durable consumer. What is unacknowledged at a crash comes again, after newer changes.
+func (s *server) mirror() jetstream.Consumer {
+	js, err := jetstream.New(s.conn)
+	must(s.t, err)
+	consumer, err := js.CreateConsumer(s.t.Context(), "ROOST_CHANGES", jetstream.ConsumerConfig{Durable: "mirror", AckWait: time.Second})
+	must(s.t, err)
+	return consumer
 }
 
 // follow keeps a watcher and the durable consumer going until the server or stop ends them.
@@ -105,7 +118,7 @@ func (s *server) follow(watcher, subscriber *follower) (stop func()) {
 	must(s.t, err)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for _, change := range s.watch(fmt.Sprint("after=", watcher.position())) {
+		for _, change := range s.watch(fmt.Sprint("after=", watcher.count())) {
 			watcher.see(change)
 		}
 	})
@@ -118,21 +131,16 @@ func (s *server) follow(watcher, subscriber *follower) (stop func()) {
 func TestKillUnderLoadLosesNothing(t *testing.T) {
 	s := serve(t)
 	s.template("t", "", "true")
-	js, err := jetstream.New(s.conn)
-	must(t, err)
-	// With several unacknowledged at once, those in flight at a crash come again after newer ones.
-	_, err = js.CreateConsumer(t.Context(), "ROOST_CHANGES", jetstream.ConsumerConfig{Durable: "mirror", AckWait: time.Second})
-	must(t, err)
-
+	s.mirror()
 	sent := &ledger{replies: map[string]doc{}}
-	var watcher, subscriber follower
+	watcher, subscriber := newFollower(), newFollower()
 	for round := range *crashes {
-		stop := s.follow(&watcher, &subscriber)
+		stop := s.follow(watcher, subscriber)
 		sent.loadUntilKilled(s, round)
 		stop()
 		s.start()
 	}
-	stop := s.follow(&watcher, &subscriber)
+	stop := s.follow(watcher, subscriber)
 	for name, reply := range sent.replies {
 		if reply != "" {
 			equal(t, s.request("roost.query.default.actor.get", `{"name":"`+name+`"}`), doc(reply.at("actor")))
@@ -147,14 +155,45 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 	end := setUp + len(sent.replies)
 	equal(t, s.get("/v1/tenants").number("position"), end)
 
-	await(t, "the followers", func() bool { return watcher.position() == end && subscriber.position() == end })
+	await(t, "the followers", func() bool { return watcher.count() == end && subscriber.count() == end })
 	s.stop()
 	stop()
-	equal(t, fmt.Sprint(watcher.faults, watcher.repeated, subscriber.faults), "[] 0 []")
+	equal(t, fmt.Sprint(watcher.faults, watcher.disorder, subscriber.faults), "[] 0 []")
 	for i, change := range watcher.changes {
 		equal(t, subscriber.changes[i], change)
 	}
 	equal(t, s.cli("admin", "verify").code, 0)
+}
+
+// A power cut can leave a consumer's record ahead of the change stream, which is not synced.
+func TestALostTailOfTheChangeStreamIsFilledIn(t *testing.T) {
+	s := serve(t)
+	s.template("t", "", "true")
+	var end int
+	for i := range 40 {
+		end = s.do("default.actor.create", createBody(fmt.Sprint("a", i), "t")).number("position")
+	}
+	s.awaitMetric(fmt.Sprint("roost_change_stream_position ", end))
+	// All are delivered, and none is acknowledged.
+	batch, err := s.mirror().Fetch(end)
+	must(t, err)
+	for range end {
+		<-batch.Messages()
+	}
+	s.stop()
+	const store = "nats/jetstream/ADMIN/streams/ROOST_CHANGES/msgs/"
+	block := s.files(store + "*.blk")[0]
+	info, err := os.Stat(block)
+	must(t, err)
+	must(t, errors.Join(os.Truncate(block, info.Size()/2), os.Remove(s.files(store + "index.db")[0])))
+
+	s.start()
+	watcher, subscriber := newFollower(), newFollower()
+	stop := s.follow(watcher, subscriber)
+	await(t, "every change to come again", func() bool { return subscriber.count() == end })
+	s.stop()
+	stop()
+	equal(t, fmt.Sprint(subscriber.faults), "[]")
 }
 
 func TestKillInsideEachTransition(t *testing.T) {

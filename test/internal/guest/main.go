@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"os/signal"
 	"strconv"
@@ -55,7 +55,9 @@ func main() {
 	http.HandleFunc("/socket", socket)
 	http.HandleFunc("/", describe)
 	awaitFile(*listenAfter)
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.MustParseAddrPort(os.Getenv("HOST")+":"+os.Getenv("PORT"))))
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // which would hide the count of drops
+	listener, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(os.Getenv("HOST"), os.Getenv("PORT")))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -14,8 +14,9 @@ import (
 type narrowListener struct{ net.Listener }
 
 // narrow also adds the route /drops: how many connections the kernel has turned away.
-func narrow(listener *net.TCPListener, backlog int) net.Listener {
-	raw, err := listener.SyscallConn()
+func narrow(listener net.Listener, backlog int) net.Listener {
+	tcp, _ := listener.(*net.TCPListener)
+	raw, err := tcp.SyscallConn()
 	if err == nil {
 		_ = raw.Control(func(fd uintptr) { err = syscall.Listen(int(fd), backlog) })
 	}
