@@ -33,9 +33,6 @@ import (
 // EmbeddedName is the name of the worker inside the server.
 const EmbeddedName = "local"
 
-// SnapshotFormat is the version of the snapshots that this build writes.
-const SnapshotFormat = snapshots.FormatVersion
-
 // Provisioners returns the names that a tenant's spec may use, the default first.
 func Provisioners() []string { return []string{provision.LocalName} }
 

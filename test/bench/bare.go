@@ -16,8 +16,9 @@ import (
 
 // serveBare is the least that a durable command can cost on this design: take
 // requests, pack those that wait into one synced message, and reply. It has no
-// authentication, decoding, decision, receipt, view or change stream.
-func serveBare(ctx context.Context, addr, dir string) error {
+// authentication, decoding, decision, receipt, view or change stream. Without pack
+// it appends each request by itself.
+func serveBare(ctx context.Context, addr, dir string, pack bool) error {
 	at, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return err
@@ -53,18 +54,18 @@ func serveBare(ctx context.Context, addr, dir string) error {
 		case <-ctx.Done():
 			return nil
 		case first := <-requests:
-			if err := appendAndReply(ctx, js, sequence, first, requests); err != nil && ctx.Err() == nil {
+			batch := []*nats.Msg{first}
+			for pack && len(requests) > 0 {
+				batch = append(batch, <-requests)
+			}
+			if err := appendAndReply(ctx, js, sequence, batch); err != nil && ctx.Err() == nil {
 				return err
 			}
 		}
 	}
 }
 
-func appendAndReply(ctx context.Context, js jetstream.JetStream, sequence uint64, first *nats.Msg, waiting <-chan *nats.Msg) error {
-	batch := []*nats.Msg{first}
-	for len(waiting) > 0 {
-		batch = append(batch, <-waiting)
-	}
+func appendAndReply(ctx context.Context, js jetstream.JetStream, sequence uint64, batch []*nats.Msg) error {
 	var packed []byte
 	for _, request := range batch {
 		packed = append(binary.AppendUvarint(packed, uint64(len(request.Data))), request.Data...)

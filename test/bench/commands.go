@@ -44,48 +44,60 @@ func (o options) benchCommands(ctx context.Context) (err error) {
 	if err := send(roost[0], "roost.cmd.default.template.create", `{"metadata":{"name":"t"},"spec":{"executable":{"executablePath":"true"}}}`); err != nil {
 		return err
 	}
-	bare, stopBare, err := o.startBare(ctx)
+	packed, stopPacked, err := o.startBare(ctx, true)
 	if err != nil {
 		return err
 	}
-	defer stopBare()
+	defer stopPacked()
+	single, stopSingle, err := o.startBare(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer stopSingle()
 
 	fmt.Printf("Durable commands: actor.create in JSON with a command id, median of %d rounds of %s\n", o.rounds, o.duration)
-	fmt.Printf("%7s %11s  %9s %7s %7s  %9s %7s %7s  %5s\n", "clients", "connections", "roost/s", "p50 ms", "p99 ms", "bare/s", "p50 ms", "p99 ms", "ratio")
+	fmt.Printf("%19s  %-25s  %-31s  %s\n", "", "roost", "bare loop, packed appends", "one append each")
+	fmt.Printf("%7s %11s  %9s %7s %7s  %9s %7s %7s %5s  %9s %5s\n", "clients", "connections", "per s", "p50 ms", "p99 ms", "per s", "p50 ms", "p99 ms", "ratio", "per s", "ratio")
 	for _, clients := range o.clients {
 		for _, connections := range slices.Compact([]int{clients, min(clients, sharedConnections)}) {
-			if err := o.compare(ctx, roost[:connections], bare[:connections], clients); err != nil {
+			medians, err := o.compare(ctx, clients, roost[:connections], packed[:connections], single[:connections])
+			if err != nil {
 				return err
 			}
+			ours, base, plain := medians[0], medians[1], medians[2]
+			fmt.Printf("%7d %11d  %9.0f %7.2f %7.2f  %9.0f %7.2f %7.2f %5.2f  %9.0f %5.2f\n", clients, connections,
+				ours.rate, ours.p50, ours.p99, base.rate, base.p50, base.p99, ours.rate/base.rate, plain.rate, ours.rate/plain.rate)
 		}
 	}
 	return nil
 }
 
-// compare takes turns between the two, so that a slow minute of the machine slows both.
-func (o options) compare(ctx context.Context, roost, bare target, clients int) error {
-	var rounds [2][]round
+// compare returns each target's median round. They take turns, so that a slow
+// minute of the machine slows them all.
+func (o options) compare(ctx context.Context, clients int, targets ...target) ([]round, error) {
+	rounds := make([][]round, len(targets))
 	for range o.rounds {
-		for i, t := range []target{roost, bare} {
+		for i, t := range targets {
 			r, err := t.load(ctx, clients, o.duration)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			rounds[i] = append(rounds[i], r)
 		}
 	}
-	ours, base := median(rounds[0]), median(rounds[1])
-	fmt.Printf("%7d %11d  %9.0f %7.2f %7.2f  %9.0f %7.2f %7.2f  %5.2f\n",
-		clients, len(roost), ours.rate, ours.p50, ours.p99, base.rate, base.p50, base.p99, ours.rate/base.rate)
-	return nil
+	medians := make([]round, len(targets))
+	for i := range medians {
+		medians[i] = median(rounds[i])
+	}
+	return medians, nil
 }
 
-func (o options) startBare(ctx context.Context) (bare target, stop func(), err error) {
+func (o options) startBare(ctx context.Context, pack bool) (bare target, stop func(), err error) {
 	addr, err := harness.FreeAddr()
 	if err != nil {
 		return nil, nil, err
 	}
-	process := exec.CommandContext(ctx, o.path("bare"), "--serve-bare", addr, "--dir", o.path("bare-data"))
+	process := exec.CommandContext(ctx, o.path("bare"), "--serve-bare", addr, fmt.Sprint("--pack=", pack), "--dir", o.path(fmt.Sprint("bare-", pack)))
 	process.Stderr = os.Stderr
 	if err := process.Start(); err != nil {
 		return nil, nil, err

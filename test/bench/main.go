@@ -36,12 +36,13 @@ func main() {
 	flag.IntVar(&o.wakes, "wakes", 200, "wakes to time")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
+	pack := flag.Bool("pack", true, "as the baseline server, pack the requests that wait")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	var err error
 	if *bareAddr != "" {
-		err = serveBare(ctx, *bareAddr, *dir)
+		err = serveBare(ctx, *bareAddr, *dir, *pack)
 	} else if o.scratch, err = os.MkdirTemp(*dir, "roost-bench"); err == nil {
 		err = errors.Join(o.run(ctx), os.RemoveAll(o.scratch))
 	}
