@@ -158,10 +158,11 @@ func (b *bed) start() {
 	must(b.t, door.Flush())
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))
-	b.ended = make(chan error, 1)
+	ended := make(chan error, 1)
+	b.ended = ended
 	go func() {
-		b.ended <- b.writer.Run(ctx)
-		close(b.ended)
+		ended <- b.writer.Run(ctx)
+		close(ended)
 	}()
 	b.stop = func() {
 		b.stop = func() {}
