@@ -225,10 +225,14 @@ func TestAnUnknownEventStopsTheStart(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	check(b.store.CatchUp(t.Context()))
+	b.stop()
+	store, err := projections.Open(t.Context(), b.views)
+	must(t, err)
+	check(store.CatchUp(t.Context()))
+	must(t, store.Close())
 	// Also if the newer build's views are past it already.
 	b.tamper(anotherLayout)
-	_, err := projections.Open(t.Context(), b.views)
+	_, err = projections.Open(t.Context(), b.views)
 	check(err)
 }
 
