@@ -35,7 +35,7 @@ bench:
 
 # Shows that the benchmark works, not how fast anything is.
 bench-smoke:
-	go run ./test/bench --rounds 1 --duration 200ms --wakes 3
+	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --idle 100ms
 
 lint: $(GOLANGCI_LINT) $(BUF)
 	go vet ./...

@@ -95,13 +95,19 @@ func (r Registry) prepare(e envelope, decode func(proto.Message, *apierr.Faults)
 func (c *command) checkShared(faults *apierr.Faults) {
 	faults.Check("tenant", c.kind.CheckTenant(c.tenant))
 	faults.Check(subjects.HeaderCommandID, names.CheckCommandID(c.id))
-	switch request := c.request.(type) {
-	case interface{ GetMetadata() *v1.Metadata }:
-		c.ref = c.kind.Ref(c.tenant, request.GetMetadata().GetName())
-		rules.CheckMetadata(request.GetMetadata(), c.ref, faults)
-	case interface{ GetName() string }:
-		c.ref = c.kind.Ref(c.tenant, request.GetName())
-		faults.Check("name", c.kind.CheckName(request.GetName()))
+	var metadata *v1.Metadata
+	if request, ok := c.request.(interface{ GetMetadata() *v1.Metadata }); ok {
+		metadata = request.GetMetadata()
+	}
+	// An update may be named either way, so that what a query returned can be sent back.
+	name, path := metadata.GetName(), "metadata.name"
+	if request, ok := c.request.(interface{ GetName() string }); ok && (request.GetName() != "" || name == "") {
+		name, path = request.GetName(), "name"
+	}
+	c.ref = c.kind.Ref(c.tenant, name)
+	faults.Check(path, c.kind.CheckName(name))
+	if metadata != nil {
+		rules.CheckMetadata(metadata, c.ref, faults)
 	}
 	if request, ok := c.request.(interface{ GetWait() *durationpb.Duration }); ok {
 		rules.CheckDuration("wait", request.GetWait(), 0, MaxWait, faults)

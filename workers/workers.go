@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -25,6 +24,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/workers/internal/control"
 	"github.com/roost/roost/workers/internal/host"
+	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/provision"
 	"github.com/roost/roost/workers/internal/router"
 	"github.com/roost/roost/workers/internal/snapshots"
@@ -39,10 +39,12 @@ func Provisioners() []string { return []string{provision.LocalName} }
 // Settings are the workers' part of the server's flags.
 type Settings struct {
 	// Slots of 0 means that the server runs no programs.
-	Slots    uint32
-	Labels   map[string]string
-	Timeouts host.Timeouts
-	Router   router.Settings
+	Slots          uint32
+	MaxExecutables uint32
+	Labels         map[string]string
+	Timeouts       host.Timeouts
+	Launch         launch.Settings
+	Router         router.Settings
 }
 
 // Config is what the workers work with.
@@ -65,7 +67,8 @@ type Set struct {
 	agent       *host.Agent
 	router      *router.Router
 	controllers errgroup.Group
-	// stopWaking ends the router's wakes and the placer; stopAll ends the rest too.
+	// waking ends all that starts programs, with stopWaking; stopAll ends the rest too.
+	waking              context.Context
 	stopWaking, stopAll context.CancelFunc
 	unlisten            func()
 }
@@ -76,12 +79,16 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	store := snapshots.Dir(config.SnapshotDir)
 	s := &Set{config: config}
 	s.agent = host.NewAgent(host.Config{
-		Name: EmbeddedName, Dir: filepath.Join(config.WorkerDir, "actors"), Snapshots: store,
-		Sender: s.workerSender(), Brief: s.brief, Timeouts: config.Timeouts, Logger: config.Logger.Named("worker"),
+		Name: EmbeddedName, Dir: config.WorkerDir, Snapshots: store,
+		Sender: s.workerSender(), Brief: s.brief, Executable: s.executable,
+		Timeouts: config.Timeouts, Launch: config.Launch, Logger: config.Logger.Named("worker"),
 	})
 	s.unlisten = config.Store.Listen(func(event projections.Applied) {
-		if actor, ok := event.Object.(*v1.Actor); ok {
-			s.agent.Assign(actor)
+		switch object := event.Object.(type) {
+		case *v1.Actor:
+			s.agent.Assign(object)
+		case *v1.Executable:
+			s.agent.AssignRun(object, event.Deleted)
 		}
 	})
 	if err := s.join(ctx); err != nil {
@@ -93,8 +100,12 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	var running, waking context.Context
 	running, s.stopAll = context.WithCancel(context.WithoutCancel(ctx))
 	waking, s.stopWaking = context.WithCancel(running)
+	s.waking = waking
 	env := control.Env{Store: config.Store, Sender: config.Writer.As("system"), Logger: config.Logger.Named("control")}
 	s.control(func() error { return env.RunPlacer(waking) })
+	s.control(func() error { return env.RunExecutablePlacer(waking) })
+	s.control(func() error { return env.RunExecutableTimers(waking) })
+	s.control(func() error { return env.RunReplicaSets(waking) })
 	s.control(func() error { return env.RunCollector(running, store) })
 	s.control(func() error {
 		return env.RunOperations(running, map[string]provision.Provisioner{provision.LocalName: provision.Local{Snapshots: store}})
@@ -109,11 +120,14 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 // Router is the handler for the router's listener.
 func (s *Set) Router() http.Handler { return s.router }
 
-// Stop suspends every awake actor, for as long as ctx allows, and ends the
-// workers. An actor that is not saved by then keeps its data directory.
+// Stop suspends every awake actor and then stops every executable, which actors may
+// need to the last, for as long as ctx allows. Then it ends the workers. An actor that is not saved by then keeps its data directory.
 func (s *Set) Stop(ctx context.Context) error {
 	s.stopWaking()
 	err := s.suspendAll(ctx)
+	if s.agent.StopRuns(ctx) != nil {
+		err = errors.Join(err, errors.New("not all executables stopped in time"))
+	}
 	s.stopAll()
 	s.unlisten()
 	s.agent.Close()
@@ -135,26 +149,33 @@ func (s *Set) join(ctx context.Context) error {
 	var (
 		known  *v1.Worker
 		actors []*v1.Actor
+		runs   []*v1.Executable
 	)
-	err := s.config.Store.Read(func(state views.State) { known, actors = state.Worker(EmbeddedName), state.ActorsOn(EmbeddedName) })
+	err := s.config.Store.Read(func(state views.State) {
+		known, actors, runs = state.Worker(EmbeddedName), state.ActorsOn(EmbeddedName), state.ExecutablesOn(EmbeddedName)
+	})
 	if err != nil || known == nil && s.config.Slots == 0 {
 		return err
 	}
+	spec := &v1.WorkerSpec{Slots: s.config.Slots}
+	if spec.GetSlots() > 0 {
+		spec.MaxExecutables = s.config.MaxExecutables
+	}
 	err = s.workerSender().Send(ctx, "", kinds.Worker, subjects.Register, &v1.RegisterWorkerRequest{
 		Metadata: &v1.Metadata{Name: EmbeddedName, Labels: s.config.Labels},
-		Spec:     &v1.WorkerSpec{Slots: s.config.Slots},
+		Spec:     spec,
 	})
 	if err != nil {
 		return err
 	}
-	return s.agent.Recover(ctx, actors)
+	return s.agent.Recover(ctx, actors, runs)
 }
 
 func (s *Set) brief(actor *v1.Actor) (host.Brief, error) {
 	var brief host.Brief
 	tenant, latest := actor.GetMetadata().GetTenant(), actor.GetStatus().GetLatestSnapshot()
 	err := s.config.Store.Read(func(state views.State) {
-		brief.Template = state.Template(tenant, actor.GetSpec().GetTemplate()).GetSpec()
+		brief.Template = state.Template(tenant, actor.GetSpec().GetTemplate())
 		brief.Area = state.Tenant(tenant).GetMetadata().GetUid()
 		if latest != "" {
 			brief.Latest = state.Snapshot(tenant, latest)
@@ -164,6 +185,11 @@ func (s *Set) brief(actor *v1.Actor) (host.Brief, error) {
 		err = apierr.New(v1.Error_DATA_LOSS, "snapshot %q is not on record", latest)
 	}
 	return brief, err
+}
+
+func (s *Set) executable(ref kinds.Ref) (run *v1.Executable, err error) {
+	err = s.config.Store.Read(func(state views.State) { run = state.Executable(ref.Tenant, ref.Name) })
+	return run, err
 }
 
 // suspendAll looks again until no actor is left, since a wake may have been on its way.

@@ -34,7 +34,7 @@ func Verbs[S Reads](policy Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.CreateActorRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
 		decision.Rules[S, *v1.ResumeActorRequest]{Decide: existing[S](resume), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Resume),
 		decision.Rules[S, *v1.SuspendActorRequest]{Decide: existing[S](suspend), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Suspend),
-		decision.Rules[S, *v1.DeleteActorRequest]{Decide: existing[S](remove), Goal: gone}.Named(subjects.Delete),
+		decision.Rules[S, *v1.DeleteActorRequest]{Decide: existing[S](remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[S, *v1.PlaceActorRequest]{Internal: true, Decide: existing[S](placeWaiting)}.Named(subjects.Place),
 		decision.Rules[S, *v1.ReportActorRequest]{Internal: true, Decide: existing[S](policy.report)}.Named(subjects.Report),
 	}

@@ -26,8 +26,4 @@ func reach(wanted v1.Actor_State) decision.Goal {
 	}
 }
 
-func gone(_ kinds.Object, deleted bool) decision.Progress {
-	return decision.Progress{Settled: deleted}
-}
-
 func settled(err error) decision.Progress { return decision.Progress{Settled: true, Err: err} }

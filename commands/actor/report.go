@@ -1,6 +1,8 @@
 package actor
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -15,6 +17,8 @@ func (p Policy) report(s subject, request *v1.ReportActorRequest) (decision.Outc
 	case !current:
 	case request.GetStarted() != nil && state == v1.Actor_RESUMING:
 		return s.Record(request.GetStarted()), nil
+	case request.GetProbed() != nil && state == v1.Actor_RUNNING:
+		return s.probed(request.GetProbed()), nil
 	case request.GetIdle() != nil && state == v1.Actor_RUNNING:
 		return s.startSuspend(&v1.ActorSuspendRequested{Idle: true}), nil
 	case request.GetStopped() != nil && state == v1.Actor_SUSPENDING:
@@ -26,6 +30,13 @@ func (p Policy) report(s subject, request *v1.ReportActorRequest) (decision.Outc
 	}
 	return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "the report on attempt %d is stale: %s is %s on attempt %d",
 		request.GetAttempt(), s.Ref, s.status.GetState(), s.status.GetAttempt())
+}
+
+func (s subject) probed(probes *v1.ProbeResults) decision.Outcome {
+	if proto.Equal(probes, &v1.ProbeResults{Results: s.status.GetHealthProbeResults(), HealthStatus: s.status.GetHealthStatus()}) {
+		return decision.Outcome{}
+	}
+	return s.Record(&v1.ActorProbed{Probes: probes})
 }
 
 func (p Policy) finishSuspend(s subject, stopped *v1.ReportActorRequest_Stopped) (decision.Outcome, error) {

@@ -70,6 +70,9 @@ type Progress struct {
 // Goal judges the command's object, as the command and each later event left it.
 type Goal func(object kinds.Object, deleted bool) Progress
 
+// Gone is the goal of a delete.
+func Gone(_ kinds.Object, deleted bool) Progress { return Progress{Settled: deleted} }
+
 // Verb is one command of a kind. S is the reads that it needs.
 type Verb[S any] struct {
 	Name subjects.Verb

@@ -2,7 +2,6 @@
 package template
 
 import (
-	"strings"
 	"time"
 
 	"github.com/roost/roost/commands/decision"
@@ -41,14 +40,13 @@ func validateCreate(request *v1.CreateTemplateRequest, faults *apierr.Faults) {
 	if len(env) > maxEnv {
 		faults.Add(envPath, "has %d entries; the limit is %d", len(env), maxEnv)
 	}
-	rules.CheckExecutable("spec.executable", spec.GetExecutable(), faults)
+	rules.CheckRecipe("spec.executable", spec.GetExecutable(), faults)
 	for i, variable := range env {
-		if name := variable.GetName(); name == "HOST" || name == "PORT" || strings.HasPrefix(name, "ROOST_") {
-			faults.Add(codec.FieldPath(codec.IndexPath(envPath, i), "name"), "%s is reserved: Roost sets HOST, PORT and ROOST_*", apierr.Quote(name))
+		if name := variable.GetName(); name == "HOST" || name == "PORT" {
+			faults.Add(codec.FieldPath(codec.IndexPath(envPath, i), "name"), "%s is reserved: Roost sets HOST and PORT for an actor", apierr.Quote(name))
 		}
 	}
 	rules.CheckDuration("spec.startTimeout", spec.GetStartTimeout(), time.Second, time.Hour, faults)
-	rules.CheckDuration("spec.stopGracePeriod", spec.GetStopGracePeriod(), 0, time.Hour, faults)
 	rules.CheckDuration("spec.idle.suspendAfter", spec.GetIdle().GetSuspendAfter(), time.Millisecond, maxIdle, faults)
 }
 

@@ -82,7 +82,7 @@ func (p Policy) remove(state Reads, stamp decision.Stamp) (decision.Outcome, err
 		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION,
 			"%s is PROVISIONING; wait for operation %q to end", stamp.Ref, tenant.GetStatus().GetOperation())
 	}
-	for _, kind := range []kinds.Kind{kinds.Actor, kinds.Template} {
+	for _, kind := range []kinds.Kind{kinds.Actor, kinds.Template, kinds.ReplicaSet, kinds.Executable} {
 		if count := state.Held(stamp.Ref.Name, kind); count > 0 {
 			return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s still has %s; delete what it holds first", stamp.Ref, kind.Counted(count))
 		}

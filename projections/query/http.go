@@ -1,12 +1,9 @@
 package query
 
 import (
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -54,7 +51,7 @@ func parseRequest(r *http.Request) (question, error) {
 		parameters.Set("after", last)
 	}
 	q.decode = func(request proto.Message, faults *apierr.Faults) error {
-		codec.Fill(request, toNode(parameters), faults)
+		codec.FillFromQuery(request, parameters, faults)
 		return nil
 	}
 	return q, err
@@ -88,17 +85,4 @@ func parsePath(path string) (q question, name string, err error) {
 		err = apierr.New(v1.Error_NOT_FOUND, "there is no route %s", apierr.Quote(path))
 	}
 	return q, name, err
-}
-
-// toNode leaves out empty values, as a form or a script sends for what is not set.
-func toNode(parameters url.Values) codec.Node {
-	root := codec.Node{Kind: codec.Object}
-	for _, key := range slices.Sorted(maps.Keys(parameters)) {
-		for _, value := range parameters[key] {
-			if value != "" {
-				root.Children = append(root.Children, codec.Node{Kind: codec.Plain, Key: key, Text: strings.ToValidUTF8(value, string(utf8.RuneError))})
-			}
-		}
-	}
-	return root
 }

@@ -77,6 +77,7 @@ var actorLife = map[v1.Actor_State]map[kinds.EventType]v1.Actor_State{
 		"ActorDeleteRequested":  v1.Actor_DELETING,
 	},
 	v1.Actor_RUNNING: {
+		"ActorProbed":           v1.Actor_RUNNING,
 		"ActorSuspendRequested": v1.Actor_RUNNING,
 		"ActorSuspendStarted":   v1.Actor_SUSPENDING,
 		"ActorCrashed":          v1.Actor_CRASHED,
@@ -116,7 +117,9 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 	if !legal {
 		return illegal
 	}
-	s.State = next
+	if s.State = next; next != v1.Actor_RUNNING {
+		noteHealth(s, nil)
+	}
 	switch e := event.(type) {
 	case *v1.ActorResumeRequested:
 		aim(s, v1.Actor_RUNNING)
@@ -129,6 +132,9 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 		s.Worker, s.HoldsSlot, s.Attempt = e.GetWorker(), true, e.GetAttempt()
 	case *v1.ActorStarted:
 		s.UnsavedOn, s.Message = s.GetWorker(), e.GetMessage()
+		noteHealth(s, e.GetProbes())
+	case *v1.ActorProbed:
+		noteHealth(s, e.GetProbes())
 	case *v1.ActorSuspendRequested:
 		aim(s, v1.Actor_SUSPENDED)
 	case *v1.ActorSuspendStarted:
@@ -154,6 +160,10 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 // aim sets the goal, and drops what was said of the one before.
 func aim(s *v1.ActorStatus, goal v1.Actor_State) {
 	s.Goal, s.Failure, s.Message, s.SlotDeadline = goal, v1.Error_CODE_UNSPECIFIED, "", nil
+}
+
+func noteHealth(s *v1.ActorStatus, probes *v1.ProbeResults) {
+	s.HealthStatus, s.HealthProbeResults = probes.GetHealthStatus(), probes.GetResults()
 }
 
 func release(s *v1.ActorStatus) {

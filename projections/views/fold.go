@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/proto/kinds"
 )
@@ -20,6 +21,14 @@ type Mark string
 
 // InState marks every object by its status.state.
 func InState(state string) Mark { return Mark("state/" + state) }
+
+// DuePrefix starts the marks of timers. They sort by time.
+const DuePrefix = "due/"
+
+// dueAt marks an object that the server has to look at again at a time.
+func dueAt(due *timestamppb.Timestamp) Mark {
+	return Mark(fmt.Sprintf("%s%020d", DuePrefix, due.AsTime().UnixMicro()))
+}
 
 func inTenant(tenant string) Mark { return Mark("tenant/" + tenant) }
 

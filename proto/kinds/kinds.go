@@ -25,6 +25,9 @@ const (
 	Template  Kind = "template"
 	Actor     Kind = "actor"
 	Snapshot  Kind = "snapshot"
+
+	Executable Kind = "executable"
+	ReplicaSet Kind = "replicaset"
 )
 
 var schemas = map[Kind]schema{
@@ -34,6 +37,9 @@ var schemas = map[Kind]schema{
 	Template:  describe(&v1.Template{}, tenanted|dotted),
 	Actor:     describe(&v1.Actor{}, tenanted),
 	Snapshot:  describe(&v1.Snapshot{}, tenanted),
+
+	Executable: describe(&v1.Executable{}, tenanted|dotted),
+	ReplicaSet: describe(&v1.ReplicaSet{}, tenanted),
 }
 
 // Object is an object of any kind.
@@ -52,9 +58,10 @@ const (
 )
 
 type schema struct {
-	naming                      naming
-	object, reply, list, create protoreflect.MessageType
-	status, state, message      protoreflect.FieldDescriptor
+	naming                 naming
+	object, reply, list    protoreflect.MessageType
+	create, update         protoreflect.MessageType
+	status, state, message protoreflect.FieldDescriptor
 }
 
 // describe finds a kind's other messages by their names: Actor has ActorReply,
@@ -71,6 +78,7 @@ func describe(object Object, naming naming) schema {
 		reply:  sibling(descriptor.Name() + "Reply"),
 		list:   sibling(descriptor.Name() + "List"),
 		create: sibling("Create" + descriptor.Name() + "Request"),
+		update: sibling("Update" + descriptor.Name() + "Request"),
 		status: descriptor.Fields().ByName("status"),
 	}
 	if s.status != nil {
@@ -125,6 +133,9 @@ func (k Kind) ListType() protoreflect.MessageType { return schemas[k].list }
 
 // CreateType is the body of the kind's create, or nil if only the server makes them.
 func (k Kind) CreateType() protoreflect.MessageType { return schemas[k].create }
+
+// UpdateType is the body of the kind's update, or nil if its objects cannot be changed.
+func (k Kind) UpdateType() protoreflect.MessageType { return schemas[k].update }
 
 // States returns the words of the kind's life cycle, if it has one.
 func (k Kind) States() []string {

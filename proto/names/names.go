@@ -4,6 +4,7 @@ package names
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/roost/roost/proto/apierr"
@@ -77,6 +78,44 @@ func CheckCommandID(id string) error {
 		return fmt.Errorf("must be at most %d printable ASCII characters", MaxCommandID)
 	}
 	return nil
+}
+
+// MaxPorts bounds the named ports of one program.
+const MaxPorts = 64
+
+// CheckPortName reports why a port cannot have that name.
+func CheckPortName(name string) error {
+	if !isWord(name, isLetterOrDigit, "-_.") {
+		return fmt.Errorf("%s must be %s", apierr.Quote(name), labelRule)
+	}
+	return nil
+}
+
+// CheckAddress reports why address is neither empty, an IP address nor a host name.
+func CheckAddress(address string) error {
+	if _, err := netip.ParseAddr(address); err != nil && address != "" && CheckDotted(strings.ToLower(address)) != nil {
+		return fmt.Errorf("%s must be an IP address or a host name, without a port", apierr.Quote(address))
+	}
+	return nil
+}
+
+// CheckThumbprint reports why a certificate's file cannot be named after thumbprint.
+func CheckThumbprint(thumbprint string) error {
+	const maxLength = 200
+	odd := func(r rune) bool { return r > 127 || !isLetterOrDigit(byte(r)) && !strings.ContainsRune("-_.:", r) }
+	switch {
+	case thumbprint == "":
+		return errRequired
+	case len(thumbprint) > maxLength || thumbprint[0] == '.' || strings.ContainsFunc(thumbprint, odd):
+		return fmt.Errorf("%s names a file, so it must be up to %d letters, digits, '-', '_', '.' or ':', with no '.' first", apierr.Quote(thumbprint), maxLength)
+	}
+	return nil
+}
+
+// IsReservedVariable reports whether an environment variable is the server's own.
+// No program gets such a one from outside, since some hold credentials.
+func IsReservedVariable(name string) bool {
+	return strings.HasPrefix(name, "ROOST_") || strings.HasPrefix(name, "DEBUG_SESSION")
 }
 
 // IsPrintableASCII reports whether text holds only characters from ' ' to '~'.

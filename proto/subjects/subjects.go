@@ -31,6 +31,8 @@ const (
 	// HeaderActor and HeaderToken are the router's.
 	HeaderActor = "Roost-Actor"
 	HeaderToken = "Roost-Token"
+	// HeaderLogDropped says how many bytes rotation has taken from the start of a log.
+	HeaderLogDropped = "Roost-Log-Dropped"
 )
 
 // Verb is the last word of a command's or query's subject.
@@ -42,13 +44,18 @@ const (
 	Delete  Verb = "delete"
 	Resume  Verb = "resume"
 	Suspend Verb = "suspend"
+	Update  Verb = "update"
+	Stop    Verb = "stop"
+	Scale   Verb = "scale"
 )
 
 // Commands that only the server's own parts send.
 const (
-	Register Verb = "register"
-	Place    Verb = "place"
-	Report   Verb = "report"
+	Register  Verb = "register"
+	Place     Verb = "place"
+	Report    Verb = "report"
+	Expire    Verb = "expire"
+	Reconcile Verb = "reconcile"
 )
 
 // Queries.
@@ -58,6 +65,12 @@ const (
 	History Verb = "history"
 	// Changes takes no kind: roost.query.<tenant>.changes.
 	Changes Verb = "changes"
+)
+
+// Reads that a worker answers, over HTTP only.
+const (
+	Logs   Verb = "logs"
+	Attach Verb = "attach"
 )
 
 // Command is the subject of a command. Tenant is empty for a global kind.

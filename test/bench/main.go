@@ -11,19 +11,20 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"syscall"
 	"time"
 
 	flag "github.com/spf13/pflag"
 
+	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/test/internal/harness"
 )
 
 type options struct {
-	rounds, wakes int
-	duration      time.Duration
-	clients       []int
+	rounds, wakes, programs int
+	duration, idle          time.Duration
+	parts                   []string
+	clients                 []int
 	// scratch holds the binaries and the data directories.
 	scratch string
 }
@@ -33,7 +34,10 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of each load; the median counts")
 	flag.DurationVar(&o.duration, "duration", 2*time.Second, "length of a round")
 	flag.IntSliceVar(&o.clients, "clients", []int{1, 64, 256}, "numbers of concurrent clients")
-	flag.IntVar(&o.wakes, "wakes", 200, "wakes to time")
+	flag.IntVar(&o.wakes, "wakes", 200, "wakes, and starts of an executable, to time")
+	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
+	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "starts", "footprint"}, "what to measure")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
 	pack := flag.Bool("pack", true, "as the baseline server, pack the requests that wait")
@@ -58,19 +62,36 @@ func (o options) run(ctx context.Context) error {
 		}
 	}
 	fmt.Printf("%s/%s, %d cores, %s\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	if err := o.benchCommands(ctx); err != nil {
-		return err
+	served := map[string]part{"wakes": o.benchWakes, "starts": o.benchStarts, "footprint": o.benchFootprint}
+	for _, name := range o.parts {
+		err := fmt.Errorf("there is no part %q", name)
+		if name == "commands" {
+			err = o.benchCommands(ctx)
+		} else if served[name] != nil {
+			err = o.withServer(ctx, name, served[name])
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return o.benchWakes(ctx)
+	return nil
 }
 
 func (o options) path(name string) string { return filepath.Join(o.scratch, name) }
 
-// latencies are sorted by percentile.
-type latencies []time.Duration
+// part is a part of the benchmark that needs a server of its own.
+type part func(context.Context, *harness.Server, *client.Client) error
 
-// percentile is in milliseconds.
-func (l latencies) percentile(p int) float64 {
-	slices.Sort(l)
-	return float64(l[(len(l)-1)*p/100]) / float64(time.Millisecond)
+func (o options) withServer(ctx context.Context, name string, run part) (err error) {
+	server := &harness.Server{Binary: o.path("roost"), DataDir: o.path(name)}
+	defer func() { err = errors.Join(err, server.Stop()) }()
+	if err := server.Start(ctx); err != nil {
+		return err
+	}
+	c, err := client.Connect(ctx, client.Config{NATSURL: server.NATSURL, Token: server.Token})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return run(ctx, server, c)
 }

@@ -19,17 +19,7 @@ import (
 	"github.com/roost/roost/test/internal/harness"
 )
 
-func (o options) benchWakes(ctx context.Context) (err error) {
-	server := &harness.Server{Binary: o.path("roost"), DataDir: o.path("wakes")}
-	defer func() { err = errors.Join(err, server.Stop()) }()
-	if err := server.Start(ctx); err != nil {
-		return err
-	}
-	c, err := client.Connect(ctx, client.Config{NATSURL: server.NATSURL, Token: server.Token})
-	if err != nil {
-		return err
-	}
-	defer c.Close()
+func (o options) benchWakes(ctx context.Context, server *harness.Server, c *client.Client) error {
 	_, noTemplate := c.CreateTemplate(ctx, "default", &v1.CreateTemplateRequest{
 		Metadata: &v1.Metadata{Name: "counter"},
 		Spec:     &v1.TemplateSpec{Access: v1.TemplateSpec_PUBLIC, Executable: &v1.ExecutableSpec{ExecutablePath: o.path("counter")}},
@@ -57,15 +47,9 @@ func (o options) benchWakes(ctx context.Context) (err error) {
 		}
 		starts = append(starts, start)
 	}
-	fmt.Printf("\nThe example counter, %d times each\n%-36s %7s %7s %7s\n", o.wakes, "", "p50 ms", "p95 ms", "p99 ms")
-	row := func(name string, l latencies) {
-		fmt.Printf("%-36s %7.2f %7.2f %7.2f\n", name, l.percentile(50), l.percentile(95), l.percentile(99))
-	}
-	row("request to reply, from SUSPENDED", wakes)
-	row("bare start to first reply", starts)
-	fmt.Printf("%-36s %7.2f %7.2f %7.2f\n", "ratio",
-		wakes.percentile(50)/starts.percentile(50), wakes.percentile(95)/starts.percentile(95), wakes.percentile(99)/starts.percentile(99))
-	row("suspend, until durable", suspends)
+	printHeading(fmt.Sprintf("The example counter, %d times each", o.wakes))
+	printComparison("request to reply, from SUSPENDED", wakes, "bare start to first reply", starts)
+	suspends.print("suspend, until durable")
 	return nil
 }
 

@@ -192,9 +192,12 @@ func (s *server) actorVerb(verb, name string) doc {
 // template makes a PUBLIC template in the default tenant. More is further fields of its spec.
 func (s *server) template(name, more string, command ...string) {
 	s.t.Helper()
-	args, err := json.Marshal(command[1:])
-	must(s.t, err)
-	s.do("default.template.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"access":"PUBLIC",%s"executable":{"executablePath":%q,"args":%s}}}`, name, more, command[0], args))
+	s.templateOf(name, more, spec("", command...))
+}
+
+func (s *server) templateOf(name, more, executable string) {
+	s.t.Helper()
+	s.do("default.template.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"access":"PUBLIC",%s"executable":%s}}`, name, more, executable))
 }
 
 func createBody(name, template string) string {
@@ -204,7 +207,12 @@ func createBody(name, template string) string {
 // actor makes an actor, and a template of the same name.
 func (s *server) actor(name, more string, command ...string) {
 	s.t.Helper()
-	s.template(name, more, command...)
+	s.actorOf(name, more, spec("", command...))
+}
+
+func (s *server) actorOf(name, more, executable string) {
+	s.t.Helper()
+	s.templateOf(name, more, executable)
 	s.do("default.actor.create", createBody(name, name))
 }
 

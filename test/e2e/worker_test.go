@@ -14,7 +14,7 @@ func TestAFailedStartFreesItsSlotAndSaysWhy(t *testing.T) {
 	s.actor("exits", "", "sh", "-c", `printf 'no config \033[31m\377' >&2; exit 3`)
 	s.actor("deaf", `"startTimeout":"1s",`, "sh", "-c", "echo $$; exec sleep 600")
 	for name, cause := range map[string]string{
-		"missing": "did not start: fork/exec /no/such/program: no such file",
+		"missing": "did not start: the program /no/such/program does not exist",
 		"exits":   "exited with code 3 before it listened; its output ends: no config",
 		"deaf":    "did not listen on $HOST:$PORT",
 	} {
@@ -72,7 +72,7 @@ func TestACrashedProgramComesBackWithItsDirectory(t *testing.T) {
 func TestAProgramThatIgnoresSIGTERMIsKilled(t *testing.T) {
 	s := serve(t, "--stop-grace-period", "1h")
 	never, _ := flagFile(t)
-	s.actor("a", `"stopGracePeriod":"100ms",`, "sh", "-c", `"$@" & wait`, "wrapper", program("guest"), "-exit-after", never)
+	s.actorOf("a", "", spec(`"stopGracePeriod":"100ms",`, "sh", "-c", `"$@" & wait`, "wrapper", program("guest"), "-exit-after", never))
 	pid := s.route("a", "/pid").body
 	equal(t, alive(pid), true)
 	contains(t, s.actorVerb("suspend", "a").at("actor.status"), `"state":"SUSPENDED"`, "was killed")
@@ -150,19 +150,6 @@ func TestAnIdleActorSleepsButNotUnderAnOpenRequest(t *testing.T) {
 	end()
 	s.awaitState("busy", "SUSPENDED")
 	equal(t, s.route("idle", "/count"), ok("2"))
-}
-
-func TestOutputIsBounded(t *testing.T) {
-	s := serve(t)
-	s.actor("a", "", "sh", "-c", `head -c 9000000 /dev/zero; exec sleep 600`)
-	s.do("default.actor.resume", `{"name":"a"}`)
-	await(t, "the output to be trimmed", func() bool {
-		if len(s.files("worker/actors/*/output.log.1")) == 0 {
-			return false
-		}
-		info, err := os.Stat(s.files("worker/actors/*/output.log")[0])
-		return err == nil && info.Size() == 0
-	})
 }
 
 func TestAServerWithoutSlotsRunsNothing(t *testing.T) {

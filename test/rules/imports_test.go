@@ -90,6 +90,9 @@ func TestFinerRules(t *testing.T) {
 		}
 		for _, p := range all {
 			for _, dep := range p.deps {
+				if pure(p) && dep == "./projections/views" {
+					continue // it is pure itself
+				}
 				if rule.applies(p) && (under(dep, rule.never...) || under(dep, rule.notDirectly...) && slices.Contains(p.imports, dep)) {
 					t.Errorf("%s, but %s imports %s", rule.name, p.path, dep)
 				}

@@ -21,6 +21,8 @@ import (
 
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
+	"github.com/roost/roost/commands/executable"
+	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/commands/tenant"
@@ -99,6 +101,7 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 	b.log, err = events.Open(t.Context(), events.Config{Conn: conn, MarkPath: filepath.Join(dir, "mark"), Timeout: logTimeout})
 	must(t, err)
 
+	var dueAtOnce executable.Policy // no timer runs here, so a test says when time is up
 	registry := commands.Registry{
 		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenant.Policy{Provisioners: []string{"local"}, OperationTimeout: time.Hour})},
 		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
@@ -106,6 +109,8 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
 		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2})},
 		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
+		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},
+		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
 	}
 	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: registry.Folds(), Window: 1000, Logger: zap.NewNop()}
 	b.config = commands.Config{Log: b.log, Registry: registry, QueueLength: 1024, ReceiptTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}
@@ -190,7 +195,7 @@ func (b *bed) actor(name string) (actor *v1.Actor) {
 
 func (b *bed) register(name string, slots uint32) error {
 	return b.send("", kinds.Worker, subjects.Register, &v1.RegisterWorkerRequest{
-		Metadata: &v1.Metadata{Name: name, Labels: map[string]string{"name": name}}, Spec: &v1.WorkerSpec{Slots: slots},
+		Metadata: &v1.Metadata{Name: name, Labels: map[string]string{"name": name}}, Spec: &v1.WorkerSpec{Slots: slots, MaxExecutables: 3 * slots},
 	})
 }
 

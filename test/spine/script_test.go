@@ -95,6 +95,16 @@ func (s *script) step(verb string, args []string) string {
 	case "show":
 		status := s.actor(name).GetStatus()
 		return strings.TrimSpace(fmt.Sprintf("%s goal=%s snapshots=%d %s", status.GetState(), status.GetGoal(), len(status.GetSnapshots()), status.GetWorker()))
+	case "run": // NAME [FIELDS]
+		return codeOf(s.knock("acme.executable.create", "", createRun(name, args[1]))())
+	case "tell": // RUN OUTCOME [late]
+		return errorCode(s.tell(s.runName(name), args[1], uint64(strings.Count(args[2], "late"))))
+	case "ask": // VERB RUN
+		return errorCode(s.ask(subjects.Verb(name), s.runName(args[1])))
+	case "show-run":
+		return s.showRun(s.runName(name))
+	case "show-set":
+		return s.showSet(name)
 	case "replay":
 		s.stop()
 		must(s.t, os.RemoveAll(s.views.Dir))

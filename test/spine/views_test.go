@@ -72,6 +72,9 @@ func (b *bed) runGroup(t *rapid.T) {
 	outcomes := make([]string, rapid.IntRange(1, 5).Draw(t, "at once"))
 	for i := range outcomes {
 		step := b.drawStep(t)
+		if rapid.Bool().Draw(t, "on executables") {
+			step = b.drawRunStep(t)
+		}
 		group.Go(func() { outcomes[i] = step() })
 	}
 	group.Wait()
@@ -86,6 +89,9 @@ func (b *bed) runGroup(t *rapid.T) {
 			}
 		}
 		for _, worker := range []string{"w", "v"} {
+			if live := s.LiveExecutables(worker); live > 3 {
+				t.Fatalf("worker %s takes 3 executables, and has %d", worker, live)
+			}
 			if used := s.UsedSlots(worker); used != holding[worker] || used > 1 {
 				t.Fatalf("worker %s has 1 slot, %d in use and %d holders", worker, used, holding[worker])
 			}

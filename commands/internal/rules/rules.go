@@ -16,13 +16,16 @@ import (
 )
 
 const (
-	maxLabels          = 64
+	// MaxLabels bounds one object's labels.
+	MaxLabels          = 64
 	maxAnnotationBytes = 256 << 10
 )
 
 // CheckMetadata checks what a caller may set of an object that is to be ref.
 func CheckMetadata(metadata *v1.Metadata, ref kinds.Ref, faults *apierr.Faults) {
-	faults.Check("metadata.name", ref.Kind.CheckName(metadata.GetName()))
+	if name := metadata.GetName(); name != "" && name != ref.Name {
+		faults.Add("metadata.name", "is %s, but the command is for %s", apierr.Quote(name), apierr.Quote(ref.Name))
+	}
 	switch tenant := metadata.GetTenant(); {
 	case tenant == "" || tenant == ref.Tenant:
 	case ref.Kind.Global():
@@ -30,8 +33,8 @@ func CheckMetadata(metadata *v1.Metadata, ref kinds.Ref, faults *apierr.Faults) 
 	default:
 		faults.Add("metadata.tenant", "is %s, but the command is for tenant %s", apierr.Quote(tenant), apierr.Quote(ref.Tenant))
 	}
-	CheckLabels("metadata.labels", metadata.GetLabels(), maxLabels, faults)
-	checkAnnotations("metadata.annotations", metadata.GetAnnotations(), faults)
+	CheckLabels("metadata.labels", metadata.GetLabels(), MaxLabels, faults)
+	CheckAnnotations("metadata.annotations", metadata.GetAnnotations(), faults)
 }
 
 // CheckLabels checks each pair or, if there are too many, reports only that.
@@ -46,7 +49,8 @@ func CheckLabels(path string, labels map[string]string, limit int, faults *apier
 	}
 }
 
-func checkAnnotations(path string, annotations map[string]string, faults *apierr.Faults) {
+// CheckAnnotations checks each key or, if all is too large, reports only that.
+func CheckAnnotations(path string, annotations map[string]string, faults *apierr.Faults) {
 	size := 0
 	for key, value := range annotations {
 		size += len(key) + len(value)
@@ -72,6 +76,25 @@ func CheckDuration(path string, duration *durationpb.Duration, least, most time.
 	if given := duration.AsDuration(); duration != nil && (given < least || given > most) {
 		faults.Add(path, "is %s; it must be from %s to %s", given, least, most)
 	}
+}
+
+// Revised returns the metadata that an update leaves: the given one, or the current
+// one if none is given. It returns ABORTED if the given uid or version is not the object's.
+func Revised(ref kinds.Ref, current, given *v1.Metadata) (*v1.Metadata, error) {
+	switch {
+	case given == nil:
+		return current, nil
+	case given.GetUid() != "" && given.GetUid() != current.GetUid():
+		return nil, apierr.New(v1.Error_ABORTED, "%s has the uid %s, not %s; it was deleted and made again", ref, current.GetUid(), apierr.Quote(given.GetUid()))
+	case given.GetVersion() != 0 && given.GetVersion() != current.GetVersion():
+		return nil, apierr.New(v1.Error_ABORTED, "%s is at version %d, not %d; read it again", ref, current.GetVersion(), given.GetVersion())
+	}
+	return given, nil
+}
+
+// SameMetadata reports whether labels and annotations are equal.
+func SameMetadata(a, b *v1.Metadata) bool {
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
 }
 
 // RequireReady returns FAILED_PRECONDITION unless the named tenant is READY.

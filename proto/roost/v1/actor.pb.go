@@ -318,9 +318,12 @@ type ActorStatus struct {
 	// The worker whose disk holds data newer than the latest snapshot.
 	UnsavedOn string `protobuf:"bytes,11,opt,name=unsaved_on,json=unsavedOn,proto3" json:"unsaved_on,omitempty"`
 	// When a resume stops waiting for a slot.
-	SlotDeadline  *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SlotDeadline *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
+	// Set while it is RUNNING, if its template has probes.
+	HealthStatus       Health_Status  `protobuf:"varint,13,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
+	HealthProbeResults []*ProbeResult `protobuf:"bytes,14,rep,name=health_probe_results,json=healthProbeResults,proto3" json:"health_probe_results,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *ActorStatus) Reset() {
@@ -433,6 +436,20 @@ func (x *ActorStatus) GetUnsavedOn() string {
 func (x *ActorStatus) GetSlotDeadline() *timestamppb.Timestamp {
 	if x != nil {
 		return x.SlotDeadline
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetHealthStatus() Health_Status {
+	if x != nil {
+		return x.HealthStatus
+	}
+	return Health_STATUS_UNSPECIFIED
+}
+
+func (x *ActorStatus) GetHealthProbeResults() []*ProbeResult {
+	if x != nil {
+		return x.HealthProbeResults
 	}
 	return nil
 }
@@ -859,6 +876,7 @@ type ReportActorRequest struct {
 	//	*ReportActorRequest_Stopped_
 	//	*ReportActorRequest_Released_
 	//	*ReportActorRequest_Idle_
+	//	*ReportActorRequest_Probed
 	Outcome       isReportActorRequest_Outcome `protobuf_oneof:"outcome"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -967,6 +985,15 @@ func (x *ReportActorRequest) GetIdle() *ReportActorRequest_Idle {
 	return nil
 }
 
+func (x *ReportActorRequest) GetProbed() *ProbeResults {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportActorRequest_Probed); ok {
+			return x.Probed
+		}
+	}
+	return nil
+}
+
 type isReportActorRequest_Outcome interface {
 	isReportActorRequest_Outcome()
 }
@@ -991,6 +1018,10 @@ type ReportActorRequest_Idle_ struct {
 	Idle *ReportActorRequest_Idle `protobuf:"bytes,8,opt,name=idle,proto3,oneof"`
 }
 
+type ReportActorRequest_Probed struct {
+	Probed *ProbeResults `protobuf:"bytes,9,opt,name=probed,proto3,oneof"`
+}
+
 func (*ReportActorRequest_Started) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Crashed) isReportActorRequest_Outcome() {}
@@ -1000,6 +1031,8 @@ func (*ReportActorRequest_Stopped_) isReportActorRequest_Outcome() {}
 func (*ReportActorRequest_Released_) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Idle_) isReportActorRequest_Outcome() {}
+
+func (*ReportActorRequest_Probed) isReportActorRequest_Outcome() {}
 
 type ActorCreated struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1202,12 +1235,14 @@ func (x *ActorPlaced) GetAttempt() uint64 {
 	return 0
 }
 
-// The program listens.
+// The program is ready.
 type ActorStarted struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source ActorStarted_Source    `protobuf:"varint,1,opt,name=source,proto3,enum=roost.v1.ActorStarted_Source" json:"source,omitempty"`
 	// Says so if data was lost.
-	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Absent if the template has no probes.
+	Probes        *ProbeResults `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1256,6 +1291,58 @@ func (x *ActorStarted) GetMessage() string {
 	return ""
 }
 
+func (x *ActorStarted) GetProbes() *ProbeResults {
+	if x != nil {
+		return x.Probes
+	}
+	return nil
+}
+
+// A probe's result changed.
+type ActorProbed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Probes        *ProbeResults          `protobuf:"bytes,1,opt,name=probes,proto3" json:"probes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorProbed) Reset() {
+	*x = ActorProbed{}
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorProbed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorProbed) ProtoMessage() {}
+
+func (x *ActorProbed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorProbed.ProtoReflect.Descriptor instead.
+func (*ActorProbed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ActorProbed) GetProbes() *ProbeResults {
+	if x != nil {
+		return x.Probes
+	}
+	return nil
+}
+
 type ActorSuspendRequested struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The template's idle time asked for it, not a caller.
@@ -1266,7 +1353,7 @@ type ActorSuspendRequested struct {
 
 func (x *ActorSuspendRequested) Reset() {
 	*x = ActorSuspendRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1365,7 @@ func (x *ActorSuspendRequested) String() string {
 func (*ActorSuspendRequested) ProtoMessage() {}
 
 func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1378,7 @@ func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendRequested.ProtoReflect.Descriptor instead.
 func (*ActorSuspendRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ActorSuspendRequested) GetIdle() bool {
@@ -1313,7 +1400,7 @@ type ActorSuspendStarted struct {
 
 func (x *ActorSuspendStarted) Reset() {
 	*x = ActorSuspendStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1412,7 @@ func (x *ActorSuspendStarted) String() string {
 func (*ActorSuspendStarted) ProtoMessage() {}
 
 func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1425,7 @@ func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendStarted.ProtoReflect.Descriptor instead.
 func (*ActorSuspendStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ActorSuspendStarted) GetWorker() string {
@@ -1376,7 +1463,7 @@ type ActorSuspended struct {
 
 func (x *ActorSuspended) Reset() {
 	*x = ActorSuspended{}
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1388,7 +1475,7 @@ func (x *ActorSuspended) String() string {
 func (*ActorSuspended) ProtoMessage() {}
 
 func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1401,7 +1488,7 @@ func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspended.ProtoReflect.Descriptor instead.
 func (*ActorSuspended) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ActorSuspended) GetSnapshot() string {
@@ -1436,7 +1523,7 @@ type ActorCrashed struct {
 
 func (x *ActorCrashed) Reset() {
 	*x = ActorCrashed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1535,7 @@ func (x *ActorCrashed) String() string {
 func (*ActorCrashed) ProtoMessage() {}
 
 func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1548,7 @@ func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCrashed.ProtoReflect.Descriptor instead.
 func (*ActorCrashed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ActorCrashed) GetCode() Error_Code {
@@ -1489,7 +1576,7 @@ type ActorDeleteRequested struct {
 
 func (x *ActorDeleteRequested) Reset() {
 	*x = ActorDeleteRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1588,7 @@ func (x *ActorDeleteRequested) String() string {
 func (*ActorDeleteRequested) ProtoMessage() {}
 
 func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1601,7 @@ func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleteRequested.ProtoReflect.Descriptor instead.
 func (*ActorDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ActorDeleteRequested) GetWorker() string {
@@ -1539,7 +1626,7 @@ type ActorDeleted struct {
 
 func (x *ActorDeleted) Reset() {
 	*x = ActorDeleted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1551,7 +1638,7 @@ func (x *ActorDeleted) String() string {
 func (*ActorDeleted) ProtoMessage() {}
 
 func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1564,7 +1651,7 @@ func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleted.ProtoReflect.Descriptor instead.
 func (*ActorDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
 }
 
 // The program has had no request for its template's idle time.
@@ -1576,7 +1663,7 @@ type ReportActorRequest_Idle struct {
 
 func (x *ReportActorRequest_Idle) Reset() {
 	*x = ReportActorRequest_Idle{}
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1675,7 @@ func (x *ReportActorRequest_Idle) String() string {
 func (*ReportActorRequest_Idle) ProtoMessage() {}
 
 func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1704,7 @@ type ReportActorRequest_Stopped struct {
 
 func (x *ReportActorRequest_Stopped) Reset() {
 	*x = ReportActorRequest_Stopped{}
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1716,7 @@ func (x *ReportActorRequest_Stopped) String() string {
 func (*ReportActorRequest_Stopped) ProtoMessage() {}
 
 func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1755,7 @@ type ReportActorRequest_Released struct {
 
 func (x *ReportActorRequest_Released) Reset() {
 	*x = ReportActorRequest_Released{}
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1767,7 @@ func (x *ReportActorRequest_Released) String() string {
 func (*ReportActorRequest_Released) ProtoMessage() {}
 
 func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1787,7 @@ var File_roost_v1_actor_proto protoreflect.FileDescriptor
 
 const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x17roost/v1/snapshot.proto\"\x84\x02\n" +
+	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\"\x84\x02\n" +
 	"\x05Actor\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
@@ -1721,7 +1808,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\fmatch_labels\x18\x01 \x03(\v2).roost.v1.WorkerSelector.MatchLabelsEntryR\vmatchLabels\x1a>\n" +
 	"\x10MatchLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd2\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x04\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -1737,7 +1824,9 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	" \x01(\tR\x0fpendingSnapshot\x12\x1d\n" +
 	"\n" +
 	"unsaved_on\x18\v \x01(\tR\tunsavedOn\x12?\n" +
-	"\rslot_deadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\"\xa1\x01\n" +
+	"\rslot_deadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12<\n" +
+	"\rhealth_status\x18\r \x01(\x0e2\x17.roost.v1.Health.StatusR\fhealthStatus\x12G\n" +
+	"\x14health_probe_results\x18\x0e \x03(\v2\x15.roost.v1.ProbeResultR\x12healthProbeResults\"\xa1\x01\n" +
 	"\n" +
 	"ActorReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
@@ -1766,7 +1855,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
 	"\x05force\x18\x03 \x01(\bR\x05force\"'\n" +
 	"\x11PlaceActorRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xf3\x03\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xa5\x04\n" +
 	"\x12ReportActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
@@ -1775,7 +1864,8 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\acrashed\x18\x05 \x01(\v2\x16.roost.v1.ActorCrashedH\x00R\acrashed\x12@\n" +
 	"\astopped\x18\x06 \x01(\v2$.roost.v1.ReportActorRequest.StoppedH\x00R\astopped\x12C\n" +
 	"\breleased\x18\a \x01(\v2%.roost.v1.ReportActorRequest.ReleasedH\x00R\breleased\x127\n" +
-	"\x04idle\x18\b \x01(\v2!.roost.v1.ReportActorRequest.IdleH\x00R\x04idle\x1a\x06\n" +
+	"\x04idle\x18\b \x01(\v2!.roost.v1.ReportActorRequest.IdleH\x00R\x04idle\x120\n" +
+	"\x06probed\x18\t \x01(\v2\x16.roost.v1.ProbeResultsH\x00R\x06probed\x1a\x06\n" +
 	"\x04Idle\x1aV\n" +
 	"\aStopped\x123\n" +
 	"\acontent\x18\x01 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12\x16\n" +
@@ -1799,15 +1889,18 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"E\n" +
 	"\vActorPlaced\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"\xad\x01\n" +
+	"\aattempt\x18\x02 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"\xdd\x01\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"F\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
+	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\"F\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
 	"\bSNAPSHOT\x10\x02\x12\v\n" +
-	"\aUNSAVED\x10\x03:\x04\xe8\xe0\x18\x01\"1\n" +
+	"\aUNSAVED\x10\x03:\x04\xe8\xe0\x18\x01\"C\n" +
+	"\vActorProbed\x12.\n" +
+	"\x06probes\x18\x01 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes:\x04\xe8\xe0\x18\x01\"1\n" +
 	"\x15ActorSuspendRequested\x12\x12\n" +
 	"\x04idle\x18\x01 \x01(\bR\x04idle:\x04\xe8\xe0\x18\x01\"i\n" +
 	"\x13ActorSuspendStarted\x12\x16\n" +
@@ -1839,7 +1932,7 @@ func file_roost_v1_actor_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_roost_v1_actor_proto_goTypes = []any{
 	(Actor_State)(0),                    // 0: roost.v1.Actor.State
 	(ActorStarted_Source)(0),            // 1: roost.v1.ActorStarted.Source
@@ -1860,62 +1953,71 @@ var file_roost_v1_actor_proto_goTypes = []any{
 	(*ActorResumeAbandoned)(nil),        // 16: roost.v1.ActorResumeAbandoned
 	(*ActorPlaced)(nil),                 // 17: roost.v1.ActorPlaced
 	(*ActorStarted)(nil),                // 18: roost.v1.ActorStarted
-	(*ActorSuspendRequested)(nil),       // 19: roost.v1.ActorSuspendRequested
-	(*ActorSuspendStarted)(nil),         // 20: roost.v1.ActorSuspendStarted
-	(*ActorSuspended)(nil),              // 21: roost.v1.ActorSuspended
-	(*ActorCrashed)(nil),                // 22: roost.v1.ActorCrashed
-	(*ActorDeleteRequested)(nil),        // 23: roost.v1.ActorDeleteRequested
-	(*ActorDeleted)(nil),                // 24: roost.v1.ActorDeleted
-	nil,                                 // 25: roost.v1.WorkerSelector.MatchLabelsEntry
-	(*ReportActorRequest_Idle)(nil),     // 26: roost.v1.ReportActorRequest.Idle
-	(*ReportActorRequest_Stopped)(nil),  // 27: roost.v1.ReportActorRequest.Stopped
-	(*ReportActorRequest_Released)(nil), // 28: roost.v1.ReportActorRequest.Released
-	nil,                                 // 29: roost.v1.ActorCreated.LabelsEntry
-	nil,                                 // 30: roost.v1.ActorCreated.AnnotationsEntry
-	(*Metadata)(nil),                    // 31: roost.v1.Metadata
-	(Error_Code)(0),                     // 32: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),       // 33: google.protobuf.Timestamp
-	(*Error)(nil),                       // 34: roost.v1.Error
-	(*durationpb.Duration)(nil),         // 35: google.protobuf.Duration
-	(*SnapshotContent)(nil),             // 36: roost.v1.SnapshotContent
+	(*ActorProbed)(nil),                 // 19: roost.v1.ActorProbed
+	(*ActorSuspendRequested)(nil),       // 20: roost.v1.ActorSuspendRequested
+	(*ActorSuspendStarted)(nil),         // 21: roost.v1.ActorSuspendStarted
+	(*ActorSuspended)(nil),              // 22: roost.v1.ActorSuspended
+	(*ActorCrashed)(nil),                // 23: roost.v1.ActorCrashed
+	(*ActorDeleteRequested)(nil),        // 24: roost.v1.ActorDeleteRequested
+	(*ActorDeleted)(nil),                // 25: roost.v1.ActorDeleted
+	nil,                                 // 26: roost.v1.WorkerSelector.MatchLabelsEntry
+	(*ReportActorRequest_Idle)(nil),     // 27: roost.v1.ReportActorRequest.Idle
+	(*ReportActorRequest_Stopped)(nil),  // 28: roost.v1.ReportActorRequest.Stopped
+	(*ReportActorRequest_Released)(nil), // 29: roost.v1.ReportActorRequest.Released
+	nil,                                 // 30: roost.v1.ActorCreated.LabelsEntry
+	nil,                                 // 31: roost.v1.ActorCreated.AnnotationsEntry
+	(*Metadata)(nil),                    // 32: roost.v1.Metadata
+	(Error_Code)(0),                     // 33: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),       // 34: google.protobuf.Timestamp
+	(Health_Status)(0),                  // 35: roost.v1.Health.Status
+	(*ProbeResult)(nil),                 // 36: roost.v1.ProbeResult
+	(*Error)(nil),                       // 37: roost.v1.Error
+	(*durationpb.Duration)(nil),         // 38: google.protobuf.Duration
+	(*ProbeResults)(nil),                // 39: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),             // 40: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
-	31, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
+	32, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
 	5,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
 	4,  // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
-	25, // 4: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
+	26, // 4: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
 	0,  // 5: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
 	0,  // 6: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	32, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	33, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	34, // 9: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	2,  // 10: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	2,  // 11: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	31, // 12: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 13: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	5,  // 14: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	35, // 15: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	35, // 16: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	35, // 17: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	35, // 18: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	18, // 19: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	22, // 20: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	27, // 21: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	28, // 22: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	26, // 23: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	29, // 24: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	30, // 25: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	3,  // 26: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	33, // 27: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	1,  // 28: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	32, // 29: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	36, // 30: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	33, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	34, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	35, // 9: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	36, // 10: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	37, // 11: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	2,  // 12: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	2,  // 13: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	32, // 14: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 15: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	5,  // 16: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	38, // 17: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	38, // 18: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	38, // 19: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	38, // 20: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	18, // 21: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	23, // 22: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	28, // 23: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	29, // 24: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	27, // 25: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	39, // 26: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	30, // 27: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	31, // 28: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	3,  // 29: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	34, // 30: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	1,  // 31: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	39, // 32: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	39, // 33: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	33, // 34: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	40, // 35: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -1926,6 +2028,7 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
+	file_roost_v1_program_proto_init()
 	file_roost_v1_snapshot_proto_init()
 	file_roost_v1_actor_proto_msgTypes[4].OneofWrappers = []any{}
 	file_roost_v1_actor_proto_msgTypes[11].OneofWrappers = []any{
@@ -1934,6 +2037,7 @@ func file_roost_v1_actor_proto_init() {
 		(*ReportActorRequest_Stopped_)(nil),
 		(*ReportActorRequest_Released_)(nil),
 		(*ReportActorRequest_Idle_)(nil),
+		(*ReportActorRequest_Probed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1941,7 +2045,7 @@ func file_roost_v1_actor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_actor_proto_rawDesc), len(file_roost_v1_actor_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,8 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,99 +23,197 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How to start a program.
-type ExecutableSpec struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, or a bare name to find on the worker's PATH. No shell runs.
-	ExecutablePath string `protobuf:"bytes,1,opt,name=executable_path,json=executablePath,proto3" json:"executable_path,omitempty"`
-	// Empty means the data directory; a relative path starts there.
-	WorkingDirectory string    `protobuf:"bytes,2,opt,name=working_directory,json=workingDirectory,proto3" json:"working_directory,omitempty"`
-	Args             []string  `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
-	Env              []*EnvVar `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
-}
+type Executable_State int32
 
-func (x *ExecutableSpec) Reset() {
-	*x = ExecutableSpec{}
-	mi := &file_roost_v1_executable_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
+const (
+	Executable_STATE_UNSPECIFIED Executable_State = 0
+	// It waits for a worker, or for another executable's port.
+	Executable_PENDING  Executable_State = 1
+	Executable_STARTING Executable_State = 2
+	Executable_RUNNING  Executable_State = 3
+	Executable_STOPPING Executable_State = 4
+	// The program ended by itself.
+	Executable_FINISHED        Executable_State = 5
+	Executable_FAILED_TO_START Executable_State = 6
+	// It was stopped.
+	Executable_TERMINATED Executable_State = 7
+	// Nobody can tell what became of the program.
+	Executable_UNKNOWN Executable_State = 8
+)
 
-func (x *ExecutableSpec) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ExecutableSpec) ProtoMessage() {}
-
-func (x *ExecutableSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
+// Enum value maps for Executable_State.
+var (
+	Executable_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "PENDING",
+		2: "STARTING",
+		3: "RUNNING",
+		4: "STOPPING",
+		5: "FINISHED",
+		6: "FAILED_TO_START",
+		7: "TERMINATED",
+		8: "UNKNOWN",
 	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ExecutableSpec.ProtoReflect.Descriptor instead.
-func (*ExecutableSpec) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *ExecutableSpec) GetExecutablePath() string {
-	if x != nil {
-		return x.ExecutablePath
+	Executable_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"PENDING":           1,
+		"STARTING":          2,
+		"RUNNING":           3,
+		"STOPPING":          4,
+		"FINISHED":          5,
+		"FAILED_TO_START":   6,
+		"TERMINATED":        7,
+		"UNKNOWN":           8,
 	}
-	return ""
+)
+
+func (x Executable_State) Enum() *Executable_State {
+	p := new(Executable_State)
+	*p = x
+	return p
 }
 
-func (x *ExecutableSpec) GetWorkingDirectory() string {
-	if x != nil {
-		return x.WorkingDirectory
-	}
-	return ""
+func (x Executable_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (x *ExecutableSpec) GetArgs() []string {
-	if x != nil {
-		return x.Args
-	}
-	return nil
+func (Executable_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_executable_proto_enumTypes[0].Descriptor()
 }
 
-func (x *ExecutableSpec) GetEnv() []*EnvVar {
-	if x != nil {
-		return x.Env
-	}
-	return nil
+func (Executable_State) Type() protoreflect.EnumType {
+	return &file_roost_v1_executable_proto_enumTypes[0]
 }
 
-type EnvVar struct {
+func (x Executable_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Executable_State.Descriptor instead.
+func (Executable_State) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{0, 0}
+}
+
+// One run of a program. It is never restarted, and it takes no slot.
+type Executable struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec          *ExecutableSpec        `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Status        *ExecutableStatus      `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *EnvVar) Reset() {
-	*x = EnvVar{}
+func (x *Executable) Reset() {
+	*x = Executable{}
+	mi := &file_roost_v1_executable_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Executable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Executable) ProtoMessage() {}
+
+func (x *Executable) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Executable.ProtoReflect.Descriptor instead.
+func (*Executable) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Executable) GetMetadata() *Metadata {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *Executable) GetSpec() *ExecutableSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Executable) GetStatus() *ExecutableStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+type ExecutableStatus struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	State        Executable_State       `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Executable_State" json:"state,omitempty"`
+	Message      string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	HealthStatus Health_Status          `protobuf:"varint,3,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
+	Worker       string                 `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The type that launched it.
+	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,5,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
+	// The pid, or the IDE's id of the run.
+	ExecutionId      string                 `protobuf:"bytes,6,opt,name=execution_id,json=executionID,proto3" json:"execution_id,omitempty"`
+	Pid              int32                  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	StartupTimestamp *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=startup_timestamp,json=startupTimestamp,proto3" json:"startup_timestamp,omitempty"`
+	FinishTimestamp  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=finish_timestamp,json=finishTimestamp,proto3" json:"finish_timestamp,omitempty"`
+	// Absent if it is not known. -1 if a signal ended the program.
+	ExitCode *int32 `protobuf:"varint,10,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// The number of the signal that ended the program.
+	ExitSignal int32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
+	// Files on the worker that hold the newest output.
+	StdOutFile           string   `protobuf:"bytes,12,opt,name=std_out_file,json=stdOutFile,proto3" json:"std_out_file,omitempty"`
+	StdErrFile           string   `protobuf:"bytes,13,opt,name=std_err_file,json=stdErrFile,proto3" json:"std_err_file,omitempty"`
+	TerminalSocketPath   string   `protobuf:"bytes,14,opt,name=terminal_socket_path,json=terminalSocketPath,proto3" json:"terminal_socket_path,omitempty"`
+	CertificateDirectory string   `protobuf:"bytes,15,opt,name=certificate_directory,json=certificateDirectory,proto3" json:"certificate_directory,omitempty"`
+	EffectiveArgs        []string `protobuf:"bytes,16,rep,name=effective_args,json=effectiveArgs,proto3" json:"effective_args,omitempty"`
+	// By name.
+	EffectiveEnv       []*EffectiveEnvVar `protobuf:"bytes,17,rep,name=effective_env,json=effectiveEnv,proto3" json:"effective_env,omitempty"`
+	Ports              []*Port            `protobuf:"bytes,18,rep,name=ports,proto3" json:"ports,omitempty"`
+	HealthProbeResults []*ProbeResult     `protobuf:"bytes,19,rep,name=health_probe_results,json=healthProbeResults,proto3" json:"health_probe_results,omitempty"`
+	// Rises with each change of the spec while PENDING, and fences the worker's reports.
+	Attempt uint64 `protobuf:"varint,20,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// How the run was asked to stop.
+	StopMethod *StopMethod `protobuf:"bytes,21,opt,name=stop_method,json=stopMethod,proto3" json:"stop_method,omitempty"`
+	// It goes once it has ended and its files are removed.
+	Deleting bool `protobuf:"varint,22,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// When a PENDING run gives up.
+	PendingDeadline *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=pending_deadline,json=pendingDeadline,proto3" json:"pending_deadline,omitempty"`
+	// When an ended run is deleted.
+	CollectTime *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=collect_time,json=collectTime,proto3" json:"collect_time,omitempty"`
+	// Set if a replica set made it.
+	Replica *Replica `protobuf:"bytes,25,opt,name=replica,proto3" json:"replica,omitempty"`
+	// Its worker stopped it, not its owner.
+	Interrupted   bool `protobuf:"varint,26,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableStatus) Reset() {
+	*x = ExecutableStatus{}
 	mi := &file_roost_v1_executable_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *EnvVar) String() string {
+func (x *ExecutableStatus) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*EnvVar) ProtoMessage() {}
+func (*ExecutableStatus) ProtoMessage() {}
 
-func (x *EnvVar) ProtoReflect() protoreflect.Message {
+func (x *ExecutableStatus) ProtoReflect() protoreflect.Message {
 	mi := &file_roost_v1_executable_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -125,38 +225,2209 @@ func (x *EnvVar) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use EnvVar.ProtoReflect.Descriptor instead.
-func (*EnvVar) Descriptor() ([]byte, []int) {
+// Deprecated: Use ExecutableStatus.ProtoReflect.Descriptor instead.
+func (*ExecutableStatus) Descriptor() ([]byte, []int) {
 	return file_roost_v1_executable_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *EnvVar) GetName() string {
+func (x *ExecutableStatus) GetState() Executable_State {
+	if x != nil {
+		return x.State
+	}
+	return Executable_STATE_UNSPECIFIED
+}
+
+func (x *ExecutableStatus) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetHealthStatus() Health_Status {
+	if x != nil {
+		return x.HealthStatus
+	}
+	return Health_STATUS_UNSPECIFIED
+}
+
+func (x *ExecutableStatus) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetExecutionType() ExecutableSpec_ExecutionType {
+	if x != nil {
+		return x.ExecutionType
+	}
+	return ExecutableSpec_EXECUTION_TYPE_UNSPECIFIED
+}
+
+func (x *ExecutableStatus) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *ExecutableStatus) GetStartupTimestamp() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartupTimestamp
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetFinishTimestamp() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishTimestamp
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+func (x *ExecutableStatus) GetExitSignal() int32 {
+	if x != nil {
+		return x.ExitSignal
+	}
+	return 0
+}
+
+func (x *ExecutableStatus) GetStdOutFile() string {
+	if x != nil {
+		return x.StdOutFile
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetStdErrFile() string {
+	if x != nil {
+		return x.StdErrFile
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetTerminalSocketPath() string {
+	if x != nil {
+		return x.TerminalSocketPath
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetCertificateDirectory() string {
+	if x != nil {
+		return x.CertificateDirectory
+	}
+	return ""
+}
+
+func (x *ExecutableStatus) GetEffectiveArgs() []string {
+	if x != nil {
+		return x.EffectiveArgs
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetEffectiveEnv() []*EffectiveEnvVar {
+	if x != nil {
+		return x.EffectiveEnv
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetPorts() []*Port {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetHealthProbeResults() []*ProbeResult {
+	if x != nil {
+		return x.HealthProbeResults
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *ExecutableStatus) GetStopMethod() *StopMethod {
+	if x != nil {
+		return x.StopMethod
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+func (x *ExecutableStatus) GetPendingDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PendingDeadline
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetCollectTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CollectTime
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetReplica() *Replica {
+	if x != nil {
+		return x.Replica
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
+}
+
+type StopMethod struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Send SIGINT to the process group, as Ctrl-C does, in place of SIGTERM.
+	Interrupt bool `protobuf:"varint,1,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
+	// Send SIGKILL at once.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopMethod) Reset() {
+	*x = StopMethod{}
+	mi := &file_roost_v1_executable_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopMethod) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopMethod) ProtoMessage() {}
+
+func (x *StopMethod) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopMethod.ProtoReflect.Descriptor instead.
+func (*StopMethod) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StopMethod) GetInterrupt() bool {
+	if x != nil {
+		return x.Interrupt
+	}
+	return false
+}
+
+func (x *StopMethod) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// An executable's place in its replica set.
+type Replica struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Set   string                 `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
+	// Counts the set's replicas from 1. A restart keeps it.
+	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	// The set no longer counts it: it was scaled down or replaced.
+	Inactive bool   `protobuf:"varint,3,opt,name=inactive,proto3" json:"inactive,omitempty"`
+	Restarts uint64 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// How many runs in a row before this one ended soon, which sets the back-off.
+	ShortRuns uint32 `protobuf:"varint,5,opt,name=short_runs,json=shortRuns,proto3" json:"short_runs,omitempty"`
+	// The uid and name of the run that this one replaced.
+	PreviousUid   string `protobuf:"bytes,6,opt,name=previous_uid,json=previousUid,proto3" json:"previous_uid,omitempty"`
+	Previous      string `protobuf:"bytes,7,opt,name=previous,proto3" json:"previous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_roost_v1_executable_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Replica) GetSet() string {
+	if x != nil {
+		return x.Set
+	}
+	return ""
+}
+
+func (x *Replica) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Replica) GetInactive() bool {
+	if x != nil {
+		return x.Inactive
+	}
+	return false
+}
+
+func (x *Replica) GetRestarts() uint64 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *Replica) GetShortRuns() uint32 {
+	if x != nil {
+		return x.ShortRuns
+	}
+	return 0
+}
+
+func (x *Replica) GetPreviousUid() string {
+	if x != nil {
+		return x.PreviousUid
+	}
+	return ""
+}
+
+func (x *Replica) GetPrevious() string {
+	if x != nil {
+		return x.Previous
+	}
+	return ""
+}
+
+type ExecutableReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Position      uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	Error         *Error                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	Executable    *Executable            `protobuf:"bytes,3,opt,name=executable,proto3" json:"executable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableReply) Reset() {
+	*x = ExecutableReply{}
+	mi := &file_roost_v1_executable_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableReply) ProtoMessage() {}
+
+func (x *ExecutableReply) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableReply.ProtoReflect.Descriptor instead.
+func (*ExecutableReply) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ExecutableReply) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *ExecutableReply) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *ExecutableReply) GetExecutable() *Executable {
+	if x != nil {
+		return x.Executable
+	}
+	return nil
+}
+
+type ExecutableList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []*Executable          `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Position      uint64                 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableList) Reset() {
+	*x = ExecutableList{}
+	mi := &file_roost_v1_executable_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableList) ProtoMessage() {}
+
+func (x *ExecutableList) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableList.ProtoReflect.Descriptor instead.
+func (*ExecutableList) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ExecutableList) GetItems() []*Executable {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *ExecutableList) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ExecutableList) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+type CreateExecutableRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec     *ExecutableSpec        `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Ignored, so that what a query returned can be sent again.
+	Status        *ExecutableStatus    `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateExecutableRequest) Reset() {
+	*x = CreateExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateExecutableRequest) ProtoMessage() {}
+
+func (x *CreateExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateExecutableRequest.ProtoReflect.Descriptor instead.
+func (*CreateExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CreateExecutableRequest) GetMetadata() *Metadata {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *CreateExecutableRequest) GetSpec() *ExecutableSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *CreateExecutableRequest) GetStatus() *ExecutableStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *CreateExecutableRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type UpdateExecutableRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If given, it replaces labels and annotations. Its uid and version, if set, must be the object's.
+	Metadata *Metadata `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	// If given, it replaces the spec.
+	Spec *ExecutableSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Ignored.
+	Status *ExecutableStatus    `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Empty means metadata.name.
+	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateExecutableRequest) Reset() {
+	*x = UpdateExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateExecutableRequest) ProtoMessage() {}
+
+func (x *UpdateExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateExecutableRequest.ProtoReflect.Descriptor instead.
+func (*UpdateExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UpdateExecutableRequest) GetMetadata() *Metadata {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *UpdateExecutableRequest) GetSpec() *ExecutableSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *UpdateExecutableRequest) GetStatus() *ExecutableStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *UpdateExecutableRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *UpdateExecutableRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *EnvVar) GetValue() string {
+type StopExecutableRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// See StopMethod.
+	Interrupt     bool `protobuf:"varint,3,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
+	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopExecutableRequest) Reset() {
+	*x = StopExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopExecutableRequest) ProtoMessage() {}
+
+func (x *StopExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[8]
 	if x != nil {
-		return x.Value
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopExecutableRequest.ProtoReflect.Descriptor instead.
+func (*StopExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *StopExecutableRequest) GetName() string {
+	if x != nil {
+		return x.Name
 	}
 	return ""
+}
+
+func (x *StopExecutableRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *StopExecutableRequest) GetInterrupt() bool {
+	if x != nil {
+		return x.Interrupt
+	}
+	return false
+}
+
+func (x *StopExecutableRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type DeleteExecutableRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Send SIGKILL at once.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteExecutableRequest) Reset() {
+	*x = DeleteExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteExecutableRequest) ProtoMessage() {}
+
+func (x *DeleteExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteExecutableRequest.ProtoReflect.Descriptor instead.
+func (*DeleteExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DeleteExecutableRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteExecutableRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *DeleteExecutableRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// From the placer: find a worker for a run that has none.
+type PlaceExecutableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlaceExecutableRequest) Reset() {
+	*x = PlaceExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlaceExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlaceExecutableRequest) ProtoMessage() {}
+
+func (x *PlaceExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlaceExecutableRequest.ProtoReflect.Descriptor instead.
+func (*PlaceExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PlaceExecutableRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// From the timer: end a wait or delete an ended run, if its time has come.
+type ExpireExecutableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExpireExecutableRequest) Reset() {
+	*x = ExpireExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExpireExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExpireExecutableRequest) ProtoMessage() {}
+
+func (x *ExpireExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExpireExecutableRequest.ProtoReflect.Descriptor instead.
+func (*ExpireExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ExpireExecutableRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// From a worker: what became of a run.
+type ReportExecutableRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Uid     string                 `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Attempt uint64                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*ReportExecutableRequest_Waiting
+	//	*ReportExecutableRequest_Starting
+	//	*ReportExecutableRequest_Started
+	//	*ReportExecutableRequest_FailedToStart
+	//	*ReportExecutableRequest_Exited_
+	//	*ReportExecutableRequest_Lost
+	//	*ReportExecutableRequest_Probed
+	//	*ReportExecutableRequest_ProcessChanged
+	//	*ReportExecutableRequest_Released_
+	Outcome       isReportExecutableRequest_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportExecutableRequest) Reset() {
+	*x = ReportExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportExecutableRequest) ProtoMessage() {}
+
+func (x *ReportExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportExecutableRequest.ProtoReflect.Descriptor instead.
+func (*ReportExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReportExecutableRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReportExecutableRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *ReportExecutableRequest) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *ReportExecutableRequest) GetOutcome() isReportExecutableRequest_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetWaiting() *ExecutableWaiting {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Waiting); ok {
+			return x.Waiting
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetStarting() *ExecutableStarting {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Starting); ok {
+			return x.Starting
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetStarted() *Launch {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Started); ok {
+			return x.Started
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetFailedToStart() *Ending {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_FailedToStart); ok {
+			return x.FailedToStart
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetExited() *ReportExecutableRequest_Exited {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Exited_); ok {
+			return x.Exited
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetLost() *Ending {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Lost); ok {
+			return x.Lost
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetProbed() *ProbeResults {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Probed); ok {
+			return x.Probed
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetProcessChanged() *ExecutableProcessChanged {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_ProcessChanged); ok {
+			return x.ProcessChanged
+		}
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest) GetReleased() *ReportExecutableRequest_Released {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportExecutableRequest_Released_); ok {
+			return x.Released
+		}
+	}
+	return nil
+}
+
+type isReportExecutableRequest_Outcome interface {
+	isReportExecutableRequest_Outcome()
+}
+
+type ReportExecutableRequest_Waiting struct {
+	Waiting *ExecutableWaiting `protobuf:"bytes,4,opt,name=waiting,proto3,oneof"`
+}
+
+type ReportExecutableRequest_Starting struct {
+	// Nothing is missing. The worker launches only once this is logged.
+	Starting *ExecutableStarting `protobuf:"bytes,5,opt,name=starting,proto3,oneof"`
+}
+
+type ReportExecutableRequest_Started struct {
+	Started *Launch `protobuf:"bytes,6,opt,name=started,proto3,oneof"`
+}
+
+type ReportExecutableRequest_FailedToStart struct {
+	FailedToStart *Ending `protobuf:"bytes,7,opt,name=failed_to_start,json=failedToStart,proto3,oneof"`
+}
+
+type ReportExecutableRequest_Exited_ struct {
+	Exited *ReportExecutableRequest_Exited `protobuf:"bytes,8,opt,name=exited,proto3,oneof"`
+}
+
+type ReportExecutableRequest_Lost struct {
+	Lost *Ending `protobuf:"bytes,9,opt,name=lost,proto3,oneof"`
+}
+
+type ReportExecutableRequest_Probed struct {
+	Probed *ProbeResults `protobuf:"bytes,10,opt,name=probed,proto3,oneof"`
+}
+
+type ReportExecutableRequest_ProcessChanged struct {
+	ProcessChanged *ExecutableProcessChanged `protobuf:"bytes,11,opt,name=process_changed,json=processChanged,proto3,oneof"`
+}
+
+type ReportExecutableRequest_Released_ struct {
+	Released *ReportExecutableRequest_Released `protobuf:"bytes,12,opt,name=released,proto3,oneof"`
+}
+
+func (*ReportExecutableRequest_Waiting) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_Starting) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_Started) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_FailedToStart) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_Exited_) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_Lost) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_Probed) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_ProcessChanged) isReportExecutableRequest_Outcome() {}
+
+func (*ReportExecutableRequest_Released_) isReportExecutableRequest_Outcome() {}
+
+// How a run ended.
+type Ending struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Message    string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	Time       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	ExitCode   *int32                 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	ExitSignal int32                  `protobuf:"varint,4,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
+	// Absent while a replica set counts the run.
+	CollectTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=collect_time,json=collectTime,proto3" json:"collect_time,omitempty"`
+	Interrupted   bool                   `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ending) Reset() {
+	*x = Ending{}
+	mi := &file_roost_v1_executable_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ending) ProtoMessage() {}
+
+func (x *Ending) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ending.ProtoReflect.Descriptor instead.
+func (*Ending) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Ending) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Ending) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Ending) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+func (x *Ending) GetExitSignal() int32 {
+	if x != nil {
+		return x.ExitSignal
+	}
+	return 0
+}
+
+func (x *Ending) GetCollectTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CollectTime
+	}
+	return nil
+}
+
+func (x *Ending) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
+}
+
+type ExecutableCreated struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Labels          map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations     map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec            *ExecutableSpec        `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	PendingDeadline *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=pending_deadline,json=pendingDeadline,proto3" json:"pending_deadline,omitempty"`
+	Replica         *Replica               `protobuf:"bytes,5,opt,name=replica,proto3" json:"replica,omitempty"`
+	// Empty if no worker can take it yet.
+	Worker        string `protobuf:"bytes,6,opt,name=worker,proto3" json:"worker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableCreated) Reset() {
+	*x = ExecutableCreated{}
+	mi := &file_roost_v1_executable_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableCreated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableCreated) ProtoMessage() {}
+
+func (x *ExecutableCreated) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableCreated.ProtoReflect.Descriptor instead.
+func (*ExecutableCreated) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ExecutableCreated) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *ExecutableCreated) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *ExecutableCreated) GetSpec() *ExecutableSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *ExecutableCreated) GetPendingDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PendingDeadline
+	}
+	return nil
+}
+
+func (x *ExecutableCreated) GetReplica() *Replica {
+	if x != nil {
+		return x.Replica
+	}
+	return nil
+}
+
+func (x *ExecutableCreated) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+type ExecutableUpdated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations   map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec          *ExecutableSpec        `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableUpdated) Reset() {
+	*x = ExecutableUpdated{}
+	mi := &file_roost_v1_executable_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableUpdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableUpdated) ProtoMessage() {}
+
+func (x *ExecutableUpdated) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableUpdated.ProtoReflect.Descriptor instead.
+func (*ExecutableUpdated) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ExecutableUpdated) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *ExecutableUpdated) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *ExecutableUpdated) GetSpec() *ExecutableSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+// What a PENDING run waits for.
+type ExecutableWaiting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableWaiting) Reset() {
+	*x = ExecutableWaiting{}
+	mi := &file_roost_v1_executable_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableWaiting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableWaiting) ProtoMessage() {}
+
+func (x *ExecutableWaiting) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableWaiting.ProtoReflect.Descriptor instead.
+func (*ExecutableWaiting) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ExecutableWaiting) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type ExecutablePlaced struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutablePlaced) Reset() {
+	*x = ExecutablePlaced{}
+	mi := &file_roost_v1_executable_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutablePlaced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutablePlaced) ProtoMessage() {}
+
+func (x *ExecutablePlaced) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutablePlaced.ProtoReflect.Descriptor instead.
+func (*ExecutablePlaced) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ExecutablePlaced) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+type ExecutableStarting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableStarting) Reset() {
+	*x = ExecutableStarting{}
+	mi := &file_roost_v1_executable_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableStarting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableStarting) ProtoMessage() {}
+
+func (x *ExecutableStarting) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableStarting.ProtoReflect.Descriptor instead.
+func (*ExecutableStarting) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{18}
+}
+
+type ExecutableStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Launch        *Launch                `protobuf:"bytes,1,opt,name=launch,proto3" json:"launch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableStarted) Reset() {
+	*x = ExecutableStarted{}
+	mi := &file_roost_v1_executable_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableStarted) ProtoMessage() {}
+
+func (x *ExecutableStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableStarted.ProtoReflect.Descriptor instead.
+func (*ExecutableStarted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ExecutableStarted) GetLaunch() *Launch {
+	if x != nil {
+		return x.Launch
+	}
+	return nil
+}
+
+// A probe's result changed.
+type ExecutableProbed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Probes        *ProbeResults          `protobuf:"bytes,1,opt,name=probes,proto3" json:"probes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableProbed) Reset() {
+	*x = ExecutableProbed{}
+	mi := &file_roost_v1_executable_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableProbed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableProbed) ProtoMessage() {}
+
+func (x *ExecutableProbed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableProbed.ProtoReflect.Descriptor instead.
+func (*ExecutableProbed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ExecutableProbed) GetProbes() *ProbeResults {
+	if x != nil {
+		return x.Probes
+	}
+	return nil
+}
+
+// An IDE started the run's program again.
+type ExecutableProcessChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableProcessChanged) Reset() {
+	*x = ExecutableProcessChanged{}
+	mi := &file_roost_v1_executable_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableProcessChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableProcessChanged) ProtoMessage() {}
+
+func (x *ExecutableProcessChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableProcessChanged.ProtoReflect.Descriptor instead.
+func (*ExecutableProcessChanged) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ExecutableProcessChanged) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+type ExecutableStopRequested struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Method        *StopMethod            `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableStopRequested) Reset() {
+	*x = ExecutableStopRequested{}
+	mi := &file_roost_v1_executable_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableStopRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableStopRequested) ProtoMessage() {}
+
+func (x *ExecutableStopRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableStopRequested.ProtoReflect.Descriptor instead.
+func (*ExecutableStopRequested) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ExecutableStopRequested) GetMethod() *StopMethod {
+	if x != nil {
+		return x.Method
+	}
+	return nil
+}
+
+type ExecutableStopping struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableStopping) Reset() {
+	*x = ExecutableStopping{}
+	mi := &file_roost_v1_executable_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableStopping) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableStopping) ProtoMessage() {}
+
+func (x *ExecutableStopping) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableStopping.ProtoReflect.Descriptor instead.
+func (*ExecutableStopping) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{23}
+}
+
+type ExecutableFailedToStart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ending        *Ending                `protobuf:"bytes,1,opt,name=ending,proto3" json:"ending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableFailedToStart) Reset() {
+	*x = ExecutableFailedToStart{}
+	mi := &file_roost_v1_executable_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableFailedToStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableFailedToStart) ProtoMessage() {}
+
+func (x *ExecutableFailedToStart) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableFailedToStart.ProtoReflect.Descriptor instead.
+func (*ExecutableFailedToStart) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ExecutableFailedToStart) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+type ExecutableFinished struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ending *Ending                `protobuf:"bytes,1,opt,name=ending,proto3" json:"ending,omitempty"`
+	// Only if no ExecutableStarted came before.
+	Launch        *Launch `protobuf:"bytes,2,opt,name=launch,proto3" json:"launch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableFinished) Reset() {
+	*x = ExecutableFinished{}
+	mi := &file_roost_v1_executable_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableFinished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableFinished) ProtoMessage() {}
+
+func (x *ExecutableFinished) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableFinished.ProtoReflect.Descriptor instead.
+func (*ExecutableFinished) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ExecutableFinished) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+func (x *ExecutableFinished) GetLaunch() *Launch {
+	if x != nil {
+		return x.Launch
+	}
+	return nil
+}
+
+type ExecutableTerminated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ending        *Ending                `protobuf:"bytes,1,opt,name=ending,proto3" json:"ending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableTerminated) Reset() {
+	*x = ExecutableTerminated{}
+	mi := &file_roost_v1_executable_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableTerminated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableTerminated) ProtoMessage() {}
+
+func (x *ExecutableTerminated) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableTerminated.ProtoReflect.Descriptor instead.
+func (*ExecutableTerminated) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ExecutableTerminated) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+type ExecutableLost struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ending        *Ending                `protobuf:"bytes,1,opt,name=ending,proto3" json:"ending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableLost) Reset() {
+	*x = ExecutableLost{}
+	mi := &file_roost_v1_executable_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableLost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableLost) ProtoMessage() {}
+
+func (x *ExecutableLost) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableLost.ProtoReflect.Descriptor instead.
+func (*ExecutableLost) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ExecutableLost) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+// Its replica set no longer counts it.
+type ExecutableRetired struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if it has not ended yet.
+	CollectTime   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=collect_time,json=collectTime,proto3" json:"collect_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableRetired) Reset() {
+	*x = ExecutableRetired{}
+	mi := &file_roost_v1_executable_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableRetired) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableRetired) ProtoMessage() {}
+
+func (x *ExecutableRetired) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableRetired.ProtoReflect.Descriptor instead.
+func (*ExecutableRetired) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ExecutableRetired) GetCollectTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CollectTime
+	}
+	return nil
+}
+
+type ExecutableDeleteRequested struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableDeleteRequested) Reset() {
+	*x = ExecutableDeleteRequested{}
+	mi := &file_roost_v1_executable_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableDeleteRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableDeleteRequested) ProtoMessage() {}
+
+func (x *ExecutableDeleteRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableDeleteRequested.ProtoReflect.Descriptor instead.
+func (*ExecutableDeleteRequested) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{29}
+}
+
+type ExecutableDeleted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecutableDeleted) Reset() {
+	*x = ExecutableDeleted{}
+	mi := &file_roost_v1_executable_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecutableDeleted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecutableDeleted) ProtoMessage() {}
+
+func (x *ExecutableDeleted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecutableDeleted.ProtoReflect.Descriptor instead.
+func (*ExecutableDeleted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{30}
+}
+
+// The program and its descendants are gone.
+type ReportExecutableRequest_Exited struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ending *Ending                `protobuf:"bytes,1,opt,name=ending,proto3" json:"ending,omitempty"`
+	// It was still running when the worker began to stop it.
+	Stopped bool `protobuf:"varint,2,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// Needed if the start was never reported.
+	Launch        *Launch `protobuf:"bytes,3,opt,name=launch,proto3" json:"launch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportExecutableRequest_Exited) Reset() {
+	*x = ReportExecutableRequest_Exited{}
+	mi := &file_roost_v1_executable_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportExecutableRequest_Exited) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportExecutableRequest_Exited) ProtoMessage() {}
+
+func (x *ReportExecutableRequest_Exited) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportExecutableRequest_Exited.ProtoReflect.Descriptor instead.
+func (*ReportExecutableRequest_Exited) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12, 0}
+}
+
+func (x *ReportExecutableRequest_Exited) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+func (x *ReportExecutableRequest_Exited) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *ReportExecutableRequest_Exited) GetLaunch() *Launch {
+	if x != nil {
+		return x.Launch
+	}
+	return nil
+}
+
+// The run's files are gone.
+type ReportExecutableRequest_Released struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportExecutableRequest_Released) Reset() {
+	*x = ReportExecutableRequest_Released{}
+	mi := &file_roost_v1_executable_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportExecutableRequest_Released) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportExecutableRequest_Released) ProtoMessage() {}
+
+func (x *ReportExecutableRequest_Released) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportExecutableRequest_Released.ProtoReflect.Descriptor instead.
+func (*ReportExecutableRequest_Released) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12, 1}
 }
 
 var File_roost_v1_executable_proto protoreflect.FileDescriptor
 
 const file_roost_v1_executable_proto_rawDesc = "" +
 	"\n" +
-	"\x19roost/v1/executable.proto\x12\broost.v1\"\x9e\x01\n" +
-	"\x0eExecutableSpec\x12'\n" +
-	"\x0fexecutable_path\x18\x01 \x01(\tR\x0eexecutablePath\x12+\n" +
-	"\x11working_directory\x18\x02 \x01(\tR\x10workingDirectory\x12\x12\n" +
-	"\x04args\x18\x03 \x03(\tR\x04args\x12\"\n" +
-	"\x03env\x18\x04 \x03(\v2\x10.roost.v1.EnvVarR\x03env\"2\n" +
-	"\x06EnvVar\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05valueB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x19roost/v1/executable.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\"\xb5\x02\n" +
+	"\n" +
+	"Executable\x12.\n" +
+	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12,\n" +
+	"\x04spec\x18\x02 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x122\n" +
+	"\x06status\x18\x03 \x01(\v2\x1a.roost.v1.ExecutableStatusR\x06status\"\x94\x01\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aPENDING\x10\x01\x12\f\n" +
+	"\bSTARTING\x10\x02\x12\v\n" +
+	"\aRUNNING\x10\x03\x12\f\n" +
+	"\bSTOPPING\x10\x04\x12\f\n" +
+	"\bFINISHED\x10\x05\x12\x13\n" +
+	"\x0fFAILED_TO_START\x10\x06\x12\x0e\n" +
+	"\n" +
+	"TERMINATED\x10\a\x12\v\n" +
+	"\aUNKNOWN\x10\b\"\xdc\t\n" +
+	"\x10ExecutableStatus\x120\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x1a.roost.v1.Executable.StateR\x05state\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12<\n" +
+	"\rhealth_status\x18\x03 \x01(\x0e2\x17.roost.v1.Health.StatusR\fhealthStatus\x12\x16\n" +
+	"\x06worker\x18\x04 \x01(\tR\x06worker\x12M\n" +
+	"\x0eexecution_type\x18\x05 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\x12!\n" +
+	"\fexecution_id\x18\x06 \x01(\tR\vexecutionID\x12\x10\n" +
+	"\x03pid\x18\a \x01(\x05R\x03pid\x12G\n" +
+	"\x11startup_timestamp\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10startupTimestamp\x12E\n" +
+	"\x10finish_timestamp\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x0ffinishTimestamp\x12 \n" +
+	"\texit_code\x18\n" +
+	" \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x1f\n" +
+	"\vexit_signal\x18\v \x01(\x05R\n" +
+	"exitSignal\x12 \n" +
+	"\fstd_out_file\x18\f \x01(\tR\n" +
+	"stdOutFile\x12 \n" +
+	"\fstd_err_file\x18\r \x01(\tR\n" +
+	"stdErrFile\x120\n" +
+	"\x14terminal_socket_path\x18\x0e \x01(\tR\x12terminalSocketPath\x123\n" +
+	"\x15certificate_directory\x18\x0f \x01(\tR\x14certificateDirectory\x12%\n" +
+	"\x0eeffective_args\x18\x10 \x03(\tR\reffectiveArgs\x12>\n" +
+	"\reffective_env\x18\x11 \x03(\v2\x19.roost.v1.EffectiveEnvVarR\feffectiveEnv\x12$\n" +
+	"\x05ports\x18\x12 \x03(\v2\x0e.roost.v1.PortR\x05ports\x12G\n" +
+	"\x14health_probe_results\x18\x13 \x03(\v2\x15.roost.v1.ProbeResultR\x12healthProbeResults\x12\x18\n" +
+	"\aattempt\x18\x14 \x01(\x04R\aattempt\x125\n" +
+	"\vstop_method\x18\x15 \x01(\v2\x14.roost.v1.StopMethodR\n" +
+	"stopMethod\x12\x1a\n" +
+	"\bdeleting\x18\x16 \x01(\bR\bdeleting\x12E\n" +
+	"\x10pending_deadline\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\x0fpendingDeadline\x12=\n" +
+	"\fcollect_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime\x12+\n" +
+	"\areplica\x18\x19 \x01(\v2\x11.roost.v1.ReplicaR\areplica\x12 \n" +
+	"\vinterrupted\x18\x1a \x01(\bR\vinterruptedB\f\n" +
+	"\n" +
+	"_exit_code\"@\n" +
+	"\n" +
+	"StopMethod\x12\x1c\n" +
+	"\tinterrupt\x18\x01 \x01(\bR\tinterrupt\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"\xcf\x01\n" +
+	"\aReplica\x12\x10\n" +
+	"\x03set\x18\x01 \x01(\tR\x03set\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x1a\n" +
+	"\binactive\x18\x03 \x01(\bR\binactive\x12 \n" +
+	"\brestarts\x18\x04 \x01(\x04B\x04\xe8\xe0\x18\x01R\brestarts\x12\x1d\n" +
+	"\n" +
+	"short_runs\x18\x05 \x01(\rR\tshortRuns\x12!\n" +
+	"\fprevious_uid\x18\x06 \x01(\tR\vpreviousUid\x12\x1a\n" +
+	"\bprevious\x18\a \x01(\tR\bprevious\"\x8a\x01\n" +
+	"\x0fExecutableReply\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
+	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x124\n" +
+	"\n" +
+	"executable\x18\x03 \x01(\v2\x14.roost.v1.ExecutableR\n" +
+	"executable\"\x92\x01\n" +
+	"\x0eExecutableList\x120\n" +
+	"\x05items\x18\x01 \x03(\v2\x14.roost.v1.ExecutableB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xda\x01\n" +
+	"\x17CreateExecutableRequest\x12.\n" +
+	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12,\n" +
+	"\x04spec\x18\x02 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x122\n" +
+	"\x06status\x18\x03 \x01(\v2\x1a.roost.v1.ExecutableStatusR\x06status\x12-\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xee\x01\n" +
+	"\x17UpdateExecutableRequest\x12.\n" +
+	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12,\n" +
+	"\x04spec\x18\x02 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x122\n" +
+	"\x06status\x18\x03 \x01(\v2\x1a.roost.v1.ExecutableStatusR\x06status\x12-\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"\x8e\x01\n" +
+	"\x15StopExecutableRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1c\n" +
+	"\tinterrupt\x18\x03 \x01(\bR\tinterrupt\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"r\n" +
+	"\x17DeleteExecutableRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\",\n" +
+	"\x16PlaceExecutableRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"-\n" +
+	"\x17ExpireExecutableRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xfe\x05\n" +
+	"\x17ReportExecutableRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x04R\aattempt\x127\n" +
+	"\awaiting\x18\x04 \x01(\v2\x1b.roost.v1.ExecutableWaitingH\x00R\awaiting\x12:\n" +
+	"\bstarting\x18\x05 \x01(\v2\x1c.roost.v1.ExecutableStartingH\x00R\bstarting\x12,\n" +
+	"\astarted\x18\x06 \x01(\v2\x10.roost.v1.LaunchH\x00R\astarted\x12:\n" +
+	"\x0ffailed_to_start\x18\a \x01(\v2\x10.roost.v1.EndingH\x00R\rfailedToStart\x12B\n" +
+	"\x06exited\x18\b \x01(\v2(.roost.v1.ReportExecutableRequest.ExitedH\x00R\x06exited\x12&\n" +
+	"\x04lost\x18\t \x01(\v2\x10.roost.v1.EndingH\x00R\x04lost\x120\n" +
+	"\x06probed\x18\n" +
+	" \x01(\v2\x16.roost.v1.ProbeResultsH\x00R\x06probed\x12M\n" +
+	"\x0fprocess_changed\x18\v \x01(\v2\".roost.v1.ExecutableProcessChangedH\x00R\x0eprocessChanged\x12H\n" +
+	"\breleased\x18\f \x01(\v2*.roost.v1.ReportExecutableRequest.ReleasedH\x00R\breleased\x1av\n" +
+	"\x06Exited\x12(\n" +
+	"\x06ending\x18\x01 \x01(\v2\x10.roost.v1.EndingR\x06ending\x12\x18\n" +
+	"\astopped\x18\x02 \x01(\bR\astopped\x12(\n" +
+	"\x06launch\x18\x03 \x01(\v2\x10.roost.v1.LaunchR\x06launch\x1a\n" +
+	"\n" +
+	"\bReleasedB\t\n" +
+	"\aoutcome\"\x84\x02\n" +
+	"\x06Ending\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
+	"\texit_code\x18\x03 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x1f\n" +
+	"\vexit_signal\x18\x04 \x01(\x05R\n" +
+	"exitSignal\x12=\n" +
+	"\fcollect_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime\x12 \n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterruptedB\f\n" +
+	"\n" +
+	"_exit_code\"\xdf\x03\n" +
+	"\x11ExecutableCreated\x12?\n" +
+	"\x06labels\x18\x01 \x03(\v2'.roost.v1.ExecutableCreated.LabelsEntryR\x06labels\x12N\n" +
+	"\vannotations\x18\x02 \x03(\v2,.roost.v1.ExecutableCreated.AnnotationsEntryR\vannotations\x12,\n" +
+	"\x04spec\x18\x03 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x12E\n" +
+	"\x10pending_deadline\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0fpendingDeadline\x12+\n" +
+	"\areplica\x18\x05 \x01(\v2\x11.roost.v1.ReplicaR\areplica\x12\x16\n" +
+	"\x06worker\x18\x06 \x01(\tR\x06worker\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xd3\x02\n" +
+	"\x11ExecutableUpdated\x12?\n" +
+	"\x06labels\x18\x01 \x03(\v2'.roost.v1.ExecutableUpdated.LabelsEntryR\x06labels\x12N\n" +
+	"\vannotations\x18\x02 \x03(\v2,.roost.v1.ExecutableUpdated.AnnotationsEntryR\vannotations\x12,\n" +
+	"\x04spec\x18\x03 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"3\n" +
+	"\x11ExecutableWaiting\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"0\n" +
+	"\x10ExecutablePlaced\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker:\x04\xe8\xe0\x18\x01\"\x1a\n" +
+	"\x12ExecutableStarting:\x04\xe8\xe0\x18\x01\"C\n" +
+	"\x11ExecutableStarted\x12(\n" +
+	"\x06launch\x18\x01 \x01(\v2\x10.roost.v1.LaunchR\x06launch:\x04\xe8\xe0\x18\x01\"H\n" +
+	"\x10ExecutableProbed\x12.\n" +
+	"\x06probes\x18\x01 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes:\x04\xe8\xe0\x18\x01\"2\n" +
+	"\x18ExecutableProcessChanged\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid:\x04\xe8\xe0\x18\x01\"M\n" +
+	"\x17ExecutableStopRequested\x12,\n" +
+	"\x06method\x18\x01 \x01(\v2\x14.roost.v1.StopMethodR\x06method:\x04\xe8\xe0\x18\x01\"\x1a\n" +
+	"\x12ExecutableStopping:\x04\xe8\xe0\x18\x01\"I\n" +
+	"\x17ExecutableFailedToStart\x12(\n" +
+	"\x06ending\x18\x01 \x01(\v2\x10.roost.v1.EndingR\x06ending:\x04\xe8\xe0\x18\x01\"n\n" +
+	"\x12ExecutableFinished\x12(\n" +
+	"\x06ending\x18\x01 \x01(\v2\x10.roost.v1.EndingR\x06ending\x12(\n" +
+	"\x06launch\x18\x02 \x01(\v2\x10.roost.v1.LaunchR\x06launch:\x04\xe8\xe0\x18\x01\"F\n" +
+	"\x14ExecutableTerminated\x12(\n" +
+	"\x06ending\x18\x01 \x01(\v2\x10.roost.v1.EndingR\x06ending:\x04\xe8\xe0\x18\x01\"@\n" +
+	"\x0eExecutableLost\x12(\n" +
+	"\x06ending\x18\x01 \x01(\v2\x10.roost.v1.EndingR\x06ending:\x04\xe8\xe0\x18\x01\"X\n" +
+	"\x11ExecutableRetired\x12=\n" +
+	"\fcollect_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime:\x04\xe8\xe0\x18\x01\"!\n" +
+	"\x19ExecutableDeleteRequested:\x04\xe8\xe0\x18\x01\"\x19\n" +
+	"\x11ExecutableDeleted:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_executable_proto_rawDescOnce sync.Once
@@ -170,18 +2441,124 @@ func file_roost_v1_executable_proto_rawDescGZIP() []byte {
 	return file_roost_v1_executable_proto_rawDescData
 }
 
-var file_roost_v1_executable_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_roost_v1_executable_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_roost_v1_executable_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_roost_v1_executable_proto_goTypes = []any{
-	(*ExecutableSpec)(nil), // 0: roost.v1.ExecutableSpec
-	(*EnvVar)(nil),         // 1: roost.v1.EnvVar
+	(Executable_State)(0),                    // 0: roost.v1.Executable.State
+	(*Executable)(nil),                       // 1: roost.v1.Executable
+	(*ExecutableStatus)(nil),                 // 2: roost.v1.ExecutableStatus
+	(*StopMethod)(nil),                       // 3: roost.v1.StopMethod
+	(*Replica)(nil),                          // 4: roost.v1.Replica
+	(*ExecutableReply)(nil),                  // 5: roost.v1.ExecutableReply
+	(*ExecutableList)(nil),                   // 6: roost.v1.ExecutableList
+	(*CreateExecutableRequest)(nil),          // 7: roost.v1.CreateExecutableRequest
+	(*UpdateExecutableRequest)(nil),          // 8: roost.v1.UpdateExecutableRequest
+	(*StopExecutableRequest)(nil),            // 9: roost.v1.StopExecutableRequest
+	(*DeleteExecutableRequest)(nil),          // 10: roost.v1.DeleteExecutableRequest
+	(*PlaceExecutableRequest)(nil),           // 11: roost.v1.PlaceExecutableRequest
+	(*ExpireExecutableRequest)(nil),          // 12: roost.v1.ExpireExecutableRequest
+	(*ReportExecutableRequest)(nil),          // 13: roost.v1.ReportExecutableRequest
+	(*Ending)(nil),                           // 14: roost.v1.Ending
+	(*ExecutableCreated)(nil),                // 15: roost.v1.ExecutableCreated
+	(*ExecutableUpdated)(nil),                // 16: roost.v1.ExecutableUpdated
+	(*ExecutableWaiting)(nil),                // 17: roost.v1.ExecutableWaiting
+	(*ExecutablePlaced)(nil),                 // 18: roost.v1.ExecutablePlaced
+	(*ExecutableStarting)(nil),               // 19: roost.v1.ExecutableStarting
+	(*ExecutableStarted)(nil),                // 20: roost.v1.ExecutableStarted
+	(*ExecutableProbed)(nil),                 // 21: roost.v1.ExecutableProbed
+	(*ExecutableProcessChanged)(nil),         // 22: roost.v1.ExecutableProcessChanged
+	(*ExecutableStopRequested)(nil),          // 23: roost.v1.ExecutableStopRequested
+	(*ExecutableStopping)(nil),               // 24: roost.v1.ExecutableStopping
+	(*ExecutableFailedToStart)(nil),          // 25: roost.v1.ExecutableFailedToStart
+	(*ExecutableFinished)(nil),               // 26: roost.v1.ExecutableFinished
+	(*ExecutableTerminated)(nil),             // 27: roost.v1.ExecutableTerminated
+	(*ExecutableLost)(nil),                   // 28: roost.v1.ExecutableLost
+	(*ExecutableRetired)(nil),                // 29: roost.v1.ExecutableRetired
+	(*ExecutableDeleteRequested)(nil),        // 30: roost.v1.ExecutableDeleteRequested
+	(*ExecutableDeleted)(nil),                // 31: roost.v1.ExecutableDeleted
+	(*ReportExecutableRequest_Exited)(nil),   // 32: roost.v1.ReportExecutableRequest.Exited
+	(*ReportExecutableRequest_Released)(nil), // 33: roost.v1.ReportExecutableRequest.Released
+	nil,                                      // 34: roost.v1.ExecutableCreated.LabelsEntry
+	nil,                                      // 35: roost.v1.ExecutableCreated.AnnotationsEntry
+	nil,                                      // 36: roost.v1.ExecutableUpdated.LabelsEntry
+	nil,                                      // 37: roost.v1.ExecutableUpdated.AnnotationsEntry
+	(*Metadata)(nil),                         // 38: roost.v1.Metadata
+	(*ExecutableSpec)(nil),                   // 39: roost.v1.ExecutableSpec
+	(Health_Status)(0),                       // 40: roost.v1.Health.Status
+	(ExecutableSpec_ExecutionType)(0),        // 41: roost.v1.ExecutableSpec.ExecutionType
+	(*timestamppb.Timestamp)(nil),            // 42: google.protobuf.Timestamp
+	(*EffectiveEnvVar)(nil),                  // 43: roost.v1.EffectiveEnvVar
+	(*Port)(nil),                             // 44: roost.v1.Port
+	(*ProbeResult)(nil),                      // 45: roost.v1.ProbeResult
+	(*Error)(nil),                            // 46: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 47: google.protobuf.Duration
+	(*Launch)(nil),                           // 48: roost.v1.Launch
+	(*ProbeResults)(nil),                     // 49: roost.v1.ProbeResults
 }
 var file_roost_v1_executable_proto_depIdxs = []int32{
-	1, // 0: roost.v1.ExecutableSpec.env:type_name -> roost.v1.EnvVar
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	38, // 0: roost.v1.Executable.metadata:type_name -> roost.v1.Metadata
+	39, // 1: roost.v1.Executable.spec:type_name -> roost.v1.ExecutableSpec
+	2,  // 2: roost.v1.Executable.status:type_name -> roost.v1.ExecutableStatus
+	0,  // 3: roost.v1.ExecutableStatus.state:type_name -> roost.v1.Executable.State
+	40, // 4: roost.v1.ExecutableStatus.health_status:type_name -> roost.v1.Health.Status
+	41, // 5: roost.v1.ExecutableStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	42, // 6: roost.v1.ExecutableStatus.startup_timestamp:type_name -> google.protobuf.Timestamp
+	42, // 7: roost.v1.ExecutableStatus.finish_timestamp:type_name -> google.protobuf.Timestamp
+	43, // 8: roost.v1.ExecutableStatus.effective_env:type_name -> roost.v1.EffectiveEnvVar
+	44, // 9: roost.v1.ExecutableStatus.ports:type_name -> roost.v1.Port
+	45, // 10: roost.v1.ExecutableStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	3,  // 11: roost.v1.ExecutableStatus.stop_method:type_name -> roost.v1.StopMethod
+	42, // 12: roost.v1.ExecutableStatus.pending_deadline:type_name -> google.protobuf.Timestamp
+	42, // 13: roost.v1.ExecutableStatus.collect_time:type_name -> google.protobuf.Timestamp
+	4,  // 14: roost.v1.ExecutableStatus.replica:type_name -> roost.v1.Replica
+	46, // 15: roost.v1.ExecutableReply.error:type_name -> roost.v1.Error
+	1,  // 16: roost.v1.ExecutableReply.executable:type_name -> roost.v1.Executable
+	1,  // 17: roost.v1.ExecutableList.items:type_name -> roost.v1.Executable
+	38, // 18: roost.v1.CreateExecutableRequest.metadata:type_name -> roost.v1.Metadata
+	39, // 19: roost.v1.CreateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
+	2,  // 20: roost.v1.CreateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
+	47, // 21: roost.v1.CreateExecutableRequest.wait:type_name -> google.protobuf.Duration
+	38, // 22: roost.v1.UpdateExecutableRequest.metadata:type_name -> roost.v1.Metadata
+	39, // 23: roost.v1.UpdateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
+	2,  // 24: roost.v1.UpdateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
+	47, // 25: roost.v1.UpdateExecutableRequest.wait:type_name -> google.protobuf.Duration
+	47, // 26: roost.v1.StopExecutableRequest.wait:type_name -> google.protobuf.Duration
+	47, // 27: roost.v1.DeleteExecutableRequest.wait:type_name -> google.protobuf.Duration
+	17, // 28: roost.v1.ReportExecutableRequest.waiting:type_name -> roost.v1.ExecutableWaiting
+	19, // 29: roost.v1.ReportExecutableRequest.starting:type_name -> roost.v1.ExecutableStarting
+	48, // 30: roost.v1.ReportExecutableRequest.started:type_name -> roost.v1.Launch
+	14, // 31: roost.v1.ReportExecutableRequest.failed_to_start:type_name -> roost.v1.Ending
+	32, // 32: roost.v1.ReportExecutableRequest.exited:type_name -> roost.v1.ReportExecutableRequest.Exited
+	14, // 33: roost.v1.ReportExecutableRequest.lost:type_name -> roost.v1.Ending
+	49, // 34: roost.v1.ReportExecutableRequest.probed:type_name -> roost.v1.ProbeResults
+	22, // 35: roost.v1.ReportExecutableRequest.process_changed:type_name -> roost.v1.ExecutableProcessChanged
+	33, // 36: roost.v1.ReportExecutableRequest.released:type_name -> roost.v1.ReportExecutableRequest.Released
+	42, // 37: roost.v1.Ending.time:type_name -> google.protobuf.Timestamp
+	42, // 38: roost.v1.Ending.collect_time:type_name -> google.protobuf.Timestamp
+	34, // 39: roost.v1.ExecutableCreated.labels:type_name -> roost.v1.ExecutableCreated.LabelsEntry
+	35, // 40: roost.v1.ExecutableCreated.annotations:type_name -> roost.v1.ExecutableCreated.AnnotationsEntry
+	39, // 41: roost.v1.ExecutableCreated.spec:type_name -> roost.v1.ExecutableSpec
+	42, // 42: roost.v1.ExecutableCreated.pending_deadline:type_name -> google.protobuf.Timestamp
+	4,  // 43: roost.v1.ExecutableCreated.replica:type_name -> roost.v1.Replica
+	36, // 44: roost.v1.ExecutableUpdated.labels:type_name -> roost.v1.ExecutableUpdated.LabelsEntry
+	37, // 45: roost.v1.ExecutableUpdated.annotations:type_name -> roost.v1.ExecutableUpdated.AnnotationsEntry
+	39, // 46: roost.v1.ExecutableUpdated.spec:type_name -> roost.v1.ExecutableSpec
+	48, // 47: roost.v1.ExecutableStarted.launch:type_name -> roost.v1.Launch
+	49, // 48: roost.v1.ExecutableProbed.probes:type_name -> roost.v1.ProbeResults
+	3,  // 49: roost.v1.ExecutableStopRequested.method:type_name -> roost.v1.StopMethod
+	14, // 50: roost.v1.ExecutableFailedToStart.ending:type_name -> roost.v1.Ending
+	14, // 51: roost.v1.ExecutableFinished.ending:type_name -> roost.v1.Ending
+	48, // 52: roost.v1.ExecutableFinished.launch:type_name -> roost.v1.Launch
+	14, // 53: roost.v1.ExecutableTerminated.ending:type_name -> roost.v1.Ending
+	14, // 54: roost.v1.ExecutableLost.ending:type_name -> roost.v1.Ending
+	42, // 55: roost.v1.ExecutableRetired.collect_time:type_name -> google.protobuf.Timestamp
+	14, // 56: roost.v1.ReportExecutableRequest.Exited.ending:type_name -> roost.v1.Ending
+	48, // 57: roost.v1.ReportExecutableRequest.Exited.launch:type_name -> roost.v1.Launch
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_executable_proto_init() }
@@ -189,18 +2566,36 @@ func file_roost_v1_executable_proto_init() {
 	if File_roost_v1_executable_proto != nil {
 		return
 	}
+	file_roost_v1_error_proto_init()
+	file_roost_v1_metadata_proto_init()
+	file_roost_v1_options_proto_init()
+	file_roost_v1_program_proto_init()
+	file_roost_v1_executable_proto_msgTypes[1].OneofWrappers = []any{}
+	file_roost_v1_executable_proto_msgTypes[12].OneofWrappers = []any{
+		(*ReportExecutableRequest_Waiting)(nil),
+		(*ReportExecutableRequest_Starting)(nil),
+		(*ReportExecutableRequest_Started)(nil),
+		(*ReportExecutableRequest_FailedToStart)(nil),
+		(*ReportExecutableRequest_Exited_)(nil),
+		(*ReportExecutableRequest_Lost)(nil),
+		(*ReportExecutableRequest_Probed)(nil),
+		(*ReportExecutableRequest_ProcessChanged)(nil),
+		(*ReportExecutableRequest_Released_)(nil),
+	}
+	file_roost_v1_executable_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_executable_proto_rawDesc), len(file_roost_v1_executable_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   2,
+			NumEnums:      1,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_roost_v1_executable_proto_goTypes,
 		DependencyIndexes: file_roost_v1_executable_proto_depIdxs,
+		EnumInfos:         file_roost_v1_executable_proto_enumTypes,
 		MessageInfos:      file_roost_v1_executable_proto_msgTypes,
 	}.Build()
 	File_roost_v1_executable_proto = out.File

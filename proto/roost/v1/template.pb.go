@@ -130,13 +130,11 @@ type TemplateSpec struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Executable *ExecutableSpec        `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
 	Access     TemplateSpec_Access    `protobuf:"varint,2,opt,name=access,proto3,enum=roost.v1.TemplateSpec_Access" json:"access,omitempty"`
-	// How long the program may take to listen. Absent means the worker's default.
-	StartTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
-	// The time between SIGTERM and SIGKILL. Absent means the worker's default.
-	StopGracePeriod *durationpb.Duration `protobuf:"bytes,4,opt,name=stop_grace_period,json=stopGracePeriod,proto3" json:"stop_grace_period,omitempty"`
-	Idle            *IdlePolicy          `protobuf:"bytes,5,opt,name=idle,proto3" json:"idle,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How long the program may take to become ready. Absent means the worker's default.
+	StartTimeout  *durationpb.Duration `protobuf:"bytes,3,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
+	Idle          *IdlePolicy          `protobuf:"bytes,4,opt,name=idle,proto3" json:"idle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TemplateSpec) Reset() {
@@ -186,13 +184,6 @@ func (x *TemplateSpec) GetAccess() TemplateSpec_Access {
 func (x *TemplateSpec) GetStartTimeout() *durationpb.Duration {
 	if x != nil {
 		return x.StartTimeout
-	}
-	return nil
-}
-
-func (x *TemplateSpec) GetStopGracePeriod() *durationpb.Duration {
-	if x != nil {
-		return x.StopGracePeriod
 	}
 	return nil
 }
@@ -581,18 +572,17 @@ var File_roost_v1_template_proto protoreflect.FileDescriptor
 
 const file_roost_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x19roost/v1/executable.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"f\n" +
+	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\"f\n" +
 	"\bTemplate\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
-	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\"\xeb\x02\n" +
+	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\"\xa4\x02\n" +
 	"\fTemplateSpec\x128\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\v2\x18.roost.v1.ExecutableSpecR\n" +
 	"executable\x125\n" +
 	"\x06access\x18\x02 \x01(\x0e2\x1d.roost.v1.TemplateSpec.AccessR\x06access\x12>\n" +
-	"\rstart_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fstartTimeout\x12E\n" +
-	"\x11stop_grace_period\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x0fstopGracePeriod\x12(\n" +
-	"\x04idle\x18\x05 \x01(\v2\x14.roost.v1.IdlePolicyR\x04idle\"9\n" +
+	"\rstart_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fstartTimeout\x12(\n" +
+	"\x04idle\x18\x04 \x01(\v2\x14.roost.v1.IdlePolicyR\x04idle\"9\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPRIVATE\x10\x01\x12\n" +
@@ -666,24 +656,23 @@ var file_roost_v1_template_proto_depIdxs = []int32{
 	13, // 2: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
 	0,  // 3: roost.v1.TemplateSpec.access:type_name -> roost.v1.TemplateSpec.Access
 	14, // 4: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
-	14, // 5: roost.v1.TemplateSpec.stop_grace_period:type_name -> google.protobuf.Duration
-	3,  // 6: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
-	14, // 7: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
-	15, // 8: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
-	1,  // 9: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
-	1,  // 10: roost.v1.TemplateList.items:type_name -> roost.v1.Template
-	12, // 11: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
-	2,  // 12: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
-	14, // 13: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
-	14, // 14: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
-	10, // 15: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
-	11, // 16: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
-	2,  // 17: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	3,  // 5: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
+	14, // 6: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
+	15, // 7: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
+	1,  // 8: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
+	1,  // 9: roost.v1.TemplateList.items:type_name -> roost.v1.Template
+	12, // 10: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
+	2,  // 11: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
+	14, // 12: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
+	14, // 13: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
+	10, // 14: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
+	11, // 15: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
+	2,  // 16: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_template_proto_init() }
@@ -692,9 +681,9 @@ func file_roost_v1_template_proto_init() {
 		return
 	}
 	file_roost_v1_error_proto_init()
-	file_roost_v1_executable_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
+	file_roost_v1_program_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

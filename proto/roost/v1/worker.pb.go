@@ -131,9 +131,11 @@ func (x *Worker) GetStatus() *WorkerStatus {
 type WorkerSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many actors may be awake on it at once.
-	Slots         uint32 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Slots uint32 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`
+	// How many executables may be on it at once, apart from those that have ended.
+	MaxExecutables uint32 `protobuf:"varint,2,opt,name=max_executables,json=maxExecutables,proto3" json:"max_executables,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *WorkerSpec) Reset() {
@@ -169,6 +171,13 @@ func (*WorkerSpec) Descriptor() ([]byte, []int) {
 func (x *WorkerSpec) GetSlots() uint32 {
 	if x != nil {
 		return x.Slots
+	}
+	return 0
+}
+
+func (x *WorkerSpec) GetMaxExecutables() uint32 {
+	if x != nil {
+		return x.MaxExecutables
 	}
 	return 0
 }
@@ -463,10 +472,11 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
-	"\x06ACTIVE\x10\x01\"(\n" +
+	"\x06ACTIVE\x10\x01\"W\n" +
 	"\n" +
 	"WorkerSpec\x12\x1a\n" +
-	"\x05slots\x18\x01 \x01(\rB\x04\xe8\xe0\x18\x01R\x05slots\"V\n" +
+	"\x05slots\x18\x01 \x01(\rB\x04\xe8\xe0\x18\x01R\x05slots\x12-\n" +
+	"\x0fmax_executables\x18\x02 \x01(\rB\x04\xe8\xe0\x18\x01R\x0emaxExecutables\"V\n" +
 	"\fWorkerStatus\x12,\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"z\n" +

@@ -51,6 +51,10 @@ func main() {
 		w.Header().Set("Connection", "close")
 		w.WriteHeader(http.StatusRequestEntityTooLarge)
 	})
+	http.HandleFunc("/health", health)
+	http.HandleFunc("/moved", func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/health", http.StatusFound) })
+	http.HandleFunc("/unmodified", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotModified) })
+	http.HandleFunc("/hang", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	http.HandleFunc("/echo", echo)
 	http.HandleFunc("/socket", socket)
 	http.HandleFunc("/", describe)
@@ -75,6 +79,14 @@ func awaitFile(path string) {
 		if _, err := os.Stat(path); err == nil {
 			return
 		}
+	}
+}
+
+// health succeeds while the file in the header X-Flag exists. Each failure reads differently.
+func health(w http.ResponseWriter, r *http.Request) {
+	fmt.Println("probed")
+	if _, err := os.Stat(r.Header.Get("X-Flag")); err != nil {
+		http.Error(w, fmt.Sprint("not yet, at ", time.Now()), http.StatusServiceUnavailable)
 	}
 }
 

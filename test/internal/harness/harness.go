@@ -115,6 +115,9 @@ func Addr(url string) string {
 	return addr
 }
 
+// Pid is that of the newest start.
+func (s *Server) Pid() int { return s.cmd.Process.Pid }
+
 // Running reports whether the process lives.
 func (s *Server) Running() bool {
 	select {

@@ -13,7 +13,7 @@ import (
 
 // RunCollector erases the bytes of each expired snapshot, until ctx ends.
 func (e Env) RunCollector(ctx context.Context, store snapshots.Dir) error {
-	return e.drive(ctx, kinds.Snapshot, v1.Snapshot_DELETING.String(), func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+	return e.drive(ctx, inState(kinds.Snapshot, v1.Snapshot_DELETING.String()), func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		var snapshot *v1.Snapshot
 		err := e.Store.Read(func(s views.State) { snapshot = s.Snapshot(ref.Tenant, ref.Name) })
 		if err != nil || snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {

@@ -34,7 +34,27 @@ const (
 // zero time for not until the object changes.
 type step func(context.Context, kinds.Ref) (time.Time, error)
 
-// driver calls a step for each object that is in one state, never twice at once.
+// scope is the objects that a controller looks after.
+type scope struct {
+	// concerns returns the object that an event gives work to, if any.
+	concerns func(projections.Applied) (kinds.Ref, bool)
+	atStart  func(views.State) []kinds.Ref
+}
+
+func inState(kind kinds.Kind, state string) scope {
+	return scope{
+		concerns: func(event projections.Applied) (kinds.Ref, bool) {
+			if event.Ref.Kind != kind || event.Deleted {
+				return event.Ref, false
+			}
+			now, _ := kind.Status(event.Object)
+			return event.Ref, now == state
+		},
+		atStart: func(s views.State) []kinds.Ref { return s.Listed(kind, views.InState(state)) },
+	}
+}
+
+// driver calls a step for each object in a scope, never twice at once.
 type driver struct {
 	Env
 	step   step
@@ -46,20 +66,17 @@ type driver struct {
 }
 
 // drive runs until ctx ends.
-func (e Env) drive(ctx context.Context, kind kinds.Kind, state string, step step) error {
+func (e Env) drive(ctx context.Context, scope scope, step step) error {
 	d := &driver{Env: e, step: step, slots: make(chan struct{}, maxSteps), wakes: map[kinds.Ref]chan struct{}{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer d.stop(cancel)
 	defer e.Store.Listen(func(event projections.Applied) {
-		if event.Ref.Kind != kind || event.Deleted {
-			return
-		}
-		if now, _ := kind.Status(event.Object); now == state {
-			d.wake(ctx, event.Ref)
+		if ref, concerned := scope.concerns(event); concerned {
+			d.wake(ctx, ref)
 		}
 	})()
 	err := e.Store.Read(func(s views.State) {
-		for _, ref := range s.Listed(kind, views.InState(state)) {
+		for _, ref := range scope.atStart(s) {
 			d.wake(ctx, ref)
 		}
 	})

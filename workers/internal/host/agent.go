@@ -1,31 +1,27 @@
-// Package host is a worker's agent. It is told what each actor should be, makes
-// that so with programs and data directories, and reports by attempt. It reads no
-// views, so it needs only messages from the server.
+// Package host is a worker's agent. It is told what each actor and executable should
+// be, makes that so with programs and data directories, and reports by attempt. It
+// reads no views, so it needs only messages from the server.
 package host
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
-	"slices"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/disk"
-	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
-// Timeouts bound each step of a transition, so that every one ends.
+// Timeouts bound each step of an actor's transition, so that every one ends.
 type Timeouts struct {
-	// Start and StopGrace are the defaults for templates that set none.
-	Start, StopGrace time.Duration
+	// Start is the default for templates that set none.
+	Start time.Duration
 	// Drain is how long open requests may delay a suspend.
 	Drain time.Duration
 	// Snapshot bounds one save or restore.
@@ -34,7 +30,7 @@ type Timeouts struct {
 
 // Brief is what an agent needs to know around an actor.
 type Brief struct {
-	Template *v1.TemplateSpec
+	Template *v1.Template
 	// Area is the tenant's part of the snapshot store.
 	Area string
 	// Latest is nil if the actor has no snapshot.
@@ -44,65 +40,57 @@ type Brief struct {
 // Config is what an agent works with.
 type Config struct {
 	Name string
-	// Dir gets a folder for each actor that is awake or has unsaved data.
+	// Dir gets a folder for each executable, and for each actor that is awake or has unsaved data.
 	Dir       string
 	Snapshots snapshots.Dir
 	Sender    report.Sender
 	Brief     func(*v1.Actor) (Brief, error)
-	Timeouts  Timeouts
-	Logger    *zap.Logger
+	// Executable returns nil if there is none.
+	Executable func(kinds.Ref) (*v1.Executable, error)
+	Timeouts   Timeouts
+	Launch     launch.Settings
+	Logger     *zap.Logger
 }
 
-// Agent looks after the actors of one worker.
+// Agent looks after the actors and executables of one worker.
 type Agent struct {
-	config Config
-	ports  portSet
+	config   Config
+	launcher *launch.Launcher
+	peers    peers
+	// These end in this order: no more runs; no more reports; no more patience.
+	staying, reporting, patient phase
 
 	mu      sync.RWMutex
 	tenders map[string]*tender // by uid
+	keepers map[string]*keeper // by uid
 	closed  bool
-	active  sync.WaitGroup
+	// active counts tenders, and keeping keepers.
+	active, keeping sync.WaitGroup
 }
 
-// NewAgent returns an agent with no actors. Recover comes first.
+// phase is a part of the agent's life.
+type phase struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func newPhase() phase {
+	ctx, end := context.WithCancel(context.Background())
+	return phase{ctx, end}
+}
+
+// NewAgent returns an agent with nothing to do. Recover comes first.
 func NewAgent(config Config) *Agent {
-	return &Agent{config: config, tenders: map[string]*tender{}}
+	return &Agent{
+		config: config, launcher: launch.New(config.Launch, config.Logger),
+		peers:   peers{lookUp: config.Executable, watches: map[kinds.Ref]map[*peerWatch]bool{}},
+		staying: newPhase(), reporting: newPhase(), patient: newPhase(),
+		tenders: map[string]*tender{}, keepers: map[string]*keeper{},
+	}
 }
 
-// Recover takes over from the agent that last used the directory, given the actors
-// that the log places here. No program of that agent survives it, and no data does
-// that the log does not want.
-func (a *Agent) Recover(ctx context.Context, actors []*v1.Actor) error {
-	entries, err := os.ReadDir(a.config.Dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	var group errgroup.Group
-	for _, entry := range entries {
-		folder := a.folderOf(entry.Name())
-		i := slices.IndexFunc(actors, func(actor *v1.Actor) bool { return actor.GetMetadata().GetUid() == entry.Name() })
-		group.Go(func() error {
-			if i < 0 {
-				return errors.Join(process.EndLeftovers(ctx, folder.record(), 0), disk.RemoveAll(string(folder)))
-			}
-			brief, err := a.config.Brief(actors[i])
-			return errors.Join(err, process.EndLeftovers(ctx, folder.record(), a.stopGrace(brief)))
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for _, actor := range actors {
-		if actor.GetStatus().GetState() != v1.Actor_RUNNING {
-			a.Assign(actor)
-			continue
-		}
-		group.Go(func() error {
-			return a.report(ctx, actor, crashed(v1.Error_ABORTED, "the worker stopped abruptly; the data directory is kept for the next start"))
-		})
-	}
-	return group.Wait()
-}
+func (a *Agent) actorsDir() string { return filepath.Join(a.config.Dir, "actors") }
+func (a *Agent) runsDir() string   { return filepath.Join(a.config.Dir, "executables") }
 
 // Assign tells the agent how an actor stands. Calls come in log order. It never blocks.
 func (a *Agent) Assign(actor *v1.Actor) {
@@ -121,26 +109,70 @@ func (a *Agent) Assign(actor *v1.Actor) {
 	t.assign(actor, mine)
 }
 
-// Close ends the programs that are left, and keeps their data for Recover.
+// AssignRun tells the agent how an executable of any worker stands, as Assign does.
+func (a *Agent) AssignRun(run *v1.Executable, deleted bool) {
+	a.peers.changed(kinds.RefOf(run))
+	if !deleted && run.GetStatus().GetWorker() == a.config.Name {
+		a.keep(run, fresh)
+	}
+}
+
+func (a *Agent) keep(run *v1.Executable, origin origin) {
+	uid, status := run.GetMetadata().GetUid(), run.GetStatus()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	k := a.keepers[uid]
+	if k == nil {
+		if a.staying.Err() != nil || status.GetState().Ended() && !status.GetDeleting() {
+			return
+		}
+		k = newKeeper(a, run, origin)
+		a.keepers[uid] = k
+		a.keeping.Go(k.work)
+	}
+	k.assign(run)
+}
+
+// StopRuns stops every executable that has been launched, and waits for as long as ctx allows.
+func (a *Agent) StopRuns(ctx context.Context) error {
+	a.mu.Lock()
+	a.staying.end()
+	a.mu.Unlock()
+	stopped := make(chan struct{})
+	go func() {
+		a.keeping.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close ends the programs that are left, and keeps their files for Recover.
 func (a *Agent) Close() {
 	a.mu.Lock()
 	a.closed = true
+	a.staying.end()
+	a.reporting.end()
 	for _, t := range a.tenders {
 		t.interrupt()
 	}
 	a.mu.Unlock()
-	a.active.Wait()
-}
-
-func (a *Agent) stopGrace(brief Brief) time.Duration {
-	if grace := brief.Template.GetStopGracePeriod(); grace != nil {
-		return grace.AsDuration()
+	giveUp := func() {
+		a.patient.end()
+		a.launcher.Close()
 	}
-	return a.config.Timeouts.StopGrace
+	defer giveUp()
+	defer time.AfterFunc(a.config.Launch.StopGrace, giveUp).Stop()
+	a.active.Wait()
+	a.keeping.Wait()
 }
 
 func (a *Agent) startTimeout(brief Brief) time.Duration {
-	if timeout := brief.Template.GetStartTimeout(); timeout != nil {
+	if timeout := brief.Template.GetSpec().GetStartTimeout(); timeout != nil {
 		return timeout.AsDuration()
 	}
 	return a.config.Timeouts.Start

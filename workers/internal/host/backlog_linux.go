@@ -3,7 +3,6 @@ package host
 import (
 	"encoding/binary"
 	"math"
-	"net/netip"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,7 +33,7 @@ func backlogFull(port int) bool {
 	native.PutUint16(request[6:], unix.NLM_F_REQUEST)
 	request[requestFamily], request[requestFamily+1] = unix.AF_INET, unix.IPPROTO_TCP
 	binary.BigEndian.PutUint16(request[requestSocketID:], uint16(port))
-	copy(request[requestSocketID+4:], netip.MustParseAddr(loopback).AsSlice())
+	copy(request[requestSocketID+4:], []byte{127, 0, 0, 1})
 	native.PutUint64(request[requestCookie:], math.MaxUint64) // any socket
 	if _, err := unix.Write(socket, request); err != nil {
 		return false

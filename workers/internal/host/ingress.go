@@ -111,7 +111,7 @@ func (p *program) rewrite(r *httputil.ProxyRequest) {
 
 func (p *program) exitsSoon() bool {
 	select {
-	case <-p.process.Exited():
+	case <-p.run.Exited():
 		return true
 	case <-time.After(exitPatience):
 		return false

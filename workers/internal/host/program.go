@@ -3,120 +3,130 @@ package host
 import (
 	"context"
 	"errors"
-	"net"
+	"fmt"
+	"maps"
 	"net/http"
-	"os"
+	"net/netip"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/process"
-)
+	"google.golang.org/protobuf/proto"
 
-const loopback = "127.0.0.1"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/launch"
+	"github.com/roost/roost/workers/internal/logs"
+	"github.com/roost/roost/workers/internal/probe"
+)
 
 // folder is all that a worker keeps of one actor.
 type folder string
 
-func (a *Agent) folderOf(uid string) folder { return folder(filepath.Join(a.config.Dir, uid)) }
+func (a *Agent) folderOf(uid string) folder { return folder(filepath.Join(a.actorsDir(), uid)) }
 
-func (f folder) data() string   { return filepath.Join(string(f), "data") }
-func (f folder) record() string { return filepath.Join(string(f), "process.json") }
-func (f folder) output() string { return filepath.Join(string(f), "output.log") }
+func (f folder) data() string { return filepath.Join(string(f), "data") }
 
 // program is one start of an actor.
 type program struct {
 	attempt   uint64
-	process   *process.Process
-	port      int
+	run       *launch.Run
+	logs      *logs.Set
+	probes    *probe.Monitor
 	address   string
-	output    outputLog
 	gate      gate
 	transport *http.Transport
 }
 
-func (a *Agent) launch(f folder, actor *v1.Actor, spec *v1.ExecutableSpec) (*program, error) {
-	output, file, err := openOutput(f.output())
+func (a *Agent) orderFor(f folder, actor *v1.Actor, brief Brief) launch.Order {
+	// The actor's annotations outrank its template's.
+	metadata := &v1.Metadata{Annotations: maps.Clone(brief.Template.GetMetadata().GetAnnotations())}
+	proto.Merge(metadata, actor.GetMetadata())
+	return launch.Order{
+		Spec: brief.Template.GetSpec().GetExecutable(), Metadata: metadata,
+		Folder: string(f), Logs: a.launcher.Logs(string(f)), Home: f.data(), Serves: true,
+		Env: []*v1.EnvVar{
+			{Name: "ROOST_DATA_DIR", Value: f.data()}, {Name: "ROOST_TENANT", Value: metadata.GetTenant()}, {Name: "ROOST_ACTOR", Value: metadata.GetName()},
+		},
+	}
+}
+
+// launch waits for the ports of other executables for as long as ctx allows.
+func (a *Agent) launch(ctx context.Context, f folder, actor *v1.Actor, brief Brief) (*program, error) {
+	order, changed := a.orderFor(f, actor, brief), make(chan struct{}, 1)
+	peers := a.peers.watch(order.Metadata.GetTenant(), changed)
+	defer peers.close()
+	order.Peer = peers.find
+	run, err := a.launcher.Prepare(order)
+	for waits(err) {
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("it was still %w", err)
+		case <-changed:
+			run, err = a.launcher.Prepare(order)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }() // the program has its own copy
-	port, err := a.ports.take()
+	address, err := run.MainAddress()
+	if err == nil {
+		err = run.Start(ctx)
+	}
 	if err != nil {
+		run.Close()
 		return nil, err
 	}
-	dir := spec.GetWorkingDirectory()
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(f.data(), dir)
-	}
-	env := append(environment(spec),
-		"HOST="+loopback, "PORT="+strconv.Itoa(port), "PWD="+dir,
-		"ROOST_DATA_DIR="+f.data(), "ROOST_TENANT="+actor.GetMetadata().GetTenant(), "ROOST_ACTOR="+actor.GetMetadata().GetName())
-	started, err := process.Start(process.Spec{Path: spec.GetExecutablePath(), Args: spec.GetArgs(), Env: env, Dir: dir, Output: file, Record: f.record()})
-	if err != nil {
-		a.ports.release(port)
-		return nil, err
-	}
+	parsed, _ := netip.ParseAddrPort(address) // a host name only goes without pacing
 	return &program{
-		attempt: actor.GetStatus().GetAttempt(), process: started, output: output,
-		port: port, address: net.JoinHostPort(loopback, strconv.Itoa(port)), transport: newTransport(port),
+		attempt: actor.GetStatus().GetAttempt(), run: run, logs: order.Logs, address: address, transport: newTransport(int(parsed.Port())),
+		probes: probe.Start(probe.Config{Probes: order.Spec.GetHealthProbes(), Target: run, Eager: true}),
 	}, nil
 }
 
-// environment is the worker's own, less Roost's settings and so its token, plus the spec's.
-func environment(spec *v1.ExecutableSpec) []string {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "ROOST_") })
-	for _, variable := range spec.GetEnv() {
-		env = append(env, variable.GetName()+"="+variable.GetValue())
-	}
-	return env
+func waits(err error) bool {
+	_, notYet := errors.AsType[*launch.NotYet](err)
+	return notYet
 }
 
-// awaitListening polls at a tenth of the time so far: a quick program is found
-// quickly, and a slow one costs little.
-func (p *program) awaitListening(ctx context.Context, timeout time.Duration) error {
-	const shortestPoll, longestPoll = 250 * time.Microsecond, 50 * time.Millisecond
-	dialer := net.Dialer{Timeout: time.Second}
-	for began := time.Now(); time.Since(began) < timeout; {
+// listening is the probe that every actor has, since the router needs its port.
+var listening = []*v1.HealthProbe{{Type: v1.HealthProbe_TCP, Schedule: &v1.ProbeSchedule{Kind: v1.ProbeSchedule_UNTIL_SUCCESS}}}
+
+// awaitReady returns a fault of the program if its probes have not all succeeded
+// when ctx, which the timeout bounds, ends.
+func (p *program) awaitReady(ctx context.Context, timeout time.Duration) error {
+	port := probe.Start(probe.Config{Probes: listening, Target: p.run, Eager: true})
+	defer port.Stop()
+	for {
+		listens, probes := port.Results().GetHealthStatus() == v1.Health_HEALTHY, p.probes.Results()
+		if listens && probes.GetHealthStatus() == v1.Health_HEALTHY {
+			return nil
+		}
 		select {
+		case <-port.Changed():
+		case <-p.probes.Changed():
+		case <-p.run.Exited():
+			if listens {
+				return programFault("%s before it was ready", p.run.Exit())
+			}
+			return programFault("%s before it listened", p.run.Exit())
 		case <-ctx.Done():
-			return ctx.Err()
-		case <-p.process.Exited():
-			return programFault("%s before it listened%s", p.process.Exit(), p.output.tail())
-		case <-time.After(min(max(time.Since(began)/10, shortestPoll), longestPoll)):
-		}
-		if conn, err := dialer.DialContext(ctx, "tcp", p.address); err == nil {
-			return conn.Close()
+			if listens {
+				return programFault("was not ready within %s%s", timeout, unmet(probes))
+			}
+			return programFault("did not listen on $HOST:$PORT (%s) within %s", p.address, timeout)
 		}
 	}
-	return programFault("did not listen on $HOST:$PORT (%s) within %s%s", p.address, timeout, p.output.tail())
 }
 
-// portSet keeps two programs that have not listened yet from getting one port.
-type portSet struct {
-	taken sync.Map
-}
-
-func (s *portSet) take() (int, error) {
-	const tries = 100
-	for range tries {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
-		if err != nil {
-			return 0, err
-		}
-		address, _ := listener.Addr().(*net.TCPAddr)
-		if err := listener.Close(); err != nil {
-			return 0, err
-		}
-		if _, taken := s.taken.LoadOrStore(address.Port, true); !taken {
-			return address.Port, nil
+func unmet(probes *v1.ProbeResults) string {
+	var text strings.Builder
+	for _, result := range probes.GetResults() {
+		if result.GetOutcome() != v1.ProbeResult_SUCCESS {
+			fmt.Fprintf(&text, "; probe %q: %.512s", result.GetProbeName(), result.GetReason())
 		}
 	}
-	return 0, errors.New("no port is free")
+	if text.Len() == 0 {
+		return "; a probe has not answered yet"
+	}
+	return text.String()
 }
-
-func (s *portSet) release(port int) { s.taken.Delete(port) }

@@ -21,27 +21,32 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor, brief Brief) (*v1.
 	if err != nil {
 		return nil, err
 	}
-	p, err := t.agent.launch(t.folder, actor, brief.Template.GetExecutable())
+	timeout := t.agent.startTimeout(brief)
+	inTime, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	p, err := t.agent.launch(inTime, t.folder, actor, brief)
 	if err != nil {
 		return nil, programFault("did not start: %v", err)
 	}
 	// Requests come only once the log says RUNNING, and must find the program then.
 	t.serve(p)
-	go p.output.keepTrimmed(p.process.Exited(), t.logger)
 	// Once the log says started, this directory outranks the snapshot, so a power
 	// cut must not be able to tear it. The program starts up meanwhile.
 	starting, startingCtx := errgroup.WithContext(ctx)
 	if started.GetSource() == v1.ActorStarted_SNAPSHOT {
 		starting.Go(func() error { return disk.SyncTree(startingCtx, t.folder.data()) })
 	}
-	starting.Go(func() error { return p.awaitListening(startingCtx, t.agent.startTimeout(brief)) })
+	starting.Go(func() error { return p.awaitReady(inTime, timeout) })
 	if err := starting.Wait(); err != nil {
 		return nil, err
+	}
+	if probes := p.probes.Results(); len(probes.GetResults()) > 0 {
+		started.Probes = probes
 	}
 	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Started{Started: started}}); err != nil {
 		return nil, err
 	}
-	return t.supervise(ctx, p, brief.Template.GetIdle().GetSuspendAfter().AsDuration())
+	return t.supervise(ctx, actor, p, brief.Template.GetSpec().GetIdle().GetSuspendAfter().AsDuration())
 }
 
 // prepareData makes the data directory hold the actor's newest surviving state.
@@ -75,7 +80,7 @@ func (t *tender) prepareData(ctx context.Context, actor *v1.Actor, brief Brief) 
 }
 
 // supervise returns the report of an idle program, or the error of one that ended.
-func (t *tender) supervise(ctx context.Context, p *program, idleAfter time.Duration) (*v1.ReportActorRequest, error) {
+func (t *tender) supervise(ctx context.Context, actor *v1.Actor, p *program, idleAfter time.Duration) (*v1.ReportActorRequest, error) {
 	idle := time.NewTimer(idleAfter)
 	defer idle.Stop()
 	if idleAfter == 0 {
@@ -86,8 +91,12 @@ func (t *tender) supervise(ctx context.Context, p *program, idleAfter time.Durat
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-p.process.Exited():
-			return nil, programFault("%s%s", p.process.Exit(), p.output.tail())
+		case <-p.run.Exited():
+			return nil, programFault("%s", p.run.Exit())
+		case <-p.probes.Changed():
+			if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Probed{Probed: p.probes.Results()}}); err != nil {
+				return nil, err
+			}
 		case <-idle.C:
 			remaining := p.gate.closeIfIdle(idleAfter)
 			if remaining == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/process"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
@@ -24,7 +25,7 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor, brief Brief) (*v1
 		return outcome, nil
 	}
 	var err error
-	if stopped.Killed, err = t.stop(ctx, t.agent.config.Timeouts.Drain, t.agent.stopGrace(brief)); err != nil {
+	if stopped.Killed, err = t.stop(ctx, t.agent.config.Timeouts.Drain); err != nil {
 		return nil, programFault("could not be stopped: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.agent.config.Timeouts.Snapshot)
@@ -62,7 +63,7 @@ func (t *tender) serve(p *program) {
 }
 
 // stop ends the program, if there is one. It hurries once ctx ends.
-func (t *tender) stop(ctx context.Context, drain, grace time.Duration) (killed bool, err error) {
+func (t *tender) stop(ctx context.Context, drain time.Duration) (killed bool, err error) {
 	p := t.serving // only this goroutine writes it
 	if p == nil {
 		return false, nil
@@ -70,20 +71,26 @@ func (t *tender) stop(ctx context.Context, drain, grace time.Duration) (killed b
 	t.serve(nil)
 	select {
 	case <-p.gate.close():
-	case <-p.process.Exited():
+	case <-p.run.Exited():
 	case <-ctx.Done():
 	case <-time.After(drain):
 	}
-	killed, err = p.process.Stop(ctx, grace)
+	p.probes.Stop()
+	killed, err = p.run.Stop(ctx, process.Stop{Grace: p.run.Grace()})
 	p.transport.CloseIdleConnections()
-	t.agent.ports.release(p.port)
+	p.logs.Close()
+	p.run.Close()
 	return killed, err
 }
 
-func (t *tender) kill() { t.end(0) }
+func (t *tender) kill() {
+	now, hurry := context.WithCancel(context.Background())
+	hurry()
+	t.end(now)
+}
 
-func (t *tender) end(grace time.Duration) {
-	if _, err := t.stop(context.Background(), 0, grace); err != nil {
+func (t *tender) end(ctx context.Context) {
+	if _, err := t.stop(ctx, 0); err != nil {
 		t.logger.Error("the program could not be ended", zap.Error(err))
 	}
 }

@@ -50,15 +50,12 @@ func (t *tender) assign(actor *v1.Actor, mine bool) {
 // interrupt needs agent.mu.
 func (t *tender) interrupt() {
 	t.cancel()
-	select {
-	case t.wake <- struct{}{}:
-	default:
-	}
+	nudge(t.wake)
 }
 
 func (t *tender) run() {
 	// Only Close leaves a program running here. It may still save to its directory.
-	defer t.end(t.agent.config.Timeouts.StopGrace)
+	defer t.end(t.agent.patient)
 	for range t.wake {
 		t.agent.mu.Lock()
 		actor, mine, pending, closed := t.order, t.mine, t.pending, t.agent.closed
@@ -107,13 +104,25 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 		return // a newer order takes it from here
 	}
 	if err != nil {
-		t.kill()
-		t.logger.Warn("the actor crashed", zap.Error(err))
-		outcome = crashed(apierr.Code(err), apierr.From(err).GetMessage())
+		outcome = t.crash(err)
 	}
 	if err := t.agent.report(ctx, actor, outcome); err != nil && ctx.Err() == nil {
 		t.logger.Error("a report was refused", zap.Error(err))
 	}
+}
+
+// crash ends the program, and then has all of its output to quote from.
+func (t *tender) crash(cause error) *v1.ReportActorRequest {
+	const tailBytes = 2048
+	p, message := t.serving, apierr.From(cause).GetMessage()
+	t.kill()
+	if p != nil {
+		if tail := p.run.Tail(tailBytes); tail != "" {
+			message += "; its output ends: " + tail
+		}
+	}
+	t.logger.Warn("the actor crashed", zap.String("cause", message))
+	return crashed(apierr.Code(cause), message)
 }
 
 // leave cleans up after the log has taken the actor off this worker.

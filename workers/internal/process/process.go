@@ -1,19 +1,19 @@
-// Package process is the PROCESS runtime's launcher: it starts a program, and
-// ends it together with all that it started.
+// Package process is the PROCESS runtime: it starts a program, finds it again after
+// a crash, and ends it together with all that it started.
 package process
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
-	"slices"
+	"path/filepath"
+	"runtime"
+	"strings"
 	"syscall"
 	"time"
-
-	"github.com/google/uuid"
-	"golang.org/x/sys/unix"
 )
 
 // Spec says what to start.
@@ -21,75 +21,132 @@ type Spec struct {
 	// Path is a file, or a bare name to find on this process's PATH.
 	Path string
 	Args []string
-	// Env is the whole environment. Of two entries with one name the later wins.
+	// Env is the whole environment.
 	Env []string
+	// Dir is absolute.
 	Dir string
-	// Output gets both standard output and standard error. It is a file, not a
-	// pipe, so that a program can still write while it outlives this process.
-	Output *os.File
-	// Record is a file by which EndLeftovers finds the program after a crash.
+	// Files are standard input, output and error.
+	Files [3]*os.File
+	// Terminal makes standard input the program's controlling terminal.
+	Terminal bool
+	// Record is a file by which Adopt finds the program after a crash.
 	Record string
 }
 
-// Process is a started program.
+// Process is a started program. Only one goroutine may stop it.
 type Process struct {
 	tree   tree
+	pid    int
+	record string
 	exited chan struct{}
-	exit   string
+	exit   Exit
 }
 
 // Start starts a program in a session of its own.
 func Start(spec Spec) (*Process, error) {
-	if info, err := os.Stat(spec.Dir); err != nil || !info.IsDir() {
-		// Otherwise exec would blame the program's path.
-		return nil, fmt.Errorf("the working directory %s does not exist", spec.Dir)
-	}
-	p := &Process{tree: tree{RunID: uuid.NewString(), Boot: bootID()}, exited: make(chan struct{})}
-	// The intent first: a crash just after the fork still leaves a trace.
-	if err := p.tree.save(spec.Record); err != nil {
+	path, err := locate(spec)
+	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(spec.Path, spec.Args...) //nolint:noctx // Stop ends it, and more gently
-	cmd.Env, cmd.Dir = slices.Concat(spec.Env, []string{p.tree.marker()}), spec.Dir
+	identity := identity{Mark: newMark(), Boot: BootID()}
+	// The intent first: a crash just after the fork still leaves a trace.
+	if err := (record{identity: identity}).write(spec.Record, os.O_TRUNC); err != nil {
+		return nil, err
+	}
 	// No parent-death signal: the kernel sends it once for each of our threads that
 	// the program passes through, and a second SIGTERM cuts many a save short.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Stdout, cmd.Stderr = spec.Output, spec.Output
-	if err := cmd.Start(); err != nil {
-		return nil, err
+	identity.Leader, err = forkMarked(identity.Mark, path, append([]string{spec.Path}, spec.Args...), &syscall.ProcAttr{
+		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+	})
+	runtime.KeepAlive(spec.Files)
+	if err != nil {
+		return nil, errors.Join(explain(path, err), os.Remove(spec.Record))
 	}
-	p.tree.Leader, p.tree.Started, p.tree.ours = cmd.Process.Pid, startTime(cmd.Process.Pid), true
-	go func() {
-		_ = cmd.Wait() // the state says how it ended
-		p.exit = describeExit(cmd.ProcessState)
-		close(p.exited)
-	}()
-	if err := p.tree.save(spec.Record); err != nil {
-		_, notStopped := p.Stop(context.Background(), 0)
+	identity.Started = startTime(identity.Leader)
+	p := newProcess(identity, spec.Record)
+	p.tree.ours = true
+	err = record{identity: identity}.write(spec.Record, os.O_APPEND)
+	go func() { p.finish(identity, awaitChild(identity.Leader)) }()
+	if err != nil {
+		_, notStopped := p.Stop(context.Background(), Stop{})
 		return nil, errors.Join(err, notStopped)
 	}
 	return p, nil
 }
 
+func newProcess(identity identity, record string) *Process {
+	watched.Store(identity.Mark, true)
+	return &Process{tree: tree{identity: identity}, pid: identity.Leader, record: record, exited: make(chan struct{})}
+}
+
+// locate finds the faults for which exec would blame the wrong thing.
+func locate(spec Spec) (string, error) {
+	if info, err := os.Stat(spec.Dir); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("the working directory %s does not exist", spec.Dir)
+	}
+	path := spec.Path
+	if !strings.Contains(path, "/") {
+		found, err := exec.LookPath(path)
+		if err != nil {
+			return "", fmt.Errorf("the program %q is not found on the worker's PATH", path)
+		}
+		return found, nil
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(spec.Dir, path)
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("the program %s does not exist", path)
+	}
+	return path, nil
+}
+
+func explain(path string, err error) error {
+	hints := map[syscall.Errno]string{
+		syscall.ENOENT:  "; its interpreter or loader is missing, as when a script's #! line ends in CRLF",
+		syscall.ENOEXEC: "; a script must start with #!, and a binary must be for this machine",
+		syscall.EACCES:  "; it must be a file with the execute permission",
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return fmt.Errorf("%s cannot be run: %w%s", path, err, hints[errno])
+}
+
+func (p *Process) finish(identity identity, exit Exit) {
+	// Without it a crash before the report loses only the exit code.
+	_ = record{identity: identity, Exit: &exit}.write(p.record, os.O_APPEND)
+	p.exit = exit
+	close(p.exited)
+}
+
+// Pid is that of the program itself.
+func (p *Process) Pid() int { return p.pid }
+
 // Exited closes when the program itself has ended. Its children may live on until Stop.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
-// Exit says how the program ended, such as "exited with code 3". Call it after Exited.
-func (p *Process) Exit() string { return p.exit }
+// Exit says how the program ended. Call it after Exited.
+func (p *Process) Exit() Exit { return p.exit }
+
+// Stop says how to end a program. The zero value kills it at once.
+type Stop struct {
+	Grace time.Duration
+	// Interrupt begins with a SIGINT to the process group, as a terminal does.
+	Interrupt bool
+}
 
 // Stop sends one SIGTERM to the program, then one to each descendant that is left,
 // and SIGKILL once the grace period or ctx is over. It reports whether it came to
-// that, and returns nil when no process is left.
-func (p *Process) Stop(ctx context.Context, grace time.Duration) (killed bool, err error) {
-	return p.tree.end(ctx, grace, p.exited)
-}
-
-func describeExit(state *os.ProcessState) string {
-	if state == nil {
-		return "was lost"
+// that. It returns nil when no process is left, and Exited is closed then.
+func (p *Process) Stop(ctx context.Context, how Stop) (killed bool, err error) {
+	defer watched.Delete(p.tree.Mark)
+	if killed, err = p.tree.end(ctx, how, p.exited); err != nil {
+		return killed, err
 	}
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return "was ended by " + unix.SignalName(status.Signal())
+	select {
+	case <-p.exited:
+		return killed, nil
+	case <-time.After(killTimeout):
+		return killed, fmt.Errorf("process %d has not ended, though no signal reaches it", p.pid)
 	}
-	return fmt.Sprint("exited with code ", state.ExitCode())
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,11 +23,11 @@ func start(t *testing.T, script string) (p *Process, record string, pids []int) 
 	}
 	dir := t.TempDir()
 	record = filepath.Join(dir, "record")
-	if p, err = Start(Spec{Path: "sh", Args: []string{"-c", script}, Env: os.Environ(), Dir: dir, Output: to, Record: record}); err != nil {
+	if p, err = Start(Spec{Path: "sh", Args: []string{"-c", script}, Env: os.Environ(), Dir: dir, Files: [3]*os.File{to, to, to}, Record: record}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_, _ = p.Stop(t.Context(), 0)
+		_, _ = p.Stop(t.Context(), Stop{})
 		_ = from.Close()
 	})
 	if err := errors.Join(to.Close(), from.SetReadDeadline(time.Now().Add(time.Minute))); err != nil {
@@ -56,21 +56,22 @@ func living(pids []int) (count int) {
 }
 
 // All ignore SIGTERM. Besides the leader there is one process that only its session
-// gives away, one that only its marker does, and one that only its parent does.
+// gives away, one that only its mark does, and one that only its parent does.
 const stubborn = `trap "" TERM
-	a=$(env -i sleep 600 >&- & echo $!)
-	b=$(setsid sh -c 'echo $$; exec sleep 600 >&-' &)
-	env -i setsid sh -c "echo $$ $a $b \$\$; exec sleep 600" & wait`
+	unmarked="env -i prlimit --locks=unlimited"
+	a=$($unmarked sleep 600 >&- & echo $!)
+	b=$(env -i setsid sh -c 'echo $$; exec sleep 600 >&-' &)
+	$unmarked setsid sh -c "echo $$ $a $b \$\$; exec sleep 600" & wait`
 
 func TestStopEndsTheWholeTree(t *testing.T) {
 	p, _, pids := start(t, stubborn)
 	if living(pids) != 4 {
 		t.Fatalf("not all of %v live", pids)
 	}
-	if killed, err := p.Stop(t.Context(), 50*time.Millisecond); err != nil || !killed || living(pids) > 0 {
+	if killed, err := p.Stop(t.Context(), Stop{Grace: 50 * time.Millisecond}); err != nil || !killed || living(pids) > 0 {
 		t.Errorf("%d processes are left: %v", living(pids), err)
 	}
-	if <-p.Exited(); p.Exit() != "was ended by SIGKILL" {
+	if <-p.Exited(); p.Exit().String() != "was ended by SIGKILL" {
 		t.Errorf("it %s", p.Exit())
 	}
 }
@@ -87,7 +88,7 @@ func TestAWrappedProgramGetsOneSIGTERMAndTimeToSave(t *testing.T) {
 		"one that sits on it":   {`trap : TERM; ` + program + `; :`, 6 * time.Second},
 	} {
 		p, record, _ := start(t, c.wrapper)
-		killed, err := p.Stop(t.Context(), c.grace)
+		killed, err := p.Stop(t.Context(), Stop{Grace: c.grace})
 		if _, unsaved := os.Stat(filepath.Join(filepath.Dir(record), "saved")); killed || errors.Join(err, unsaved) != nil {
 			t.Errorf("under %s: killed %t, %v, %v", name, killed, err, unsaved)
 		}
@@ -96,26 +97,83 @@ func TestAWrappedProgramGetsOneSIGTERMAndTimeToSave(t *testing.T) {
 
 func TestLeftoversAreFoundByTheirRecord(t *testing.T) {
 	_, record, pids := start(t, stubborn)
-	if err := EndLeftovers(t.Context(), record, time.Millisecond); err != nil || living(pids) > 0 {
+	if err := EndLeftovers(record); err != nil || living(pids) > 0 {
 		t.Errorf("%d processes are left: %v", living(pids), err)
 	}
 }
 
+// Each generation lives only until it has started the next, in a session of its own.
+func TestAChildThatKeepsMovingIsCaught(t *testing.T) {
+	p, record, pids := start(t, `export hop='if [ $0 -gt 0 ]; then setsid sh -c "$hop" $(($0 - 1)) & else exec sleep 600; fi'
+		setsid sh -c "$hop" 300 & echo $$`)
+	<-p.Exited()
+	if _, err := p.Stop(t.Context(), Stop{}); err != nil {
+		t.Fatal(pids, err)
+	}
+	procs, err := procfs.AllProcs()
+	for _, proc := range procs {
+		if dir, _ := proc.Cwd(); dir == filepath.Dir(record) && living([]int{proc.PID}) > 0 {
+			t.Errorf("process %d is left", proc.PID)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAnExitIsKeptForTheNextWorker(t *testing.T) {
+	p, record, _ := start(t, `echo $$; exit 7`)
+	<-p.Exited()
+	adopted, err := Adopt(record)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if <-adopted.Exited(); adopted.Exit().String() != "exited with code 7" {
+		t.Errorf("it %s", adopted.Exit())
+	}
+}
+
 func TestARecordFromBeforeTheForkFindsOnlyItsProgram(t *testing.T) {
-	p, _, pids := start(t, `echo $$; exec sleep 600`)
-	members, err := (&tree{RunID: p.tree.RunID}).members()
-	if err != nil || !slices.Equal(members, pids) {
-		t.Errorf("got %v, %v; want %v", members, err, pids)
+	start(t, `echo $$; exec sleep 600`)
+	p, path, pids := start(t, `sleep 600 & echo $$; wait`)
+	intent := record{identity: identity{Mark: p.tree.Mark, Boot: BootID()}}
+	if err := intent.write(path, os.O_TRUNC); err != nil {
+		t.Fatal(err)
+	}
+	adopted, err := Adopt(path)
+	if err != nil || adopted.Pid() != pids[0] {
+		t.Fatalf("got %+v, %v; want %v", adopted, err, pids)
+	}
+	if _, err := adopted.Stop(t.Context(), Stop{}); err != nil {
+		t.Fatal(err)
+	}
+	<-p.Exited()
+	if err := intent.write(path, os.O_TRUNC); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Adopt(path); !errors.Is(err, ErrNoTrace) {
+		t.Errorf("got %v", err)
 	}
 }
 
 func TestAReusedPidIsLeftAlone(t *testing.T) {
-	p, record, pids := start(t, `echo $$; exec sleep 600`)
-	earlier := tree{RunID: "earlier", Boot: bootID(), Leader: p.tree.Leader, Started: p.tree.Started - 1}
-	lastBoot := tree{RunID: "earlier", Boot: "last", Leader: p.tree.Leader, Started: p.tree.Started}
-	for _, stale := range []tree{earlier, lastBoot} {
-		if err := errors.Join(stale.save(record), EndLeftovers(t.Context(), record, 0)); err != nil || living(pids) != 1 {
+	p, path, pids := start(t, `echo $$; exec sleep 600`)
+	watched.Delete(p.tree.Mark) // as a stranger's
+	earlier := identity{Mark: newMark(), Boot: BootID(), Leader: p.tree.Leader, Started: p.tree.Started - 1}
+	lastBoot := identity{Mark: p.tree.Mark, Boot: "last", Leader: p.tree.Leader, Started: p.tree.Started}
+	for _, stale := range []identity{earlier, lastBoot} {
+		if err := errors.Join(record{identity: stale}.write(path, os.O_TRUNC), EndLeftovers(path)); err != nil || living(pids) != 1 {
 			t.Fatalf("the record %+v ended a stranger: %v", stale, err)
 		}
+	}
+}
+
+func TestAProgramThatWasStoppedByASignalStillHearsSIGTERM(t *testing.T) {
+	p, _, pids := start(t, `trap "exit 5" TERM; echo $$; while :; do sleep 0.01; done`)
+	if err := syscall.Kill(pids[0], syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	if killed, err := p.Stop(t.Context(), Stop{Grace: time.Minute}); killed || err != nil || p.Exit().String() != "exited with code 5" {
+		t.Errorf("it %s: %v", p.Exit(), err)
 	}
 }

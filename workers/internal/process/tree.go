@@ -1,13 +1,12 @@
 package process
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -16,65 +15,52 @@ const (
 	// killTimeout bounds the wait after SIGKILL, which a process stuck in the kernel outlasts.
 	killTimeout = 5 * time.Second
 	longestPoll = 100 * time.Millisecond
+	// lastWords is how long the descendants of a program that has ended by itself are
+	// left alone, so that one which passes its output on can finish.
+	lastWords = 250 * time.Millisecond
 )
 
-// tree identifies a program and its descendants: those in its session, those with
-// its marker in their environment, and the children of any of these.
+// tree is a program and its descendants: those that carry its mark, those in its
+// session, and the children of any of these.
 type tree struct {
-	RunID string `json:"runId"`
-	// A pid alone may have been reused, so the leader goes by boot, pid and start time.
-	Boot    string `json:"boot"`
-	Leader  int    `json:"leader"`
-	Started uint64 `json:"started"`
+	identity
 	// ours is set once the session is known to be the program's.
 	ours bool
 	// known has the start time of each member seen so far, whose parent may since have gone.
 	known map[int]uint64
 }
 
-func (t tree) marker() string { return "ROOST_RUN_ID=" + t.RunID }
+// watched holds the marks of this process's programs.
+var watched sync.Map
 
-func (t tree) save(path string) error {
-	text, err := json.Marshal(t)
-	if err == nil {
-		err = os.WriteFile(path+".new", text, 0o600)
+// newMark is large enough to be harmless as a limit.
+func newMark() uint64 { return 1<<61 + rand.Uint64N(1<<61) }
+
+// findLeader takes the oldest member for the leader, whose pid was never recorded.
+func (t *tree) findLeader() error {
+	pids, err := t.members()
+	if err != nil || len(pids) == 0 {
+		return cmp.Or(err, ErrNoTrace)
 	}
-	if err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	t.Leader = slices.MinFunc(pids, func(a, b int) int { return cmp.Or(cmp.Compare(t.known[a], t.known[b]), a-b) })
+	t.Started = t.known[t.Leader]
+	return nil
 }
 
-// EndLeftovers stops, as Stop does, what is left of the program in a Spec.Record.
-func EndLeftovers(ctx context.Context, record string, grace time.Duration) error {
-	text, err := os.ReadFile(record)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	// Only a power cut leaves a broken record, and no program survives that.
-	var t tree
-	if readable := json.Unmarshal(text, &t) == nil; readable && t.Boot == bootID() {
-		_, err = t.end(ctx, grace, nil)
-	}
-	return err
-}
-
-// end takes leaderExited, which may be nil, as a hint for when to look again.
-func (t *tree) end(ctx context.Context, grace time.Duration, leaderExited <-chan struct{}) (killed bool, err error) {
+// end takes leaderExited as a hint for when to look again.
+func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) (killed bool, err error) {
 	left, err := t.members()
-	if err == nil && len(left) > 0 && grace > 0 && ctx.Err() == nil {
-		left, err = t.terminate(ctx, left, grace, leaderExited)
+	if err == nil && len(left) > 0 && how.Grace > 0 && ctx.Err() == nil {
+		left, err = t.terminate(ctx, left, how, leaderExited)
 	}
 	if err != nil || len(left) == 0 {
 		return false, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 	defer cancel()
+	t.signal(left, syscall.SIGKILL)
 	left, err = t.poll(ctx, nil, func(left []int) bool {
-		signal(left, syscall.SIGKILL)
+		t.signal(left, syscall.SIGKILL)
 		return len(left) == 0
 	})
 	if err == nil && len(left) > 0 {
@@ -86,19 +72,25 @@ func (t *tree) end(ctx context.Context, grace time.Duration, leaderExited <-chan
 // terminate gives each process one SIGTERM, since a second makes many give up
 // saving. The leader is first, as it may pass the signal on; if it neither exits
 // nor does that, the rest get theirs half-way through the grace period.
-func (t *tree) terminate(ctx context.Context, left []int, grace time.Duration, leaderExited <-chan struct{}) (_ []int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, grace)
+func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited <-chan struct{}) (_ []int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, how.Grace)
 	defer cancel()
+	patience, done := min(lastWords, how.Grace/2), func(left []int) bool { return len(left) == 0 }
 	if slices.Contains(left, t.Leader) {
-		signal([]int{t.Leader}, syscall.SIGTERM)
-		firstHalf, cancel := context.WithTimeout(ctx, grace/2)
-		defer cancel()
-		left, err = t.poll(firstHalf, leaderExited, func(left []int) bool { return !slices.Contains(left, t.Leader) })
+		if how.Interrupt {
+			_ = syscall.Kill(-t.Leader, syscall.SIGINT) // it has just ended
+		} else {
+			t.signal([]int{t.Leader}, syscall.SIGTERM)
+		}
+		t.signal([]int{t.Leader}, syscall.SIGCONT) // one that is stopped would not hear
+		patience, done = how.Grace/2, func(left []int) bool { return !slices.Contains(left, t.Leader) }
 	}
-	if err != nil || len(left) == 0 {
+	first, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if left, err = t.poll(first, leaderExited, done); err != nil || len(left) == 0 {
 		return left, err
 	}
-	signal(slices.DeleteFunc(left, func(pid int) bool { return pid == t.Leader }), syscall.SIGTERM)
+	t.signal(slices.DeleteFunc(left, func(pid int) bool { return pid == t.Leader }), syscall.SIGTERM, syscall.SIGCONT)
 	return t.poll(ctx, nil, func(left []int) bool { return len(left) == 0 })
 }
 
@@ -122,8 +114,14 @@ func (t *tree) poll(ctx context.Context, hint <-chan struct{}, done func([]int) 
 	}
 }
 
-func signal(pids []int, signal syscall.Signal) {
+// signal passes over a pid that has come to mean another process.
+func (t *tree) signal(pids []int, signals ...syscall.Signal) {
 	for _, pid := range pids {
-		_ = syscall.Kill(pid, signal) // it has ended, or stays to be counted again
+		if startTime(pid) != t.known[pid] {
+			continue
+		}
+		for _, signal := range signals {
+			_ = syscall.Kill(pid, signal) // it has ended, or stays to be counted again
+		}
 	}
 }

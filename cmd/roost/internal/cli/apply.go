@@ -20,17 +20,18 @@ import (
 )
 
 // applyOrder puts what is referred to before what refers to it.
-var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Actor}
+var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Actor, kinds.Executable, kinds.ReplicaSet}
 
 func (a *app) applyCommand() *cobra.Command {
 	var files []string
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
-		Short: "Create the objects that YAML or JSON documents describe",
-		Long: `Create the objects that documents of {kind, metadata, spec} describe.
+		Short: "Create or update the objects that YAML or JSON documents describe",
+		Long: `Create or update the objects that documents of {kind, metadata, spec} describe.
 
-An object that is already as described is left alone. One that differs is an
-error. Nothing is created if any document cannot be decoded.`,
+An object that is already as described is left alone. One that differs is
+updated if its kind allows that, and is an error otherwise. Nothing is sent if
+any document cannot be decoded.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(files) == 0 {
 				return errors.New("name a file with -f, or - for standard input")
@@ -93,17 +94,35 @@ func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Do
 	if request, ok := document.Request.(*v1.CreateTenantRequest); ok && request.GetWait() == nil {
 		request.Wait = durationpb.New(defaultWait) // later documents need it READY
 	}
-	outcome := "created"
-	err := c.Command(ctx, ref.Tenant, kind, subjects.Create, document.Request, kind.ReplyType().New().Interface())
+	outcome, err := "created", create(ctx, c, ref, document)
 	if apierr.Code(err) == v1.Error_ALREADY_EXISTS {
-		existing := kind.New()
-		outcome, err = "unchanged", c.Query(ctx, ref.Tenant, kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, existing)
-		if err == nil && !document.Matches(existing) {
-			err = apierr.New(v1.Error_ALREADY_EXISTS, "%s exists with another spec, labels or annotations, and cannot be changed; use a new name, or delete it first", ref)
-		}
+		outcome, err = change(ctx, c, ref, document)
 	}
 	if err == nil {
 		_, err = fmt.Fprintln(a.out, ref, outcome)
 	}
 	return err
+}
+
+func create(ctx context.Context, c *client.Client, ref kinds.Ref, document *manifest.Document) error {
+	reply := ref.Kind.ReplyType().New().Interface()
+	if err := c.Command(ctx, ref.Tenant, ref.Kind, subjects.Create, document.Request, reply); err != nil {
+		return err
+	}
+	return startFailure(objectOf(ref.Kind, reply))
+}
+
+func change(ctx context.Context, c *client.Client, ref kinds.Ref, document *manifest.Document) (outcome string, err error) {
+	existing := ref.Kind.New()
+	if err := c.Query(ctx, ref.Tenant, ref.Kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, existing); err != nil || document.Matches(existing) {
+		return "unchanged", err
+	}
+	// An update would be stored, but what the caller wants is a run of the new spec.
+	if run, ok := existing.(*v1.Executable); ok && run.GetStatus().GetState() != v1.Executable_PENDING && document.NeedsNewRun(run) {
+		return "", apierr.New(v1.Error_ALREADY_EXISTS, "%s is %s with another spec, and a run is never restarted; use a new name, or delete it first", ref, run.GetStatus().GetState())
+	}
+	if ref.Kind.UpdateType() == nil {
+		return "", apierr.New(v1.Error_ALREADY_EXISTS, "%s exists with another spec, labels or annotations, and cannot be changed; use a new name, or delete it first", ref)
+	}
+	return "updated", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Update, document.Update(), ref.Kind.ReplyType().New().Interface())
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +25,22 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// exitError ends the CLI with a code of its own. Without a cause it says nothing.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprint("exit code ", e.code) }
+
+// StopSignals are those that ask a command to end.
+func StopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) { // as nohup has it
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
+}
 
 // app is one run of the CLI.
 type app struct {
@@ -47,6 +65,12 @@ func Run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	if err == nil {
 		return 0
 	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		if exit.cause != nil {
+			a.notice("roost: %s", exit.cause)
+		}
+		return exit.code
+	}
 	a.notice("roost: %s", err)
 	if a.running {
 		return exitFailure
@@ -66,7 +90,7 @@ set ROOST_NATS_URL, ROOST_HTTP_URL and ROOST_TOKEN.`
 	root.PersistentFlags().StringVarP(&a.tenant, "tenant", "t", names.DefaultTenant, "the tenant to work in")
 	root.PersistentFlags().VarP(&a.format, "output", "o", "table, json or yaml")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error { return readEnvironment(root.PersistentFlags()) }
-	root.AddCommand(a.serveCommand(), a.adminCommand(), a.applyCommand(), a.watchCommand(""))
+	root.AddCommand(a.serveCommand(), a.adminCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
 	}

@@ -15,10 +15,12 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
+var shortNames = map[kinds.Kind][]string{kinds.Executable: {"exe"}, kinds.ReplicaSet: {"exers"}}
+
 // kindCommand has the verbs that every kind has, and the kind's own.
 func (a *app) kindCommand(kind kinds.Kind) *cobra.Command {
 	cmd := group(string(kind), "Work with "+kind.Plural())
-	cmd.Aliases = []string{kind.Plural()}
+	cmd.Aliases = append([]string{kind.Plural()}, shortNames[kind]...)
 	cmd.AddCommand(a.getCommand(kind), a.listCommand(kind), a.historyCommand(kind), a.watchCommand(kind))
 	cmd.AddCommand(a.ownCommands(kind)...)
 	return cmd

@@ -29,7 +29,8 @@ func (a *app) serveCommand() *cobra.Command {
 
 Each flag is also a variable: --data-dir is ROOST_DATA_DIR. The admin's token is
 ROOST_TOKEN or, without that, is generated into <data-dir>/admin.token.
-SIGTERM or Ctrl-C suspends the awake actors and stops.`,
+SIGTERM or Ctrl-C suspends the awake actors, stops the executables and exits.
+DEBUG_SESSION_PORT, DEBUG_SESSION_TOKEN and DEBUG_SESSION_SERVER_CERTIFICATE name an IDE.`,
 		Args: cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if err := readEnvironment(cmd.Flags()); err != nil {
@@ -45,6 +46,8 @@ SIGTERM or Ctrl-C suspends the awake actors and stops.`,
 			// the shutdown short. Programs would inherit an ignored signal, but not a caught one.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			settings.Token = variable("ROOST_TOKEN")
+			ide := &settings.Workers.Launch.IDE
+			ide.Port, ide.Token, ide.Certificate = variable("DEBUG_SESSION_PORT"), variable("DEBUG_SESSION_TOKEN"), variable("DEBUG_SESSION_SERVER_CERTIFICATE")
 			if settings.DataDir, err = a.absoluteDataDir(); err != nil {
 				return err
 			}

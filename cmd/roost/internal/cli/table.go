@@ -24,9 +24,15 @@ func ownCells(object kinds.Object) []cell {
 	case *v1.Actor:
 		return []cell{{"TEMPLATE", o.GetSpec().GetTemplate()}, {"WORKER", o.GetStatus().GetWorker()}, {"SNAPSHOT", o.GetStatus().GetLatestSnapshot()}}
 	case *v1.Template:
-		executable := o.GetSpec().GetExecutable()
-		command := strings.Join(append([]string{executable.GetExecutablePath()}, executable.GetArgs()...), " ")
-		return []cell{{"ACCESS", cmp.Or(o.GetSpec().GetAccess(), v1.TemplateSpec_PRIVATE).String()}, {"COMMAND", apierr.Clip(command)}}
+		return []cell{{"ACCESS", cmp.Or(o.GetSpec().GetAccess(), v1.TemplateSpec_PRIVATE).String()}, commandCell(o.GetSpec().GetExecutable())}
+	case *v1.Executable:
+		return executableCells(o)
+	case *v1.ReplicaSet:
+		status := o.GetStatus()
+		return []cell{
+			{"HEALTH", status.GetHealthStatus().String()}, {"WANTED", fmt.Sprint(o.GetSpec().Wanted())}, {"RUNNING", fmt.Sprint(status.GetRunningReplicas())},
+			{"HEALTHY", fmt.Sprint(status.GetHealthyReplicas())}, {"RESTARTS", fmt.Sprint(status.GetRestarts())},
+		}
 	case *v1.Snapshot:
 		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
 	case *v1.Operation:
@@ -36,6 +42,29 @@ func ownCells(object kinds.Object) []cell {
 	default:
 		return nil
 	}
+}
+
+func commandCell(spec *v1.ExecutableSpec) cell {
+	return cell{"COMMAND", apierr.Clip(strings.Join(append([]string{spec.GetExecutablePath()}, spec.GetArgs()...), " "))}
+}
+
+func executableCells(run *v1.Executable) []cell {
+	status := run.GetStatus()
+	var pid, exit, restarts string
+	var ports []string
+	if status.GetPid() != 0 && !status.GetState().Ended() {
+		pid = fmt.Sprint(status.GetPid())
+	}
+	if status.ExitCode != nil {
+		exit = fmt.Sprint(status.GetExitCode())
+	}
+	if status.GetReplica() != nil {
+		restarts = fmt.Sprint(status.GetReplica().GetRestarts())
+	}
+	for _, port := range status.GetPorts() {
+		ports = append(ports, fmt.Sprintf("%s=%d", port.GetName(), port.GetPort()))
+	}
+	return []cell{{"HEALTH", status.GetHealthStatus().String()}, {"PID", pid}, {"EXIT", exit}, {"RESTARTS", restarts}, {"PORTS", strings.Join(ports, ",")}}
 }
 
 func (a *app) printObjects(kind kinds.Kind, objects []kinds.Object, withTenant bool) error {

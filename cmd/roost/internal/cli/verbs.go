@@ -1,11 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,8 +66,15 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 		if err := c.Command(ctx, a.tenantFor(v.kind), v.kind, v.name, request, reply, options...); err != nil {
 			return err
 		}
+		var failure error
+		if v.name == subjects.Create {
+			failure = startFailure(objectOf(v.kind, reply))
+		}
 		if a.format != formatTable {
-			return a.printMessage(reply)
+			return cmp.Or(a.printMessage(reply), failure)
+		}
+		if failure != nil {
+			return failure
 		}
 		return a.printOutcome(v, objectOf(v.kind, reply), !v.waits || wait > 0)
 	})
@@ -108,6 +113,10 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 		})}
 	case kinds.Actor:
 		return a.actorCommands()
+	case kinds.Executable:
+		return a.executableCommands()
+	case kinds.ReplicaSet:
+		return a.replicaSetCommands()
 	default:
 		return nil
 	}
@@ -143,7 +152,7 @@ func (a *app) actorCommands() []*cobra.Command {
 	}})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even while it is awake")
 	return []*cobra.Command{
-		create, remove, a.callCommand(),
+		create, remove, a.callCommand(), a.logsCommand(kinds.Actor), a.attachCommand(kinds.Actor),
 		a.verbCommand(verb{kind: kinds.Actor, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g given) (proto.Message, error) {
 			return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
@@ -155,60 +164,26 @@ func (a *app) actorCommands() []*cobra.Command {
 
 func (a *app) createTemplateCommand() *cobra.Command {
 	var (
-		cmd                            *cobra.Command
-		public                         bool
-		workingDirectory               string
-		env                            []string
-		start, stopGrace, suspendAfter time.Duration
+		program             programFlags
+		public              bool
+		start, suspendAfter time.Duration
 	)
-	ifGiven := func(flag string, duration time.Duration) *durationpb.Duration {
-		if !cmd.Flags().Changed(flag) {
-			return nil
-		}
-		return durationpb.New(duration)
-	}
-	cmd = a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", request: func(g given) (proto.Message, error) {
-		executable, err := executableOf(g.rest, workingDirectory, env)
-		spec := &v1.TemplateSpec{Executable: executable, StartTimeout: ifGiven("start-timeout", start), StopGracePeriod: ifGiven("stop-grace-period", stopGrace)}
+	cmd := a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", request: func(g given) (proto.Message, error) {
+		executable, err := a.specOf(&program, g.rest)
+		spec := &v1.TemplateSpec{Executable: executable, StartTimeout: ifGiven(program.flags, "start-timeout", start)}
 		if public {
 			spec.Access = v1.TemplateSpec_PUBLIC
 		}
-		if after := ifGiven("suspend-after", suspendAfter); after != nil {
+		if after := ifGiven(program.flags, "suspend-after", suspendAfter); after != nil {
 			spec.Idle = &v1.IdlePolicy{SuspendAfter: after}
 		}
 		return &v1.CreateTemplateRequest{Metadata: g.metadata, Spec: spec}, err
 	}})
-	cmd.Use = "create NAME [flags] -- PROGRAM [ARGS...]"
+	program.takeProgram(cmd)
 	cmd.Example = `  roost template create web --public -- sh -c 'exec python3 -m http.server --bind "$HOST" "$PORT"'`
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) < 2 || cmd.ArgsLenAtDash() == 0 || cmd.ArgsLenAtDash() > 1 {
-			return errors.New("give a NAME, then -- and the program with its arguments")
-		}
-		return nil
-	}
 	flags := cmd.Flags()
 	flags.BoolVar(&public, "public", false, "let the router pass requests that have no token")
-	flags.StringArrayVarP(&env, "env", "e", nil, "a variable for the program, as NAME=value")
-	flags.StringVar(&workingDirectory, "working-directory", "", "where the program starts, if not in its data directory")
 	flags.DurationVar(&suspendAfter, "suspend-after", 0, "suspend an actor after this long without a request")
-	flags.DurationVar(&start, "start-timeout", 0, "how long the program may take to listen, if not the server's default")
-	flags.DurationVar(&stopGrace, "stop-grace-period", 0, "time between SIGTERM and SIGKILL, if not the server's default")
+	flags.DurationVar(&start, "start-timeout", 0, "how long the program may take to become ready, if not the server's default")
 	return cmd
-}
-
-func executableOf(command []string, workingDirectory string, env []string) (*v1.ExecutableSpec, error) {
-	spec := &v1.ExecutableSpec{ExecutablePath: command[0], Args: command[1:], WorkingDirectory: workingDirectory}
-	for _, entry := range env {
-		name, value, ok := strings.Cut(entry, "=")
-		if !ok {
-			return nil, fmt.Errorf("--env %q is not NAME=value", entry)
-		}
-		spec.Env = append(spec.Env, &v1.EnvVar{Name: name, Value: value})
-	}
-	// ./app means here, not in the data directory where the program will start.
-	var err error
-	if strings.Contains(command[0], "/") && workingDirectory == "" {
-		spec.ExecutablePath, err = filepath.Abs(command[0])
-	}
-	return spec, err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -87,6 +88,25 @@ func (d *Document) decode() error {
 // Matches reports whether an object is already as the document describes it.
 func (d *Document) Matches(object kinds.Object) bool {
 	return proto.Equal(settable(d.Request, d.Kind), settable(object, d.Kind))
+}
+
+// NeedsNewRun reports whether the document's spec differs from a run's in more than `stop`.
+func (d *Document) NeedsNewRun(run *v1.Executable) bool {
+	wanted, _ := settable(d.Request, d.Kind).(*v1.Executable)
+	wanted.Spec.Stop = run.GetSpec().GetStop()
+	return !proto.Equal(wanted.GetSpec(), run.GetSpec())
+}
+
+// Update is the command that makes an object as the document describes it. The kind
+// must have one. A uid or version in the document is no precondition.
+func (d *Document) Update() proto.Message {
+	wanted, update := settable(d.Request, d.Kind).ProtoReflect(), d.Kind.UpdateType().New()
+	fields := update.Descriptor().Fields()
+	update.Set(fields.ByName("name"), protoreflect.ValueOfString(d.Request.GetMetadata().GetName()))
+	for _, name := range []protoreflect.Name{"metadata", "spec"} {
+		update.Set(fields.ByName(name), wanted.Get(wanted.Descriptor().Fields().ByName(name)))
+	}
+	return update.Interface()
 }
 
 // settable copies the parts that a caller sets, from an object or from its create.

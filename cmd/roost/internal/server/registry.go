@@ -3,6 +3,8 @@ package server
 import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
+	"github.com/roost/roost/commands/executable"
+	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/commands/tenant"
@@ -22,5 +24,7 @@ func registry(settings Settings) commands.Registry {
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
 		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](actors)},
 		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
+		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](settings.Executables)},
+		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](settings.Executables)},
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers"
 )
 
 // probes serves /healthz and /readyz, which need no token, and passes on the rest.
@@ -39,10 +40,11 @@ func notReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 // routes is the API of a server that is ready until serving ends.
-func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service) http.Handler {
+func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service, set *workers.Set) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(commands.HTTPRoot, door.HTTPHandler(s.admin.principal))
 	mux.Handle("/v1/", queries)
+	set.Mount(mux)
 	mux.HandleFunc("/v1/admin/verify", func(w http.ResponseWriter, r *http.Request) {
 		// The views cannot close while they are being verified.
 		ctx, cancel := context.WithCancel(r.Context())

@@ -205,7 +205,7 @@ func (s *server) openDoors(ctx context.Context) error {
 	}
 	endpoints := datadir.Endpoints{NATSURL: urlOf("nats", s.storage.broker.Addr()), HTTPURL: urlOf("http", s.api.addr), RouterURL: urlOf("http", s.router.addr)}
 	s.router.serve(set.Router())
-	s.api.serve(s.routes(ctx, door, queries))
+	s.api.serve(s.routes(ctx, door, queries, set))
 	s.undo.add(func() error {
 		door.Close()
 		queries.EndWatches()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/proto/names"
 	"github.com/roost/roost/workers"
 )
@@ -35,7 +36,8 @@ type Settings struct {
 	ReceiptTTL, LogTimeout, LogPatience, OperationTimeout time.Duration
 	HTTPTimeout, WatchKeepalive, ShutdownTimeout          time.Duration
 
-	Workers workers.Settings
+	Executables executable.Policy
+	Workers     workers.Settings
 }
 
 // Defaults returns the settings of a server without flags.
@@ -55,11 +57,17 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	w := &s.Workers
 	flags.Uint32Var(&w.Slots, "slots", 64, "actors that the embedded worker keeps awake at once; 0 for no worker")
 	flags.StringToStringVar(&w.Labels, "worker-label", nil, "labels of the embedded worker, as key=value")
-	flags.DurationVar(&w.Timeouts.Start, "start-timeout", 30*time.Second, "how long a program may take to listen, unless its template says")
+	flags.DurationVar(&w.Timeouts.Start, "start-timeout", 30*time.Second, "how long a program may take to become ready, unless its template says")
 	flags.DurationVar(&w.Timeouts.Drain, "drain-timeout", 10*time.Second, "how long open requests may delay a suspend")
-	flags.DurationVar(&w.Timeouts.StopGrace, "stop-grace-period", 10*time.Second, "time between SIGTERM and SIGKILL, unless the template says")
+	flags.DurationVar(&w.Launch.StopGrace, "stop-grace-period", 10*time.Second, "time between SIGTERM and SIGKILL, unless the spec says")
 	flags.DurationVar(&w.Timeouts.Snapshot, "snapshot-timeout", 10*time.Minute, "how long saving or restoring a snapshot may take")
 	flags.IntVar(&s.KeepSnapshots, "keep-snapshots", 3, "snapshots kept for each actor")
+
+	flags.Uint32Var(&w.MaxExecutables, "max-executables", 4096, "executables that the embedded worker runs at once")
+	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
+	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")
+	flags.Int64Var(&w.Launch.LogFileBytes, "program-log-bytes", 8<<20, "size at which a program's log is rotated; two files are kept")
+	flags.DurationVar(&w.Launch.IDE.Timeout, "ide-timeout", 2*time.Minute, "how long an IDE may take to answer, or stay out of reach")
 
 	flags.StringVar(&w.Router.Domain, "router-domain", "localhost", "end of actors' host names: <actor>.<tenant>.<domain>")
 	flags.DurationVar(&w.Router.SlotWait, "router-slot-wait", 5*time.Second, "how long a request may wait for a free slot")
@@ -75,7 +83,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.LogPatience, "log-patience", time.Minute, "how long an unconfirmed commit is sent again before the server stops")
 	flags.DurationVar(&s.HTTPTimeout, "http-timeout", 30*time.Second, "how long a caller may take over a request's headers, or a command's body")
 	flags.DurationVar(&s.WatchKeepalive, "watch-keepalive", 15*time.Second, "how often a quiet watch is written to")
-	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors")
+	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
 }
 
 const maxKeepSnapshots = 500 // so that deleting an actor stays one decision
@@ -91,7 +99,7 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		text := flag.Value.String()
 		switch kind := flag.Value.Type(); {
-		case (kind == "duration" || kind == "int") && (text[0] == '-' || text == "0" || text == "0s"):
+		case (kind == "duration" || kind == "int" || kind == "int64") && (text[0] == '-' || text == "0" || text == "0s"):
 			fault(flag.Name, errors.New("must be more than 0"))
 		case strings.HasSuffix(flag.Name, "-addr"):
 			if _, _, err := net.SplitHostPort(text); err != nil {

@@ -1,0 +1,137 @@
+package executable
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Plan gathers what one decision does to runs. It does not see its own events, so
+// it takes one step for each run.
+type Plan struct {
+	decision.Outcome
+	policy Policy
+	state  Reads
+	stamp  decision.Stamp
+	// placed counts the runs that this plan has given to each worker.
+	placed map[string]int
+}
+
+// Plan returns an empty plan.
+func (p Policy) Plan(state Reads, stamp decision.Stamp) *Plan {
+	return &Plan{policy: p, state: state, stamp: stamp, placed: map[string]int{}}
+}
+
+const neverLaunched = "stopped before it was launched"
+
+// Create makes a run, and completes the event with its worker and deadline.
+func (p *Plan) Create(ref kinds.Ref, created *v1.ExecutableCreated) {
+	created.PendingDeadline = timestamppb.New(p.stamp.Time.Add(p.policy.PendingTimeout))
+	p.record(ref, created)
+	if created.GetSpec().GetStop() {
+		p.record(ref, &v1.ExecutableTerminated{Ending: p.ending(neverLaunched, p.afterTTL())})
+		return
+	}
+	var refusal string
+	if created.Worker, refusal = p.findWorker(); refusal != "" {
+		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for a worker: " + refusal})
+		return
+	}
+	p.startIfFree(ref, created.GetSpec())
+}
+
+// Retire takes a replica out of its set's count, and stops it.
+func (p *Plan) Retire(run *v1.Executable) {
+	retired := &v1.ExecutableRetired{}
+	if run.GetStatus().GetState().Ended() {
+		retired.CollectTime = p.afterTTL()
+	}
+	p.record(kinds.RefOf(run), retired)
+	p.stop(run, &v1.StopMethod{}, p.afterTTL())
+}
+
+// Delete stops a run, which goes once its worker has removed its files.
+func (p *Plan) Delete(run *v1.Executable, force bool) {
+	ref := kinds.RefOf(run)
+	if !run.GetStatus().GetDeleting() {
+		p.record(ref, &v1.ExecutableDeleteRequested{})
+	}
+	p.stop(run, &v1.StopMethod{Force: force}, nil)
+	if run.GetStatus().GetWorker() == "" {
+		p.record(ref, &v1.ExecutableDeleted{})
+	}
+}
+
+// stop takes collect, the time at which to delete the run if this ends it.
+func (p *Plan) stop(run *v1.Executable, method *v1.StopMethod, collect *timestamppb.Timestamp) {
+	ref, status := kinds.RefOf(run), run.GetStatus()
+	harder := method.GetForce() && !status.GetStopMethod().GetForce()
+	if status.GetState().Ended() || run.GetSpec().GetStop() && !harder {
+		return
+	}
+	p.record(ref, &v1.ExecutableStopRequested{Method: method})
+	switch status.GetState() {
+	case v1.Executable_PENDING:
+		p.record(ref, &v1.ExecutableTerminated{Ending: p.ending(neverLaunched, collect)})
+	case v1.Executable_RUNNING:
+		p.record(ref, &v1.ExecutableStopping{})
+	default: // a launch settles first
+	}
+}
+
+// startIfFree saves a commit for a run that cannot have to wait for another's port.
+// Only the worker can tell whether an env file asks for one.
+func (p *Plan) startIfFree(ref kinds.Ref, spec *v1.ExecutableSpec) {
+	isTemplate := func(text string) bool { return strings.Contains(text, "{{") }
+	if len(spec.GetEnvFiles()) == 0 && !slices.ContainsFunc(spec.GetArgs(), isTemplate) &&
+		!slices.ContainsFunc(spec.GetEnv(), func(variable *v1.EnvVar) bool { return isTemplate(variable.GetValue()) }) {
+		p.record(ref, &v1.ExecutableStarting{})
+	}
+}
+
+// findWorker takes the worker with the most room, or says why there is none.
+func (p *Plan) findWorker() (worker, refusal string) {
+	offered, mostRoom := 0, 0
+	for _, candidate := range p.state.ActiveWorkers() {
+		name, limit := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetMaxExecutables())
+		offered += limit
+		if room := limit - p.state.LiveExecutables(name) - p.placed[name]; room > mostRoom {
+			worker, mostRoom = name, room
+		}
+	}
+	switch {
+	case worker != "":
+		p.placed[worker]++
+		return worker, ""
+	case offered > 0:
+		return "", fmt.Sprintf("the workers have as many executables as they take, %d; stop one, or raise --max-executables", offered)
+	default:
+		return "", "none takes executables; start the server with --slots and --max-executables above 0"
+	}
+}
+
+func (p *Plan) record(ref kinds.Ref, events ...proto.Message) { p.Outcome = p.And(ref, events...) }
+
+func (p *Plan) ending(message string, collect *timestamppb.Timestamp) *v1.Ending {
+	return &v1.Ending{Message: message, Time: timestamppb.New(p.stamp.Time), CollectTime: collect}
+}
+
+// collectTime is for a run that ends now. An active replica has none, since its
+// set would take its deletion as a reason to run it again.
+func (p *Plan) collectTime(run *v1.Executable) *timestamppb.Timestamp {
+	if run.GetStatus().GetReplica().Active() || run.GetStatus().GetDeleting() {
+		return nil
+	}
+	return p.afterTTL()
+}
+
+func (p *Plan) afterTTL() *timestamppb.Timestamp {
+	return timestamppb.New(p.stamp.Time.Add(p.policy.TTL))
+}

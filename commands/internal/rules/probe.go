@@ -1,0 +1,96 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const (
+	maxProbes         = 16
+	maxProbeNameBytes = 253
+	maxProbeHeaders   = 64
+	maxProbeTime      = 24 * time.Hour
+)
+
+func checkProbes(path string, probes []*v1.HealthProbe, faults *apierr.Faults) {
+	seen := once{}
+	for item, probe := range items(path, probes, maxProbes, faults) {
+		namePath := codec.FieldPath(item, "name")
+		if name := probe.GetName(); strings.TrimSpace(name) == "" {
+			faults.Add(namePath, "is required")
+		} else if name[0] == '_' {
+			faults.Add(namePath, "must not start with '_'")
+		}
+		checkSystemText(namePath, probe.GetName(), maxProbeNameBytes, faults)
+		seen.check(namePath, probe.GetName(), faults)
+		checkProbeBody(item, probe, faults)
+		CheckAnnotations(codec.FieldPath(item, "annotations"), probe.GetAnnotations(), faults)
+
+		schedule := probe.GetSchedule()
+		CheckDuration(codec.FieldPath(item, "schedule.interval"), schedule.GetInterval(), time.Millisecond, maxProbeTime, faults)
+		CheckDuration(codec.FieldPath(item, "schedule.timeout"), schedule.GetTimeout(), time.Millisecond, maxProbeTime, faults)
+		CheckDuration(codec.FieldPath(item, "schedule.initialDelay"), schedule.GetInitialDelay(), 0, maxProbeTime, faults)
+	}
+}
+
+func checkProbeBody(path string, probe *v1.HealthProbe, faults *apierr.Faults) {
+	probeType := probe.EffectiveType()
+	stray := func(field string, given bool, own v1.HealthProbe_Type) {
+		if given && own != probeType {
+			faults.Add(codec.FieldPath(path, field), "does not belong in a probe of type %s", probeType)
+		}
+	}
+	stray("httpProbe", probe.GetHttpProbe() != nil, v1.HealthProbe_HTTP)
+	stray("executableProbe", probe.GetExecutableProbe() != nil, v1.HealthProbe_EXECUTABLE)
+	stray("tcpProbe", probe.GetTcpProbe() != nil, v1.HealthProbe_TCP)
+	switch probeType {
+	case v1.HealthProbe_HTTP:
+		checkHTTPProbe(codec.FieldPath(path, "httpProbe"), probe.GetHttpProbe(), faults)
+	case v1.HealthProbe_EXECUTABLE:
+		checkProbeProgram(codec.FieldPath(path, "executableProbe.executableTemplate"), probe.GetExecutableProbe().GetExecutableTemplate(), faults)
+	case v1.HealthProbe_TCP:
+		checkSystemText(codec.FieldPath(path, "tcpProbe.address"), probe.GetTcpProbe().GetAddress(), maxPathBytes, faults)
+	default:
+		faults.Add(codec.FieldPath(path, "type"), "is required, unless httpProbe, executableProbe or tcpProbe is given")
+	}
+}
+
+func checkHTTPProbe(path string, probe *v1.HttpProbe, faults *apierr.Faults) {
+	url, urlPath := strings.ToLower(probe.GetUrl()), codec.FieldPath(path, "url")
+	if url == "" {
+		faults.Add(urlPath, "is required")
+	}
+	if !slices.ContainsFunc([]string{"http://", "https://", "/", "{{"}, func(start string) bool { return strings.HasPrefix(url, start) }) {
+		faults.Add(urlPath, "must start with http://, https:// or, for the program's main port, /")
+	}
+	checkSystemText(urlPath, url, maxPathBytes, faults)
+	for item, header := range items(codec.FieldPath(path, "headers"), probe.GetHeaders(), maxProbeHeaders, faults) {
+		if !httpguts.ValidHeaderFieldName(header.GetName()) {
+			faults.Add(codec.FieldPath(item, "name"), "%s cannot name an HTTP header", apierr.Quote(header.GetName()))
+		}
+		if !httpguts.ValidHeaderFieldValue(header.GetValue()) {
+			faults.Add(codec.FieldPath(item, "value"), "must be one line, without control characters")
+		}
+	}
+}
+
+func checkProbeProgram(path string, spec *v1.ExecutableSpec, faults *apierr.Faults) {
+	refuse := func(field string, given bool) {
+		if given {
+			faults.Add(codec.FieldPath(path, field), "cannot be set in a probe")
+		}
+	}
+	refuse("healthProbes", len(spec.GetHealthProbes()) > 0)
+	refuse("terminal", spec.GetTerminal() != nil)
+	refuse("ports", len(spec.GetPorts()) > 0)
+	refuse("executionType", spec.GetExecutionType() == v1.ExecutableSpec_IDE)
+	refuse("fallbackExecutionTypes", len(spec.GetFallbackExecutionTypes()) > 0)
+	CheckRecipe(path, spec, faults)
+}

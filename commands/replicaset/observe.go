@@ -1,0 +1,64 @@
+package replicaset
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/projections/views"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// observe logs how the replicas stand, if that has changed.
+func (s subject) observe() decision.Outcome {
+	in := func(state v1.Executable_State) int32 { return int32(s.count(views.ReplicasIn(state))) }
+	status := proto.CloneOf(s.set.GetStatus())
+	status.ObservedReplicas, status.HealthyReplicas = int32(s.count(views.ActiveReplicas)), int32(s.count(views.HealthyReplicas))
+	status.RunningReplicas, status.FailedReplicas = in(v1.Executable_RUNNING), in(v1.Executable_FAILED_TO_START)
+	status.FinishedReplicas = in(v1.Executable_FINISHED) + in(v1.Executable_TERMINATED)
+	status.Message, status.NextRestartTime = s.trouble(in(v1.Executable_PENDING)), s.nextRestart()
+
+	switch healthy := int(status.GetHealthyReplicas()); {
+	case healthy >= s.set.GetSpec().Wanted():
+		status.HealthStatus = v1.Health_HEALTHY
+	case healthy > 0:
+		status.HealthStatus = v1.Health_CAUTION
+	default:
+		status.HealthStatus = v1.Health_UNHEALTHY
+	}
+	switch {
+	case s.deleting():
+	case in(v1.Executable_PENDING)+in(v1.Executable_STARTING) > 0 || s.count(views.LeavingReplicas) > 0:
+		status.State = v1.ReplicaSet_SCALING
+	default:
+		status.State = v1.ReplicaSet_STEADY
+	}
+	if proto.Equal(status, s.set.GetStatus()) {
+		return decision.Outcome{}
+	}
+	return s.Record(&v1.ReplicaSetObserved{Status: status})
+}
+
+// trouble names a replica that failed, or else says how many wait.
+func (s subject) trouble(pending int32) string {
+	for _, run := range s.state.Replicas(s.Ref, views.EndedReplicas) {
+		if status := run.GetStatus(); failed(status) {
+			return fmt.Sprintf("%s is %s: %s", run.GetMetadata().GetName(), status.GetState(), status.GetMessage())
+		}
+	}
+	if pending > 0 {
+		return fmt.Sprintf("%d PENDING; each one's message says what it waits for", pending)
+	}
+	return ""
+}
+
+func (s subject) nextRestart() (next *timestamppb.Timestamp) {
+	for _, r := range s.restarts() {
+		if next == nil || r.due.Before(next.AsTime()) {
+			next = timestamppb.New(r.due)
+		}
+	}
+	return next
+}

@@ -1,0 +1,86 @@
+package host
+
+import (
+	"errors"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/launch"
+	"github.com/roost/roost/workers/internal/report"
+)
+
+// begin returns the run's program, adopted or launched, or nil if there will be none.
+func (k *keeper) begin() *launch.Run {
+	current := k.current()
+	state := current.GetStatus().GetState()
+	if k.origin == fresh || state.Ended() {
+		return k.launch()
+	}
+	run, err := k.agent.launcher.Adopt(k.order(current))
+	switch {
+	case err == nil:
+		k.logs.Notef("the worker has restarted, and has taken the run over")
+		return run
+	case errors.Is(err, launch.ErrNoRecord) && state == v1.Executable_STARTING && k.origin == afterRestart:
+		k.origin = fresh
+		return k.launch()
+	}
+	k.lose(err)
+	return nil
+}
+
+func (k *keeper) launch() *launch.Run {
+	defer k.peers.close()
+	run, current := k.prepare()
+	if run == nil {
+		return nil
+	}
+	if err := run.Start(k.agent.staying); err != nil {
+		run.Close()
+		k.fail(current, err)
+		return nil
+	}
+	k.logs.Notef("started as %s with the id %s", run.Launch().GetExecutionType(), run.Launch().GetExecutionId())
+	return run
+}
+
+// prepare returns once the log says STARTING of the spec that it has settled. So a
+// run that is stopped or changed while PENDING is never launched as it was.
+func (k *keeper) prepare() (run *launch.Run, preparedFor *v1.Executable) {
+	for first := true; first || k.awaitChange(); first = false {
+		current := k.current()
+		status := current.GetStatus()
+		if status.GetState() == v1.Executable_STARTING && run != nil && status.GetAttempt() == preparedFor.GetStatus().GetAttempt() {
+			return run, preparedFor
+		}
+		run.Close()
+		if status.GetState().Ended() {
+			return nil, nil
+		}
+		var err error
+		run, err = k.agent.launcher.Prepare(k.order(current))
+		preparedFor = current
+		switch pending := status.GetState() == v1.Executable_PENDING; {
+		case err == nil && !pending:
+			return run, current
+		case err == nil:
+			k.report(current, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Starting{Starting: &v1.ExecutableStarting{}}})
+		case !waits(err) || !pending:
+			k.fail(current, err)
+		case err.Error() != status.GetMessage():
+			k.logs.Notef("%v", err)
+			k.report(current, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Waiting{Waiting: &v1.ExecutableWaiting{Message: err.Error()}}})
+		}
+	}
+	run.Close()
+	return nil, nil
+}
+
+func (k *keeper) fail(run *v1.Executable, cause error) {
+	k.logs.Notef("failed to start: %v", cause)
+	k.report(run, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_FailedToStart{FailedToStart: &v1.Ending{Message: report.Cause(cause.Error())}}})
+}
+
+func (k *keeper) lose(cause error) {
+	k.logs.Notef("lost: %v", cause)
+	k.report(k.current(), &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Lost{Lost: &v1.Ending{Message: report.Cause(cause.Error())}}})
+}

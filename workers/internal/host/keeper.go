@@ -1,0 +1,138 @@
+package host
+
+import (
+	"context"
+	"path/filepath"
+
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
+	"github.com/roost/roost/workers/internal/launch"
+	"github.com/roost/roost/workers/internal/logs"
+	"github.com/roost/roost/workers/internal/report"
+)
+
+// origin says whether an earlier agent may have launched a run.
+type origin int
+
+const (
+	fresh origin = iota
+	afterRestart
+	// After a reboot a missing record proves nothing, since records are not synced.
+	afterReboot
+)
+
+// keeper is the one goroutine that acts for an executable. It stays until the log
+// says that the run has ended, so that no late change can launch it again.
+type keeper struct {
+	agent  *Agent
+	uid    string
+	origin origin
+	folder string
+	logs   *logs.Set
+	peers  *peerWatch
+	wake   chan struct{}
+	// gentle ends when a stop must turn into a kill.
+	gentle context.Context
+	hurry  context.CancelFunc
+
+	// Guarded by agent.mu.
+	latest *v1.Executable
+	run    *launch.Run
+}
+
+func newKeeper(agent *Agent, run *v1.Executable, origin origin) *keeper {
+	uid := run.GetMetadata().GetUid()
+	k := &keeper{agent: agent, uid: uid, origin: origin, folder: agent.runFolder(uid), wake: make(chan struct{}, 1)}
+	k.logs, k.peers = agent.launcher.Logs(k.folder), agent.peers.watch(run.GetMetadata().GetTenant(), k.wake)
+	k.gentle, k.hurry = context.WithCancel(agent.patient)
+	return k
+}
+
+func (a *Agent) runFolder(uid string) string { return filepath.Join(a.runsDir(), uid) }
+
+// assign needs agent.mu.
+func (k *keeper) assign(run *v1.Executable) {
+	k.latest = run
+	if run.GetStatus().GetStopMethod().GetForce() {
+		k.hurry()
+	}
+	nudge(k.wake)
+}
+
+func (k *keeper) current() *v1.Executable {
+	k.agent.mu.RLock()
+	defer k.agent.mu.RUnlock()
+	return k.latest
+}
+
+// awaitChange returns false if the agent is leaving.
+func (k *keeper) awaitChange() bool {
+	select {
+	case <-k.wake:
+		return true
+	case <-k.agent.staying.Done():
+		return false
+	}
+}
+
+func (k *keeper) work() {
+	defer k.hurry()
+	if run := k.begin(); run != nil {
+		k.supervise(run)
+	}
+	for !k.current().GetStatus().GetState().Ended() && k.awaitChange() { //nolint:revive // it only waits
+	}
+	k.peers.close()
+	k.logs.Close()
+	if !k.retire(false) {
+		k.release()
+		k.retire(true)
+	}
+}
+
+// retire takes the keeper off the list, unless it has yet to release a deleted run.
+func (k *keeper) retire(released bool) bool {
+	k.agent.mu.Lock()
+	defer k.agent.mu.Unlock()
+	if status := k.latest.GetStatus(); !released && status.GetDeleting() && status.GetState().Ended() {
+		return false
+	}
+	delete(k.agent.keepers, k.uid)
+	return true
+}
+
+func (k *keeper) release() {
+	current := k.current()
+	if current.GetStatus().GetState() == v1.Executable_UNKNOWN {
+		if err := k.agent.launcher.EndLeftovers(k.gentle, k.order(current), false); err != nil {
+			k.logger().Warn("a deleted executable may still run", zap.Error(err))
+		}
+	}
+	if err := disk.RemoveAll(k.folder); err != nil {
+		k.logger().Error("a deleted executable's files stay", zap.Error(err))
+	}
+	k.report(current, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Released_{Released: &v1.ReportExecutableRequest_Released{}}})
+}
+
+func (k *keeper) order(run *v1.Executable) launch.Order {
+	return launch.Order{
+		Spec: run.GetSpec(), Metadata: run.GetMetadata(), Replica: run.GetStatus().GetReplica().GetNumber(),
+		Folder: k.folder, Logs: k.logs, Peer: k.peers.find,
+	}
+}
+
+// report is on the attempt that the run had when the keeper acted.
+func (k *keeper) report(run *v1.Executable, outcome *v1.ReportExecutableRequest) {
+	ctx := k.agent.reporting
+	outcome.Name, outcome.Uid, outcome.Attempt = run.GetMetadata().GetName(), k.uid, run.GetStatus().GetAttempt()
+	if err := report.Deliver(ctx, k.agent.config.Sender, kinds.RefOf(run), outcome); err != nil && ctx.Err() == nil {
+		k.logger().Error("a report was refused", zap.Error(err))
+	}
+}
+
+func (k *keeper) logger() *zap.Logger {
+	return k.agent.config.Logger.With(zap.Stringer("object", kinds.RefOf(k.current())))
+}

@@ -1,0 +1,246 @@
+// Package launch is the one way in which programs start: those of executables, of
+// actors and of probes. It settles a spec's arguments, environment, ports and
+// certificates, and then tries its execution types in order.
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/certs"
+	"github.com/roost/roost/workers/internal/ide"
+	"github.com/roost/roost/workers/internal/logs"
+	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/terminal"
+)
+
+// Settings are a worker's, for all of its programs.
+type Settings struct {
+	// StopGrace is the default for specs that set none.
+	StopGrace time.Duration
+	// LogFileBytes is the size at which a log is rotated.
+	LogFileBytes int64
+	IDE          ide.Settings
+}
+
+// Launcher starts the programs of one worker.
+type Launcher struct {
+	settings Settings
+	logger   *zap.Logger
+	ide      *ide.Client
+	// takenPorts keeps two programs that have not listened yet from getting one port.
+	takenPorts sync.Map
+	// starting bounds the processes that are being started, since each blocks a thread.
+	starting chan struct{}
+}
+
+// New returns a launcher, which the caller must close.
+func New(settings Settings, logger *zap.Logger) *Launcher {
+	const atOnce = 4
+	return &Launcher{settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce)}
+}
+
+// Close ends the connection to the IDE.
+func (l *Launcher) Close() { l.ide.Close() }
+
+// Logs returns those of the run in a folder.
+func (l *Launcher) Logs(folder string) *logs.Set {
+	return logs.Open(folder, l.settings.LogFileBytes, l.logger)
+}
+
+// Order says what to launch.
+type Order struct {
+	Spec *v1.ExecutableSpec
+	// Metadata is that of the executable or actor.
+	Metadata *v1.Metadata
+	// Replica is the run's number in its set, or 0.
+	Replica uint64
+	// Folder is for the run's own files, and Logs is what Launcher.Logs gave for it.
+	Folder string
+	Logs   *logs.Set
+	// Home is where relative paths start. Empty means the worker's own directory.
+	Home string
+	// Serves gives the program the port "http", in $HOST and $PORT.
+	Serves bool
+	// Env is set last, and is not expanded.
+	Env []*v1.EnvVar
+	// Peer returns another executable of the tenant, or nil.
+	Peer func(name string) (*v1.Executable, error)
+}
+
+// Run is one run of a program. Only one goroutine may start and stop it.
+type Run struct {
+	launcher *Launcher
+	order    Order
+	ports    *portTable
+	// parent is set if this is a probe's program.
+	parent *Run
+
+	// settling guards settled, which probes may need again.
+	settling sync.Mutex
+	settled  *settled
+
+	launch   *v1.Launch
+	instance instance
+	terminal *terminal.Terminal
+	// printed is how long stdout and stderr were before this run.
+	printed [2]int64
+}
+
+// instance is a program as one execution type runs it.
+type instance interface {
+	Exited() <-chan struct{}
+	Exit() process.Exit
+	// Stop returns an error if the program may still run.
+	Stop(context.Context, process.Stop) (killed bool, err error)
+}
+
+// Prepare settles all that a program starts with, or says why it cannot. The error
+// is a *NotYet if it only needs another executable. The caller must close the run.
+func (l *Launcher) Prepare(order Order) (*Run, error) {
+	r := &Run{launcher: l, order: order, ports: &portTable{taken: &l.takenPorts}}
+	err := r.ports.declare(order)
+	if err == nil {
+		r.settled, err = r.settle()
+	}
+	if r.ports.seal(); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Close gives the run's ports back.
+func (r *Run) Close() {
+	if r != nil && r.parent == nil {
+		r.ports.release()
+	}
+}
+
+// Start launches the program by the first execution type that can. Ctx bounds only that.
+func (r *Run) Start(ctx context.Context) error {
+	spec, log := r.order.Spec, r.order.Logs
+	for _, warning := range r.settled.warnings {
+		log.Notef("%s", warning)
+	}
+	if err := errors.Join(os.MkdirAll(r.order.Folder, 0o700), r.writeCertificates()); err != nil {
+		return err
+	}
+	r.printed = [2]int64{log.Stdout.Size(), log.Stderr.Size()}
+	types := slices.Concat([]v1.ExecutableSpec_ExecutionType{cmp.Or(spec.GetExecutionType(), v1.ExecutableSpec_PROCESS)}, spec.GetFallbackExecutionTypes())
+	var failures []string
+	for _, executionType := range types {
+		r.launch = r.describe(executionType)
+		if len(failures) > 0 {
+			r.launch.Message = clean("started as " + executionType.String() + ", after " + strings.Join(failures, "; "))
+		}
+		err := r.startAs(ctx, executionType)
+		switch {
+		case err == nil:
+			r.forgetSettings()
+			return nil
+		case len(types) == 1 || ctx.Err() != nil:
+			return err
+		}
+		failures = append(failures, fmt.Sprintf("%s failed: %v", executionType, err))
+		log.Notef("%s", failures[len(failures)-1])
+	}
+	return errors.New(strings.Join(failures, "; "))
+}
+
+func (r *Run) startAs(ctx context.Context, executionType v1.ExecutableSpec_ExecutionType) error {
+	r.launch.Time = timestamppb.New(time.Now().Truncate(time.Microsecond))
+	switch executionType {
+	case v1.ExecutableSpec_PROCESS:
+		return r.startProcess()
+	case v1.ExecutableSpec_IDE:
+		return r.startInIDE(ctx)
+	default:
+		return fmt.Errorf("this worker cannot run the execution type %s", executionType)
+	}
+}
+
+func (r *Run) certificateDirectory() string {
+	if r.order.Spec.GetPemCertificates() == nil {
+		return ""
+	}
+	return filepath.Join(r.order.Folder, "certificates")
+}
+
+func (r *Run) writeCertificates() error {
+	if r.certificateDirectory() == "" {
+		return nil
+	}
+	skipped, err := certs.Write(r.certificateDirectory(), r.order.Spec.GetPemCertificates())
+	for _, fault := range skipped {
+		r.order.Logs.Notef("left out %v", fault)
+	}
+	return err
+}
+
+// Launch says how the program was started.
+func (r *Run) Launch() *v1.Launch { return r.launch }
+
+// Terminal is nil if the program has none.
+func (r *Run) Terminal() *terminal.Terminal { return r.terminal }
+
+// Exited closes when the program itself has ended, or is lost. It must be stopped even then.
+func (r *Run) Exited() <-chan struct{} { return r.instance.Exited() }
+
+// HasExited does not wait.
+func (r *Run) HasExited() bool {
+	select {
+	case <-r.Exited():
+		return true
+	default:
+		return false
+	}
+}
+
+// Exit says how the program ended. Call it after Exited, or after a Stop without an error.
+func (r *Run) Exit() process.Exit { return r.instance.Exit() }
+
+// Grace is the time that the program gets to stop.
+func (r *Run) Grace() time.Duration {
+	if grace := r.order.Spec.GetStopGracePeriod(); grace != nil {
+		return grace.AsDuration()
+	}
+	return r.launcher.settings.StopGrace
+}
+
+// Stop ends the program with all that it started, and takes in the last of its output.
+// It hurries once ctx ends. An error means that the program may still run.
+func (r *Run) Stop(ctx context.Context, how process.Stop) (killed bool, err error) {
+	killed, err = r.instance.Stop(ctx, how)
+	r.order.Logs.Drain()
+	code := int32(-1)
+	if err == nil && r.Exit().Code != nil {
+		code = *r.Exit().Code
+	}
+	r.closeTerminal(code)
+	return killed, err
+}
+
+// Tail is the end of what the program has printed. It is whole only after Stop.
+func (r *Run) Tail(limit int64) string {
+	log := r.order.Logs
+	unseen := UnseenOutput(r.order.Folder)
+	parts := [][]byte{log.Stdout.Last(limit/2, r.printed[0]), log.Stderr.Last(limit/2, r.printed[1]), unseen[max(0, int64(len(unseen))-limit):]}
+	var tail string
+	for _, part := range parts {
+		tail = strings.TrimSpace(tail + "\n" + string(part))
+	}
+	return tail
+}

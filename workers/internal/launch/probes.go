@@ -1,0 +1,62 @@
+package launch
+
+import (
+	"context"
+	"crypto/x509"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/certs"
+	"github.com/roost/roost/workers/internal/probe"
+	"github.com/roost/roost/workers/internal/process"
+)
+
+const probeFolderPrefix = "probe-"
+
+// Roots lets an HTTP probe trust the run's own certificates too.
+func (r *Run) Roots() *x509.CertPool {
+	if r.certificateDirectory() == "" {
+		return nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	bundle, _ := os.ReadFile(filepath.Join(r.certificateDirectory(), certs.Bundle)) // the probe then says what it does not trust
+	roots.AppendCertsFromPEM(bundle)
+	return roots
+}
+
+// Check runs the program of one of the run's probes.
+func (r *Run) Check(ctx context.Context, index int, spec *v1.ExecutableSpec) (v1.ProbeResult_Outcome, string) {
+	own, err := r.settings()
+	if err != nil {
+		return v1.ProbeResult_UNKNOWN, err.Error()
+	}
+	folder := filepath.Join(r.order.Folder, probeFolderPrefix+strconv.Itoa(index))
+	defer func() { _ = os.RemoveAll(folder) }() // or else with the run
+	check := &Run{launcher: r.launcher, parent: r, ports: r.ports, order: Order{
+		Spec: spec, Metadata: r.order.Metadata, Replica: r.order.Replica, Peer: r.order.Peer,
+		Folder: folder, Logs: r.launcher.Logs(folder), Home: own.dir,
+	}}
+	if check.settled, err = check.settle(); err != nil {
+		return v1.ProbeResult_UNKNOWN, err.Error()
+	}
+	if err := check.Start(ctx); err != nil {
+		return v1.ProbeResult_FAILURE, "the probe did not start: " + err.Error()
+	}
+	select {
+	case <-check.Exited():
+	case <-ctx.Done():
+	}
+	if _, err := check.Stop(ctx, process.Stop{}); err != nil {
+		return v1.ProbeResult_UNKNOWN, "the probe could not be ended: " + err.Error()
+	}
+	if exit := check.Exit(); exit.Code == nil || *exit.Code != 0 {
+		return v1.ProbeResult_FAILURE, strings.TrimSuffix("the probe "+exit.String()+": "+check.Tail(probe.MaxQuoted), ": ")
+	}
+	return v1.ProbeResult_SUCCESS, ""
+}

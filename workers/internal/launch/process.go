@@ -1,0 +1,86 @@
+package launch
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/terminal"
+)
+
+// The run's files, beside its logs.
+const (
+	processFile = "process.jsonl"
+	launchFile  = "launch.pb"
+	unseenFile  = "terminal.out"
+)
+
+func (r *Run) startProcess() error {
+	r.launcher.starting <- struct{}{}
+	defer func() { <-r.launcher.starting }()
+	spec := process.Spec{
+		Path: r.order.Spec.GetExecutablePath(), Args: r.settled.args, Dir: r.settled.dir,
+		Terminal: r.order.Spec.GetTerminal() != nil, Record: filepath.Join(r.order.Folder, processFile),
+	}
+	for _, name := range r.settled.names() {
+		spec.Env = append(spec.Env, name+"="+r.settled.env[name].value)
+	}
+	var (
+		started *process.Process
+		err     error
+	)
+	if spec.Files, err = r.openFiles(); err == nil {
+		err = r.save()
+	}
+	if err == nil {
+		started, err = process.Start(spec)
+	}
+	for _, file := range spec.Files {
+		_ = file.Close() // the program has its own copies
+	}
+	if err != nil {
+		r.order.Logs.Drain()
+		r.closeTerminal(-1)
+		r.terminal = nil
+		return err
+	}
+	r.useProcess(started)
+	return nil
+}
+
+func (r *Run) useProcess(p *process.Process) {
+	r.instance, r.launch.Pid, r.launch.ExecutionId = p, int32(p.Pid()), strconv.Itoa(p.Pid())
+}
+
+func (r *Run) openFiles() (files [3]*os.File, err error) {
+	if spec := r.order.Spec.GetTerminal(); spec != nil {
+		var device *os.File
+		if r.terminal, device, err = terminal.Open(spec); err == nil {
+			r.launch.TerminalSocketPath = clean(r.terminal.SocketPath())
+		}
+		return [3]*os.File{device, device, device}, err
+	}
+	log := r.order.Logs
+	var faults [3]error
+	files[0], faults[0] = os.Open(os.DevNull)
+	files[1], faults[1] = log.Capture(&log.Stdout)
+	files[2], faults[2] = log.Capture(&log.Stderr)
+	return files, errors.Join(faults[:]...)
+}
+
+func (r *Run) closeTerminal(exitCode int32) {
+	if r.terminal == nil {
+		return
+	}
+	if err := os.WriteFile(filepath.Join(r.order.Folder, unseenFile), r.terminal.Close(exitCode), 0o600); err != nil {
+		r.order.Logs.Notef("the terminal's last output is lost: %v", err)
+	}
+}
+
+// UnseenOutput is what the terminal of an ended run showed while no client was there.
+func UnseenOutput(folder string) []byte {
+	unseen, _ := os.ReadFile(filepath.Join(folder, unseenFile)) // then there is none
+	return unseen
+}

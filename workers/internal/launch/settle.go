@@ -1,0 +1,194 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/envfile"
+)
+
+// settled is what a program starts with, whichever execution type starts it.
+type settled struct {
+	dir      string
+	args     []string
+	env      map[string]variable
+	warnings []string
+}
+
+type variable struct {
+	value     string
+	inherited bool
+	// origin names the place of a value that is a template.
+	origin string
+}
+
+func (r *Run) settle() (*settled, error) {
+	spec := r.order.Spec
+	home := r.order.Home
+	if home == "" {
+		var err error
+		if home, err = os.Getwd(); err != nil {
+			home = "/" // the worker's directory has been removed
+		}
+	}
+	s := &settled{dir: under(home, spec.GetWorkingDirectory()), env: map[string]variable{}}
+	if err := r.inherit(s); err != nil {
+		return nil, err
+	}
+	for _, path := range spec.GetEnvFiles() {
+		if err := s.read(under(home, path)); err != nil {
+			return nil, err
+		}
+	}
+	for _, given := range spec.GetEnv() {
+		s.env[given.GetName()] = variable{value: given.GetValue(), origin: "env " + given.GetName()}
+	}
+	if err := r.expandAll(s); err != nil {
+		return nil, err
+	}
+	r.addOwn(s)
+	return s, nil
+}
+
+func under(home, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(home, path)
+}
+
+// inherit takes values as they are: nobody wrote them as templates.
+func (r *Run) inherit(s *settled) error {
+	if r.order.Spec.GetAmbientEnvironment().GetBehavior() == v1.AmbientEnvironment_DO_NOT_INHERIT {
+		return nil
+	}
+	if r.parent != nil {
+		parent, err := r.parent.settings()
+		if err != nil {
+			return err
+		}
+		for name, held := range parent.env {
+			s.env[name] = variable{value: held.value, inherited: true}
+		}
+		return nil
+	}
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); name != "" && !names.IsReservedVariable(name) {
+			s.env[name] = variable{value: value, inherited: true}
+		}
+	}
+	return nil
+}
+
+func (s *settled) read(path string) error {
+	file, err := envfile.Read(path)
+	s.warnings = append(s.warnings, file.Warnings...)
+	for _, given := range file.Variables {
+		origin := fmt.Sprintf("%s:%d", path, given.Line)
+		if names.IsReservedVariable(given.Name) {
+			s.warnings = append(s.warnings, fmt.Sprintf("%s: %s is left out, as are all of ROOST_* and DEBUG_SESSION*", origin, given.Name))
+		} else {
+			s.env[given.Name] = variable{value: given.Value, origin: origin}
+		}
+	}
+	return err
+}
+
+// expandAll goes on after a value that has to wait, so that a fault is told at once.
+func (r *Run) expandAll(s *settled) (err error) {
+	var waits, fault error
+	expand := func(origin, text string) string {
+		expanded, err := r.Expand(text)
+		if notYet, ok := errors.AsType[*NotYet](err); ok {
+			waits = cmp.Or(waits, error(notYet))
+		} else if err != nil && fault == nil {
+			fault = fmt.Errorf("%s: %w", origin, err)
+		}
+		return expanded
+	}
+	for i, arg := range r.order.Spec.GetArgs() {
+		s.args = append(s.args, expand(fmt.Sprintf("args[%d]", i), arg))
+	}
+	for _, name := range s.names() {
+		if given := s.env[name]; given.origin != "" {
+			s.env[name] = variable{value: expand(given.origin, given.value)}
+		}
+	}
+	return cmp.Or(fault, waits)
+}
+
+func (r *Run) addOwn(s *settled) {
+	if pwd := s.env["PWD"]; pwd.inherited {
+		s.env["PWD"] = variable{value: s.dir, inherited: true}
+	}
+	if term, set := s.env["TERM"]; r.order.Spec.GetTerminal() != nil && (!set || term.inherited) {
+		s.env["TERM"] = variable{value: "xterm-256color"}
+	}
+	if r.order.Serves {
+		port := r.ports.find(MainPort)
+		s.env["HOST"], s.env["PORT"] = variable{value: port.GetAddress()}, variable{value: strconv.Itoa(int(port.GetPort()))}
+	}
+	for _, own := range r.order.Env {
+		s.env[own.GetName()] = variable{value: own.GetValue()}
+	}
+}
+
+func (s *settled) names() []string { return slices.Sorted(maps.Keys(s.env)) }
+
+// settings is for probes. An adopted run has to settle its spec again.
+func (r *Run) settings() (_ *settled, err error) {
+	r.settling.Lock()
+	defer r.settling.Unlock()
+	if r.settled == nil {
+		r.settled, err = r.settle()
+	}
+	return r.settled, err
+}
+
+// forgetSettings frees what a running program would otherwise hold for nothing.
+func (r *Run) forgetSettings() {
+	if !slices.ContainsFunc(r.order.Spec.GetHealthProbes(), func(probe *v1.HealthProbe) bool { return probe.GetExecutableProbe() != nil }) {
+		r.settled = nil
+	}
+}
+
+// describe shows at most so much of the arguments and the environment, which go into the log.
+func (r *Run) describe(executionType v1.ExecutableSpec_ExecutionType) *v1.Launch {
+	const maxShownBytes, maxShownVariables = 128 << 10, 2048
+	room := maxShownBytes
+	show := func(text string) string {
+		if len(text) > room {
+			return "…"
+		}
+		room -= len(text)
+		return clean(text)
+	}
+	launch := &v1.Launch{ExecutionType: executionType, Ports: r.ports.published(), CertificateDirectory: clean(r.certificateDirectory())}
+	for _, arg := range r.settled.args {
+		launch.Args = append(launch.Args, show(arg))
+	}
+	all := r.settled.names()
+	for _, name := range all[:min(len(all), maxShownVariables)] {
+		shown := &v1.EffectiveEnvVar{Name: show(name), Inherited: r.settled.env[name].inherited}
+		if !shown.GetInherited() {
+			shown.Value = show(r.settled.env[name].value)
+		}
+		launch.Env = append(launch.Env, shown)
+	}
+	if r.order.Spec.GetTerminal() == nil {
+		launch.StdOutFile, launch.StdErrFile = clean(r.order.Logs.Stdout.Path()), clean(r.order.Logs.Stderr.Path())
+	}
+	return launch
+}
+
+// clean makes a system's text fit for a protobuf string.
+func clean(text string) string { return strings.ToValidUTF8(text, "?") }

@@ -1,0 +1,64 @@
+package process
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// BootID is new each time the machine starts.
+func BootID() string { return bootID() }
+
+var bootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times still differ
+	return strings.TrimSpace(string(id))
+})
+
+type procStat struct {
+	parent, session int
+	// started is in clock ticks since boot.
+	started uint64
+	// ended is set if it only waits to be reaped.
+	ended  bool
+	status syscall.WaitStatus
+}
+
+// readStat is written by hand because each exit reads it for every process that is not ours.
+func readStat(pid int) (procStat, bool) {
+	fd, err := syscall.Open("/proc/"+strconv.Itoa(pid)+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return procStat{}, false
+	}
+	var buffer [2048]byte
+	n, _ := syscall.Read(fd, buffer[:]) // too few fields say so
+	_ = syscall.Close(fd)
+	// The fields as proc(5) numbers them. The second is the name, which may hold anything.
+	const first, state, parent, session, threads, started, status = 3, 3, 4, 6, 20, 22, 52
+	text := buffer[:max(n, 0)]
+	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
+	if len(fields) <= status-first {
+		return procStat{}, false
+	}
+	number := func(field int) uint64 {
+		value, _ := strconv.ParseUint(string(fields[field-first]), 10, 64)
+		return value
+	}
+	return procStat{
+		parent: int(number(parent)), session: int(number(session)), started: number(started), status: syscall.WaitStatus(number(status)),
+		ended: bytes.ContainsAny(fields[state-first], "ZX") && number(threads) <= 1,
+	}, true
+}
+
+// startTime is 0 if there is no such process.
+func startTime(pid int) uint64 {
+	stat, _ := readStat(pid)
+	return stat.started
+}
+
+func lives(pid int, started uint64) bool {
+	stat, ok := readStat(pid)
+	return ok && !stat.ended && stat.started == started
+}

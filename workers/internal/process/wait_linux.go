@@ -1,0 +1,82 @@
+package process
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// pidfd lets a goroutine wait for a process without holding a thread.
+type pidfd struct {
+	*os.File
+}
+
+// openPidfd fails before Linux 5.10.
+func openPidfd(pid int) (pidfd, error) {
+	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
+	if err != nil {
+		return pidfd{}, err
+	}
+	return pidfd{os.NewFile(uintptr(fd), "pidfd")}, nil
+}
+
+// await returns once ready says so of the descriptor, which it is asked at each change.
+func (p pidfd) await(ready func(fd int) bool) error {
+	conn, err := p.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return conn.Read(func(fd uintptr) bool { return ready(int(fd)) })
+}
+
+func hasEnded(fd int) bool {
+	for {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		if err != unix.EINTR { //nolint:errorlint // it is a bare errno
+			return ready > 0
+		}
+	}
+}
+
+// awaitEnd returns early if it cannot wait cheaply.
+func awaitEnd(pid int) {
+	if process, err := openPidfd(pid); err == nil {
+		_, _ = process.await(hasEnded), process.Close()
+	}
+}
+
+// awaitStranger waits for a process that is not our child.
+func awaitStranger(pid int, started uint64) Exit {
+	if process, err := openPidfd(pid); err == nil {
+		defer func() { _ = process.Close() }()
+		// Asked again, since the pid may have changed hands before it was opened.
+		if lives(pid, started) && process.await(hasEnded) == nil {
+			return process.exit(pid, started)
+		}
+	}
+	for lives(pid, started) {
+		time.Sleep(time.Second)
+	}
+	return Exit{Time: time.Now()}
+}
+
+// exit reads the status that the process keeps until it is reaped or, since Linux
+// 6.15, the one that its pidfd keeps afterwards.
+func (p pidfd) exit(pid int, started uint64) Exit {
+	// Another user's status reads as 0.
+	_, sameUser := quickMark(pid)
+	if stat, _ := readStat(pid); sameUser && stat.ended && stat.started == started {
+		return exitOf(stat.status)
+	}
+	exit := Exit{Time: time.Now()}
+	_ = p.await(func(fd int) bool {
+		info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
+		if unix.IoctlPidfdInfo(fd, &info) == nil && info.Mask&unix.PIDFD_INFO_EXIT != 0 {
+			exit = exitOf(syscall.WaitStatus(info.Exit_code))
+		}
+		return true
+	})
+	return exit
+}

@@ -1,0 +1,143 @@
+// Package terminal gives a program a pseudo-terminal, and serves that to one client
+// at a time in the frames of package hmp.
+package terminal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/roost/roost/proto/hmp"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const (
+	defaultCols, defaultRows = 80, 24
+	// maxUnseen is how much of the output is kept while no client takes it.
+	maxUnseen = 64 << 10
+	// writeTimeout is how long a client that reads nothing may hold the program up.
+	writeTimeout = 10 * time.Second
+	// drainTimeout bounds the wait for a terminal that some stray process keeps open.
+	drainTimeout = 2 * writeTimeout
+)
+
+// Terminal is the worker's side of a pseudo-terminal.
+type Terminal struct {
+	master *os.File
+	socket socket
+	// pumped closes when the program's side has closed.
+	pumped chan struct{}
+	closed chan struct{}
+
+	mu     sync.Mutex
+	size   hmp.Size
+	client *client
+	unseen []byte
+	// exit is set once the terminal is closed.
+	exit *int32
+}
+
+// Open returns a terminal, and the program's side of it for the caller to close.
+func Open(spec *v1.Terminal) (*Terminal, *os.File, error) {
+	blocking, device, err := pty.Open()
+	if err != nil {
+		return nil, nil, fmt.Errorf("open a terminal: %w", err)
+	}
+	t := &Terminal{pumped: make(chan struct{}), closed: make(chan struct{})}
+	if t.master, err = pollable(blocking); err == nil {
+		err = t.resize(hmp.Size{Width: uint32(cmp.Or(spec.GetCols(), defaultCols)), Height: uint32(cmp.Or(spec.GetRows(), defaultRows))})
+	}
+	if err == nil {
+		t.socket, err = t.openSocket(spec)
+	}
+	if err != nil {
+		_, _ = t.master.Close(), device.Close()
+		return nil, nil, err
+	}
+	go t.pump()
+	return t, device, nil
+}
+
+// pollable replaces a file with one whose reads hold no thread and can be called off.
+func pollable(file *os.File) (*os.File, error) {
+	defer func() { _ = file.Close() }()
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, syscall.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), file.Name()), nil
+}
+
+// resize needs t.mu, once the terminal is shared.
+func (t *Terminal) resize(size hmp.Size) error {
+	if min(size.Width, size.Height) == 0 || max(size.Width, size.Height) > math.MaxInt16 {
+		return fmt.Errorf("a terminal cannot be %d by %d", size.Width, size.Height)
+	}
+	conn, err := t.master.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := conn.Control(func(fd uintptr) {
+		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(size.Width), Row: uint16(size.Height)})
+	})
+	if err = cmp.Or(closed, err); err == nil {
+		t.size = size
+	}
+	return err
+}
+
+func (t *Terminal) pump() {
+	defer close(t.pumped)
+	for buffer := make([]byte, 4096); ; {
+		n, err := t.master.Read(buffer)
+		if n > 0 {
+			t.show(buffer[:n])
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (t *Terminal) show(output []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.send(hmp.Frame{Type: hmp.Output, Payload: output}) {
+		return
+	}
+	t.unseen = append(t.unseen, output...)
+	t.unseen = t.unseen[max(0, len(t.unseen)-maxUnseen):]
+}
+
+// Close tells the client that the program has ended, and returns the output that no client has seen.
+func (t *Terminal) Close(exitCode int32) (unseen []byte) {
+	_ = t.master.SetReadDeadline(time.Now().Add(drainTimeout)) // it is pollable
+	<-t.pumped
+	t.socket.close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.exit = &exitCode
+	t.send(hmp.ExitFrame(exitCode))
+	t.drop(t.client)
+	close(t.closed)
+	_ = t.master.Close()
+	return t.unseen
+}
+
+// Replay serves a client of a terminal whose program has ended.
+func Replay(conn net.Conn, unseen []byte, exitCode int32) {
+	ended := &Terminal{size: hmp.Size{Width: defaultCols, Height: defaultRows}, unseen: unseen, exit: &exitCode}
+	ended.Serve(conn, "")
+}
