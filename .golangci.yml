@@ -29,7 +29,7 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
-      ignore-enum-types: "^google.golang.org/protobuf/"
+      ignore-types: "^google.golang.org/protobuf/"
     gocognit:
       min-complexity: 25
     misspell:

@@ -32,7 +32,7 @@ func (c *Client) Logs(ctx context.Context, ref kinds.Ref, request *v1.LogsReques
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.http.open(ctx, http.MethodGet, path, nil, nil) //nolint:bodyclose // the caller does
+	reply, err := c.http.open(ctx, http.MethodGet, path, nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os/exec"
 	"time"
 
@@ -64,7 +62,7 @@ type usage struct {
 }
 
 func (o options) benchFootprint(ctx context.Context, server *harness.Server, c *client.Client) error {
-	before, err := o.measure(ctx, server)
+	before, err := o.measure(server)
 	began := time.Now()
 	for i := 0; i < o.programs && err == nil; i++ {
 		err = run(ctx, c, fmt.Sprint("r", i), greeter)
@@ -73,7 +71,7 @@ func (o options) benchFootprint(ctx context.Context, server *harness.Server, c *
 		return err
 	}
 	starting := time.Since(began)
-	after, err := o.measure(ctx, server)
+	after, err := o.measure(server)
 	if err != nil {
 		return err
 	}
@@ -81,7 +79,7 @@ func (o options) benchFootprint(ctx context.Context, server *harness.Server, c *
 	if err := server.Stop(); err != nil {
 		return err
 	}
-	fmt.Printf("\nThe whole server, idle for %s after a garbage collection\n%-20s %12s %8s %12s\n", o.idle, "", "resident KiB", "threads", "% of a core")
+	fmt.Printf("\nThe whole server, idle for %s\n%-20s %12s %8s %12s\n", 2*o.idle, "", "resident KiB", "threads", "% of a core")
 	for i, u := range []usage{before, after} {
 		fmt.Printf("%-20s %12d %8d %12.2f\n", fmt.Sprint(i*o.programs, " programs"), u.residentKiB, u.threads, 100*u.idleCPU)
 	}
@@ -90,22 +88,13 @@ func (o options) benchFootprint(ctx context.Context, server *harness.Server, c *
 	return nil
 }
 
-func (o options) measure(ctx context.Context, server *harness.Server) (usage, error) {
-	// The runtime makes one every two minutes by itself.
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.HTTPURL+"/debug/pprof/heap?gc=1", nil)
-	if err != nil {
-		return usage{}, err
-	}
-	request.Header.Set("Authorization", "Bearer "+server.Token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return usage{}, err
-	}
-	_, unread := io.Copy(io.Discard, response.Body)
+// measure lets the server come to rest, and then watches it for as long again.
+func (o options) measure(server *harness.Server) (usage, error) {
 	proc, err := procfs.NewProc(server.Pid())
-	if err := errors.Join(unread, response.Body.Close(), err); err != nil {
+	if err != nil {
 		return usage{}, err
 	}
+	time.Sleep(o.idle)
 	first, firstErr := proc.Stat()
 	time.Sleep(o.idle)
 	last, err := proc.Stat()

@@ -98,7 +98,7 @@ func TestTheCLIWatchesUntilInterrupted(t *testing.T) {
 	output, err := watch.StdoutPipe()
 	must(t, err)
 	must(t, watch.Start())
-	s.template("t", "", "true")
+	s.template("t", "", spec("", "true"))
 	line, err := bufio.NewReader(output).ReadString('\n')
 	must(t, err)
 	equal(t, doc(line).at("object.spec.executable.executablePath"), "true")

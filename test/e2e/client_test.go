@@ -30,7 +30,7 @@ func actorRequest(name string) *v1.CreateActorRequest {
 
 func TestTheGoClientRidesThroughAKill(t *testing.T) {
 	s := serve(t)
-	s.template("t", "", "true")
+	s.template("t", "", spec("", "true"))
 	clients, start := []*client.Client{s.client(s.NATSURL), s.client("")}, uint64(s.get("/v1/tenants").number("position"))
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	defer cancel()
@@ -81,7 +81,7 @@ func TestTheGoClientRidesThroughAKill(t *testing.T) {
 
 func TestTheGoClientsErrors(t *testing.T) {
 	s := serve(t, "--start-timeout", "1h")
-	s.template("t", "", "sleep", "600")
+	s.template("t", "", spec("", "sleep", "600"))
 	for _, c := range []*client.Client{s.client(s.NATSURL), s.client("")} {
 		created, err := c.CreateActor(t.Context(), "default", actorRequest("a"), client.WithCommandID("once"))
 		must(t, err)

@@ -130,7 +130,7 @@ func (s *server) follow(watcher, subscriber *follower) (stop func()) {
 
 func TestKillUnderLoadLosesNothing(t *testing.T) {
 	s := serve(t)
-	s.template("t", "", "true")
+	s.template("t", "", spec("", "true"))
 	s.mirror()
 	sent := &ledger{replies: map[string]doc{}}
 	watcher, subscriber := newFollower(), newFollower()
@@ -168,7 +168,7 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 // A power cut can leave a consumer's record ahead of the change stream, which is not synced.
 func TestALostTailOfTheChangeStreamIsFilledIn(t *testing.T) {
 	s := serve(t)
-	s.template("t", "", "true")
+	s.template("t", "", spec("", "true"))
 	var end int
 	for i := range 40 {
 		end = s.do("default.actor.create", createBody(fmt.Sprint("a", i), "t")).number("position")

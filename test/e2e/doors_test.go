@@ -95,7 +95,7 @@ func TestBadInputIsAnsweredAndWritesNothing(t *testing.T) {
 
 func TestACommandIDHoldsAcrossDoors(t *testing.T) {
 	s := serve(t)
-	s.template("t", "", "true")
+	s.template("t", "", spec("", "true"))
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	first, err := s.conn.RequestMsg(&nats.Msg{
 		Subject: "roost.cmd.default.actor.create", Data: []byte(createBody("a", "t")),

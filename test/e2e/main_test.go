@@ -190,12 +190,7 @@ func (s *server) actorVerb(verb, name string) doc {
 }
 
 // template makes a PUBLIC template in the default tenant. More is further fields of its spec.
-func (s *server) template(name, more string, command ...string) {
-	s.t.Helper()
-	s.templateOf(name, more, spec("", command...))
-}
-
-func (s *server) templateOf(name, more, executable string) {
+func (s *server) template(name, more, executable string) {
 	s.t.Helper()
 	s.do("default.template.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"access":"PUBLIC",%s"executable":%s}}`, name, more, executable))
 }
@@ -212,7 +207,7 @@ func (s *server) actor(name, more string, command ...string) {
 
 func (s *server) actorOf(name, more, executable string) {
 	s.t.Helper()
-	s.templateOf(name, more, executable)
+	s.template(name, more, executable)
 	s.do("default.actor.create", createBody(name, name))
 }
 

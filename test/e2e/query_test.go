@@ -99,7 +99,7 @@ func TestListsPageFilterAndLeadIntoAWatch(t *testing.T) {
 
 func TestAWatchKnowsItsWindow(t *testing.T) {
 	s := serve(t, "--change-window", "5", "--watch-keepalive", "500ms")
-	s.template("t", "", "true")
+	s.template("t", "", spec("", "true"))
 	var position int
 	for i := range 8 {
 		position = s.do("default.actor.create", createBody(fmt.Sprint("a", i), "t")).number("position")

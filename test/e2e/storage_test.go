@@ -59,7 +59,7 @@ func TestAFlippedBitInTheLogIsReported(t *testing.T) {
 		for _, ending := range []string{"stop", "kill"} {
 			t.Run(victim+" after a "+ending, func(t *testing.T) {
 				s := serve(t)
-				s.template("t", "", "true")
+				s.template("t", "", spec("", "true"))
 				for _, name := range []string{"first", "in-the-middle", "third", "at-the-end"} {
 					s.do("default.actor.create", createBody(name, "t"))
 				}

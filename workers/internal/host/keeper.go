@@ -53,10 +53,15 @@ func newKeeper(agent *Agent, run *v1.Executable, origin origin) *keeper {
 
 func (a *Agent) runFolder(uid string) string { return filepath.Join(a.runsDir(), uid) }
 
-// assign needs agent.mu.
+// assign needs agent.mu. It keeps only the part of the status that the keeper goes
+// by: the rest, with the whole environment, would be most of an idle run's memory.
 func (k *keeper) assign(run *v1.Executable) {
-	k.latest = run
-	if run.GetStatus().GetStopMethod().GetForce() {
+	status := run.GetStatus()
+	k.latest = &v1.Executable{Metadata: run.GetMetadata(), Spec: run.GetSpec(), Status: &v1.ExecutableStatus{
+		State: status.GetState(), Message: status.GetMessage(), Attempt: status.GetAttempt(), StopMethod: status.GetStopMethod(),
+		Deleting: status.GetDeleting(), Replica: status.GetReplica(), HealthProbeResults: status.GetHealthProbeResults(),
+	}}
+	if status.GetStopMethod().GetForce() {
 		k.hurry()
 	}
 	nudge(k.wake)

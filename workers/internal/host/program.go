@@ -76,6 +76,7 @@ func (a *Agent) launch(ctx context.Context, f folder, actor *v1.Actor, brief Bri
 		run.Close()
 		return nil, err
 	}
+	run.ForgetEnvironment()
 	parsed, _ := netip.ParseAddrPort(address) // a host name only goes without pacing
 	return &program{
 		attempt: actor.GetStatus().GetAttempt(), run: run, logs: order.Logs, address: address, transport: newTransport(int(parsed.Port())),

@@ -24,6 +24,9 @@ func (k *keeper) supervise(run *launch.Run) {
 	if current.GetStatus().GetState() == v1.Executable_STARTING && !goneAlready {
 		k.report(current, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Started{Started: run.Launch()}})
 	}
+	if !goneAlready {
+		run.ForgetEnvironment()
+	}
 	// stopped is how the program came to be stopped, or empty if it ended by itself.
 	var stopped string
 	switch {

@@ -193,6 +193,9 @@ func (r *Run) writeCertificates() error {
 // Launch says how the program was started.
 func (r *Run) Launch() *v1.Launch { return r.launch }
 
+// ForgetEnvironment frees the largest part of Launch, once that has been reported.
+func (r *Run) ForgetEnvironment() { r.launch.Env, r.launch.Args = nil, nil }
+
 // Terminal is nil if the program has none.
 func (r *Run) Terminal() *terminal.Terminal { return r.terminal }
 

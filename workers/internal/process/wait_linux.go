@@ -1,6 +1,7 @@
 package process
 
 import (
+	"errors"
 	"os"
 	"syscall"
 	"time"
@@ -34,7 +35,7 @@ func (p pidfd) await(ready func(fd int) bool) error {
 func hasEnded(fd int) bool {
 	for {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		if err != unix.EINTR { //nolint:errorlint // it is a bare errno
+		if !errors.Is(err, unix.EINTR) {
 			return ready > 0
 		}
 	}

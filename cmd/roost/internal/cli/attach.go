@@ -43,7 +43,7 @@ func (a *app) attachCommand(kind kinds.Kind) *cobra.Command {
 			switch {
 			case errors.Is(err, errDetached) || ctx.Err() != nil:
 				a.notice("Detached; %s goes on.", ref)
-				return nil
+				return nil //nolint:nilerr // leaving is no failure
 			case err == nil && code < 0:
 				return fmt.Errorf("the program of %s was ended by a signal", ref)
 			case err == nil:

@@ -68,7 +68,7 @@ func (a *app) replicaSetCommands() []*cobra.Command {
 		return &v1.CreateReplicaSetRequest{Metadata: g.metadata, Spec: &spec, Wait: g.wait}, err
 	}})
 	program.takeProgram(create)
-	create.Flags().Int32Var(spec.Replicas, "replicas", 1, "how many runs") //nolint:protogetter // the flag sets it
+	create.Flags().Int32Var(spec.Replicas, "replicas", 1, "how many runs")
 	create.Flags().StringVar(&restarts, "restart", "never", "when to replace a run that has ended: never, on-failure or always")
 	create.Flags().BoolVar(&spec.StopOnScaleDown, "stop-on-scale-down", false, "stop and keep a run that is no longer needed, in place of deleting it")
 

@@ -175,6 +175,7 @@ func (s *server) startWriter(ctx context.Context) (err error) {
 }
 
 func (s *server) openDoors(ctx context.Context) error {
+	s.background(ctx, trimWhenQuiet)
 	dir := s.settings.DataDir
 	set, err := workers.Start(ctx, workers.Config{
 		Settings: s.settings.Workers, WorkerDir: dir.Worker(), SnapshotDir: dir.Snapshots(),

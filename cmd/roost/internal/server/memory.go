@@ -1,0 +1,34 @@
+package server
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// trimWhenQuiet gives the memory of a burst back to the machine once the burst is
+// over. The programs need it more, and the runtime would keep it for minutes.
+func trimWhenQuiet(ctx context.Context) error {
+	const (
+		interval   = 4 * time.Second
+		quietBytes = 1 << 20  // allocated in one interval, at most
+		burstBytes = 64 << 20 // allocated since the last trim, at least
+	)
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var atTick, atTrim uint64
+	for tick := time.Tick(interval); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+		metrics.Read(allocated)
+		now := allocated[0].Value.Uint64()
+		if now-atTick <= quietBytes && now-atTrim >= burstBytes {
+			debug.FreeOSMemory()
+			atTrim = now
+		}
+		atTick = now
+	}
+}
