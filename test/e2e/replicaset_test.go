@@ -126,3 +126,12 @@ func TestReplicasComeBackAfterAShutdown(t *testing.T) {
 		return fmt.Sprint(s.replicas("web", "status.state", "status.replica.number")) == "[RUNNING 1 RUNNING 2 TERMINATED 1 TERMINATED 2]"
 	})
 }
+
+func TestTheServicesExample(t *testing.T) {
+	s := serveWith(t, []string{"PATH=" + bin + ":" + os.Getenv("PATH")})
+	equal(t, s.cli("apply", "-f", "../../docs/examples/services.yaml").code, 0)
+	s.awaitSet("clients", "healthyReplicas", "2")
+	await(t, "the server to be healthy", func() bool { return s.runStatus("web").at("healthStatus") == "HEALTHY" })
+	client := s.get(executables + "?labelSelector=replicaset=clients").at("items.0.metadata.name")
+	contains(t, s.firstLine(client), "would call http://localhost:"+s.runStatus("web").at("ports.0.port"))
+}

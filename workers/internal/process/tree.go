@@ -42,10 +42,12 @@ func (t *tree) findLeader() error {
 	if err != nil || len(pids) == 0 {
 		return cmp.Or(err, ErrNoTrace)
 	}
-	t.Leader = slices.MinFunc(pids, func(a, b int) int { return cmp.Or(cmp.Compare(t.known[a], t.known[b]), a-b) })
+	t.Leader = slices.MinFunc(pids, t.byAge)
 	t.Started = t.known[t.Leader]
 	return nil
 }
+
+func (t *tree) byAge(a, b int) int { return cmp.Or(cmp.Compare(t.known[a], t.known[b]), a-b) }
 
 // end takes leaderExited as a hint for when to look again.
 func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) (killed bool, err error) {
@@ -114,9 +116,10 @@ func (t *tree) poll(ctx context.Context, hint <-chan struct{}, done func([]int) 
 	}
 }
 
-// signal passes over a pid that has come to mean another process.
+// signal passes over a pid that has come to mean another process. Parents come first,
+// or a script would go on to its next line when its child is killed.
 func (t *tree) signal(pids []int, signals ...syscall.Signal) {
-	for _, pid := range pids {
+	for _, pid := range slices.SortedFunc(slices.Values(pids), t.byAge) {
 		if startTime(pid) != t.known[pid] {
 			continue
 		}
