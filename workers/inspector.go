@@ -58,9 +58,9 @@ func (s *Set) inspect(r *http.Request, open chan struct{}, ref kinds.Ref, serve 
 		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d logs and terminals are open already", maxInspections)
 	}
 	for delay := time.Millisecond; ; delay = min(2*delay, 250*time.Millisecond) {
-		object, spec, err := s.program(ref)
+		object, hasTerminal, err := s.program(ref)
 		if err == nil {
-			err = serve(object, spec.GetTerminal() != nil)
+			err = serve(object, hasTerminal)
 		}
 		if !errors.Is(err, host.ErrNotHereYet) {
 			return err
@@ -75,13 +75,16 @@ func (s *Set) inspect(r *http.Request, open chan struct{}, ref kinds.Ref, serve 
 	}
 }
 
-func (s *Set) program(ref kinds.Ref) (object kinds.Object, spec *v1.ExecutableSpec, refusal error) {
+func (s *Set) program(ref kinds.Ref) (object kinds.Object, hasTerminal bool, refusal error) {
 	err := s.config.Store.Read(func(state views.State) {
 		switch object = state.Get(ref); found := object.(type) {
 		case *v1.Executable:
-			spec = found.GetSpec()
+			// After the launch the spec may have changed.
+			if hasTerminal = found.GetSpec().GetTerminal() != nil; found.GetStatus().GetStartupTimestamp() != nil {
+				hasTerminal = found.GetStatus().GetTerminalSocketPath() != ""
+			}
 		case *v1.Actor:
-			spec = state.Template(ref.Tenant, found.GetSpec().GetTemplate()).GetSpec().GetExecutable()
+			hasTerminal = state.Template(ref.Tenant, found.GetSpec().GetTemplate()).GetSpec().GetExecutable().GetTerminal() != nil
 			if found.GetStatus().Host() == "" {
 				refusal = apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, and no worker has its logs or terminal", ref, found.GetStatus().GetState())
 			}
@@ -89,7 +92,7 @@ func (s *Set) program(ref kinds.Ref) (object kinds.Object, spec *v1.ExecutableSp
 			refusal = ref.NotFound()
 		}
 	})
-	return object, spec, errors.Join(err, refusal)
+	return object, hasTerminal, errors.Join(err, refusal)
 }
 
 func (s *Set) logs(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspection {

@@ -159,7 +159,7 @@ func (s *Set) join(ctx context.Context) error {
 	}
 	spec := &v1.WorkerSpec{Slots: s.config.Slots}
 	if spec.GetSlots() > 0 {
-		spec.MaxExecutables = s.config.MaxExecutables
+		spec.MaxExecutables = host.AffordableRuns(s.config.MaxExecutables, s.config.Logger)
 	}
 	err = s.workerSender().Send(ctx, "", kinds.Worker, subjects.Register, &v1.RegisterWorkerRequest{
 		Metadata: &v1.Metadata{Name: EmbeddedName, Labels: s.config.Labels},

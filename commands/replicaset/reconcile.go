@@ -55,9 +55,17 @@ func (s subject) makeAtOnce() int {
 	return min(maxStepReplicas, max(1, maxStepBytes/(1+proto.Size(s.set.GetSpec().GetTemplate()))))
 }
 
+// scaleUp fills the gaps in the numbers first, since programs may share out work by them.
 func (s subject) scaleUp(plan *executable.Plan, count int) decision.Outcome {
-	for i := range uint64(count) {
-		s.add(plan, &v1.Replica{Number: s.set.GetStatus().GetLastNumber() + 1 + i})
+	taken := map[uint64]bool{}
+	for _, run := range s.state.Replicas(s.Ref, views.ActiveReplicas) {
+		taken[run.GetStatus().GetReplica().GetNumber()] = true
+	}
+	for number, added := uint64(1), 0; added < count; number++ {
+		if !taken[number] {
+			s.add(plan, &v1.Replica{Number: number})
+			added++
+		}
 	}
 	return plan.And(s.Ref, &v1.ReplicaSetScaled{Added: uint32(count), Time: timestamppb.New(s.Time)})
 }

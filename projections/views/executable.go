@@ -153,7 +153,7 @@ func noteEnding(s *v1.ExecutableStatus, ending *v1.Ending) {
 	if s.GetState() == v1.Executable_UNKNOWN {
 		return
 	}
-	s.FinishTimestamp, s.ExitSignal = ending.GetTime(), ending.GetExitSignal()
+	s.FinishTimestamp, s.ExitSignal, s.LostOutputBytes = ending.GetTime(), ending.GetExitSignal(), ending.GetLostOutputBytes()
 	if ending != nil && ending.ExitCode != nil {
 		s.ExitCode = new(ending.GetExitCode())
 	}

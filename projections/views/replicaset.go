@@ -104,7 +104,7 @@ func updateReplicaSet(set *v1.ReplicaSet, event proto.Message) fate {
 		}
 		set.Metadata.Labels, set.Metadata.Annotations, set.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
 	case *v1.ReplicaSetScaled:
-		s.LastScaleTime, s.LastNumber = e.GetTime(), s.GetLastNumber()+uint64(e.GetAdded())
+		s.LastScaleTime = e.GetTime()
 	case *v1.ReplicaSetRestarted:
 		s.Restarts += uint64(e.GetCount())
 	case *v1.ReplicaSetObserved:

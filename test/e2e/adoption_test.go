@@ -16,8 +16,9 @@ func TestKillLeavesRunsToBeAdopted(t *testing.T) {
 	later, raiseLater := flagFile(t)
 	healthy, raiseHealthy := flagFile(t)
 	probe := probes(`{"name":"p","executableProbe":{"executableTemplate":` + shell("", `test -e "$FLAG"`) + `},` + often + `}`)
+	envFile := writeFile(t, "env", "FLAG="+healthy)
 	// It prints more than a pipe holds while nobody reads.
-	talker := s.execute("talker", shell(fmt.Sprintf(`"env":[{"name":"FLAG","value":%q}],`, healthy)+probe, awaitFlag(whileDown)+`seq 50000; `+awaitFlag(later)+`exit 7`))
+	talker := s.execute("talker", shell(fmt.Sprintf(`"envFiles":[%q],`, envFile)+probe, awaitFlag(whileDown)+`seq 50000; `+awaitFlag(later)+`exit 7`))
 	quitter := s.execute("quitter", shell("", awaitFlag(whileDown)))
 	sleeper := s.execute("sleeper", shell("", `echo $(env -i setsid sh -c 'echo $$; exec sleep 600 >&-' &); exec sleep 600`))
 	stubborn := s.execute("stubborn", shell("", `trap "" TERM; echo up; exec sleep 600`))
@@ -28,6 +29,7 @@ func TestKillLeavesRunsToBeAdopted(t *testing.T) {
 
 	s.Kill()
 	raiseWhileDown()
+	must(t, os.Remove(envFile))
 	await(t, "a program to end unwatched", func() bool { return !alive(doc(quitter.at("pid"))) })
 	s.Flags = []string{"--stop-grace-period", "100ms"}
 	s.start()

@@ -112,7 +112,7 @@ func TestStopEndsEveryDescendant(t *testing.T) {
 	pids := strings.Fields(s.firstLine("tree"))
 	equal(t, len(pids) == 3 && alive(doc(pids[2])), true)
 	contains(t, s.runVerb("stop", "tree").pick("state", "message"), "TERMINATED", "SIGKILL was needed after 200ms")
-	equal(t, s.awaitEnd("leaver").pick("state", "exitCode"), "FINISHED 0")
+	contains(t, s.awaitEnd("leaver").pick("state", "exitCode", "message"), "FINISHED 0", "left processes")
 	for _, pid := range append(pids, s.firstLine("leaver")) {
 		equal(t, alive(doc(pid)), false)
 	}

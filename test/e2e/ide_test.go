@@ -101,3 +101,13 @@ func TestTheIDEsNoticesAreSubscribedToAgain(t *testing.T) {
 	})
 	contains(t, s.awaitEnd("app").pick("state", "message"), "UNKNOWN the IDE could not be reached for 4s")
 }
+
+func TestAStopCallsOffTheFallbacks(t *testing.T) {
+	mock := newIDE(t, false)
+	s := serveWith(t, mock.env())
+	trace, _ := flagFile(t)
+	s.inIDE("app", `"fallbackExecutionTypes":["PROCESS"],`, `{"type":"project","hang":true}`, "", "touch "+trace)
+	await(t, "the IDE to be asked", func() bool { return len(mock.seen("PUT")) == 1 })
+	contains(t, s.runVerb("stop", "app").pick("state", "message"), "FAILED_TO_START stopped before it could be launched")
+	equal(t, exists(trace), false)
+}

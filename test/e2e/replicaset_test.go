@@ -57,12 +57,12 @@ func TestAReplicaSetScales(t *testing.T) {
 	equal(t, s.scale("web", 1).pick(counts...), "HEALTHY 1 1")
 	equal(t, fmt.Sprint(alive(doc(pids[0])), alive(doc(pids[1])), alive(doc(pids[2]))), "true false false")
 
-	// A new template reaches only new replicas, whose numbers go on after a restart.
+	// A new template reaches only new replicas, which take the free numbers.
 	s.do("default.replicaset.update", `{"name":"web","spec":{"stopOnScaleDown":true,"template":{"labels":{"tier":"web"},"spec":`+spec("", "sleep", "601")+`}}}`)
 	s.Kill()
 	s.start()
 	s.scale("web", 2)
-	equal(t, fmt.Sprint(s.replicas("web", "status.replica.number", "spec.executablePath")), "[1 sh 4 sleep]")
+	equal(t, fmt.Sprint(s.replicas("web", "status.replica.number", "spec.executablePath")), "[1 sh 2 sleep]")
 	equal(t, s.scale("web", 0).pick(counts...), "HEALTHY 0 0")
 	equal(t, fmt.Sprint(s.replicas("web", "status.state", "status.replica.inactive")), "[TERMINATED true TERMINATED true]")
 

@@ -16,6 +16,9 @@ func TestRunIsAsTheProgramItself(t *testing.T) {
 	equal(t, s.cli("run", "--literal", "echo", "-t", "{{.ID}}"), outcome{0, "-t {{.ID}}\n", ""})
 	equal(t, s.cli("run", "sh", "-c", "kill -9 $$").code, 137)
 	equal(t, s.cli("run", "--terminal", "--", "sh", "-c", "test -t 1 && echo yes; exit 2"), outcome{2, "yes\r\n", ""})
+	piped := s.run([]string{"ROOST_DATA_DIR=" + s.DataDir}, "a b", program("roost"), "run", "--terminal", "--", "sh", "-c", `set -- $(cat); exec <&- >&- 2>&-; sleep 0.1; echo " $# words" >/dev/tty`)
+	equal(t, piped, outcome{0, "a b 2 words\r\n", ""})
+	equal(t, s.cli("apply", "-f", writeFile(t, "m.yaml", "{kind: Executable, metadata: {name: m}, spec: {executablePath: no-such}}")).code, 1)
 	for _, flags := range [][]string{{"run"}, {"run", "--terminal"}} {
 		missing := s.cli(append(flags, "./no such")...)
 		equal(t, missing.code, 127)
@@ -101,4 +104,12 @@ spec: {executablePath: sleep, args: [%s], stop: %s}
 	equal(t, s.cli("apply", "-f", writeFile(t, "again.yaml", s.cli("exe", "get", "job", "-o", "yaml").out)).out, "executable \"default/job\" unchanged\n")
 	equal(t, apply(2, "600", "true").code, 0)
 	equal(t, s.awaitEnd("job").at("state"), "TERMINATED")
+}
+
+func TestRunFailsIfOutputIsLost(t *testing.T) {
+	s := serve(t)
+	// Its log becomes a file that takes nothing.
+	lossy := s.cli("run", "sh", "-c", `pipe=$(readlink /proc/$$/fd/1); ln -sf /no/such/file "${pipe%pipe}0.log"; echo four`)
+	equal(t, lossy.code, 125)
+	contains(t, lossy.err, "5 bytes of its output are lost")
 }

@@ -18,13 +18,13 @@ import (
 
 func TestTheEnvironmentsLayers(t *testing.T) {
 	s := serveWith(t, []string{"AMBIENT=hush{{", "A=ambient", "ROOST_LOG_LEVEL=info", "DEBUG_SESSION_TOKEN=ides-own"})
-	first := writeFile(t, "first.env", "\ufeffexport A=first\r\nB=first # note\r\nPASSWORD=pa$$w0rd$X1\r\nROOST_TOKEN=mine\r\n")
-	second := writeFile(t, "second.env", "B=second\nC=second\nWHO='{{.Tenant}}/{{.Name}}'\n")
+	first := writeFile(t, "first.env", "\ufeffexport A=first\r\nB=first # note\r\nPASSWORD=pa$$w0rd$X1\r\nQUOTED='a{{b'\r\nROOST_TOKEN=mine\r\n")
+	second := writeFile(t, "second.env", "B=second\nC=second\nWHO={{.Tenant}}/{{.Name}}\n")
 	layers := fmt.Sprintf(`"envFiles":[%q,%q],"env":[{"name":"C","value":"$A"}],`, first, second)
-	const own = "A=first\nB=second\nC=$A\nPASSWORD=pa$$w0rd$X1\nWHO=default/"
+	const own = "A=first\nB=second\nC=$A\nPASSWORD=pa$$w0rd$X1\nQUOTED=a{{b\nWHO=default/"
 	equal(t, s.output("alone", spec(layers+`"ambientEnvironment":{"behavior":"DoNotInherit"},`, "env")), own+"alone")
 	equal(t, s.output("empty", spec(`"ambientEnvironment":{"behavior":"do_not_inherit"},`, "env")), "")
-	contains(t, s.logs("alone", "source=system"), first+":4: ROOST_TOKEN is left out", first+":3: a $NAME stays")
+	contains(t, s.logs("alone", "source=system"), first+":5: ROOST_TOKEN is left out", first+":3: a $NAME stays")
 
 	inherited := s.output("heir", spec(layers, "env"))
 	contains(t, inherited, "A=first\nAMBIENT=hush{{\n")
@@ -69,6 +69,8 @@ func TestAProgramNeverStartsWithHalfItsSettings(t *testing.T) {
 		contains(t, s.execute(name, given).pick("state", "healthStatus", "message"), "FAILED_TO_START UNHEALTHY", cause)
 		contains(t, s.logs(name, "source=system&follow=true"), cause)
 	}
+	hidden := s.execute("hidden", files(writeFile(t, "password", "P=a{{secret}}")))
+	equal(t, hidden.at("state") == "FAILED_TO_START" && !strings.Contains(string(hidden), "secret"), true)
 	annotated := s.do("default.executable.create", `{"metadata":{"name":"x","annotations":{"service-producer":"{"}},"wait":"80s","spec":`+spec("", "touch", trace)+`}`)
 	contains(t, annotated.pick("executable.status.state", "executable.status.message"), "FAILED_TO_START the annotation service-producer is malformed")
 	equal(t, exists(trace), false)

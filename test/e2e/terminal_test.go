@@ -271,3 +271,21 @@ func TestAnActorCanHaveATerminal(t *testing.T) {
 	equal(t, s.actorVerb("suspend", "a").at("actor.status.state"), "SUSPENDED")
 	equal(t, attached.exitCode(), 1)
 }
+
+func TestATerminalOutlastsAPasteAndCountsWhatNobodySaw(t *testing.T) {
+	s := serve(t, "--stop-grace-period", "1h")
+	path := s.execute("deaf", shell(`"terminal":{},`, `stty raw -echo; head -c 100000 /dev/zero; exec sleep 600`)).at("terminalSocketPath")
+	first := dialTerminal(t, path).greeted(80, 24)
+	first.until("\x00")
+	first.send(4, strings.Repeat("x", 150_000))
+	must(t, first.conn.Close())
+	dialTerminal(t, path).greeted(80, 24)
+
+	s.submit("unwatched", spec(`"terminal":{},`, "head", "-c", "100000", "/dev/zero"))
+	equal(t, s.awaitEnd("unwatched").number("lostOutputBytes"), 100000-64<<10)
+
+	// An interactive shell ignores SIGTERM, and has an hour.
+	prompt := dialTerminal(t, s.execute("shell", spec(`"terminal":{},"env":[{"name":"PS1","value":"ask"}],`, "sh", "-i")).at("terminalSocketPath"))
+	prompt.greeted(80, 24).until("ask")
+	equal(t, s.runVerb("stop", "shell").at("state"), "TERMINATED")
+}

@@ -195,9 +195,11 @@ type ExecutableStatus struct {
 	// Set if a replica set made it.
 	Replica *Replica `protobuf:"bytes,25,opt,name=replica,proto3" json:"replica,omitempty"`
 	// Its worker stopped it, not its owner.
-	Interrupted   bool `protobuf:"varint,26,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Interrupted bool `protobuf:"varint,26,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// Output that the disk did not take, or that no client of its terminal was there for.
+	LostOutputBytes int64 `protobuf:"varint,27,opt,name=lost_output_bytes,json=lostOutputBytes,proto3" json:"lost_output_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ExecutableStatus) Reset() {
@@ -412,6 +414,13 @@ func (x *ExecutableStatus) GetInterrupted() bool {
 	return false
 }
 
+func (x *ExecutableStatus) GetLostOutputBytes() int64 {
+	if x != nil {
+		return x.LostOutputBytes
+	}
+	return 0
+}
+
 type StopMethod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Send SIGINT to the process group, as Ctrl-C does, in place of SIGTERM.
@@ -470,7 +479,7 @@ func (x *StopMethod) GetForce() bool {
 type Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Set   string                 `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
-	// Counts the set's replicas from 1. A restart keeps it.
+	// The lowest, from 1, that no other active replica had. A restart keeps it.
 	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	// The set no longer counts it: it was scaled down or replaced.
 	Inactive bool   `protobuf:"varint,3,opt,name=inactive,proto3" json:"inactive,omitempty"`
@@ -1280,10 +1289,11 @@ type Ending struct {
 	ExitCode   *int32                 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	ExitSignal int32                  `protobuf:"varint,4,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
 	// Absent while a replica set counts the run.
-	CollectTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=collect_time,json=collectTime,proto3" json:"collect_time,omitempty"`
-	Interrupted   bool                   `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CollectTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=collect_time,json=collectTime,proto3" json:"collect_time,omitempty"`
+	Interrupted     bool                   `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	LostOutputBytes int64                  `protobuf:"varint,7,opt,name=lost_output_bytes,json=lostOutputBytes,proto3" json:"lost_output_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Ending) Reset() {
@@ -1356,6 +1366,13 @@ func (x *Ending) GetInterrupted() bool {
 		return x.Interrupted
 	}
 	return false
+}
+
+func (x *Ending) GetLostOutputBytes() int64 {
+	if x != nil {
+		return x.LostOutputBytes
+	}
+	return 0
 }
 
 type ExecutableCreated struct {
@@ -2265,7 +2282,8 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x0fFAILED_TO_START\x10\x06\x12\x0e\n" +
 	"\n" +
 	"TERMINATED\x10\a\x12\v\n" +
-	"\aUNKNOWN\x10\b\"\xdc\t\n" +
+	"\aUNKNOWN\x10\b\"\x88\n" +
+	"\n" +
 	"\x10ExecutableStatus\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.roost.v1.Executable.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12<\n" +
@@ -2297,7 +2315,8 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x10pending_deadline\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\x0fpendingDeadline\x12=\n" +
 	"\fcollect_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime\x12+\n" +
 	"\areplica\x18\x19 \x01(\v2\x11.roost.v1.ReplicaR\areplica\x12 \n" +
-	"\vinterrupted\x18\x1a \x01(\bR\vinterruptedB\f\n" +
+	"\vinterrupted\x18\x1a \x01(\bR\vinterrupted\x12*\n" +
+	"\x11lost_output_bytes\x18\x1b \x01(\x03R\x0flostOutputBytesB\f\n" +
 	"\n" +
 	"_exit_code\"@\n" +
 	"\n" +
@@ -2367,7 +2386,7 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x06launch\x18\x03 \x01(\v2\x10.roost.v1.LaunchR\x06launch\x1a\n" +
 	"\n" +
 	"\bReleasedB\t\n" +
-	"\aoutcome\"\x84\x02\n" +
+	"\aoutcome\"\xb0\x02\n" +
 	"\x06Ending\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
@@ -2375,7 +2394,8 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\vexit_signal\x18\x04 \x01(\x05R\n" +
 	"exitSignal\x12=\n" +
 	"\fcollect_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime\x12 \n" +
-	"\vinterrupted\x18\x06 \x01(\bR\vinterruptedB\f\n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\x12*\n" +
+	"\x11lost_output_bytes\x18\a \x01(\x03R\x0flostOutputBytesB\f\n" +
 	"\n" +
 	"_exit_code\"\xdf\x03\n" +
 	"\x11ExecutableCreated\x12?\n" +

@@ -403,10 +403,8 @@ type ReplicaSetStatus struct {
 	Restarts        uint64                 `protobuf:"varint,9,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	LastScaleTime   *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_scale_time,json=lastScaleTime,proto3" json:"last_scale_time,omitempty"`
 	NextRestartTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=next_restart_time,json=nextRestartTime,proto3" json:"next_restart_time,omitempty"`
-	// The number of the newest replica.
-	LastNumber    uint64 `protobuf:"varint,12,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ReplicaSetStatus) Reset() {
@@ -514,13 +512,6 @@ func (x *ReplicaSetStatus) GetNextRestartTime() *timestamppb.Timestamp {
 		return x.NextRestartTime
 	}
 	return nil
-}
-
-func (x *ReplicaSetStatus) GetLastNumber() uint64 {
-	if x != nil {
-		return x.LastNumber
-	}
-	return 0
 }
 
 type ReplicaSetReply struct {
@@ -1332,7 +1323,7 @@ const file_roost_v1_replicaset_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"r\n" +
 	"\x0eRestartBackoff\x123\n" +
 	"\ainitial\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\ainitial\x12+\n" +
-	"\x03max\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03max\"\xe2\x04\n" +
+	"\x03max\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03max\"\xc1\x04\n" +
 	"\x10ReplicaSetStatus\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.roost.v1.ReplicaSet.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12<\n" +
@@ -1345,9 +1336,7 @@ const file_roost_v1_replicaset_proto_rawDesc = "" +
 	"\brestarts\x18\t \x01(\x04B\x04\xe8\xe0\x18\x01R\brestarts\x12B\n" +
 	"\x0flast_scale_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\rlastScaleTime\x12F\n" +
-	"\x11next_restart_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x0fnextRestartTime\x12\x1f\n" +
-	"\vlast_number\x18\f \x01(\x04R\n" +
-	"lastNumber\"\x8a\x01\n" +
+	"\x11next_restart_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x0fnextRestartTime\"\x8a\x01\n" +
 	"\x0fReplicaSetReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x124\n" +

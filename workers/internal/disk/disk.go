@@ -9,9 +9,25 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
+
+// Patiently repeats an operation for a while if it fails only for want of file descriptors.
+func Patiently(operation func() error) error {
+	const patience, pause = 30 * time.Second, 20 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(pause) {
+		if err := operation(); !OutOfFiles(err) || time.Since(began) > patience {
+			return err
+		}
+	}
+}
+
+// OutOfFiles reports whether err says that there are too many open files.
+func OutOfFiles(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
 
 // SyncDir makes the names in a directory durable.
 func SyncDir(path string) error {

@@ -21,6 +21,8 @@ const maxFileBytes = 1 << 20
 type Variable struct {
 	Name, Value string
 	Line        int
+	// Literal is set if the value was in single quotes.
+	Literal bool
 }
 
 // File is what a file sets, in order. No warning or error quotes a value, which may be a secret.
@@ -103,6 +105,7 @@ func (p *parser) statement() error {
 		return errors.New("the name must be letters, digits, '_' and '.'")
 	}
 	p.rest = p.rest[len(match[0]):]
+	variable.Literal = strings.HasPrefix(strings.TrimLeft(p.rest, blanks), "'")
 	var err error
 	if variable.Value, err = p.value(); err != nil {
 		return fmt.Errorf("the value of %s %w", variable.Name, err)

@@ -2,6 +2,7 @@ package host
 
 import (
 	"errors"
+	"fmt"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/launch"
@@ -34,8 +35,10 @@ func (k *keeper) launch() *launch.Run {
 	if run == nil {
 		return nil
 	}
-	if err := run.Start(k.agent.staying); err != nil {
-		run.Close()
+	if err := run.Start(k.wanted); err != nil {
+		if run.Close(); k.wanted.Err() != nil {
+			err = fmt.Errorf("stopped before it could be launched: %w", err)
+		}
 		k.fail(current, err)
 		return nil
 	}
@@ -77,7 +80,8 @@ func (k *keeper) prepare() (run *launch.Run, preparedFor *v1.Executable) {
 
 func (k *keeper) fail(run *v1.Executable, cause error) {
 	k.logs.Notef("failed to start: %v", cause)
-	k.report(run, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_FailedToStart{FailedToStart: &v1.Ending{Message: report.Cause(cause.Error())}}})
+	ending := &v1.Ending{Message: report.Cause(cause.Error()), Interrupted: k.agent.staying.Err() != nil}
+	k.report(run, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_FailedToStart{FailedToStart: ending}})
 }
 
 func (k *keeper) lose(cause error) {

@@ -37,6 +37,9 @@ type keeper struct {
 	// gentle ends when a stop must turn into a kill.
 	gentle context.Context
 	hurry  context.CancelFunc
+	// wanted ends when the run is asked to stop, or the agent leaves.
+	wanted  context.Context
+	callOff context.CancelFunc
 
 	// Guarded by agent.mu.
 	latest *v1.Executable
@@ -48,6 +51,7 @@ func newKeeper(agent *Agent, run *v1.Executable, origin origin) *keeper {
 	k := &keeper{agent: agent, uid: uid, origin: origin, folder: agent.runFolder(uid), wake: make(chan struct{}, 1)}
 	k.logs, k.peers = agent.launcher.Logs(k.folder), agent.peers.watch(run.GetMetadata().GetTenant(), k.wake)
 	k.gentle, k.hurry = context.WithCancel(agent.patient)
+	k.wanted, k.callOff = context.WithCancel(agent.staying)
 	return k
 }
 
@@ -61,6 +65,9 @@ func (k *keeper) assign(run *v1.Executable) {
 		State: status.GetState(), Message: status.GetMessage(), Attempt: status.GetAttempt(), StopMethod: status.GetStopMethod(),
 		Deleting: status.GetDeleting(), Replica: status.GetReplica(), HealthProbeResults: status.GetHealthProbeResults(),
 	}}
+	if run.GetSpec().GetStop() {
+		k.callOff()
+	}
 	if status.GetStopMethod().GetForce() {
 		k.hurry()
 	}
@@ -85,6 +92,7 @@ func (k *keeper) awaitChange() bool {
 
 func (k *keeper) work() {
 	defer k.hurry()
+	defer k.callOff()
 	if run := k.begin(); run != nil {
 		k.supervise(run)
 	}
@@ -126,6 +134,7 @@ func (k *keeper) order(run *v1.Executable) launch.Order {
 	return launch.Order{
 		Spec: run.GetSpec(), Metadata: run.GetMetadata(), Replica: run.GetStatus().GetReplica().GetNumber(),
 		Folder: k.folder, Logs: k.logs, Peer: k.peers.find,
+		Withdrawn: func() bool { return k.current().GetStatus().GetDeleting() },
 	}
 }
 

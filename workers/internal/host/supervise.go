@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -50,17 +51,20 @@ func (k *keeper) supervise(run *launch.Run) {
 	switch {
 	case goneAlready && adopted && exit.Code == nil:
 		message = "the program ended while its worker was down, so its exit code is not known"
-	case killed && stopped == "":
-		message += ", and left processes that had to be killed"
+	case (killed || run.Strays() > 0) && stopped == "":
+		message += ", and left processes that were then stopped; a daemon has to stay in the foreground"
 	case killed && k.gentle.Err() == nil:
 		message += "; SIGKILL was needed after " + run.Grace().String()
+	}
+	if lost := run.LostOutput(); lost > 0 {
+		message += fmt.Sprintf("; %d bytes of its output are lost", lost)
 	}
 	k.logs.Notef("%s", message)
 	k.report(current, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Exited_{Exited: &v1.ReportExecutableRequest_Exited{
 		Stopped: stopped != "", Launch: run.Launch(),
 		Ending: &v1.Ending{
 			Message: report.Cause(message), Time: timestamppb.New(exit.Time.Truncate(time.Microsecond)),
-			ExitCode: exit.Code, ExitSignal: int32(exit.Signal),
+			ExitCode: exit.Code, ExitSignal: int32(exit.Signal), LostOutputBytes: run.LostOutput(),
 		},
 	}}})
 }

@@ -44,6 +44,7 @@ func (l *Launcher) Adopt(order Order) (*Run, error) {
 	if err := errors.Join(endProbes(order.Folder), r.findInstance()); err != nil {
 		return nil, err
 	}
+	r.loadSettings()
 	r.ports = &portTable{taken: &l.takenPorts, ports: r.launch.GetPorts(), sealed: true}
 	for _, port := range r.launch.GetPorts() {
 		r.ports.hold(port.GetPort())

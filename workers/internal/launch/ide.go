@@ -23,7 +23,12 @@ func (r *Run) startInIDE(ctx context.Context) error {
 	if err := errors.Join(log.Stdout.Create(), log.Stderr.Create(), r.save()); err != nil {
 		return err
 	}
-	started, err := r.launcher.ide.Start(ctx, request, ide.Sink{
+	// An IDE that is about to answer is heard out, so that its program can be stopped.
+	const lastChance = 2 * time.Second
+	heard, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastChance, giveUp) })()
+	started, err := r.launcher.ide.Start(heard, request, ide.Sink{
 		Note: func(text string) { log.Notef("%s", text) },
 		Output: func(stderr bool, text []byte) {
 			if stderr {

@@ -78,6 +78,8 @@ type Order struct {
 	Env []*v1.EnvVar
 	// Peer returns another executable of the tenant, or nil.
 	Peer func(name string) (*v1.Executable, error)
+	// Withdrawn, if set, is asked last of all whether the launch can be spared.
+	Withdrawn func() bool
 }
 
 // Run is one run of a program. Only one goroutine may start and stop it.
@@ -88,13 +90,13 @@ type Run struct {
 	// parent is set if this is a probe's program.
 	parent *Run
 
-	// settling guards settled, which probes may need again.
-	settling sync.Mutex
-	settled  *settled
+	// settled is kept after the launch only for probes that inherit it.
+	settled *settled
 
 	launch   *v1.Launch
 	instance instance
 	terminal *terminal.Terminal
+	unshown  int64
 	// printed is how long stdout and stderr were before this run.
 	printed [2]int64
 }
@@ -129,13 +131,14 @@ func (r *Run) Close() {
 	}
 }
 
-// Start launches the program by the first execution type that can. Ctx bounds only that.
+// Start launches the program by the first execution type that can. Once ctx has ended
+// it tries no fallback, and soon stops waiting for an IDE.
 func (r *Run) Start(ctx context.Context) error {
 	spec, log := r.order.Spec, r.order.Logs
 	for _, warning := range r.settled.warnings {
 		log.Notef("%s", warning)
 	}
-	if err := errors.Join(os.MkdirAll(r.order.Folder, 0o700), r.writeCertificates()); err != nil {
+	if err := errors.Join(os.MkdirAll(r.order.Folder, 0o700), r.writeCertificates(), r.saveSettings()); err != nil {
 		return err
 	}
 	r.printed = [2]int64{log.Stdout.Size(), log.Stderr.Size()}
@@ -149,7 +152,9 @@ func (r *Run) Start(ctx context.Context) error {
 		err := r.startAs(ctx, executionType)
 		switch {
 		case err == nil:
-			r.forgetSettings()
+			if !r.hasProbePrograms() {
+				r.settled = nil
+			}
 			return nil
 		case len(types) == 1 || ctx.Err() != nil:
 			return err
@@ -173,6 +178,9 @@ func (r *Run) startAs(ctx context.Context, executionType v1.ExecutableSpec_Execu
 }
 
 func (r *Run) certificateDirectory() string {
+	if r.order.Spec.GetPemCertificates() == nil && r.parent != nil {
+		return r.parent.certificateDirectory()
+	}
 	if r.order.Spec.GetPemCertificates() == nil {
 		return ""
 	}
@@ -180,7 +188,7 @@ func (r *Run) certificateDirectory() string {
 }
 
 func (r *Run) writeCertificates() error {
-	if r.certificateDirectory() == "" {
+	if r.order.Spec.GetPemCertificates() == nil {
 		return nil
 	}
 	skipped, err := certs.Write(r.certificateDirectory(), r.order.Spec.GetPemCertificates())

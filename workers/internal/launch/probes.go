@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,18 +31,48 @@ func (r *Run) Roots() *x509.CertPool {
 	return roots
 }
 
+func (r *Run) hasProbePrograms() bool {
+	return slices.ContainsFunc(r.order.Spec.GetHealthProbes(), func(probe *v1.HealthProbe) bool { return probe.GetExecutableProbe() != nil })
+}
+
+// saveSettings keeps what probes inherit, since by a worker's restart its sources may
+// have changed. The file is the directory and then each variable, with a NUL after each.
+func (r *Run) saveSettings() error {
+	if !r.hasProbePrograms() {
+		return nil
+	}
+	text := r.settled.dir + "\x00"
+	for name, held := range r.settled.env {
+		text += name + "=" + held.value + "\x00"
+	}
+	return os.WriteFile(filepath.Join(r.order.Folder, settingsFile), []byte(text), 0o600)
+}
+
+func (r *Run) loadSettings() {
+	text, err := os.ReadFile(filepath.Join(r.order.Folder, settingsFile))
+	if err != nil {
+		return
+	}
+	entries := strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
+	r.settled = &settled{dir: entries[0], env: map[string]variable{}}
+	for _, entry := range entries[1:] {
+		name, value, _ := strings.Cut(entry, "=")
+		r.settled.env[name] = variable{value: value}
+	}
+}
+
 // Check runs the program of one of the run's probes.
 func (r *Run) Check(ctx context.Context, index int, spec *v1.ExecutableSpec) (v1.ProbeResult_Outcome, string) {
-	own, err := r.settings()
-	if err != nil {
-		return v1.ProbeResult_UNKNOWN, err.Error()
+	if r.settled == nil {
+		return v1.ProbeResult_UNKNOWN, "the worker has restarted, and has no record of the program's environment"
 	}
 	folder := filepath.Join(r.order.Folder, probeFolderPrefix+strconv.Itoa(index))
 	defer func() { _ = os.RemoveAll(folder) }() // or else with the run
 	check := &Run{launcher: r.launcher, parent: r, ports: r.ports, order: Order{
 		Spec: spec, Metadata: r.order.Metadata, Replica: r.order.Replica, Peer: r.order.Peer,
-		Folder: folder, Logs: r.launcher.Logs(folder), Home: own.dir,
+		Folder: folder, Logs: r.launcher.Logs(folder), Home: r.settled.dir,
 	}}
+	var err error
 	if check.settled, err = check.settle(); err != nil {
 		return v1.ProbeResult_UNKNOWN, err.Error()
 	}

@@ -12,14 +12,18 @@ import (
 
 // The run's files, beside its logs.
 const (
-	processFile = "process.jsonl"
-	launchFile  = "launch.pb"
-	unseenFile  = "terminal.out"
+	processFile  = "process.jsonl"
+	launchFile   = "launch.pb"
+	settingsFile = "settings"
+	unseenFile   = "terminal.out"
 )
 
 func (r *Run) startProcess() error {
 	r.launcher.starting <- struct{}{}
 	defer func() { <-r.launcher.starting }()
+	if r.order.Withdrawn != nil && r.order.Withdrawn() {
+		return errors.New("it was deleted")
+	}
 	spec := process.Spec{
 		Path: r.order.Spec.GetExecutablePath(), Args: r.settled.args, Dir: r.settled.dir,
 		Terminal: r.order.Spec.GetTerminal() != nil, Record: filepath.Join(r.order.Folder, processFile),
@@ -38,7 +42,9 @@ func (r *Run) startProcess() error {
 		started, err = process.Start(spec)
 	}
 	for _, file := range spec.Files {
-		_ = file.Close() // the program has its own copies
+		if r.terminal == nil {
+			_ = file.Close() // the program has its own copies
+		}
 	}
 	if err != nil {
 		r.order.Logs.Drain()
@@ -74,9 +80,21 @@ func (r *Run) closeTerminal(exitCode int32) {
 	if r.terminal == nil {
 		return
 	}
-	if err := os.WriteFile(filepath.Join(r.order.Folder, unseenFile), r.terminal.Close(exitCode), 0o600); err != nil {
-		r.order.Logs.Notef("the terminal's last output is lost: %v", err)
+	unseen, lost := r.terminal.Close(exitCode)
+	if r.unshown = lost; os.WriteFile(filepath.Join(r.order.Folder, unseenFile), unseen, 0o600) != nil {
+		r.unshown += int64(len(unseen))
 	}
+}
+
+// LostOutput is how many bytes the disk did not take, or no client of the terminal. Call it after Stop.
+func (r *Run) LostOutput() int64 { return r.unshown + r.order.Logs.Lost() }
+
+// Strays is how many processes the program left behind. Call it after Stop.
+func (r *Run) Strays() int {
+	if p, ok := r.instance.(*process.Process); ok {
+		return p.Strays()
+	}
+	return 0
 }
 
 // UnseenOutput is what the terminal of an ended run showed while no client was there.

@@ -28,7 +28,8 @@ type variable struct {
 	value     string
 	inherited bool
 	// origin names the place of a value that is a template.
-	origin string
+	origin   string
+	fromFile bool
 }
 
 func (r *Run) settle() (*settled, error) {
@@ -41,9 +42,7 @@ func (r *Run) settle() (*settled, error) {
 		}
 	}
 	s := &settled{dir: under(home, spec.GetWorkingDirectory()), env: map[string]variable{}}
-	if err := r.inherit(s); err != nil {
-		return nil, err
-	}
+	r.inherit(s)
 	for _, path := range spec.GetEnvFiles() {
 		if err := s.read(under(home, path)); err != nil {
 			return nil, err
@@ -67,26 +66,21 @@ func under(home, path string) string {
 }
 
 // inherit takes values as they are: nobody wrote them as templates.
-func (r *Run) inherit(s *settled) error {
+func (r *Run) inherit(s *settled) {
 	if r.order.Spec.GetAmbientEnvironment().GetBehavior() == v1.AmbientEnvironment_DO_NOT_INHERIT {
-		return nil
+		return
 	}
 	if r.parent != nil {
-		parent, err := r.parent.settings()
-		if err != nil {
-			return err
-		}
-		for name, held := range parent.env {
+		for name, held := range r.parent.settled.env {
 			s.env[name] = variable{value: held.value, inherited: true}
 		}
-		return nil
+		return
 	}
 	for _, entry := range os.Environ() {
 		if name, value, _ := strings.Cut(entry, "="); name != "" && !names.IsReservedVariable(name) {
 			s.env[name] = variable{value: value, inherited: true}
 		}
 	}
-	return nil
 }
 
 func (s *settled) read(path string) error {
@@ -96,8 +90,10 @@ func (s *settled) read(path string) error {
 		origin := fmt.Sprintf("%s:%d", path, given.Line)
 		if names.IsReservedVariable(given.Name) {
 			s.warnings = append(s.warnings, fmt.Sprintf("%s: %s is left out, as are all of ROOST_* and DEBUG_SESSION*", origin, given.Name))
+		} else if given.Literal && !namesPort(given.Value) {
+			s.env[given.Name] = variable{value: given.Value}
 		} else {
-			s.env[given.Name] = variable{value: given.Value, origin: origin}
+			s.env[given.Name] = variable{value: given.Value, origin: origin, fromFile: true}
 		}
 	}
 	return err
@@ -106,8 +102,11 @@ func (s *settled) read(path string) error {
 // expandAll goes on after a value that has to wait, so that a fault is told at once.
 func (r *Run) expandAll(s *settled) (err error) {
 	var waits, fault error
-	expand := func(origin, text string) string {
+	expand := func(origin, text string, secret bool) string {
 		expanded, err := r.Expand(text)
+		if err != nil && secret && !namesPort(text) {
+			err = errors.New("bad substitution; if {{ is plain text, put the value in single quotes")
+		}
 		if notYet, ok := errors.AsType[*NotYet](err); ok {
 			waits = cmp.Or(waits, error(notYet))
 		} else if err != nil && fault == nil {
@@ -116,14 +115,19 @@ func (r *Run) expandAll(s *settled) (err error) {
 		return expanded
 	}
 	for i, arg := range r.order.Spec.GetArgs() {
-		s.args = append(s.args, expand(fmt.Sprintf("args[%d]", i), arg))
+		s.args = append(s.args, expand(fmt.Sprintf("args[%d]", i), arg, false))
 	}
 	for _, name := range s.names() {
 		if given := s.env[name]; given.origin != "" {
-			s.env[name] = variable{value: expand(given.origin, given.value)}
+			s.env[name] = variable{value: expand(given.origin, given.value, given.fromFile)}
 		}
 	}
 	return cmp.Or(fault, waits)
+}
+
+// namesPort tells a value that is surely meant as a template from a password with {{ in it.
+func namesPort(text string) bool {
+	return strings.Contains(text, "portFor") || strings.Contains(text, "addressFor")
 }
 
 func (r *Run) addOwn(s *settled) {
@@ -143,23 +147,6 @@ func (r *Run) addOwn(s *settled) {
 }
 
 func (s *settled) names() []string { return slices.Sorted(maps.Keys(s.env)) }
-
-// settings is for probes. An adopted run has to settle its spec again.
-func (r *Run) settings() (_ *settled, err error) {
-	r.settling.Lock()
-	defer r.settling.Unlock()
-	if r.settled == nil {
-		r.settled, err = r.settle()
-	}
-	return r.settled, err
-}
-
-// forgetSettings frees what a running program would otherwise hold for nothing.
-func (r *Run) forgetSettings() {
-	if !slices.ContainsFunc(r.order.Spec.GetHealthProbes(), func(probe *v1.HealthProbe) bool { return probe.GetExecutableProbe() != nil }) {
-		r.settled = nil
-	}
-}
 
 // describe shows at most so much of the arguments and the environment, which go into the log.
 func (r *Run) describe(executionType v1.ExecutableSpec_ExecutionType) *v1.Launch {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
 )
 
 // Set is the logs of one run. Only one Set at a time may write to a directory.
@@ -19,6 +21,7 @@ type Set struct {
 	logger *zap.Logger
 	pipes  []*pipe
 	warned sync.Once
+	lost   atomic.Int64
 }
 
 // Open returns the logs in a directory, which need not exist until they are written to.
@@ -51,10 +54,20 @@ func (s *Set) Notef(format string, args ...any) {
 
 // Append drops what the disk does not take, since a full disk must not stop the program.
 func (s *Set) Append(stream *Stream, text []byte) {
-	if err := stream.append(text); err != nil {
+	err := disk.Patiently(func() (err error) {
+		text, err = stream.append(text)
+		return err
+	})
+	if err != nil {
+		if stream != &s.System {
+			s.lost.Add(int64(len(text)))
+		}
 		s.warned.Do(func() { s.logger.Warn("some of a program's output is lost", zap.Error(err)) })
 	}
 }
+
+// Lost is how many bytes of output the disk did not take.
+func (s *Set) Lost() int64 { return s.lost.Load() }
 
 // Close tells followers that nothing more will come.
 func (s *Set) Close() {

@@ -111,22 +111,23 @@ func (s *Stream) begin() error {
 	return s.rotate()
 }
 
-func (s *Stream) append(text []byte) error {
+// append returns the part of text that it could not write.
+func (s *Stream) append(text []byte) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return nil
+		return nil, nil
 	}
 	defer s.wake()
 	err := s.begin()
 	for err == nil && len(text) > 0 {
-		if fits := s.fit(text); fits > 0 {
-			err, text = s.write(text[:fits]), text[fits:]
-		} else {
+		if fits := s.fit(text); fits == 0 {
 			err = s.rotate()
+		} else if err = s.write(text[:fits]); err == nil {
+			text = text[fits:]
 		}
 	}
-	return err
+	return text, err
 }
 
 // fit says how much of text goes into the newest segment. It splits a line only if it must.

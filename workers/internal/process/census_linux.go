@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+
+	"github.com/roost/roost/workers/internal/disk"
 )
 
 // A census is one look at all processes, shared by the trees that ask together, so
@@ -67,7 +69,10 @@ func (c *census) take() {
 	seen := map[int]bool{os.Getpid(): true} // which wears a mark during a fork
 	for listings, missed := 0, true; missed && listings < maxListings && c.err == nil; listings++ {
 		var pids []int
-		pids, c.err = listPids()
+		c.err = disk.Patiently(func() (err error) {
+			pids, err = listPids()
+			return err
+		})
 		missed = false
 		for _, pid := range pids {
 			if !seen[pid] {

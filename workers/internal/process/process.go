@@ -128,6 +128,9 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 // Exit says how the program ended. Call it after Exited.
 func (p *Process) Exit() Exit { return p.exit }
 
+// Strays is how many processes Stop found left over.
+func (p *Process) Strays() int { return p.tree.strays }
+
 // Stop says how to end a program. The zero value kills it at once.
 type Stop struct {
 	Grace time.Duration

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/roost/roost/workers/internal/disk"
 )
 
 // BootID is new each time the machine starts.
@@ -22,21 +24,26 @@ type procStat struct {
 	// started is in clock ticks since boot.
 	started uint64
 	// ended is set if it only waits to be reaped.
-	ended  bool
-	status syscall.WaitStatus
+	ended bool
+	// ignored has bit N-1 set if it ignores signal N.
+	ignored uint64
+	status  syscall.WaitStatus
 }
 
 // readStat is written by hand because each exit reads it for every process that is not ours.
 func readStat(pid int) (procStat, bool) {
-	fd, err := syscall.Open("/proc/"+strconv.Itoa(pid)+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
+	var fd int
+	if err := disk.Patiently(func() (err error) {
+		fd, err = syscall.Open("/proc/"+strconv.Itoa(pid)+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		return err
+	}); err != nil {
 		return procStat{}, false
 	}
 	var buffer [2048]byte
 	n, _ := syscall.Read(fd, buffer[:]) // too few fields say so
 	_ = syscall.Close(fd)
 	// The fields as proc(5) numbers them. The second is the name, which may hold anything.
-	const first, state, parent, session, threads, started, status = 3, 3, 4, 6, 20, 22, 52
+	const first, state, parent, session, threads, started, ignored, status = 3, 3, 4, 6, 20, 22, 33, 52
 	text := buffer[:max(n, 0)]
 	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
 	if len(fields) <= status-first {
@@ -48,7 +55,7 @@ func readStat(pid int) (procStat, bool) {
 	}
 	return procStat{
 		parent: int(number(parent)), session: int(number(session)), started: number(started), status: syscall.WaitStatus(number(status)),
-		ended: bytes.ContainsAny(fields[state-first], "ZX") && number(threads) <= 1,
+		ignored: number(ignored), ended: bytes.ContainsAny(fields[state-first], "ZX") && number(threads) <= 1,
 	}, true
 }
 
@@ -56,6 +63,14 @@ func readStat(pid int) (procStat, bool) {
 func startTime(pid int) uint64 {
 	stat, _ := readStat(pid)
 	return stat.started
+}
+
+// isInteractiveShell goes by the signals that a shell with job control ignores.
+func isInteractiveShell(pid int) bool {
+	const jobControl = 1<<(syscall.SIGTSTP-1) | 1<<(syscall.SIGTTOU-1)
+	stat, _ := readStat(pid)
+	own, _ := readStat(os.Getpid()) // which every program inherits
+	return stat.ignored&^own.ignored&jobControl == jobControl
 }
 
 func lives(pid int, started uint64) bool {

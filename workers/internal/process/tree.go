@@ -28,6 +28,8 @@ type tree struct {
 	ours bool
 	// known has the start time of each member seen so far, whose parent may since have gone.
 	known map[int]uint64
+	// strays is how many processes had to be told to end after the leader.
+	strays int
 }
 
 // watched holds the marks of this process's programs.
@@ -55,6 +57,9 @@ func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) 
 	if err == nil && len(left) > 0 && how.Grace > 0 && ctx.Err() == nil {
 		left, err = t.terminate(ctx, left, how, leaderExited)
 	}
+	if err != nil {
+		t.killBlindly(leaderExited)
+	}
 	if err != nil || len(left) == 0 {
 		return false, err
 	}
@@ -71,6 +76,15 @@ func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) 
 	return true, err
 }
 
+// killBlindly does what can be done without a look at the processes.
+func (t *tree) killBlindly(leaderExited <-chan struct{}) {
+	select {
+	case <-leaderExited: // its pid may be another's by now
+	default:
+		_ = syscall.Kill(-t.Leader, syscall.SIGKILL)
+	}
+}
+
 // terminate gives each process one SIGTERM, since a second makes many give up
 // saving. The leader is first, as it may pass the signal on; if it neither exits
 // nor does that, the rest get theirs half-way through the grace period.
@@ -84,6 +98,9 @@ func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited
 		} else {
 			t.signal([]int{t.Leader}, syscall.SIGTERM)
 		}
+		if isInteractiveShell(t.Leader) {
+			t.signal([]int{t.Leader}, syscall.SIGHUP) // it ignores the others
+		}
 		t.signal([]int{t.Leader}, syscall.SIGCONT) // one that is stopped would not hear
 		patience, done = how.Grace/2, func(left []int) bool { return !slices.Contains(left, t.Leader) }
 	}
@@ -92,6 +109,7 @@ func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited
 	if left, err = t.poll(first, leaderExited, done); err != nil || len(left) == 0 {
 		return left, err
 	}
+	t.strays = len(left)
 	t.signal(slices.DeleteFunc(left, func(pid int) bool { return pid == t.Leader }), syscall.SIGTERM, syscall.SIGCONT)
 	return t.poll(ctx, nil, func(left []int) bool { return len(left) == 0 })
 }

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"net"
+	"slices"
 	"time"
 
 	"github.com/roost/roost/proto/hmp"
@@ -67,14 +68,12 @@ func (t *Terminal) listen(c *client) {
 	for {
 		frame, err := hmp.Read(c.conn)
 		switch {
-		case err != nil:
+		case err != nil || frame.Type == hmp.Input && t.master != nil && !t.queue(frame.Payload):
 			t.mu.Lock()
 			t.drop(c)
 			t.mu.Unlock()
 			return
 		case t.master == nil:
-		case frame.Type == hmp.Input:
-			_, _ = t.master.Write(frame.Payload) // the program has ended, and the client hears of that
 		case frame.Type == hmp.Resize:
 			t.mu.Lock()
 			if size, err := frame.Size(); err == nil && t.resize(size) == nil {
@@ -83,6 +82,19 @@ func (t *Terminal) listen(c *client) {
 			t.mu.Unlock()
 		}
 	}
+}
+
+// queue returns false if the program has left its input unread for too long.
+func (t *Terminal) queue(input []byte) bool {
+	for piece := range slices.Chunk(input, inputPieceBytes) {
+		select {
+		case t.input <- piece:
+		case <-t.closed:
+		case <-time.After(writeTimeout):
+			return false
+		}
+	}
+	return true
 }
 
 // send needs t.mu. It reports whether a client took the frame, and drops one that did not.

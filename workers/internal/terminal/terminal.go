@@ -24,6 +24,8 @@ const (
 	defaultCols, defaultRows = 80, 24
 	// maxUnseen is how much of the output is kept while no client takes it.
 	maxUnseen = 64 << 10
+	// Input that the program has yet to read is kept in so many pieces of so many bytes.
+	maxInputPieces, inputPieceBytes = 256, 4 << 10
 	// writeTimeout is how long a client that reads nothing may hold the program up.
 	writeTimeout = 10 * time.Second
 	// drainTimeout bounds the wait for a terminal that some stray process keeps open.
@@ -33,6 +35,10 @@ const (
 // Terminal is the worker's side of a pseudo-terminal.
 type Terminal struct {
 	master *os.File
+	// device keeps the terminal alive while the program has it closed.
+	device *os.File
+	// input lets a client be heard while the program reads nothing.
+	input  chan []byte
 	socket socket
 	// pumped closes when the program's side has closed.
 	pumped chan struct{}
@@ -42,17 +48,19 @@ type Terminal struct {
 	size   hmp.Size
 	client *client
 	unseen []byte
+	// lost counts the bytes that were pushed out of unseen.
+	lost int64
 	// exit is set once the terminal is closed.
 	exit *int32
 }
 
-// Open returns a terminal, and the program's side of it for the caller to close.
+// Open returns a terminal, and the program's side of it, which it closes itself.
 func Open(spec *v1.Terminal) (*Terminal, *os.File, error) {
 	blocking, device, err := pty.Open()
 	if err != nil {
 		return nil, nil, fmt.Errorf("open a terminal: %w", err)
 	}
-	t := &Terminal{pumped: make(chan struct{}), closed: make(chan struct{})}
+	t := &Terminal{device: device, input: make(chan []byte, maxInputPieces), pumped: make(chan struct{}), closed: make(chan struct{})}
 	if t.master, err = pollable(blocking); err == nil {
 		err = t.resize(hmp.Size{Width: uint32(cmp.Or(spec.GetCols(), defaultCols)), Height: uint32(cmp.Or(spec.GetRows(), defaultRows))})
 	}
@@ -64,6 +72,7 @@ func Open(spec *v1.Terminal) (*Terminal, *os.File, error) {
 		return nil, nil, err
 	}
 	go t.pump()
+	go t.feed()
 	return t, device, nil
 }
 
@@ -111,6 +120,17 @@ func (t *Terminal) pump() {
 	}
 }
 
+func (t *Terminal) feed() {
+	for {
+		select {
+		case piece := <-t.input:
+			_, _ = t.master.Write(piece) // the program has ended, and the client hears of that
+		case <-t.closed:
+			return
+		}
+	}
+}
+
 func (t *Terminal) show(output []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -118,11 +138,14 @@ func (t *Terminal) show(output []byte) {
 		return
 	}
 	t.unseen = append(t.unseen, output...)
-	t.unseen = t.unseen[max(0, len(t.unseen)-maxUnseen):]
+	over := max(0, len(t.unseen)-maxUnseen)
+	t.unseen, t.lost = t.unseen[over:], t.lost+int64(over)
 }
 
-// Close tells the client that the program has ended, and returns the output that no client has seen.
-func (t *Terminal) Close(exitCode int32) (unseen []byte) {
+// Close tells the client that the program has ended, and returns the output that no
+// client has seen: the part that is kept, and the length of the rest.
+func (t *Terminal) Close(exitCode int32) (unseen []byte, lost int64) {
+	_ = t.device.Close()
 	_ = t.master.SetReadDeadline(time.Now().Add(drainTimeout)) // it is pollable
 	<-t.pumped
 	t.socket.close()
@@ -133,7 +156,7 @@ func (t *Terminal) Close(exitCode int32) (unseen []byte) {
 	t.drop(t.client)
 	close(t.closed)
 	_ = t.master.Close()
-	return t.unseen
+	return t.unseen, t.lost
 }
 
 // Replay serves a client of a terminal whose program has ended.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -45,13 +46,22 @@ any document cannot be decoded.`,
 		if err != nil {
 			return err
 		}
-		var faults []error
+		var (
+			faults []error
+			sent   []manifest.Document
+		)
 		for _, document := range documents {
 			err := a.apply(ctx, c, &document)
-			faults = append(faults, document.Locate(err))
-			if apierr.Code(err) == v1.Error_UNAVAILABLE || ctx.Err() != nil {
-				break
+			if faults = append(faults, document.Locate(err)); err == nil {
+				sent = append(sent, document)
+			} else if apierr.Code(err) == v1.Error_UNAVAILABLE || ctx.Err() != nil {
+				return errors.Join(faults...)
 			}
+		}
+		// Only now, since one may need another that comes after it.
+		giveUp := time.Now().Add(defaultWait)
+		for _, document := range sent {
+			faults = append(faults, document.Locate(awaitLaunch(ctx, c, a.refOf(&document), giveUp)))
 		}
 		return errors.Join(faults...)
 	})
@@ -85,16 +95,36 @@ func (a *app) readManifest(name string) ([]manifest.Document, error) {
 	return manifest.Read(name, file)
 }
 
-func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Document) error {
+func (a *app) refOf(document *manifest.Document) kinds.Ref {
 	kind, metadata := document.Kind, document.Request.GetMetadata()
 	ref := kind.Ref(a.tenantFor(kind), metadata.GetName())
 	if !kind.Global() {
 		ref.Tenant = cmp.Or(metadata.GetTenant(), ref.Tenant)
 	}
+	return ref
+}
+
+// awaitLaunch reports a program that did not start. It does not wait for one that waits for something else.
+func awaitLaunch(ctx context.Context, c *client.Client, ref kinds.Ref, giveUp time.Time) error {
+	const poll = 10 * time.Millisecond
+	for ; (ref.Kind == kinds.Executable || ref.Kind == kinds.ReplicaSet) && time.Now().Before(giveUp); time.Sleep(poll) {
+		object := ref.Kind.New()
+		if err := c.Query(ctx, ref.Tenant, ref.Kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, object); err != nil {
+			return err
+		}
+		if state, message := ref.Kind.Status(object); message != "" || !slices.Contains([]string{"PENDING", "STARTING", "SCALING"}, state) {
+			return startFailure(object)
+		}
+	}
+	return nil
+}
+
+func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Document) error {
+	ref := a.refOf(document)
 	if request, ok := document.Request.(*v1.CreateTenantRequest); ok && request.GetWait() == nil {
 		request.Wait = durationpb.New(defaultWait) // later documents need it READY
 	}
-	outcome, err := "created", create(ctx, c, ref, document)
+	outcome, err := "created", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Create, document.Request, ref.Kind.ReplyType().New().Interface())
 	if apierr.Code(err) == v1.Error_ALREADY_EXISTS {
 		outcome, err = change(ctx, c, ref, document)
 	}
@@ -102,14 +132,6 @@ func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Do
 		_, err = fmt.Fprintln(a.out, ref, outcome)
 	}
 	return err
-}
-
-func create(ctx context.Context, c *client.Client, ref kinds.Ref, document *manifest.Document) error {
-	reply := ref.Kind.ReplyType().New().Interface()
-	if err := c.Command(ctx, ref.Tenant, ref.Kind, subjects.Create, document.Request, reply); err != nil {
-		return err
-	}
-	return startFailure(objectOf(ref.Kind, reply))
 }
 
 func change(ctx context.Context, c *client.Client, ref kinds.Ref, document *manifest.Document) (outcome string, err error) {

@@ -100,14 +100,34 @@ func (a *app) attach(ctx context.Context, c *client.Client, ref kinds.Ref) (int3
 	defer signal.Stop(session.resized)
 	go session.readKeys(interactive)
 	code, err := session.serve(conn)
-	for broke := time.Now(); apierr.Code(err) == v1.Error_UNAVAILABLE && ctx.Err() == nil && time.Since(broke) < reconnectPatience; {
-		time.Sleep(reconnectDelay)
-		if conn, err = c.Attach(ctx, ref, request); err == nil {
+	for errors.Is(err, errBroken) && ctx.Err() == nil {
+		if conn, err = session.reconnect(func() (net.Conn, error) { return c.Attach(ctx, ref, request) }); err == nil {
 			code, err = session.serve(conn)
-			broke = time.Now()
 		}
 	}
 	return code, err
+}
+
+// reconnect drops what is typed meanwhile, except the keys that mean to leave.
+func (s attachment) reconnect(dial func() (net.Conn, error)) (net.Conn, error) {
+	const interruptKey = 0x03
+	_, _ = fmt.Fprint(s.err, "\r\nroost: the connection broke; trying again\r\n")
+	for broke := time.Now(); ; {
+		var typed chan []byte
+		if _, interactive := s.console(); interactive {
+			typed = s.typed
+		}
+		select {
+		case keys, open := <-typed:
+			if !open || bytes.IndexByte(keys, interruptKey) >= 0 {
+				return nil, errDetached
+			}
+		case <-time.After(reconnectDelay):
+		}
+		if conn, err := dial(); apierr.Code(err) != v1.Error_UNAVAILABLE || time.Since(broke) > reconnectPatience {
+			return conn, err
+		}
+	}
 }
 
 // readKeys ends quietly with its input, since the program may still have output.

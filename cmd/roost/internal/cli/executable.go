@@ -45,7 +45,7 @@ func startFailure(object kinds.Object) error {
 		}
 	case *v1.ReplicaSet:
 		if failed := o.GetStatus().GetFailedReplicas(); failed > 0 {
-			return fmt.Errorf("%s was created, but %d of its replicas did not start; %s", kinds.RefOf(o), failed, o.GetStatus().GetMessage())
+			return fmt.Errorf("%s has %d replicas that did not start; %s", kinds.RefOf(o), failed, o.GetStatus().GetMessage())
 		}
 	}
 	return nil

@@ -50,7 +50,7 @@ func (a *app) logsCommand(kind kinds.Kind) *cobra.Command {
 		for source, to := range outputs {
 			one := proto.CloneOf(&request)
 			one.Source = source
-			copies.Go(func() error { return copyLog(ctx, c, kind.Ref(a.tenant, args[0]), one, to) })
+			copies.Go(func() error { return a.copyLog(ctx, c, kind.Ref(a.tenant, args[0]), one, to) })
 		}
 		if err := copies.Wait(); ctx.Err() == nil {
 			return err
@@ -71,12 +71,15 @@ func (a *app) logOutputs(source string) (map[v1.LogsRequest_Source]io.Writer, er
 	return map[v1.LogsRequest_Source]io.Writer{v1.LogsRequest_Source(v1.LogsRequest_Source_value[strings.ToUpper(word)]): a.out}, nil
 }
 
-func copyLog(ctx context.Context, c *client.Client, ref kinds.Ref, request *v1.LogsRequest, to io.Writer) error {
+func (a *app) copyLog(ctx context.Context, c *client.Client, ref kinds.Ref, request *v1.LogsRequest, to io.Writer) error {
 	log, err := c.Logs(ctx, ref, request)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }() // it was only read
+	if log.Dropped > 0 && request.Tail == nil {
+		a.notice("roost: the first %d bytes of %s have been rotated away", log.Dropped, strings.ToLower(request.GetSource().String()))
+	}
 	if _, err = io.Copy(to, log); errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the log was cut short: the server went away, or the log was rotated faster than it was read")
 	}

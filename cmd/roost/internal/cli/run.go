@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -108,7 +109,7 @@ func (a *app) run(interruptible context.Context, c *client.Client, request *v1.C
 	var shown error
 	parts.Go(func() error {
 		shown = a.showOutput(partsCtx, c, ref, request.GetSpec().GetTerminal() != nil)
-		if errors.Is(shown, errDetached) || errors.Is(shown, syscall.EPIPE) {
+		if _, unwritable := errors.AsType[*fs.PathError](shown); unwritable || errors.Is(shown, errDetached) {
 			return shown
 		}
 		return nil
@@ -117,9 +118,12 @@ func (a *app) run(interruptible context.Context, c *client.Client, request *v1.C
 	case errors.Is(err, errDetached):
 		a.notice("Detached; %s goes on.", ref)
 		return nil
-	case errors.Is(err, syscall.EPIPE):
-		_, err = c.StopExecutable(ctx, ref.Tenant, &v1.StopExecutableRequest{Name: ref.Name})
-		return exitError{exitSignalBase + int(syscall.SIGPIPE), err}
+	case err != nil && errors.Is(err, shown):
+		_, notStopped := c.StopExecutable(ctx, ref.Tenant, &v1.StopExecutableRequest{Name: ref.Name})
+		if errors.Is(err, syscall.EPIPE) {
+			return exitError{exitSignalBase + int(syscall.SIGPIPE), notStopped}
+		}
+		return errors.Join(fmt.Errorf("%s is stopped, since its output cannot be shown: %w", ref, err), notStopped)
 	case err != nil:
 		return fmt.Errorf("%s may still run: %w", ref, err)
 	}
@@ -171,6 +175,11 @@ func (a *app) awaitEnd(ctx context.Context, c *client.Client, created *v1.Execut
 
 func (a *app) showOutput(ctx context.Context, c *client.Client, ref kinds.Ref, terminal bool) error {
 	if terminal {
+		if _, interactive := a.console(); !interactive {
+			// Twice, since after a line without a newline the first only sends that line.
+			const endOfInput = "\x04\x04"
+			a.in = io.MultiReader(a.in, strings.NewReader(endOfInput))
+		}
 		_, err := a.attach(ctx, c, ref)
 		return err
 	}
@@ -198,7 +207,7 @@ func exitAs(run *v1.Executable, shown error) error {
 		return exitError{exitNotStarted, explained}
 	case status.ExitCode == nil && status.GetStopMethod().GetInterrupt():
 		return exitError{exitSignalBase + int(syscall.SIGINT), explained}
-	case status.ExitCode == nil:
+	case status.ExitCode == nil || status.GetLostOutputBytes() > 0:
 		return explained
 	case shown != nil && !status.GetDeleting():
 		return fmt.Errorf("%s, but not all of its output was shown: %w", status.GetMessage(), shown)

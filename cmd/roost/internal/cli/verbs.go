@@ -67,7 +67,7 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 			return err
 		}
 		var failure error
-		if v.name == subjects.Create {
+		if v.name == subjects.Create || v.name == subjects.Scale {
 			failure = startFailure(objectOf(v.kind, reply))
 		}
 		if a.format != formatTable {
