@@ -2,7 +2,6 @@ package commands
 
 import (
 	"crypto/sha256"
-	"regexp"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -18,6 +17,7 @@ import (
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/trace"
 )
 
 // MaxWait bounds a command's `wait`.
@@ -72,9 +72,7 @@ func (r Registry) prepare(e envelope, decode func(proto.Message, *apierr.Faults)
 	if err != nil {
 		return nil, err
 	}
-	if !validTraceparent(e.traceparent) {
-		e.traceparent = "" // as W3C Trace Context asks
-	}
+	e.traceparent = trace.Clean(e.traceparent)
 	c := &command{envelope: e, rules: verb, request: verb.NewRequest(), arrived: time.Now()}
 	var faults apierr.Faults
 	if err := decode(c.request, &faults); err != nil {
@@ -128,10 +126,4 @@ func hashBody(c *command) ([]byte, error) {
 	wire, err := codec.Marshal(c.request)
 	sum := sha256.Sum256(append([]byte(subjects.Command(c.tenant, c.kind, c.verb)+" "), wire...))
 	return sum[:], err
-}
-
-var traceparentPattern = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
-
-func validTraceparent(text string) bool {
-	return text != "" && traceparentPattern.MatchString(text)
 }

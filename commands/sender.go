@@ -8,6 +8,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/trace"
 )
 
 // Sender is the door of the server's own parts. It may use internal verbs.
@@ -21,7 +22,7 @@ func (w *Writer) As(principal Principal) Sender { return Sender{w, principal} }
 
 // Send returns once the command is refused, or durable and past any `wait`.
 func (s Sender) Send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
-	e := envelope{principal: s.principal, internal: true, tenant: tenant, kind: kind, verb: verb}
+	e := envelope{principal: s.principal, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
 	answered := make(chan result, 1)
 	s.writer.submit(e, func(into proto.Message, _ *apierr.Faults) error {
 		proto.Merge(into, request)

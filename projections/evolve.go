@@ -19,6 +19,9 @@ type Applied struct {
 	Object  kinds.Object
 	Wire    []byte
 	Deleted bool
+	// Event is the payload.
+	Event       proto.Message
+	Traceparent string
 }
 
 // evolve applies one event to an object, which it may change, and fills in the
@@ -40,7 +43,7 @@ func (s *Store) evolve(current kinds.Object, event *v1.Event, payload proto.Mess
 	metadata := next.GetMetadata()
 	metadata.Tenant, metadata.Name, metadata.Uid, metadata.Version = ref.Tenant, ref.Name, event.GetUid(), event.GetVersion()
 	metadata.CreateTime, metadata.UpdateTime = known.GetCreateTime(), event.GetTime()
-	return Applied{Ref: ref, Type: kinds.EventType(event.GetType()), Object: next, Deleted: deleted}, nil
+	return Applied{Ref: ref, Type: kinds.EventType(event.GetType()), Object: next, Deleted: deleted, Event: payload, Traceparent: event.GetTraceparent()}, nil
 }
 
 // marksOf adds the marks that every kind has to those of its fold.

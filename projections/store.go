@@ -174,6 +174,17 @@ func (s *Store) Read(read func(views.State)) error {
 	})
 }
 
+// ReadAt is Read that also returns the position of the last event that read saw.
+func (s *Store) ReadAt(read func(views.State)) (position uint64, err error) {
+	err = s.view(func(r *reader) error {
+		read(views.State{Rows: r})
+		head, err := r.head()
+		position = head.Position
+		return err
+	})
+	return position, err
+}
+
 // view calls read with the views as of one commit.
 func (s *Store) view(read func(*reader) error) error {
 	s.closing.RLock()

@@ -166,6 +166,12 @@ func (t *Txn) remark(ref kinds.Ref, before, after views.Marks) {
 	for _, mark := range after.Counted {
 		t.counted[kindMark{ref.Kind, mark}]++
 	}
+	for _, sum := range before.Summed {
+		t.counted[kindMark{ref.Kind, sum.Mark}] -= sum.Amount
+	}
+	for _, sum := range after.Summed {
+		t.counted[kindMark{ref.Kind, sum.Mark}] += sum.Amount
+	}
 	for _, mark := range before.Listed {
 		if !slices.Contains(after.Listed, mark) {
 			t.list(kindMark{ref.Kind, mark}, ref, false)

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"time"
@@ -15,7 +16,7 @@ import (
 	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers/internal/host"
+	"github.com/roost/roost/workers/internal/ingress"
 )
 
 const (
@@ -23,15 +24,25 @@ const (
 	maxTail        = 1_000_000
 )
 
-// inspection serves a request about one object, or returns an error before it has written anything.
-type inspection func(object kinds.Object, hasTerminal bool) error
+// inspected is an actor or an executable whose program is asked for.
+type inspected struct {
+	ref         kinds.Ref
+	target      *v1.IngressCall_Target
+	hasTerminal bool
+	// worker is empty while the program has none, and down is set if that is so.
+	worker string
+	down   bool
+}
 
-// Mount adds the routes that a worker's ingress answers: the logs and terminals of
-// executables and actors. The caller has authenticated whoever reaches them.
-func (s *Set) Mount(mux *http.ServeMux) {
+// inspection serves a request through a worker's ingress, or returns an error before it
+// has written anything. The ingress is nil while the program has no worker.
+type inspection func(ingress.Ingress, inspected) error
+
+// mountInspector adds the logs and terminals of executables and actors.
+func (s *Set) mountInspector(mux *http.ServeMux) {
 	open := make(chan struct{}, maxInspections)
 	for _, kind := range []kinds.Kind{kinds.Executable, kinds.Actor} {
-		for verb, parse := range map[subjects.Verb]func(http.ResponseWriter, *http.Request, *apierr.Faults) inspection{subjects.Logs: s.logs, subjects.Attach: s.attach} {
+		for verb, parse := range map[subjects.Verb]func(http.ResponseWriter, *http.Request, *apierr.Faults) inspection{subjects.Logs: logs, subjects.Attach: attach} {
 			mux.HandleFunc("GET /v1/tenants/{tenant}/"+kind.Plural()+"/{name}/"+string(verb), func(w http.ResponseWriter, r *http.Request) {
 				var faults apierr.Faults
 				ref, serve := kind.Ref(r.PathValue("tenant"), r.PathValue("name")), parse(w, r, &faults)
@@ -49,7 +60,7 @@ func (s *Set) Mount(mux *http.ServeMux) {
 	}
 }
 
-// inspect waits for a program that has yet to reach its worker. The object's own deadline bounds that.
+// inspect waits for a program that has yet to reach its worker. The object's own deadline bounds that, or the worker's lease.
 func (s *Set) inspect(r *http.Request, open chan struct{}, ref kinds.Ref, serve inspection) error {
 	select {
 	case open <- struct{}{}:
@@ -58,11 +69,19 @@ func (s *Set) inspect(r *http.Request, open chan struct{}, ref kinds.Ref, serve 
 		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d logs and terminals are open already", maxInspections)
 	}
 	for delay := time.Millisecond; ; delay = min(2*delay, 250*time.Millisecond) {
-		object, hasTerminal, err := s.program(ref)
-		if err == nil {
-			err = serve(object, hasTerminal)
+		found, err := s.find(ref)
+		if err != nil {
+			return err
 		}
-		if !errors.Is(err, host.ErrNotHereYet) {
+		if found.down {
+			return apierr.New(v1.Error_FAILED_PRECONDITION, "the logs and terminal of %s are on worker %q, which is down", ref, found.worker)
+		}
+		if in := s.ingressOf(found.worker); in != nil || found.worker == "" {
+			err = serve(in, found)
+		} else {
+			err = ingress.ErrNotNow
+		}
+		if !errors.Is(err, ingress.ErrNotNow) {
 			return err
 		}
 		select {
@@ -75,46 +94,67 @@ func (s *Set) inspect(r *http.Request, open chan struct{}, ref kinds.Ref, serve 
 	}
 }
 
-func (s *Set) program(ref kinds.Ref) (object kinds.Object, hasTerminal bool, refusal error) {
+func (s *Set) find(ref kinds.Ref) (found inspected, refusal error) {
+	found.ref, found.target = ref, &v1.IngressCall_Target{Kind: string(ref.Kind), ExitCode: -1}
 	err := s.config.Store.Read(func(state views.State) {
-		switch object = state.Get(ref); found := object.(type) {
+		object := state.Get(ref)
+		switch o := object.(type) {
 		case *v1.Executable:
+			status := o.GetStatus()
+			found.worker, found.target.Over, found.target.HadTerminal = status.GetWorker(), status.GetState().Ended(), status.GetTerminalSocketPath() != ""
 			// After the launch the spec may have changed.
-			if hasTerminal = found.GetSpec().GetTerminal() != nil; found.GetStatus().GetStartupTimestamp() != nil {
-				hasTerminal = found.GetStatus().GetTerminalSocketPath() != ""
+			found.hasTerminal = found.target.GetHadTerminal() || status.GetStartupTimestamp() == nil && o.GetSpec().GetTerminal() != nil
+			if status.ExitCode != nil {
+				found.target.ExitCode = status.GetExitCode()
 			}
 		case *v1.Actor:
-			hasTerminal = state.Template(ref.Tenant, found.GetSpec().GetTemplate()).GetSpec().GetExecutable().GetTerminal() != nil
-			if found.GetStatus().Host() == "" {
-				refusal = apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, and no worker has its logs or terminal", ref, found.GetStatus().GetState())
+			found.worker, found.target.Over = o.GetStatus().Host(), o.GetStatus().GetWorker() == ""
+			if found.hasTerminal = state.TemplateOf(o).GetSpec().GetExecutable().GetTerminal() != nil; found.worker == "" {
+				refusal = apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, and no worker has its logs or terminal", ref, o.GetStatus().GetState())
 			}
 		default:
 			refusal = ref.NotFound()
+			return
 		}
+		word, message := ref.Kind.Status(object)
+		found.target.Uid, found.target.Description = object.GetMetadata().GetUid(), fmt.Sprintf("%s is %s: %s", ref, word, apierr.Clip(message))
+		found.down = found.worker != "" && !state.Worker(found.worker).GetStatus().GetState().Up()
 	})
-	return object, hasTerminal, errors.Join(err, refusal)
+	return found, errors.Join(err, refusal)
 }
 
-func (s *Set) logs(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspection {
+func logs(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspection {
 	request := &v1.LogsRequest{}
 	readParameters(r, request, faults)
 	checkLogsRequest(request, faults)
-	return func(object kinds.Object, hasTerminal bool) error {
-		if hasTerminal && request.GetSource() <= v1.LogsRequest_STDERR {
-			return apierr.Invalid("source", "%s has a terminal, so it has no stdout or stderr; attach to it", kinds.RefOf(object))
+	return func(in ingress.Ingress, found inspected) error {
+		switch {
+		case found.hasTerminal && request.GetSource() <= v1.LogsRequest_STDERR:
+			return apierr.Invalid("source", "%s has a terminal, so it has no stdout or stderr; attach to it", found.ref)
+		case in != nil:
+			return in.ServeLogs(w, r, found.target, request)
+		case request.GetFollow() && !found.target.GetOver():
+			return ingress.ErrNotNow
+		default:
+			return nil // it has printed nothing
 		}
-		return s.agent.ServeLogs(w, r, object, request)
 	}
 }
 
-func (s *Set) attach(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspection {
+func attach(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspection {
 	request := &v1.AttachRequest{}
 	readParameters(r, request, faults)
-	return func(object kinds.Object, hasTerminal bool) error {
-		if !hasTerminal {
-			return apierr.New(v1.Error_FAILED_PRECONDITION, "%s has no terminal; read its logs, or create it with one", kinds.RefOf(object))
+	return func(in ingress.Ingress, found inspected) error {
+		switch {
+		case !found.hasTerminal:
+			return apierr.New(v1.Error_FAILED_PRECONDITION, "%s has no terminal; read its logs, or create it with one", found.ref)
+		case in != nil:
+			return in.ServeTerminal(w, r, found.target, request)
+		case found.target.GetOver():
+			return apierr.New(v1.Error_FAILED_PRECONDITION, "no terminal is open: %s", found.target.GetDescription())
+		default:
+			return ingress.ErrNotNow
 		}
-		return s.agent.ServeTerminal(w, r, object, request)
 	}
 }
 

@@ -1,6 +1,8 @@
 package actor
 
 import (
+	"cmp"
+
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -19,7 +21,7 @@ func reach(wanted v1.Actor_State) decision.Goal {
 			return settled(apierr.New(v1.Error_ABORTED, "a later command changed the goal of %s to %s", ref, status.GetGoal()))
 		case status.WaitsForSlot():
 			// The actor gives up when the wait ends, so no work goes on.
-			return decision.Progress{Err: apierr.New(v1.Error_RESOURCE_EXHAUSTED, "no slot came free for %s within the wait", ref)}
+			return decision.Progress{Err: apierr.New(v1.Error_RESOURCE_EXHAUSTED, "no slot came free for %s within the wait; it was %s", ref, cmp.Or(status.GetMessage(), "waiting for one"))}
 		}
 		// With no worker at work, a suspend has only called off a wait for a slot.
 		return decision.Progress{Settled: status.GetState() == wanted || status.GetWorker() == ""}

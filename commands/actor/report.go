@@ -1,35 +1,55 @@
 package actor
 
 import (
+	"fmt"
+	"slices"
+
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
+// The back-off doubles up to 2^maxDoublings times Policy.CrashBackoff. A program
+// that has lasted that long starts a new count.
+const maxDoublings = 6
+
 // report returns ABORTED for a report that is late or repeated. The worker then
 // learns what is wanted now from the actor's changes.
-func (p Policy) report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error) {
-	current := request.GetUid() == s.actor.GetMetadata().GetUid() && request.GetAttempt() == s.status.GetAttempt() && s.status.GetWorker() != ""
-	switch state := s.status.GetState(); {
-	case !current:
+func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error) {
+	own, state := request.GetUid() == s.actor.GetMetadata().GetUid(), s.status.GetState()
+	switch idle := request.GetIdle(); {
+	case own && request.GetSalvaged() != nil && slices.Contains(s.status.GetStrandedOn(), request.GetSalvaged().GetWorker()):
+		return s.Record(&v1.ActorSalvaged{Salvage: request.GetSalvaged()}), nil
+	case !own || request.GetAttempt() != s.status.GetAttempt() || s.status.GetWorker() == "":
 	case request.GetStarted() != nil && state == v1.Actor_RESUMING:
-		return s.Record(request.GetStarted()), nil
+		started := proto.CloneOf(request.GetStarted())
+		started.Time = timestamppb.New(s.Time)
+		return s.Record(started), nil
 	case request.GetProbed() != nil && state == v1.Actor_RUNNING:
 		return s.probed(request.GetProbed()), nil
-	case request.GetIdle() != nil && state == v1.Actor_RUNNING:
-		return s.startSuspend(&v1.ActorSuspendRequested{Idle: true}), nil
+	case idle.GetPause() && state == v1.Actor_RUNNING:
+		return s.startPause(idle.GetCause()), nil
+	case idle != nil && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED):
+		return s.putToSleep(idle.GetCause()), nil
+	case request.GetPaused() != nil && state == v1.Actor_PAUSING:
+		return s.Record(request.GetPaused()), nil
 	case request.GetStopped() != nil && state == v1.Actor_SUSPENDING:
-		return p.finishSuspend(s, request.GetStopped())
-	case request.GetCrashed() != nil && state != v1.Actor_DELETING:
-		return s.Record(request.GetCrashed()), nil
+		return s.finishSuspend(request.GetStopped())
+	case request.GetReleased() != nil && state == v1.Actor_REVERTING:
+		return s.Record(&v1.ActorReverted{}), nil
 	case request.GetReleased() != nil && state == v1.Actor_DELETING:
 		return s.finishDelete(decision.Outcome{}), nil
+	case request.GetCrashed() != nil && state != v1.Actor_DELETING && state != v1.Actor_REVERTING:
+		crashed := request.GetCrashed()
+		return s.crash(crashed.GetCode(), crashed.GetCause(), crashed.GetMessage()), nil
 	}
 	return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "the report on attempt %d is stale: %s is %s on attempt %d",
-		request.GetAttempt(), s.Ref, s.status.GetState(), s.status.GetAttempt())
+		request.GetAttempt(), s.Ref, state, s.status.GetAttempt())
 }
 
 func (s subject) probed(probes *v1.ProbeResults) decision.Outcome {
@@ -39,20 +59,47 @@ func (s subject) probed(probes *v1.ProbeResults) decision.Outcome {
 	return s.Record(&v1.ActorProbed{Probes: probes})
 }
 
-func (p Policy) finishSuspend(s subject, stopped *v1.ReportActorRequest_Stopped) (decision.Outcome, error) {
-	name, tenant, template := s.status.GetPendingSnapshot(), s.Ref.Tenant, s.actor.GetSpec().GetTemplate()
+// crash holds only the program's own faults against it.
+func (s subject) crash(code v1.Error_Code, cause v1.ActorCrashed_Cause, message string) decision.Outcome {
+	crashed := &v1.ActorCrashed{Code: code, Cause: cause, Message: message, Crashes: s.status.GetCrashes()}
+	if code == v1.Error_DATA_LOSS && cause == v1.ActorCrashed_START_FAILED {
+		crashed.Message += s.wayBack()
+	}
+	if cause != v1.ActorCrashed_START_FAILED && cause != v1.ActorCrashed_EXITED {
+		return s.Record(crashed)
+	}
+	if cause == v1.ActorCrashed_EXITED && s.Time.Sub(s.status.GetStartTime().AsTime()) >= s.policy.CrashBackoff<<maxDoublings {
+		crashed.Crashes = 0
+	}
+	if crashed.Crashes++; crashed.GetCrashes() > 1 {
+		crashed.RetryTime = timestamppb.New(s.Time.Add(s.policy.CrashBackoff << min(crashed.GetCrashes()-2, maxDoublings)))
+	}
+	return s.Record(crashed)
+}
+
+// wayBack is advice for an actor whose latest snapshot cannot be used.
+func (s subject) wayBack() string {
+	kept := s.status.GetSnapshots()
+	if latest := slices.Index(kept, s.status.GetLatestSnapshot()); latest > 0 {
+		return fmt.Sprintf("; revert the actor to the older snapshot %q", kept[latest-1])
+	}
+	return "; the actor keeps no older snapshot"
+}
+
+func (s subject) finishSuspend(stopped *v1.ReportActorRequest_Stopped) (decision.Outcome, error) {
+	name, tenant := s.status.GetPendingSnapshot(), s.Ref.Tenant
 	if name == "" {
 		return s.Record(&v1.ActorSuspended{}), nil
 	}
 	if stopped.GetContent() == nil {
 		return decision.Outcome{}, apierr.Invalid("stopped.content", "is required, since %s has data to save", s.Ref)
 	}
-	kept := s.status.GetSnapshots()
-	expired := kept[:max(0, len(kept)+1-max(p.KeepSnapshots, 1))]
 	outcome := decision.Outcome{}.And(kinds.Snapshot.Ref(tenant, name), &v1.SnapshotCreated{Spec: &v1.SnapshotSpec{
 		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
-		Template: template, TemplateUid: s.state.Template(tenant, template).GetMetadata().GetUid(),
+		Template: s.actor.GetSpec().GetTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
 		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: stopped.GetContent(),
 	}})
-	return s.expire(outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired, Killed: stopped.GetKilled()}), expired), nil
+	expired := s.surplusSnapshots()
+	outcome = outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired, Killed: stopped.GetKilled()})
+	return snapshot.Release(s.state, outcome, tenant, expired...), nil
 }

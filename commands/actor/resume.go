@@ -2,21 +2,38 @@ package actor
 
 import (
 	"fmt"
+	"strings"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
 )
 
-func resume(s subject, request *v1.ResumeActorRequest) (decision.Outcome, error) {
+// wake is a resume that a request asks for, and no person.
+func wake(s subject, request *v1.ResumeActorRequest) (decision.Outcome, error) {
+	if s.status.GetState() == v1.Actor_CRASHED && s.status.GetGoal() != v1.Actor_RUNNING {
+		if s.state.TemplateOf(s.actor).GetSpec().GetOnCrash() == v1.TemplateSpec_STAY_CRASHED {
+			return s.wrongState("its template has it stay so until it is resumed or reverted")
+		}
+		if retry := s.status.GetRetryTime().AsTime(); s.Time.Before(retry) {
+			return decision.Outcome{}, apierr.New(v1.Error_UNAVAILABLE, "%s keeps crashing, and is not woken before %s", s.Ref, retry.Format(time.RFC3339))
+		}
+	}
+	return resume(s, request)
+}
+
+func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome, err error) {
 	wait := request.GetWait().AsDuration()
-	requested := &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(s.Time.Add(wait))}
-	var outcome decision.Outcome
+	requested := &v1.ActorResumeRequested{SlotDeadline: s.status.GetSlotDeadline(), Forced: request.GetForce() || s.status.GetForced()}
 	// A second resume may lengthen the wait for a slot, but never cuts it short.
-	if s.status.GetGoal() != v1.Actor_RUNNING || s.status.GetSlotDeadline().AsTime().Before(s.Time.Add(wait)) {
+	if requested.GetSlotDeadline().AsTime().Before(s.Time.Add(wait)) {
+		requested.SlotDeadline = timestamppb.New(s.Time.Add(wait))
+	}
+	if requested.GetSlotDeadline() != s.status.GetSlotDeadline() || requested.GetForced() != s.status.GetForced() {
 		outcome = s.Record(requested)
 	}
 	switch s.status.GetState() {
@@ -24,18 +41,34 @@ func resume(s subject, request *v1.ResumeActorRequest) (decision.Outcome, error)
 		return s.wrongState("it cannot be resumed")
 	case v1.Actor_RUNNING, v1.Actor_RESUMING:
 		outcome = decision.Outcome{}
-	case v1.Actor_SUSPENDING:
-		// The suspend ends first; then the actor waits for a slot like any other.
-	default:
-		worker, refusal := s.findSlot()
-		if worker != "" {
-			outcome = outcome.And(s.Ref, &v1.ActorPlaced{Worker: worker, Attempt: s.nextAttempt()})
-		} else if wait == 0 {
-			return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s cannot resume: %s", s.Ref, refusal)
+	case v1.Actor_SUSPENDED, v1.Actor_CRASHED, v1.Actor_PAUSED:
+		if outcome, err = s.placeOrQueue(outcome, requested, wait > 0); err != nil {
+			return decision.Outcome{}, err
 		}
+	default:
+		// What is under way ends first; then the actor waits for a slot like any other.
 	}
 	outcome.Details = &v1.ActorReply{Resumed: new(s.status.GetState() != v1.Actor_RUNNING)}
 	return outcome, nil
+}
+
+// placeOrQueue completes requested with the reason for a wait.
+func (s subject) placeOrQueue(outcome decision.Outcome, requested *v1.ActorResumeRequested, mayWait bool) (decision.Outcome, error) {
+	verdict := placement.Find(s.state, s.actor, requested.GetForced())
+	switch {
+	case verdict.NeedsForce:
+		return outcome, precondition("%s cannot resume: %s", s.Ref, verdict.Refusal)
+	case verdict.Refusal != "" && !mayWait:
+		return outcome, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s cannot resume: %s", s.Ref, verdict.Refusal)
+	case verdict.Refusal != "":
+		requested.Message = "waiting for a slot: " + verdict.Refusal
+		return outcome, nil
+	case mayWait && s.state.QueueLength() > 0:
+		// The slot may have been freed for one of them. The placer knows their order.
+		requested.Message = "waiting for a slot, behind other actors"
+		return outcome, nil
+	}
+	return s.place(outcome, verdict), nil
 }
 
 // placeWaiting returns RESOURCE_EXHAUSTED while the actor has to go on waiting.
@@ -43,43 +76,42 @@ func placeWaiting(s subject, _ *v1.PlaceActorRequest) (decision.Outcome, error) 
 	if !s.status.WaitsForSlot() {
 		return decision.Outcome{}, nil
 	}
-	worker, refusal := s.findSlot()
-	switch {
-	case worker != "":
-		return s.Record(&v1.ActorPlaced{Worker: worker, Attempt: s.nextAttempt()}), nil
+	switch verdict := placement.Find(s.state, s.actor, s.status.GetForced()); {
+	case verdict.Refusal == "":
+		return s.place(decision.Outcome{}, verdict), nil
 	case s.Time.Before(s.status.GetSlotDeadline().AsTime()):
-		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", refusal)
+		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", verdict.Refusal)
 	default:
-		return s.Record(&v1.ActorResumeAbandoned{Message: "gave up waiting for a slot: " + refusal}), nil
+		return s.Record(&v1.ActorResumeAbandoned{Message: "gave up waiting for a slot: " + verdict.Refusal}), nil
 	}
 }
 
-// findSlot returns the eligible worker with the most free slots, or why there is none.
-func (s subject) findSlot() (worker, refusal string) {
-	wanted := selector.Equal(s.actor.GetSpec().GetWorkerSelector().GetMatchLabels())
-	// Elsewhere the actor would wake from older state than it has.
-	keeper := s.status.GetUnsavedOn()
-	slots, mostFree := 0, 0
-	for _, candidate := range s.state.ActiveWorkers() {
-		name, offered := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetSlots())
-		if keeper != "" && name != keeper || !wanted.Matches(candidate.GetMetadata().GetLabels()) {
-			continue
-		}
-		slots += offered
-		if free := offered - s.state.UsedSlots(name); free > mostFree {
-			worker, mostFree = name, free
-		}
+func (s subject) place(outcome decision.Outcome, verdict placement.Verdict) decision.Outcome {
+	if verdict.Move {
+		return outcome.And(s.Ref, s.suspendStarted())
 	}
-	switch {
-	case worker != "":
-		return worker, ""
-	case slots > 0:
-		return "", fmt.Sprintf("no slot is free, of %d; suspend another actor or add slots", slots)
-	case keeper != "":
-		return "", fmt.Sprintf("its newest data is on worker %q, which offers it no slot", keeper)
-	case !wanted.Empty():
-		return "", fmt.Sprintf("no worker with slots matches the selector %q", wanted)
-	default:
-		return "", "no worker offers slots; start the server with --slots"
+	placed := &v1.ActorPlaced{Worker: verdict.Worker.GetMetadata().GetName(), Attempt: s.nextAttempt(), Reserved: verdict.Needs}
+	var losses []string
+	if left := s.status.GetUnsavedOn(); left != "" && left != placed.GetWorker() {
+		losses = append(losses, fmt.Sprintf("the work since %s is lost; it is on worker %q, which is down", s.lastSave(), left))
 	}
+	for i, volume := range s.state.TemplateOf(s.actor).GetSpec().GetVolumes() {
+		before := s.status.GetVolumes()[i]
+		now := &v1.VolumeStatus{Name: volume.GetName(), State: before.GetState(), Shared: placement.ClassOf(verdict.Worker, volume).GetShared()}
+		if before.GetState() == v1.VolumeStatus_CREATED && !before.GetShared() && s.status.GetVolumeWorker() != placed.GetWorker() {
+			now.State = v1.VolumeStatus_PENDING
+			losses = append(losses, fmt.Sprintf("volume %q starts empty; its files are on worker %q", volume.GetName(), s.status.GetVolumeWorker()))
+		}
+		placed.Volumes = append(placed.Volumes, now)
+	}
+	placed.DataLoss = strings.Join(losses, "; ")
+	return outcome.And(s.Ref, placed)
+}
+
+func (s subject) lastSave() string {
+	name := s.status.GetLatestSnapshot()
+	if name == "" {
+		return "the actor was made"
+	}
+	return fmt.Sprintf("snapshot %q of %s", name, s.state.Snapshot(s.Ref.Tenant, name).GetMetadata().GetCreateTime().AsTime().Format(time.RFC3339))
 }

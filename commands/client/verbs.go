@@ -104,3 +104,57 @@ func (c *Client) DeleteReplicaSet(ctx context.Context, tenant string, request *v
 	reply := &v1.ReplicaSetReply{}
 	return reply, c.Command(ctx, tenant, kinds.ReplicaSet, subjects.Delete, request, reply, options...)
 }
+
+// PauseActor freezes a running actor, which frees its slot and keeps its memory.
+func (c *Client) PauseActor(ctx context.Context, tenant string, request *v1.PauseActorRequest, options ...Option) (*v1.ActorReply, error) {
+	reply := &v1.ActorReply{}
+	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Pause, request, reply, options...)
+}
+
+// RevertActor ends an actor's program and drops all that is newer than a snapshot.
+func (c *Client) RevertActor(ctx context.Context, tenant string, request *v1.RevertActorRequest, options ...Option) (*v1.ActorReply, error) {
+	reply := &v1.ActorReply{}
+	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Revert, request, reply, options...)
+}
+
+// UpdateActor changes what the request's mask names.
+func (c *Client) UpdateActor(ctx context.Context, tenant string, request *v1.UpdateActorRequest, options ...Option) (*v1.ActorReply, error) {
+	reply := &v1.ActorReply{}
+	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Update, request, reply, options...)
+}
+
+// CreateTag names a snapshot, and so keeps it.
+func (c *Client) CreateTag(ctx context.Context, tenant string, request *v1.CreateTagRequest, options ...Option) (*v1.TagReply, error) {
+	reply := &v1.TagReply{}
+	return reply, c.Command(ctx, tenant, kinds.Tag, subjects.Create, request, reply, options...)
+}
+
+// UpdateTag changes what the request's mask names.
+func (c *Client) UpdateTag(ctx context.Context, tenant string, request *v1.UpdateTagRequest, options ...Option) (*v1.TagReply, error) {
+	reply := &v1.TagReply{}
+	return reply, c.Command(ctx, tenant, kinds.Tag, subjects.Update, request, reply, options...)
+}
+
+// DeleteTag removes a tag. Clones that were made from it stay.
+func (c *Client) DeleteTag(ctx context.Context, tenant string, request *v1.DeleteTagRequest, options ...Option) (*v1.TagReply, error) {
+	reply := &v1.TagReply{}
+	return reply, c.Command(ctx, tenant, kinds.Tag, subjects.Delete, request, reply, options...)
+}
+
+// DrainWorker has a worker take nothing new, and suspends its actors. With a wait it returns once it is DRAINED.
+func (c *Client) DrainWorker(ctx context.Context, request *v1.DrainWorkerRequest, options ...Option) (*v1.WorkerReply, error) {
+	reply := &v1.WorkerReply{}
+	return reply, c.Command(ctx, "", kinds.Worker, subjects.Drain, request, reply, options...)
+}
+
+// ResumeWorker ends a drain.
+func (c *Client) ResumeWorker(ctx context.Context, request *v1.ResumeWorkerRequest, options ...Option) (*v1.WorkerReply, error) {
+	reply := &v1.WorkerReply{}
+	return reply, c.Command(ctx, "", kinds.Worker, subjects.Resume, request, reply, options...)
+}
+
+// DeleteWorker forgets a worker that is OFFLINE or LOST.
+func (c *Client) DeleteWorker(ctx context.Context, request *v1.DeleteWorkerRequest, options ...Option) (*v1.WorkerReply, error) {
+	reply := &v1.WorkerReply{}
+	return reply, c.Command(ctx, "", kinds.Worker, subjects.Delete, request, reply, options...)
+}

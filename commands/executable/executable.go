@@ -3,6 +3,7 @@
 package executable
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/roost/roost/commands/decision"
@@ -17,6 +18,7 @@ import (
 type Reads interface {
 	Tenant(name string) *v1.Tenant
 	Executable(tenant, name string) *v1.Executable
+	Worker(name string) *v1.Worker
 	ActiveWorkers() []*v1.Worker
 	LiveExecutables(worker string) int
 }
@@ -27,6 +29,8 @@ type Policy struct {
 	PendingTimeout time.Duration
 	// TTL is how long a run is kept after it has ended.
 	TTL time.Duration
+	// HomeWorker gets every run that fits it, since paths and ports mean most on the server's own machine.
+	HomeWorker string
 }
 
 // Verbs returns the commands of executables.
@@ -45,6 +49,7 @@ func Verbs[S Reads](policy Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.StopExecutableRequest]{Decide: existing[S](policy, stop), Goal: stoppedIfAsked}.Named(subjects.Stop),
 		decision.Rules[S, *v1.DeleteExecutableRequest]{Decide: existing[S](policy, remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[S, *v1.PlaceExecutableRequest]{Internal: true, Decide: existing[S](policy, place)}.Named(subjects.Place),
+		decision.Rules[S, *v1.EvacuateExecutableRequest]{Internal: true, Decide: existing[S](policy, evacuate)}.Named(subjects.Evacuate),
 		decision.Rules[S, *v1.ExpireExecutableRequest]{Internal: true, Decide: existing[S](policy, expire)}.Named(subjects.Expire),
 		decision.Rules[S, *v1.ReportExecutableRequest]{Internal: true, Decide: existing[S](policy, report)}.Named(subjects.Report),
 	}
@@ -91,12 +96,31 @@ func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
 	if status := run.GetStatus(); status.GetState() != v1.Executable_PENDING || status.GetWorker() != "" {
 		return nil
 	}
-	worker, refusal := p.findWorker()
+	worker, refusal := p.findWorker(run.GetSpec())
 	if worker == "" {
 		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", refusal)
 	}
 	p.record(p.stamp.Ref, &v1.ExecutablePlaced{Worker: worker})
 	p.startIfFree(p.stamp.Ref, run.GetSpec())
+	return nil
+}
+
+// evacuate gives up a run whose worker is down. That ends and removes it if it returns.
+func evacuate(p *Plan, run *v1.Executable, _ *v1.EvacuateExecutableRequest) error {
+	status := run.GetStatus()
+	if status.GetWorker() == "" || p.state.Worker(status.GetWorker()).GetStatus().GetState().Up() {
+		return nil
+	}
+	ending := p.ending(fmt.Sprintf("its worker %q is down", status.GetWorker()), p.collectTime(run))
+	if status.GetState() == v1.Executable_PENDING {
+		ending.Interrupted = true
+		p.record(p.stamp.Ref, &v1.ExecutableFailedToStart{Ending: ending})
+	} else if !status.GetState().Ended() {
+		p.record(p.stamp.Ref, &v1.ExecutableLost{Ending: ending})
+	}
+	if status.GetDeleting() {
+		p.record(p.stamp.Ref, &v1.ExecutableDeleted{})
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package executable
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/selector"
 )
 
 // Plan gathers what one decision does to runs. It does not see its own events, so
@@ -40,7 +42,7 @@ func (p *Plan) Create(ref kinds.Ref, created *v1.ExecutableCreated) {
 		return
 	}
 	var refusal string
-	if created.Worker, refusal = p.findWorker(); refusal != "" {
+	if created.Worker, refusal = p.findWorker(created.GetSpec()); refusal != "" {
 		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for a worker: " + refusal})
 		return
 	}
@@ -64,7 +66,7 @@ func (p *Plan) Delete(run *v1.Executable, force bool) {
 		p.record(ref, &v1.ExecutableDeleteRequested{})
 	}
 	p.stop(run, &v1.StopMethod{Force: force}, nil)
-	if run.GetStatus().GetWorker() == "" {
+	if p.state.Worker(run.GetStatus().GetWorker()) == nil {
 		p.record(ref, &v1.ExecutableDeleted{})
 	}
 }
@@ -96,13 +98,20 @@ func (p *Plan) startIfFree(ref kinds.Ref, spec *v1.ExecutableSpec) {
 	}
 }
 
-// findWorker takes the worker with the most room, or says why there is none.
-func (p *Plan) findWorker() (worker, refusal string) {
-	offered, mostRoom := 0, 0
+// findWorker takes the home worker or else the one with the most room, or says why there is none.
+func (p *Plan) findWorker(spec *v1.ExecutableSpec) (worker, refusal string) {
+	wanted, offered, mostRoom := selector.OfWorkers(spec.GetWorkerSelector()), 0, 0
 	for _, candidate := range p.state.ActiveWorkers() {
 		name, limit := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetMaxExecutables())
+		if !wanted.Matches(candidate.GetMetadata().GetLabels()) {
+			continue
+		}
 		offered += limit
-		if room := limit - p.state.LiveExecutables(name) - p.placed[name]; room > mostRoom {
+		room := limit - p.state.LiveExecutables(name) - p.placed[name]
+		if room > 0 && name == p.policy.HomeWorker {
+			room = math.MaxInt
+		}
+		if room > mostRoom {
 			worker, mostRoom = name, room
 		}
 	}
@@ -112,8 +121,10 @@ func (p *Plan) findWorker() (worker, refusal string) {
 		return worker, ""
 	case offered > 0:
 		return "", fmt.Sprintf("the workers have as many executables as they take, %d; stop one, or raise --max-executables", offered)
+	case !wanted.Empty():
+		return "", fmt.Sprintf("none that takes executables matches the selector %q", wanted)
 	default:
-		return "", "none takes executables; start the server with --slots and --max-executables above 0"
+		return "", "none takes executables; start the server with --slots above 0, or run a worker"
 	}
 }
 

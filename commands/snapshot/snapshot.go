@@ -1,10 +1,11 @@
-// Package snapshot decides the commands of snapshots. An actor's commands make
-// and expire them.
+// Package snapshot decides the commands of snapshots. The commands of actors and tags
+// make them, and expire those that nothing needs any more.
 package snapshot
 
 import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
@@ -12,22 +13,50 @@ import (
 // Reads is the state that these decisions need.
 type Reads interface {
 	Snapshot(tenant, name string) *v1.Snapshot
+	SnapshotUsers(ref kinds.Ref) int
 }
 
 // Verbs returns the commands of snapshots.
 func Verbs[S Reads]() []decision.Verb[S] {
 	return []decision.Verb[S]{
-		decision.Rules[S, *v1.ReportSnapshotErasedRequest]{Internal: true, Decide: erased[S]}.Named(subjects.Report),
+		decision.Rules[S, *v1.ReportSnapshotRequest]{Internal: true, Decide: report[S]}.Named(subjects.Report),
 	}
 }
 
-func erased[S Reads](state S, stamp decision.Stamp, _ *v1.ReportSnapshotErasedRequest) (decision.Outcome, error) {
+// Usable returns NOT_FOUND for a snapshot that does not exist or has expired.
+func Usable(state Reads, tenant, name string) (*v1.Snapshot, error) {
+	snapshot := state.Snapshot(tenant, name)
+	if snapshot == nil || snapshot.GetStatus().GetState() == v1.Snapshot_DELETING {
+		return nil, kinds.Snapshot.Ref(tenant, name).NotFound()
+	}
+	return snapshot, nil
+}
+
+// Release is for an outcome in which one user lets go of the named snapshots. It
+// expires those that have no other.
+func Release(state Reads, outcome decision.Outcome, tenant string, names ...string) decision.Outcome {
+	for _, name := range names {
+		if ref := kinds.Snapshot.Ref(tenant, name); state.SnapshotUsers(ref) == 1 {
+			outcome = outcome.And(ref, &v1.SnapshotExpired{})
+		}
+	}
+	return outcome
+}
+
+func report[S Reads](state S, stamp decision.Stamp, request *v1.ReportSnapshotRequest) (outcome decision.Outcome, _ error) {
 	snapshot := state.Snapshot(stamp.Ref.Tenant, stamp.Ref.Name)
-	if snapshot == nil {
-		return decision.Outcome{}, stamp.Ref.NotFound()
+	switch current := snapshot.GetStatus().GetState(); {
+	case snapshot == nil:
+		return outcome, stamp.Ref.NotFound()
+	case current != request.GetState() || current == v1.Snapshot_READY:
+		return outcome, apierr.New(v1.Error_ABORTED, "the report is stale: %s is %s", stamp.Ref, current)
+	case current == v1.Snapshot_COPYING:
+		outcome = stamp.Record(&v1.SnapshotCopied{})
+	default:
+		outcome = stamp.Record(&v1.SnapshotDeleted{})
 	}
-	if snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has not expired", stamp.Ref)
+	if spec := snapshot.GetSpec(); snapshot.GetStatus().GetNeedsSource() {
+		outcome = Release(state, outcome, spec.GetSourceTenant(), spec.GetSourceName())
 	}
-	return stamp.Record(&v1.SnapshotDeleted{}), nil
+	return outcome, nil
 }

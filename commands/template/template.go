@@ -9,6 +9,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
@@ -47,7 +48,17 @@ func validateCreate(request *v1.CreateTemplateRequest, faults *apierr.Faults) {
 		}
 	}
 	rules.CheckDuration("spec.startTimeout", spec.GetStartTimeout(), time.Second, time.Hour, faults)
+	rules.CheckDuration("spec.idle.pauseAfter", spec.GetIdle().GetPauseAfter(), time.Millisecond, maxIdle, faults)
 	rules.CheckDuration("spec.idle.suspendAfter", spec.GetIdle().GetSuspendAfter(), time.Millisecond, maxIdle, faults)
+	rules.CheckWorkerSelector("spec.workerSelector", spec.GetWorkerSelector(), faults)
+	if spec.GetExecutable().GetWorkerSelector() != nil {
+		faults.Add("spec.executable.workerSelector", "belongs in spec.workerSelector")
+	}
+	_, err := quantity.MilliCPU(spec.GetResources().GetLimits().GetCpu())
+	faults.Check("spec.resources.limits.cpu", err)
+	_, err = quantity.Bytes(spec.GetResources().GetLimits().GetMemory())
+	faults.Check("spec.resources.limits.memory", err)
+	rules.CheckVolumes("spec.volumes", spec.GetVolumes(), faults)
 }
 
 func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTemplateRequest) (decision.Outcome, error) {

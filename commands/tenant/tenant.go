@@ -82,10 +82,13 @@ func (p Policy) remove(state Reads, stamp decision.Stamp) (decision.Outcome, err
 		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION,
 			"%s is PROVISIONING; wait for operation %q to end", stamp.Ref, tenant.GetStatus().GetOperation())
 	}
-	for _, kind := range []kinds.Kind{kinds.Actor, kinds.Template, kinds.ReplicaSet, kinds.Executable} {
+	for _, kind := range []kinds.Kind{kinds.Actor, kinds.Template, kinds.ReplicaSet, kinds.Executable, kinds.Tag} {
 		if count := state.Held(stamp.Ref.Name, kind); count > 0 {
 			return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s still has %s; delete what it holds first", stamp.Ref, kind.Counted(count))
 		}
+	}
+	if state.Held(stamp.Ref.Name, kinds.Snapshot) > 0 {
+		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "a snapshot of %s is still being copied for another tenant's clone; try again soon", stamp.Ref)
 	}
 	operation, started := p.operation(stamp, "delete", v1.OperationSpec_DELETE_TENANT, tenant.GetMetadata().GetUid(), tenant.GetSpec())
 	return stamp.Record(&v1.TenantDeleteRequested{Operation: operation.Name}).And(operation, started), nil

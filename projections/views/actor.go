@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -21,165 +22,180 @@ func (s State) Actor(tenant, name string) *v1.Actor {
 	return get[*v1.Actor](s, kinds.Actor.Ref(tenant, name))
 }
 
-// ActorsOn returns the actors for which a worker has work to do or data to keep.
-func (s State) ActorsOn(worker string) []*v1.Actor {
-	return listed[*v1.Actor](s, kinds.Actor, onWorker(worker))
+// actorStep is where an event may happen, and the state that it leads to. Without
+// from it may happen anywhere, and without to it leaves the state alone.
+type actorStep struct {
+	from []v1.Actor_State
+	to   v1.Actor_State
 }
 
-// WaitingActors returns the actors that wait for a slot.
-func (s State) WaitingActors() []*v1.Actor {
-	return listed[*v1.Actor](s, kinds.Actor, waitingForSlot)
-}
+func in(states ...v1.Actor_State) []v1.Actor_State { return states }
 
-// UsedSlots counts the actors that hold a slot of the worker.
-func (s State) UsedSlots(worker string) int { return s.Count(kinds.Actor, onWorker(worker)) }
+var (
+	atRest    = in(v1.Actor_SUSPENDED, v1.Actor_CRASHED, v1.Actor_PAUSED)
+	withFiles = in(v1.Actor_RESUMING, v1.Actor_RUNNING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_CRASHED)
+	living    = append(in(v1.Actor_SUSPENDED, v1.Actor_SUSPENDING, v1.Actor_REVERTING), withFiles...)
+)
 
-// TemplateUsers counts the actors made from a template.
-func (s State) TemplateUsers(tenant, name string) int {
-	return s.Count(kinds.Actor, ofTemplate(tenant, name))
-}
-
-const waitingForSlot Mark = "waiting"
-
-func onWorker(worker string) Mark         { return Mark("worker/" + worker) }
-func ofTemplate(tenant, name string) Mark { return Mark("template/" + tenant + "/" + name) }
-
-func actorMarks(actor *v1.Actor) Marks {
-	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
-	marks := Marks{Counted: []Mark{inTenant(tenant), ofTemplate(tenant, actor.GetSpec().GetTemplate())}}
-	if worker := status.Host(); worker != "" {
-		marks.Listed = append(marks.Listed, onWorker(worker))
-	}
-	if status.GetHoldsSlot() {
-		marks.Counted = append(marks.Counted, onWorker(status.GetWorker()))
-	}
-	if status.WaitsForSlot() {
-		marks.Listed = append(marks.Listed, waitingForSlot)
-	}
-	return marks
-}
-
-// actorLife is the life cycle: the state that each event leads to. A pair that
-// is absent is illegal.
-var actorLife = map[v1.Actor_State]map[kinds.EventType]v1.Actor_State{
-	v1.Actor_SUSPENDED: {
-		"ActorResumeRequested":  v1.Actor_SUSPENDED,
-		"ActorResumeAbandoned":  v1.Actor_SUSPENDED,
-		"ActorSuspendRequested": v1.Actor_SUSPENDED,
-		"ActorPlaced":           v1.Actor_RESUMING,
-		"ActorDeleteRequested":  v1.Actor_DELETING,
-	},
-	v1.Actor_RESUMING: {
-		"ActorStarted":          v1.Actor_RUNNING,
-		"ActorSuspendRequested": v1.Actor_RESUMING,
-		"ActorSuspendStarted":   v1.Actor_SUSPENDING,
-		"ActorCrashed":          v1.Actor_CRASHED,
-		"ActorDeleteRequested":  v1.Actor_DELETING,
-	},
-	v1.Actor_RUNNING: {
-		"ActorProbed":           v1.Actor_RUNNING,
-		"ActorSuspendRequested": v1.Actor_RUNNING,
-		"ActorSuspendStarted":   v1.Actor_SUSPENDING,
-		"ActorCrashed":          v1.Actor_CRASHED,
-		"ActorDeleteRequested":  v1.Actor_DELETING,
-	},
-	v1.Actor_SUSPENDING: {
-		"ActorResumeRequested":  v1.Actor_SUSPENDING,
-		"ActorSuspendRequested": v1.Actor_SUSPENDING,
-		"ActorSuspended":        v1.Actor_SUSPENDED,
-		"ActorCrashed":          v1.Actor_CRASHED,
-		"ActorDeleteRequested":  v1.Actor_DELETING,
-	},
-	v1.Actor_CRASHED: {
-		"ActorResumeRequested":  v1.Actor_CRASHED,
-		"ActorResumeAbandoned":  v1.Actor_CRASHED,
-		"ActorSuspendRequested": v1.Actor_CRASHED,
-		"ActorPlaced":           v1.Actor_RESUMING,
-		"ActorSuspendStarted":   v1.Actor_SUSPENDING,
-		"ActorDeleteRequested":  v1.Actor_DELETING,
-	},
-	v1.Actor_DELETING: {
-		"ActorDeleted": v1.Actor_DELETING,
-	},
+// actorLife is the life cycle.
+var actorLife = map[kinds.EventType]actorStep{
+	"ActorUpdated":          {},
+	"ActorSalvaged":         {},
+	"ActorResumeRequested":  {from: append(in(v1.Actor_PAUSING, v1.Actor_SUSPENDING, v1.Actor_REVERTING), atRest...)},
+	"ActorResumeAbandoned":  {from: atRest},
+	"ActorPlaced":           {atRest, v1.Actor_RESUMING},
+	"ActorStarted":          {in(v1.Actor_RESUMING), v1.Actor_RUNNING},
+	"ActorProbed":           {from: in(v1.Actor_RUNNING)},
+	"ActorPauseRequested":   {from: in(v1.Actor_RUNNING, v1.Actor_PAUSING, v1.Actor_PAUSED)},
+	"ActorPauseStarted":     {in(v1.Actor_RUNNING), v1.Actor_PAUSING},
+	"ActorPaused":           {in(v1.Actor_PAUSING), v1.Actor_PAUSED},
+	"ActorSuspendRequested": {from: living},
+	"ActorSuspendStarted":   {withFiles, v1.Actor_SUSPENDING},
+	"ActorSuspended":        {in(v1.Actor_SUSPENDING), v1.Actor_SUSPENDED},
+	"ActorCrashed":          {in(v1.Actor_RESUMING, v1.Actor_RUNNING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_SUSPENDING), v1.Actor_CRASHED},
+	"ActorRevertStarted":    {living, v1.Actor_REVERTING},
+	"ActorReverted":         {in(v1.Actor_REVERTING), v1.Actor_SUSPENDED},
+	"ActorDeleteRequested":  {living, v1.Actor_DELETING},
+	"ActorDeleted":          {from: in(v1.Actor_DELETING)},
 }
 
 func newActor(e *v1.ActorCreated) *v1.Actor {
-	return &v1.Actor{
-		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()},
-		Spec:     e.GetSpec(),
-		Status:   &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED},
+	status := &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED}
+	useSnapshot(status, e.GetSnapshot(), nil)
+	for _, name := range e.GetVolumes() {
+		status.Volumes = append(status.Volumes, &v1.VolumeStatus{Name: name, State: v1.VolumeStatus_PENDING})
 	}
+	return &v1.Actor{Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec(), Status: status}
 }
 
 func updateActor(actor *v1.Actor, event proto.Message) fate {
 	s := actor.GetStatus()
-	next, legal := actorLife[s.GetState()][kinds.TypeOf(event)]
-	if !legal {
+	step, known := actorLife[kinds.TypeOf(event)]
+	if !known || step.from != nil && !slices.Contains(step.from, s.GetState()) {
 		return illegal
 	}
-	if s.State = next; next != v1.Actor_RUNNING {
+	if step.to != v1.Actor_STATE_UNSPECIFIED {
+		s.State, s.CrashCause, s.RetryTime = step.to, v1.ActorCrashed_CAUSE_UNSPECIFIED, nil
 		noteHealth(s, nil)
 	}
 	switch e := event.(type) {
+	case *v1.ActorUpdated:
+		actor.Metadata.Labels, actor.Metadata.Annotations, actor.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
+	case *v1.ActorSalvaged:
+		noteSalvage(s, e.GetSalvage())
+	case *v1.ActorDeleteRequested:
+		aim(s, v1.Actor_DELETING)
+		s.Worker, s.Attempt = e.GetWorker(), e.GetAttempt()
+	case *v1.ActorDeleted:
+		release(s)
+		s.UnsavedOn, s.StrandedOn = "", nil
+		return deleted
+	default:
+		wake(s, event)
+		sleep(s, event)
+	}
+	return updated
+}
+
+// wake applies the events that lead to RUNNING.
+func wake(s *v1.ActorStatus, event proto.Message) {
+	switch e := event.(type) {
 	case *v1.ActorResumeRequested:
 		aim(s, v1.Actor_RUNNING)
-		s.SlotDeadline, s.Message = e.GetSlotDeadline(), "waiting for a slot"
+		s.SlotDeadline, s.Message, s.Forced = e.GetSlotDeadline(), e.GetMessage(), e.GetForced()
 	case *v1.ActorResumeAbandoned:
-		aim(s, v1.Actor_SUSPENDED)
+		if aim(s, v1.Actor_SUSPENDED); s.GetState() == v1.Actor_PAUSED {
+			s.Goal = v1.Actor_PAUSED
+		}
 		s.Failure, s.Message = v1.Error_RESOURCE_EXHAUSTED, e.GetMessage()
 	case *v1.ActorPlaced:
 		aim(s, v1.Actor_RUNNING)
-		s.Worker, s.HoldsSlot, s.Attempt = e.GetWorker(), true, e.GetAttempt()
+		if left := s.GetUnsavedOn(); left != "" && left != e.GetWorker() {
+			s.UnsavedOn, s.StrandedOn = "", append(without(s.GetStrandedOn(), left), left)
+		}
+		s.Worker, s.LastWorker, s.HoldsSlot, s.Attempt, s.Reserved = e.GetWorker(), e.GetWorker(), true, e.GetAttempt(), e.GetReserved()
+		if s.Volumes = e.GetVolumes(); len(s.GetVolumes()) > 0 {
+			s.VolumeWorker = e.GetWorker()
+		}
+		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorStarted:
-		s.UnsavedOn, s.Message = s.GetWorker(), e.GetMessage()
+		s.UnsavedOn, s.StartTime = s.GetWorker(), e.GetTime()
+		for _, volume := range s.GetVolumes() {
+			volume.State = v1.VolumeStatus_CREATED
+		}
+		noteLoss(s, e.GetDataLoss())
 		noteHealth(s, e.GetProbes())
 	case *v1.ActorProbed:
 		noteHealth(s, e.GetProbes())
+	}
+}
+
+// sleep applies the events that lead away from RUNNING.
+func sleep(s *v1.ActorStatus, event proto.Message) {
+	switch e := event.(type) {
+	case *v1.ActorPauseRequested:
+		aim(s, v1.Actor_PAUSED)
+	case *v1.ActorPauseStarted:
+		s.Attempt = e.GetAttempt()
+	case *v1.ActorPaused:
+		s.HoldsSlot, s.Reserved, s.Crashes = false, nil, 0
 	case *v1.ActorSuspendRequested:
 		aim(s, v1.Actor_SUSPENDED)
 	case *v1.ActorSuspendStarted:
 		s.Worker, s.Attempt, s.PendingSnapshot = e.GetWorker(), e.GetAttempt(), e.GetSnapshot()
 	case *v1.ActorSuspended:
 		release(s)
-		keepSnapshot(s, e)
+		s.UnsavedOn, s.Crashes = "", 0
+		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
+		if e.GetKilled() {
+			s.Message = "the program outlasted its grace period and was killed, so the snapshot has only what it had written by then"
+		}
 	case *v1.ActorCrashed:
 		release(s)
 		aim(s, v1.Actor_SUSPENDED)
-		s.Failure, s.Message = e.GetCode(), e.GetMessage()
-	case *v1.ActorDeleteRequested:
-		aim(s, v1.Actor_DELETING)
-		s.Worker, s.Attempt = e.GetWorker(), e.GetAttempt()
-	case *v1.ActorDeleted:
+		s.Failure, s.Message, s.CrashCause, s.Crashes, s.RetryTime = e.GetCode(), e.GetMessage(), e.GetCause(), e.GetCrashes(), e.GetRetryTime()
+	case *v1.ActorRevertStarted:
+		aim(s, v1.Actor_SUSPENDED)
+		s.Worker, s.Attempt, s.UnsavedOn, s.PendingSnapshot, s.Crashes = e.GetWorker(), e.GetAttempt(), "", "", 0
+		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
+	case *v1.ActorReverted:
 		release(s)
-		s.UnsavedOn = ""
-		return deleted
 	}
-	return updated
 }
 
 // aim sets the goal, and drops what was said of the one before.
 func aim(s *v1.ActorStatus, goal v1.Actor_State) {
-	s.Goal, s.Failure, s.Message, s.SlotDeadline = goal, v1.Error_CODE_UNSPECIFIED, "", nil
+	s.Goal, s.Failure, s.Message, s.SlotDeadline, s.Forced = goal, v1.Error_CODE_UNSPECIFIED, "", nil, false
+}
+
+func release(s *v1.ActorStatus) {
+	s.Worker, s.HoldsSlot, s.Reserved, s.PendingSnapshot = "", false, nil, ""
 }
 
 func noteHealth(s *v1.ActorStatus, probes *v1.ProbeResults) {
 	s.HealthStatus, s.HealthProbeResults = probes.GetHealthStatus(), probes.GetResults()
 }
 
-func release(s *v1.ActorStatus) {
-	s.Worker, s.HoldsSlot, s.PendingSnapshot = "", false, ""
+func noteLoss(s *v1.ActorStatus, loss string) {
+	s.DataLoss, s.Message = cmp.Or(loss, s.GetDataLoss()), cmp.Or(loss, s.GetMessage())
 }
 
-func keepSnapshot(s *v1.ActorStatus, e *v1.ActorSuspended) {
-	s.UnsavedOn = ""
-	if e.GetKilled() {
-		s.Message = "the program outlasted its grace period and was killed, so the snapshot has only what it had written by then"
+func noteSalvage(s *v1.ActorStatus, salvage *v1.Salvage) {
+	const kept = 4
+	if s.StrandedOn = without(s.GetStrandedOn(), salvage.GetWorker()); salvage.GetPath() != "" {
+		s.Salvage = append(s.GetSalvage()[max(0, len(s.GetSalvage())+1-kept):], salvage)
 	}
-	if e.GetSnapshot() == "" {
+}
+
+func useSnapshot(s *v1.ActorStatus, name string, expired []string) {
+	if name == "" {
 		return
 	}
-	s.LatestSnapshot = e.GetSnapshot()
-	s.Snapshots = slices.DeleteFunc(append(s.Snapshots, e.GetSnapshot()), func(name string) bool {
-		return slices.Contains(e.GetExpiredSnapshots(), name)
-	})
+	if s.LatestSnapshot, s.Snapshots = name, without(s.GetSnapshots(), expired...); !slices.Contains(s.GetSnapshots(), name) {
+		s.Snapshots = append(s.Snapshots, name)
+	}
+}
+
+func without(all []string, unwanted ...string) []string {
+	return slices.DeleteFunc(all, func(name string) bool { return slices.Contains(unwanted, name) })
 }

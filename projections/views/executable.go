@@ -22,6 +22,13 @@ func (s State) ExecutablesOn(worker string) []*v1.Executable {
 	return listed[*v1.Executable](s, kinds.Executable, onWorker(worker))
 }
 
+// ExecutablesKeptBy returns every run whose files a worker keeps.
+func (s State) ExecutablesKeptBy(worker string) []*v1.Executable {
+	return listed[*v1.Executable](s, kinds.Executable, keptBy(worker))
+}
+
+func keptBy(worker string) Mark { return Mark("kept/" + worker) }
+
 // LiveExecutables counts a worker's runs that have not ended.
 func (s State) LiveExecutables(worker string) int { return s.Count(kinds.Executable, onWorker(worker)) }
 
@@ -32,7 +39,7 @@ func (s State) UnplacedExecutables() []*v1.Executable {
 
 func executableMarks(run *v1.Executable) Marks {
 	status := run.GetStatus()
-	marks := Marks{Counted: []Mark{inTenant(run.GetMetadata().GetTenant())}}
+	marks := Marks{Counted: []Mark{inTenant(run.GetMetadata().GetTenant())}, Listed: []Mark{keptBy(status.GetWorker())}}
 	ended, worker := status.GetState().Ended(), onWorker(status.GetWorker())
 	if !ended {
 		marks.Counted = append(marks.Counted, worker)

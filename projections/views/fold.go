@@ -36,6 +36,13 @@ func inTenant(tenant string) Mark { return Mark("tenant/" + tenant) }
 type Marks struct {
 	Listed  []Mark
 	Counted []Mark
+	Summed  []Sum
+}
+
+// Sum is a counted mark for which the object counts as an amount, and not as 1.
+type Sum struct {
+	Mark   Mark
+	Amount int
 }
 
 // Fold turns the events of one kind into objects.

@@ -8,26 +8,51 @@ import (
 )
 
 // Snapshots is the fold of snapshots.
-func Snapshots() Fold { return foldOf(newSnapshot, updateSnapshot, nil) }
+func Snapshots() Fold { return foldOf(newSnapshot, updateSnapshot, snapshotMarks) }
 
 // Snapshot reads one snapshot.
 func (s State) Snapshot(tenant, name string) *v1.Snapshot {
 	return get[*v1.Snapshot](s, kinds.Snapshot.Ref(tenant, name))
 }
 
+// SnapshotUsers counts the actors, tags and unfinished copies that need a snapshot.
+func (s State) SnapshotUsers(ref kinds.Ref) int {
+	mark := usesSnapshot(ref.Tenant, ref.Name)
+	return s.Count(kinds.Actor, mark) + s.Count(kinds.Tag, mark) + s.Count(kinds.Snapshot, mark)
+}
+
+func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant + "/" + name) }
+
+func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
+	if snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {
+		marks.Counted = append(marks.Counted, inTenant(snapshot.GetMetadata().GetTenant()))
+	}
+	if spec := snapshot.GetSpec(); snapshot.GetStatus().GetNeedsSource() {
+		marks.Counted = append(marks.Counted, usesSnapshot(spec.GetSourceTenant(), spec.GetSourceName()))
+	}
+	return marks
+}
+
 // ActorLabel is the label by which an actor's snapshots are selected.
 const ActorLabel = "actor"
 
 func newSnapshot(e *v1.SnapshotCreated) *v1.Snapshot {
+	status := &v1.SnapshotStatus{State: v1.Snapshot_READY}
+	if e.GetSpec().GetSourceName() != "" {
+		status.State, status.NeedsSource = v1.Snapshot_COPYING, true
+	}
 	return &v1.Snapshot{
 		Metadata: &v1.Metadata{Labels: map[string]string{ActorLabel: e.GetSpec().GetActor()}},
 		Spec:     e.GetSpec(),
-		Status:   &v1.SnapshotStatus{State: v1.Snapshot_READY},
+		Status:   status,
 	}
 }
 
 func updateSnapshot(snapshot *v1.Snapshot, event proto.Message) fate {
 	switch event.(type) {
+	case *v1.SnapshotCopied:
+		snapshot.Status = &v1.SnapshotStatus{State: v1.Snapshot_READY}
+		return updated
 	case *v1.SnapshotExpired:
 		snapshot.Status.State = v1.Snapshot_DELETING
 		return updated

@@ -15,6 +15,11 @@ func (s State) Template(tenant, name string) *v1.Template {
 	return get[*v1.Template](s, kinds.Template.Ref(tenant, name))
 }
 
+// TemplateOf reads an actor's template.
+func (s State) TemplateOf(actor *v1.Actor) *v1.Template {
+	return s.Template(actor.GetSpec().TemplateIn(actor.GetMetadata().GetTenant()))
+}
+
 func newTemplate(e *v1.TemplateCreated) *v1.Template {
 	return &v1.Template{Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec()}
 }

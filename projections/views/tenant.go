@@ -15,7 +15,7 @@ func (s State) Tenant(name string) *v1.Tenant {
 	return get[*v1.Tenant](s, kinds.Tenant.Ref("", name))
 }
 
-// Held counts a tenant's objects of a kind that users make.
+// Held counts a tenant's objects of a kind, less snapshots that have expired.
 func (s State) Held(tenant string, kind kinds.Kind) int {
 	return s.Count(kind, inTenant(tenant))
 }

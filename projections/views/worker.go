@@ -8,27 +8,57 @@ import (
 )
 
 // Workers is the fold of workers.
-func Workers() Fold { return foldOf(newWorker, updateWorker, nil) }
+func Workers() Fold {
+	return foldOf(newWorker, updateWorker, func(*v1.Worker) Marks { return Marks{Listed: []Mark{anyWorker}} })
+}
+
+const anyWorker Mark = "any"
 
 // Worker reads one worker.
 func (s State) Worker(name string) *v1.Worker {
 	return get[*v1.Worker](s, kinds.Worker.Ref("", name))
 }
 
-// ActiveWorkers returns the workers that take actors, by name.
+// Workers returns all, by name.
+func (s State) Workers() []*v1.Worker { return listed[*v1.Worker](s, kinds.Worker, anyWorker) }
+
+// ActiveWorkers returns the workers that take new work, by name.
 func (s State) ActiveWorkers() []*v1.Worker {
 	return listed[*v1.Worker](s, kinds.Worker, InState(v1.Worker_ACTIVE.String()))
 }
 
 func newWorker(e *v1.WorkerRegistered) *v1.Worker {
-	return &v1.Worker{Metadata: &v1.Metadata{Labels: e.GetLabels()}, Spec: e.GetSpec(), Status: &v1.WorkerStatus{State: v1.Worker_ACTIVE}}
+	worker := &v1.Worker{Metadata: &v1.Metadata{}, Status: &v1.WorkerStatus{}}
+	updateWorker(worker, e)
+	return worker
 }
 
 func updateWorker(worker *v1.Worker, event proto.Message) fate {
-	e, ok := event.(*v1.WorkerRegistered)
-	if !ok {
+	s := worker.GetStatus()
+	switch e := event.(type) {
+	case *v1.WorkerRegistered:
+		worker.Metadata.Labels, worker.Spec = e.GetLabels(), e.GetSpec()
+		if s.State, s.Message, s.Leaving = v1.Worker_ACTIVE, "", e.GetLeaving(); s.GetLeaving() || s.GetCordoned() {
+			s.State = v1.Worker_DRAINING
+		}
+	case *v1.WorkerDrainRequested:
+		if s.Cordoned = true; s.GetState() == v1.Worker_ACTIVE {
+			s.State = v1.Worker_DRAINING
+		}
+	case *v1.WorkerResumed:
+		if s.Cordoned = false; s.GetState().Up() && !s.GetLeaving() {
+			s.State = v1.Worker_ACTIVE
+		}
+	case *v1.WorkerDrained:
+		s.State = v1.Worker_DRAINED
+	case *v1.WorkerLeft:
+		s.State, s.Leaving = v1.Worker_OFFLINE, false
+	case *v1.WorkerLost:
+		s.State, s.Message = v1.Worker_LOST, e.GetMessage()
+	case *v1.WorkerDeleted:
+		return deleted
+	default:
 		return illegal
 	}
-	worker.Metadata.Labels, worker.Spec = e.GetLabels(), e.GetSpec()
 	return updated
 }

@@ -112,6 +112,10 @@ func (f filler) entries(entries protoreflect.Map, field protoreflect.FieldDescri
 
 // value returns what node stands for, or blank if it is faulty.
 func (f filler) value(blank protoreflect.Value, field protoreflect.FieldDescriptor, node *Node, path string) protoreflect.Value {
+	if mask, isMask := asFieldMask(blank, field); isMask && node.Kind != Object {
+		f.fieldMask(mask, node, path)
+		return blank
+	}
 	if field.Message() != nil && !isTime(field.Message()) {
 		f.message(blank.Message(), node, path)
 		return blank

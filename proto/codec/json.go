@@ -42,6 +42,10 @@ func (w *jsonWriter) message(p *plan, wire []byte) {
 		w.time(p.name, wire)
 		return
 	}
+	if p.name == fieldMaskName {
+		w.fieldMask(wire)
+		return
+	}
 	var (
 		written uint64 // a bit for each of the first 64 fields; later ones cannot be always_present
 		open    *fieldPlan

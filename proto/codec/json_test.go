@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
@@ -96,6 +97,8 @@ func draw(t *rapid.T, field protoreflect.FieldDescriptor, blank func() protorefl
 		switch message := value.Message().Interface().(type) {
 		case *durationpb.Duration:
 			proto.Merge(message, durationpb.New(time.Duration(rapid.Int64Range(-1<<62, 1<<62).Draw(t, "duration"))))
+		case *fieldmaskpb.FieldMask:
+			message.Paths = rapid.SliceOfN(rapid.SampledFrom([]string{"labels", "spec.scope"}), 0, 2).Draw(t, "paths")
 		case *timestamppb.Timestamp:
 			proto.Merge(message, timestamppb.New(time.Unix(0, rapid.Int64().Draw(t, "time"))))
 		default:

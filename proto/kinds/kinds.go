@@ -25,6 +25,7 @@ const (
 	Template  Kind = "template"
 	Actor     Kind = "actor"
 	Snapshot  Kind = "snapshot"
+	Tag       Kind = "tag"
 
 	Executable Kind = "executable"
 	ReplicaSet Kind = "replicaset"
@@ -37,6 +38,7 @@ var schemas = map[Kind]schema{
 	Template:  describe(&v1.Template{}, tenanted|dotted),
 	Actor:     describe(&v1.Actor{}, tenanted),
 	Snapshot:  describe(&v1.Snapshot{}, tenanted),
+	Tag:       describe(&v1.Tag{}, tenanted|dotted),
 
 	Executable: describe(&v1.Executable{}, tenanted|dotted),
 	ReplicaSet: describe(&v1.ReplicaSet{}, tenanted),

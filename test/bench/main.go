@@ -37,7 +37,7 @@ func main() {
 	flag.IntVar(&o.wakes, "wakes", 200, "wakes, and starts of an executable, to time")
 	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "starts", "footprint"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint"}, "what to measure")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
 	pack := flag.Bool("pack", true, "as the baseline server, pack the requests that wait")
@@ -62,7 +62,10 @@ func (o options) run(ctx context.Context) error {
 		}
 	}
 	fmt.Printf("%s/%s, %d cores, %s\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	served := map[string]part{"wakes": o.benchWakes, "starts": o.benchStarts, "footprint": o.benchFootprint}
+	served := map[string]part{
+		"wakes": o.benchWakes, "wakes-on-a-worker": o.onWorker(o.benchWakes), "crowd": o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots)),
+		"starts": o.benchStarts, "footprint": o.benchFootprint,
+	}
 	for _, name := range o.parts {
 		err := fmt.Errorf("there is no part %q", name)
 		if name == "commands" {

@@ -71,7 +71,7 @@ func TestTheDemo(t *testing.T) {
 	demo := newServer(t).run([]string{"PATH=" + bin + ":" + os.Getenv("PATH")}, "", "../../docs/examples/demo.sh")
 	equal(t, demo.err, "")
 	equal(t, demo.code, 0)
-	contains(t, demo.out, "POST\n3\n", `actor "acme/a1" is SUSPENDED`, "POST\n4\n", `{"source":"SNAPSHOT"}`)
+	contains(t, demo.out, "POST\n3\n", `actor "acme/a1" is SUSPENDED`, "POST\n4\n", `{"source":"SNAPSHOT"`)
 }
 
 func TestAnOperationRetriesAndOutlivesACrash(t *testing.T) {

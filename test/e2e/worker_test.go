@@ -126,7 +126,7 @@ func flipBit(t *testing.T, path string, offset int) {
 }
 
 func TestFreedSlotsGoToWaitingActorsInOrder(t *testing.T) {
-	s := serve(t, "--slots", "1")
+	s := serve(t, "--slots", "1", "--evict-after", "1h")
 	names := []string{"first", "z", "y", "x"}
 	for _, name := range names {
 		s.actor(name, "", program("guest"))

@@ -24,6 +24,7 @@ import (
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/snapshot"
+	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/commands/tenant"
 	"github.com/roost/roost/commands/worker"
@@ -107,8 +108,9 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
-		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2})},
+		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour})},
 		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
+		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
 	}
@@ -199,6 +201,10 @@ func (b *bed) register(name string, slots uint32) error {
 	})
 }
 
+func (b *bed) reportWorker(name string, state v1.Worker_State) error {
+	return b.send("", kinds.Worker, subjects.Report, &v1.ReportWorkerRequest{Name: name, State: state})
+}
+
 // reportOperation reports on the next attempt of a tenant's newest operation.
 func (b *bed) reportOperation(tenant string, report *v1.ReportOperationRequest) error {
 	report.Name = "none"
@@ -218,13 +224,19 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 	case "started":
 		request.Outcome = &v1.ReportActorRequest_Started{Started: &v1.ActorStarted{}}
 	case "crashed":
-		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_FAILED_PRECONDITION, Message: "it broke"}}
+		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_FAILED_PRECONDITION, Cause: v1.ActorCrashed_EXITED, Message: "it broke"}}
 	case "stopped":
 		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: &v1.SnapshotContent{Digest: "d"}}}
 	case "released":
 		request.Outcome = &v1.ReportActorRequest_Released_{Released: &v1.ReportActorRequest_Released{}}
-	case "idle":
-		request.Outcome = &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{}}
+	case "idle", "dozing":
+		request.Outcome = &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{Pause: outcome == "dozing"}}
+	case "paused":
+		request.Outcome = &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}
+	case "unsaved":
+		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_INTERNAL, Cause: v1.ActorCrashed_SAVE_FAILED}}
+	case "salvaged":
+		request.Outcome = &v1.ReportActorRequest_Salvaged{Salvaged: &v1.Salvage{Worker: append(current.GetStatus().GetStrandedOn(), "")[0], Path: "p"}}
 	}
 	return b.send("acme", kinds.Actor, subjects.Report, request)
 }

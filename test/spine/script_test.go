@@ -77,7 +77,7 @@ func (s *script) step(verb string, args []string) string {
 			selector = `,"workerSelector":{"matchLabels":{"name":"` + args[1] + `"}}`
 		}
 		return codeOf(s.knock("acme.actor.create", "", `{"metadata":{"name":"`+name+`"},"spec":{"template":"t"`+selector+`}}`)())
-	case "resume", "suspend", "delete": // NAME [force | wait=DURATION as LABEL]
+	case "resume", "pause", "suspend", "revert", "delete": // NAME [force | wait=DURATION as LABEL]
 		return s.command(verb, name, args[1], args[3])
 	case "reply": // LABEL
 		return cmp.Or(codeOf(s.waits[name]()), "OK")
@@ -95,6 +95,12 @@ func (s *script) step(verb string, args []string) string {
 	case "show":
 		status := s.actor(name).GetStatus()
 		return strings.TrimSpace(fmt.Sprintf("%s goal=%s snapshots=%d %s", status.GetState(), status.GetGoal(), len(status.GetSnapshots()), status.GetWorker()))
+	case "wake":
+		return errorCode(s.send("acme", kinds.Actor, subjects.Wake, &v1.ResumeActorRequest{Name: name}))
+	case "evacuate":
+		return errorCode(s.send("acme", kinds.Actor, subjects.Evacuate, &v1.EvacuateActorRequest{Name: name}))
+	case "worker": // NAME STATE
+		return errorCode(s.reportWorker(name, v1.Worker_State(v1.Worker_State_value[args[1]])))
 	case "run": // NAME [FIELDS]
 		return codeOf(s.knock("acme.executable.create", "", createRun(name, args[1]))())
 	case "tell": // RUN OUTCOME [late]

@@ -82,6 +82,7 @@ func (b *bed) runGroup(t *rapid.T) {
 		t.Fatalf("a decision gave events that its fold refuses: %q", outcomes)
 	}
 	b.read(func(s views.State) {
+		checkSnapshots(t, s)
 		holding := map[string]int{}
 		for _, name := range actorNames {
 			if status := s.Actor("acme", name).GetStatus(); status.GetHoldsSlot() {
@@ -106,7 +107,7 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 		return func() string { return codeOf(b.knock(subject, id, body)()) }
 	}
 	named := `{"name":"` + name + `"`
-	switch rapid.IntRange(0, 15).Draw(t, "step") {
+	switch rapid.IntRange(0, 21).Draw(t, "step") {
 	case 0, 1:
 		return knock("acme.actor.create", `{"metadata":{"name":"`+name+`","labels":{"x":"1","y":"2","z":"3"}},"spec":{"template":"t"}}`)
 	case 2, 3:
@@ -120,7 +121,7 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 			return errorCode(b.send("acme", kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: name}))
 		}
 	case 7:
-		outcome, behind := rapid.SampledFrom([]string{"started", "crashed", "stopped", "released", "idle"}).Draw(t, "outcome"), rapid.Uint64Range(0, 1).Draw(t, "behind")
+		outcome, behind := rapid.SampledFrom([]string{"started", "crashed", "stopped", "released", "idle", "dozing", "paused", "unsaved", "salvaged"}).Draw(t, "outcome"), rapid.Uint64Range(0, 1).Draw(t, "behind")
 		return func() string { return errorCode(b.report(name, outcome, behind)) }
 	case 8:
 		return rapid.SampledFrom([]func() string{
@@ -131,6 +132,12 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 			knock("acme.template.delete", `{"name":"u"}`),
 			knock("acme.template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`),
 		}).Draw(t, "other kind")
+	case 9:
+		return knock("acme.actor."+rapid.SampledFrom([]string{"pause", "pause", "revert"}).Draw(t, "verb"), named+`}`)
+	case 10, 11:
+		return b.drawWorkerStep(t, name)
+	case 12, 13:
+		return b.drawSnapshotStep(t, name, knock)
 	default:
 		return func() string { return b.advance(name) }
 	}
@@ -147,7 +154,9 @@ func (b *bed) advance(name string) string {
 		return errorCode(b.report(name, "idle", 0))
 	case v1.Actor_SUSPENDING:
 		return errorCode(b.report(name, "stopped", 0))
-	case v1.Actor_DELETING:
+	case v1.Actor_PAUSING:
+		return errorCode(b.report(name, "paused", 0))
+	case v1.Actor_DELETING, v1.Actor_REVERTING:
 		return errorCode(b.report(name, "released", 0))
 	default:
 		return codeOf(b.knock("acme.actor.resume", "", `{"name":"`+name+`"}`)())

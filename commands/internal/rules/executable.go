@@ -55,6 +55,7 @@ func CheckExecutable(path string, spec *v1.ExecutableSpec, faults *apierr.Faults
 	checkProbes(codec.FieldPath(path, "healthProbes"), spec.GetHealthProbes(), faults)
 	checkCertificates(codec.FieldPath(path, "pemCertificates"), spec.GetPemCertificates(), faults)
 	checkTerminal(codec.FieldPath(path, "terminal"), spec.GetTerminal(), faults)
+	CheckWorkerSelector(codec.FieldPath(path, "workerSelector"), spec.GetWorkerSelector(), faults)
 	CheckDuration(codec.FieldPath(path, "stopGracePeriod"), spec.GetStopGracePeriod(), 0, time.Hour, faults)
 }
 

@@ -89,6 +89,7 @@ func checkProbeProgram(path string, spec *v1.ExecutableSpec, faults *apierr.Faul
 	}
 	refuse("healthProbes", len(spec.GetHealthProbes()) > 0)
 	refuse("terminal", spec.GetTerminal() != nil)
+	refuse("workerSelector", spec.GetWorkerSelector() != nil)
 	refuse("ports", len(spec.GetPorts()) > 0)
 	refuse("executionType", spec.GetExecutionType() == v1.ExecutableSpec_IDE)
 	refuse("fallbackExecutionTypes", len(spec.GetFallbackExecutionTypes()) > 0)

@@ -1,13 +1,44 @@
 package roostv1
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // Host is the worker that has work to do for the actor or keeps its data, if any.
 func (x *ActorStatus) Host() string {
 	return cmp.Or(x.GetWorker(), x.GetUnsavedOn())
 }
 
-// WaitsForSlot reports whether the actor should run and has no worker yet.
+// Concerns reports whether a worker has to know how the actor stands.
+func (x *ActorStatus) Concerns(worker string) bool {
+	return x.Host() == worker || slices.Contains(x.GetStrandedOn(), worker)
+}
+
+// WaitsForSlot reports whether the actor should run, and lacks only a slot.
 func (x *ActorStatus) WaitsForSlot() bool {
-	return x.GetGoal() == Actor_RUNNING && x.GetWorker() == ""
+	return x.GetGoal() == Actor_RUNNING && (x.GetWorker() == "" || x.GetState() == Actor_PAUSED)
+}
+
+// TemplateIn returns the tenant and name of the template of an actor in a tenant.
+func (x *ActorSpec) TemplateIn(tenant string) (owner, name string) {
+	if owner, name, named := strings.Cut(x.GetTemplate(), "/"); named {
+		return owner, name
+	}
+	return tenant, x.GetTemplate()
+}
+
+// Up reports whether a worker in this state does what it is told.
+func (x Worker_State) Up() bool {
+	return x == Worker_ACTIVE || x == Worker_DRAINING || x == Worker_DRAINED
+}
+
+// CanBeDrained reports whether the actor is at a point where its worker can be asked
+// to save it. After a failed save that would only fail again.
+func (x *ActorStatus) CanBeDrained() bool {
+	if x.GetState() == Actor_CRASHED {
+		return x.GetUnsavedOn() != "" && x.GetCrashCause() != ActorCrashed_SAVE_FAILED
+	}
+	return x.GetState() == Actor_RUNNING || x.GetState() == Actor_PAUSED
 }

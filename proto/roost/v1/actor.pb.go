@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -33,6 +34,10 @@ const (
 	Actor_SUSPENDING        Actor_State = 4
 	Actor_CRASHED           Actor_State = 5
 	Actor_DELETING          Actor_State = 6
+	Actor_PAUSING           Actor_State = 7
+	// Frozen on its worker, with its memory and without a slot.
+	Actor_PAUSED    Actor_State = 8
+	Actor_REVERTING Actor_State = 9
 )
 
 // Enum value maps for Actor_State.
@@ -45,6 +50,9 @@ var (
 		4: "SUSPENDING",
 		5: "CRASHED",
 		6: "DELETING",
+		7: "PAUSING",
+		8: "PAUSED",
+		9: "REVERTING",
 	}
 	Actor_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
@@ -54,6 +62,9 @@ var (
 		"SUSPENDING":        4,
 		"CRASHED":           5,
 		"DELETING":          6,
+		"PAUSING":           7,
+		"PAUSED":            8,
+		"REVERTING":         9,
 	}
 )
 
@@ -84,15 +95,127 @@ func (Actor_State) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_actor_proto_rawDescGZIP(), []int{0, 0}
 }
 
-// Where the data directory came from.
+type VolumeStatus_State int32
+
+const (
+	VolumeStatus_STATE_UNSPECIFIED VolumeStatus_State = 0
+	// It is made at the next resume.
+	VolumeStatus_PENDING VolumeStatus_State = 1
+	VolumeStatus_CREATED VolumeStatus_State = 2
+)
+
+// Enum value maps for VolumeStatus_State.
+var (
+	VolumeStatus_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "PENDING",
+		2: "CREATED",
+	}
+	VolumeStatus_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"PENDING":           1,
+		"CREATED":           2,
+	}
+)
+
+func (x VolumeStatus_State) Enum() *VolumeStatus_State {
+	p := new(VolumeStatus_State)
+	*p = x
+	return p
+}
+
+func (x VolumeStatus_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (VolumeStatus_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_actor_proto_enumTypes[1].Descriptor()
+}
+
+func (VolumeStatus_State) Type() protoreflect.EnumType {
+	return &file_roost_v1_actor_proto_enumTypes[1]
+}
+
+func (x VolumeStatus_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use VolumeStatus_State.Descriptor instead.
+func (VolumeStatus_State) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5, 0}
+}
+
+type Sleep_Cause int32
+
+const (
+	// A caller asked for it.
+	Sleep_CAUSE_UNSPECIFIED Sleep_Cause = 0
+	// It had no request for its template's idle time.
+	Sleep_IDLE Sleep_Cause = 1
+	// It was idle, and another actor needed its slot.
+	Sleep_EVICTED Sleep_Cause = 2
+	// Its worker has too many paused actors.
+	Sleep_PAUSED_LIMIT Sleep_Cause = 3
+	// Its worker drains.
+	Sleep_DRAINED Sleep_Cause = 4
+)
+
+// Enum value maps for Sleep_Cause.
+var (
+	Sleep_Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "IDLE",
+		2: "EVICTED",
+		3: "PAUSED_LIMIT",
+		4: "DRAINED",
+	}
+	Sleep_Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED": 0,
+		"IDLE":              1,
+		"EVICTED":           2,
+		"PAUSED_LIMIT":      3,
+		"DRAINED":           4,
+	}
+)
+
+func (x Sleep_Cause) Enum() *Sleep_Cause {
+	p := new(Sleep_Cause)
+	*p = x
+	return p
+}
+
+func (x Sleep_Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Sleep_Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_actor_proto_enumTypes[2].Descriptor()
+}
+
+func (Sleep_Cause) Type() protoreflect.EnumType {
+	return &file_roost_v1_actor_proto_enumTypes[2]
+}
+
+func (x Sleep_Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Sleep_Cause.Descriptor instead.
+func (Sleep_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18, 0}
+}
+
+// Where its state came from.
 type ActorStarted_Source int32
 
 const (
 	ActorStarted_SOURCE_UNSPECIFIED ActorStarted_Source = 0
 	ActorStarted_EMPTY              ActorStarted_Source = 1
 	ActorStarted_SNAPSHOT           ActorStarted_Source = 2
-	// The directory that a crash left on the worker.
+	// The directory that a crash left on the worker. Only memory was lost.
 	ActorStarted_UNSAVED ActorStarted_Source = 3
+	// The frozen program went on.
+	ActorStarted_MEMORY ActorStarted_Source = 4
 )
 
 // Enum value maps for ActorStarted_Source.
@@ -102,12 +225,14 @@ var (
 		1: "EMPTY",
 		2: "SNAPSHOT",
 		3: "UNSAVED",
+		4: "MEMORY",
 	}
 	ActorStarted_Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
 		"EMPTY":              1,
 		"SNAPSHOT":           2,
 		"UNSAVED":            3,
+		"MEMORY":             4,
 	}
 )
 
@@ -122,11 +247,11 @@ func (x ActorStarted_Source) String() string {
 }
 
 func (ActorStarted_Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_actor_proto_enumTypes[1].Descriptor()
+	return file_roost_v1_actor_proto_enumTypes[3].Descriptor()
 }
 
 func (ActorStarted_Source) Type() protoreflect.EnumType {
-	return &file_roost_v1_actor_proto_enumTypes[1]
+	return &file_roost_v1_actor_proto_enumTypes[3]
 }
 
 func (x ActorStarted_Source) Number() protoreflect.EnumNumber {
@@ -135,7 +260,66 @@ func (x ActorStarted_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorStarted_Source.Descriptor instead.
 func (ActorStarted_Source) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25, 0}
+}
+
+type ActorCrashed_Cause int32
+
+const (
+	ActorCrashed_CAUSE_UNSPECIFIED ActorCrashed_Cause = 0
+	// Its data could not be restored, or its program did not become ready.
+	ActorCrashed_START_FAILED     ActorCrashed_Cause = 1
+	ActorCrashed_EXITED           ActorCrashed_Cause = 2
+	ActorCrashed_SAVE_FAILED      ActorCrashed_Cause = 3
+	ActorCrashed_WORKER_RESTARTED ActorCrashed_Cause = 4
+	ActorCrashed_WORKER_LOST      ActorCrashed_Cause = 5
+)
+
+// Enum value maps for ActorCrashed_Cause.
+var (
+	ActorCrashed_Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "START_FAILED",
+		2: "EXITED",
+		3: "SAVE_FAILED",
+		4: "WORKER_RESTARTED",
+		5: "WORKER_LOST",
+	}
+	ActorCrashed_Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED": 0,
+		"START_FAILED":      1,
+		"EXITED":            2,
+		"SAVE_FAILED":       3,
+		"WORKER_RESTARTED":  4,
+		"WORKER_LOST":       5,
+	}
+)
+
+func (x ActorCrashed_Cause) Enum() *ActorCrashed_Cause {
+	p := new(ActorCrashed_Cause)
+	*p = x
+	return p
+}
+
+func (x ActorCrashed_Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ActorCrashed_Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_actor_proto_enumTypes[4].Descriptor()
+}
+
+func (ActorCrashed_Cause) Type() protoreflect.EnumType {
+	return &file_roost_v1_actor_proto_enumTypes[4]
+}
+
+func (x ActorCrashed_Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ActorCrashed_Cause.Descriptor instead.
+func (ActorCrashed_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33, 0}
 }
 
 // A durable identity with state. It holds a slot only while awake.
@@ -200,11 +384,15 @@ func (x *Actor) GetStatus() *ActorStatus {
 }
 
 type ActorSpec struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Template       string                 `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
-	WorkerSelector *WorkerSelector        `protobuf:"bytes,2,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name, or "tenant/name" for another tenant's PUBLISHED template.
+	Template string `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	// Narrows the template's. A change applies from the next resume.
+	WorkerSelector *WorkerSelector `protobuf:"bytes,2,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
+	// Makes the actor a clone. It is resolved once, at the create.
+	SourceTag     *TagReference `protobuf:"bytes,3,opt,name=source_tag,json=sourceTag,proto3" json:"source_tag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorSpec) Reset() {
@@ -251,28 +439,36 @@ func (x *ActorSpec) GetWorkerSelector() *WorkerSelector {
 	return nil
 }
 
-type WorkerSelector struct {
+func (x *ActorSpec) GetSourceTag() *TagReference {
+	if x != nil {
+		return x.SourceTag
+	}
+	return nil
+}
+
+type TagReference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A worker must have all of these labels.
-	MatchLabels   map[string]string `protobuf:"bytes,1,rep,name=match_labels,json=matchLabels,proto3" json:"match_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Empty means the actor's own.
+	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *WorkerSelector) Reset() {
-	*x = WorkerSelector{}
+func (x *TagReference) Reset() {
+	*x = TagReference{}
 	mi := &file_roost_v1_actor_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *WorkerSelector) String() string {
+func (x *TagReference) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*WorkerSelector) ProtoMessage() {}
+func (*TagReference) ProtoMessage() {}
 
-func (x *WorkerSelector) ProtoReflect() protoreflect.Message {
+func (x *TagReference) ProtoReflect() protoreflect.Message {
 	mi := &file_roost_v1_actor_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -284,23 +480,30 @@ func (x *WorkerSelector) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use WorkerSelector.ProtoReflect.Descriptor instead.
-func (*WorkerSelector) Descriptor() ([]byte, []int) {
+// Deprecated: Use TagReference.ProtoReflect.Descriptor instead.
+func (*TagReference) Descriptor() ([]byte, []int) {
 	return file_roost_v1_actor_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *WorkerSelector) GetMatchLabels() map[string]string {
+func (x *TagReference) GetTenant() string {
 	if x != nil {
-		return x.MatchLabels
+		return x.Tenant
 	}
-	return nil
+	return ""
+}
+
+func (x *TagReference) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
 }
 
 type ActorStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	State   Actor_State            `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Actor_State" json:"state,omitempty"`
 	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// RUNNING, SUSPENDED or DELETING, as the last accepted command asked.
+	// RUNNING, PAUSED, SUSPENDED or DELETING, as the last accepted command asked.
 	// A failure sets it to SUSPENDED.
 	Goal Actor_State `protobuf:"varint,3,opt,name=goal,proto3,enum=roost.v1.Actor_State" json:"goal,omitempty"`
 	// Why the last goal was not reached, or the program ended; see message.
@@ -308,8 +511,9 @@ type ActorStatus struct {
 	// The worker that has work to do for this actor.
 	Worker    string `protobuf:"bytes,5,opt,name=worker,proto3" json:"worker,omitempty"`
 	HoldsSlot bool   `protobuf:"varint,6,opt,name=holds_slot,json=holdsSlot,proto3" json:"holds_slot,omitempty"`
-	// Rises with each start, save or removal given to a worker, and fences its report.
-	Attempt        uint64 `protobuf:"varint,7,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Rises with each start, pause, save or removal given to a worker, and fences its report.
+	Attempt uint64 `protobuf:"varint,7,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The snapshot that the actor's data comes from.
 	LatestSnapshot string `protobuf:"bytes,8,opt,name=latest_snapshot,json=latestSnapshot,proto3" json:"latest_snapshot,omitempty"`
 	// The snapshots that are kept, oldest first.
 	Snapshots []string `protobuf:"bytes,9,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
@@ -322,8 +526,31 @@ type ActorStatus struct {
 	// Set while it is RUNNING, if its template has probes.
 	HealthStatus       Health_Status  `protobuf:"varint,13,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
 	HealthProbeResults []*ProbeResult `protobuf:"bytes,14,rep,name=health_probe_results,json=healthProbeResults,proto3" json:"health_probe_results,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Where it last ran, which placement prefers.
+	LastWorker string `protobuf:"bytes,15,opt,name=last_worker,json=lastWorker,proto3" json:"last_worker,omitempty"`
+	// When it last became RUNNING.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// What it takes of its worker's capacity while it holds a slot.
+	Reserved *Resources `protobuf:"bytes,17,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// Set while it is CRASHED.
+	CrashCause ActorCrashed_Cause `protobuf:"varint,18,opt,name=crash_cause,json=crashCause,proto3,enum=roost.v1.ActorCrashed_Cause" json:"crash_cause,omitempty"`
+	// How often in a row it has crashed soon after a start.
+	Crashes uint32 `protobuf:"varint,19,opt,name=crashes,proto3" json:"crashes,omitempty"`
+	// No request wakes it before this.
+	RetryTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	// The newest loss of data, if there has been one.
+	DataLoss string `protobuf:"bytes,21,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	// Lost workers that have newer data of it, which they set aside when they return.
+	StrandedOn []string `protobuf:"bytes,22,rep,name=stranded_on,json=strandedOn,proto3" json:"stranded_on,omitempty"`
+	// The newest places where such data was set aside.
+	Salvage []*Salvage      `protobuf:"bytes,23,rep,name=salvage,proto3" json:"salvage,omitempty"`
+	Volumes []*VolumeStatus `protobuf:"bytes,24,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// The worker that last had its volumes.
+	VolumeWorker string `protobuf:"bytes,25,opt,name=volume_worker,json=volumeWorker,proto3" json:"volume_worker,omitempty"`
+	// The waiting resume may leave volumes behind on a worker that is down.
+	Forced        bool `protobuf:"varint,26,opt,name=forced,proto3" json:"forced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorStatus) Reset() {
@@ -454,6 +681,204 @@ func (x *ActorStatus) GetHealthProbeResults() []*ProbeResult {
 	return nil
 }
 
+func (x *ActorStatus) GetLastWorker() string {
+	if x != nil {
+		return x.LastWorker
+	}
+	return ""
+}
+
+func (x *ActorStatus) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetReserved() *Resources {
+	if x != nil {
+		return x.Reserved
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetCrashCause() ActorCrashed_Cause {
+	if x != nil {
+		return x.CrashCause
+	}
+	return ActorCrashed_CAUSE_UNSPECIFIED
+}
+
+func (x *ActorStatus) GetCrashes() uint32 {
+	if x != nil {
+		return x.Crashes
+	}
+	return 0
+}
+
+func (x *ActorStatus) GetRetryTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetDataLoss() string {
+	if x != nil {
+		return x.DataLoss
+	}
+	return ""
+}
+
+func (x *ActorStatus) GetStrandedOn() []string {
+	if x != nil {
+		return x.StrandedOn
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetSalvage() []*Salvage {
+	if x != nil {
+		return x.Salvage
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetVolumes() []*VolumeStatus {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetVolumeWorker() string {
+	if x != nil {
+		return x.VolumeWorker
+	}
+	return ""
+}
+
+func (x *ActorStatus) GetForced() bool {
+	if x != nil {
+		return x.Forced
+	}
+	return false
+}
+
+type Salvage struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Worker string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The data directory, on that worker.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Salvage) Reset() {
+	*x = Salvage{}
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Salvage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Salvage) ProtoMessage() {}
+
+func (x *Salvage) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Salvage.ProtoReflect.Descriptor instead.
+func (*Salvage) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Salvage) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *Salvage) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type VolumeStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	State VolumeStatus_State     `protobuf:"varint,2,opt,name=state,proto3,enum=roost.v1.VolumeStatus_State" json:"state,omitempty"`
+	// Every worker with its class sees it.
+	Shared        bool `protobuf:"varint,3,opt,name=shared,proto3" json:"shared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeStatus) Reset() {
+	*x = VolumeStatus{}
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeStatus) ProtoMessage() {}
+
+func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeStatus.ProtoReflect.Descriptor instead.
+func (*VolumeStatus) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *VolumeStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *VolumeStatus) GetState() VolumeStatus_State {
+	if x != nil {
+		return x.State
+	}
+	return VolumeStatus_STATE_UNSPECIFIED
+}
+
+func (x *VolumeStatus) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 type ActorReply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Position uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
@@ -467,7 +892,7 @@ type ActorReply struct {
 
 func (x *ActorReply) Reset() {
 	*x = ActorReply{}
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +904,7 @@ func (x *ActorReply) String() string {
 func (*ActorReply) ProtoMessage() {}
 
 func (x *ActorReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +917,7 @@ func (x *ActorReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReply.ProtoReflect.Descriptor instead.
 func (*ActorReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ActorReply) GetPosition() uint64 {
@@ -534,7 +959,7 @@ type ActorList struct {
 
 func (x *ActorList) Reset() {
 	*x = ActorList{}
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +971,7 @@ func (x *ActorList) String() string {
 func (*ActorList) ProtoMessage() {}
 
 func (x *ActorList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +984,7 @@ func (x *ActorList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorList.ProtoReflect.Descriptor instead.
 func (*ActorList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ActorList) GetItems() []*Actor {
@@ -596,7 +1021,7 @@ type CreateActorRequest struct {
 
 func (x *CreateActorRequest) Reset() {
 	*x = CreateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +1033,7 @@ func (x *CreateActorRequest) String() string {
 func (*CreateActorRequest) ProtoMessage() {}
 
 func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +1046,7 @@ func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateActorRequest.ProtoReflect.Descriptor instead.
 func (*CreateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateActorRequest) GetMetadata() *Metadata {
@@ -652,18 +1077,182 @@ func (x *CreateActorRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+// Makes an actor with another's spec, labels, annotations and saved state.
+type ForkActorRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new actor's.
+	Name string               `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// An actor of the same tenant.
+	From string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	// One of its snapshots. Empty means the latest, which must hold all its state.
+	Snapshot      string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForkActorRequest) Reset() {
+	*x = ForkActorRequest{}
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkActorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkActorRequest) ProtoMessage() {}
+
+func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkActorRequest.ProtoReflect.Descriptor instead.
+func (*ForkActorRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ForkActorRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ForkActorRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *ForkActorRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *ForkActorRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+type UpdateActorRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its uid and version, if set, must be the object's.
+	Metadata *Metadata  `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec     *ActorSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Ignored.
+	Status *ActorStatus         `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Empty means metadata.name.
+	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	// Any of spec.workerSelector, metadata.labels and metadata.annotations. A field
+	// that it names and that is not given is cleared.
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,6,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateActorRequest) Reset() {
+	*x = UpdateActorRequest{}
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateActorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateActorRequest) ProtoMessage() {}
+
+func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateActorRequest.ProtoReflect.Descriptor instead.
+func (*UpdateActorRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *UpdateActorRequest) GetMetadata() *Metadata {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *UpdateActorRequest) GetSpec() *ActorSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *UpdateActorRequest) GetStatus() *ActorStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *UpdateActorRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *UpdateActorRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateActorRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
+// The router sends it under the verb wake, which heeds onCrash and the back-off.
 type ResumeActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Also how long the actor may wait for a slot.
-	Wait          *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Move an actor with volumes off a worker that is down. Local volumes start empty.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResumeActorRequest) Reset() {
 	*x = ResumeActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +1264,7 @@ func (x *ResumeActorRequest) String() string {
 func (*ResumeActorRequest) ProtoMessage() {}
 
 func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +1277,7 @@ func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeActorRequest.ProtoReflect.Descriptor instead.
 func (*ResumeActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ResumeActorRequest) GetName() string {
@@ -705,6 +1294,65 @@ func (x *ResumeActorRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+func (x *ResumeActorRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type PauseActorRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseActorRequest) Reset() {
+	*x = PauseActorRequest{}
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseActorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseActorRequest) ProtoMessage() {}
+
+func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseActorRequest.ProtoReflect.Descriptor instead.
+func (*PauseActorRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *PauseActorRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PauseActorRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
 type SuspendActorRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -715,7 +1363,7 @@ type SuspendActorRequest struct {
 
 func (x *SuspendActorRequest) Reset() {
 	*x = SuspendActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1375,7 @@ func (x *SuspendActorRequest) String() string {
 func (*SuspendActorRequest) ProtoMessage() {}
 
 func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1388,7 @@ func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendActorRequest.ProtoReflect.Descriptor instead.
 func (*SuspendActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SuspendActorRequest) GetName() string {
@@ -757,6 +1405,68 @@ func (x *SuspendActorRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+// Ends the program and drops all that the actor has not saved.
+type RevertActorRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Empty means the latest.
+	Snapshot      string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertActorRequest) Reset() {
+	*x = RevertActorRequest{}
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertActorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertActorRequest) ProtoMessage() {}
+
+func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertActorRequest.ProtoReflect.Descriptor instead.
+func (*RevertActorRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RevertActorRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RevertActorRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *RevertActorRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
 type DeleteActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -769,7 +1479,7 @@ type DeleteActorRequest struct {
 
 func (x *DeleteActorRequest) Reset() {
 	*x = DeleteActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +1491,7 @@ func (x *DeleteActorRequest) String() string {
 func (*DeleteActorRequest) ProtoMessage() {}
 
 func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +1504,7 @@ func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteActorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteActorRequest) GetName() string {
@@ -828,7 +1538,7 @@ type PlaceActorRequest struct {
 
 func (x *PlaceActorRequest) Reset() {
 	*x = PlaceActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +1550,7 @@ func (x *PlaceActorRequest) String() string {
 func (*PlaceActorRequest) ProtoMessage() {}
 
 func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +1563,7 @@ func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceActorRequest.ProtoReflect.Descriptor instead.
 func (*PlaceActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PlaceActorRequest) GetName() string {
@@ -861,6 +1571,88 @@ func (x *PlaceActorRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+// From a controller: take an actor off a worker that drains or is down.
+type EvacuateActorRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvacuateActorRequest) Reset() {
+	*x = EvacuateActorRequest{}
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvacuateActorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvacuateActorRequest) ProtoMessage() {}
+
+func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvacuateActorRequest.ProtoReflect.Descriptor instead.
+func (*EvacuateActorRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *EvacuateActorRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// Holds the reasons for which an actor is put to sleep.
+type Sleep struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sleep) Reset() {
+	*x = Sleep{}
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sleep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sleep) ProtoMessage() {}
+
+func (x *Sleep) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
+func (*Sleep) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
 }
 
 // From a worker: what became of an attempt.
@@ -877,6 +1669,8 @@ type ReportActorRequest struct {
 	//	*ReportActorRequest_Released_
 	//	*ReportActorRequest_Idle_
 	//	*ReportActorRequest_Probed
+	//	*ReportActorRequest_Paused
+	//	*ReportActorRequest_Salvaged
 	Outcome       isReportActorRequest_Outcome `protobuf_oneof:"outcome"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -884,7 +1678,7 @@ type ReportActorRequest struct {
 
 func (x *ReportActorRequest) Reset() {
 	*x = ReportActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1690,7 @@ func (x *ReportActorRequest) String() string {
 func (*ReportActorRequest) ProtoMessage() {}
 
 func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1703,7 @@ func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReportActorRequest) GetName() string {
@@ -994,6 +1788,24 @@ func (x *ReportActorRequest) GetProbed() *ProbeResults {
 	return nil
 }
 
+func (x *ReportActorRequest) GetPaused() *ActorPaused {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportActorRequest_Paused); ok {
+			return x.Paused
+		}
+	}
+	return nil
+}
+
+func (x *ReportActorRequest) GetSalvaged() *Salvage {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportActorRequest_Salvaged); ok {
+			return x.Salvaged
+		}
+	}
+	return nil
+}
+
 type isReportActorRequest_Outcome interface {
 	isReportActorRequest_Outcome()
 }
@@ -1022,6 +1834,15 @@ type ReportActorRequest_Probed struct {
 	Probed *ProbeResults `protobuf:"bytes,9,opt,name=probed,proto3,oneof"`
 }
 
+type ReportActorRequest_Paused struct {
+	Paused *ActorPaused `protobuf:"bytes,10,opt,name=paused,proto3,oneof"`
+}
+
+type ReportActorRequest_Salvaged struct {
+	// It holds for any attempt.
+	Salvaged *Salvage `protobuf:"bytes,11,opt,name=salvaged,proto3,oneof"`
+}
+
 func (*ReportActorRequest_Started) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Crashed) isReportActorRequest_Outcome() {}
@@ -1034,18 +1855,26 @@ func (*ReportActorRequest_Idle_) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Probed) isReportActorRequest_Outcome() {}
 
+func (*ReportActorRequest_Paused) isReportActorRequest_Outcome() {}
+
+func (*ReportActorRequest_Salvaged) isReportActorRequest_Outcome() {}
+
 type ActorCreated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Annotations   map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Spec          *ActorSpec             `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Labels      map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec        *ActorSpec             `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	// What a clone or a fork starts from.
+	Snapshot string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// The names of its template's volumes.
+	Volumes       []string `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorCreated) Reset() {
 	*x = ActorCreated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1886,7 @@ func (x *ActorCreated) String() string {
 func (*ActorCreated) ProtoMessage() {}
 
 func (x *ActorCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1899,7 @@ func (x *ActorCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCreated.ProtoReflect.Descriptor instead.
 func (*ActorCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ActorCreated) GetLabels() map[string]string {
@@ -1094,16 +1923,93 @@ func (x *ActorCreated) GetSpec() *ActorSpec {
 	return nil
 }
 
-type ActorResumeRequested struct {
+func (x *ActorCreated) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *ActorCreated) GetVolumes() []string {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+type ActorUpdated struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	SlotDeadline  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations   map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec          *ActorSpec             `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorUpdated) Reset() {
+	*x = ActorUpdated{}
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorUpdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorUpdated) ProtoMessage() {}
+
+func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorUpdated.ProtoReflect.Descriptor instead.
+func (*ActorUpdated) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ActorUpdated) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *ActorUpdated) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *ActorUpdated) GetSpec() *ActorSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+type ActorResumeRequested struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	SlotDeadline *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
+	// Why it has to wait.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Forced        bool   `protobuf:"varint,3,opt,name=forced,proto3" json:"forced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorResumeRequested) Reset() {
 	*x = ActorResumeRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +2021,7 @@ func (x *ActorResumeRequested) String() string {
 func (*ActorResumeRequested) ProtoMessage() {}
 
 func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +2034,7 @@ func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeRequested.ProtoReflect.Descriptor instead.
 func (*ActorResumeRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ActorResumeRequested) GetSlotDeadline() *timestamppb.Timestamp {
@@ -1136,6 +2042,20 @@ func (x *ActorResumeRequested) GetSlotDeadline() *timestamppb.Timestamp {
 		return x.SlotDeadline
 	}
 	return nil
+}
+
+func (x *ActorResumeRequested) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *ActorResumeRequested) GetForced() bool {
+	if x != nil {
+		return x.Forced
+	}
+	return false
 }
 
 // No slot came free in time.
@@ -1148,7 +2068,7 @@ type ActorResumeAbandoned struct {
 
 func (x *ActorResumeAbandoned) Reset() {
 	*x = ActorResumeAbandoned{}
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +2080,7 @@ func (x *ActorResumeAbandoned) String() string {
 func (*ActorResumeAbandoned) ProtoMessage() {}
 
 func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +2093,7 @@ func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeAbandoned.ProtoReflect.Descriptor instead.
 func (*ActorResumeAbandoned) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ActorResumeAbandoned) GetMessage() string {
@@ -1184,16 +2104,21 @@ func (x *ActorResumeAbandoned) GetMessage() string {
 }
 
 type ActorPlaced struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Attempt       uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Worker   string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Attempt  uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Reserved *Resources             `protobuf:"bytes,3,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// As they are on this worker.
+	Volumes []*VolumeStatus `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// What is left behind on a worker that is down.
+	DataLoss      string `protobuf:"bytes,5,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorPlaced) Reset() {
 	*x = ActorPlaced{}
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +2130,7 @@ func (x *ActorPlaced) String() string {
 func (*ActorPlaced) ProtoMessage() {}
 
 func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +2143,7 @@ func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPlaced.ProtoReflect.Descriptor instead.
 func (*ActorPlaced) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ActorPlaced) GetWorker() string {
@@ -1235,21 +2160,43 @@ func (x *ActorPlaced) GetAttempt() uint64 {
 	return 0
 }
 
+func (x *ActorPlaced) GetReserved() *Resources {
+	if x != nil {
+		return x.Reserved
+	}
+	return nil
+}
+
+func (x *ActorPlaced) GetVolumes() []*VolumeStatus {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *ActorPlaced) GetDataLoss() string {
+	if x != nil {
+		return x.DataLoss
+	}
+	return ""
+}
+
 // The program is ready.
 type ActorStarted struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source ActorStarted_Source    `protobuf:"varint,1,opt,name=source,proto3,enum=roost.v1.ActorStarted_Source" json:"source,omitempty"`
 	// Says so if data was lost.
-	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	DataLoss string `protobuf:"bytes,2,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
 	// Absent if the template has no probes.
-	Probes        *ProbeResults `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
+	Probes        *ProbeResults          `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorStarted) Reset() {
 	*x = ActorStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +2208,7 @@ func (x *ActorStarted) String() string {
 func (*ActorStarted) ProtoMessage() {}
 
 func (x *ActorStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +2221,7 @@ func (x *ActorStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorStarted.ProtoReflect.Descriptor instead.
 func (*ActorStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ActorStarted) GetSource() ActorStarted_Source {
@@ -1284,9 +2231,9 @@ func (x *ActorStarted) GetSource() ActorStarted_Source {
 	return ActorStarted_SOURCE_UNSPECIFIED
 }
 
-func (x *ActorStarted) GetMessage() string {
+func (x *ActorStarted) GetDataLoss() string {
 	if x != nil {
-		return x.Message
+		return x.DataLoss
 	}
 	return ""
 }
@@ -1294,6 +2241,13 @@ func (x *ActorStarted) GetMessage() string {
 func (x *ActorStarted) GetProbes() *ProbeResults {
 	if x != nil {
 		return x.Probes
+	}
+	return nil
+}
+
+func (x *ActorStarted) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
 	}
 	return nil
 }
@@ -1308,7 +2262,7 @@ type ActorProbed struct {
 
 func (x *ActorProbed) Reset() {
 	*x = ActorProbed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +2274,7 @@ func (x *ActorProbed) String() string {
 func (*ActorProbed) ProtoMessage() {}
 
 func (x *ActorProbed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +2287,7 @@ func (x *ActorProbed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorProbed.ProtoReflect.Descriptor instead.
 func (*ActorProbed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ActorProbed) GetProbes() *ProbeResults {
@@ -1343,17 +2297,140 @@ func (x *ActorProbed) GetProbes() *ProbeResults {
 	return nil
 }
 
+type ActorPauseRequested struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cause         Sleep_Cause            `protobuf:"varint,1,opt,name=cause,proto3,enum=roost.v1.Sleep_Cause" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorPauseRequested) Reset() {
+	*x = ActorPauseRequested{}
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorPauseRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorPauseRequested) ProtoMessage() {}
+
+func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorPauseRequested.ProtoReflect.Descriptor instead.
+func (*ActorPauseRequested) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ActorPauseRequested) GetCause() Sleep_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Sleep_CAUSE_UNSPECIFIED
+}
+
+type ActorPauseStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorPauseStarted) Reset() {
+	*x = ActorPauseStarted{}
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorPauseStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorPauseStarted) ProtoMessage() {}
+
+func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorPauseStarted.ProtoReflect.Descriptor instead.
+func (*ActorPauseStarted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ActorPauseStarted) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+type ActorPaused struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorPaused) Reset() {
+	*x = ActorPaused{}
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorPaused) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorPaused) ProtoMessage() {}
+
+func (x *ActorPaused) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorPaused.ProtoReflect.Descriptor instead.
+func (*ActorPaused) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
+}
+
 type ActorSuspendRequested struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The template's idle time asked for it, not a caller.
-	Idle          bool `protobuf:"varint,1,opt,name=idle,proto3" json:"idle,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cause         Sleep_Cause            `protobuf:"varint,1,opt,name=cause,proto3,enum=roost.v1.Sleep_Cause" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorSuspendRequested) Reset() {
 	*x = ActorSuspendRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +2442,7 @@ func (x *ActorSuspendRequested) String() string {
 func (*ActorSuspendRequested) ProtoMessage() {}
 
 func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,16 +2455,17 @@ func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendRequested.ProtoReflect.Descriptor instead.
 func (*ActorSuspendRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
 }
 
-func (x *ActorSuspendRequested) GetIdle() bool {
+func (x *ActorSuspendRequested) GetCause() Sleep_Cause {
 	if x != nil {
-		return x.Idle
+		return x.Cause
 	}
-	return false
+	return Sleep_CAUSE_UNSPECIFIED
 }
 
+// Without an ActorSuspendRequested before it, the actor is on its way to another worker.
 type ActorSuspendStarted struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Worker  string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -1400,7 +2478,7 @@ type ActorSuspendStarted struct {
 
 func (x *ActorSuspendStarted) Reset() {
 	*x = ActorSuspendStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +2490,7 @@ func (x *ActorSuspendStarted) String() string {
 func (*ActorSuspendStarted) ProtoMessage() {}
 
 func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +2503,7 @@ func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendStarted.ProtoReflect.Descriptor instead.
 func (*ActorSuspendStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ActorSuspendStarted) GetWorker() string {
@@ -1453,7 +2531,7 @@ type ActorSuspended struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if there was nothing to save.
 	Snapshot string `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// Older snapshots that are no longer kept.
+	// Older snapshots that the actor no longer keeps.
 	ExpiredSnapshots []string `protobuf:"bytes,2,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
 	// The program outlasted its grace period, so it may not have saved all.
 	Killed        bool `protobuf:"varint,3,opt,name=killed,proto3" json:"killed,omitempty"`
@@ -1463,7 +2541,7 @@ type ActorSuspended struct {
 
 func (x *ActorSuspended) Reset() {
 	*x = ActorSuspended{}
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +2553,7 @@ func (x *ActorSuspended) String() string {
 func (*ActorSuspended) ProtoMessage() {}
 
 func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +2566,7 @@ func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspended.ProtoReflect.Descriptor instead.
 func (*ActorSuspended) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ActorSuspended) GetSnapshot() string {
@@ -1512,18 +2590,20 @@ func (x *ActorSuspended) GetKilled() bool {
 	return false
 }
 
-// The program failed to start, ended by itself, or could not be saved.
 type ActorCrashed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=roost.v1.Error_Code" json:"code,omitempty"`
 	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Cause         ActorCrashed_Cause     `protobuf:"varint,3,opt,name=cause,proto3,enum=roost.v1.ActorCrashed_Cause" json:"cause,omitempty"`
+	Crashes       uint32                 `protobuf:"varint,4,opt,name=crashes,proto3" json:"crashes,omitempty"`
+	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorCrashed) Reset() {
 	*x = ActorCrashed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +2615,7 @@ func (x *ActorCrashed) String() string {
 func (*ActorCrashed) ProtoMessage() {}
 
 func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +2628,7 @@ func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCrashed.ProtoReflect.Descriptor instead.
 func (*ActorCrashed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ActorCrashed) GetCode() Error_Code {
@@ -1565,9 +2645,183 @@ func (x *ActorCrashed) GetMessage() string {
 	return ""
 }
 
+func (x *ActorCrashed) GetCause() ActorCrashed_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return ActorCrashed_CAUSE_UNSPECIFIED
+}
+
+func (x *ActorCrashed) GetCrashes() uint32 {
+	if x != nil {
+		return x.Crashes
+	}
+	return 0
+}
+
+func (x *ActorCrashed) GetRetryTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryTime
+	}
+	return nil
+}
+
+type ActorRevertStarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if no worker that is up holds anything of the actor.
+	Worker  string `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Attempt uint64 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Empty if the actor has none, and so starts afresh.
+	Snapshot string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Snapshots that the actor no longer keeps.
+	ExpiredSnapshots []string `protobuf:"bytes,4,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *ActorRevertStarted) Reset() {
+	*x = ActorRevertStarted{}
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorRevertStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorRevertStarted) ProtoMessage() {}
+
+func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorRevertStarted.ProtoReflect.Descriptor instead.
+func (*ActorRevertStarted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ActorRevertStarted) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *ActorRevertStarted) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *ActorRevertStarted) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *ActorRevertStarted) GetExpiredSnapshots() []string {
+	if x != nil {
+		return x.ExpiredSnapshots
+	}
+	return nil
+}
+
+type ActorReverted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorReverted) Reset() {
+	*x = ActorReverted{}
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorReverted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorReverted) ProtoMessage() {}
+
+func (x *ActorReverted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorReverted.ProtoReflect.Descriptor instead.
+func (*ActorReverted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
+}
+
+// A worker that was lost has set its data of the actor aside.
+type ActorSalvaged struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without a path the worker had none.
+	Salvage       *Salvage `protobuf:"bytes,1,opt,name=salvage,proto3" json:"salvage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorSalvaged) Reset() {
+	*x = ActorSalvaged{}
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorSalvaged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorSalvaged) ProtoMessage() {}
+
+func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorSalvaged.ProtoReflect.Descriptor instead.
+func (*ActorSalvaged) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *ActorSalvaged) GetSalvage() *Salvage {
+	if x != nil {
+		return x.Salvage
+	}
+	return nil
+}
+
 type ActorDeleteRequested struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty if no worker holds anything of the actor.
+	// Empty if no worker that is up holds anything of the actor.
 	Worker        string `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	Attempt       uint64 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1576,7 +2830,7 @@ type ActorDeleteRequested struct {
 
 func (x *ActorDeleteRequested) Reset() {
 	*x = ActorDeleteRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +2842,7 @@ func (x *ActorDeleteRequested) String() string {
 func (*ActorDeleteRequested) ProtoMessage() {}
 
 func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +2855,7 @@ func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleteRequested.ProtoReflect.Descriptor instead.
 func (*ActorDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ActorDeleteRequested) GetWorker() string {
@@ -1626,7 +2880,7 @@ type ActorDeleted struct {
 
 func (x *ActorDeleted) Reset() {
 	*x = ActorDeleted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +2892,7 @@ func (x *ActorDeleted) String() string {
 func (*ActorDeleted) ProtoMessage() {}
 
 func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,19 +2905,22 @@ func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleted.ProtoReflect.Descriptor instead.
 func (*ActorDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
 }
 
-// The program has had no request for its template's idle time.
+// The program has no open request, and takes none any more.
 type ReportActorRequest_Idle struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Cause Sleep_Cause            `protobuf:"varint,1,opt,name=cause,proto3,enum=roost.v1.Sleep_Cause" json:"cause,omitempty"`
+	// A pause is enough.
+	Pause         bool `protobuf:"varint,2,opt,name=pause,proto3" json:"pause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportActorRequest_Idle) Reset() {
 	*x = ReportActorRequest_Idle{}
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +2932,7 @@ func (x *ReportActorRequest_Idle) String() string {
 func (*ReportActorRequest_Idle) ProtoMessage() {}
 
 func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +2945,21 @@ func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Idle.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Idle) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 0}
+}
+
+func (x *ReportActorRequest_Idle) GetCause() Sleep_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Sleep_CAUSE_UNSPECIFIED
+}
+
+func (x *ReportActorRequest_Idle) GetPause() bool {
+	if x != nil {
+		return x.Pause
+	}
+	return false
 }
 
 // The program has ended and its data is saved.
@@ -1704,7 +2975,7 @@ type ReportActorRequest_Stopped struct {
 
 func (x *ReportActorRequest_Stopped) Reset() {
 	*x = ReportActorRequest_Stopped{}
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +2987,7 @@ func (x *ReportActorRequest_Stopped) String() string {
 func (*ReportActorRequest_Stopped) ProtoMessage() {}
 
 func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +3000,7 @@ func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Stopped.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Stopped) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11, 1}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 1}
 }
 
 func (x *ReportActorRequest_Stopped) GetContent() *SnapshotContent {
@@ -1755,7 +3026,7 @@ type ReportActorRequest_Released struct {
 
 func (x *ReportActorRequest_Released) Reset() {
 	*x = ReportActorRequest_Released{}
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +3038,7 @@ func (x *ReportActorRequest_Released) String() string {
 func (*ReportActorRequest_Released) ProtoMessage() {}
 
 func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,18 +3051,18 @@ func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Released.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Released) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11, 2}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 2}
 }
 
 var File_roost_v1_actor_proto protoreflect.FileDescriptor
 
 const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\"\x84\x02\n" +
+	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
 	"\x05Actor\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
-	"\x06status\x18\x03 \x01(\v2\x15.roost.v1.ActorStatusR\x06status\"s\n" +
+	"\x06status\x18\x03 \x01(\v2\x15.roost.v1.ActorStatusR\x06status\"\x9b\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSUSPENDED\x10\x01\x12\f\n" +
@@ -1800,15 +3071,19 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
 	"SUSPENDING\x10\x04\x12\v\n" +
 	"\aCRASHED\x10\x05\x12\f\n" +
-	"\bDELETING\x10\x06\"j\n" +
+	"\bDELETING\x10\x06\x12\v\n" +
+	"\aPAUSING\x10\a\x12\n" +
+	"\n" +
+	"\x06PAUSED\x10\b\x12\r\n" +
+	"\tREVERTING\x10\t\"\xa1\x01\n" +
 	"\tActorSpec\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12A\n" +
-	"\x0fworker_selector\x18\x02 \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\"\x9e\x01\n" +
-	"\x0eWorkerSelector\x12L\n" +
-	"\fmatch_labels\x18\x01 \x03(\v2).roost.v1.WorkerSelector.MatchLabelsEntryR\vmatchLabels\x1a>\n" +
-	"\x10MatchLabelsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x04\n" +
+	"\x0fworker_selector\x18\x02 \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\x125\n" +
+	"\n" +
+	"source_tag\x18\x03 \x01(\v2\x16.roost.v1.TagReferenceR\tsourceTag\":\n" +
+	"\fTagReference\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xd4\b\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -1826,7 +3101,35 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"unsaved_on\x18\v \x01(\tR\tunsavedOn\x12?\n" +
 	"\rslot_deadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12<\n" +
 	"\rhealth_status\x18\r \x01(\x0e2\x17.roost.v1.Health.StatusR\fhealthStatus\x12G\n" +
-	"\x14health_probe_results\x18\x0e \x03(\v2\x15.roost.v1.ProbeResultR\x12healthProbeResults\"\xa1\x01\n" +
+	"\x14health_probe_results\x18\x0e \x03(\v2\x15.roost.v1.ProbeResultR\x12healthProbeResults\x12\x1f\n" +
+	"\vlast_worker\x18\x0f \x01(\tR\n" +
+	"lastWorker\x129\n" +
+	"\n" +
+	"start_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12/\n" +
+	"\breserved\x18\x11 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x12=\n" +
+	"\vcrash_cause\x18\x12 \x01(\x0e2\x1c.roost.v1.ActorCrashed.CauseR\n" +
+	"crashCause\x12\x18\n" +
+	"\acrashes\x18\x13 \x01(\rR\acrashes\x129\n" +
+	"\n" +
+	"retry_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x1b\n" +
+	"\tdata_loss\x18\x15 \x01(\tR\bdataLoss\x12\x1f\n" +
+	"\vstranded_on\x18\x16 \x03(\tR\n" +
+	"strandedOn\x12+\n" +
+	"\asalvage\x18\x17 \x03(\v2\x11.roost.v1.SalvageR\asalvage\x120\n" +
+	"\avolumes\x18\x18 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12#\n" +
+	"\rvolume_worker\x18\x19 \x01(\tR\fvolumeWorker\x12\x16\n" +
+	"\x06forced\x18\x1a \x01(\bR\x06forced\"5\n" +
+	"\aSalvage\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\xa8\x01\n" +
+	"\fVolumeStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1c.roost.v1.VolumeStatus.StateR\x05state\x12\x16\n" +
+	"\x06shared\x18\x03 \x01(\bR\x06shared\"8\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aPENDING\x10\x01\x12\v\n" +
+	"\aCREATED\x10\x02\"\xa1\x01\n" +
 	"\n" +
 	"ActorReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
@@ -1843,19 +3146,49 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
 	"\x06status\x18\x03 \x01(\v2\x15.roost.v1.ActorStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"W\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x85\x01\n" +
+	"\x10ForkActorRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\tR\x04from\x12\x1a\n" +
+	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\"\x9c\x02\n" +
+	"\x12UpdateActorRequest\x12.\n" +
+	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
+	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
+	"\x06status\x18\x03 \x01(\v2\x15.roost.v1.ActorStatusR\x06status\x12-\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12;\n" +
+	"\vupdate_mask\x18\x06 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\"m\n" +
 	"\x12ResumeActorRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"V\n" +
+	"\x11PauseActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
 	"\x13SuspendActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"m\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"s\n" +
+	"\x12RevertActorRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1a\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\"m\n" +
 	"\x12DeleteActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
 	"\x05force\x18\x03 \x01(\bR\x05force\"'\n" +
 	"\x11PlaceActorRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xa5\x04\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"*\n" +
+	"\x14EvacuateActorRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"]\n" +
+	"\x05Sleep\"T\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04IDLE\x10\x01\x12\v\n" +
+	"\aEVICTED\x10\x02\x12\x10\n" +
+	"\fPAUSED_LIMIT\x10\x03\x12\v\n" +
+	"\aDRAINED\x10\x04\"\xca\x05\n" +
 	"\x12ReportActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
@@ -1865,44 +3198,74 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\astopped\x18\x06 \x01(\v2$.roost.v1.ReportActorRequest.StoppedH\x00R\astopped\x12C\n" +
 	"\breleased\x18\a \x01(\v2%.roost.v1.ReportActorRequest.ReleasedH\x00R\breleased\x127\n" +
 	"\x04idle\x18\b \x01(\v2!.roost.v1.ReportActorRequest.IdleH\x00R\x04idle\x120\n" +
-	"\x06probed\x18\t \x01(\v2\x16.roost.v1.ProbeResultsH\x00R\x06probed\x1a\x06\n" +
-	"\x04Idle\x1aV\n" +
+	"\x06probed\x18\t \x01(\v2\x16.roost.v1.ProbeResultsH\x00R\x06probed\x12/\n" +
+	"\x06paused\x18\n" +
+	" \x01(\v2\x15.roost.v1.ActorPausedH\x00R\x06paused\x12/\n" +
+	"\bsalvaged\x18\v \x01(\v2\x11.roost.v1.SalvageH\x00R\bsalvaged\x1aI\n" +
+	"\x04Idle\x12+\n" +
+	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause\x12\x14\n" +
+	"\x05pause\x18\x02 \x01(\bR\x05pause\x1aV\n" +
 	"\aStopped\x123\n" +
 	"\acontent\x18\x01 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12\x16\n" +
 	"\x06killed\x18\x02 \x01(\bR\x06killed\x1a\n" +
 	"\n" +
 	"\bReleasedB\t\n" +
-	"\aoutcome\"\xbf\x02\n" +
+	"\aoutcome\"\xf5\x02\n" +
 	"\fActorCreated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.ActorCreated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.ActorCreated.AnnotationsEntryR\vannotations\x12'\n" +
+	"\x04spec\x18\x03 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12\x1a\n" +
+	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\x12\x18\n" +
+	"\avolumes\x18\x05 \x03(\tR\avolumes\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xbf\x02\n" +
+	"\fActorUpdated\x12:\n" +
+	"\x06labels\x18\x01 \x03(\v2\".roost.v1.ActorUpdated.LabelsEntryR\x06labels\x12I\n" +
+	"\vannotations\x18\x02 \x03(\v2'.roost.v1.ActorUpdated.AnnotationsEntryR\vannotations\x12'\n" +
 	"\x04spec\x18\x03 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"]\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\x8f\x01\n" +
 	"\x14ActorResumeRequested\x12?\n" +
-	"\rslot_deadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline:\x04\xe8\xe0\x18\x01\"6\n" +
+	"\rslot_deadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
+	"\x06forced\x18\x03 \x01(\bR\x06forced:\x04\xe8\xe0\x18\x01\"6\n" +
 	"\x14ActorResumeAbandoned\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"E\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\xc5\x01\n" +
 	"\vActorPlaced\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"\xdd\x01\n" +
+	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
+	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x120\n" +
+	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
+	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss:\x04\xe8\xe0\x18\x01\"\x9c\x02\n" +
 	"\fActorStarted\x125\n" +
-	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
-	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\"F\n" +
+	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
+	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
+	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"R\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
 	"\bSNAPSHOT\x10\x02\x12\v\n" +
-	"\aUNSAVED\x10\x03:\x04\xe8\xe0\x18\x01\"C\n" +
+	"\aUNSAVED\x10\x03\x12\n" +
+	"\n" +
+	"\x06MEMORY\x10\x04:\x04\xe8\xe0\x18\x01\"C\n" +
 	"\vActorProbed\x12.\n" +
-	"\x06probes\x18\x01 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes:\x04\xe8\xe0\x18\x01\"1\n" +
-	"\x15ActorSuspendRequested\x12\x12\n" +
-	"\x04idle\x18\x01 \x01(\bR\x04idle:\x04\xe8\xe0\x18\x01\"i\n" +
+	"\x06probes\x18\x01 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes:\x04\xe8\xe0\x18\x01\"H\n" +
+	"\x13ActorPauseRequested\x12+\n" +
+	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause:\x04\xe8\xe0\x18\x01\"3\n" +
+	"\x11ActorPauseStarted\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"\x13\n" +
+	"\vActorPaused:\x04\xe8\xe0\x18\x01\"J\n" +
+	"\x15ActorSuspendRequested\x12+\n" +
+	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause:\x04\xe8\xe0\x18\x01\"i\n" +
 	"\x13ActorSuspendStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
@@ -1910,10 +3273,30 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x0eActorSuspended\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12+\n" +
 	"\x11expired_snapshots\x18\x02 \x03(\tR\x10expiredSnapshots\x12\x16\n" +
-	"\x06killed\x18\x03 \x01(\bR\x06killed:\x04\xe8\xe0\x18\x01\"X\n" +
+	"\x06killed\x18\x03 \x01(\bR\x06killed:\x04\xe8\xe0\x18\x01\"\xd7\x02\n" +
 	"\fActorCrashed\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"N\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x122\n" +
+	"\x05cause\x18\x03 \x01(\x0e2\x1c.roost.v1.ActorCrashed.CauseR\x05cause\x12\x18\n" +
+	"\acrashes\x18\x04 \x01(\rR\acrashes\x129\n" +
+	"\n" +
+	"retry_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\"t\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fSTART_FAILED\x10\x01\x12\n" +
+	"\n" +
+	"\x06EXITED\x10\x02\x12\x0f\n" +
+	"\vSAVE_FAILED\x10\x03\x12\x14\n" +
+	"\x10WORKER_RESTARTED\x10\x04\x12\x0f\n" +
+	"\vWORKER_LOST\x10\x05:\x04\xe8\xe0\x18\x01\"\x95\x01\n" +
+	"\x12ActorRevertStarted\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12+\n" +
+	"\x11expired_snapshots\x18\x04 \x03(\tR\x10expiredSnapshots:\x04\xe8\xe0\x18\x01\"\x15\n" +
+	"\rActorReverted:\x04\xe8\xe0\x18\x01\"B\n" +
+	"\rActorSalvaged\x12+\n" +
+	"\asalvage\x18\x01 \x01(\v2\x11.roost.v1.SalvageR\asalvage:\x04\xe8\xe0\x18\x01\"N\n" +
 	"\x14ActorDeleteRequested\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"\x14\n" +
@@ -1931,93 +3314,144 @@ func file_roost_v1_actor_proto_rawDescGZIP() []byte {
 	return file_roost_v1_actor_proto_rawDescData
 }
 
-var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_roost_v1_actor_proto_goTypes = []any{
 	(Actor_State)(0),                    // 0: roost.v1.Actor.State
-	(ActorStarted_Source)(0),            // 1: roost.v1.ActorStarted.Source
-	(*Actor)(nil),                       // 2: roost.v1.Actor
-	(*ActorSpec)(nil),                   // 3: roost.v1.ActorSpec
-	(*WorkerSelector)(nil),              // 4: roost.v1.WorkerSelector
-	(*ActorStatus)(nil),                 // 5: roost.v1.ActorStatus
-	(*ActorReply)(nil),                  // 6: roost.v1.ActorReply
-	(*ActorList)(nil),                   // 7: roost.v1.ActorList
-	(*CreateActorRequest)(nil),          // 8: roost.v1.CreateActorRequest
-	(*ResumeActorRequest)(nil),          // 9: roost.v1.ResumeActorRequest
-	(*SuspendActorRequest)(nil),         // 10: roost.v1.SuspendActorRequest
-	(*DeleteActorRequest)(nil),          // 11: roost.v1.DeleteActorRequest
-	(*PlaceActorRequest)(nil),           // 12: roost.v1.PlaceActorRequest
-	(*ReportActorRequest)(nil),          // 13: roost.v1.ReportActorRequest
-	(*ActorCreated)(nil),                // 14: roost.v1.ActorCreated
-	(*ActorResumeRequested)(nil),        // 15: roost.v1.ActorResumeRequested
-	(*ActorResumeAbandoned)(nil),        // 16: roost.v1.ActorResumeAbandoned
-	(*ActorPlaced)(nil),                 // 17: roost.v1.ActorPlaced
-	(*ActorStarted)(nil),                // 18: roost.v1.ActorStarted
-	(*ActorProbed)(nil),                 // 19: roost.v1.ActorProbed
-	(*ActorSuspendRequested)(nil),       // 20: roost.v1.ActorSuspendRequested
-	(*ActorSuspendStarted)(nil),         // 21: roost.v1.ActorSuspendStarted
-	(*ActorSuspended)(nil),              // 22: roost.v1.ActorSuspended
-	(*ActorCrashed)(nil),                // 23: roost.v1.ActorCrashed
-	(*ActorDeleteRequested)(nil),        // 24: roost.v1.ActorDeleteRequested
-	(*ActorDeleted)(nil),                // 25: roost.v1.ActorDeleted
-	nil,                                 // 26: roost.v1.WorkerSelector.MatchLabelsEntry
-	(*ReportActorRequest_Idle)(nil),     // 27: roost.v1.ReportActorRequest.Idle
-	(*ReportActorRequest_Stopped)(nil),  // 28: roost.v1.ReportActorRequest.Stopped
-	(*ReportActorRequest_Released)(nil), // 29: roost.v1.ReportActorRequest.Released
-	nil,                                 // 30: roost.v1.ActorCreated.LabelsEntry
-	nil,                                 // 31: roost.v1.ActorCreated.AnnotationsEntry
-	(*Metadata)(nil),                    // 32: roost.v1.Metadata
-	(Error_Code)(0),                     // 33: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),       // 34: google.protobuf.Timestamp
-	(Health_Status)(0),                  // 35: roost.v1.Health.Status
-	(*ProbeResult)(nil),                 // 36: roost.v1.ProbeResult
-	(*Error)(nil),                       // 37: roost.v1.Error
-	(*durationpb.Duration)(nil),         // 38: google.protobuf.Duration
-	(*ProbeResults)(nil),                // 39: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),             // 40: roost.v1.SnapshotContent
+	(VolumeStatus_State)(0),             // 1: roost.v1.VolumeStatus.State
+	(Sleep_Cause)(0),                    // 2: roost.v1.Sleep.Cause
+	(ActorStarted_Source)(0),            // 3: roost.v1.ActorStarted.Source
+	(ActorCrashed_Cause)(0),             // 4: roost.v1.ActorCrashed.Cause
+	(*Actor)(nil),                       // 5: roost.v1.Actor
+	(*ActorSpec)(nil),                   // 6: roost.v1.ActorSpec
+	(*TagReference)(nil),                // 7: roost.v1.TagReference
+	(*ActorStatus)(nil),                 // 8: roost.v1.ActorStatus
+	(*Salvage)(nil),                     // 9: roost.v1.Salvage
+	(*VolumeStatus)(nil),                // 10: roost.v1.VolumeStatus
+	(*ActorReply)(nil),                  // 11: roost.v1.ActorReply
+	(*ActorList)(nil),                   // 12: roost.v1.ActorList
+	(*CreateActorRequest)(nil),          // 13: roost.v1.CreateActorRequest
+	(*ForkActorRequest)(nil),            // 14: roost.v1.ForkActorRequest
+	(*UpdateActorRequest)(nil),          // 15: roost.v1.UpdateActorRequest
+	(*ResumeActorRequest)(nil),          // 16: roost.v1.ResumeActorRequest
+	(*PauseActorRequest)(nil),           // 17: roost.v1.PauseActorRequest
+	(*SuspendActorRequest)(nil),         // 18: roost.v1.SuspendActorRequest
+	(*RevertActorRequest)(nil),          // 19: roost.v1.RevertActorRequest
+	(*DeleteActorRequest)(nil),          // 20: roost.v1.DeleteActorRequest
+	(*PlaceActorRequest)(nil),           // 21: roost.v1.PlaceActorRequest
+	(*EvacuateActorRequest)(nil),        // 22: roost.v1.EvacuateActorRequest
+	(*Sleep)(nil),                       // 23: roost.v1.Sleep
+	(*ReportActorRequest)(nil),          // 24: roost.v1.ReportActorRequest
+	(*ActorCreated)(nil),                // 25: roost.v1.ActorCreated
+	(*ActorUpdated)(nil),                // 26: roost.v1.ActorUpdated
+	(*ActorResumeRequested)(nil),        // 27: roost.v1.ActorResumeRequested
+	(*ActorResumeAbandoned)(nil),        // 28: roost.v1.ActorResumeAbandoned
+	(*ActorPlaced)(nil),                 // 29: roost.v1.ActorPlaced
+	(*ActorStarted)(nil),                // 30: roost.v1.ActorStarted
+	(*ActorProbed)(nil),                 // 31: roost.v1.ActorProbed
+	(*ActorPauseRequested)(nil),         // 32: roost.v1.ActorPauseRequested
+	(*ActorPauseStarted)(nil),           // 33: roost.v1.ActorPauseStarted
+	(*ActorPaused)(nil),                 // 34: roost.v1.ActorPaused
+	(*ActorSuspendRequested)(nil),       // 35: roost.v1.ActorSuspendRequested
+	(*ActorSuspendStarted)(nil),         // 36: roost.v1.ActorSuspendStarted
+	(*ActorSuspended)(nil),              // 37: roost.v1.ActorSuspended
+	(*ActorCrashed)(nil),                // 38: roost.v1.ActorCrashed
+	(*ActorRevertStarted)(nil),          // 39: roost.v1.ActorRevertStarted
+	(*ActorReverted)(nil),               // 40: roost.v1.ActorReverted
+	(*ActorSalvaged)(nil),               // 41: roost.v1.ActorSalvaged
+	(*ActorDeleteRequested)(nil),        // 42: roost.v1.ActorDeleteRequested
+	(*ActorDeleted)(nil),                // 43: roost.v1.ActorDeleted
+	(*ReportActorRequest_Idle)(nil),     // 44: roost.v1.ReportActorRequest.Idle
+	(*ReportActorRequest_Stopped)(nil),  // 45: roost.v1.ReportActorRequest.Stopped
+	(*ReportActorRequest_Released)(nil), // 46: roost.v1.ReportActorRequest.Released
+	nil,                                 // 47: roost.v1.ActorCreated.LabelsEntry
+	nil,                                 // 48: roost.v1.ActorCreated.AnnotationsEntry
+	nil,                                 // 49: roost.v1.ActorUpdated.LabelsEntry
+	nil,                                 // 50: roost.v1.ActorUpdated.AnnotationsEntry
+	(*Metadata)(nil),                    // 51: roost.v1.Metadata
+	(*WorkerSelector)(nil),              // 52: roost.v1.WorkerSelector
+	(Error_Code)(0),                     // 53: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),       // 54: google.protobuf.Timestamp
+	(Health_Status)(0),                  // 55: roost.v1.Health.Status
+	(*ProbeResult)(nil),                 // 56: roost.v1.ProbeResult
+	(*Resources)(nil),                   // 57: roost.v1.Resources
+	(*Error)(nil),                       // 58: roost.v1.Error
+	(*durationpb.Duration)(nil),         // 59: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),       // 60: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                // 61: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),             // 62: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
-	32, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
-	3,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
-	5,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
-	4,  // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
-	26, // 4: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
+	51, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
+	6,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
+	8,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
+	52, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	7,  // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
 	0,  // 5: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
 	0,  // 6: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	33, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	34, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	35, // 9: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
-	36, // 10: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
-	37, // 11: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	2,  // 12: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	2,  // 13: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	32, // 14: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 15: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	5,  // 16: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	38, // 17: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	38, // 18: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	38, // 19: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	38, // 20: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	18, // 21: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	23, // 22: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	28, // 23: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	29, // 24: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	27, // 25: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	39, // 26: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	30, // 27: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	31, // 28: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	3,  // 29: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	34, // 30: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	1,  // 31: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	39, // 32: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	39, // 33: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	33, // 34: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	40, // 35: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	53, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	54, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	55, // 9: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	56, // 10: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	54, // 11: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
+	57, // 12: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
+	4,  // 13: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
+	54, // 14: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
+	9,  // 15: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
+	10, // 16: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
+	1,  // 17: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	58, // 18: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	5,  // 19: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	5,  // 20: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	51, // 21: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 22: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 23: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	59, // 24: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	59, // 25: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	51, // 26: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 27: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 28: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	59, // 29: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	60, // 30: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	59, // 31: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	59, // 32: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	59, // 33: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	59, // 34: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	59, // 35: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	30, // 36: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	38, // 37: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	45, // 38: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	46, // 39: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	44, // 40: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	61, // 41: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	34, // 42: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	9,  // 43: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	47, // 44: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	48, // 45: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	6,  // 46: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	49, // 47: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	50, // 48: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	6,  // 49: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	54, // 50: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	57, // 51: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	10, // 52: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	3,  // 53: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	61, // 54: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	54, // 55: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	61, // 56: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	2,  // 57: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	2,  // 58: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	53, // 59: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	4,  // 60: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	54, // 61: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	9,  // 62: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	2,  // 63: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	62, // 64: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -2030,22 +3464,25 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
 	file_roost_v1_snapshot_proto_init()
-	file_roost_v1_actor_proto_msgTypes[4].OneofWrappers = []any{}
-	file_roost_v1_actor_proto_msgTypes[11].OneofWrappers = []any{
+	file_roost_v1_worker_proto_init()
+	file_roost_v1_actor_proto_msgTypes[6].OneofWrappers = []any{}
+	file_roost_v1_actor_proto_msgTypes[19].OneofWrappers = []any{
 		(*ReportActorRequest_Started)(nil),
 		(*ReportActorRequest_Crashed)(nil),
 		(*ReportActorRequest_Stopped_)(nil),
 		(*ReportActorRequest_Released_)(nil),
 		(*ReportActorRequest_Idle_)(nil),
 		(*ReportActorRequest_Probed)(nil),
+		(*ReportActorRequest_Paused)(nil),
+		(*ReportActorRequest_Salvaged)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_actor_proto_rawDesc), len(file_roost_v1_actor_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   30,
+			NumEnums:      5,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

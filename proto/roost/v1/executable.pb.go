@@ -1016,6 +1016,51 @@ func (x *PlaceExecutableRequest) GetName() string {
 	return ""
 }
 
+// From a controller: give up a run whose worker is down.
+type EvacuateExecutableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvacuateExecutableRequest) Reset() {
+	*x = EvacuateExecutableRequest{}
+	mi := &file_roost_v1_executable_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvacuateExecutableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvacuateExecutableRequest) ProtoMessage() {}
+
+func (x *EvacuateExecutableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_executable_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvacuateExecutableRequest.ProtoReflect.Descriptor instead.
+func (*EvacuateExecutableRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *EvacuateExecutableRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // From the timer: end a wait or delete an ended run, if its time has come.
 type ExpireExecutableRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1026,7 +1071,7 @@ type ExpireExecutableRequest struct {
 
 func (x *ExpireExecutableRequest) Reset() {
 	*x = ExpireExecutableRequest{}
-	mi := &file_roost_v1_executable_proto_msgTypes[11]
+	mi := &file_roost_v1_executable_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1083,7 @@ func (x *ExpireExecutableRequest) String() string {
 func (*ExpireExecutableRequest) ProtoMessage() {}
 
 func (x *ExpireExecutableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[11]
+	mi := &file_roost_v1_executable_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1096,7 @@ func (x *ExpireExecutableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpireExecutableRequest.ProtoReflect.Descriptor instead.
 func (*ExpireExecutableRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExpireExecutableRequest) GetName() string {
@@ -1085,7 +1130,7 @@ type ReportExecutableRequest struct {
 
 func (x *ReportExecutableRequest) Reset() {
 	*x = ReportExecutableRequest{}
-	mi := &file_roost_v1_executable_proto_msgTypes[12]
+	mi := &file_roost_v1_executable_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1142,7 @@ func (x *ReportExecutableRequest) String() string {
 func (*ReportExecutableRequest) ProtoMessage() {}
 
 func (x *ReportExecutableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[12]
+	mi := &file_roost_v1_executable_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1155,7 @@ func (x *ReportExecutableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportExecutableRequest.ProtoReflect.Descriptor instead.
 func (*ReportExecutableRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReportExecutableRequest) GetName() string {
@@ -1298,7 +1343,7 @@ type Ending struct {
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_roost_v1_executable_proto_msgTypes[13]
+	mi := &file_roost_v1_executable_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1355,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[13]
+	mi := &file_roost_v1_executable_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1368,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Ending) GetMessage() string {
@@ -1390,7 +1435,7 @@ type ExecutableCreated struct {
 
 func (x *ExecutableCreated) Reset() {
 	*x = ExecutableCreated{}
-	mi := &file_roost_v1_executable_proto_msgTypes[14]
+	mi := &file_roost_v1_executable_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1447,7 @@ func (x *ExecutableCreated) String() string {
 func (*ExecutableCreated) ProtoMessage() {}
 
 func (x *ExecutableCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[14]
+	mi := &file_roost_v1_executable_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1460,7 @@ func (x *ExecutableCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableCreated.ProtoReflect.Descriptor instead.
 func (*ExecutableCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExecutableCreated) GetLabels() map[string]string {
@@ -1471,7 +1516,7 @@ type ExecutableUpdated struct {
 
 func (x *ExecutableUpdated) Reset() {
 	*x = ExecutableUpdated{}
-	mi := &file_roost_v1_executable_proto_msgTypes[15]
+	mi := &file_roost_v1_executable_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1528,7 @@ func (x *ExecutableUpdated) String() string {
 func (*ExecutableUpdated) ProtoMessage() {}
 
 func (x *ExecutableUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[15]
+	mi := &file_roost_v1_executable_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1541,7 @@ func (x *ExecutableUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableUpdated.ProtoReflect.Descriptor instead.
 func (*ExecutableUpdated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExecutableUpdated) GetLabels() map[string]string {
@@ -1530,7 +1575,7 @@ type ExecutableWaiting struct {
 
 func (x *ExecutableWaiting) Reset() {
 	*x = ExecutableWaiting{}
-	mi := &file_roost_v1_executable_proto_msgTypes[16]
+	mi := &file_roost_v1_executable_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1587,7 @@ func (x *ExecutableWaiting) String() string {
 func (*ExecutableWaiting) ProtoMessage() {}
 
 func (x *ExecutableWaiting) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[16]
+	mi := &file_roost_v1_executable_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1600,7 @@ func (x *ExecutableWaiting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableWaiting.ProtoReflect.Descriptor instead.
 func (*ExecutableWaiting) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExecutableWaiting) GetMessage() string {
@@ -1574,7 +1619,7 @@ type ExecutablePlaced struct {
 
 func (x *ExecutablePlaced) Reset() {
 	*x = ExecutablePlaced{}
-	mi := &file_roost_v1_executable_proto_msgTypes[17]
+	mi := &file_roost_v1_executable_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1631,7 @@ func (x *ExecutablePlaced) String() string {
 func (*ExecutablePlaced) ProtoMessage() {}
 
 func (x *ExecutablePlaced) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[17]
+	mi := &file_roost_v1_executable_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1644,7 @@ func (x *ExecutablePlaced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutablePlaced.ProtoReflect.Descriptor instead.
 func (*ExecutablePlaced) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExecutablePlaced) GetWorker() string {
@@ -1617,7 +1662,7 @@ type ExecutableStarting struct {
 
 func (x *ExecutableStarting) Reset() {
 	*x = ExecutableStarting{}
-	mi := &file_roost_v1_executable_proto_msgTypes[18]
+	mi := &file_roost_v1_executable_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1674,7 @@ func (x *ExecutableStarting) String() string {
 func (*ExecutableStarting) ProtoMessage() {}
 
 func (x *ExecutableStarting) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[18]
+	mi := &file_roost_v1_executable_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1687,7 @@ func (x *ExecutableStarting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableStarting.ProtoReflect.Descriptor instead.
 func (*ExecutableStarting) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{19}
 }
 
 type ExecutableStarted struct {
@@ -1654,7 +1699,7 @@ type ExecutableStarted struct {
 
 func (x *ExecutableStarted) Reset() {
 	*x = ExecutableStarted{}
-	mi := &file_roost_v1_executable_proto_msgTypes[19]
+	mi := &file_roost_v1_executable_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1666,7 +1711,7 @@ func (x *ExecutableStarted) String() string {
 func (*ExecutableStarted) ProtoMessage() {}
 
 func (x *ExecutableStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[19]
+	mi := &file_roost_v1_executable_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1679,7 +1724,7 @@ func (x *ExecutableStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableStarted.ProtoReflect.Descriptor instead.
 func (*ExecutableStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExecutableStarted) GetLaunch() *Launch {
@@ -1699,7 +1744,7 @@ type ExecutableProbed struct {
 
 func (x *ExecutableProbed) Reset() {
 	*x = ExecutableProbed{}
-	mi := &file_roost_v1_executable_proto_msgTypes[20]
+	mi := &file_roost_v1_executable_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1756,7 @@ func (x *ExecutableProbed) String() string {
 func (*ExecutableProbed) ProtoMessage() {}
 
 func (x *ExecutableProbed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[20]
+	mi := &file_roost_v1_executable_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1769,7 @@ func (x *ExecutableProbed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableProbed.ProtoReflect.Descriptor instead.
 func (*ExecutableProbed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExecutableProbed) GetProbes() *ProbeResults {
@@ -1744,7 +1789,7 @@ type ExecutableProcessChanged struct {
 
 func (x *ExecutableProcessChanged) Reset() {
 	*x = ExecutableProcessChanged{}
-	mi := &file_roost_v1_executable_proto_msgTypes[21]
+	mi := &file_roost_v1_executable_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1801,7 @@ func (x *ExecutableProcessChanged) String() string {
 func (*ExecutableProcessChanged) ProtoMessage() {}
 
 func (x *ExecutableProcessChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[21]
+	mi := &file_roost_v1_executable_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1769,7 +1814,7 @@ func (x *ExecutableProcessChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableProcessChanged.ProtoReflect.Descriptor instead.
 func (*ExecutableProcessChanged) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExecutableProcessChanged) GetPid() int32 {
@@ -1788,7 +1833,7 @@ type ExecutableStopRequested struct {
 
 func (x *ExecutableStopRequested) Reset() {
 	*x = ExecutableStopRequested{}
-	mi := &file_roost_v1_executable_proto_msgTypes[22]
+	mi := &file_roost_v1_executable_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +1845,7 @@ func (x *ExecutableStopRequested) String() string {
 func (*ExecutableStopRequested) ProtoMessage() {}
 
 func (x *ExecutableStopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[22]
+	mi := &file_roost_v1_executable_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +1858,7 @@ func (x *ExecutableStopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableStopRequested.ProtoReflect.Descriptor instead.
 func (*ExecutableStopRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExecutableStopRequested) GetMethod() *StopMethod {
@@ -1831,7 +1876,7 @@ type ExecutableStopping struct {
 
 func (x *ExecutableStopping) Reset() {
 	*x = ExecutableStopping{}
-	mi := &file_roost_v1_executable_proto_msgTypes[23]
+	mi := &file_roost_v1_executable_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1843,7 +1888,7 @@ func (x *ExecutableStopping) String() string {
 func (*ExecutableStopping) ProtoMessage() {}
 
 func (x *ExecutableStopping) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[23]
+	mi := &file_roost_v1_executable_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1856,7 +1901,7 @@ func (x *ExecutableStopping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableStopping.ProtoReflect.Descriptor instead.
 func (*ExecutableStopping) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{23}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{24}
 }
 
 type ExecutableFailedToStart struct {
@@ -1868,7 +1913,7 @@ type ExecutableFailedToStart struct {
 
 func (x *ExecutableFailedToStart) Reset() {
 	*x = ExecutableFailedToStart{}
-	mi := &file_roost_v1_executable_proto_msgTypes[24]
+	mi := &file_roost_v1_executable_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +1925,7 @@ func (x *ExecutableFailedToStart) String() string {
 func (*ExecutableFailedToStart) ProtoMessage() {}
 
 func (x *ExecutableFailedToStart) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[24]
+	mi := &file_roost_v1_executable_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +1938,7 @@ func (x *ExecutableFailedToStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableFailedToStart.ProtoReflect.Descriptor instead.
 func (*ExecutableFailedToStart) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{24}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ExecutableFailedToStart) GetEnding() *Ending {
@@ -1914,7 +1959,7 @@ type ExecutableFinished struct {
 
 func (x *ExecutableFinished) Reset() {
 	*x = ExecutableFinished{}
-	mi := &file_roost_v1_executable_proto_msgTypes[25]
+	mi := &file_roost_v1_executable_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +1971,7 @@ func (x *ExecutableFinished) String() string {
 func (*ExecutableFinished) ProtoMessage() {}
 
 func (x *ExecutableFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[25]
+	mi := &file_roost_v1_executable_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +1984,7 @@ func (x *ExecutableFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableFinished.ProtoReflect.Descriptor instead.
 func (*ExecutableFinished) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{25}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ExecutableFinished) GetEnding() *Ending {
@@ -1965,7 +2010,7 @@ type ExecutableTerminated struct {
 
 func (x *ExecutableTerminated) Reset() {
 	*x = ExecutableTerminated{}
-	mi := &file_roost_v1_executable_proto_msgTypes[26]
+	mi := &file_roost_v1_executable_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2022,7 @@ func (x *ExecutableTerminated) String() string {
 func (*ExecutableTerminated) ProtoMessage() {}
 
 func (x *ExecutableTerminated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[26]
+	mi := &file_roost_v1_executable_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2035,7 @@ func (x *ExecutableTerminated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableTerminated.ProtoReflect.Descriptor instead.
 func (*ExecutableTerminated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{26}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ExecutableTerminated) GetEnding() *Ending {
@@ -2009,7 +2054,7 @@ type ExecutableLost struct {
 
 func (x *ExecutableLost) Reset() {
 	*x = ExecutableLost{}
-	mi := &file_roost_v1_executable_proto_msgTypes[27]
+	mi := &file_roost_v1_executable_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2021,7 +2066,7 @@ func (x *ExecutableLost) String() string {
 func (*ExecutableLost) ProtoMessage() {}
 
 func (x *ExecutableLost) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[27]
+	mi := &file_roost_v1_executable_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,7 +2079,7 @@ func (x *ExecutableLost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableLost.ProtoReflect.Descriptor instead.
 func (*ExecutableLost) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{27}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ExecutableLost) GetEnding() *Ending {
@@ -2055,7 +2100,7 @@ type ExecutableRetired struct {
 
 func (x *ExecutableRetired) Reset() {
 	*x = ExecutableRetired{}
-	mi := &file_roost_v1_executable_proto_msgTypes[28]
+	mi := &file_roost_v1_executable_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2112,7 @@ func (x *ExecutableRetired) String() string {
 func (*ExecutableRetired) ProtoMessage() {}
 
 func (x *ExecutableRetired) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[28]
+	mi := &file_roost_v1_executable_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2125,7 @@ func (x *ExecutableRetired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableRetired.ProtoReflect.Descriptor instead.
 func (*ExecutableRetired) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{28}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExecutableRetired) GetCollectTime() *timestamppb.Timestamp {
@@ -2098,7 +2143,7 @@ type ExecutableDeleteRequested struct {
 
 func (x *ExecutableDeleteRequested) Reset() {
 	*x = ExecutableDeleteRequested{}
-	mi := &file_roost_v1_executable_proto_msgTypes[29]
+	mi := &file_roost_v1_executable_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2155,7 @@ func (x *ExecutableDeleteRequested) String() string {
 func (*ExecutableDeleteRequested) ProtoMessage() {}
 
 func (x *ExecutableDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[29]
+	mi := &file_roost_v1_executable_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2168,7 @@ func (x *ExecutableDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableDeleteRequested.ProtoReflect.Descriptor instead.
 func (*ExecutableDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{29}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{30}
 }
 
 type ExecutableDeleted struct {
@@ -2134,7 +2179,7 @@ type ExecutableDeleted struct {
 
 func (x *ExecutableDeleted) Reset() {
 	*x = ExecutableDeleted{}
-	mi := &file_roost_v1_executable_proto_msgTypes[30]
+	mi := &file_roost_v1_executable_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2146,7 +2191,7 @@ func (x *ExecutableDeleted) String() string {
 func (*ExecutableDeleted) ProtoMessage() {}
 
 func (x *ExecutableDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[30]
+	mi := &file_roost_v1_executable_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2159,7 +2204,7 @@ func (x *ExecutableDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecutableDeleted.ProtoReflect.Descriptor instead.
 func (*ExecutableDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{30}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{31}
 }
 
 // The program and its descendants are gone.
@@ -2176,7 +2221,7 @@ type ReportExecutableRequest_Exited struct {
 
 func (x *ReportExecutableRequest_Exited) Reset() {
 	*x = ReportExecutableRequest_Exited{}
-	mi := &file_roost_v1_executable_proto_msgTypes[31]
+	mi := &file_roost_v1_executable_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2233,7 @@ func (x *ReportExecutableRequest_Exited) String() string {
 func (*ReportExecutableRequest_Exited) ProtoMessage() {}
 
 func (x *ReportExecutableRequest_Exited) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[31]
+	mi := &file_roost_v1_executable_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2246,7 @@ func (x *ReportExecutableRequest_Exited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportExecutableRequest_Exited.ProtoReflect.Descriptor instead.
 func (*ReportExecutableRequest_Exited) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12, 0}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *ReportExecutableRequest_Exited) GetEnding() *Ending {
@@ -2234,7 +2279,7 @@ type ReportExecutableRequest_Released struct {
 
 func (x *ReportExecutableRequest_Released) Reset() {
 	*x = ReportExecutableRequest_Released{}
-	mi := &file_roost_v1_executable_proto_msgTypes[32]
+	mi := &file_roost_v1_executable_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2291,7 @@ func (x *ReportExecutableRequest_Released) String() string {
 func (*ReportExecutableRequest_Released) ProtoMessage() {}
 
 func (x *ReportExecutableRequest_Released) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_executable_proto_msgTypes[32]
+	mi := &file_roost_v1_executable_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2304,7 @@ func (x *ReportExecutableRequest_Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportExecutableRequest_Released.ProtoReflect.Descriptor instead.
 func (*ReportExecutableRequest_Released) Descriptor() ([]byte, []int) {
-	return file_roost_v1_executable_proto_rawDescGZIP(), []int{12, 1}
+	return file_roost_v1_executable_proto_rawDescGZIP(), []int{13, 1}
 }
 
 var File_roost_v1_executable_proto protoreflect.FileDescriptor
@@ -2363,6 +2408,8 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
 	"\x05force\x18\x03 \x01(\bR\x05force\",\n" +
 	"\x16PlaceExecutableRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"/\n" +
+	"\x19EvacuateExecutableRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"-\n" +
 	"\x17ExpireExecutableRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\xfe\x05\n" +
@@ -2462,7 +2509,7 @@ func file_roost_v1_executable_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_executable_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_roost_v1_executable_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_roost_v1_executable_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_roost_v1_executable_proto_goTypes = []any{
 	(Executable_State)(0),                    // 0: roost.v1.Executable.State
 	(*Executable)(nil),                       // 1: roost.v1.Executable
@@ -2476,104 +2523,105 @@ var file_roost_v1_executable_proto_goTypes = []any{
 	(*StopExecutableRequest)(nil),            // 9: roost.v1.StopExecutableRequest
 	(*DeleteExecutableRequest)(nil),          // 10: roost.v1.DeleteExecutableRequest
 	(*PlaceExecutableRequest)(nil),           // 11: roost.v1.PlaceExecutableRequest
-	(*ExpireExecutableRequest)(nil),          // 12: roost.v1.ExpireExecutableRequest
-	(*ReportExecutableRequest)(nil),          // 13: roost.v1.ReportExecutableRequest
-	(*Ending)(nil),                           // 14: roost.v1.Ending
-	(*ExecutableCreated)(nil),                // 15: roost.v1.ExecutableCreated
-	(*ExecutableUpdated)(nil),                // 16: roost.v1.ExecutableUpdated
-	(*ExecutableWaiting)(nil),                // 17: roost.v1.ExecutableWaiting
-	(*ExecutablePlaced)(nil),                 // 18: roost.v1.ExecutablePlaced
-	(*ExecutableStarting)(nil),               // 19: roost.v1.ExecutableStarting
-	(*ExecutableStarted)(nil),                // 20: roost.v1.ExecutableStarted
-	(*ExecutableProbed)(nil),                 // 21: roost.v1.ExecutableProbed
-	(*ExecutableProcessChanged)(nil),         // 22: roost.v1.ExecutableProcessChanged
-	(*ExecutableStopRequested)(nil),          // 23: roost.v1.ExecutableStopRequested
-	(*ExecutableStopping)(nil),               // 24: roost.v1.ExecutableStopping
-	(*ExecutableFailedToStart)(nil),          // 25: roost.v1.ExecutableFailedToStart
-	(*ExecutableFinished)(nil),               // 26: roost.v1.ExecutableFinished
-	(*ExecutableTerminated)(nil),             // 27: roost.v1.ExecutableTerminated
-	(*ExecutableLost)(nil),                   // 28: roost.v1.ExecutableLost
-	(*ExecutableRetired)(nil),                // 29: roost.v1.ExecutableRetired
-	(*ExecutableDeleteRequested)(nil),        // 30: roost.v1.ExecutableDeleteRequested
-	(*ExecutableDeleted)(nil),                // 31: roost.v1.ExecutableDeleted
-	(*ReportExecutableRequest_Exited)(nil),   // 32: roost.v1.ReportExecutableRequest.Exited
-	(*ReportExecutableRequest_Released)(nil), // 33: roost.v1.ReportExecutableRequest.Released
-	nil,                                      // 34: roost.v1.ExecutableCreated.LabelsEntry
-	nil,                                      // 35: roost.v1.ExecutableCreated.AnnotationsEntry
-	nil,                                      // 36: roost.v1.ExecutableUpdated.LabelsEntry
-	nil,                                      // 37: roost.v1.ExecutableUpdated.AnnotationsEntry
-	(*Metadata)(nil),                         // 38: roost.v1.Metadata
-	(*ExecutableSpec)(nil),                   // 39: roost.v1.ExecutableSpec
-	(Health_Status)(0),                       // 40: roost.v1.Health.Status
-	(ExecutableSpec_ExecutionType)(0),        // 41: roost.v1.ExecutableSpec.ExecutionType
-	(*timestamppb.Timestamp)(nil),            // 42: google.protobuf.Timestamp
-	(*EffectiveEnvVar)(nil),                  // 43: roost.v1.EffectiveEnvVar
-	(*Port)(nil),                             // 44: roost.v1.Port
-	(*ProbeResult)(nil),                      // 45: roost.v1.ProbeResult
-	(*Error)(nil),                            // 46: roost.v1.Error
-	(*durationpb.Duration)(nil),              // 47: google.protobuf.Duration
-	(*Launch)(nil),                           // 48: roost.v1.Launch
-	(*ProbeResults)(nil),                     // 49: roost.v1.ProbeResults
+	(*EvacuateExecutableRequest)(nil),        // 12: roost.v1.EvacuateExecutableRequest
+	(*ExpireExecutableRequest)(nil),          // 13: roost.v1.ExpireExecutableRequest
+	(*ReportExecutableRequest)(nil),          // 14: roost.v1.ReportExecutableRequest
+	(*Ending)(nil),                           // 15: roost.v1.Ending
+	(*ExecutableCreated)(nil),                // 16: roost.v1.ExecutableCreated
+	(*ExecutableUpdated)(nil),                // 17: roost.v1.ExecutableUpdated
+	(*ExecutableWaiting)(nil),                // 18: roost.v1.ExecutableWaiting
+	(*ExecutablePlaced)(nil),                 // 19: roost.v1.ExecutablePlaced
+	(*ExecutableStarting)(nil),               // 20: roost.v1.ExecutableStarting
+	(*ExecutableStarted)(nil),                // 21: roost.v1.ExecutableStarted
+	(*ExecutableProbed)(nil),                 // 22: roost.v1.ExecutableProbed
+	(*ExecutableProcessChanged)(nil),         // 23: roost.v1.ExecutableProcessChanged
+	(*ExecutableStopRequested)(nil),          // 24: roost.v1.ExecutableStopRequested
+	(*ExecutableStopping)(nil),               // 25: roost.v1.ExecutableStopping
+	(*ExecutableFailedToStart)(nil),          // 26: roost.v1.ExecutableFailedToStart
+	(*ExecutableFinished)(nil),               // 27: roost.v1.ExecutableFinished
+	(*ExecutableTerminated)(nil),             // 28: roost.v1.ExecutableTerminated
+	(*ExecutableLost)(nil),                   // 29: roost.v1.ExecutableLost
+	(*ExecutableRetired)(nil),                // 30: roost.v1.ExecutableRetired
+	(*ExecutableDeleteRequested)(nil),        // 31: roost.v1.ExecutableDeleteRequested
+	(*ExecutableDeleted)(nil),                // 32: roost.v1.ExecutableDeleted
+	(*ReportExecutableRequest_Exited)(nil),   // 33: roost.v1.ReportExecutableRequest.Exited
+	(*ReportExecutableRequest_Released)(nil), // 34: roost.v1.ReportExecutableRequest.Released
+	nil,                                      // 35: roost.v1.ExecutableCreated.LabelsEntry
+	nil,                                      // 36: roost.v1.ExecutableCreated.AnnotationsEntry
+	nil,                                      // 37: roost.v1.ExecutableUpdated.LabelsEntry
+	nil,                                      // 38: roost.v1.ExecutableUpdated.AnnotationsEntry
+	(*Metadata)(nil),                         // 39: roost.v1.Metadata
+	(*ExecutableSpec)(nil),                   // 40: roost.v1.ExecutableSpec
+	(Health_Status)(0),                       // 41: roost.v1.Health.Status
+	(ExecutableSpec_ExecutionType)(0),        // 42: roost.v1.ExecutableSpec.ExecutionType
+	(*timestamppb.Timestamp)(nil),            // 43: google.protobuf.Timestamp
+	(*EffectiveEnvVar)(nil),                  // 44: roost.v1.EffectiveEnvVar
+	(*Port)(nil),                             // 45: roost.v1.Port
+	(*ProbeResult)(nil),                      // 46: roost.v1.ProbeResult
+	(*Error)(nil),                            // 47: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 48: google.protobuf.Duration
+	(*Launch)(nil),                           // 49: roost.v1.Launch
+	(*ProbeResults)(nil),                     // 50: roost.v1.ProbeResults
 }
 var file_roost_v1_executable_proto_depIdxs = []int32{
-	38, // 0: roost.v1.Executable.metadata:type_name -> roost.v1.Metadata
-	39, // 1: roost.v1.Executable.spec:type_name -> roost.v1.ExecutableSpec
+	39, // 0: roost.v1.Executable.metadata:type_name -> roost.v1.Metadata
+	40, // 1: roost.v1.Executable.spec:type_name -> roost.v1.ExecutableSpec
 	2,  // 2: roost.v1.Executable.status:type_name -> roost.v1.ExecutableStatus
 	0,  // 3: roost.v1.ExecutableStatus.state:type_name -> roost.v1.Executable.State
-	40, // 4: roost.v1.ExecutableStatus.health_status:type_name -> roost.v1.Health.Status
-	41, // 5: roost.v1.ExecutableStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	42, // 6: roost.v1.ExecutableStatus.startup_timestamp:type_name -> google.protobuf.Timestamp
-	42, // 7: roost.v1.ExecutableStatus.finish_timestamp:type_name -> google.protobuf.Timestamp
-	43, // 8: roost.v1.ExecutableStatus.effective_env:type_name -> roost.v1.EffectiveEnvVar
-	44, // 9: roost.v1.ExecutableStatus.ports:type_name -> roost.v1.Port
-	45, // 10: roost.v1.ExecutableStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	41, // 4: roost.v1.ExecutableStatus.health_status:type_name -> roost.v1.Health.Status
+	42, // 5: roost.v1.ExecutableStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	43, // 6: roost.v1.ExecutableStatus.startup_timestamp:type_name -> google.protobuf.Timestamp
+	43, // 7: roost.v1.ExecutableStatus.finish_timestamp:type_name -> google.protobuf.Timestamp
+	44, // 8: roost.v1.ExecutableStatus.effective_env:type_name -> roost.v1.EffectiveEnvVar
+	45, // 9: roost.v1.ExecutableStatus.ports:type_name -> roost.v1.Port
+	46, // 10: roost.v1.ExecutableStatus.health_probe_results:type_name -> roost.v1.ProbeResult
 	3,  // 11: roost.v1.ExecutableStatus.stop_method:type_name -> roost.v1.StopMethod
-	42, // 12: roost.v1.ExecutableStatus.pending_deadline:type_name -> google.protobuf.Timestamp
-	42, // 13: roost.v1.ExecutableStatus.collect_time:type_name -> google.protobuf.Timestamp
+	43, // 12: roost.v1.ExecutableStatus.pending_deadline:type_name -> google.protobuf.Timestamp
+	43, // 13: roost.v1.ExecutableStatus.collect_time:type_name -> google.protobuf.Timestamp
 	4,  // 14: roost.v1.ExecutableStatus.replica:type_name -> roost.v1.Replica
-	46, // 15: roost.v1.ExecutableReply.error:type_name -> roost.v1.Error
+	47, // 15: roost.v1.ExecutableReply.error:type_name -> roost.v1.Error
 	1,  // 16: roost.v1.ExecutableReply.executable:type_name -> roost.v1.Executable
 	1,  // 17: roost.v1.ExecutableList.items:type_name -> roost.v1.Executable
-	38, // 18: roost.v1.CreateExecutableRequest.metadata:type_name -> roost.v1.Metadata
-	39, // 19: roost.v1.CreateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
+	39, // 18: roost.v1.CreateExecutableRequest.metadata:type_name -> roost.v1.Metadata
+	40, // 19: roost.v1.CreateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
 	2,  // 20: roost.v1.CreateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
-	47, // 21: roost.v1.CreateExecutableRequest.wait:type_name -> google.protobuf.Duration
-	38, // 22: roost.v1.UpdateExecutableRequest.metadata:type_name -> roost.v1.Metadata
-	39, // 23: roost.v1.UpdateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
+	48, // 21: roost.v1.CreateExecutableRequest.wait:type_name -> google.protobuf.Duration
+	39, // 22: roost.v1.UpdateExecutableRequest.metadata:type_name -> roost.v1.Metadata
+	40, // 23: roost.v1.UpdateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
 	2,  // 24: roost.v1.UpdateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
-	47, // 25: roost.v1.UpdateExecutableRequest.wait:type_name -> google.protobuf.Duration
-	47, // 26: roost.v1.StopExecutableRequest.wait:type_name -> google.protobuf.Duration
-	47, // 27: roost.v1.DeleteExecutableRequest.wait:type_name -> google.protobuf.Duration
-	17, // 28: roost.v1.ReportExecutableRequest.waiting:type_name -> roost.v1.ExecutableWaiting
-	19, // 29: roost.v1.ReportExecutableRequest.starting:type_name -> roost.v1.ExecutableStarting
-	48, // 30: roost.v1.ReportExecutableRequest.started:type_name -> roost.v1.Launch
-	14, // 31: roost.v1.ReportExecutableRequest.failed_to_start:type_name -> roost.v1.Ending
-	32, // 32: roost.v1.ReportExecutableRequest.exited:type_name -> roost.v1.ReportExecutableRequest.Exited
-	14, // 33: roost.v1.ReportExecutableRequest.lost:type_name -> roost.v1.Ending
-	49, // 34: roost.v1.ReportExecutableRequest.probed:type_name -> roost.v1.ProbeResults
-	22, // 35: roost.v1.ReportExecutableRequest.process_changed:type_name -> roost.v1.ExecutableProcessChanged
-	33, // 36: roost.v1.ReportExecutableRequest.released:type_name -> roost.v1.ReportExecutableRequest.Released
-	42, // 37: roost.v1.Ending.time:type_name -> google.protobuf.Timestamp
-	42, // 38: roost.v1.Ending.collect_time:type_name -> google.protobuf.Timestamp
-	34, // 39: roost.v1.ExecutableCreated.labels:type_name -> roost.v1.ExecutableCreated.LabelsEntry
-	35, // 40: roost.v1.ExecutableCreated.annotations:type_name -> roost.v1.ExecutableCreated.AnnotationsEntry
-	39, // 41: roost.v1.ExecutableCreated.spec:type_name -> roost.v1.ExecutableSpec
-	42, // 42: roost.v1.ExecutableCreated.pending_deadline:type_name -> google.protobuf.Timestamp
+	48, // 25: roost.v1.UpdateExecutableRequest.wait:type_name -> google.protobuf.Duration
+	48, // 26: roost.v1.StopExecutableRequest.wait:type_name -> google.protobuf.Duration
+	48, // 27: roost.v1.DeleteExecutableRequest.wait:type_name -> google.protobuf.Duration
+	18, // 28: roost.v1.ReportExecutableRequest.waiting:type_name -> roost.v1.ExecutableWaiting
+	20, // 29: roost.v1.ReportExecutableRequest.starting:type_name -> roost.v1.ExecutableStarting
+	49, // 30: roost.v1.ReportExecutableRequest.started:type_name -> roost.v1.Launch
+	15, // 31: roost.v1.ReportExecutableRequest.failed_to_start:type_name -> roost.v1.Ending
+	33, // 32: roost.v1.ReportExecutableRequest.exited:type_name -> roost.v1.ReportExecutableRequest.Exited
+	15, // 33: roost.v1.ReportExecutableRequest.lost:type_name -> roost.v1.Ending
+	50, // 34: roost.v1.ReportExecutableRequest.probed:type_name -> roost.v1.ProbeResults
+	23, // 35: roost.v1.ReportExecutableRequest.process_changed:type_name -> roost.v1.ExecutableProcessChanged
+	34, // 36: roost.v1.ReportExecutableRequest.released:type_name -> roost.v1.ReportExecutableRequest.Released
+	43, // 37: roost.v1.Ending.time:type_name -> google.protobuf.Timestamp
+	43, // 38: roost.v1.Ending.collect_time:type_name -> google.protobuf.Timestamp
+	35, // 39: roost.v1.ExecutableCreated.labels:type_name -> roost.v1.ExecutableCreated.LabelsEntry
+	36, // 40: roost.v1.ExecutableCreated.annotations:type_name -> roost.v1.ExecutableCreated.AnnotationsEntry
+	40, // 41: roost.v1.ExecutableCreated.spec:type_name -> roost.v1.ExecutableSpec
+	43, // 42: roost.v1.ExecutableCreated.pending_deadline:type_name -> google.protobuf.Timestamp
 	4,  // 43: roost.v1.ExecutableCreated.replica:type_name -> roost.v1.Replica
-	36, // 44: roost.v1.ExecutableUpdated.labels:type_name -> roost.v1.ExecutableUpdated.LabelsEntry
-	37, // 45: roost.v1.ExecutableUpdated.annotations:type_name -> roost.v1.ExecutableUpdated.AnnotationsEntry
-	39, // 46: roost.v1.ExecutableUpdated.spec:type_name -> roost.v1.ExecutableSpec
-	48, // 47: roost.v1.ExecutableStarted.launch:type_name -> roost.v1.Launch
-	49, // 48: roost.v1.ExecutableProbed.probes:type_name -> roost.v1.ProbeResults
+	37, // 44: roost.v1.ExecutableUpdated.labels:type_name -> roost.v1.ExecutableUpdated.LabelsEntry
+	38, // 45: roost.v1.ExecutableUpdated.annotations:type_name -> roost.v1.ExecutableUpdated.AnnotationsEntry
+	40, // 46: roost.v1.ExecutableUpdated.spec:type_name -> roost.v1.ExecutableSpec
+	49, // 47: roost.v1.ExecutableStarted.launch:type_name -> roost.v1.Launch
+	50, // 48: roost.v1.ExecutableProbed.probes:type_name -> roost.v1.ProbeResults
 	3,  // 49: roost.v1.ExecutableStopRequested.method:type_name -> roost.v1.StopMethod
-	14, // 50: roost.v1.ExecutableFailedToStart.ending:type_name -> roost.v1.Ending
-	14, // 51: roost.v1.ExecutableFinished.ending:type_name -> roost.v1.Ending
-	48, // 52: roost.v1.ExecutableFinished.launch:type_name -> roost.v1.Launch
-	14, // 53: roost.v1.ExecutableTerminated.ending:type_name -> roost.v1.Ending
-	14, // 54: roost.v1.ExecutableLost.ending:type_name -> roost.v1.Ending
-	42, // 55: roost.v1.ExecutableRetired.collect_time:type_name -> google.protobuf.Timestamp
-	14, // 56: roost.v1.ReportExecutableRequest.Exited.ending:type_name -> roost.v1.Ending
-	48, // 57: roost.v1.ReportExecutableRequest.Exited.launch:type_name -> roost.v1.Launch
+	15, // 50: roost.v1.ExecutableFailedToStart.ending:type_name -> roost.v1.Ending
+	15, // 51: roost.v1.ExecutableFinished.ending:type_name -> roost.v1.Ending
+	49, // 52: roost.v1.ExecutableFinished.launch:type_name -> roost.v1.Launch
+	15, // 53: roost.v1.ExecutableTerminated.ending:type_name -> roost.v1.Ending
+	15, // 54: roost.v1.ExecutableLost.ending:type_name -> roost.v1.Ending
+	43, // 55: roost.v1.ExecutableRetired.collect_time:type_name -> google.protobuf.Timestamp
+	15, // 56: roost.v1.ReportExecutableRequest.Exited.ending:type_name -> roost.v1.Ending
+	49, // 57: roost.v1.ReportExecutableRequest.Exited.launch:type_name -> roost.v1.Launch
 	58, // [58:58] is the sub-list for method output_type
 	58, // [58:58] is the sub-list for method input_type
 	58, // [58:58] is the sub-list for extension type_name
@@ -2591,7 +2639,7 @@ func file_roost_v1_executable_proto_init() {
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
 	file_roost_v1_executable_proto_msgTypes[1].OneofWrappers = []any{}
-	file_roost_v1_executable_proto_msgTypes[12].OneofWrappers = []any{
+	file_roost_v1_executable_proto_msgTypes[13].OneofWrappers = []any{
 		(*ReportExecutableRequest_Waiting)(nil),
 		(*ReportExecutableRequest_Starting)(nil),
 		(*ReportExecutableRequest_Started)(nil),
@@ -2602,14 +2650,14 @@ func file_roost_v1_executable_proto_init() {
 		(*ReportExecutableRequest_ProcessChanged)(nil),
 		(*ReportExecutableRequest_Released_)(nil),
 	}
-	file_roost_v1_executable_proto_msgTypes[13].OneofWrappers = []any{}
+	file_roost_v1_executable_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_executable_proto_rawDesc), len(file_roost_v1_executable_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

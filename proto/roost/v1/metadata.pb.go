@@ -22,6 +22,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Visibility_Scope int32
+
+const (
+	Visibility_SCOPE_UNSPECIFIED Visibility_Scope = 0
+	Visibility_TENANT            Visibility_Scope = 1
+	// Every tenant.
+	Visibility_PUBLISHED Visibility_Scope = 2
+)
+
+// Enum value maps for Visibility_Scope.
+var (
+	Visibility_Scope_name = map[int32]string{
+		0: "SCOPE_UNSPECIFIED",
+		1: "TENANT",
+		2: "PUBLISHED",
+	}
+	Visibility_Scope_value = map[string]int32{
+		"SCOPE_UNSPECIFIED": 0,
+		"TENANT":            1,
+		"PUBLISHED":         2,
+	}
+)
+
+func (x Visibility_Scope) Enum() *Visibility_Scope {
+	p := new(Visibility_Scope)
+	*p = x
+	return p
+}
+
+func (x Visibility_Scope) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Visibility_Scope) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_metadata_proto_enumTypes[0].Descriptor()
+}
+
+func (Visibility_Scope) Type() protoreflect.EnumType {
+	return &file_roost_v1_metadata_proto_enumTypes[0]
+}
+
+func (x Visibility_Scope) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Visibility_Scope.Descriptor instead.
+func (Visibility_Scope) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_metadata_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // What every object has. A create sets name, labels and annotations; the server
 // sets the rest and ignores what a request holds for it.
 type Metadata struct {
@@ -127,6 +177,43 @@ func (x *Metadata) GetAnnotations() map[string]string {
 	return nil
 }
 
+// Holds the words for who may use a template or a tag.
+type Visibility struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Visibility) Reset() {
+	*x = Visibility{}
+	mi := &file_roost_v1_metadata_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Visibility) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Visibility) ProtoMessage() {}
+
+func (x *Visibility) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_metadata_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Visibility.ProtoReflect.Descriptor instead.
+func (*Visibility) Descriptor() ([]byte, []int) {
+	return file_roost_v1_metadata_proto_rawDescGZIP(), []int{1}
+}
+
 var File_roost_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_roost_v1_metadata_proto_rawDesc = "" +
@@ -148,7 +235,14 @@ const file_roost_v1_metadata_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"G\n" +
+	"\n" +
+	"Visibility\"9\n" +
+	"\x05Scope\x12\x15\n" +
+	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06TENANT\x10\x01\x12\r\n" +
+	"\tPUBLISHED\x10\x02B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_metadata_proto_rawDescOnce sync.Once
@@ -162,18 +256,21 @@ func file_roost_v1_metadata_proto_rawDescGZIP() []byte {
 	return file_roost_v1_metadata_proto_rawDescData
 }
 
-var file_roost_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_roost_v1_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_roost_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_roost_v1_metadata_proto_goTypes = []any{
-	(*Metadata)(nil),              // 0: roost.v1.Metadata
-	nil,                           // 1: roost.v1.Metadata.LabelsEntry
-	nil,                           // 2: roost.v1.Metadata.AnnotationsEntry
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(Visibility_Scope)(0),         // 0: roost.v1.Visibility.Scope
+	(*Metadata)(nil),              // 1: roost.v1.Metadata
+	(*Visibility)(nil),            // 2: roost.v1.Visibility
+	nil,                           // 3: roost.v1.Metadata.LabelsEntry
+	nil,                           // 4: roost.v1.Metadata.AnnotationsEntry
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_roost_v1_metadata_proto_depIdxs = []int32{
-	3, // 0: roost.v1.Metadata.create_time:type_name -> google.protobuf.Timestamp
-	3, // 1: roost.v1.Metadata.update_time:type_name -> google.protobuf.Timestamp
-	1, // 2: roost.v1.Metadata.labels:type_name -> roost.v1.Metadata.LabelsEntry
-	2, // 3: roost.v1.Metadata.annotations:type_name -> roost.v1.Metadata.AnnotationsEntry
+	5, // 0: roost.v1.Metadata.create_time:type_name -> google.protobuf.Timestamp
+	5, // 1: roost.v1.Metadata.update_time:type_name -> google.protobuf.Timestamp
+	3, // 2: roost.v1.Metadata.labels:type_name -> roost.v1.Metadata.LabelsEntry
+	4, // 3: roost.v1.Metadata.annotations:type_name -> roost.v1.Metadata.AnnotationsEntry
 	4, // [4:4] is the sub-list for method output_type
 	4, // [4:4] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name
@@ -191,13 +288,14 @@ func file_roost_v1_metadata_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_metadata_proto_rawDesc), len(file_roost_v1_metadata_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      1,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_roost_v1_metadata_proto_goTypes,
 		DependencyIndexes: file_roost_v1_metadata_proto_depIdxs,
+		EnumInfos:         file_roost_v1_metadata_proto_enumTypes,
 		MessageInfos:      file_roost_v1_metadata_proto_msgTypes,
 	}.Build()
 	File_roost_v1_metadata_proto = out.File

@@ -522,8 +522,10 @@ type ExecutableSpec struct {
 	Ports []*Port `protobuf:"bytes,13,rep,name=ports,proto3" json:"ports,omitempty"`
 	// The time between SIGTERM and SIGKILL. Absent means the worker's default.
 	StopGracePeriod *durationpb.Duration `protobuf:"bytes,14,opt,name=stop_grace_period,json=stopGracePeriod,proto3" json:"stop_grace_period,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Only for executables and replica sets; a template has its own.
+	WorkerSelector *WorkerSelector `protobuf:"bytes,15,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ExecutableSpec) Reset() {
@@ -650,6 +652,13 @@ func (x *ExecutableSpec) GetPorts() []*Port {
 func (x *ExecutableSpec) GetStopGracePeriod() *durationpb.Duration {
 	if x != nil {
 		return x.StopGracePeriod
+	}
+	return nil
+}
+
+func (x *ExecutableSpec) GetWorkerSelector() *WorkerSelector {
+	if x != nil {
+		return x.WorkerSelector
 	}
 	return nil
 }
@@ -1869,7 +1878,7 @@ var File_roost_v1_program_proto protoreflect.FileDescriptor
 
 const file_roost_v1_program_proto_rawDesc = "" +
 	"\n" +
-	"\x16roost/v1/program.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x06\n" +
+	"\x16roost/v1/program.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15roost/v1/worker.proto\"\xf8\x06\n" +
 	"\x0eExecutableSpec\x12'\n" +
 	"\x0fexecutable_path\x18\x01 \x01(\tR\x0eexecutablePath\x12+\n" +
 	"\x11working_directory\x18\x02 \x01(\tR\x10workingDirectory\x12\x12\n" +
@@ -1885,7 +1894,8 @@ const file_roost_v1_program_proto_rawDesc = "" +
 	"\x10pem_certificates\x18\v \x01(\v2\x19.roost.v1.PemCertificatesR\x0fpemCertificates\x12.\n" +
 	"\bterminal\x18\f \x01(\v2\x12.roost.v1.TerminalR\bterminal\x12$\n" +
 	"\x05ports\x18\r \x03(\v2\x0e.roost.v1.PortR\x05ports\x12E\n" +
-	"\x11stop_grace_period\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\x0fstopGracePeriod\"E\n" +
+	"\x11stop_grace_period\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\x0fstopGracePeriod\x12A\n" +
+	"\x0fworker_selector\x18\x0f \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\"E\n" +
 	"\rExecutionType\x12\x1e\n" +
 	"\x1aEXECUTION_TYPE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPROCESS\x10\x01\x12\a\n" +
@@ -2078,7 +2088,8 @@ var file_roost_v1_program_proto_goTypes = []any{
 	nil,                                 // 28: roost.v1.HealthProbe.AnnotationsEntry
 	(*HttpProbe_Header)(nil),            // 29: roost.v1.HttpProbe.Header
 	(*durationpb.Duration)(nil),         // 30: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),       // 31: google.protobuf.Timestamp
+	(*WorkerSelector)(nil),              // 31: roost.v1.WorkerSelector
+	(*timestamppb.Timestamp)(nil),       // 32: google.protobuf.Timestamp
 }
 var file_roost_v1_program_proto_depIdxs = []int32{
 	10, // 0: roost.v1.ExecutableSpec.env:type_name -> roost.v1.EnvVar
@@ -2090,36 +2101,37 @@ var file_roost_v1_program_proto_depIdxs = []int32{
 	14, // 6: roost.v1.ExecutableSpec.terminal:type_name -> roost.v1.Terminal
 	12, // 7: roost.v1.ExecutableSpec.ports:type_name -> roost.v1.Port
 	30, // 8: roost.v1.ExecutableSpec.stop_grace_period:type_name -> google.protobuf.Duration
-	1,  // 9: roost.v1.AmbientEnvironment.behavior:type_name -> roost.v1.AmbientEnvironment.Behavior
-	2,  // 10: roost.v1.Port.protocol:type_name -> roost.v1.Port.Protocol
-	27, // 11: roost.v1.PemCertificates.certificates:type_name -> roost.v1.PemCertificates.Certificate
-	3,  // 12: roost.v1.Terminal.socket_mode:type_name -> roost.v1.Terminal.SocketMode
-	4,  // 13: roost.v1.HealthProbe.type:type_name -> roost.v1.HealthProbe.Type
-	16, // 14: roost.v1.HealthProbe.http_probe:type_name -> roost.v1.HttpProbe
-	17, // 15: roost.v1.HealthProbe.executable_probe:type_name -> roost.v1.ExecutableProbe
-	18, // 16: roost.v1.HealthProbe.tcp_probe:type_name -> roost.v1.TcpProbe
-	19, // 17: roost.v1.HealthProbe.schedule:type_name -> roost.v1.ProbeSchedule
-	28, // 18: roost.v1.HealthProbe.annotations:type_name -> roost.v1.HealthProbe.AnnotationsEntry
-	29, // 19: roost.v1.HttpProbe.headers:type_name -> roost.v1.HttpProbe.Header
-	9,  // 20: roost.v1.ExecutableProbe.executable_template:type_name -> roost.v1.ExecutableSpec
-	5,  // 21: roost.v1.ProbeSchedule.kind:type_name -> roost.v1.ProbeSchedule.Kind
-	30, // 22: roost.v1.ProbeSchedule.interval:type_name -> google.protobuf.Duration
-	30, // 23: roost.v1.ProbeSchedule.timeout:type_name -> google.protobuf.Duration
-	30, // 24: roost.v1.ProbeSchedule.initial_delay:type_name -> google.protobuf.Duration
-	7,  // 25: roost.v1.ProbeResult.outcome:type_name -> roost.v1.ProbeResult.Outcome
-	31, // 26: roost.v1.ProbeResult.timestamp:type_name -> google.protobuf.Timestamp
-	21, // 27: roost.v1.ProbeResults.results:type_name -> roost.v1.ProbeResult
-	6,  // 28: roost.v1.ProbeResults.health_status:type_name -> roost.v1.Health.Status
-	0,  // 29: roost.v1.Launch.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	31, // 30: roost.v1.Launch.time:type_name -> google.protobuf.Timestamp
-	23, // 31: roost.v1.Launch.env:type_name -> roost.v1.EffectiveEnvVar
-	12, // 32: roost.v1.Launch.ports:type_name -> roost.v1.Port
-	8,  // 33: roost.v1.LogsRequest.source:type_name -> roost.v1.LogsRequest.Source
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	31, // 9: roost.v1.ExecutableSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	1,  // 10: roost.v1.AmbientEnvironment.behavior:type_name -> roost.v1.AmbientEnvironment.Behavior
+	2,  // 11: roost.v1.Port.protocol:type_name -> roost.v1.Port.Protocol
+	27, // 12: roost.v1.PemCertificates.certificates:type_name -> roost.v1.PemCertificates.Certificate
+	3,  // 13: roost.v1.Terminal.socket_mode:type_name -> roost.v1.Terminal.SocketMode
+	4,  // 14: roost.v1.HealthProbe.type:type_name -> roost.v1.HealthProbe.Type
+	16, // 15: roost.v1.HealthProbe.http_probe:type_name -> roost.v1.HttpProbe
+	17, // 16: roost.v1.HealthProbe.executable_probe:type_name -> roost.v1.ExecutableProbe
+	18, // 17: roost.v1.HealthProbe.tcp_probe:type_name -> roost.v1.TcpProbe
+	19, // 18: roost.v1.HealthProbe.schedule:type_name -> roost.v1.ProbeSchedule
+	28, // 19: roost.v1.HealthProbe.annotations:type_name -> roost.v1.HealthProbe.AnnotationsEntry
+	29, // 20: roost.v1.HttpProbe.headers:type_name -> roost.v1.HttpProbe.Header
+	9,  // 21: roost.v1.ExecutableProbe.executable_template:type_name -> roost.v1.ExecutableSpec
+	5,  // 22: roost.v1.ProbeSchedule.kind:type_name -> roost.v1.ProbeSchedule.Kind
+	30, // 23: roost.v1.ProbeSchedule.interval:type_name -> google.protobuf.Duration
+	30, // 24: roost.v1.ProbeSchedule.timeout:type_name -> google.protobuf.Duration
+	30, // 25: roost.v1.ProbeSchedule.initial_delay:type_name -> google.protobuf.Duration
+	7,  // 26: roost.v1.ProbeResult.outcome:type_name -> roost.v1.ProbeResult.Outcome
+	32, // 27: roost.v1.ProbeResult.timestamp:type_name -> google.protobuf.Timestamp
+	21, // 28: roost.v1.ProbeResults.results:type_name -> roost.v1.ProbeResult
+	6,  // 29: roost.v1.ProbeResults.health_status:type_name -> roost.v1.Health.Status
+	0,  // 30: roost.v1.Launch.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	32, // 31: roost.v1.Launch.time:type_name -> google.protobuf.Timestamp
+	23, // 32: roost.v1.Launch.env:type_name -> roost.v1.EffectiveEnvVar
+	12, // 33: roost.v1.Launch.ports:type_name -> roost.v1.Port
+	8,  // 34: roost.v1.LogsRequest.source:type_name -> roost.v1.LogsRequest.Source
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_program_proto_init() }
@@ -2127,6 +2139,7 @@ func file_roost_v1_program_proto_init() {
 	if File_roost_v1_program_proto != nil {
 		return
 	}
+	file_roost_v1_worker_proto_init()
 	file_roost_v1_program_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

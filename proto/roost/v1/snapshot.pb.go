@@ -27,6 +27,8 @@ const (
 	Snapshot_STATE_UNSPECIFIED Snapshot_State = 0
 	Snapshot_READY             Snapshot_State = 1
 	Snapshot_DELETING          Snapshot_State = 2
+	// Its bytes are being copied from another tenant. It can be used meanwhile.
+	Snapshot_COPYING Snapshot_State = 3
 )
 
 // Enum value maps for Snapshot_State.
@@ -35,11 +37,13 @@ var (
 		0: "STATE_UNSPECIFIED",
 		1: "READY",
 		2: "DELETING",
+		3: "COPYING",
 	}
 	Snapshot_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
 		"READY":             1,
 		"DELETING":          2,
+		"COPYING":           3,
 	}
 )
 
@@ -117,7 +121,7 @@ func (SnapshotSpec_Scope) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{1, 0}
 }
 
-// An actor's saved state. Only a suspend makes one, and it never changes.
+// An actor's saved state. A suspend makes one, as does a clone from another tenant. It never changes.
 type Snapshot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -185,8 +189,11 @@ type SnapshotSpec struct {
 	Template    string                 `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
 	TemplateUid string                 `protobuf:"bytes,4,opt,name=template_uid,json=templateUid,proto3" json:"template_uid,omitempty"`
 	// The tenant's area in the snapshot store.
-	Area          string           `protobuf:"bytes,5,opt,name=area,proto3" json:"area,omitempty"`
-	Content       *SnapshotContent `protobuf:"bytes,6,opt,name=content,proto3" json:"content,omitempty"`
+	Area    string           `protobuf:"bytes,5,opt,name=area,proto3" json:"area,omitempty"`
+	Content *SnapshotContent `protobuf:"bytes,6,opt,name=content,proto3" json:"content,omitempty"`
+	// The snapshot that it is a copy of.
+	SourceTenant  string `protobuf:"bytes,7,opt,name=source_tenant,json=sourceTenant,proto3" json:"source_tenant,omitempty"`
+	SourceName    string `protobuf:"bytes,8,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +270,20 @@ func (x *SnapshotSpec) GetContent() *SnapshotContent {
 	return nil
 }
 
+func (x *SnapshotSpec) GetSourceTenant() string {
+	if x != nil {
+		return x.SourceTenant
+	}
+	return ""
+}
+
+func (x *SnapshotSpec) GetSourceName() string {
+	if x != nil {
+		return x.SourceName
+	}
+	return ""
+}
+
 // What a worker stored.
 type SnapshotContent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -326,9 +347,11 @@ func (x *SnapshotContent) GetSizeBytes() uint64 {
 }
 
 type SnapshotStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	State         Snapshot_State         `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Snapshot_State" json:"state,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	State   Snapshot_State         `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Snapshot_State" json:"state,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// It keeps its source until it has its own bytes.
+	NeedsSource   bool `protobuf:"varint,3,opt,name=needs_source,json=needsSource,proto3" json:"needs_source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,6 +398,13 @@ func (x *SnapshotStatus) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *SnapshotStatus) GetNeedsSource() bool {
+	if x != nil {
+		return x.NeedsSource
+	}
+	return false
 }
 
 type SnapshotReply struct {
@@ -497,28 +527,30 @@ func (x *SnapshotList) GetPosition() uint64 {
 	return 0
 }
 
-// From the collector: the bytes of an expired snapshot are gone.
-type ReportSnapshotErasedRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+// From a controller: the bytes of a snapshot are copied, or those of an expired one are gone.
+type ReportSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The state in which the controller found it.
+	State         Snapshot_State `protobuf:"varint,2,opt,name=state,proto3,enum=roost.v1.Snapshot_State" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReportSnapshotErasedRequest) Reset() {
-	*x = ReportSnapshotErasedRequest{}
+func (x *ReportSnapshotRequest) Reset() {
+	*x = ReportSnapshotRequest{}
 	mi := &file_roost_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReportSnapshotErasedRequest) String() string {
+func (x *ReportSnapshotRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReportSnapshotErasedRequest) ProtoMessage() {}
+func (*ReportSnapshotRequest) ProtoMessage() {}
 
-func (x *ReportSnapshotErasedRequest) ProtoReflect() protoreflect.Message {
+func (x *ReportSnapshotRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_roost_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -530,16 +562,23 @@ func (x *ReportSnapshotErasedRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReportSnapshotErasedRequest.ProtoReflect.Descriptor instead.
-func (*ReportSnapshotErasedRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReportSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*ReportSnapshotRequest) Descriptor() ([]byte, []int) {
 	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *ReportSnapshotErasedRequest) GetName() string {
+func (x *ReportSnapshotRequest) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *ReportSnapshotRequest) GetState() Snapshot_State {
+	if x != nil {
+		return x.State
+	}
+	return Snapshot_STATE_UNSPECIFIED
 }
 
 type SnapshotCreated struct {
@@ -586,6 +625,42 @@ func (x *SnapshotCreated) GetSpec() *SnapshotSpec {
 	return nil
 }
 
+type SnapshotCopied struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotCopied) Reset() {
+	*x = SnapshotCopied{}
+	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotCopied) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotCopied) ProtoMessage() {}
+
+func (x *SnapshotCopied) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotCopied.ProtoReflect.Descriptor instead.
+func (*SnapshotCopied) Descriptor() ([]byte, []int) {
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{8}
+}
+
 // Nothing needs the snapshot any more.
 type SnapshotExpired struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -595,7 +670,7 @@ type SnapshotExpired struct {
 
 func (x *SnapshotExpired) Reset() {
 	*x = SnapshotExpired{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +682,7 @@ func (x *SnapshotExpired) String() string {
 func (*SnapshotExpired) ProtoMessage() {}
 
 func (x *SnapshotExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +695,7 @@ func (x *SnapshotExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotExpired.ProtoReflect.Descriptor instead.
 func (*SnapshotExpired) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 type SnapshotDeleted struct {
@@ -631,7 +706,7 @@ type SnapshotDeleted struct {
 
 func (x *SnapshotDeleted) Reset() {
 	*x = SnapshotDeleted{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +718,7 @@ func (x *SnapshotDeleted) String() string {
 func (*SnapshotDeleted) ProtoMessage() {}
 
 func (x *SnapshotDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,29 +731,33 @@ func (x *SnapshotDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotDeleted.ProtoReflect.Descriptor instead.
 func (*SnapshotDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{10}
 }
 
 var File_roost_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xd1\x01\n" +
+	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xde\x01\n" +
 	"\bSnapshot\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
 	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.SnapshotSpecR\x04spec\x120\n" +
-	"\x06status\x18\x03 \x01(\v2\x18.roost.v1.SnapshotStatusR\x06status\"7\n" +
+	"\x06status\x18\x03 \x01(\v2\x18.roost.v1.SnapshotStatusR\x06status\"D\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05READY\x10\x01\x12\f\n" +
-	"\bDELETING\x10\x02\"\xf3\x01\n" +
+	"\bDELETING\x10\x02\x12\v\n" +
+	"\aCOPYING\x10\x03\"\xb9\x02\n" +
 	"\fSnapshotSpec\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x1b\n" +
 	"\tactor_uid\x18\x02 \x01(\tR\bactorUid\x12\x1a\n" +
 	"\btemplate\x18\x03 \x01(\tR\btemplate\x12!\n" +
 	"\ftemplate_uid\x18\x04 \x01(\tR\vtemplateUid\x12\x12\n" +
 	"\x04area\x18\x05 \x01(\tR\x04area\x123\n" +
-	"\acontent\x18\x06 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\"(\n" +
+	"\acontent\x18\x06 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12#\n" +
+	"\rsource_tenant\x18\a \x01(\tR\fsourceTenant\x12\x1f\n" +
+	"\vsource_name\x18\b \x01(\tR\n" +
+	"sourceName\"(\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04DATA\x10\x01\"|\n" +
@@ -686,10 +765,11 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\x05scope\x18\x01 \x01(\x0e2\x1c.roost.v1.SnapshotSpec.ScopeR\x05scope\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\"Z\n" +
+	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\"}\n" +
 	"\x0eSnapshotStatus\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.roost.v1.Snapshot.StateR\x05state\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x82\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12!\n" +
+	"\fneeds_source\x18\x03 \x01(\bR\vneedsSource\"\x82\x01\n" +
 	"\rSnapshotReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12.\n" +
@@ -697,11 +777,13 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\fSnapshotList\x12.\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.roost.v1.SnapshotB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"1\n" +
-	"\x1bReportSnapshotErasedRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"C\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"[\n" +
+	"\x15ReportSnapshotRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x18.roost.v1.Snapshot.StateR\x05state\"C\n" +
 	"\x0fSnapshotCreated\x12*\n" +
-	"\x04spec\x18\x01 \x01(\v2\x16.roost.v1.SnapshotSpecR\x04spec:\x04\xe8\xe0\x18\x01\"\x17\n" +
+	"\x04spec\x18\x01 \x01(\v2\x16.roost.v1.SnapshotSpecR\x04spec:\x04\xe8\xe0\x18\x01\"\x16\n" +
+	"\x0eSnapshotCopied:\x04\xe8\xe0\x18\x01\"\x17\n" +
 	"\x0fSnapshotExpired:\x04\xe8\xe0\x18\x01\"\x17\n" +
 	"\x0fSnapshotDeleted:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
@@ -718,39 +800,41 @@ func file_roost_v1_snapshot_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_roost_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_roost_v1_snapshot_proto_goTypes = []any{
-	(Snapshot_State)(0),                 // 0: roost.v1.Snapshot.State
-	(SnapshotSpec_Scope)(0),             // 1: roost.v1.SnapshotSpec.Scope
-	(*Snapshot)(nil),                    // 2: roost.v1.Snapshot
-	(*SnapshotSpec)(nil),                // 3: roost.v1.SnapshotSpec
-	(*SnapshotContent)(nil),             // 4: roost.v1.SnapshotContent
-	(*SnapshotStatus)(nil),              // 5: roost.v1.SnapshotStatus
-	(*SnapshotReply)(nil),               // 6: roost.v1.SnapshotReply
-	(*SnapshotList)(nil),                // 7: roost.v1.SnapshotList
-	(*ReportSnapshotErasedRequest)(nil), // 8: roost.v1.ReportSnapshotErasedRequest
-	(*SnapshotCreated)(nil),             // 9: roost.v1.SnapshotCreated
-	(*SnapshotExpired)(nil),             // 10: roost.v1.SnapshotExpired
-	(*SnapshotDeleted)(nil),             // 11: roost.v1.SnapshotDeleted
-	(*Metadata)(nil),                    // 12: roost.v1.Metadata
-	(*Error)(nil),                       // 13: roost.v1.Error
+	(Snapshot_State)(0),           // 0: roost.v1.Snapshot.State
+	(SnapshotSpec_Scope)(0),       // 1: roost.v1.SnapshotSpec.Scope
+	(*Snapshot)(nil),              // 2: roost.v1.Snapshot
+	(*SnapshotSpec)(nil),          // 3: roost.v1.SnapshotSpec
+	(*SnapshotContent)(nil),       // 4: roost.v1.SnapshotContent
+	(*SnapshotStatus)(nil),        // 5: roost.v1.SnapshotStatus
+	(*SnapshotReply)(nil),         // 6: roost.v1.SnapshotReply
+	(*SnapshotList)(nil),          // 7: roost.v1.SnapshotList
+	(*ReportSnapshotRequest)(nil), // 8: roost.v1.ReportSnapshotRequest
+	(*SnapshotCreated)(nil),       // 9: roost.v1.SnapshotCreated
+	(*SnapshotCopied)(nil),        // 10: roost.v1.SnapshotCopied
+	(*SnapshotExpired)(nil),       // 11: roost.v1.SnapshotExpired
+	(*SnapshotDeleted)(nil),       // 12: roost.v1.SnapshotDeleted
+	(*Metadata)(nil),              // 13: roost.v1.Metadata
+	(*Error)(nil),                 // 14: roost.v1.Error
 }
 var file_roost_v1_snapshot_proto_depIdxs = []int32{
-	12, // 0: roost.v1.Snapshot.metadata:type_name -> roost.v1.Metadata
+	13, // 0: roost.v1.Snapshot.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Snapshot.spec:type_name -> roost.v1.SnapshotSpec
 	5,  // 2: roost.v1.Snapshot.status:type_name -> roost.v1.SnapshotStatus
 	4,  // 3: roost.v1.SnapshotSpec.content:type_name -> roost.v1.SnapshotContent
 	1,  // 4: roost.v1.SnapshotContent.scope:type_name -> roost.v1.SnapshotSpec.Scope
 	0,  // 5: roost.v1.SnapshotStatus.state:type_name -> roost.v1.Snapshot.State
-	13, // 6: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
+	14, // 6: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
 	2,  // 7: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
 	2,  // 8: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
-	3,  // 9: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	0,  // 9: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
+	3,  // 10: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_snapshot_proto_init() }
@@ -767,7 +851,7 @@ func file_roost_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_snapshot_proto_rawDesc), len(file_roost_v1_snapshot_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

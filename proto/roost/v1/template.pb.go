@@ -73,6 +73,58 @@ func (TemplateSpec_Access) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_template_proto_rawDescGZIP(), []int{1, 0}
 }
 
+type TemplateSpec_OnCrash int32
+
+const (
+	// The same as RESTART.
+	TemplateSpec_ON_CRASH_UNSPECIFIED TemplateSpec_OnCrash = 0
+	// The next request wakes the actor.
+	TemplateSpec_RESTART TemplateSpec_OnCrash = 1
+	// Only a resume or a revert ends CRASHED.
+	TemplateSpec_STAY_CRASHED TemplateSpec_OnCrash = 2
+)
+
+// Enum value maps for TemplateSpec_OnCrash.
+var (
+	TemplateSpec_OnCrash_name = map[int32]string{
+		0: "ON_CRASH_UNSPECIFIED",
+		1: "RESTART",
+		2: "STAY_CRASHED",
+	}
+	TemplateSpec_OnCrash_value = map[string]int32{
+		"ON_CRASH_UNSPECIFIED": 0,
+		"RESTART":              1,
+		"STAY_CRASHED":         2,
+	}
+)
+
+func (x TemplateSpec_OnCrash) Enum() *TemplateSpec_OnCrash {
+	p := new(TemplateSpec_OnCrash)
+	*p = x
+	return p
+}
+
+func (x TemplateSpec_OnCrash) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TemplateSpec_OnCrash) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_template_proto_enumTypes[1].Descriptor()
+}
+
+func (TemplateSpec_OnCrash) Type() protoreflect.EnumType {
+	return &file_roost_v1_template_proto_enumTypes[1]
+}
+
+func (x TemplateSpec_OnCrash) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TemplateSpec_OnCrash.Descriptor instead.
+func (TemplateSpec_OnCrash) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{1, 1}
+}
+
 // An immutable recipe for actors.
 type Template struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -131,10 +183,16 @@ type TemplateSpec struct {
 	Executable *ExecutableSpec        `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
 	Access     TemplateSpec_Access    `protobuf:"varint,2,opt,name=access,proto3,enum=roost.v1.TemplateSpec_Access" json:"access,omitempty"`
 	// How long the program may take to become ready. Absent means the worker's default.
-	StartTimeout  *durationpb.Duration `protobuf:"bytes,3,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
-	Idle          *IdlePolicy          `protobuf:"bytes,4,opt,name=idle,proto3" json:"idle,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	StartTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
+	Idle         *IdlePolicy          `protobuf:"bytes,4,opt,name=idle,proto3" json:"idle,omitempty"`
+	// Absent means TENANT.
+	Scope          Visibility_Scope      `protobuf:"varint,5,opt,name=scope,proto3,enum=roost.v1.Visibility_Scope" json:"scope,omitempty"`
+	WorkerSelector *WorkerSelector       `protobuf:"bytes,6,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
+	Resources      *ResourceRequirements `protobuf:"bytes,7,opt,name=resources,proto3" json:"resources,omitempty"`
+	Volumes        []*Volume             `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	OnCrash        TemplateSpec_OnCrash  `protobuf:"varint,9,opt,name=on_crash,json=onCrash,proto3,enum=roost.v1.TemplateSpec_OnCrash" json:"on_crash,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TemplateSpec) Reset() {
@@ -195,17 +253,151 @@ func (x *TemplateSpec) GetIdle() *IdlePolicy {
 	return nil
 }
 
-type IdlePolicy struct {
+func (x *TemplateSpec) GetScope() Visibility_Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return Visibility_SCOPE_UNSPECIFIED
+}
+
+func (x *TemplateSpec) GetWorkerSelector() *WorkerSelector {
+	if x != nil {
+		return x.WorkerSelector
+	}
+	return nil
+}
+
+func (x *TemplateSpec) GetResources() *ResourceRequirements {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *TemplateSpec) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *TemplateSpec) GetOnCrash() TemplateSpec_OnCrash {
+	if x != nil {
+		return x.OnCrash
+	}
+	return TemplateSpec_ON_CRASH_UNSPECIFIED
+}
+
+type ResourceRequirements struct {
+	state         protoimpl.MessageState       `protogen:"open.v1"`
+	Limits        *ResourceRequirements_Limits `protobuf:"bytes,1,opt,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceRequirements) Reset() {
+	*x = ResourceRequirements{}
+	mi := &file_roost_v1_template_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceRequirements) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceRequirements) ProtoMessage() {}
+
+func (x *ResourceRequirements) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceRequirements.ProtoReflect.Descriptor instead.
+func (*ResourceRequirements) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ResourceRequirements) GetLimits() *ResourceRequirements_Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// A directory for each actor that is in no snapshot. Its path is in $ROOST_VOLUME_<NAME>.
+type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Suspend an actor that has had no open request for this long. Absent means never.
-	SuspendAfter  *durationpb.Duration `protobuf:"bytes,2,opt,name=suspend_after,json=suspendAfter,proto3" json:"suspend_after,omitempty"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// One that workers declare.
+	StorageClass  string `protobuf:"bytes,2,opt,name=storage_class,json=storageClass,proto3" json:"storage_class,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_roost_v1_template_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Volume) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Volume) GetStorageClass() string {
+	if x != nil {
+		return x.StorageClass
+	}
+	return ""
+}
+
+// Both count from the end of the last request. Absent means never.
+type IdlePolicy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PauseAfter    *durationpb.Duration   `protobuf:"bytes,1,opt,name=pause_after,json=pauseAfter,proto3" json:"pause_after,omitempty"`
+	SuspendAfter  *durationpb.Duration   `protobuf:"bytes,2,opt,name=suspend_after,json=suspendAfter,proto3" json:"suspend_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IdlePolicy) Reset() {
 	*x = IdlePolicy{}
-	mi := &file_roost_v1_template_proto_msgTypes[2]
+	mi := &file_roost_v1_template_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -217,7 +409,7 @@ func (x *IdlePolicy) String() string {
 func (*IdlePolicy) ProtoMessage() {}
 
 func (x *IdlePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[2]
+	mi := &file_roost_v1_template_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -230,7 +422,14 @@ func (x *IdlePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdlePolicy.ProtoReflect.Descriptor instead.
 func (*IdlePolicy) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{2}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *IdlePolicy) GetPauseAfter() *durationpb.Duration {
+	if x != nil {
+		return x.PauseAfter
+	}
+	return nil
 }
 
 func (x *IdlePolicy) GetSuspendAfter() *durationpb.Duration {
@@ -251,7 +450,7 @@ type TemplateReply struct {
 
 func (x *TemplateReply) Reset() {
 	*x = TemplateReply{}
-	mi := &file_roost_v1_template_proto_msgTypes[3]
+	mi := &file_roost_v1_template_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -263,7 +462,7 @@ func (x *TemplateReply) String() string {
 func (*TemplateReply) ProtoMessage() {}
 
 func (x *TemplateReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[3]
+	mi := &file_roost_v1_template_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +475,7 @@ func (x *TemplateReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateReply.ProtoReflect.Descriptor instead.
 func (*TemplateReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{3}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TemplateReply) GetPosition() uint64 {
@@ -311,7 +510,7 @@ type TemplateList struct {
 
 func (x *TemplateList) Reset() {
 	*x = TemplateList{}
-	mi := &file_roost_v1_template_proto_msgTypes[4]
+	mi := &file_roost_v1_template_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +522,7 @@ func (x *TemplateList) String() string {
 func (*TemplateList) ProtoMessage() {}
 
 func (x *TemplateList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[4]
+	mi := &file_roost_v1_template_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -336,7 +535,7 @@ func (x *TemplateList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateList.ProtoReflect.Descriptor instead.
 func (*TemplateList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TemplateList) GetItems() []*Template {
@@ -371,7 +570,7 @@ type CreateTemplateRequest struct {
 
 func (x *CreateTemplateRequest) Reset() {
 	*x = CreateTemplateRequest{}
-	mi := &file_roost_v1_template_proto_msgTypes[5]
+	mi := &file_roost_v1_template_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +582,7 @@ func (x *CreateTemplateRequest) String() string {
 func (*CreateTemplateRequest) ProtoMessage() {}
 
 func (x *CreateTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[5]
+	mi := &file_roost_v1_template_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +595,7 @@ func (x *CreateTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTemplateRequest.ProtoReflect.Descriptor instead.
 func (*CreateTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateTemplateRequest) GetMetadata() *Metadata {
@@ -430,7 +629,7 @@ type DeleteTemplateRequest struct {
 
 func (x *DeleteTemplateRequest) Reset() {
 	*x = DeleteTemplateRequest{}
-	mi := &file_roost_v1_template_proto_msgTypes[6]
+	mi := &file_roost_v1_template_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +641,7 @@ func (x *DeleteTemplateRequest) String() string {
 func (*DeleteTemplateRequest) ProtoMessage() {}
 
 func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[6]
+	mi := &file_roost_v1_template_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +654,7 @@ func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTemplateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteTemplateRequest) GetName() string {
@@ -483,7 +682,7 @@ type TemplateCreated struct {
 
 func (x *TemplateCreated) Reset() {
 	*x = TemplateCreated{}
-	mi := &file_roost_v1_template_proto_msgTypes[7]
+	mi := &file_roost_v1_template_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +694,7 @@ func (x *TemplateCreated) String() string {
 func (*TemplateCreated) ProtoMessage() {}
 
 func (x *TemplateCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[7]
+	mi := &file_roost_v1_template_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +707,7 @@ func (x *TemplateCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateCreated.ProtoReflect.Descriptor instead.
 func (*TemplateCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TemplateCreated) GetLabels() map[string]string {
@@ -540,7 +739,7 @@ type TemplateDeleted struct {
 
 func (x *TemplateDeleted) Reset() {
 	*x = TemplateDeleted{}
-	mi := &file_roost_v1_template_proto_msgTypes[8]
+	mi := &file_roost_v1_template_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +751,7 @@ func (x *TemplateDeleted) String() string {
 func (*TemplateDeleted) ProtoMessage() {}
 
 func (x *TemplateDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[8]
+	mi := &file_roost_v1_template_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,31 +764,105 @@ func (x *TemplateDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateDeleted.ProtoReflect.Descriptor instead.
 func (*TemplateDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{10}
+}
+
+// What an awake actor takes of its worker's capacity. PROCESS does not enforce it.
+type ResourceRequirements_Limits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "2" or "500m".
+	Cpu string `protobuf:"bytes,1,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	// Such as "512Mi".
+	Memory        string `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceRequirements_Limits) Reset() {
+	*x = ResourceRequirements_Limits{}
+	mi := &file_roost_v1_template_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceRequirements_Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceRequirements_Limits) ProtoMessage() {}
+
+func (x *ResourceRequirements_Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceRequirements_Limits.ProtoReflect.Descriptor instead.
+func (*ResourceRequirements_Limits) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *ResourceRequirements_Limits) GetCpu() string {
+	if x != nil {
+		return x.Cpu
+	}
+	return ""
+}
+
+func (x *ResourceRequirements_Limits) GetMemory() string {
+	if x != nil {
+		return x.Memory
+	}
+	return ""
 }
 
 var File_roost_v1_template_proto protoreflect.FileDescriptor
 
 const file_roost_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\"f\n" +
+	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x15roost/v1/worker.proto\"f\n" +
 	"\bTemplate\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
-	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\"\xa4\x02\n" +
+	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\"\x82\x05\n" +
 	"\fTemplateSpec\x128\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\v2\x18.roost.v1.ExecutableSpecR\n" +
 	"executable\x125\n" +
 	"\x06access\x18\x02 \x01(\x0e2\x1d.roost.v1.TemplateSpec.AccessR\x06access\x12>\n" +
 	"\rstart_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fstartTimeout\x12(\n" +
-	"\x04idle\x18\x04 \x01(\v2\x14.roost.v1.IdlePolicyR\x04idle\"9\n" +
+	"\x04idle\x18\x04 \x01(\v2\x14.roost.v1.IdlePolicyR\x04idle\x120\n" +
+	"\x05scope\x18\x05 \x01(\x0e2\x1a.roost.v1.Visibility.ScopeR\x05scope\x12A\n" +
+	"\x0fworker_selector\x18\x06 \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\x12<\n" +
+	"\tresources\x18\a \x01(\v2\x1e.roost.v1.ResourceRequirementsR\tresources\x12*\n" +
+	"\avolumes\x18\b \x03(\v2\x10.roost.v1.VolumeR\avolumes\x129\n" +
+	"\bon_crash\x18\t \x01(\x0e2\x1e.roost.v1.TemplateSpec.OnCrashR\aonCrash\"9\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPRIVATE\x10\x01\x12\n" +
 	"\n" +
-	"\x06PUBLIC\x10\x02\"L\n" +
+	"\x06PUBLIC\x10\x02\"B\n" +
+	"\aOnCrash\x12\x18\n" +
+	"\x14ON_CRASH_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aRESTART\x10\x01\x12\x10\n" +
+	"\fSTAY_CRASHED\x10\x02\"\x89\x01\n" +
+	"\x14ResourceRequirements\x12=\n" +
+	"\x06limits\x18\x01 \x01(\v2%.roost.v1.ResourceRequirements.LimitsR\x06limits\x1a2\n" +
+	"\x06Limits\x12\x10\n" +
+	"\x03cpu\x18\x01 \x01(\tR\x03cpu\x12\x16\n" +
+	"\x06memory\x18\x02 \x01(\tR\x06memory\"A\n" +
+	"\x06Volume\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
+	"\rstorage_class\x18\x02 \x01(\tR\fstorageClass\"\x88\x01\n" +
 	"\n" +
-	"IdlePolicy\x12>\n" +
+	"IdlePolicy\x12:\n" +
+	"\vpause_after\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"pauseAfter\x12>\n" +
 	"\rsuspend_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\fsuspendAfter\"\x82\x01\n" +
 	"\rTemplateReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
@@ -630,49 +903,62 @@ func file_roost_v1_template_proto_rawDescGZIP() []byte {
 	return file_roost_v1_template_proto_rawDescData
 }
 
-var file_roost_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_roost_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_roost_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_roost_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_roost_v1_template_proto_goTypes = []any{
-	(TemplateSpec_Access)(0),      // 0: roost.v1.TemplateSpec.Access
-	(*Template)(nil),              // 1: roost.v1.Template
-	(*TemplateSpec)(nil),          // 2: roost.v1.TemplateSpec
-	(*IdlePolicy)(nil),            // 3: roost.v1.IdlePolicy
-	(*TemplateReply)(nil),         // 4: roost.v1.TemplateReply
-	(*TemplateList)(nil),          // 5: roost.v1.TemplateList
-	(*CreateTemplateRequest)(nil), // 6: roost.v1.CreateTemplateRequest
-	(*DeleteTemplateRequest)(nil), // 7: roost.v1.DeleteTemplateRequest
-	(*TemplateCreated)(nil),       // 8: roost.v1.TemplateCreated
-	(*TemplateDeleted)(nil),       // 9: roost.v1.TemplateDeleted
-	nil,                           // 10: roost.v1.TemplateCreated.LabelsEntry
-	nil,                           // 11: roost.v1.TemplateCreated.AnnotationsEntry
-	(*Metadata)(nil),              // 12: roost.v1.Metadata
-	(*ExecutableSpec)(nil),        // 13: roost.v1.ExecutableSpec
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*Error)(nil),                 // 15: roost.v1.Error
+	(TemplateSpec_Access)(0),            // 0: roost.v1.TemplateSpec.Access
+	(TemplateSpec_OnCrash)(0),           // 1: roost.v1.TemplateSpec.OnCrash
+	(*Template)(nil),                    // 2: roost.v1.Template
+	(*TemplateSpec)(nil),                // 3: roost.v1.TemplateSpec
+	(*ResourceRequirements)(nil),        // 4: roost.v1.ResourceRequirements
+	(*Volume)(nil),                      // 5: roost.v1.Volume
+	(*IdlePolicy)(nil),                  // 6: roost.v1.IdlePolicy
+	(*TemplateReply)(nil),               // 7: roost.v1.TemplateReply
+	(*TemplateList)(nil),                // 8: roost.v1.TemplateList
+	(*CreateTemplateRequest)(nil),       // 9: roost.v1.CreateTemplateRequest
+	(*DeleteTemplateRequest)(nil),       // 10: roost.v1.DeleteTemplateRequest
+	(*TemplateCreated)(nil),             // 11: roost.v1.TemplateCreated
+	(*TemplateDeleted)(nil),             // 12: roost.v1.TemplateDeleted
+	(*ResourceRequirements_Limits)(nil), // 13: roost.v1.ResourceRequirements.Limits
+	nil,                                 // 14: roost.v1.TemplateCreated.LabelsEntry
+	nil,                                 // 15: roost.v1.TemplateCreated.AnnotationsEntry
+	(*Metadata)(nil),                    // 16: roost.v1.Metadata
+	(*ExecutableSpec)(nil),              // 17: roost.v1.ExecutableSpec
+	(*durationpb.Duration)(nil),         // 18: google.protobuf.Duration
+	(Visibility_Scope)(0),               // 19: roost.v1.Visibility.Scope
+	(*WorkerSelector)(nil),              // 20: roost.v1.WorkerSelector
+	(*Error)(nil),                       // 21: roost.v1.Error
 }
 var file_roost_v1_template_proto_depIdxs = []int32{
-	12, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
-	2,  // 1: roost.v1.Template.spec:type_name -> roost.v1.TemplateSpec
-	13, // 2: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
+	16, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
+	3,  // 1: roost.v1.Template.spec:type_name -> roost.v1.TemplateSpec
+	17, // 2: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
 	0,  // 3: roost.v1.TemplateSpec.access:type_name -> roost.v1.TemplateSpec.Access
-	14, // 4: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
-	3,  // 5: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
-	14, // 6: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
-	15, // 7: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
-	1,  // 8: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
-	1,  // 9: roost.v1.TemplateList.items:type_name -> roost.v1.Template
-	12, // 10: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
-	2,  // 11: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
-	14, // 12: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
-	14, // 13: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
-	10, // 14: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
-	11, // 15: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
-	2,  // 16: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	18, // 4: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
+	6,  // 5: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
+	19, // 6: roost.v1.TemplateSpec.scope:type_name -> roost.v1.Visibility.Scope
+	20, // 7: roost.v1.TemplateSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	4,  // 8: roost.v1.TemplateSpec.resources:type_name -> roost.v1.ResourceRequirements
+	5,  // 9: roost.v1.TemplateSpec.volumes:type_name -> roost.v1.Volume
+	1,  // 10: roost.v1.TemplateSpec.on_crash:type_name -> roost.v1.TemplateSpec.OnCrash
+	13, // 11: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.ResourceRequirements.Limits
+	18, // 12: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
+	18, // 13: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
+	21, // 14: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
+	2,  // 15: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
+	2,  // 16: roost.v1.TemplateList.items:type_name -> roost.v1.Template
+	16, // 17: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 18: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
+	18, // 19: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
+	18, // 20: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
+	14, // 21: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
+	15, // 22: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
+	3,  // 23: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_template_proto_init() }
@@ -684,13 +970,14 @@ func file_roost_v1_template_proto_init() {
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
+	file_roost_v1_worker_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_template_proto_rawDesc), len(file_roost_v1_template_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   11,
+			NumEnums:      2,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -26,6 +27,13 @@ type Worker_State int32
 const (
 	Worker_STATE_UNSPECIFIED Worker_State = 0
 	Worker_ACTIVE            Worker_State = 1
+	// It takes nothing new, and its actors are being suspended.
+	Worker_DRAINING Worker_State = 2
+	Worker_DRAINED  Worker_State = 3
+	// It has shut down.
+	Worker_OFFLINE Worker_State = 4
+	// It has stopped sending heartbeats.
+	Worker_LOST Worker_State = 5
 )
 
 // Enum value maps for Worker_State.
@@ -33,10 +41,18 @@ var (
 	Worker_State_name = map[int32]string{
 		0: "STATE_UNSPECIFIED",
 		1: "ACTIVE",
+		2: "DRAINING",
+		3: "DRAINED",
+		4: "OFFLINE",
+		5: "LOST",
 	}
 	Worker_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
 		"ACTIVE":            1,
+		"DRAINING":          2,
+		"DRAINED":           3,
+		"OFFLINE":           4,
+		"LOST":              5,
 	}
 )
 
@@ -65,6 +81,61 @@ func (x Worker_State) Number() protoreflect.EnumNumber {
 // Deprecated: Use Worker_State.Descriptor instead.
 func (Worker_State) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_worker_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type WorkerSelector_Requirement_Operator int32
+
+const (
+	WorkerSelector_Requirement_OPERATOR_UNSPECIFIED WorkerSelector_Requirement_Operator = 0
+	WorkerSelector_Requirement_IN                   WorkerSelector_Requirement_Operator = 1
+	WorkerSelector_Requirement_NOT_IN               WorkerSelector_Requirement_Operator = 2
+	WorkerSelector_Requirement_EXISTS               WorkerSelector_Requirement_Operator = 3
+	WorkerSelector_Requirement_DOES_NOT_EXIST       WorkerSelector_Requirement_Operator = 4
+)
+
+// Enum value maps for WorkerSelector_Requirement_Operator.
+var (
+	WorkerSelector_Requirement_Operator_name = map[int32]string{
+		0: "OPERATOR_UNSPECIFIED",
+		1: "IN",
+		2: "NOT_IN",
+		3: "EXISTS",
+		4: "DOES_NOT_EXIST",
+	}
+	WorkerSelector_Requirement_Operator_value = map[string]int32{
+		"OPERATOR_UNSPECIFIED": 0,
+		"IN":                   1,
+		"NOT_IN":               2,
+		"EXISTS":               3,
+		"DOES_NOT_EXIST":       4,
+	}
+)
+
+func (x WorkerSelector_Requirement_Operator) Enum() *WorkerSelector_Requirement_Operator {
+	p := new(WorkerSelector_Requirement_Operator)
+	*p = x
+	return p
+}
+
+func (x WorkerSelector_Requirement_Operator) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WorkerSelector_Requirement_Operator) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_worker_proto_enumTypes[1].Descriptor()
+}
+
+func (WorkerSelector_Requirement_Operator) Type() protoreflect.EnumType {
+	return &file_roost_v1_worker_proto_enumTypes[1]
+}
+
+func (x WorkerSelector_Requirement_Operator) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WorkerSelector_Requirement_Operator.Descriptor instead.
+func (WorkerSelector_Requirement_Operator) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{4, 0, 0}
 }
 
 // A process that offers slots. Its labels are in its metadata.
@@ -134,8 +205,13 @@ type WorkerSpec struct {
 	Slots uint32 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`
 	// How many executables may be on it at once, apart from those that have ended.
 	MaxExecutables uint32 `protobuf:"varint,2,opt,name=max_executables,json=maxExecutables,proto3" json:"max_executables,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What the limits of its awake actors may add up to.
+	Capacity      *Resources     `protobuf:"bytes,3,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	VolumeClasses []*VolumeClass `protobuf:"bytes,4,rep,name=volume_classes,json=volumeClasses,proto3" json:"volume_classes,omitempty"`
+	// Tells its data directory from that of another worker with the same name.
+	DiskId        string `protobuf:"bytes,5,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerSpec) Reset() {
@@ -182,17 +258,203 @@ func (x *WorkerSpec) GetMaxExecutables() uint32 {
 	return 0
 }
 
-type WorkerStatus struct {
+func (x *WorkerSpec) GetCapacity() *Resources {
+	if x != nil {
+		return x.Capacity
+	}
+	return nil
+}
+
+func (x *WorkerSpec) GetVolumeClasses() []*VolumeClass {
+	if x != nil {
+		return x.VolumeClasses
+	}
+	return nil
+}
+
+func (x *WorkerSpec) GetDiskId() string {
+	if x != nil {
+		return x.DiskId
+	}
+	return ""
+}
+
+// 0 means no constraint.
+type Resources struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	State         Worker_State           `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Worker_State" json:"state,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	MilliCpu      int64                  `protobuf:"varint,1,opt,name=milli_cpu,json=milliCpu,proto3" json:"milli_cpu,omitempty"`
+	MemoryBytes   int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resources) Reset() {
+	*x = Resources{}
+	mi := &file_roost_v1_worker_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resources) ProtoMessage() {}
+
+func (x *Resources) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resources.ProtoReflect.Descriptor instead.
+func (*Resources) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Resources) GetMilliCpu() int64 {
+	if x != nil {
+		return x.MilliCpu
+	}
+	return 0
+}
+
+func (x *Resources) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+// A directory in which a worker makes volumes.
+type VolumeClass struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Every worker with this class sees the same directory.
+	Shared        bool `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeClass) Reset() {
+	*x = VolumeClass{}
+	mi := &file_roost_v1_worker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeClass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeClass) ProtoMessage() {}
+
+func (x *VolumeClass) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeClass.ProtoReflect.Descriptor instead.
+func (*VolumeClass) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *VolumeClass) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *VolumeClass) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+// A worker must meet all of it.
+type WorkerSelector struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	MatchLabels map[string]string      `protobuf:"bytes,1,rep,name=match_labels,json=matchLabels,proto3" json:"match_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Not in an actor's own selector.
+	MatchExpressions []*WorkerSelector_Requirement `protobuf:"bytes,2,rep,name=match_expressions,json=matchExpressions,proto3" json:"match_expressions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *WorkerSelector) Reset() {
+	*x = WorkerSelector{}
+	mi := &file_roost_v1_worker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerSelector) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerSelector) ProtoMessage() {}
+
+func (x *WorkerSelector) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerSelector.ProtoReflect.Descriptor instead.
+func (*WorkerSelector) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *WorkerSelector) GetMatchLabels() map[string]string {
+	if x != nil {
+		return x.MatchLabels
+	}
+	return nil
+}
+
+func (x *WorkerSelector) GetMatchExpressions() []*WorkerSelector_Requirement {
+	if x != nil {
+		return x.MatchExpressions
+	}
+	return nil
+}
+
+type WorkerStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	State   Worker_State           `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Worker_State" json:"state,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// A caller drained it, which lasts across its restarts until it is resumed.
+	Cordoned bool `protobuf:"varint,3,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
+	// It drains because it is shutting down.
+	Leaving       bool `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_roost_v1_worker_proto_msgTypes[2]
+	mi := &file_roost_v1_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -204,7 +466,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[2]
+	mi := &file_roost_v1_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -217,7 +479,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{2}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkerStatus) GetState() Worker_State {
@@ -234,6 +496,20 @@ func (x *WorkerStatus) GetMessage() string {
 	return ""
 }
 
+func (x *WorkerStatus) GetCordoned() bool {
+	if x != nil {
+		return x.Cordoned
+	}
+	return false
+}
+
+func (x *WorkerStatus) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
 type WorkerReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Position      uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
@@ -245,7 +521,7 @@ type WorkerReply struct {
 
 func (x *WorkerReply) Reset() {
 	*x = WorkerReply{}
-	mi := &file_roost_v1_worker_proto_msgTypes[3]
+	mi := &file_roost_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -257,7 +533,7 @@ func (x *WorkerReply) String() string {
 func (*WorkerReply) ProtoMessage() {}
 
 func (x *WorkerReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[3]
+	mi := &file_roost_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -270,7 +546,7 @@ func (x *WorkerReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerReply.ProtoReflect.Descriptor instead.
 func (*WorkerReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{3}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WorkerReply) GetPosition() uint64 {
@@ -305,7 +581,7 @@ type WorkerList struct {
 
 func (x *WorkerList) Reset() {
 	*x = WorkerList{}
-	mi := &file_roost_v1_worker_proto_msgTypes[4]
+	mi := &file_roost_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +593,7 @@ func (x *WorkerList) String() string {
 func (*WorkerList) ProtoMessage() {}
 
 func (x *WorkerList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[4]
+	mi := &file_roost_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +606,7 @@ func (x *WorkerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerList.ProtoReflect.Descriptor instead.
 func (*WorkerList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkerList) GetItems() []*Worker {
@@ -354,18 +630,20 @@ func (x *WorkerList) GetPosition() uint64 {
 	return 0
 }
 
-// From a worker, each time it starts.
+// From a worker, each time it joins.
 type RegisterWorkerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
-	Spec          *WorkerSpec            `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec     *WorkerSpec            `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// It is shutting down, so it is to be drained.
+	Leaving       bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterWorkerRequest) Reset() {
 	*x = RegisterWorkerRequest{}
-	mi := &file_roost_v1_worker_proto_msgTypes[5]
+	mi := &file_roost_v1_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +655,7 @@ func (x *RegisterWorkerRequest) String() string {
 func (*RegisterWorkerRequest) ProtoMessage() {}
 
 func (x *RegisterWorkerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[5]
+	mi := &file_roost_v1_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +668,7 @@ func (x *RegisterWorkerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterWorkerRequest.ProtoReflect.Descriptor instead.
 func (*RegisterWorkerRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RegisterWorkerRequest) GetMetadata() *Metadata {
@@ -407,18 +685,245 @@ func (x *RegisterWorkerRequest) GetSpec() *WorkerSpec {
 	return nil
 }
 
-// A worker joined, or came back with other labels or slots.
+func (x *RegisterWorkerRequest) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
+type DrainWorkerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainWorkerRequest) Reset() {
+	*x = DrainWorkerRequest{}
+	mi := &file_roost_v1_worker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainWorkerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainWorkerRequest) ProtoMessage() {}
+
+func (x *DrainWorkerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainWorkerRequest.ProtoReflect.Descriptor instead.
+func (*DrainWorkerRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DrainWorkerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DrainWorkerRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// Ends a drain.
+type ResumeWorkerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeWorkerRequest) Reset() {
+	*x = ResumeWorkerRequest{}
+	mi := &file_roost_v1_worker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeWorkerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeWorkerRequest) ProtoMessage() {}
+
+func (x *ResumeWorkerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeWorkerRequest.ProtoReflect.Descriptor instead.
+func (*ResumeWorkerRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ResumeWorkerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ResumeWorkerRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// Forgets a worker that is OFFLINE or LOST.
+type DeleteWorkerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteWorkerRequest) Reset() {
+	*x = DeleteWorkerRequest{}
+	mi := &file_roost_v1_worker_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteWorkerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteWorkerRequest) ProtoMessage() {}
+
+func (x *DeleteWorkerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteWorkerRequest.ProtoReflect.Descriptor instead.
+func (*DeleteWorkerRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DeleteWorkerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteWorkerRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// From the server's own parts: a worker is DRAINED, OFFLINE or LOST.
+type ReportWorkerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	State         Worker_State           `protobuf:"varint,2,opt,name=state,proto3,enum=roost.v1.Worker_State" json:"state,omitempty"`
+	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportWorkerRequest) Reset() {
+	*x = ReportWorkerRequest{}
+	mi := &file_roost_v1_worker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportWorkerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportWorkerRequest) ProtoMessage() {}
+
+func (x *ReportWorkerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportWorkerRequest.ProtoReflect.Descriptor instead.
+func (*ReportWorkerRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReportWorkerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReportWorkerRequest) GetState() Worker_State {
+	if x != nil {
+		return x.State
+	}
+	return Worker_STATE_UNSPECIFIED
+}
+
+func (x *ReportWorkerRequest) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// A worker joined, came back, or changed its labels or its spec.
 type WorkerRegistered struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Spec          *WorkerSpec            `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Leaving       bool                   `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerRegistered) Reset() {
 	*x = WorkerRegistered{}
-	mi := &file_roost_v1_worker_proto_msgTypes[6]
+	mi := &file_roost_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -430,7 +935,7 @@ func (x *WorkerRegistered) String() string {
 func (*WorkerRegistered) ProtoMessage() {}
 
 func (x *WorkerRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[6]
+	mi := &file_roost_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -443,7 +948,7 @@ func (x *WorkerRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerRegistered.ProtoReflect.Descriptor instead.
 func (*WorkerRegistered) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WorkerRegistered) GetLabels() map[string]string {
@@ -460,26 +965,350 @@ func (x *WorkerRegistered) GetSpec() *WorkerSpec {
 	return nil
 }
 
+func (x *WorkerRegistered) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
+type WorkerDrainRequested struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerDrainRequested) Reset() {
+	*x = WorkerDrainRequested{}
+	mi := &file_roost_v1_worker_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerDrainRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerDrainRequested) ProtoMessage() {}
+
+func (x *WorkerDrainRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerDrainRequested.ProtoReflect.Descriptor instead.
+func (*WorkerDrainRequested) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{14}
+}
+
+type WorkerDrained struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerDrained) Reset() {
+	*x = WorkerDrained{}
+	mi := &file_roost_v1_worker_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerDrained) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerDrained) ProtoMessage() {}
+
+func (x *WorkerDrained) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerDrained.ProtoReflect.Descriptor instead.
+func (*WorkerDrained) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{15}
+}
+
+type WorkerResumed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerResumed) Reset() {
+	*x = WorkerResumed{}
+	mi := &file_roost_v1_worker_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerResumed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerResumed) ProtoMessage() {}
+
+func (x *WorkerResumed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerResumed.ProtoReflect.Descriptor instead.
+func (*WorkerResumed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{16}
+}
+
+type WorkerLeft struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerLeft) Reset() {
+	*x = WorkerLeft{}
+	mi := &file_roost_v1_worker_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerLeft) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerLeft) ProtoMessage() {}
+
+func (x *WorkerLeft) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerLeft.ProtoReflect.Descriptor instead.
+func (*WorkerLeft) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{17}
+}
+
+type WorkerLost struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerLost) Reset() {
+	*x = WorkerLost{}
+	mi := &file_roost_v1_worker_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerLost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerLost) ProtoMessage() {}
+
+func (x *WorkerLost) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerLost.ProtoReflect.Descriptor instead.
+func (*WorkerLost) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WorkerLost) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type WorkerDeleted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerDeleted) Reset() {
+	*x = WorkerDeleted{}
+	mi := &file_roost_v1_worker_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerDeleted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerDeleted) ProtoMessage() {}
+
+func (x *WorkerDeleted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerDeleted.ProtoReflect.Descriptor instead.
+func (*WorkerDeleted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{19}
+}
+
+type WorkerSelector_Requirement struct {
+	state         protoimpl.MessageState              `protogen:"open.v1"`
+	Key           string                              `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Operator      WorkerSelector_Requirement_Operator `protobuf:"varint,2,opt,name=operator,proto3,enum=roost.v1.WorkerSelector_Requirement_Operator" json:"operator,omitempty"`
+	Values        []string                            `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerSelector_Requirement) Reset() {
+	*x = WorkerSelector_Requirement{}
+	mi := &file_roost_v1_worker_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerSelector_Requirement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerSelector_Requirement) ProtoMessage() {}
+
+func (x *WorkerSelector_Requirement) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerSelector_Requirement.ProtoReflect.Descriptor instead.
+func (*WorkerSelector_Requirement) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{4, 0}
+}
+
+func (x *WorkerSelector_Requirement) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *WorkerSelector_Requirement) GetOperator() WorkerSelector_Requirement_Operator {
+	if x != nil {
+		return x.Operator
+	}
+	return WorkerSelector_Requirement_OPERATOR_UNSPECIFIED
+}
+
+func (x *WorkerSelector_Requirement) GetValues() []string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 var File_roost_v1_worker_proto protoreflect.FileDescriptor
 
 const file_roost_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/worker.proto\x12\broost.v1\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xbe\x01\n" +
+	"\x15roost/v1/worker.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xf0\x01\n" +
 	"\x06Worker\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12.\n" +
-	"\x06status\x18\x03 \x01(\v2\x16.roost.v1.WorkerStatusR\x06status\"*\n" +
+	"\x06status\x18\x03 \x01(\v2\x16.roost.v1.WorkerStatusR\x06status\"\\\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
-	"\x06ACTIVE\x10\x01\"W\n" +
+	"\x06ACTIVE\x10\x01\x12\f\n" +
+	"\bDRAINING\x10\x02\x12\v\n" +
+	"\aDRAINED\x10\x03\x12\v\n" +
+	"\aOFFLINE\x10\x04\x12\b\n" +
+	"\x04LOST\x10\x05\"\xdf\x01\n" +
 	"\n" +
 	"WorkerSpec\x12\x1a\n" +
 	"\x05slots\x18\x01 \x01(\rB\x04\xe8\xe0\x18\x01R\x05slots\x12-\n" +
-	"\x0fmax_executables\x18\x02 \x01(\rB\x04\xe8\xe0\x18\x01R\x0emaxExecutables\"V\n" +
+	"\x0fmax_executables\x18\x02 \x01(\rB\x04\xe8\xe0\x18\x01R\x0emaxExecutables\x12/\n" +
+	"\bcapacity\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\bcapacity\x12<\n" +
+	"\x0evolume_classes\x18\x04 \x03(\v2\x15.roost.v1.VolumeClassR\rvolumeClasses\x12\x17\n" +
+	"\adisk_id\x18\x05 \x01(\tR\x06diskId\"K\n" +
+	"\tResources\x12\x1b\n" +
+	"\tmilli_cpu\x18\x01 \x01(\x03R\bmilliCpu\x12!\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"9\n" +
+	"\vVolumeClass\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06shared\x18\x02 \x01(\bR\x06shared\"\xd0\x03\n" +
+	"\x0eWorkerSelector\x12L\n" +
+	"\fmatch_labels\x18\x01 \x03(\v2).roost.v1.WorkerSelector.MatchLabelsEntryR\vmatchLabels\x12Q\n" +
+	"\x11match_expressions\x18\x02 \x03(\v2$.roost.v1.WorkerSelector.RequirementR\x10matchExpressions\x1a\xdc\x01\n" +
+	"\vRequirement\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12I\n" +
+	"\boperator\x18\x02 \x01(\x0e2-.roost.v1.WorkerSelector.Requirement.OperatorR\boperator\x12\x16\n" +
+	"\x06values\x18\x03 \x03(\tR\x06values\"X\n" +
+	"\bOperator\x12\x18\n" +
+	"\x14OPERATOR_UNSPECIFIED\x10\x00\x12\x06\n" +
+	"\x02IN\x10\x01\x12\n" +
+	"\n" +
+	"\x06NOT_IN\x10\x02\x12\n" +
+	"\n" +
+	"\x06EXISTS\x10\x03\x12\x12\n" +
+	"\x0eDOES_NOT_EXIST\x10\x04\x1a>\n" +
+	"\x10MatchLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x01\n" +
 	"\fWorkerStatus\x12,\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"z\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
+	"\bcordoned\x18\x03 \x01(\bR\bcordoned\x12\x18\n" +
+	"\aleaving\x18\x04 \x01(\bR\aleaving\"z\n" +
 	"\vWorkerReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12(\n" +
@@ -488,16 +1317,40 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"WorkerList\x12,\n" +
 	"\x05items\x18\x01 \x03(\v2\x10.roost.v1.WorkerB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"q\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\x8b\x01\n" +
 	"\x15RegisterWorkerRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
-	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\"\xbd\x01\n" +
+	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"W\n" +
+	"\x12DrainWorkerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
+	"\x13ResumeWorkerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
+	"\x13DeleteWorkerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"q\n" +
+	"\x13ReportWorkerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\xd7\x01\n" +
 	"\x10WorkerRegistered\x12>\n" +
 	"\x06labels\x18\x01 \x03(\v2&.roost.v1.WorkerRegistered.LabelsEntryR\x06labels\x12(\n" +
-	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x1a9\n" +
+	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\x1c\n" +
+	"\x14WorkerDrainRequested:\x04\xe8\xe0\x18\x01\"\x15\n" +
+	"\rWorkerDrained:\x04\xe8\xe0\x18\x01\"\x15\n" +
+	"\rWorkerResumed:\x04\xe8\xe0\x18\x01\"\x12\n" +
+	"\n" +
+	"WorkerLeft:\x04\xe8\xe0\x18\x01\",\n" +
+	"\n" +
+	"WorkerLost\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\x15\n" +
+	"\rWorkerDeleted:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_worker_proto_rawDescOnce sync.Once
@@ -511,38 +1364,64 @@ func file_roost_v1_worker_proto_rawDescGZIP() []byte {
 	return file_roost_v1_worker_proto_rawDescData
 }
 
-var file_roost_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_roost_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_roost_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_roost_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_roost_v1_worker_proto_goTypes = []any{
-	(Worker_State)(0),             // 0: roost.v1.Worker.State
-	(*Worker)(nil),                // 1: roost.v1.Worker
-	(*WorkerSpec)(nil),            // 2: roost.v1.WorkerSpec
-	(*WorkerStatus)(nil),          // 3: roost.v1.WorkerStatus
-	(*WorkerReply)(nil),           // 4: roost.v1.WorkerReply
-	(*WorkerList)(nil),            // 5: roost.v1.WorkerList
-	(*RegisterWorkerRequest)(nil), // 6: roost.v1.RegisterWorkerRequest
-	(*WorkerRegistered)(nil),      // 7: roost.v1.WorkerRegistered
-	nil,                           // 8: roost.v1.WorkerRegistered.LabelsEntry
-	(*Metadata)(nil),              // 9: roost.v1.Metadata
-	(*Error)(nil),                 // 10: roost.v1.Error
+	(Worker_State)(0),                        // 0: roost.v1.Worker.State
+	(WorkerSelector_Requirement_Operator)(0), // 1: roost.v1.WorkerSelector.Requirement.Operator
+	(*Worker)(nil),                           // 2: roost.v1.Worker
+	(*WorkerSpec)(nil),                       // 3: roost.v1.WorkerSpec
+	(*Resources)(nil),                        // 4: roost.v1.Resources
+	(*VolumeClass)(nil),                      // 5: roost.v1.VolumeClass
+	(*WorkerSelector)(nil),                   // 6: roost.v1.WorkerSelector
+	(*WorkerStatus)(nil),                     // 7: roost.v1.WorkerStatus
+	(*WorkerReply)(nil),                      // 8: roost.v1.WorkerReply
+	(*WorkerList)(nil),                       // 9: roost.v1.WorkerList
+	(*RegisterWorkerRequest)(nil),            // 10: roost.v1.RegisterWorkerRequest
+	(*DrainWorkerRequest)(nil),               // 11: roost.v1.DrainWorkerRequest
+	(*ResumeWorkerRequest)(nil),              // 12: roost.v1.ResumeWorkerRequest
+	(*DeleteWorkerRequest)(nil),              // 13: roost.v1.DeleteWorkerRequest
+	(*ReportWorkerRequest)(nil),              // 14: roost.v1.ReportWorkerRequest
+	(*WorkerRegistered)(nil),                 // 15: roost.v1.WorkerRegistered
+	(*WorkerDrainRequested)(nil),             // 16: roost.v1.WorkerDrainRequested
+	(*WorkerDrained)(nil),                    // 17: roost.v1.WorkerDrained
+	(*WorkerResumed)(nil),                    // 18: roost.v1.WorkerResumed
+	(*WorkerLeft)(nil),                       // 19: roost.v1.WorkerLeft
+	(*WorkerLost)(nil),                       // 20: roost.v1.WorkerLost
+	(*WorkerDeleted)(nil),                    // 21: roost.v1.WorkerDeleted
+	(*WorkerSelector_Requirement)(nil),       // 22: roost.v1.WorkerSelector.Requirement
+	nil,                                      // 23: roost.v1.WorkerSelector.MatchLabelsEntry
+	nil,                                      // 24: roost.v1.WorkerRegistered.LabelsEntry
+	(*Metadata)(nil),                         // 25: roost.v1.Metadata
+	(*Error)(nil),                            // 26: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 27: google.protobuf.Duration
 }
 var file_roost_v1_worker_proto_depIdxs = []int32{
-	9,  // 0: roost.v1.Worker.metadata:type_name -> roost.v1.Metadata
-	2,  // 1: roost.v1.Worker.spec:type_name -> roost.v1.WorkerSpec
-	3,  // 2: roost.v1.Worker.status:type_name -> roost.v1.WorkerStatus
-	0,  // 3: roost.v1.WorkerStatus.state:type_name -> roost.v1.Worker.State
-	10, // 4: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
-	1,  // 5: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
-	1,  // 6: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
-	9,  // 7: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
-	2,  // 8: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
-	8,  // 9: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
-	2,  // 10: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	25, // 0: roost.v1.Worker.metadata:type_name -> roost.v1.Metadata
+	3,  // 1: roost.v1.Worker.spec:type_name -> roost.v1.WorkerSpec
+	7,  // 2: roost.v1.Worker.status:type_name -> roost.v1.WorkerStatus
+	4,  // 3: roost.v1.WorkerSpec.capacity:type_name -> roost.v1.Resources
+	5,  // 4: roost.v1.WorkerSpec.volume_classes:type_name -> roost.v1.VolumeClass
+	23, // 5: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
+	22, // 6: roost.v1.WorkerSelector.match_expressions:type_name -> roost.v1.WorkerSelector.Requirement
+	0,  // 7: roost.v1.WorkerStatus.state:type_name -> roost.v1.Worker.State
+	26, // 8: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
+	2,  // 9: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
+	2,  // 10: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
+	25, // 11: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 12: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
+	27, // 13: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
+	27, // 14: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
+	27, // 15: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
+	0,  // 16: roost.v1.ReportWorkerRequest.state:type_name -> roost.v1.Worker.State
+	24, // 17: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
+	3,  // 18: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
+	1,  // 19: roost.v1.WorkerSelector.Requirement.operator:type_name -> roost.v1.WorkerSelector.Requirement.Operator
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_worker_proto_init() }
@@ -558,8 +1437,8 @@ func file_roost_v1_worker_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_worker_proto_rawDesc), len(file_roost_v1_worker_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   8,
+			NumEnums:      2,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

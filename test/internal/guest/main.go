@@ -25,7 +25,14 @@ func main() {
 	listenAfter := flag.String("listen-after", "", "listen only once this file exists")
 	exitAfter := flag.String("exit-after", "", "after SIGTERM, exit only once this file exists")
 	backlog := flag.Int("backlog", 0, "listen with this backlog, and be slow to accept")
+	lock := flag.String("lock", "", "lock this file, or make it a twin that ends in .doubled")
 	flag.Parse()
+	if *lock != "" {
+		held, err := syscall.Open(*lock, syscall.O_CREAT|syscall.O_RDWR, 0o600)
+		if err != nil || syscall.Flock(held, syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			log.Fatal(os.WriteFile(*lock+".doubled", nil, 0o600))
+		}
+	}
 
 	var count atomic.Int64
 	if saved, err := os.ReadFile("count"); err == nil {

@@ -2,26 +2,87 @@ package control
 
 import (
 	"context"
+	"errors"
+	"io"
 	"time"
 
+	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/desk"
 	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
-// RunCollector erases the bytes of each expired snapshot, until ctx ends.
-func (e Env) RunCollector(ctx context.Context, store snapshots.Dir) error {
-	return e.drive(ctx, inState(kinds.Snapshot, v1.Snapshot_DELETING.String()), func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+// RunCollector copies the bytes of each new copy, and erases those of each expired
+// snapshot, until ctx ends. One controller does both, so they never cross.
+func (e Env) RunCollector(ctx context.Context, d *desk.Desk) error {
+	busy := inState(kinds.Snapshot, v1.Snapshot_COPYING.String(), v1.Snapshot_DELETING.String())
+	return e.drive(ctx, busy, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		var snapshot *v1.Snapshot
 		err := e.Store.Read(func(s views.State) { snapshot = s.Snapshot(ref.Tenant, ref.Name) })
-		if err != nil || snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {
+		state := snapshot.GetStatus().GetState()
+		switch {
+		case err == nil && state == v1.Snapshot_COPYING:
+			err = copySnapshot(d, snapshot)
+		case err == nil && state == v1.Snapshot_DELETING:
+			err = d.Snapshots.Remove(desk.PlaceOf(snapshot))
+		default:
 			return time.Time{}, err
 		}
-		if err := store.Remove(snapshots.Place{Area: snapshot.GetSpec().GetArea(), Name: ref.Name}); err != nil {
+		if err != nil {
 			return time.Time{}, err
 		}
-		return time.Time{}, report.Deliver(ctx, e.Sender, ref, &v1.ReportSnapshotErasedRequest{Name: ref.Name})
+		return time.Time{}, report.Deliver(ctx, e.Sender, ref, &v1.ReportSnapshotRequest{Name: ref.Name, State: state})
 	})
+}
+
+// copySnapshot copies a source that is damaged or missing as it is. A restore then says so.
+func copySnapshot(d *desk.Desk, snapshot *v1.Snapshot) error {
+	source, err := d.Open(kinds.RefOf(snapshot))
+	if apierr.Code(err) == v1.Error_DATA_LOSS {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = d.Snapshots.Store(desk.PlaceOf(snapshot), func(to io.Writer) error {
+		_, err := io.Copy(to, source)
+		return err
+	})
+	return errors.Join(err, source.Close())
+}
+
+// RunSweeper erases what the store holds and the log does not name, such as an upload
+// whose attempt was given up: at once, and then at every interval, until ctx ends.
+func (e Env) RunSweeper(ctx context.Context, store snapshots.Dir, interval time.Duration) error {
+	return e.repeat(ctx, func(projections.Applied) bool { return false }, func(context.Context) (time.Time, error) {
+		// Listed first: a name that the log does not want afterwards, it never will.
+		places, err := store.Places()
+		if err == nil {
+			err = e.Store.Read(func(s views.State) { places = unwanted(s, places) })
+		}
+		for i := 0; i < len(places) && err == nil; i++ {
+			err = store.Remove(places[i])
+		}
+		return time.Now().Add(interval), err
+	})
+}
+
+func unwanted(s views.State, places []snapshots.Place) (found []snapshots.Place) {
+	tenants, pending := map[string]string{}, map[string]bool{}
+	for _, ref := range s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) {
+		tenants[s.Tenant(ref.Name).GetMetadata().GetUid()] = ref.Name
+	}
+	for _, ref := range s.Listed(kinds.Actor, views.InState(v1.Actor_SUSPENDING.String())) {
+		pending[s.Actor(ref.Tenant, ref.Name).GetStatus().GetPendingSnapshot()] = true
+	}
+	for _, place := range places {
+		if tenant, known := tenants[place.Area]; known && !pending[place.Name] && s.Snapshot(tenant, place.Name) == nil {
+			found = append(found, place)
+		}
+	}
+	return found
 }

@@ -5,6 +5,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,16 +42,21 @@ type scope struct {
 	atStart  func(views.State) []kinds.Ref
 }
 
-func inState(kind kinds.Kind, state string) scope {
+func inState(kind kinds.Kind, states ...string) scope {
 	return scope{
 		concerns: func(event projections.Applied) (kinds.Ref, bool) {
 			if event.Ref.Kind != kind || event.Deleted {
 				return event.Ref, false
 			}
 			now, _ := kind.Status(event.Object)
-			return event.Ref, now == state
+			return event.Ref, slices.Contains(states, now)
 		},
-		atStart: func(s views.State) []kinds.Ref { return s.Listed(kind, views.InState(state)) },
+		atStart: func(s views.State) (refs []kinds.Ref) {
+			for _, state := range states {
+				refs = append(refs, s.Listed(kind, views.InState(state))...)
+			}
+			return refs
+		},
 	}
 }
 

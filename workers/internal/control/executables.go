@@ -54,12 +54,7 @@ func (e Env) RunReplicaSets(ctx context.Context) error {
 			}
 			return event.Ref, event.Ref.Kind == kinds.ReplicaSet && !event.Deleted
 		},
-		atStart: func(s views.State) (refs []kinds.Ref) {
-			for _, state := range kinds.ReplicaSet.States() {
-				refs = append(refs, s.Listed(kinds.ReplicaSet, views.InState(state))...)
-			}
-			return refs
-		},
+		atStart: inState(kinds.ReplicaSet, kinds.ReplicaSet.States()...).atStart,
 	}, e.reconcile)
 }
 

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -17,46 +19,60 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/selector"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/workers/internal/ingress"
 )
 
-// placer gives freed slots to the actors that wait for one, oldest first. The
-// writer decides each placement; the placer only knows when to ask.
+// An actor becomes idle without an event, so while others wait the placer looks at
+// intervals that double between these.
+const (
+	firstLook = 5 * time.Millisecond
+	lastLook  = 250 * time.Millisecond
+)
+
+// placer gives slots to the actors that wait for one, oldest first, and has idle ones
+// make room. The writer decides each placement; the placer only knows when to ask.
 type placer struct {
 	Env
-	wake chan struct{}
+	ingress ingress.Lookup
+	wake    chan struct{}
 
 	mu      sync.Mutex
 	waiting map[kinds.Ref]waitingActor
 }
 
 type waitingActor struct {
-	ref             kinds.Ref
-	since, deadline time.Time
+	ref         kinds.Ref
+	actor       *v1.Actor
+	since       time.Time
+	traceparent string
 	// need is equal for actors that fit the same workers.
 	need string
 }
 
 // RunPlacer places waiting actors, or ends their wait at its deadline, until ctx ends.
-func (e Env) RunPlacer(ctx context.Context) error {
-	p := &placer{Env: e, wake: make(chan struct{}, 1), waiting: map[kinds.Ref]waitingActor{}}
+func (e Env) RunPlacer(ctx context.Context, lookup ingress.Lookup) error {
+	p := &placer{Env: e, ingress: lookup, wake: make(chan struct{}, 1), waiting: map[kinds.Ref]waitingActor{}}
 	defer e.Store.Listen(p.observe)()
 	// Under the lock, so that what is read here never overwrites a newer change.
 	p.mu.Lock()
 	err := e.Store.Read(func(s views.State) {
 		for _, actor := range s.WaitingActors() {
-			p.note(kinds.RefOf(actor), actor)
+			p.note(kinds.RefOf(actor), actor, "")
 		}
 	})
 	p.mu.Unlock()
-	for err == nil && ctx.Err() == nil {
+	for look := firstLook; err == nil && ctx.Err() == nil; {
 		var due <-chan time.Time
-		if next := p.pass(ctx); !next.IsZero() {
-			due = time.After(time.Until(next))
+		if p.pass(ctx) {
+			due = time.After(look)
 		}
 		select {
 		case <-ctx.Done():
 		case <-p.wake:
+			look = firstLook
 		case <-due:
+			look = min(2*look, lastLook)
 		}
 	}
 	return err
@@ -70,52 +86,66 @@ func (p *placer) observe(event projections.Applied) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if isActor {
-		p.note(event.Ref, actor)
+		p.note(event.Ref, actor, event.Traceparent)
 	}
-	if len(p.waiting) > 0 && !actor.GetStatus().GetHoldsSlot() {
+	if len(p.waiting) > 0 && (!actor.GetStatus().GetHoldsSlot() || event.Type == "ActorStarted") {
 		signal(p.wake)
 	}
 }
 
-// note needs p.mu.
-func (p *placer) note(ref kinds.Ref, actor *v1.Actor) {
-	status := actor.GetStatus()
-	if !status.WaitsForSlot() {
+// note needs p.mu. An actor keeps its turn while it moves to another worker.
+func (p *placer) note(ref kinds.Ref, actor *v1.Actor, traceparent string) {
+	status, before := actor.GetStatus(), p.waiting[ref]
+	if status.GetSlotDeadline() == nil {
 		delete(p.waiting, ref)
 		return
 	}
 	p.waiting[ref] = waitingActor{
-		ref:      ref,
-		since:    cmp.Or(p.waiting[ref].since, actor.GetMetadata().GetUpdateTime().AsTime()),
-		deadline: status.GetSlotDeadline().AsTime(),
-		need:     status.GetUnsavedOn() + " " + selector.Equal(actor.GetSpec().GetWorkerSelector().GetMatchLabels()).String(),
+		ref: ref, actor: actor, since: cmp.Or(before.since, actor.GetMetadata().GetUpdateTime().AsTime()), traceparent: cmp.Or(before.traceparent, traceparent),
+		need: fmt.Sprint(kinds.Template.Ref(actor.GetSpec().TemplateIn(ref.Tenant)), selector.OfWorkers(actor.GetSpec().GetWorkerSelector()),
+			" ", status.GetUnsavedOn(), " ", status.GetVolumeWorker(), " ", status.GetCrashCause(), status.GetForced()),
 	}
 }
 
-// pass offers each waiting actor a slot, and returns when the next wait ends.
-func (p *placer) pass(ctx context.Context) (next time.Time) {
+// pass offers each waiting actor a slot, and reports whether any still waits.
+func (p *placer) pass(ctx context.Context) bool {
 	p.mu.Lock()
 	queue := slices.Collect(maps.Values(p.waiting))
 	p.mu.Unlock()
 	slices.SortFunc(queue, func(a, b waitingActor) int { return a.since.Compare(b.since) })
 
+	var left []waitingActor
 	unmet := map[string]bool{}
-	for _, actor := range queue {
-		if !unmet[actor.need] || !time.Now().Before(actor.deadline) {
-			err := p.Sender.Send(ctx, actor.ref.Tenant, kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: actor.ref.Name})
-			switch code := apierr.Code(err); {
-			case err == nil || code == v1.Error_NOT_FOUND || ctx.Err() != nil:
-				continue
-			case code != v1.Error_RESOURCE_EXHAUSTED:
-				p.Logger.Warn("an actor could not be placed", zap.Stringer("object", actor.ref), zap.Error(err))
-			}
-			unmet[actor.need] = true
+	for _, w := range queue {
+		status := w.actor.GetStatus()
+		if !status.WaitsForSlot() {
+			continue
 		}
-		// An overloaded writer refuses as a full pool does, and no change follows that. So ask again soon.
-		again := time.Now().Add(min(max(time.Until(actor.deadline), time.Millisecond*10), time.Second))
-		if next.IsZero() || again.Before(next) {
-			next = again
+		unmet[w.need] = unmet[w.need] || !p.fits(w)
+		if unmet[w.need] && time.Now().Before(status.GetSlotDeadline().AsTime()) || !p.place(ctx, w) {
+			left = append(left, w)
 		}
 	}
-	return next
+	if len(left) > 0 {
+		p.makeRoom(ctx, left)
+	}
+	return len(left) > 0
+}
+
+func (p *placer) fits(w waitingActor) (fits bool) {
+	err := p.Store.Read(func(s views.State) { fits = w.verdict(s).Refusal == "" })
+	return err == nil && fits
+}
+
+func (w waitingActor) verdict(s views.State) placement.Verdict {
+	return placement.Find(s, w.actor, w.actor.GetStatus().GetForced())
+}
+
+// place reports whether the actor's wait is over.
+func (p *placer) place(ctx context.Context, w waitingActor) bool {
+	err := unlessGone(p.Sender.Send(trace.With(ctx, w.traceparent), w.ref.Tenant, kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: w.ref.Name}))
+	if err != nil && ctx.Err() == nil && apierr.Code(err) != v1.Error_RESOURCE_EXHAUSTED {
+		p.Logger.Warn("an actor could not be placed", zap.Stringer("object", w.ref), zap.Error(err))
+	}
+	return err == nil
 }

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/report"
-	"github.com/roost/roost/workers/internal/snapshots"
 )
 
 // Timeouts bound each step of an actor's transition, so that every one ends.
@@ -28,44 +28,59 @@ type Timeouts struct {
 	Snapshot time.Duration
 }
 
-// Brief is what an agent needs to know around an actor.
-type Brief struct {
-	Template *v1.Template
-	// Area is the tenant's part of the snapshot store.
-	Area string
-	// Latest is nil if the actor has no snapshot.
-	Latest *v1.Snapshot
+// Settings are a worker's flags.
+type Settings struct {
+	Timeouts Timeouts
+	Launch   launch.Settings
+	// MaxPaused is how many actors may be PAUSED here.
+	MaxPaused uint32
+	// EvictAfter is how long an actor must have been idle to make room for another.
+	EvictAfter    time.Duration
+	VolumeClasses map[string]VolumeClass
+}
+
+// Server is what an agent needs of the server. A call outlasts an outage, until its ctx ends.
+type Server interface {
+	report.Sender
+	// Brief is empty if there is no such actor with that uid.
+	Brief(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error)
+	// Executable returns nil if there is none.
+	Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable, error)
+	// Save stores a directory as the pending snapshot of the actor's attempt, durably.
+	Save(ctx context.Context, actor *v1.Actor, from string) (*v1.SnapshotContent, error)
+	// Restore fills an empty directory. A snapshot that is missing or damaged is DATA_LOSS.
+	Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error
 }
 
 // Config is what an agent works with.
 type Config struct {
+	Settings
 	Name string
 	// Dir gets a folder for each executable, and for each actor that is awake or has unsaved data.
-	Dir       string
-	Snapshots snapshots.Dir
-	Sender    report.Sender
-	Brief     func(*v1.Actor) (Brief, error)
-	// Executable returns nil if there is none.
-	Executable func(kinds.Ref) (*v1.Executable, error)
-	Timeouts   Timeouts
-	Launch     launch.Settings
-	Logger     *zap.Logger
+	Dir     string
+	Server  Server
+	Logger  *zap.Logger
+	Metrics prometheus.Registerer
 }
 
 // Agent looks after the actors and executables of one worker.
 type Agent struct {
 	config   Config
 	launcher *launch.Launcher
+	metrics  metrics
 	peers    peers
 	// These end in this order: no more runs; no more reports; no more patience.
 	staying, reporting, patient phase
+	// synced is only for Sync.
+	synced bool
 
-	mu      sync.RWMutex
-	tenders map[string]*tender // by uid
-	keepers map[string]*keeper // by uid
-	closed  bool
-	// active counts tenders, and keeping keepers.
-	active, keeping sync.WaitGroup
+	mu             sync.RWMutex
+	tenders        map[string]*tender // by uid
+	keepers        map[string]*keeper // by uid
+	host           string
+	lapsed, closed bool
+	// active counts tenders and what they start, and keeping keepers.
+	active, keeping, takingOver sync.WaitGroup
 }
 
 // phase is a part of the agent's life.
@@ -79,51 +94,64 @@ func newPhase() phase {
 	return phase{ctx, end}
 }
 
-// NewAgent returns an agent with nothing to do. Recover comes first.
+// NewAgent returns an agent with nothing to do. Sync comes first.
 func NewAgent(config Config) *Agent {
-	return &Agent{
-		config: config, launcher: launch.New(config.Launch, config.Logger),
-		peers:   peers{lookUp: config.Executable, watches: map[kinds.Ref]map[*peerWatch]bool{}},
+	a := &Agent{
+		config: config, launcher: launch.New(config.Launch, config.Logger), metrics: newMetrics(config.Metrics),
 		staying: newPhase(), reporting: newPhase(), patient: newPhase(),
 		tenders: map[string]*tender{}, keepers: map[string]*keeper{},
 	}
+	a.peers.watches = map[kinds.Ref]map[*peerWatch]bool{}
+	a.peers.lookUp = func(ref kinds.Ref) (*v1.Executable, error) { return config.Server.Executable(a.reporting, ref) }
+	return a
 }
 
 func (a *Agent) actorsDir() string { return filepath.Join(a.config.Dir, "actors") }
 func (a *Agent) runsDir() string   { return filepath.Join(a.config.Dir, "executables") }
 
 // Assign tells the agent how an actor stands. Calls come in log order. It never blocks.
-func (a *Agent) Assign(actor *v1.Actor) {
-	uid, mine := actor.GetMetadata().GetUid(), actor.GetStatus().GetWorker() == a.config.Name
+func (a *Agent) Assign(actor *v1.Actor, traceparent string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	t := a.tenders[uid]
-	if a.closed || t == nil && !mine {
+	if actor.GetStatus().Concerns(a.config.Name) || a.tenders[actor.GetMetadata().GetUid()] != nil {
+		a.tend(actor, traceparent, false)
+	}
+}
+
+// tend needs a.mu.
+func (a *Agent) tend(actor *v1.Actor, traceparent string, inherited bool) {
+	if a.closed {
 		return
 	}
+	t := a.tenders[actor.GetMetadata().GetUid()]
 	if t == nil {
 		t = newTender(a, actor)
-		a.tenders[uid] = t
+		if a.tenders[t.uid], t.inherited = t, inherited; inherited {
+			a.takingOver.Add(1)
+		}
 		a.active.Go(t.run)
 	}
-	t.assign(actor, mine)
+	t.assign(actor, traceparent)
 }
 
 // AssignRun tells the agent how an executable of any worker stands, as Assign does.
-func (a *Agent) AssignRun(run *v1.Executable, deleted bool) {
+// Of one that is deleted or another worker's it needs only the metadata.
+func (a *Agent) AssignRun(run *v1.Executable) {
 	a.peers.changed(kinds.RefOf(run))
-	if !deleted && run.GetStatus().GetWorker() == a.config.Name {
+	if run.GetStatus().GetWorker() == a.config.Name {
+		a.mu.Lock()
+		defer a.mu.Unlock()
 		a.keep(run, fresh)
 	}
 }
 
+// keep needs a.mu.
 func (a *Agent) keep(run *v1.Executable, origin origin) {
 	uid, status := run.GetMetadata().GetUid(), run.GetStatus()
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	k := a.keepers[uid]
 	if k == nil {
-		if a.staying.Err() != nil || status.GetState().Ended() && !status.GetDeleting() {
+		mayStillRun := origin != fresh && status.GetState() == v1.Executable_UNKNOWN
+		if a.staying.Err() != nil || status.GetState().Ended() && !status.GetDeleting() && !mayStillRun {
 			return
 		}
 		k = newKeeper(a, run, origin)
@@ -131,6 +159,13 @@ func (a *Agent) keep(run *v1.Executable, origin origin) {
 		a.keeping.Go(k.work)
 	}
 	k.assign(run)
+}
+
+// HasPrograms reports whether any actor or executable is in the agent's care.
+func (a *Agent) HasPrograms() bool {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	return len(a.tenders)+len(a.keepers) > 0
 }
 
 // StopRuns stops every executable that has been launched, and waits for as long as ctx allows.
@@ -151,7 +186,7 @@ func (a *Agent) StopRuns(ctx context.Context) error {
 	}
 }
 
-// Close ends the programs that are left, and keeps their files for Recover.
+// Close ends the programs that are left, and keeps their files for the next agent.
 func (a *Agent) Close() {
 	a.mu.Lock()
 	a.closed = true
@@ -171,8 +206,8 @@ func (a *Agent) Close() {
 	a.keeping.Wait()
 }
 
-func (a *Agent) startTimeout(brief Brief) time.Duration {
-	if timeout := brief.Template.GetSpec().GetStartTimeout(); timeout != nil {
+func (a *Agent) startTimeout(template *v1.Template) time.Duration {
+	if timeout := template.GetSpec().GetStartTimeout(); timeout != nil {
 		return timeout.AsDuration()
 	}
 	return a.config.Timeouts.Start

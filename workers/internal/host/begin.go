@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/report"
@@ -13,6 +15,11 @@ import (
 func (k *keeper) begin() *launch.Run {
 	current := k.current()
 	state := current.GetStatus().GetState()
+	if state == v1.Executable_UNKNOWN {
+		if err := k.agent.launcher.EndLeftovers(k.gentle, k.order(current), true); err != nil {
+			k.logger().Warn("an executable that the log has given up may still run", zap.Error(err))
+		}
+	}
 	if k.origin == fresh || state.Ended() {
 		return k.launch()
 	}

@@ -7,9 +7,11 @@ import (
 
 // gate counts a program's open requests. Once it is closed it admits none.
 type gate struct {
-	mu       sync.Mutex
-	open     int
+	mu   sync.Mutex
+	open int
+	// lastUsed is zero until the log has the actor RUNNING.
 	lastUsed time.Time
+	used     bool
 	drained  chan struct{} // made by close
 }
 
@@ -25,16 +27,23 @@ func (g *gate) enter() bool {
 func (g *gate) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.lastUsed = time.Now()
+	g.lastUsed, g.used = time.Now(), true
 	if g.open--; g.open == 0 && g.drained != nil {
 		close(g.drained)
 	}
 }
 
-func (g *gate) touch() {
+// begin starts the count of idle time.
+func (g *gate) begin() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lastUsed = time.Now()
+}
+
+func (g *gate) lastUse() time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.lastUsed
 }
 
 // close returns a channel that closes when no request is open.
@@ -45,18 +54,34 @@ func (g *gate) close() <-chan struct{} {
 	return g.drained
 }
 
-// closeIfIdle returns 0 if it closed the gate, and otherwise when to ask again.
-func (g *gate) closeIfIdle(idleAfter time.Duration) time.Duration {
+// idleFor returns how long an open gate has had no request, and whether closeIfIdle would close it.
+func (g *gate) idleFor(least time.Duration) (time.Duration, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.open > 0 {
-		return idleAfter
-	}
-	remaining := max(0, idleAfter-time.Since(g.lastUsed))
+	return time.Since(g.lastUsed), g.drained == nil && g.remaining(least) == 0
+}
+
+// closeIfIdle returns 0 if the gate is closed now, and otherwise when to ask again.
+func (g *gate) closeIfIdle(least time.Duration) time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	remaining := g.remaining(least)
 	if remaining == 0 {
 		g.shut()
 	}
 	return remaining
+}
+
+// remaining needs g.mu.
+func (g *gate) remaining(least time.Duration) time.Duration {
+	switch idle := time.Since(g.lastUsed); {
+	case g.open > 0 || g.lastUsed.IsZero():
+		return least
+	case !g.used && idle < firstRequestPatience:
+		return least
+	default:
+		return max(0, least-idle)
+	}
 }
 
 func (g *gate) shut() {

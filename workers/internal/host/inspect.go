@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"net/http"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/workers/internal/ingress"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/logs"
 	"github.com/roost/roost/workers/internal/terminal"
@@ -20,45 +22,38 @@ import (
 // logWriteTimeout is long, since the reader may be a person with a pager.
 const logWriteTimeout = time.Hour
 
-// ErrNotHereYet means that the agent has yet to act on what the caller has read: read it again.
-var ErrNotHereYet = apierr.New(v1.Error_UNAVAILABLE, "the worker has not started on it yet")
-
 // inspected is what the agent has of an actor or an executable.
 type inspected struct {
 	folder string
 	logs   *logs.Set
 	// run is nil if no program has been launched, or it is long over.
 	run *launch.Run
-	// over is set if no program will come.
-	over bool
 }
 
-func (a *Agent) inspect(object kinds.Object) inspected {
-	uid := object.GetMetadata().GetUid()
-	var found inspected
+func (a *Agent) inspect(target *v1.IngressCall_Target) (found inspected) {
+	uid := filepath.Base(target.GetUid())
 	a.mu.RLock()
 	defer a.mu.RUnlock()
-	switch o := object.(type) {
-	case *v1.Executable:
-		found.folder, found.over = a.runFolder(uid), o.GetStatus().GetState().Ended()
+	if kinds.Kind(target.GetKind()) == kinds.Executable {
 		if k := a.keepers[uid]; k != nil {
 			found.logs, found.run = k.logs, k.run
 		}
-	case *v1.Actor:
-		found.folder, found.over = string(a.folderOf(uid)), o.GetStatus().GetWorker() == ""
-		if t := a.tenders[uid]; t != nil && t.serving != nil {
-			found.logs, found.run = t.serving.logs, t.serving.run
-		}
+		found.folder = a.runFolder(uid)
+		return found
 	}
+	if t := a.tenders[uid]; t != nil && t.program != nil {
+		found.logs, found.run = t.program.logs, t.program.run
+	}
+	found.folder = string(a.folderOf(uid))
 	return found
 }
 
-// ServeLogs is the part of the ingress that reads logs. If it returns an error, nothing was written.
-func (a *Agent) ServeLogs(w http.ResponseWriter, r *http.Request, object kinds.Object, request *v1.LogsRequest) error {
-	found := a.inspect(object)
+// ServeLogs implements ingress.Ingress.
+func (a *Agent) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error {
+	found := a.inspect(target)
 	if found.logs == nil {
-		if request.GetFollow() && !found.over {
-			return ErrNotHereYet
+		if request.GetFollow() && !target.GetOver() {
+			return ingress.ErrNotNow
 		}
 		found.logs = a.launcher.Logs(found.folder)
 		found.logs.Close()
@@ -98,23 +93,20 @@ func (f flusher) Write(piece []byte) (int, error) {
 	return n, err
 }
 
-// ServeTerminal is the part of the ingress that carries a terminal's frames over a
-// WebSocket. If it returns an error, nothing was written.
-func (a *Agent) ServeTerminal(w http.ResponseWriter, r *http.Request, object kinds.Object, request *v1.AttachRequest) error {
-	ref, found := kinds.RefOf(object), a.inspect(object)
-	run, isRun := object.(*v1.Executable)
+// ServeTerminal implements ingress.Ingress, with the terminal's frames over a WebSocket.
+func (a *Agent) ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error {
+	found := a.inspect(target)
 	var live *terminal.Terminal
 	if found.run != nil {
 		live = found.run.Terminal()
 	}
 	switch {
-	case found.run == nil && !found.over:
-		return ErrNotHereYet
-	case live == nil && (!isRun || !found.over || run.GetStatus().GetTerminalSocketPath() == ""):
-		state, message := ref.Kind.Status(object)
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s and has no terminal open: %s", ref, state, message)
+	case found.run == nil && !target.GetOver():
+		return ingress.ErrNotNow
+	case live == nil && (!target.GetOver() || !target.GetHadTerminal()):
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "no terminal is open: %s", target.GetDescription())
 	case live != nil && live.Busy(request.GetClientId()):
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "another client is attached to %s, and a terminal serves one at a time", ref)
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "another client is attached, and a terminal serves one at a time")
 	}
 	socket, err := websocket.Accept(w, r, nil)
 	if err != nil {
@@ -125,10 +117,6 @@ func (a *Agent) ServeTerminal(w http.ResponseWriter, r *http.Request, object kin
 		live.Serve(conn, request.GetClientId())
 		return nil
 	}
-	code := int32(-1)
-	if status := run.GetStatus(); status.ExitCode != nil {
-		code = status.GetExitCode()
-	}
-	terminal.Replay(conn, launch.UnseenOutput(found.folder), code)
+	terminal.Replay(conn, launch.UnseenOutput(found.folder), target.GetExitCode())
 	return nil
 }

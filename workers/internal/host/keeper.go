@@ -119,11 +119,6 @@ func (k *keeper) retire(released bool) bool {
 
 func (k *keeper) release() {
 	current := k.current()
-	if current.GetStatus().GetState() == v1.Executable_UNKNOWN {
-		if err := k.agent.launcher.EndLeftovers(k.gentle, k.order(current), false); err != nil {
-			k.logger().Warn("a deleted executable may still run", zap.Error(err))
-		}
-	}
 	if err := disk.RemoveAll(k.folder); err != nil {
 		k.logger().Error("a deleted executable's files stay", zap.Error(err))
 	}
@@ -131,7 +126,10 @@ func (k *keeper) release() {
 }
 
 func (k *keeper) order(run *v1.Executable) launch.Order {
+	k.agent.mu.RLock()
+	defer k.agent.mu.RUnlock()
 	return launch.Order{
+		Host: k.agent.host,
 		Spec: run.GetSpec(), Metadata: run.GetMetadata(), Replica: run.GetStatus().GetReplica().GetNumber(),
 		Folder: k.folder, Logs: k.logs, Peer: k.peers.find,
 		Withdrawn: func() bool { return k.current().GetStatus().GetDeleting() },
@@ -141,8 +139,11 @@ func (k *keeper) order(run *v1.Executable) launch.Order {
 // report is on the attempt that the run had when the keeper acted.
 func (k *keeper) report(run *v1.Executable, outcome *v1.ReportExecutableRequest) {
 	ctx := k.agent.reporting
+	if run.GetMetadata().GetName() == "" {
+		return // the log no longer has it
+	}
 	outcome.Name, outcome.Uid, outcome.Attempt = run.GetMetadata().GetName(), k.uid, run.GetStatus().GetAttempt()
-	if err := report.Deliver(ctx, k.agent.config.Sender, kinds.RefOf(run), outcome); err != nil && ctx.Err() == nil {
+	if err := report.Deliver(ctx, k.agent.config.Server, kinds.RefOf(run), outcome); err != nil && ctx.Err() == nil {
 		k.logger().Error("a report was refused", zap.Error(err))
 	}
 }

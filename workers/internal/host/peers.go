@@ -37,6 +37,16 @@ func (p *peers) changed(ref kinds.Ref) {
 	}
 }
 
+func (p *peers) changedAll() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, watches := range p.watches {
+		for watch := range watches {
+			nudge(watch.wake)
+		}
+	}
+}
+
 // find watches before it reads, so that no change falls between the two.
 func (w *peerWatch) find(name string) (*v1.Executable, error) {
 	p, ref := w.peers, kinds.Executable.Ref(w.tenant, name)

@@ -9,11 +9,13 @@ import (
 	"net/netip"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/trace"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/logs"
 	"github.com/roost/roost/workers/internal/probe"
@@ -26,33 +28,44 @@ func (a *Agent) folderOf(uid string) folder { return folder(filepath.Join(a.acto
 
 func (f folder) data() string { return filepath.Join(string(f), "data") }
 
-// program is one start of an actor.
+// program is one start of an actor. It lasts through pauses.
 type program struct {
-	attempt   uint64
 	run       *launch.Run
 	logs      *logs.Set
-	probes    *probe.Monitor
 	address   string
-	gate      gate
 	transport *http.Transport
+	idle      *v1.IdlePolicy
+	probes    []*v1.HealthProbe
+
+	// Only the tender uses these.
+	ready       bool
+	lastResults []*v1.ProbeResult
+	lastUse     time.Time
+
+	mu       sync.Mutex
+	reasons  freezeReason
+	stopping bool
 }
 
-func (a *Agent) orderFor(f folder, actor *v1.Actor, brief Brief) launch.Order {
+func (a *Agent) orderFor(ctx context.Context, actor *v1.Actor, template *v1.Template, env []*v1.EnvVar) launch.Order {
 	// The actor's annotations outrank its template's.
-	metadata := &v1.Metadata{Annotations: maps.Clone(brief.Template.GetMetadata().GetAnnotations())}
+	metadata := &v1.Metadata{Annotations: maps.Clone(template.GetMetadata().GetAnnotations())}
 	proto.Merge(metadata, actor.GetMetadata())
+	f := a.folderOf(metadata.GetUid())
+	env = append(env, &v1.EnvVar{Name: "ROOST_DATA_DIR", Value: f.data()},
+		&v1.EnvVar{Name: "ROOST_TENANT", Value: metadata.GetTenant()}, &v1.EnvVar{Name: "ROOST_ACTOR", Value: metadata.GetName()})
+	if traceparent := trace.From(ctx); traceparent != "" {
+		env = append(env, &v1.EnvVar{Name: "TRACEPARENT", Value: traceparent})
+	}
 	return launch.Order{
-		Spec: brief.Template.GetSpec().GetExecutable(), Metadata: metadata,
+		Spec: template.GetSpec().GetExecutable(), Metadata: metadata, Env: env,
 		Folder: string(f), Logs: a.launcher.Logs(string(f)), Home: f.data(), Serves: true,
-		Env: []*v1.EnvVar{
-			{Name: "ROOST_DATA_DIR", Value: f.data()}, {Name: "ROOST_TENANT", Value: metadata.GetTenant()}, {Name: "ROOST_ACTOR", Value: metadata.GetName()},
-		},
 	}
 }
 
 // launch waits for the ports of other executables for as long as ctx allows.
-func (a *Agent) launch(ctx context.Context, f folder, actor *v1.Actor, brief Brief) (*program, error) {
-	order, changed := a.orderFor(f, actor, brief), make(chan struct{}, 1)
+func (a *Agent) launch(ctx context.Context, order launch.Order, template *v1.Template) (*program, error) {
+	changed := make(chan struct{}, 1)
 	peers := a.peers.watch(order.Metadata.GetTenant(), changed)
 	defer peers.close()
 	order.Peer = peers.find
@@ -79,8 +92,8 @@ func (a *Agent) launch(ctx context.Context, f folder, actor *v1.Actor, brief Bri
 	run.ForgetEnvironment()
 	parsed, _ := netip.ParseAddrPort(address) // a host name only goes without pacing
 	return &program{
-		attempt: actor.GetStatus().GetAttempt(), run: run, logs: order.Logs, address: address, transport: newTransport(int(parsed.Port())),
-		probes: probe.Start(probe.Config{Probes: order.Spec.GetHealthProbes(), Target: run, Eager: true}),
+		run: run, logs: order.Logs, address: address, transport: newTransport(int(parsed.Port())),
+		idle: template.GetSpec().GetIdle(), probes: order.Spec.GetHealthProbes(),
 	}, nil
 }
 
@@ -94,17 +107,17 @@ var listening = []*v1.HealthProbe{{Type: v1.HealthProbe_TCP, Schedule: &v1.Probe
 
 // awaitReady returns a fault of the program if its probes have not all succeeded
 // when ctx, which the timeout bounds, ends.
-func (p *program) awaitReady(ctx context.Context, timeout time.Duration) error {
+func (p *program) awaitReady(ctx context.Context, own *probe.Monitor, timeout time.Duration) error {
 	port := probe.Start(probe.Config{Probes: listening, Target: p.run, Eager: true})
 	defer port.Stop()
 	for {
-		listens, probes := port.Results().GetHealthStatus() == v1.Health_HEALTHY, p.probes.Results()
+		listens, probes := port.Results().GetHealthStatus() == v1.Health_HEALTHY, own.Results()
 		if listens && probes.GetHealthStatus() == v1.Health_HEALTHY {
 			return nil
 		}
 		select {
 		case <-port.Changed():
-		case <-p.probes.Changed():
+		case <-own.Changed():
 		case <-p.run.Exited():
 			if listens {
 				return programFault("%s before it was ready", p.run.Exit())

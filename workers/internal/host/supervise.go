@@ -75,7 +75,8 @@ func (k *keeper) watch(run *launch.Run) (stopped string) {
 	probes := probe.Start(probe.Config{Probes: current.GetSpec().GetHealthProbes(), Target: run, Known: current.GetStatus().GetHealthProbeResults()})
 	defer probes.Stop()
 	for ; !run.HasExited(); current = k.current() {
-		if current.GetSpec().GetStop() {
+		// It has ended in the log if this worker was taken for lost.
+		if current.GetSpec().GetStop() || current.GetStatus().GetState().Ended() {
 			return "was stopped, and "
 		}
 		if k.agent.staying.Err() != nil {

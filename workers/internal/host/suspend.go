@@ -11,16 +11,14 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/process"
-	"github.com/roost/roost/workers/internal/snapshots"
 )
 
 // suspend lets open requests finish, ends the program and saves its data. The
 // directory stays until the log names the snapshot.
-func (t *tender) suspend(ctx context.Context, actor *v1.Actor, brief Brief) (*v1.ReportActorRequest, error) {
+func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRequest, error) {
 	stopped := &v1.ReportActorRequest_Stopped{}
 	outcome := &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Stopped_{Stopped: stopped}}
-	place := snapshots.Place{Area: brief.Area, Name: actor.GetStatus().GetPendingSnapshot()}
-	if place.Name == "" {
+	if actor.GetStatus().GetPendingSnapshot() == "" {
 		t.kill()
 		return outcome, nil
 	}
@@ -30,20 +28,21 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor, brief Brief) (*v1
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
-	if stopped.Content, err = t.agent.config.Snapshots.Save(ctx, place, t.folder.data()); err != nil {
+	began := time.Now()
+	if stopped.Content, err = t.agent.config.Server.Save(ctx, actor, t.folder.data()); err != nil {
 		return nil, t.snapshotFault("saving the data directory, which stays on the worker,", err)
 	}
+	t.agent.metrics.saves.Observe(time.Since(began).Seconds())
+	t.agent.metrics.sizes.Observe(float64(stopped.GetContent().GetSizeBytes()))
 	return outcome, nil
 }
 
-// release removes all that the worker has of a deleted actor.
-func (t *tender) release(actor *v1.Actor, brief Brief) *v1.ReportActorRequest {
+// release removes the actor's program and data directory and, if it is deleted, all else of it.
+func (t *tender) release(actor *v1.Actor) *v1.ReportActorRequest {
 	t.kill()
 	t.removeFolder()
-	if name := actor.GetStatus().GetPendingSnapshot(); name != "" {
-		if err := t.agent.config.Snapshots.Remove(snapshots.Place{Area: brief.Area, Name: name}); err != nil {
-			t.logger.Error("an unfinished snapshot stays until its tenant is deleted", zap.Error(err))
-		}
+	if actor.GetStatus().GetState() == v1.Actor_DELETING {
+		t.agent.removeHoldings(t.uid)
 	}
 	return &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Released_{Released: &v1.ReportActorRequest_Released{}}}
 }
@@ -56,28 +55,16 @@ func (t *tender) snapshotFault(doing string, err error) error {
 	return fmt.Errorf("%s failed: %w", doing, err)
 }
 
-func (t *tender) serve(p *program) {
-	t.agent.mu.Lock()
-	defer t.agent.mu.Unlock()
-	t.serving = p
-}
-
 // stop ends the program, if there is one. It hurries once ctx ends.
 func (t *tender) stop(ctx context.Context, drain time.Duration) (killed bool, err error) {
-	p := t.serving // only this goroutine writes it
+	p := t.program
 	if p == nil {
 		return false, nil
 	}
-	t.serve(nil)
-	select {
-	case <-p.gate.close():
-	case <-p.run.Exited():
-	case <-ctx.Done():
-	case <-time.After(drain):
-	}
-	p.probes.Stop()
+	p.beginStop(ctx.Err() == nil)
+	t.endVisit(ctx, drain)
 	killed, err = p.run.Stop(ctx, process.Stop{Grace: p.run.Grace()})
-	p.transport.CloseIdleConnections()
+	t.set(func() { t.program = nil })
 	p.logs.Close()
 	p.run.Close()
 	return killed, err

@@ -3,12 +3,15 @@ package host
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/trace"
 	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/report"
 )
@@ -21,13 +24,20 @@ type tender struct {
 	folder folder
 	logger *zap.Logger
 	wake   chan struct{}
+	// inherited is set if an earlier agent may have left a program.
+	inherited bool
 
 	// Guarded by agent.mu.
-	order   *v1.Actor // how the actor stood when it got its current attempt, or left
-	mine    bool
-	pending bool
-	cancel  context.CancelFunc
-	serving *program
+	order       *v1.Actor // how the actor stood when it got its current attempt, or left
+	traceparent string
+	mine        bool
+	pending     bool
+	cancel      context.CancelFunc
+	// Only the tender writes these, so it reads them without the lock.
+	program *program
+	visit   *visit
+	// pausedAt is set while the actor is PAUSED, until it is chosen for a suspend.
+	pausedAt time.Time
 }
 
 func newTender(agent *Agent, actor *v1.Actor) *tender {
@@ -39,11 +49,12 @@ func newTender(agent *Agent, actor *v1.Actor) *tender {
 }
 
 // assign needs agent.mu.
-func (t *tender) assign(actor *v1.Actor, mine bool) {
+func (t *tender) assign(actor *v1.Actor, traceparent string) {
+	mine := actor.GetStatus().GetWorker() == t.agent.config.Name
 	if mine && t.mine && actor.GetStatus().GetAttempt() == t.order.GetStatus().GetAttempt() {
 		return
 	}
-	t.order, t.mine, t.pending = actor, mine, true
+	t.order, t.traceparent, t.mine, t.pending, t.pausedAt = actor, traceparent, mine, true, time.Time{}
 	t.interrupt()
 }
 
@@ -53,21 +64,34 @@ func (t *tender) interrupt() {
 	nudge(t.wake)
 }
 
+// set changes what others read of the tender.
+func (t *tender) set(change func()) {
+	t.agent.mu.Lock()
+	defer t.agent.mu.Unlock()
+	change()
+}
+
 func (t *tender) run() {
+	if t.inherited {
+		t.takeOver()
+	}
 	// Only Close leaves a program running here. It may still save to its directory.
 	defer t.end(t.agent.patient)
 	for range t.wake {
 		t.agent.mu.Lock()
 		actor, mine, pending, closed := t.order, t.mine, t.pending, t.agent.closed
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(trace.With(context.Background(), t.traceparent))
 		t.pending, t.cancel = false, cancel
 		t.agent.mu.Unlock()
 
+		stranded := slices.Contains(actor.GetStatus().GetStrandedOn(), t.agent.config.Name)
 		switch {
-		case pending && !mine:
-			t.leave(actor)
-		case pending && !closed:
+		case !pending || closed && (mine || stranded):
+		case stranded && !t.salvage(actor):
+		case mine:
 			t.carryOut(ctx, actor)
+		default:
+			t.leave(actor)
 		}
 		cancel()
 		if closed || t.retire() {
@@ -88,23 +112,30 @@ func (t *tender) retire() bool {
 }
 
 func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
-	var outcome *v1.ReportActorRequest
-	brief, err := t.agent.config.Brief(actor)
-	if err == nil {
-		switch actor.GetStatus().GetState() {
-		case v1.Actor_SUSPENDING:
-			outcome, err = t.suspend(ctx, actor, brief)
-		case v1.Actor_DELETING:
-			outcome = t.release(actor, brief)
-		default:
-			outcome, err = t.resume(ctx, actor, brief)
-		}
+	var (
+		outcome *v1.ReportActorRequest
+		err     error
+	)
+	state := actor.GetStatus().GetState()
+	t.logger.Debug("an order", zap.Stringer("state", state), zap.Uint64("attempt", actor.GetStatus().GetAttempt()), zap.String("traceparent", trace.From(ctx)))
+	switch {
+	case ctx.Err() != nil:
+	case state == v1.Actor_RESUMING:
+		outcome, err = t.resume(ctx, actor)
+	case state == v1.Actor_SUSPENDING:
+		outcome, err = t.suspend(ctx, actor)
+	case state == v1.Actor_DELETING || state == v1.Actor_REVERTING:
+		outcome = t.release(actor)
+	case state == v1.Actor_PAUSING && t.program != nil:
+		outcome, err = t.pause(ctx, actor)
+	default:
+		outcome = restarted()
 	}
 	if ctx.Err() != nil {
 		return // a newer order takes it from here
 	}
 	if err != nil {
-		outcome = t.crash(err)
+		outcome = t.crash(ctx, state, err)
 	}
 	if err := t.agent.report(ctx, actor, outcome); err != nil && ctx.Err() == nil {
 		t.logger.Error("a report was refused", zap.Error(err))
@@ -112,25 +143,32 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 }
 
 // crash ends the program, and then has all of its output to quote from.
-func (t *tender) crash(cause error) *v1.ReportActorRequest {
+func (t *tender) crash(ctx context.Context, doing v1.Actor_State, fault error) *v1.ReportActorRequest {
 	const tailBytes = 2048
-	p, message := t.serving, apierr.From(cause).GetMessage()
+	p, message, cause := t.program, apierr.From(fault).GetMessage(), v1.ActorCrashed_START_FAILED
+	if doing == v1.Actor_SUSPENDING {
+		cause = v1.ActorCrashed_SAVE_FAILED
+	} else if p != nil && p.ready {
+		cause = v1.ActorCrashed_EXITED
+	}
 	t.kill()
 	if p != nil {
 		if tail := p.run.Tail(tailBytes); tail != "" {
 			message += "; its output ends: " + tail
 		}
 	}
-	t.logger.Warn("the actor crashed", zap.String("cause", message))
-	return crashed(apierr.Code(cause), message)
+	t.logger.Warn("the actor crashed", zap.String("cause", message), zap.String("traceparent", trace.From(ctx)))
+	return crashed(apierr.Code(fault), cause, message)
 }
 
 // leave cleans up after the log has taken the actor off this worker.
 func (t *tender) leave(actor *v1.Actor) {
-	t.kill()
-	if actor.GetStatus().GetUnsavedOn() != t.agent.config.Name {
-		t.removeFolder()
+	if actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
+		t.end(t.agent.patient) // the worker was taken for lost, and the program may still save
+		return
 	}
+	t.kill()
+	t.removeFolder()
 }
 
 func (t *tender) removeFolder() {
@@ -141,11 +179,19 @@ func (t *tender) removeFolder() {
 
 func (a *Agent) report(ctx context.Context, actor *v1.Actor, outcome *v1.ReportActorRequest) error {
 	outcome.Name, outcome.Uid, outcome.Attempt = actor.GetMetadata().GetName(), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt()
-	return report.Deliver(ctx, a.config.Sender, kinds.RefOf(actor), outcome)
+	return report.Deliver(ctx, a.config.Server, kinds.RefOf(actor), outcome)
 }
 
-func crashed(code v1.Error_Code, message string) *v1.ReportActorRequest {
-	return &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: code, Message: report.Cause(message)}}}
+func crashed(code v1.Error_Code, cause v1.ActorCrashed_Cause, message string) *v1.ReportActorRequest {
+	return &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: code, Cause: cause, Message: report.Cause(message)}}}
+}
+
+func restarted() *v1.ReportActorRequest {
+	return crashed(v1.Error_ABORTED, v1.ActorCrashed_WORKER_RESTARTED, "the worker stopped abruptly, so the program's memory is lost; the data directory is kept for the next start")
+}
+
+func idle(cause v1.Sleep_Cause, pause bool) *v1.ReportActorRequest {
+	return &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{Cause: cause, Pause: pause}}}
 }
 
 // programFault is a failure that the template's author has to mend.

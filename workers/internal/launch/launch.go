@@ -78,6 +78,8 @@ type Order struct {
 	Env []*v1.EnvVar
 	// Peer returns another executable of the tenant, or nil.
 	Peer func(name string) (*v1.Executable, error)
+	// Host is the worker's address for other machines, if it has one.
+	Host string
 	// Withdrawn, if set, is asked last of all whether the launch can be spared.
 	Withdrawn func() bool
 }

@@ -168,14 +168,15 @@ func (t *portTable) release() {
 	t.chosen = nil
 }
 
-// published has the addresses to connect to.
-func (t *portTable) published() (ports []*v1.Port) {
+// published has the addresses to connect to. Host, if it is not empty, stands for a wildcard.
+func (t *portTable) published(host string) (ports []*v1.Port) {
 	for _, port := range t.ports {
 		port = proto.CloneOf(port)
 		if ip, err := netip.ParseAddr(port.GetAddress()); err == nil && ip.IsUnspecified() {
 			if port.Address = loopback; ip.Is6() {
 				port.Address = netip.IPv6Loopback().String()
 			}
+			port.Address = cmp.Or(host, port.GetAddress())
 		}
 		ports = append(ports, port)
 	}
@@ -205,7 +206,7 @@ func choosePort(ports []*v1.Port, name string, named bool) (*v1.Port, error) {
 
 // MainAddress is host:port of the program's main port.
 func (r *Run) MainAddress() (string, error) {
-	port, err := choosePort(r.ports.published(), "", false)
+	port, err := choosePort(r.ports.published(""), "", false)
 	if err != nil {
 		return "", fmt.Errorf("the program %w", err)
 	}

@@ -86,6 +86,21 @@ func (r *Run) closeTerminal(exitCode int32) {
 	}
 }
 
+// Freeze stops the program where it is, unless an IDE runs it. It must not overlap with Stop.
+func (r *Run) Freeze() error {
+	if p, ok := r.instance.(*process.Process); ok {
+		return p.Freeze()
+	}
+	return nil
+}
+
+// Thaw undoes Freeze.
+func (r *Run) Thaw() {
+	if p, ok := r.instance.(*process.Process); ok {
+		p.Thaw()
+	}
+}
+
 // LostOutput is how many bytes the disk did not take, or no client of the terminal. Call it after Stop.
 func (r *Run) LostOutput() int64 { return r.unshown + r.order.Logs.Lost() }
 

@@ -159,7 +159,7 @@ func (r *Run) describe(executionType v1.ExecutableSpec_ExecutionType) *v1.Launch
 		room -= len(text)
 		return clean(text)
 	}
-	launch := &v1.Launch{ExecutionType: executionType, Ports: r.ports.published(), CertificateDirectory: clean(r.certificateDirectory())}
+	launch := &v1.Launch{ExecutionType: executionType, Ports: r.ports.published(r.order.Host), CertificateDirectory: clean(r.certificateDirectory())}
 	for _, arg := range r.settled.args {
 		launch.Args = append(launch.Args, show(arg))
 	}

@@ -128,6 +128,12 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 // Exit says how the program ended. Call it after Exited.
 func (p *Process) Exit() Exit { return p.exit }
 
+// Freeze stops the program and its descendants where they are. It must not overlap with Stop.
+func (p *Process) Freeze() error { return p.tree.freeze() }
+
+// Thaw undoes Freeze.
+func (p *Process) Thaw() { p.tree.thaw() }
+
 // Strays is how many processes Stop found left over.
 func (p *Process) Strays() int { return p.tree.strays }
 

@@ -3,6 +3,7 @@ package process
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -30,6 +31,8 @@ type tree struct {
 	known map[int]uint64
 	// strays is how many processes had to be told to end after the leader.
 	strays int
+	// frozen has the pids that freeze stopped, parents first.
+	frozen []int
 }
 
 // watched holds the marks of this process's programs.
@@ -50,6 +53,29 @@ func (t *tree) findLeader() error {
 }
 
 func (t *tree) byAge(a, b int) int { return cmp.Or(cmp.Compare(t.known[a], t.known[b]), a-b) }
+
+// freeze looks again until it finds no new member, since one may have forked meanwhile.
+func (t *tree) freeze() error {
+	const maxLooks = 16
+	for range maxLooks {
+		members, err := t.members()
+		members = slices.DeleteFunc(members, func(pid int) bool { return slices.Contains(t.frozen, pid) })
+		if err != nil || len(members) == 0 {
+			return err
+		}
+		t.signal(members, syscall.SIGSTOP)
+		t.frozen = append(t.frozen, slices.SortedFunc(slices.Values(members), t.byAge)...)
+	}
+	return errors.New("it starts processes faster than they can be stopped")
+}
+
+// thaw wakes children first, so that no shell sees a job of its own stopped.
+func (t *tree) thaw() {
+	for _, pid := range slices.Backward(t.frozen) {
+		t.signal([]int{pid}, syscall.SIGCONT)
+	}
+	t.frozen = nil
+}
 
 // end takes leaderExited as a hint for when to look again.
 func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) (killed bool, err error) {
@@ -101,7 +127,7 @@ func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited
 		if isInteractiveShell(t.Leader) {
 			t.signal([]int{t.Leader}, syscall.SIGHUP) // it ignores the others
 		}
-		t.signal([]int{t.Leader}, syscall.SIGCONT) // one that is stopped would not hear
+		t.signal(left, syscall.SIGCONT) // an earlier worker may have frozen them
 		patience, done = how.Grace/2, func(left []int) bool { return !slices.Contains(left, t.Leader) }
 	}
 	first, cancel := context.WithTimeout(ctx, patience)

@@ -5,9 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/projections"
@@ -24,24 +21,31 @@ type lot struct {
 	config Config
 	places chan struct{}
 	closed <-chan struct{}
-	wakes  singleflight.Group
 
 	mu      sync.Mutex
 	changed map[kinds.Ref]chan struct{}
+	wakes   map[kinds.Ref]*wake
 }
 
-var errClosed = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
+var (
+	errClosed = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
+	errFull   = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "too many requests are parked")
+)
+
+// retryDelay is for what mends without an event, such as a worker's connection.
+const retryDelay = 100 * time.Millisecond
 
 func newLot(ctx context.Context, config Config) *lot {
-	l := &lot{config: config, places: make(chan struct{}, config.MaxParked), closed: ctx.Done(), changed: map[kinds.Ref]chan struct{}{}}
+	l := &lot{
+		config: config, places: make(chan struct{}, config.MaxParked), closed: ctx.Done(),
+		changed: map[kinds.Ref]chan struct{}{}, wakes: map[kinds.Ref]*wake{},
+	}
 	context.AfterFunc(ctx, config.Store.Listen(l.observe))
-	promauto.With(config.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_router_parked_requests", Help: "Requests that wait for their actor."},
-		func() float64 { return float64(len(l.places)) })
 	return l
 }
 
 // park returns nil when it is worth looking at the actor again.
-func (l *lot) park(ctx context.Context, actor *v1.Actor, deadline time.Time) error {
+func (l *lot) park(ctx context.Context, actor *v1.Actor, trip *trip) error {
 	select {
 	case <-l.closed:
 		return errClosed
@@ -50,28 +54,39 @@ func (l *lot) park(ctx context.Context, actor *v1.Actor, deadline time.Time) err
 	select {
 	case l.places <- struct{}{}:
 		defer func() { <-l.places }()
+		trip.parked = true
 	default:
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d requests are parked", cap(l.places))
+		return errFull
 	}
 
 	var (
 		changed <-chan struct{}
-		woken   <-chan singleflight.Result
+		again   <-chan time.Time
+		waking  = &wake{}
 	)
-	ref := kinds.RefOf(actor)
-	switch actor.GetStatus().GetState() {
-	case v1.Actor_RUNNING, v1.Actor_SUSPENDING:
-		// The ingress refused, or a suspend is under way. A resume now would make that
-		// suspend's caller see ABORTED, and be no quicker.
+	ref, status := kinds.RefOf(actor), actor.GetStatus()
+	deadline, backoffEnd := trip.arrived.Add(l.config.WakeTimeout), status.GetRetryTime().AsTime()
+	switch state := status.GetState(); {
+	case !time.Now().Before(deadline):
+	case state == v1.Actor_RUNNING:
+		changed, again = l.nextChange(ref, actor.GetMetadata()), time.After(retryDelay)
+	case state == v1.Actor_SUSPENDING || state == v1.Actor_PAUSING || state == v1.Actor_REVERTING:
+		// A resume now would make the caller of what is under way see ABORTED, and be no quicker.
 		changed = l.nextChange(ref, actor.GetMetadata())
+	case backoffEnd.After(trip.arrived.Add(l.config.SlotWait)):
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s keeps crashing", ref)
+	case backoffEnd.After(time.Now()):
+		changed, again = l.nextChange(ref, actor.GetMetadata()), time.After(time.Until(backoffEnd))
 	default:
-		woken = l.wakes.DoChan(ref.Tenant+"/"+ref.Name, func() (any, error) { return nil, l.wake(context.WithoutCancel(ctx), ref) })
+		waking = l.joinWake(ctx, ref, trip)
 	}
 	select {
 	case <-changed:
 		return nil
-	case result := <-woken:
-		return result.Err
+	case <-again:
+		return nil
+	case <-waking.done:
+		return waking.err
 	case <-l.closed:
 		return errClosed
 	case <-ctx.Done():
@@ -82,13 +97,44 @@ func (l *lot) park(ctx context.Context, actor *v1.Actor, deadline time.Time) err
 }
 
 // wake is shared by all requests for the actor, so none of them can cancel it.
-func (l *lot) wake(ctx context.Context, ref kinds.Ref) error {
-	err := l.config.Sender.Send(ctx, ref.Tenant, kinds.Actor, subjects.Resume,
-		&v1.ResumeActorRequest{Name: ref.Name, Wait: durationpb.New(l.config.SlotWait)})
-	if code := apierr.Code(err); code == v1.Error_DEADLINE_EXCEEDED || code == v1.Error_ABORTED {
-		return nil // still starting, or a command came between
+type wake struct {
+	done chan struct{}
+	err  error
+}
+
+func (l *lot) joinWake(ctx context.Context, ref kinds.Ref, trip *trip) *wake {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if w := l.wakes[ref]; w != nil {
+		if trip.resume == noResume {
+			trip.resume = joined
+		}
+		return w
 	}
-	return err
+	w := &wake{done: make(chan struct{})}
+	l.wakes[ref], trip.resume = w, triggered
+	go func() {
+		w.err = l.wake(context.WithoutCancel(ctx), ref)
+		l.mu.Lock()
+		delete(l.wakes, ref)
+		l.mu.Unlock()
+		close(w.done)
+	}()
+	return w
+}
+
+func (l *lot) wake(ctx context.Context, ref kinds.Ref) error {
+	err := l.config.Sender.Send(ctx, ref.Tenant, kinds.Actor, subjects.Wake,
+		&v1.ResumeActorRequest{Name: ref.Name, Wait: durationpb.New(l.config.SlotWait)})
+	switch apierr.Code(err) {
+	case v1.Error_DEADLINE_EXCEEDED, v1.Error_ABORTED:
+		return nil // still starting, or a command came between
+	case v1.Error_UNAVAILABLE:
+		time.Sleep(retryDelay) // its worker was lost, or the log is slow
+		return nil
+	default:
+		return err
+	}
 }
 
 // nextChange closes once the actor is no longer as it was seen.

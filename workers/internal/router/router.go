@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/projections"
@@ -22,14 +21,10 @@ import (
 	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/workers/internal/ingress"
 	"github.com/roost/roost/workers/internal/report"
 )
-
-// Ingress is a worker's door for routed requests.
-type Ingress interface {
-	// Forward returns false if it refused the request untouched.
-	Forward(w http.ResponseWriter, r *http.Request, uid string, attempt uint64) bool
-}
 
 // Settings are the router's part of the server's flags.
 type Settings struct {
@@ -48,7 +43,7 @@ type Config struct {
 	Settings
 	Store      *projections.Store
 	Sender     report.Sender
-	Ingress    Ingress
+	Ingress    ingress.Lookup
 	ValidToken func(token string) bool
 	Logger     *zap.Logger
 	Metrics    prometheus.Registerer
@@ -56,41 +51,34 @@ type Config struct {
 
 // Router is the handler of the router's listener.
 type Router struct {
-	config   Config
-	lot      *lot
-	duration *prometheus.HistogramVec
+	config  Config
+	lot     *lot
+	metrics metrics
 }
 
 // New returns a router. It stops waking actors when ctx ends.
 func New(ctx context.Context, config Config) *Router {
-	return &Router{
-		config: config,
-		lot:    newLot(ctx, config),
-		duration: promauto.With(config.Metrics).NewHistogramVec(prometheus.HistogramOpts{
-			Name: "roost_router_route_duration_seconds", Help: "Time from a request's arrival to its forwarding or refusal.",
-			Buckets: prometheus.ExponentialBuckets(0.00025, 3, 12),
-		}, []string{"code", "parked"}),
-	}
+	rt := &Router{config: config, lot: newLot(ctx, config)}
+	rt.metrics = newMetrics(config.Metrics, rt.lot)
+	return rt
 }
 
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	trip := trip{arrived: time.Now()}
-	err := rt.route(w, r, &trip)
-	code, parked := "OK", "false"
-	if err != nil {
-		code, trip.routed = apierr.Code(err).String(), time.Now()
+	trip := trip{arrived: time.Now(), resume: noResume}
+	var err error
+	// Deferred, since a caller that hangs up in the middle of an answer ends this by a panic.
+	defer func() { rt.metrics.count(trip, err) }()
+	if err = rt.route(w, r, &trip); err != nil {
+		trip.routed = time.Now()
 		rt.refuse(w, err)
 	}
-	if trip.parked {
-		parked = "true"
-	}
-	rt.duration.WithLabelValues(code, parked).Observe(trip.routed.Sub(trip.arrived).Seconds())
 }
 
 // trip is one request's way through the router.
 type trip struct {
 	arrived, routed time.Time
 	parked          bool
+	resume          resumeRole
 }
 
 func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) error {
@@ -101,12 +89,12 @@ func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) erro
 			break
 		}
 		if status := actor.GetStatus(); status.GetState() == v1.Actor_RUNNING {
-			if trip.routed = time.Now(); rt.config.Ingress.Forward(w, r, actor.GetMetadata().GetUid(), status.GetAttempt()) {
+			in := rt.config.Ingress(status.GetWorker())
+			if trip.routed = time.Now(); in != nil && in.Forward(w, r, actor.GetMetadata().GetUid(), status.GetAttempt()) {
 				break
 			}
 		}
-		trip.parked = true
-		err = rt.lot.park(r.Context(), actor, trip.arrived.Add(rt.config.WakeTimeout))
+		err = rt.lot.park(trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent)), actor, trip)
 	}
 	return err
 }
@@ -136,7 +124,7 @@ func (rt *Router) admit(ref kinds.Ref, token string) (*v1.Actor, error) {
 	allowed := token != "" && rt.config.ValidToken(token)
 	err := rt.config.Store.Read(func(s views.State) {
 		if actor = s.Actor(ref.Tenant, ref.Name); actor != nil && !allowed {
-			allowed = s.Template(ref.Tenant, actor.GetSpec().GetTemplate()).GetSpec().GetAccess() == v1.TemplateSpec_PUBLIC
+			allowed = s.TemplateOf(actor).GetSpec().GetAccess() == v1.TemplateSpec_PUBLIC
 		}
 	})
 	switch {

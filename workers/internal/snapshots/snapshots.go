@@ -3,23 +3,16 @@
 package snapshots
 
 import (
-	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
-
-	"github.com/klauspost/compress/zstd"
+	"strings"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/archive"
 	"github.com/roost/roost/workers/internal/disk"
 )
 
@@ -69,9 +62,25 @@ func (d Dir) Remove(place Place) error {
 	return errors.Join(os.RemoveAll(d.path(place)+partial), os.RemoveAll(d.path(place)))
 }
 
-// Save stores a data directory, and returns once that is durable.
-func (d Dir) Save(ctx context.Context, place Place, from string) (*v1.SnapshotContent, error) {
-	content, err := d.save(ctx, place, from)
+// Places lists all that the store holds, whole or half-written.
+func (d Dir) Places() (places []Place, _ error) {
+	areas, err := os.ReadDir(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, area := range areas {
+		entries, _ := os.ReadDir(d.Area(area.Name())) // its tenant has just been deleted
+		for _, entry := range entries {
+			places = append(places, Place{area.Name(), strings.TrimSuffix(entry.Name(), partial)})
+		}
+	}
+	return places, err
+}
+
+// Store keeps the archive that write gives it, and returns once that is durable.
+// Only one call at a time may be for a place.
+func (d Dir) Store(place Place, write func(io.Writer) error) (*v1.SnapshotContent, error) {
+	content, err := d.store(place, write)
 	if err != nil {
 		_ = d.Remove(place) // the first error is the cause
 		return nil, err
@@ -79,7 +88,7 @@ func (d Dir) Save(ctx context.Context, place Place, from string) (*v1.SnapshotCo
 	return content, nil
 }
 
-func (d Dir) save(ctx context.Context, place Place, from string) (*v1.SnapshotContent, error) {
+func (d Dir) store(place Place, write func(io.Writer) error) (*v1.SnapshotContent, error) {
 	draft := d.path(place) + partial
 	if err := d.Remove(place); err != nil {
 		return nil, err
@@ -87,14 +96,14 @@ func (d Dir) save(ctx context.Context, place Place, from string) (*v1.SnapshotCo
 	if err := os.Mkdir(draft, 0o700); err != nil {
 		return nil, err
 	}
-	sum := newDigest()
+	sum := NewDigest()
 	err := disk.WriteSynced(filepath.Join(draft, dataFile), func(file *os.File) error {
-		return compress(io.MultiWriter(file, sum), func(to io.Writer) error { return archive.Write(ctx, to, from) })
+		return write(io.MultiWriter(file, sum))
 	})
 	if err != nil {
 		return nil, err
 	}
-	content := &v1.SnapshotContent{Scope: v1.SnapshotSpec_DATA, Digest: sum.String(), SizeBytes: sum.size}
+	content := sum.Content()
 	err = disk.WriteSynced(filepath.Join(draft, manifestFile), func(file *os.File) error {
 		return json.NewEncoder(file).Encode(manifest{FormatVersion, content.GetScope().String(), content.GetDigest(), content.GetSizeBytes()})
 	})
@@ -110,30 +119,13 @@ func (d Dir) save(ctx context.Context, place Place, from string) (*v1.SnapshotCo
 	return content, disk.SyncDir(d.Area(place.Area))
 }
 
-// Restore fills an empty directory. A snapshot that is missing or does not match
-// its digest is DATA_LOSS, and then nothing in the directory may be used.
-func (d Dir) Restore(ctx context.Context, place Place, content *v1.SnapshotContent, into string) error {
+// Open returns a snapshot's archive. One that is missing is DATA_LOSS.
+func (d Dir) Open(place Place) (*os.File, error) {
 	if err := d.checkManifest(place); err != nil {
-		return err
+		return nil, err
 	}
 	file, err := os.Open(filepath.Join(d.path(place), dataFile))
-	if err != nil {
-		return lostIfMissing(place, err)
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	sum := newDigest()
-	extractErr := decompress(io.TeeReader(file, sum), func(from io.Reader) error { return archive.Extract(ctx, from, into) })
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	// Damage explains a failed extraction, so the digest is judged first.
-	if _, err := io.Copy(sum, file); err != nil {
-		return err
-	}
-	if sum.String() != content.GetDigest() {
-		return apierr.New(v1.Error_DATA_LOSS, "snapshot %q is damaged: it does not match its digest", place.Name)
-	}
-	return extractErr
+	return file, lostIfMissing(place, err)
 }
 
 func (d Dir) checkManifest(place Place) error {
@@ -156,50 +148,4 @@ func lostIfMissing(place Place, err error) error {
 		return apierr.New(v1.Error_DATA_LOSS, "snapshot %q is missing from the store", place.Name)
 	}
 	return err
-}
-
-type digest struct {
-	hash hash.Hash
-	size uint64
-}
-
-func newDigest() *digest { return &digest{hash: sha256.New()} }
-
-func (d *digest) Write(data []byte) (int, error) {
-	d.size += uint64(len(data))
-	return d.hash.Write(data)
-}
-
-func (d *digest) String() string { return fmt.Sprintf("sha256:%x", d.hash.Sum(nil)) }
-
-// Making a coder costs more than a small snapshot does.
-var encoders, decoders sync.Pool
-
-func compress(to io.Writer, write func(io.Writer) error) (err error) {
-	encoder, pooled := encoders.Get().(*zstd.Encoder)
-	if !pooled {
-		if encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1)); err != nil {
-			return err
-		}
-	}
-	defer encoders.Put(encoder)
-	encoder.Reset(to)
-	if err := write(encoder); err != nil {
-		return err
-	}
-	return encoder.Close()
-}
-
-func decompress(from io.Reader, read func(io.Reader) error) (err error) {
-	decoder, pooled := decoders.Get().(*zstd.Decoder)
-	if !pooled {
-		if decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20)); err != nil {
-			return err
-		}
-	}
-	defer decoders.Put(decoder)
-	if err := decoder.Reset(from); err != nil {
-		return err
-	}
-	return read(decoder)
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // applyOrder puts what is referred to before what refers to it.
-var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Actor, kinds.Executable, kinds.ReplicaSet}
+var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet}
 
 func (a *app) applyCommand() *cobra.Command {
 	var files []string
@@ -125,8 +125,13 @@ func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Do
 		request.Wait = durationpb.New(defaultWait) // later documents need it READY
 	}
 	outcome, err := "created", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Create, document.Request, ref.Kind.ReplyType().New().Interface())
-	if apierr.Code(err) == v1.Error_ALREADY_EXISTS {
+	if code := apierr.Code(err); code == v1.Error_ALREADY_EXISTS {
 		outcome, err = change(ctx, c, ref, document)
+	} else if code == v1.Error_NOT_FOUND {
+		// A clone may exist though its tag is gone.
+		if found, unchanged := change(ctx, c, ref, document); apierr.Code(unchanged) != v1.Error_NOT_FOUND {
+			outcome, err = found, unchanged
+		}
 	}
 	if err == nil {
 		_, err = fmt.Fprintln(a.out, ref, outcome)
@@ -146,5 +151,5 @@ func change(ctx context.Context, c *client.Client, ref kinds.Ref, document *mani
 	if ref.Kind.UpdateType() == nil {
 		return "", apierr.New(v1.Error_ALREADY_EXISTS, "%s exists with another spec, labels or annotations, and cannot be changed; use a new name, or delete it first", ref)
 	}
-	return "updated", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Update, document.Update(), ref.Kind.ReplyType().New().Interface())
+	return "updated", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Update, document.Update(existing), ref.Kind.ReplyType().New().Interface())
 }

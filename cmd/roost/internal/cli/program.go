@@ -23,7 +23,8 @@ type programFlags struct {
 	env, envFiles, ports         []string
 	noInherit, terminal, literal bool
 	stopGrace                    time.Duration
-	// startsHere makes the current directory the default, if the server is on this machine.
+	selector                     map[string]string
+	// startsHere makes the current directory the default, if the server is on this machine and no worker is chosen.
 	startsHere bool
 }
 
@@ -35,6 +36,7 @@ func (p *programFlags) bind(cmd *cobra.Command) {
 	p.flags.StringVar(&p.workingDirectory, "working-directory", "", "where the program starts")
 	p.flags.StringArrayVar(&p.ports, "port", nil, "a port that the program serves on, as NAME or NAME=NUMBER")
 	p.flags.StringVar(&p.healthPath, "health-path", "", "a path on the program's port that answers 2xx while it is healthy")
+	p.flags.StringToStringVar(&p.selector, "worker-selector", nil, "labels that its worker must have, as key=value")
 	p.flags.BoolVar(&p.terminal, "terminal", false, "give the program a terminal")
 	p.flags.BoolVar(&p.literal, "literal", false, "take {{ in arguments and --env values as plain text")
 	p.flags.DurationVar(&p.stopGrace, "stop-grace-period", 0, "time between SIGTERM and SIGKILL, if not the server's default")
@@ -62,7 +64,7 @@ func ifGiven(flags *pflag.FlagSet, name string, duration time.Duration) *duratio
 func (a *app) specOf(p *programFlags, command []string) (*v1.ExecutableSpec, error) {
 	spec := &v1.ExecutableSpec{
 		ExecutablePath: command[0], WorkingDirectory: p.workingDirectory, EnvFiles: p.envFiles,
-		StopGracePeriod: ifGiven(p.flags, "stop-grace-period", p.stopGrace),
+		StopGracePeriod: ifGiven(p.flags, "stop-grace-period", p.stopGrace), WorkerSelector: workerSelector(p.selector),
 	}
 	for _, arg := range command[1:] {
 		spec.Args = append(spec.Args, p.text(arg))
@@ -113,7 +115,7 @@ func (p *programFlags) anchor(spec *v1.ExecutableSpec) (err error) {
 	if strings.Contains(spec.GetExecutablePath(), "/") && spec.GetWorkingDirectory() == "" {
 		paths = append(paths, &spec.ExecutablePath)
 	}
-	if p.startsHere {
+	if p.startsHere && len(p.selector) == 0 {
 		paths = append(paths, &spec.WorkingDirectory)
 	}
 	for i := range spec.GetEnvFiles() {

@@ -9,18 +9,19 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/cmd/roost/internal/server"
+	"github.com/roost/roost/workers"
 )
 
 func (a *app) serveCommand() *cobra.Command {
 	var (
-		settings      server.Settings
-		level, format string
-		logger        *zap.Logger
+		settings server.Settings
+		daemon   daemon
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -32,32 +33,46 @@ ROOST_TOKEN or, without that, is generated into <data-dir>/admin.token.
 SIGTERM or Ctrl-C suspends the awake actors, stops the executables and exits.
 DEBUG_SESSION_PORT, DEBUG_SESSION_TOKEN and DEBUG_SESSION_SERVER_CERTIFICATE name an IDE.`,
 		Args: cobra.NoArgs,
-		PreRunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := readEnvironment(cmd.Flags()); err != nil {
-				return err
-			}
-			if logger, err = a.newLogger(level, format); err != nil {
-				return err
-			}
-			return settings.Check(cmd.Flags())
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			return daemon.prepare(a, cmd, &settings.Workers.Host, settings.Check)
 		},
 		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
-			// Ctrl-C on `roost serve 2>&1 | tee` ends the log's reader first, which must not cut
-			// the shutdown short. Programs would inherit an ignored signal, but not a caught one.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			settings.Token = variable("ROOST_TOKEN")
-			ide := &settings.Workers.Launch.IDE
-			ide.Port, ide.Token, ide.Certificate = variable("DEBUG_SESSION_PORT"), variable("DEBUG_SESSION_TOKEN"), variable("DEBUG_SESSION_SERVER_CERTIFICATE")
 			if settings.DataDir, err = a.absoluteDataDir(); err != nil {
 				return err
 			}
-			return server.Run(ctx, settings, logger)
+			return server.Run(ctx, settings, daemon.logger)
 		}),
 	}
 	settings.Bind(cmd.Flags())
-	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
-	cmd.Flags().StringVar(&format, "log-format", "auto", "json or console; auto is console on a terminal")
+	daemon.bind(cmd)
 	return cmd
+}
+
+// daemon is what a server and a worker share as commands.
+type daemon struct {
+	level, format string
+	logger        *zap.Logger
+}
+
+func (d *daemon) bind(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&d.level, "log-level", "info", "debug, info, warn or error")
+	cmd.Flags().StringVar(&d.format, "log-format", "auto", "json or console; auto is console on a terminal")
+}
+
+func (d *daemon) prepare(a *app, cmd *cobra.Command, host *workers.HostSettings, check func(*pflag.FlagSet) error) (err error) {
+	if err := readEnvironment(cmd.Flags()); err != nil {
+		return err
+	}
+	if d.logger, err = a.newLogger(d.level, d.format); err != nil {
+		return err
+	}
+	ide := &host.Launch.IDE
+	ide.Port, ide.Token, ide.Certificate = variable("DEBUG_SESSION_PORT"), variable("DEBUG_SESSION_TOKEN"), variable("DEBUG_SESSION_SERVER_CERTIFICATE")
+	// Ctrl-C on `roost serve 2>&1 | tee` ends the log's reader first, which must not cut
+	// the shutdown short. Programs would inherit an ignored signal, but not a caught one.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return check(cmd.Flags())
 }
 
 // absoluteDataDir is needed because programs are given paths inside it.

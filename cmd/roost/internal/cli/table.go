@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/selector"
 )
 
 type cell struct {
@@ -35,10 +36,12 @@ func ownCells(object kinds.Object) []cell {
 		}
 	case *v1.Snapshot:
 		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
+	case *v1.Tag:
+		return []cell{{"SNAPSHOT", o.GetSpec().GetSnapshot()}, {"SCOPE", o.GetSpec().GetScope().String()}}
 	case *v1.Operation:
 		return []cell{{"ACTION", o.GetSpec().GetAction().String()}, {"TENANT", o.GetSpec().GetTenant()}, {"ATTEMPTS", fmt.Sprint(o.GetStatus().GetAttempts())}}
 	case *v1.Worker:
-		return []cell{{"SLOTS", fmt.Sprint(o.GetSpec().GetSlots())}}
+		return []cell{{"SLOTS", fmt.Sprint(o.GetSpec().GetSlots())}, {"LABELS", selector.Equal(o.GetMetadata().GetLabels()).String()}}
 	default:
 		return nil
 	}

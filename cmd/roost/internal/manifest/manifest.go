@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -99,12 +100,23 @@ func (d *Document) NeedsNewRun(run *v1.Executable) bool {
 
 // Update is the command that makes an object as the document describes it. The kind
 // must have one. A uid or version in the document is no precondition.
-func (d *Document) Update() proto.Message {
+func (d *Document) Update(existing kinds.Object) proto.Message {
 	wanted, update := settable(d.Request, d.Kind).ProtoReflect(), d.Kind.UpdateType().New()
 	fields := update.Descriptor().Fields()
 	update.Set(fields.ByName("name"), protoreflect.ValueOfString(d.Request.GetMetadata().GetName()))
 	for _, name := range []protoreflect.Name{"metadata", "spec"} {
 		update.Set(fields.ByName(name), wanted.Get(wanted.Descriptor().Fields().ByName(name)))
+	}
+	// The mask has all that differs, so that the server names what cannot change.
+	if field := fields.ByName("update_mask"); field != nil {
+		mask := &fieldmaskpb.FieldMask{Paths: []string{"metadata.labels", "metadata.annotations"}}
+		spec := wanted.Descriptor().Fields().ByName("spec")
+		for i := range spec.Message().Fields().Len() {
+			if part := spec.Message().Fields().Get(i); !wanted.Get(spec).Message().Get(part).Equal(existing.ProtoReflect().Get(spec).Message().Get(part)) {
+				mask.Paths = append(mask.Paths, "spec."+part.JSONName())
+			}
+		}
+		update.Set(field, protoreflect.ValueOfMessage(mask.ProtoReflect()))
 	}
 	return update.Interface()
 }

@@ -36,8 +36,12 @@ func adminCredential(settings Settings) (credential, error) {
 	if !names.IsPrintableASCII(c.token) {
 		return c, fmt.Errorf("the token in %s must be one line of printable ASCII, or no HTTP header could carry it", c.source)
 	}
-	c.hash = sha256.Sum256([]byte(c.token))
+	c.hash = credentialOf(c.token).hash
 	return c, nil
+}
+
+func credentialOf(token string) credential {
+	return credential{token: token, hash: sha256.Sum256([]byte(token))}
 }
 
 func (c credential) matches(token string) bool {

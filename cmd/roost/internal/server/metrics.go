@@ -37,6 +37,7 @@ type census struct {
 var (
 	objectsMetric = prometheus.NewDesc("roost_objects", "Objects by kind and state.", []string{"kind", "state"}, nil)
 	slotsMetric   = prometheus.NewDesc("roost_worker_slots", "Slots that a worker offers.", []string{"worker"}, nil)
+	waitingMetric = prometheus.NewDesc("roost_scheduler_waiting_actors", "Actors that wait for a slot.", nil, nil)
 	usedMetric    = prometheus.NewDesc("roost_worker_slots_used", "Slots that actors hold.", []string{"worker"}, nil)
 )
 
@@ -44,6 +45,7 @@ func (c census) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- objectsMetric
 	descriptions <- slotsMetric
 	descriptions <- usedMetric
+	descriptions <- waitingMetric
 }
 
 func (c census) Collect(metrics chan<- prometheus.Metric) {
@@ -60,8 +62,12 @@ func (c census) Collect(metrics chan<- prometheus.Metric) {
 				gauge(objectsMetric, s.Count(kind, views.InState(state)), string(kind), state)
 			}
 		}
-		for _, worker := range s.ActiveWorkers() {
+		gauge(waitingMetric, s.QueueLength())
+		for _, worker := range s.Workers() {
 			name := worker.GetMetadata().GetName()
+			if !worker.GetStatus().GetState().Up() {
+				continue
+			}
 			gauge(slotsMetric, int(worker.GetSpec().GetSlots()), name)
 			gauge(usedMetric, s.UsedSlots(name), name)
 		}

@@ -1,4 +1,4 @@
-// Package server wires the parts of `roost serve` together, and starts and stops
+// Package server wires the parts of `roost serve` and `roost worker run` together, and starts and stops
 // them in order.
 package server
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/actor"
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/proto/names"
 	"github.com/roost/roost/workers"
@@ -31,11 +32,12 @@ type Settings struct {
 
 	NATSAddr, HTTPAddr, RouterAddr string
 
-	QueueLength, KeepSnapshots, ChangeWindow, ChangeStreamSize int
+	QueueLength, ChangeWindow, ChangeStreamSize int
 
 	ReceiptTTL, LogTimeout, LogPatience, OperationTimeout time.Duration
 	HTTPTimeout, WatchKeepalive, ShutdownTimeout          time.Duration
 
+	Actors      actor.Policy
 	Executables executable.Policy
 	Workers     workers.Settings
 }
@@ -55,19 +57,14 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.RouterAddr, "router-addr", DefaultRouterAddr, "address for requests to actors")
 
 	w := &s.Workers
-	flags.Uint32Var(&w.Slots, "slots", 64, "actors that the embedded worker keeps awake at once; 0 for no worker")
-	flags.StringToStringVar(&w.Labels, "worker-label", nil, "labels of the embedded worker, as key=value")
-	flags.DurationVar(&w.Timeouts.Start, "start-timeout", 30*time.Second, "how long a program may take to become ready, unless its template says")
-	flags.DurationVar(&w.Timeouts.Drain, "drain-timeout", 10*time.Second, "how long open requests may delay a suspend")
-	flags.DurationVar(&w.Launch.StopGrace, "stop-grace-period", 10*time.Second, "time between SIGTERM and SIGKILL, unless the spec says")
-	flags.DurationVar(&w.Timeouts.Snapshot, "snapshot-timeout", 10*time.Minute, "how long saving or restoring a snapshot may take")
-	flags.IntVar(&s.KeepSnapshots, "keep-snapshots", 3, "snapshots kept for each actor")
-
-	flags.Uint32Var(&w.MaxExecutables, "max-executables", 4096, "executables that the embedded worker runs at once")
+	w.Host.Bind(flags, "worker-label")
+	flags.Lookup("slots").Usage += "; 0 for no embedded worker"
+	flags.DurationVar(&w.Lease, "worker-lease", 30*time.Second, "how long another worker runs actors without an answer; it is lost after half as long again")
+	flags.IntVar(&s.Actors.KeepSnapshots, "keep-snapshots", 3, "snapshots kept for each actor")
+	flags.DurationVar(&w.SweepInterval, "sweep-interval", 10*time.Minute, "how often half-written snapshots are looked for")
+	flags.DurationVar(&s.Actors.CrashBackoff, "crash-backoff", time.Second, "how long no request wakes an actor after its second crash in a row; it doubles six times")
 	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
 	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")
-	flags.Int64Var(&w.Launch.LogFileBytes, "program-log-bytes", 8<<20, "size at which a program's log is rotated; two files are kept")
-	flags.DurationVar(&w.Launch.IDE.Timeout, "ide-timeout", 2*time.Minute, "how long an IDE may take to answer, or stay out of reach")
 
 	flags.StringVar(&w.Router.Domain, "router-domain", "localhost", "end of actors' host names: <actor>.<tenant>.<domain>")
 	flags.DurationVar(&w.Router.SlotWait, "router-slot-wait", 5*time.Second, "how long a request may wait for a free slot")
@@ -86,37 +83,56 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
 }
 
-const maxKeepSnapshots = 500 // so that deleting an actor stays one decision
+const (
+	maxKeepSnapshots = 500 // so that deleting an actor stays one decision
+	shortestLease    = 100 * time.Millisecond
+)
 
 // Check returns every fault of the settings that are bound to flags.
 func (s *Settings) Check(flags *pflag.FlagSet) error {
-	var faults []error
-	fault := func(flag string, err error) {
-		if err != nil {
-			faults = append(faults, fmt.Errorf("--%s: %w", flag, err))
+	var faults flagFaults
+	faults.checkAll(flags)
+	if s.Actors.KeepSnapshots > maxKeepSnapshots {
+		faults.add("keep-snapshots", fmt.Errorf("must be at most %d", maxKeepSnapshots))
+	}
+	for flag, duration := range map[string]time.Duration{"router-slot-wait": s.Workers.Router.SlotWait, "crash-backoff": s.Actors.CrashBackoff} {
+		if duration > commands.MaxWait {
+			faults.add(flag, fmt.Errorf("must be at most %s", commands.MaxWait))
 		}
 	}
+	if s.Workers.Lease < shortestLease {
+		faults.add("worker-lease", fmt.Errorf("must be at least %s", shortestLease))
+	}
+	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
+	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
+	s.Workers.Host.Check("worker-label", faults.add)
+	return errors.Join(faults...)
+}
+
+type flagFaults []error
+
+func (f *flagFaults) add(flag string, err error) {
+	if err != nil {
+		*f = append(*f, fmt.Errorf("--%s: %w", flag, err))
+	}
+}
+
+// checkAll checks what goes by a flag's type or name.
+func (f *flagFaults) checkAll(flags *pflag.FlagSet) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		text := flag.Value.String()
 		switch kind := flag.Value.Type(); {
 		case (kind == "duration" || kind == "int" || kind == "int64") && (text[0] == '-' || text == "0" || text == "0s"):
-			fault(flag.Name, errors.New("must be more than 0"))
+			f.add(flag.Name, errors.New("must be more than 0"))
 		case strings.HasSuffix(flag.Name, "-addr"):
-			if _, _, err := net.SplitHostPort(text); err != nil {
-				fault(flag.Name, fmt.Errorf("%q is not host:port", text))
-			}
+			f.add(flag.Name, checkAddress(text))
 		}
 	})
-	if s.KeepSnapshots > maxKeepSnapshots {
-		fault("keep-snapshots", fmt.Errorf("must be at most %d", maxKeepSnapshots))
+}
+
+func checkAddress(text string) error {
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return fmt.Errorf("%q is not host:port", text)
 	}
-	if s.Workers.Router.SlotWait > commands.MaxWait {
-		fault("router-slot-wait", fmt.Errorf("must be at most %s", commands.MaxWait))
-	}
-	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
-	fault("router-domain", names.CheckDotted(s.Workers.Router.Domain))
-	for key, value := range s.Workers.Labels {
-		fault("worker-label", errors.Join(names.CheckLabelKey(key), names.CheckLabelValue(value)))
-	}
-	return errors.Join(faults...)
+	return nil
 }

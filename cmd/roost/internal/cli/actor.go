@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+func (a *app) actorCommands() []*cobra.Command {
+	const kind = kinds.Actor
+	var (
+		force    bool
+		snapshot string
+	)
+	resume := a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g given) (proto.Message, error) {
+		return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
+	}})
+	resume.Flags().BoolVar(&force, "force", false, "move it off a worker that is down, though it has volumes there")
+	revert := a.verbCommand(verb{kind: kind, name: subjects.Revert, short: "Drop all of an actor's state that is newer than a snapshot", waits: true, request: func(g given) (proto.Message, error) {
+		return &v1.RevertActorRequest{Name: g.name, Wait: g.wait, Snapshot: snapshot}, nil
+	}})
+	revert.Flags().StringVar(&snapshot, "snapshot", "", "one of its snapshots (default: the latest)")
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete an actor, its volumes and its untagged snapshots", waits: true, request: func(g given) (proto.Message, error) {
+		return &v1.DeleteActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
+	}})
+	remove.Flags().BoolVar(&force, "force", false, "delete it even while it is awake or paused")
+	return []*cobra.Command{
+		a.createActorCommand(), a.updateActorCommand(), a.forkCommand(), resume, revert, remove, a.callCommand(), a.logsCommand(kind), a.attachCommand(kind),
+		a.verbCommand(verb{kind: kind, name: subjects.Pause, short: "Freeze an actor, which frees its slot and keeps its memory", waits: true, request: func(g given) (proto.Message, error) {
+			return &v1.PauseActorRequest{Name: g.name, Wait: g.wait}, nil
+		}}),
+		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Stop an actor's program and save its data", waits: true, request: func(g given) (proto.Message, error) {
+			return &v1.SuspendActorRequest{Name: g.name, Wait: g.wait}, nil
+		}}),
+	}
+}
+
+func workerSelector(labels map[string]string) *v1.WorkerSelector {
+	if len(labels) == 0 {
+		return nil
+	}
+	return &v1.WorkerSelector{MatchLabels: labels}
+}
+
+func (a *app) createActorCommand() *cobra.Command {
+	var (
+		template, tag string
+		selector      map[string]string
+	)
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g given) (proto.Message, error) {
+		spec := &v1.ActorSpec{Template: template, WorkerSelector: workerSelector(selector)}
+		if tenant, name, foreign := strings.Cut(tag, "/"); foreign {
+			spec.SourceTag = &v1.TagReference{Tenant: tenant, Name: name}
+		} else if tag != "" {
+			spec.SourceTag = &v1.TagReference{Name: tag}
+		}
+		return &v1.CreateActorRequest{Metadata: g.metadata, Spec: spec}, nil
+	}})
+	cmd.Flags().StringVar(&template, "template", "", "the template to run, as NAME or TENANT/NAME (required)")
+	cmd.Flags().StringVar(&tag, "from-tag", "", "start from a tag's snapshot, as NAME or TENANT/NAME")
+	cmd.Flags().StringToStringVar(&selector, "worker-selector", nil, "labels that its worker must have, as key=value")
+	return cmd
+}
+
+func (a *app) updateActorCommand() *cobra.Command {
+	var (
+		labels, selector map[string]string
+		unlabel          []string
+		anyWorker        bool
+	)
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Update, short: "Change an actor's labels or worker selector", request: func(g given) (proto.Message, error) {
+		request := &v1.UpdateActorRequest{Name: g.name, Spec: &v1.ActorSpec{WorkerSelector: workerSelector(selector)}, UpdateMask: &fieldmaskpb.FieldMask{}}
+		if len(selector) > 0 || anyWorker {
+			request.UpdateMask.Paths = append(request.UpdateMask.Paths, "spec.workerSelector")
+		}
+		if len(labels)+len(unlabel) > 0 {
+			current, err := client.Get[*v1.Actor](g.ctx, g.client, a.tenant, g.name)
+			if err != nil {
+				return nil, err
+			}
+			// Only the uid is a precondition: the version moves with every wake.
+			request.Metadata = &v1.Metadata{Uid: current.GetMetadata().GetUid(), Labels: map[string]string{}}
+			maps.Copy(request.GetMetadata().GetLabels(), current.GetMetadata().GetLabels())
+			maps.Copy(request.GetMetadata().GetLabels(), labels)
+			for _, key := range unlabel {
+				delete(request.GetMetadata().GetLabels(), key)
+			}
+			request.UpdateMask.Paths = append(request.UpdateMask.Paths, "metadata.labels")
+		}
+		return request, nil
+	}})
+	cmd.Flags().StringToStringVarP(&labels, "label", "l", nil, "labels to set, as key=value")
+	cmd.Flags().StringSliceVar(&unlabel, "remove-label", nil, "keys of labels to remove")
+	cmd.Flags().StringToStringVar(&selector, "worker-selector", nil, "labels that its worker must have from the next resume on")
+	cmd.Flags().BoolVar(&anyWorker, "any-worker", false, "remove its worker selector")
+	cmd.MarkFlagsOneRequired("label", "remove-label", "worker-selector", "any-worker")
+	cmd.MarkFlagsMutuallyExclusive("worker-selector", "any-worker")
+	return cmd
+}
+
+func (a *app) forkCommand() *cobra.Command {
+	var snapshot string
+	cmd := a.verbCommand(verb{
+		kind: kinds.Actor, name: subjects.Fork, short: "Create an actor with another's state, as it is now", waits: true,
+		send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+			return g.client.ForkActor(ctx, a.tenant, &v1.ForkActorRequest{From: g.name, Name: g.rest[0], Snapshot: snapshot, Wait: g.wait}, options...)
+		},
+	})
+	cmd.Use = "fork NAME NEW-NAME"
+	cmd.Long = cmd.Short + ".\n\nAn actor that is awake is suspended for a snapshot, and then resumed."
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 2 {
+			return errors.New("give the NAME of an actor and a NEW-NAME")
+		}
+		return nil
+	}
+	cmd.Flags().StringVar(&snapshot, "snapshot", "", "fork from one of its snapshots, and leave it as it is")
+	return cmd
+}

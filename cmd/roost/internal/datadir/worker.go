@@ -1,0 +1,36 @@
+package datadir
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+)
+
+// IsServers reports whether a server keeps its log in the directory.
+func (d Dir) IsServers() bool {
+	_, err := os.Stat(d.NATS())
+	return err == nil
+}
+
+// WorkerIdentity returns the id of a worker's directory, making one the first time, and
+// that of the log which it belongs to, if any yet. It needs the lock.
+func (d Dir) WorkerIdentity() (diskID, logID string, err error) {
+	if diskID, err = readLine(d.path("disk.id")); errors.Is(err, fs.ErrNotExist) {
+		diskID = rand.Text()
+		err = writeFile(d.path("disk.id"), []byte(diskID+"\n"))
+	}
+	logID, unread := readLine(d.path("log.id"))
+	if errors.Is(unread, fs.ErrNotExist) {
+		unread = nil
+	}
+	return diskID, logID, errors.Join(err, unread)
+}
+
+// BindToLog ties a worker's directory to one log, since another would disown all in it. It needs the lock.
+func (d Dir) BindToLog(logID string) error {
+	if known, _ := readLine(d.path("log.id")); known == logID {
+		return nil
+	}
+	return writeFile(d.path("log.id"), []byte(logID+"\n"))
+}

@@ -1,0 +1,73 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/quantity"
+	"github.com/roost/roost/workers"
+)
+
+// WorkerSettings are all that can be set of a worker in a process of its own.
+type WorkerSettings struct {
+	workers.RemoteConfig
+	DataDir           datadir.Dir
+	listen, cacheSize string
+}
+
+// Bind makes a flag of each setting but the data directory, the server and the token.
+func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
+	flags.SortFlags = false
+	flags.StringVar(&s.Name, "name", defaultName, "the worker's name")
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "address on which the server reaches this worker; on another machine, such as 0.0.0.0:7090")
+	flags.StringVar(&s.Advertise, "advertise", "", "that address as the server sees it, if it is another")
+	s.HostSettings.Bind(flags, "label")
+	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
+	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
+}
+
+// Check returns every fault of the settings that are bound to flags.
+func (s *WorkerSettings) Check(flags *pflag.FlagSet) (err error) {
+	var faults flagFaults
+	faults.checkAll(flags)
+	faults.add("name", names.Check(s.Name))
+	faults.add("listen", checkAddress(s.listen))
+	if s.Advertise != "" {
+		faults.add("advertise", checkAddress(s.Advertise))
+	}
+	s.HostSettings.Check("label", faults.add)
+	s.CacheBytes, err = quantity.Bytes(s.cacheSize)
+	faults.add("cache-size", err)
+	return errors.Join(faults...)
+}
+
+// RunWorker works for a server until ctx ends, and returns after a clean shutdown.
+func RunWorker(ctx context.Context, settings WorkerSettings, logger *zap.Logger) (err error) {
+	dir, config := settings.DataDir, settings.RemoteConfig
+	unlock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, unlock()) }()
+	if config.DiskID, config.LogID, err = dir.WorkerIdentity(); err != nil {
+		return err
+	}
+	if config.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", settings.listen); err != nil {
+		return fmt.Errorf("%w; choose another --listen", err)
+	}
+	metrics, mux := newMetrics(), http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	config.Rest = probes(func() bool { return ctx.Err() == nil }, credentialOf(config.Token).guard(mux))
+	config.Dir, config.Joined, config.Logger, config.Metrics = dir.Worker(), dir.BindToLog, logger, metrics
+	return workers.RunRemote(ctx, config)
+}

@@ -1,0 +1,175 @@
+package actor
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/placement"
+	"github.com/roost/roost/commands/snapshot"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+func validateCreate(request *v1.CreateActorRequest, faults *apierr.Faults) {
+	spec := request.GetSpec()
+	owner, name := spec.TemplateIn("")
+	if strings.Contains(spec.GetTemplate(), "/") {
+		faults.Check("spec.template", names.Check(owner))
+	}
+	faults.Check("spec.template", kinds.Template.CheckName(name))
+	checkSelector(spec.GetWorkerSelector(), faults)
+	if tag := spec.GetSourceTag(); tag != nil {
+		faults.Check("spec.sourceTag.name", kinds.Tag.CheckName(tag.GetName()))
+		if tag.GetTenant() != "" {
+			faults.Check("spec.sourceTag.tenant", names.Check(tag.GetTenant()))
+		}
+	}
+}
+
+func checkSelector(selector *v1.WorkerSelector, faults *apierr.Faults) {
+	if len(selector.GetMatchExpressions()) > 0 {
+		faults.Add("spec.workerSelector.matchExpressions", "belongs in the template; an actor's selector has only matchLabels")
+	}
+	rules.CheckWorkerSelector("spec.workerSelector", selector, faults)
+}
+
+func precondition(format string, args ...any) error {
+	return apierr.New(v1.Error_FAILED_PRECONDITION, format, args...)
+}
+
+// create checks the template, the tag, the tenant, the storage classes and the name, in that order.
+func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorRequest) (decision.Outcome, error) {
+	ref, spec := stamp.Ref, request.GetSpec()
+	notReady := rules.RequireReady(ref.Tenant, state.Tenant(ref.Tenant))
+	template, err := findTemplate(state, ref.Tenant, spec)
+	if err != nil {
+		return decision.Outcome{}, cmp.Or(notReady, err) // the same code, and the likelier cause
+	}
+	source, err := findSource(state, ref.Tenant, spec.GetSourceTag(), template)
+	if err = cmp.Or(err, notReady, checkClasses(state, template)); err != nil {
+		return decision.Outcome{}, err
+	}
+	if state.Actor(ref.Tenant, ref.Name) != nil {
+		return decision.Outcome{}, ref.AlreadyExists()
+	}
+	metadata := request.GetMetadata()
+	created := &v1.ActorCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Snapshot: source.GetMetadata().GetName()}
+	for _, volume := range template.GetSpec().GetVolumes() {
+		created.Volumes = append(created.Volumes, volume.GetName())
+	}
+	var outcome decision.Outcome
+	if source != nil && source.GetMetadata().GetTenant() != ref.Tenant {
+		// Its own copy, so that the other tenant can be erased and it is not affected.
+		own := proto.CloneOf(source.GetSpec())
+		own.Actor, own.ActorUid, own.Template, own.Area = ref.Name, stamp.UID(ref), spec.GetTemplate(), state.Tenant(ref.Tenant).GetMetadata().GetUid()
+		own.SourceTenant, own.SourceName = source.GetMetadata().GetTenant(), source.GetMetadata().GetName()
+		created.Snapshot = names.Generate(ref.Name, stamp.Seed.String())
+		outcome = outcome.And(kinds.Snapshot.Ref(ref.Tenant, created.GetSnapshot()), &v1.SnapshotCreated{Spec: own})
+	}
+	return outcome.And(ref, created), nil
+}
+
+func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template, error) {
+	ref := kinds.Template.Ref(spec.TemplateIn(tenant))
+	template := state.Template(ref.Tenant, ref.Name)
+	switch {
+	case ref.Tenant != tenant && template.GetSpec().GetScope() != v1.Visibility_PUBLISHED:
+		return nil, precondition("%s does not exist, or is not PUBLISHED", ref)
+	case template == nil:
+		return nil, precondition("%s does not exist; create it first", ref)
+	}
+	return template, nil
+}
+
+// findSource returns nil for an actor that is no clone.
+func findSource(state Reads, tenant string, given *v1.TagReference, template *v1.Template) (*v1.Snapshot, error) {
+	if given == nil {
+		return nil, nil
+	}
+	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), tenant), given.GetName())
+	tag := state.Tag(ref.Tenant, ref.Name)
+	if tag == nil {
+		return nil, ref.NotFound()
+	}
+	source, err := snapshot.Usable(state, ref.Tenant, tag.GetSpec().GetSnapshot())
+	switch {
+	case err != nil:
+		return nil, err
+	case ref.Tenant != tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED:
+		return nil, precondition("%s is not PUBLISHED, so only its own tenant can use it", ref)
+	case source.GetSpec().GetTemplateUid() != template.GetMetadata().GetUid():
+		return nil, precondition("%s was taken with another template than %s, or with an earlier one of that name", ref, kinds.RefOf(template))
+	}
+	return source, checkCloneable(template)
+}
+
+func checkCloneable(template *v1.Template) error {
+	if len(template.GetSpec().GetVolumes()) > 0 {
+		return precondition("%s has volumes, which no snapshot holds, so its actors cannot be cloned", kinds.RefOf(template))
+	}
+	return nil
+}
+
+func checkClasses(state Reads, template *v1.Template) error {
+	for _, volume := range template.GetSpec().GetVolumes() {
+		if !slices.ContainsFunc(state.Workers(), func(worker *v1.Worker) bool { return placement.ClassOf(worker, volume) != nil }) {
+			return precondition("no worker declares the storage class %q; start one with --volume-class", volume.GetStorageClass())
+		}
+	}
+	return nil
+}
+
+func validateFork(request *v1.ForkActorRequest, faults *apierr.Faults) {
+	faults.Check("from", kinds.Actor.CheckName(request.GetFrom()))
+	checkSnapshotName(request.GetSnapshot(), faults)
+}
+
+func checkSnapshotName(name string, faults *apierr.Faults) {
+	if name != "" {
+		faults.Check("snapshot", kinds.Snapshot.CheckName(name))
+	}
+}
+
+func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) (decision.Outcome, error) {
+	from := kinds.Actor.Ref(stamp.Ref.Tenant, request.GetFrom())
+	parent := state.Actor(from.Tenant, from.Name)
+	if parent == nil || parent.GetStatus().GetState() == v1.Actor_DELETING {
+		return decision.Outcome{}, from.NotFound()
+	}
+	name, err := chooseSnapshot(state, parent, request.GetSnapshot())
+	switch err = cmp.Or(err, checkCloneable(state.TemplateOf(parent))); {
+	case err != nil:
+		return decision.Outcome{}, err
+	case state.Actor(stamp.Ref.Tenant, stamp.Ref.Name) != nil:
+		return decision.Outcome{}, stamp.Ref.AlreadyExists()
+	case request.GetSnapshot() == "" && parent.GetStatus().GetUnsavedOn() != "":
+		// Only this refusal names a field, by which a client knows that a suspend would help.
+		return decision.Outcome{}, &v1.Error{
+			Code: v1.Error_FAILED_PRECONDITION, Message: from.String() + " has state that is in no snapshot; suspend it first, or name a snapshot",
+			Fields: []*v1.FieldFault{{Path: "snapshot", Message: "is required while the actor has unsaved state"}},
+		}
+	}
+	return stamp.Record(&v1.ActorCreated{
+		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name,
+		Spec: &v1.ActorSpec{Template: parent.GetSpec().GetTemplate(), WorkerSelector: parent.GetSpec().GetWorkerSelector()},
+	}), nil
+}
+
+// chooseSnapshot returns the named snapshot if it is the actor's, and for no name its latest, if any.
+func chooseSnapshot(state Reads, actor *v1.Actor, name string) (string, error) {
+	if name == "" {
+		return actor.GetStatus().GetLatestSnapshot(), nil
+	}
+	found, err := snapshot.Usable(state, actor.GetMetadata().GetTenant(), name)
+	if err == nil && found.GetSpec().GetActorUid() != actor.GetMetadata().GetUid() && !slices.Contains(actor.GetStatus().GetSnapshots(), name) {
+		err = precondition("%s is not one of %s; tag it, and create an actor from the tag", kinds.RefOf(found), kinds.RefOf(actor))
+	}
+	return name, err
+}

@@ -1,0 +1,215 @@
+// Package placement says where an actor can wake. It is pure, so the writer decides by
+// it and the placer knows from it when to ask, and whom to put to sleep.
+package placement
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/roost/roost/proto/quantity"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/selector"
+)
+
+// Reads is the state that placement needs.
+type Reads interface {
+	TemplateOf(*v1.Actor) *v1.Template
+	Worker(name string) *v1.Worker
+	ActiveWorkers() []*v1.Worker
+	UsedSlots(worker string) int
+	Reserved(worker string) *v1.Resources
+}
+
+// Verdict has Worker, Move or Refusal.
+type Verdict struct {
+	Worker *v1.Worker
+	// Move means that the actor must be suspended first, since it cannot wake where its data is.
+	Move    bool
+	Refusal string
+	// NeedsForce is set if only a forced resume can overcome the refusal.
+	NeedsForce bool
+	// Full are the workers that would take the actor if they had room, in groups of falling preference.
+	Full [][]string
+	// Eligible counts the workers that would, with or without room.
+	Eligible int
+	// Needs is what the actor would take of a worker's capacity, or nil.
+	Needs *v1.Resources
+}
+
+// Find prefers the worker that has the actor's newest data, then the one where it
+// last ran, then the one with the most free slots.
+func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
+	status := actor.GetStatus()
+	n := needsOf(state.TemplateOf(actor), actor)
+	if refusal := n.pinToVolumes(state, status, forced); refusal != "" {
+		return Verdict{Refusal: refusal, NeedsForce: true}
+	}
+	keeper := status.GetUnsavedOn()
+	if keeper != "" && !state.Worker(keeper).GetStatus().GetState().Up() {
+		keeper = ""
+	}
+	found := n.survey(state, status.GetLastWorker(), keeper)
+	verdict := Verdict{Needs: n.resources, Eligible: found.eligible}
+	// After a failed save, another try at each request would only fail again.
+	mayMove := status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED
+	switch {
+	case found.best != nil && (keeper == "" || found.best.GetMetadata().GetName() == keeper):
+		verdict.Worker = found.best
+	case keeper != "" && mayMove && (found.best != nil || len(found.full) > 0 && !slices.Contains(found.full, keeper)):
+		verdict.Move = true
+	case keeper != "" && slices.Contains(found.full, keeper):
+		if verdict.Refusal, verdict.Full = found.fullness(), [][]string{{keeper}}; mayMove {
+			verdict.Full = append(verdict.Full, found.full)
+		}
+	case keeper != "" && found.eligible > 0:
+		verdict.Refusal = fmt.Sprintf("its newest data could not be saved and is on worker %q, which cannot run it; suspend it, or revert it", keeper)
+	case found.eligible > 0:
+		verdict.Refusal, verdict.Full = found.fullness(), [][]string{found.full}
+	default:
+		verdict.Refusal = n.whyNone(found.furthest)
+	}
+	return verdict
+}
+
+// needs is what an actor asks of a worker.
+type needs struct {
+	labels    selector.Selector
+	resources *v1.Resources
+	volumes   []*v1.Volume
+	// only is the worker that has its local volumes.
+	only string
+}
+
+func needsOf(template *v1.Template, actor *v1.Actor) needs {
+	spec := template.GetSpec()
+	n := needs{labels: selector.OfWorkers(spec.GetWorkerSelector(), actor.GetSpec().GetWorkerSelector()), volumes: spec.GetVolumes()}
+	if limits := spec.GetResources().GetLimits(); limits != nil {
+		n.resources = &v1.Resources{}
+		n.resources.MilliCpu, _ = quantity.MilliCPU(limits.GetCpu()) // both were checked at the create
+		n.resources.MemoryBytes, _ = quantity.Bytes(limits.GetMemory())
+	}
+	return n
+}
+
+// pinToVolumes returns a refusal if the actor cannot leave a worker that is down unasked.
+func (n *needs) pinToVolumes(state Reads, status *v1.ActorStatus, forced bool) string {
+	holder := status.GetVolumeWorker()
+	if holder == "" {
+		return ""
+	}
+	local := slices.ContainsFunc(status.GetVolumes(), func(volume *v1.VolumeStatus) bool { return !volume.GetShared() })
+	switch up := state.Worker(holder).GetStatus().GetState().Up(); {
+	case up && local:
+		n.only = holder
+	case up || forced:
+	case local:
+		return fmt.Sprintf("its volumes are on worker %q, which is down; bring that back, or resume with `force` to start with empty ones", holder)
+	case status.GetCrashCause() == v1.ActorCrashed_WORKER_LOST:
+		return fmt.Sprintf("worker %q was lost and may still write to its volumes; bring that back or, once it is surely off, resume with `force`", holder)
+	}
+	return ""
+}
+
+// hurdle is a test that a worker must pass, in the order in which they are put.
+type hurdle int
+
+const (
+	hasSlots hurdle = iota
+	hasOwnVolumes
+	hasLabels
+	hasClasses
+	isLargeEnough
+	cleared
+)
+
+func (n needs) firstFailed(worker *v1.Worker) hurdle {
+	spec := worker.GetSpec()
+	switch {
+	case spec.GetSlots() == 0:
+		return hasSlots
+	case n.only != "" && n.only != worker.GetMetadata().GetName():
+		return hasOwnVolumes
+	case !n.labels.Matches(worker.GetMetadata().GetLabels()):
+		return hasLabels
+	case slices.ContainsFunc(n.volumes, func(volume *v1.Volume) bool { return ClassOf(worker, volume) == nil }):
+		return hasClasses
+	case !n.fits(spec.GetCapacity(), nil):
+		return isLargeEnough
+	}
+	return cleared
+}
+
+// ClassOf returns nil if the worker does not declare the volume's class.
+func ClassOf(worker *v1.Worker, volume *v1.Volume) *v1.VolumeClass {
+	for _, class := range worker.GetSpec().GetVolumeClasses() {
+		if class.GetName() == volume.GetStorageClass() {
+			return class
+		}
+	}
+	return nil
+}
+
+func (n needs) fits(capacity, reserved *v1.Resources) bool {
+	within := func(wanted, taken, offered int64) bool { return wanted == 0 || offered == 0 || taken+wanted <= offered }
+	return within(n.resources.GetMilliCpu(), reserved.GetMilliCpu(), capacity.GetMilliCpu()) &&
+		within(n.resources.GetMemoryBytes(), reserved.GetMemoryBytes(), capacity.GetMemoryBytes())
+}
+
+func (n needs) whyNone(furthest hurdle) string {
+	switch {
+	case n.only != "" && furthest <= hasOwnVolumes:
+		return fmt.Sprintf("its volumes are on worker %q, which takes no actors now", n.only)
+	case furthest == hasLabels:
+		return fmt.Sprintf("no worker with slots matches the selector %q", n.labels)
+	case furthest == hasClasses:
+		return "no worker that matches declares all the storage classes of its volumes"
+	case furthest == isLargeEnough:
+		return "no worker that matches has the capacity for its template's limits"
+	default:
+		return "no worker offers slots; start the server with --slots, or run a worker"
+	}
+}
+
+// findings are how the active workers stand towards an actor.
+type findings struct {
+	best            *v1.Worker
+	full            []string
+	eligible, slots int
+	// short is set if a worker has a free slot, but not the capacity.
+	short    bool
+	furthest hurdle
+}
+
+func (n needs) survey(state Reads, last, keeper string) (found findings) {
+	bestRank := 0
+	for _, worker := range state.ActiveWorkers() {
+		failed := n.firstFailed(worker)
+		if found.furthest = max(found.furthest, failed); failed != cleared {
+			continue
+		}
+		name, slots := worker.GetMetadata().GetName(), int(worker.GetSpec().GetSlots())
+		found.eligible, found.slots = found.eligible+1, found.slots+slots
+		rank := slots - state.UsedSlots(name)
+		switch {
+		case rank <= 0 || n.resources != nil && !n.fits(worker.GetSpec().GetCapacity(), state.Reserved(name)):
+			found.full, found.short = append(found.full, name), found.short || rank > 0
+			continue
+		case name == keeper:
+			rank = math.MaxInt
+		case name == last:
+			rank = math.MaxInt - 1
+		}
+		if rank > bestRank {
+			found.best, bestRank = worker, rank
+		}
+	}
+	return found
+}
+
+func (f findings) fullness() string {
+	if f.short {
+		return "no worker with a free slot has enough capacity left; suspend another actor or add capacity"
+	}
+	return fmt.Sprintf("no slot is free, of %d; suspend another actor or add slots", f.slots)
+}

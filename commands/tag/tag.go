@@ -1,0 +1,93 @@
+// Package tag decides the commands of tags.
+package tag
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/snapshot"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Reads is the state that these decisions need.
+type Reads interface {
+	snapshot.Reads
+	Tenant(name string) *v1.Tenant
+	Tag(tenant, name string) *v1.Tag
+}
+
+const scopePath = "spec.scope"
+
+// Verbs returns the commands of tags.
+func Verbs[S Reads]() []decision.Verb[S] {
+	return []decision.Verb[S]{
+		decision.Rules[S, *v1.CreateTagRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
+		decision.Rules[S, *v1.UpdateTagRequest]{Validate: validateUpdate, Decide: update[S]}.Named(subjects.Update),
+		decision.Rules[S, *v1.DeleteTagRequest]{Decide: remove[S]}.Named(subjects.Delete),
+	}
+}
+
+func validateCreate(request *v1.CreateTagRequest, faults *apierr.Faults) {
+	faults.Check("spec.snapshot", kinds.Snapshot.CheckName(request.GetSpec().GetSnapshot()))
+	checkScope(request.GetSpec(), faults)
+}
+
+func validateUpdate(request *v1.UpdateTagRequest, faults *apierr.Faults) {
+	rules.CheckMask(request.GetUpdateMask(), faults, scopePath)
+	if rules.Masks(request.GetUpdateMask(), scopePath) {
+		checkScope(request.GetSpec(), faults)
+	}
+}
+
+func checkScope(spec *v1.TagSpec, faults *apierr.Faults) {
+	if spec.GetScope() == v1.Visibility_SCOPE_UNSPECIFIED {
+		faults.Add(scopePath, "is required: TENANT or PUBLISHED")
+	}
+}
+
+// create accepts a tag that exists just so already.
+func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTagRequest) (decision.Outcome, error) {
+	ref, metadata := stamp.Ref, request.GetMetadata()
+	if err := rules.RequireReady(ref.Tenant, state.Tenant(ref.Tenant)); err != nil {
+		return decision.Outcome{}, err
+	}
+	if _, err := snapshot.Usable(state, ref.Tenant, request.GetSpec().GetSnapshot()); err != nil {
+		return decision.Outcome{}, err
+	}
+	switch existing := state.Tag(ref.Tenant, ref.Name); {
+	case existing == nil:
+		return stamp.Record(&v1.TagCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
+	case proto.Equal(existing.GetSpec(), request.GetSpec()) && rules.SameMetadata(existing.GetMetadata(), metadata):
+		return decision.Outcome{}, nil
+	default:
+		return decision.Outcome{}, ref.AlreadyExists()
+	}
+}
+
+func update[S Reads](state S, stamp decision.Stamp, request *v1.UpdateTagRequest) (decision.Outcome, error) {
+	tag := state.Tag(stamp.Ref.Tenant, stamp.Ref.Name)
+	if tag == nil {
+		return decision.Outcome{}, stamp.Ref.NotFound()
+	}
+	metadata, err := rules.RevisedByMask(stamp.Ref, tag.GetMetadata(), request.GetMetadata(), request.GetUpdateMask())
+	spec := proto.CloneOf(tag.GetSpec())
+	if rules.Masks(request.GetUpdateMask(), scopePath) {
+		spec.Scope = request.GetSpec().GetScope()
+	}
+	if err != nil || proto.Equal(spec, tag.GetSpec()) && rules.SameMetadata(metadata, tag.GetMetadata()) {
+		return decision.Outcome{}, err
+	}
+	return stamp.Record(&v1.TagUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
+}
+
+func remove[S Reads](state S, stamp decision.Stamp, _ *v1.DeleteTagRequest) (decision.Outcome, error) {
+	tag := state.Tag(stamp.Ref.Tenant, stamp.Ref.Name)
+	if tag == nil {
+		return decision.Outcome{}, stamp.Ref.NotFound()
+	}
+	return snapshot.Release(state, stamp.Record(&v1.TagDeleted{}), stamp.Ref.Tenant, tag.GetSpec().GetSnapshot()), nil
+}

@@ -1,0 +1,74 @@
+package views
+
+import (
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// ActorsOn returns the actors that concern a worker: it has work to do for them, or data of theirs.
+func (s State) ActorsOn(worker string) []*v1.Actor {
+	return listed[*v1.Actor](s, kinds.Actor, onWorker(worker))
+}
+
+// WaitingActors returns the actors that wait for a slot.
+func (s State) WaitingActors() []*v1.Actor {
+	return listed[*v1.Actor](s, kinds.Actor, waitingForSlot)
+}
+
+// QueueLength counts the actors that wait for a slot.
+func (s State) QueueLength() int { return s.Count(kinds.Actor, waitingForSlot) }
+
+// UsedSlots counts the actors that hold a slot of the worker.
+func (s State) UsedSlots(worker string) int { return s.Count(kinds.Actor, onWorker(worker)) }
+
+// FreeingSlots counts those of them that are about to give it up.
+func (s State) FreeingSlots(worker string) int {
+	return s.Count(kinds.Actor, "freeing/"+onWorker(worker))
+}
+
+// Reserved adds up what the actors that hold its slots take of a worker's capacity.
+func (s State) Reserved(worker string) *v1.Resources {
+	return &v1.Resources{MilliCpu: int64(s.Count(kinds.Actor, "cpu/"+onWorker(worker))), MemoryBytes: int64(s.Count(kinds.Actor, "memory/"+onWorker(worker)))}
+}
+
+// TemplateUsers counts the actors made from a template, in any tenant.
+func (s State) TemplateUsers(tenant, name string) int {
+	return s.Count(kinds.Actor, ofTemplate(tenant, name))
+}
+
+const waitingForSlot Mark = "waiting"
+
+func onWorker(worker string) Mark         { return Mark("worker/" + worker) }
+func ofTemplate(tenant, name string) Mark { return Mark("template/" + tenant + "/" + name) }
+
+func actorMarks(actor *v1.Actor) Marks {
+	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
+	marks := Marks{Counted: []Mark{inTenant(tenant), ofTemplate(actor.GetSpec().TemplateIn(tenant))}}
+	for _, name := range status.GetSnapshots() {
+		marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))
+	}
+	if worker := status.Host(); worker != "" {
+		marks.Listed = append(marks.Listed, onWorker(worker))
+	}
+	for _, worker := range status.GetStrandedOn() {
+		marks.Listed = append(marks.Listed, onWorker(worker))
+	}
+	if status.GetHoldsSlot() {
+		addSlotMarks(&marks, status)
+	}
+	if status.WaitsForSlot() {
+		marks.Listed, marks.Counted = append(marks.Listed, waitingForSlot), append(marks.Counted, waitingForSlot)
+	}
+	return marks
+}
+
+func addSlotMarks(marks *Marks, status *v1.ActorStatus) {
+	worker := onWorker(status.GetWorker())
+	marks.Counted = append(marks.Counted, worker)
+	if state := status.GetState(); state != v1.Actor_RUNNING && state != v1.Actor_RESUMING {
+		marks.Counted = append(marks.Counted, "freeing/"+worker)
+	}
+	if reserved := status.GetReserved(); reserved != nil {
+		marks.Summed = []Sum{{"cpu/" + worker, int(reserved.GetMilliCpu())}, {"memory/" + worker, int(reserved.GetMemoryBytes())}}
+	}
+}

@@ -1,0 +1,70 @@
+package spine_test
+
+import (
+	"fmt"
+	"slices"
+
+	"pgregory.net/rapid"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+func (b *bed) drawWorkerStep(t *rapid.T, actor string) func() string {
+	worker := rapid.SampledFrom([]string{"w", "v"}).Draw(t, "worker")
+	switch rapid.IntRange(0, 6).Draw(t, "worker step") {
+	case 0:
+		state := rapid.SampledFrom([]v1.Worker_State{v1.Worker_LOST, v1.Worker_OFFLINE, v1.Worker_DRAINED}).Draw(t, "state")
+		return func() string { return errorCode(b.reportWorker(worker, state)) }
+	case 1:
+		verb := rapid.SampledFrom([]string{"drain", "resume", "resume", "delete"}).Draw(t, "verb")
+		return func() string { return codeOf(b.knock("_.worker."+verb, "", `{"name":"`+worker+`"}`)()) }
+	case 2, 3:
+		return func() string { return errorCode(b.register(worker, 1)) }
+	case 4:
+		run := rapid.SampledFrom([]string{"a", "s#1", "leaving"}).Draw(t, "run")
+		return func() string {
+			return errorCode(b.send("acme", kinds.Executable, subjects.Evacuate, &v1.EvacuateExecutableRequest{Name: b.runName(run)}))
+		}
+	default:
+		return func() string {
+			return errorCode(b.send("acme", kinds.Actor, subjects.Evacuate, &v1.EvacuateActorRequest{Name: actor}))
+		}
+	}
+}
+
+func (b *bed) drawSnapshotStep(t *rapid.T, name string, knock func(subject, body string) func() string) func() string {
+	other := rapid.SampledFrom(actorNames).Draw(t, "other")
+	// By position, since snapshots' names are random.
+	kept := append(b.actor(other).GetStatus().GetSnapshots(), "none", "none")
+	snapshot := kept[rapid.IntRange(0, 1).Draw(t, "snapshot")]
+	return rapid.SampledFrom([]func() string{
+		knock("acme.tag.create", fmt.Sprintf(`{"metadata":{"name":"v"},"spec":{"snapshot":%q,"scope":"TENANT"}}`, snapshot)),
+		knock("acme.tag.delete", `{"name":"v"}`),
+		knock("acme.actor.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"template":"t","sourceTag":{"name":"v"}}}`, name)),
+		knock("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q,"snapshot":%q}`, name, other, snapshot)),
+		knock("acme.actor.revert", fmt.Sprintf(`{"name":%q,"snapshot":%q}`, name, snapshot)),
+	}).Draw(t, "snapshot step")
+}
+
+// checkSnapshots wants READY exactly those that an actor or the tag names.
+func checkSnapshots(t *rapid.T, s views.State) {
+	var needed, ready []string
+	for _, name := range actorNames {
+		status := s.Actor("acme", name).GetStatus()
+		if needed = append(needed, status.GetSnapshots()...); len(status.GetSnapshots()) > 2 || status.GetLatestSnapshot() != "" && !slices.Contains(needed, status.GetLatestSnapshot()) {
+			t.Fatalf("actor %s is %v", name, status)
+		}
+	}
+	if tag := s.Tag("acme", "v"); tag != nil {
+		needed = append(needed, tag.GetSpec().GetSnapshot())
+	}
+	for _, ref := range s.Listed(kinds.Snapshot, views.InState(v1.Snapshot_READY.String())) {
+		ready = append(ready, ref.Name)
+	}
+	if slices.Sort(needed); !slices.Equal(slices.Compact(needed), ready) {
+		t.Fatalf("%v are needed, and %v are kept", needed, ready)
+	}
+}

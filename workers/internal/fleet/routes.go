@@ -1,0 +1,112 @@
+package fleet
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/workers/internal/link"
+)
+
+// Mount adds the routes that workers call. The caller has authenticated whoever reaches them.
+func (f *Fleet) Mount(mux *http.ServeMux) {
+	const root = link.Root + "{worker}"
+	mux.HandleFunc("GET "+root, f.join)
+	for pattern, serve := range map[string]func(*http.Request) (proto.Message, error){
+		"POST " + root + "/actors/{tenant}/report":      f.reportOn(kinds.Actor, &v1.ReportActorRequest{}),
+		"POST " + root + "/executables/{tenant}/report": f.reportOn(kinds.Executable, &v1.ReportExecutableRequest{}),
+		"GET " + root + "/actors/{tenant}/{name}/{uid}": func(r *http.Request) (proto.Message, error) {
+			return f.config.Desk.Brief(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
+		},
+		"GET " + root + "/executables/{tenant}/{name}": func(r *http.Request) (proto.Message, error) {
+			return f.config.Desk.Executable(r.Context(), refIn(r, kinds.Executable))
+		},
+		"PUT " + root + "/actors/{tenant}/{name}/{uid}/{attempt}": f.upload,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })
+	}
+	mux.HandleFunc("GET "+root+"/snapshots/{tenant}/{name}", f.download)
+}
+
+func refIn(r *http.Request, kind kinds.Kind) kinds.Ref {
+	return kind.Ref(r.PathValue("tenant"), r.PathValue("name"))
+}
+
+func (f *Fleet) answer(w http.ResponseWriter, r *http.Request, serve func(*http.Request) (proto.Message, error)) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(f.config.TransferTimeout)) // a closed connection says so below
+	var wire []byte
+	reply, err := serve(r)
+	if err == nil {
+		wire, err = proto.Marshal(reply)
+	}
+	if err != nil {
+		f.refuse(w, err)
+		return
+	}
+	respond.Reply{Format: codec.Protobuf, Body: wire}.ToHTTP(w)
+}
+
+// refuse lets a worker try again after any fault of a server that is shutting down.
+func (f *Fleet) refuse(w http.ResponseWriter, err error) {
+	if f.serving.Err() != nil || apierr.Code(err) == v1.Error_CANCELLED {
+		err = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
+	}
+	respond.Failure(codec.JSON, err).ToHTTP(w)
+}
+
+func (f *Fleet) reportOn(kind kinds.Kind, blank proto.Message) func(*http.Request) (proto.Message, error) {
+	return func(r *http.Request) (proto.Message, error) {
+		request := blank.ProtoReflect().New().Interface()
+		wire, err := io.ReadAll(io.LimitReader(r.Body, link.MaxMessageBytes))
+		if err != nil {
+			return nil, apierr.New(v1.Error_UNAVAILABLE, "the report broke off: %v", err)
+		}
+		if err := proto.Unmarshal(wire, request); err != nil {
+			return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the report cannot be read: %v", err)
+		}
+		ctx := trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent))
+		return &v1.ErrorReply{}, f.config.As(r.PathValue("worker")).Send(ctx, r.PathValue("tenant"), kind, subjects.Report, request)
+	}
+}
+
+func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
+	attempt, _ := strconv.ParseUint(r.PathValue("attempt"), 10, 64) // then it is not the current one
+	content, err := f.config.Desk.Receive(refIn(r, kinds.Actor), r.PathValue("uid"), attempt, func(to io.Writer) error {
+		_, err := io.Copy(to, r.Body)
+		if _, ownDisk := errors.AsType[*fs.PathError](err); err != nil && !ownDisk {
+			return apierr.New(v1.Error_UNAVAILABLE, "the upload broke off: %v", err)
+		}
+		return err
+	})
+	if err != nil {
+		// A worker that is still sending would see only a broken connection, and try again.
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+	return content, err
+}
+
+func (f *Fleet) download(w http.ResponseWriter, r *http.Request) {
+	file, err := f.config.Desk.Open(refIn(r, kinds.Snapshot))
+	if err != nil {
+		f.refuse(w, err)
+		return
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	controller := http.NewResponseController(w)
+	_ = controller.SetWriteDeadline(time.Now().Add(f.config.TransferTimeout)) // a closed connection ends the copy
+	defer func() { _ = controller.SetWriteDeadline(time.Time{}) }()
+	w.Header().Set(subjects.HeaderContentType, "application/zstd")
+	http.ServeContent(w, r, "", time.Time{}, file)
+}

@@ -1,0 +1,32 @@
+// Package ingress is a worker's one door for the server: routed requests, logs,
+// terminals, and making room. The embedded worker is called directly, and another
+// through Client and Handler.
+package ingress
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Ingress is one worker's.
+type Ingress interface {
+	// Forward proxies a request to the given attempt of an actor. If it returns false,
+	// nothing was read, sent or answered, and the request can be tried again.
+	Forward(w http.ResponseWriter, r *http.Request, uid string, attempt uint64) bool
+	// ServeLogs and ServeTerminal have written nothing if they return an error.
+	ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error
+	ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error
+	// IdleActors are those that could give up their slots now.
+	IdleActors(ctx context.Context) (*v1.IdleActors, error)
+	// Evict returns once the log has an idle actor on its way to sleep, or ErrNotNow.
+	Evict(ctx context.Context, uid string, attempt uint64) error
+}
+
+// ErrNotNow means that the worker does not stand as the caller has read: read again.
+var ErrNotNow = apierr.New(v1.Error_UNAVAILABLE, "the worker is not ready for this")
+
+// Lookup returns nil for a worker that cannot be reached.
+type Lookup func(worker string) Ingress

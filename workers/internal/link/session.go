@@ -1,0 +1,258 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/host"
+)
+
+// heartbeatsPerLease leaves room for several to be lost.
+const heartbeatsPerLease = 6
+
+// Config is what a link works with.
+type Config struct {
+	Server *Server
+	Agent  *host.Agent
+	Hello  *v1.LinkHello
+	// Joined is called at each join, before the agent hears of it.
+	Joined func(*v1.LinkWelcome) error
+	Logger *zap.Logger
+}
+
+// Link keeps a worker joined, and freezes its actors whenever its lease has run out.
+type Link struct {
+	config Config
+	// These close as a shutdown goes on: leaving and left by the worker, drained by the server.
+	leaving, drained, left chan struct{}
+	noteDrained            func()
+
+	// mu orders a lapse and a join, each with what it does to the agent.
+	mu     sync.Mutex
+	expiry time.Time
+	lapse  *time.Timer
+	lapsed bool
+	hangUp context.CancelFunc
+	isUp   bool
+}
+
+// New returns a link that has yet to run.
+func New(config Config) *Link {
+	l := &Link{config: config, leaving: make(chan struct{}), drained: make(chan struct{}), left: make(chan struct{}), hangUp: func() {}}
+	l.noteDrained = sync.OnceFunc(func() { close(l.drained) })
+	l.lapse = time.AfterFunc(time.Hour, l.checkLease)
+	l.lapse.Stop()
+	return l
+}
+
+// Run joins again and again, until ctx ends, the worker has left, or the server refuses it.
+func (l *Link) Run(ctx context.Context) error {
+	defer l.lapse.Stop()
+	told := ""
+	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		joined, err := l.session(ctx)
+		if ctx.Err() != nil || errors.Is(err, errLeft) {
+			return nil //nolint:nilerr // it was asked to end
+		}
+		if refusal, ok := errors.AsType[*v1.Error](err); ok && refusal.GetCode() != v1.Error_UNAVAILABLE {
+			return err
+		}
+		if joined {
+			delay, told = firstDelay, ""
+		}
+		if err.Error() != told {
+			told = err.Error()
+			l.config.Logger.Warn("not connected to the server; trying again", zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(delay):
+		}
+	}
+}
+
+var errLeft = errors.New("the worker has left")
+
+// Drain has the server suspend the worker's actors, and returns once it has. It does not wait for a server that is away.
+func (l *Link) Drain(ctx context.Context) error {
+	close(l.leaving)
+	l.mu.Lock()
+	isUp := l.isUp
+	l.mu.Unlock()
+	if !isUp {
+		return errors.New("the server cannot be reached, so the actors' data stays on the worker")
+	}
+	select {
+	case <-l.drained:
+		return nil
+	case <-ctx.Done():
+		return errors.New("not all actors were suspended in time; their data stays on the worker")
+	}
+}
+
+// Leave makes Run tell the server that the worker is gone, and end.
+func (l *Link) Leave() { close(l.left) }
+
+func closed(channel chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *Link) session(ctx context.Context) (joined bool, err error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	conn, err := l.dial(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.CloseNow() }()
+	lease, err := l.join(ctx, conn, hangUp)
+	if err != nil {
+		return false, err
+	}
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.isUp = false
+	}()
+	var sent sync.Map // when each heartbeat went, by its number
+	go func() {
+		if l.speak(ctx, conn, lease, &sent) != nil {
+			hangUp()
+		}
+	}()
+	for {
+		down := &v1.LinkDown{}
+		if err := Receive(ctx, conn, down, lease/2); websocket.CloseStatus(err) == websocket.StatusNormalClosure && closed(l.left) {
+			return true, errLeft
+		} else if err != nil {
+			return true, err
+		}
+		switch m := down.GetMessage().(type) {
+		case *v1.LinkDown_Actor:
+			l.config.Agent.Assign(m.Actor, down.GetTraceparent())
+		case *v1.LinkDown_Executable:
+			l.config.Agent.AssignRun(m.Executable)
+		case *v1.LinkDown_Drained:
+			l.noteDrained()
+		case *v1.LinkDown_Heartbeat:
+			at, _ := sent.LoadAndDelete(m.Heartbeat)
+			if at, ok := at.(time.Time); ok {
+				l.renew(at.Add(lease))
+			}
+		}
+	}
+}
+
+func (l *Link) dial(ctx context.Context) (*websocket.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, JoinTimeout)
+	defer cancel()
+	s := l.config.Server
+	//nolint:bodyclose // Dial does
+	conn, response, err := websocket.Dial(ctx, s.base, &websocket.DialOptions{HTTPClient: s.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + s.token}}})
+	if err != nil && response != nil && response.Body != nil {
+		return nil, failureOf(response)
+	}
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	conn.SetReadLimit(MaxMessageBytes)
+	return conn, nil
+}
+
+func (l *Link) join(ctx context.Context, conn *websocket.Conn, hangUp context.CancelFunc) (lease time.Duration, err error) {
+	hello, asked := proto.CloneOf(l.config.Hello), time.Now()
+	hello.Registration.Leaving = closed(l.leaving)
+	err = Send(ctx, conn, &v1.LinkUp{Message: &v1.LinkUp_Hello{Hello: hello}}, JoinTimeout)
+	var standing host.Standing
+	for err == nil {
+		down := &v1.LinkDown{}
+		err = Receive(ctx, conn, down, JoinTimeout)
+		switch m := down.GetMessage().(type) {
+		case *v1.LinkDown_Refusal:
+			return 0, m.Refusal
+		case *v1.LinkDown_Actor:
+			standing.Actors = append(standing.Actors, m.Actor)
+		case *v1.LinkDown_Executable:
+			standing.Executables = append(standing.Executables, m.Executable)
+		case *v1.LinkDown_Welcome:
+			standing.Host, lease = m.Welcome.GetHost(), m.Welcome.GetLease().AsDuration()
+			return lease, l.begin(m.Welcome, standing, asked.Add(lease), hangUp)
+		}
+	}
+	return 0, err
+}
+
+func (l *Link) begin(welcome *v1.LinkWelcome, standing host.Standing, expiry time.Time, hangUp context.CancelFunc) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Now().After(expiry) {
+		return errors.New("the join took longer than a lease")
+	}
+	l.config.Hello.LogId = welcome.GetLogId()
+	if err := errors.Join(l.config.Joined(welcome), l.config.Agent.Sync(standing)); err != nil {
+		return apierr.New(v1.Error_INTERNAL, "the worker's data directory cannot be used: %v", err)
+	}
+	l.expiry, l.lapsed, l.hangUp, l.isUp = expiry, false, hangUp, true
+	l.lapse.Reset(time.Until(expiry))
+	return nil
+}
+
+// speak returns nil once it has said its last word.
+func (l *Link) speak(ctx context.Context, conn *websocket.Conn, lease time.Duration, sent *sync.Map) error {
+	beat := time.NewTicker(lease / heartbeatsPerLease)
+	defer beat.Stop()
+	for number, leaving := uint64(1), l.leaving; ; number++ {
+		up := &v1.LinkUp{}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.left:
+			return Send(ctx, conn, &v1.LinkUp{Message: &v1.LinkUp_Left{Left: true}}, lease)
+		case <-leaving:
+			up.Message, leaving = &v1.LinkUp_Leaving{Leaving: true}, nil
+		case <-beat.C:
+			up.Message = &v1.LinkUp_Heartbeat{Heartbeat: number}
+			sent.Store(number, time.Now())
+		}
+		if err := Send(ctx, conn, up, lease); err != nil {
+			return err
+		}
+	}
+}
+
+// renew cannot end a lapse. Only a new join can, since that says which attempts still stand.
+func (l *Link) renew(expiry time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.lapsed && time.Now().Before(l.expiry) {
+		l.expiry = expiry
+		l.lapse.Reset(time.Until(expiry))
+	}
+}
+
+func (l *Link) checkLease() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lapsed || time.Now().Before(l.expiry) {
+		return
+	}
+	l.lapsed = true
+	l.config.Agent.Lapse()
+	l.config.Logger.Warn("the lease has run out, so the actors are frozen until the server answers")
+	l.hangUp()
+}

@@ -1,0 +1,53 @@
+package router
+
+import (
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/roost/roost/proto/apierr"
+)
+
+// resumeRole is a request's part in its actor's wake.
+type resumeRole string
+
+const (
+	noResume  resumeRole = "none"
+	triggered resumeRole = "triggered"
+	joined    resumeRole = "joined"
+)
+
+type metrics struct {
+	routes, waits *prometheus.HistogramVec
+	rejected      prometheus.Counter
+}
+
+func newMetrics(registry prometheus.Registerer, l *lot) metrics {
+	with, seconds := promauto.With(registry), prometheus.ExponentialBuckets(0.00025, 3, 12)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_router_parked_requests", Help: "Requests that wait for their actor."},
+		func() float64 { return float64(len(l.places)) })
+	return metrics{
+		routes: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "roost_router_route_duration_seconds", Help: "Time from a request's arrival to its forwarding or refusal.", Buckets: seconds,
+		}, []string{"code", "resume"}),
+		waits: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "roost_router_parking_wait_duration_seconds", Help: "The same, for the requests that had to wait.", Buckets: seconds,
+		}, []string{"code"}),
+		rejected: with.NewCounter(prometheus.CounterOpts{Name: "roost_router_parking_rejected_total", Help: "Requests refused since too many were waiting."}),
+	}
+}
+
+func (m metrics) count(trip trip, err error) {
+	code, seconds := "OK", trip.routed.Sub(trip.arrived).Seconds()
+	if err != nil {
+		code = apierr.Code(err).String()
+	}
+	m.routes.WithLabelValues(code, string(trip.resume)).Observe(seconds)
+	if trip.parked {
+		m.waits.WithLabelValues(code).Observe(seconds)
+	}
+	if errors.Is(err, errFull) {
+		m.rejected.Inc()
+	}
+}

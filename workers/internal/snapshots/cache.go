@@ -1,0 +1,144 @@
+package snapshots
+
+import (
+	"container/list"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Cache keeps the archives that a worker has used last, by digest. It only saves
+// downloads, so it syncs nothing, and no fault of its own is an error.
+type Cache struct {
+	dir      string
+	maxBytes int64
+
+	mu      sync.Mutex
+	bytes   int64
+	recent  list.List // of cached, oldest first
+	entries map[string]*list.Element
+}
+
+type cached struct {
+	name  string
+	bytes int64
+}
+
+// blockBytes is about the least that a file takes.
+const blockBytes = 4096
+
+// OpenCache takes over what an earlier worker left in the directory.
+func OpenCache(dir string, maxBytes int64) (*Cache, error) {
+	c := &Cache{dir: dir, maxBytes: maxBytes, entries: map[string]*list.Element{}}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && !strings.HasSuffix(entry.Name(), partial) {
+			files = append(files, info)
+		} else {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	for _, file := range files {
+		c.note(file.Name(), file.Size())
+	}
+	return c, err
+}
+
+func nameOf(content *v1.SnapshotContent) string {
+	return filepath.Base(strings.ReplaceAll(content.GetDigest(), ":", "-"))
+}
+
+// Open returns nil if the cache does not have the archive.
+func (c *Cache) Open(content *v1.SnapshotContent) *os.File {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry := c.entries[nameOf(content)]
+	if entry == nil {
+		return nil
+	}
+	c.recent.MoveToBack(entry)
+	file, _ := os.Open(filepath.Join(c.dir, nameOf(content)))
+	return file
+}
+
+// Drop removes an archive.
+func (c *Cache) Drop(content *v1.SnapshotContent) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry := c.entries[nameOf(content)]; entry != nil {
+		c.remove(entry)
+	}
+}
+
+// note needs c.mu, once the cache is shared.
+func (c *Cache) note(name string, bytes int64) {
+	if c.entries[name] == nil {
+		bytes = max(bytes, blockBytes)
+		c.entries[name], c.bytes = c.recent.PushBack(cached{name, bytes}), c.bytes+bytes
+	}
+	for c.recent.MoveToBack(c.entries[name]); c.bytes > c.maxBytes; {
+		c.remove(c.recent.Front())
+	}
+}
+
+// remove needs c.mu.
+func (c *Cache) remove(entry *list.Element) {
+	file, _ := c.recent.Remove(entry).(cached)
+	delete(c.entries, file.name)
+	c.bytes -= file.bytes
+	_ = os.Remove(filepath.Join(c.dir, file.name))
+}
+
+// Draft is an archive on its way into the cache.
+type Draft struct {
+	cache *Cache
+	// file is nil once the draft has failed or ended.
+	file  *os.File
+	bytes int64
+}
+
+// NewDraft returns a draft that the caller must discard, also after Keep.
+func (c *Cache) NewDraft() *Draft {
+	file, _ := os.CreateTemp(c.dir, "*"+partial)
+	return &Draft{cache: c, file: file}
+}
+
+// Write never fails: a draft that is too large, or does not fit the disk, is dropped.
+func (d *Draft) Write(data []byte) (int, error) {
+	if d.bytes += int64(len(data)); d.bytes > d.cache.maxBytes {
+		d.Discard()
+	} else if _, err := d.file.Write(data); err != nil {
+		d.Discard()
+	}
+	return len(data), nil
+}
+
+// Keep puts the draft into the cache.
+func (d *Draft) Keep(content *v1.SnapshotContent) {
+	c := d.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if d.file != nil && errors.Join(d.file.Close(), os.Rename(d.file.Name(), filepath.Join(c.dir, nameOf(content)))) == nil {
+		d.file = nil
+		c.note(nameOf(content), d.bytes)
+	}
+}
+
+// Discard removes a draft that was not kept.
+func (d *Draft) Discard() {
+	if d.file != nil {
+		_, _ = d.file.Close(), os.Remove(d.file.Name())
+		d.file = nil
+	}
+}

@@ -1,0 +1,91 @@
+package workers
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/quantity"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/host"
+)
+
+// HostSettings are those of one worker, embedded or not.
+type HostSettings struct {
+	host.Settings
+	// Slots of 0 means that the embedded worker runs nothing at all.
+	Slots, MaxExecutables uint32
+	Labels                map[string]string
+
+	cpu, memory                 string
+	localClasses, sharedClasses map[string]string
+	capacity                    *v1.Resources
+}
+
+// Bind makes a flag of each setting. That for labels has the given name.
+func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
+	flags.Uint32Var(&s.Slots, "slots", 64, "actors that the worker keeps awake at once")
+	flags.StringToStringVar(&s.Labels, labelFlag, nil, "labels of the worker, as key=value")
+	flags.StringVar(&s.cpu, "cpu", "", "what the CPU limits of its awake actors may add up to, such as 8 (default: no limit)")
+	flags.StringVar(&s.memory, "memory", "", "what their memory limits may add up to, such as 32Gi (default: no limit)")
+	flags.StringToStringVar(&s.localClasses, "volume-class", nil, "a storage class in a directory of this worker's own, as name=directory")
+	flags.StringToStringVar(&s.sharedClasses, "shared-volume-class", nil, "one in a directory that all workers with the class share")
+	flags.Uint32Var(&s.MaxPaused, "max-paused", 256, "paused actors that the worker keeps; past that the oldest is suspended")
+	flags.DurationVar(&s.EvictAfter, "evict-after", 20*time.Millisecond, "how long an actor must be idle before it gives its slot to one that waits")
+	flags.DurationVar(&s.Timeouts.Start, "start-timeout", 30*time.Second, "how long a program may take to become ready, unless its template says")
+	flags.DurationVar(&s.Timeouts.Drain, "drain-timeout", 10*time.Second, "how long open requests may delay a pause or a suspend")
+	flags.DurationVar(&s.Launch.StopGrace, "stop-grace-period", 10*time.Second, "time between SIGTERM and SIGKILL, unless the spec says")
+	flags.DurationVar(&s.Timeouts.Snapshot, "snapshot-timeout", 10*time.Minute, "how long saving or restoring a snapshot may take")
+	flags.Uint32Var(&s.MaxExecutables, "max-executables", 4096, "executables that the worker runs at once")
+	flags.Int64Var(&s.Launch.LogFileBytes, "program-log-bytes", 8<<20, "size at which a program's log is rotated; two files are kept")
+	flags.DurationVar(&s.Launch.IDE.Timeout, "ide-timeout", 2*time.Minute, "how long an IDE may take to answer, or stay out of reach")
+}
+
+// Check reads the flags that need reading, and tells fault of each one's error, or nil.
+func (s *HostSettings) Check(labelFlag string, fault func(flag string, err error)) {
+	for key, value := range s.Labels {
+		fault(labelFlag, errors.Join(names.CheckLabelKey(key), names.CheckLabelValue(value)))
+	}
+	cpu, err := quantity.MilliCPU(s.cpu)
+	fault("cpu", err)
+	memory, err := quantity.Bytes(s.memory)
+	if fault("memory", err); cpu > 0 || memory > 0 {
+		s.capacity = &v1.Resources{MilliCpu: cpu, MemoryBytes: memory}
+	}
+	s.VolumeClasses = map[string]host.VolumeClass{}
+	for name, dir := range s.localClasses {
+		fault("volume-class", s.addClass(name, dir, false))
+	}
+	for name, dir := range s.sharedClasses {
+		fault("shared-volume-class", s.addClass(name, dir, true))
+	}
+}
+
+func (s *HostSettings) addClass(name, dir string, shared bool) error {
+	if _, taken := s.VolumeClasses[name]; taken {
+		return fmt.Errorf("the class %q is given twice", name)
+	}
+	// It is not made here: a disk that is not mounted must not look like an empty one.
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%q is not a directory", dir)
+	}
+	dir, err := filepath.Abs(dir)
+	s.VolumeClasses[name] = host.VolumeClass{Dir: dir, Shared: shared}
+	return errors.Join(names.Check(name), err)
+}
+
+func (s *HostSettings) registration(name, diskID string, logger *zap.Logger) *v1.RegisterWorkerRequest {
+	spec := &v1.WorkerSpec{Slots: s.Slots, MaxExecutables: host.AffordableRuns(s.MaxExecutables, logger), Capacity: s.capacity, DiskId: diskID}
+	for _, class := range slices.Sorted(maps.Keys(s.VolumeClasses)) {
+		spec.VolumeClasses = append(spec.VolumeClasses, &v1.VolumeClass{Name: class, Shared: s.VolumeClasses[class].Shared})
+	}
+	return &v1.RegisterWorkerRequest{Metadata: &v1.Metadata{Name: name, Labels: s.Labels}, Spec: spec}
+}
