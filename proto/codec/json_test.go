@@ -101,6 +101,9 @@ func draw(t *rapid.T, field protoreflect.FieldDescriptor, blank func() protorefl
 			message.Paths = rapid.SliceOfN(rapid.SampledFrom([]string{"labels", "spec.scope"}), 0, 2).Draw(t, "paths")
 		case *timestamppb.Timestamp:
 			proto.Merge(message, timestamppb.New(time.Unix(0, rapid.Int64().Draw(t, "time"))))
+		case *v1.ExecutableProbe:
+			// It holds a spec, which has probes again, without end.
+			message.ExecutableTemplate = &v1.ExecutableSpec{ExecutablePath: rapid.String().Draw(t, "path")}
 		default:
 			fill(t, value.Message())
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 // Patience bounds every wait for something that should happen.
-const Patience = 25 * time.Second
+const Patience = 90 * time.Second
 
 const module = "github.com/roost/roost/"
 

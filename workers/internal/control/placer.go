@@ -24,9 +24,9 @@ import (
 )
 
 // An actor becomes idle without an event, so while others wait the placer looks at
-// intervals that double between these.
+// intervals that grow between these.
 const (
-	firstLook = 5 * time.Millisecond
+	firstLook = 2 * time.Millisecond
 	lastLook  = 250 * time.Millisecond
 )
 
@@ -72,7 +72,7 @@ func (e Env) RunPlacer(ctx context.Context, lookup ingress.Lookup) error {
 		case <-p.wake:
 			look = firstLook
 		case <-due:
-			look = min(2*look, lastLook)
+			look = min(look+look/8, lastLook)
 		}
 	}
 	return err
