@@ -183,7 +183,8 @@ func noteLoss(s *v1.ActorStatus, loss string) {
 func noteSalvage(s *v1.ActorStatus, salvage *v1.Salvage) {
 	const kept = 4
 	if s.StrandedOn = without(s.GetStrandedOn(), salvage.GetWorker()); salvage.GetPath() != "" {
-		s.Salvage = append(s.GetSalvage()[max(0, len(s.GetSalvage())+1-kept):], salvage)
+		s.Salvage = append(s.Salvage, salvage)
+		s.Salvage = s.GetSalvage()[max(0, len(s.GetSalvage())-kept):]
 	}
 }
 

@@ -88,11 +88,12 @@ func (s *settled) read(path string) error {
 	s.warnings = append(s.warnings, file.Warnings...)
 	for _, given := range file.Variables {
 		origin := fmt.Sprintf("%s:%d", path, given.Line)
-		if names.IsReservedVariable(given.Name) {
+		switch {
+		case names.IsReservedVariable(given.Name):
 			s.warnings = append(s.warnings, fmt.Sprintf("%s: %s is left out, as are all of ROOST_* and DEBUG_SESSION*", origin, given.Name))
-		} else if given.Literal && !namesPort(given.Value) {
+		case given.Literal && !namesPort(given.Value):
 			s.env[given.Name] = variable{value: given.Value}
-		} else {
+		default:
 			s.env[given.Name] = variable{value: given.Value, origin: origin, fromFile: true}
 		}
 	}

@@ -61,7 +61,7 @@ func (l *Link) Run(ctx context.Context) error {
 	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
 		joined, err := l.session(ctx)
 		if ctx.Err() != nil || errors.Is(err, errLeft) {
-			return nil //nolint:nilerr // it was asked to end
+			return nil
 		}
 		if refusal, ok := errors.AsType[*v1.Error](err); ok && refusal.GetCode() != v1.Error_UNAVAILABLE {
 			return err
