@@ -29,7 +29,7 @@ func revert(s subject, request *v1.RevertActorRequest) (decision.Outcome, error)
 	}
 	outcome := s.Record(started)
 	if started.GetWorker() == "" {
-		outcome = outcome.And(s.Ref, &v1.ActorReverted{})
+		outcome = outcome.And(s.Ref, &v1.ActorReverted{WorkerLost: s.status.GetWorker() != ""})
 	}
 	return snapshot.Release(s.state, outcome, s.Ref.Tenant, started.GetExpiredSnapshots()...), nil
 }

@@ -23,7 +23,7 @@ const maxDoublings = 6
 func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error) {
 	own, state := request.GetUid() == s.actor.GetMetadata().GetUid(), s.status.GetState()
 	switch idle := request.GetIdle(); {
-	case own && request.GetSalvaged() != nil && slices.Contains(s.status.GetStrandedOn(), request.GetSalvaged().GetWorker()):
+	case own && request.GetSalvaged() != nil && s.isNews(request.GetSalvaged()):
 		return s.Record(&v1.ActorSalvaged{Salvage: request.GetSalvaged()}), nil
 	case !own || request.GetAttempt() != s.status.GetAttempt() || s.status.GetWorker() == "":
 	case request.GetStarted() != nil && state == v1.Actor_RESUMING:
@@ -50,6 +50,11 @@ func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error)
 	}
 	return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "the report on attempt %d is stale: %s is %s on attempt %d",
 		request.GetAttempt(), s.Ref, state, s.status.GetAttempt())
+}
+
+func (s subject) isNews(salvage *v1.Salvage) bool {
+	known := slices.ContainsFunc(s.status.GetSalvage(), func(kept *v1.Salvage) bool { return kept.GetPath() == salvage.GetPath() })
+	return slices.Contains(s.status.GetStrandedOn(), salvage.GetWorker()) || salvage.GetPath() != "" && !known
 }
 
 func (s subject) probed(probes *v1.ProbeResults) decision.Outcome {
@@ -101,5 +106,8 @@ func (s subject) finishSuspend(stopped *v1.ReportActorRequest_Stopped) (decision
 	}})
 	expired := s.surplusSnapshots()
 	outcome = outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired, Killed: stopped.GetKilled()})
+	if s.staysCrashed() {
+		outcome = outcome.And(s.Ref, &v1.ActorCrashed{Code: s.status.GetFailure(), Cause: s.status.GetCrashCause(), Message: s.status.GetMessage(), Crashes: s.status.GetCrashes()})
+	}
 	return snapshot.Release(s.state, outcome, tenant, expired...), nil
 }

@@ -15,15 +15,19 @@ import (
 
 // wake is a resume that a request asks for, and no person.
 func wake(s subject, request *v1.ResumeActorRequest) (decision.Outcome, error) {
-	if s.status.GetState() == v1.Actor_CRASHED && s.status.GetGoal() != v1.Actor_RUNNING {
-		if s.state.TemplateOf(s.actor).GetSpec().GetOnCrash() == v1.TemplateSpec_STAY_CRASHED {
-			return s.wrongState("its template has it stay so until it is resumed or reverted")
-		}
-		if retry := s.status.GetRetryTime().AsTime(); s.Time.Before(retry) {
-			return decision.Outcome{}, apierr.New(v1.Error_UNAVAILABLE, "%s keeps crashing, and is not woken before %s", s.Ref, retry.Format(time.RFC3339))
-		}
+	if s.staysCrashed() {
+		return s.wrongState("it has crashed, and its template has it stay so until it is resumed or reverted")
+	}
+	if retry := s.status.GetRetryTime().AsTime(); s.Time.Before(retry) && s.status.GetGoal() != v1.Actor_RUNNING {
+		return decision.Outcome{}, apierr.New(v1.Error_UNAVAILABLE, "%s keeps crashing, and is not woken before %s", s.Ref, retry.Format(time.RFC3339))
 	}
 	return resume(s, request)
+}
+
+// staysCrashed holds also while a drain saves the data of such an actor.
+func (s subject) staysCrashed() bool {
+	return s.status.GetCrashCause() != v1.ActorCrashed_CAUSE_UNSPECIFIED && s.status.GetFailure() != v1.Error_CODE_UNSPECIFIED &&
+		s.state.TemplateOf(s.actor).GetSpec().GetOnCrash() == v1.TemplateSpec_STAY_CRASHED
 }
 
 func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome, err error) {

@@ -64,6 +64,8 @@ func (s subject) suspendStarted() *v1.ActorSuspendStarted {
 func evacuate(s subject, _ *v1.EvacuateActorRequest) (decision.Outcome, error) {
 	name, state := s.status.Host(), s.status.GetState()
 	switch worker := s.state.Worker(name).GetStatus().GetState(); {
+	case worker == v1.Worker_DRAINING && s.status.CanBeDrained() && s.staysCrashed():
+		return s.Record(s.suspendStarted()), nil
 	case worker == v1.Worker_DRAINING && s.status.CanBeDrained():
 		return s.putToSleep(v1.Sleep_DRAINED), nil
 	case worker.Up() || s.status.GetWorker() == "":
@@ -71,7 +73,7 @@ func evacuate(s subject, _ *v1.EvacuateActorRequest) (decision.Outcome, error) {
 	case state == v1.Actor_DELETING:
 		return s.finishDelete(decision.Outcome{}), nil
 	case state == v1.Actor_REVERTING:
-		return s.Record(&v1.ActorReverted{}), nil
+		return s.Record(&v1.ActorReverted{WorkerLost: true}), nil
 	case s.status.GetUnsavedOn() == "":
 		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST, fmt.Sprintf("worker %q went down before the program had served", name)), nil
 	default:

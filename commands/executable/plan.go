@@ -103,7 +103,7 @@ func (p *Plan) findWorker(spec *v1.ExecutableSpec) (worker, refusal string) {
 	wanted, offered, mostRoom := selector.OfWorkers(spec.GetWorkerSelector()), 0, 0
 	for _, candidate := range p.state.ActiveWorkers() {
 		name, limit := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetMaxExecutables())
-		if !wanted.Matches(candidate.GetMetadata().GetLabels()) {
+		if candidate.GetStatus().GetUnreachable() || !wanted.Matches(candidate.GetMetadata().GetLabels()) {
 			continue
 		}
 		offered += limit

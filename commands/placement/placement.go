@@ -31,6 +31,8 @@ type Verdict struct {
 	NeedsForce bool
 	// Full are the workers that would take the actor if they had room, in groups of falling preference.
 	Full [][]string
+	// Short has, for those of them that lack capacity, how much.
+	Short map[string]*v1.Resources
 	// Eligible counts the workers that would, with or without room.
 	Eligible int
 	// Needs is what the actor would take of a worker's capacity, or nil.
@@ -50,7 +52,7 @@ func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
 		keeper = ""
 	}
 	found := n.survey(state, status.GetLastWorker(), keeper)
-	verdict := Verdict{Needs: n.resources, Eligible: found.eligible}
+	verdict := Verdict{Needs: n.resources, Eligible: found.eligible, Short: found.short}
 	// After a failed save, another try at each request would only fail again.
 	mayMove := status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED
 	switch {
@@ -98,14 +100,16 @@ func (n *needs) pinToVolumes(state Reads, status *v1.ActorStatus, forced bool) s
 	if holder == "" {
 		return ""
 	}
-	local := slices.ContainsFunc(status.GetVolumes(), func(volume *v1.VolumeStatus) bool { return !volume.GetShared() })
-	switch up := state.Worker(holder).GetStatus().GetState().Up(); {
-	case up && local:
+	local := slices.ContainsFunc(status.GetVolumes(), func(volume *v1.VolumeStatus) bool {
+		return !volume.GetShared() && volume.GetState() == v1.VolumeStatus_CREATED
+	})
+	switch worker := state.Worker(holder).GetStatus().GetState(); {
+	case worker.Up() && local:
 		n.only = holder
-	case up || forced:
+	case worker.Up() || forced:
 	case local:
 		return fmt.Sprintf("its volumes are on worker %q, which is down; bring that back, or resume with `force` to start with empty ones", holder)
-	case status.GetCrashCause() == v1.ActorCrashed_WORKER_LOST:
+	case status.GetVolumesContested() && worker != v1.Worker_OFFLINE:
 		return fmt.Sprintf("worker %q was lost and may still write to its volumes; bring that back or, once it is surely off, resume with `force`", holder)
 	}
 	return ""
@@ -120,10 +124,11 @@ const (
 	hasLabels
 	hasClasses
 	isLargeEnough
+	isConnected
 	cleared
 )
 
-func (n needs) firstFailed(worker *v1.Worker) hurdle {
+func (n needs) firstFailed(worker *v1.Worker, keeper string) hurdle {
 	spec := worker.GetSpec()
 	switch {
 	case spec.GetSlots() == 0:
@@ -134,8 +139,10 @@ func (n needs) firstFailed(worker *v1.Worker) hurdle {
 		return hasLabels
 	case slices.ContainsFunc(n.volumes, func(volume *v1.Volume) bool { return ClassOf(worker, volume) == nil }):
 		return hasClasses
-	case !n.fits(spec.GetCapacity(), nil):
+	case n.shortfall(spec.GetCapacity(), nil) != nil:
 		return isLargeEnough
+	case worker.GetStatus().GetUnreachable() && worker.GetMetadata().GetName() != keeper:
+		return isConnected // the one with the newest data is waited for, until it is lost
 	}
 	return cleared
 }
@@ -150,10 +157,18 @@ func ClassOf(worker *v1.Worker, volume *v1.Volume) *v1.VolumeClass {
 	return nil
 }
 
-func (n needs) fits(capacity, reserved *v1.Resources) bool {
-	within := func(wanted, taken, offered int64) bool { return wanted == 0 || offered == 0 || taken+wanted <= offered }
-	return within(n.resources.GetMilliCpu(), reserved.GetMilliCpu(), capacity.GetMilliCpu()) &&
-		within(n.resources.GetMemoryBytes(), reserved.GetMemoryBytes(), capacity.GetMemoryBytes())
+// shortfall is nil if the actor fits.
+func (n needs) shortfall(capacity, reserved *v1.Resources) *v1.Resources {
+	lack := func(amount func(*v1.Resources) int64) int64 {
+		if amount(n.resources) == 0 || amount(capacity) == 0 {
+			return 0
+		}
+		return max(0, amount(reserved)+amount(n.resources)-amount(capacity))
+	}
+	if cpu, memory := lack((*v1.Resources).GetMilliCpu), lack((*v1.Resources).GetMemoryBytes); cpu > 0 || memory > 0 {
+		return &v1.Resources{MilliCpu: cpu, MemoryBytes: memory}
+	}
+	return nil
 }
 
 func (n needs) whyNone(furthest hurdle) string {
@@ -166,6 +181,8 @@ func (n needs) whyNone(furthest hurdle) string {
 		return "no worker that matches declares all the storage classes of its volumes"
 	case furthest == isLargeEnough:
 		return "no worker that matches has the capacity for its template's limits"
+	case furthest == isConnected:
+		return "no worker that would do is connected"
 	default:
 		return "no worker offers slots; start the server with --slots, or run a worker"
 	}
@@ -176,24 +193,26 @@ type findings struct {
 	best            *v1.Worker
 	full            []string
 	eligible, slots int
-	// short is set if a worker has a free slot, but not the capacity.
-	short    bool
-	furthest hurdle
+	short           map[string]*v1.Resources
+	furthest        hurdle
 }
 
 func (n needs) survey(state Reads, last, keeper string) (found findings) {
 	bestRank := 0
 	for _, worker := range state.ActiveWorkers() {
-		failed := n.firstFailed(worker)
+		failed := n.firstFailed(worker, keeper)
 		if found.furthest = max(found.furthest, failed); failed != cleared {
 			continue
 		}
 		name, slots := worker.GetMetadata().GetName(), int(worker.GetSpec().GetSlots())
 		found.eligible, found.slots = found.eligible+1, found.slots+slots
 		rank := slots - state.UsedSlots(name)
+		if n.resources != nil {
+			found.noteShortfall(name, n.shortfall(worker.GetSpec().GetCapacity(), state.Reserved(name)))
+		}
 		switch {
-		case rank <= 0 || n.resources != nil && !n.fits(worker.GetSpec().GetCapacity(), state.Reserved(name)):
-			found.full, found.short = append(found.full, name), found.short || rank > 0
+		case rank <= 0 || found.short[name] != nil:
+			found.full = append(found.full, name)
 			continue
 		case name == keeper:
 			rank = math.MaxInt
@@ -207,9 +226,18 @@ func (n needs) survey(state Reads, last, keeper string) (found findings) {
 	return found
 }
 
-func (f findings) fullness() string {
-	if f.short {
-		return "no worker with a free slot has enough capacity left; suspend another actor or add capacity"
+func (f *findings) noteShortfall(worker string, shortfall *v1.Resources) {
+	if shortfall != nil && f.short == nil {
+		f.short = map[string]*v1.Resources{}
+	}
+	if shortfall != nil {
+		f.short[worker] = shortfall
+	}
+}
+
+func (f *findings) fullness() string {
+	if len(f.short) > 0 {
+		return "no worker has both a free slot and enough capacity left; suspend another actor or add capacity"
 	}
 	return fmt.Sprintf("no slot is free, of %d; suspend another actor or add slots", f.slots)
 }

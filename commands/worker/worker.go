@@ -58,7 +58,8 @@ func register[S Reads](state S, stamp decision.Stamp, request *v1.RegisterWorker
 			return decision.Outcome{}, apierr.New(v1.Error_ALREADY_EXISTS,
 				"%s has another data directory; choose another name, or wait until that one is OFFLINE or LOST", stamp.Ref)
 		}
-		if proto.Equal(known.GetSpec(), request.GetSpec()) && maps.Equal(known.GetMetadata().GetLabels(), labels) && known.GetStatus().GetLeaving() == request.GetLeaving() {
+		if proto.Equal(known.GetSpec(), request.GetSpec()) && maps.Equal(known.GetMetadata().GetLabels(), labels) &&
+			known.GetStatus().GetLeaving() == request.GetLeaving() && !known.GetStatus().GetUnreachable() {
 			return decision.Outcome{}, nil
 		}
 	}
@@ -105,6 +106,8 @@ func report(s subject, request *v1.ReportWorkerRequest) (decision.Outcome, error
 	switch current := s.status.GetState(); {
 	case request.GetState() == v1.Worker_DRAINED && current == v1.Worker_DRAINING && !s.hasActorsAtWork():
 		return s.Record(&v1.WorkerDrained{}), nil
+	case request.GetState() == v1.Worker_STATE_UNSPECIFIED && current.Up() && request.GetUnreachable() != s.status.GetUnreachable():
+		return s.Record(&v1.WorkerConnectionChanged{Unreachable: request.GetUnreachable()}), nil
 	case request.GetState() == v1.Worker_OFFLINE && current.Up():
 		return s.Record(&v1.WorkerLeft{}), nil
 	case request.GetState() == v1.Worker_LOST && current.Up():

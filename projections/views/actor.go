@@ -52,7 +52,7 @@ var actorLife = map[kinds.EventType]actorStep{
 	"ActorSuspendRequested": {from: living},
 	"ActorSuspendStarted":   {withFiles, v1.Actor_SUSPENDING},
 	"ActorSuspended":        {in(v1.Actor_SUSPENDING), v1.Actor_SUSPENDED},
-	"ActorCrashed":          {in(v1.Actor_RESUMING, v1.Actor_RUNNING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_SUSPENDING), v1.Actor_CRASHED},
+	"ActorCrashed":          {in(v1.Actor_RESUMING, v1.Actor_RUNNING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_SUSPENDING, v1.Actor_SUSPENDED), v1.Actor_CRASHED},
 	"ActorRevertStarted":    {living, v1.Actor_REVERTING},
 	"ActorReverted":         {in(v1.Actor_REVERTING), v1.Actor_SUSPENDED},
 	"ActorDeleteRequested":  {living, v1.Actor_DELETING},
@@ -75,7 +75,10 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 		return illegal
 	}
 	if step.to != v1.Actor_STATE_UNSPECIFIED {
-		s.State, s.CrashCause, s.RetryTime = step.to, v1.ActorCrashed_CAUSE_UNSPECIFIED, nil
+		s.State, s.RetryTime = step.to, nil
+		if step.to != v1.Actor_SUSPENDING || s.GetFailure() == v1.Error_CODE_UNSPECIFIED {
+			s.CrashCause = v1.ActorCrashed_CAUSE_UNSPECIFIED
+		}
 		noteHealth(s, nil)
 	}
 	switch e := event.(type) {
@@ -115,11 +118,11 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 		}
 		s.Worker, s.LastWorker, s.HoldsSlot, s.Attempt, s.Reserved = e.GetWorker(), e.GetWorker(), true, e.GetAttempt(), e.GetReserved()
 		if s.Volumes = e.GetVolumes(); len(s.GetVolumes()) > 0 {
-			s.VolumeWorker = e.GetWorker()
+			s.VolumeWorker, s.VolumesContested = e.GetWorker(), false
 		}
 		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorStarted:
-		s.UnsavedOn, s.StartTime = s.GetWorker(), e.GetTime()
+		s.UnsavedOn, s.DataAttempt, s.StartTime = s.GetWorker(), e.GetDataAttempt(), e.GetTime()
 		for _, volume := range s.GetVolumes() {
 			volume.State = v1.VolumeStatus_CREATED
 		}
@@ -152,6 +155,7 @@ func sleep(s *v1.ActorStatus, event proto.Message) {
 		}
 	case *v1.ActorCrashed:
 		release(s)
+		contest(s, e.GetCause() == v1.ActorCrashed_WORKER_LOST)
 		aim(s, v1.Actor_SUSPENDED)
 		s.Failure, s.Message, s.CrashCause, s.Crashes, s.RetryTime = e.GetCode(), e.GetMessage(), e.GetCause(), e.GetCrashes(), e.GetRetryTime()
 	case *v1.ActorRevertStarted:
@@ -160,6 +164,7 @@ func sleep(s *v1.ActorStatus, event proto.Message) {
 		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
 	case *v1.ActorReverted:
 		release(s)
+		contest(s, e.GetWorkerLost())
 	}
 }
 
@@ -170,6 +175,10 @@ func aim(s *v1.ActorStatus, goal v1.Actor_State) {
 
 func release(s *v1.ActorStatus) {
 	s.Worker, s.HoldsSlot, s.Reserved, s.PendingSnapshot = "", false, nil, ""
+}
+
+func contest(s *v1.ActorStatus, workerLost bool) {
+	s.VolumesContested = s.GetVolumesContested() || workerLost && len(s.GetVolumes()) > 0
 }
 
 func noteHealth(s *v1.ActorStatus, probes *v1.ProbeResults) {

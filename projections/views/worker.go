@@ -37,7 +37,7 @@ func updateWorker(worker *v1.Worker, event proto.Message) fate {
 	s := worker.GetStatus()
 	switch e := event.(type) {
 	case *v1.WorkerRegistered:
-		worker.Metadata.Labels, worker.Spec = e.GetLabels(), e.GetSpec()
+		worker.Metadata.Labels, worker.Spec, s.Unreachable = e.GetLabels(), e.GetSpec(), false
 		if s.State, s.Message, s.Leaving = v1.Worker_ACTIVE, "", e.GetLeaving(); s.GetLeaving() || s.GetCordoned() {
 			s.State = v1.Worker_DRAINING
 		}
@@ -51,8 +51,12 @@ func updateWorker(worker *v1.Worker, event proto.Message) fate {
 		}
 	case *v1.WorkerDrained:
 		s.State = v1.Worker_DRAINED
+	case *v1.WorkerConnectionChanged:
+		if s.Unreachable, s.Message = e.GetUnreachable(), ""; s.GetUnreachable() {
+			s.Message = "it is not connected"
+		}
 	case *v1.WorkerLeft:
-		s.State, s.Leaving = v1.Worker_OFFLINE, false
+		s.State, s.Message, s.Leaving = v1.Worker_OFFLINE, "", false
 	case *v1.WorkerLost:
 		s.State, s.Message = v1.Worker_LOST, e.GetMessage()
 	case *v1.WorkerDeleted:

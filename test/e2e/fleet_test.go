@@ -127,7 +127,7 @@ func TestALapsedLeaseFreezesActorsUntilTheServerIsBack(t *testing.T) {
 	equal(t, s.route("a", "/pid"), ok(string(pid)))
 	equal(t, frozen(pausedPid), true)
 	contains(t, w.Log(), "the lease has run out")
-	equal(t, s.get("/v1/workers/w").at("metadata.version"), "1")
+	equal(t, strings.Contains(string(s.get("/v1/workers/w/history")), "WorkerLost"), false)
 }
 
 func TestALostWorkerKeepsItsDataForSalvage(t *testing.T) {
@@ -169,11 +169,13 @@ func TestALostWorkerKeepsItsDataForSalvage(t *testing.T) {
 	equal(t, s.route("spared", "/count"), ok("2"))
 	equal(t, s.status("spared").pick("worker", "dataLoss"), "lost ")
 
-	// What was set aside goes with the actor, when the worker next joins.
+	// What was set aside goes with the actor: at once, or when the worker next joins.
 	s.do("default.actor.delete", `{"name":"moved","force":true,"wait":"80s"}`)
-	must(t, lost.Stop())
-	lost.start()
 	await(t, "the salvage to go", func() bool { return len(lost.files("salvage/*")) == 1 })
+	must(t, lost.Stop())
+	s.do("default.actor.delete", `{"name":"late","force":true,"wait":"80s"}`)
+	lost.start()
+	await(t, "the rest to go", func() bool { return len(lost.files("salvage/*")) == 0 })
 }
 
 func TestExecutablesOnAnotherWorker(t *testing.T) {

@@ -121,6 +121,12 @@ func TestACrashLoopBacksOffAndATemplateCanAskToStayCrashed(t *testing.T) {
 	s.route("stays", "/exit")
 	equal(t, s.awaitState("stays", "CRASHED").at("crashCause"), "EXITED")
 	equal(t, s.route("stays", "/count").status, http.StatusServiceUnavailable)
+
+	// A drain saves its data, and leaves it as it was.
+	s.do("_.worker.drain", `{"name":"local","wait":"80s"}`)
+	s.do("_.worker.resume", `{"name":"local"}`)
+	contains(t, s.status("stays").pick("state", "crashCause", "latestSnapshot", "message"), "CRASHED EXITED stays-", "asked to exit")
+	equal(t, s.route("stays", "/count").status, http.StatusServiceUnavailable)
 	s.reach("resume", "stays")
 	equal(t, s.route("stays", "/count"), ok("1"))
 }

@@ -191,6 +191,7 @@ func TestVolumes(t *testing.T) {
 
 	first.Kill()
 	s.awaitState("roams", "CRASHED")
+	s.reach("revert", "roams")
 	for _, name := range []string{"local", "roams"} {
 		equal(t, s.route(name, "/").status, http.StatusServiceUnavailable)
 		contains(t, s.actorVerb("resume", name).pick("error.code", "error.message"), "FAILED_PRECONDITION", "`force`")

@@ -13,7 +13,8 @@ func (x *ActorStatus) Host() string {
 
 // Concerns reports whether a worker has to know how the actor stands.
 func (x *ActorStatus) Concerns(worker string) bool {
-	return x.Host() == worker || slices.Contains(x.GetStrandedOn(), worker)
+	return x.Host() == worker || slices.Contains(x.GetStrandedOn(), worker) ||
+		x.GetState() == Actor_DELETING && slices.ContainsFunc(x.GetSalvage(), func(kept *Salvage) bool { return kept.GetWorker() == worker })
 }
 
 // WaitsForSlot reports whether the actor should run, and lacks only a slot.

@@ -548,9 +548,13 @@ type ActorStatus struct {
 	// The worker that last had its volumes.
 	VolumeWorker string `protobuf:"bytes,25,opt,name=volume_worker,json=volumeWorker,proto3" json:"volume_worker,omitempty"`
 	// The waiting resume may leave volumes behind on a worker that is down.
-	Forced        bool `protobuf:"varint,26,opt,name=forced,proto3" json:"forced,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Forced bool `protobuf:"varint,26,opt,name=forced,proto3" json:"forced,omitempty"`
+	// The attempt for which the data directory on unsaved_on was made.
+	DataAttempt uint64 `protobuf:"varint,27,opt,name=data_attempt,json=dataAttempt,proto3" json:"data_attempt,omitempty"`
+	// Its program may still run on volume_worker, which was lost.
+	VolumesContested bool `protobuf:"varint,28,opt,name=volumes_contested,json=volumesContested,proto3" json:"volumes_contested,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ActorStatus) Reset() {
@@ -761,6 +765,20 @@ func (x *ActorStatus) GetVolumeWorker() string {
 func (x *ActorStatus) GetForced() bool {
 	if x != nil {
 		return x.Forced
+	}
+	return false
+}
+
+func (x *ActorStatus) GetDataAttempt() uint64 {
+	if x != nil {
+		return x.DataAttempt
+	}
+	return 0
+}
+
+func (x *ActorStatus) GetVolumesContested() bool {
+	if x != nil {
+		return x.VolumesContested
 	}
 	return false
 }
@@ -2188,8 +2206,10 @@ type ActorStarted struct {
 	// Says so if data was lost.
 	DataLoss string `protobuf:"bytes,2,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
 	// Absent if the template has no probes.
-	Probes        *ProbeResults          `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	Probes *ProbeResults          `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// The attempt for which its data directory was made.
+	DataAttempt   uint64 `protobuf:"varint,5,opt,name=data_attempt,json=dataAttempt,proto3" json:"data_attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2250,6 +2270,13 @@ func (x *ActorStarted) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *ActorStarted) GetDataAttempt() uint64 {
+	if x != nil {
+		return x.DataAttempt
+	}
+	return 0
 }
 
 // A probe's result changed.
@@ -2465,7 +2492,8 @@ func (x *ActorSuspendRequested) GetCause() Sleep_Cause {
 	return Sleep_CAUSE_UNSPECIFIED
 }
 
-// Without an ActorSuspendRequested before it, the actor is on its way to another worker.
+// Without an ActorSuspendRequested before it, the actor is on its way to another
+// worker, or is saved and stays CRASHED.
 type ActorSuspendStarted struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Worker  string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -2738,7 +2766,9 @@ func (x *ActorRevertStarted) GetExpiredSnapshots() []string {
 }
 
 type ActorReverted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its worker did not say that the program has ended.
+	WorkerLost    bool `protobuf:"varint,1,opt,name=worker_lost,json=workerLost,proto3" json:"worker_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2771,6 +2801,13 @@ func (x *ActorReverted) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ActorReverted.ProtoReflect.Descriptor instead.
 func (*ActorReverted) Descriptor() ([]byte, []int) {
 	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *ActorReverted) GetWorkerLost() bool {
+	if x != nil {
+		return x.WorkerLost
+	}
+	return false
 }
 
 // A worker that was lost has set its data of the actor aside.
@@ -3083,7 +3120,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"source_tag\x18\x03 \x01(\v2\x16.roost.v1.TagReferenceR\tsourceTag\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xd4\b\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xa4\t\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3118,7 +3155,9 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\asalvage\x18\x17 \x03(\v2\x11.roost.v1.SalvageR\asalvage\x120\n" +
 	"\avolumes\x18\x18 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12#\n" +
 	"\rvolume_worker\x18\x19 \x01(\tR\fvolumeWorker\x12\x16\n" +
-	"\x06forced\x18\x1a \x01(\bR\x06forced\"5\n" +
+	"\x06forced\x18\x1a \x01(\bR\x06forced\x12!\n" +
+	"\fdata_attempt\x18\x1b \x01(\x04R\vdataAttempt\x12+\n" +
+	"\x11volumes_contested\x18\x1c \x01(\bR\x10volumesContested\"5\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\xa8\x01\n" +
@@ -3244,12 +3283,13 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
 	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x120\n" +
 	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
-	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss:\x04\xe8\xe0\x18\x01\"\x9c\x02\n" +
+	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss:\x04\xe8\xe0\x18\x01\"\xbf\x02\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
 	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
 	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"R\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12!\n" +
+	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\"R\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
@@ -3293,8 +3333,10 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12+\n" +
-	"\x11expired_snapshots\x18\x04 \x03(\tR\x10expiredSnapshots:\x04\xe8\xe0\x18\x01\"\x15\n" +
-	"\rActorReverted:\x04\xe8\xe0\x18\x01\"B\n" +
+	"\x11expired_snapshots\x18\x04 \x03(\tR\x10expiredSnapshots:\x04\xe8\xe0\x18\x01\"6\n" +
+	"\rActorReverted\x12\x1f\n" +
+	"\vworker_lost\x18\x01 \x01(\bR\n" +
+	"workerLost:\x04\xe8\xe0\x18\x01\"B\n" +
 	"\rActorSalvaged\x12+\n" +
 	"\asalvage\x18\x01 \x01(\v2\x11.roost.v1.SalvageR\asalvage:\x04\xe8\xe0\x18\x01\"N\n" +
 	"\x14ActorDeleteRequested\x12\x16\n" +

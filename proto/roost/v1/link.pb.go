@@ -840,6 +840,7 @@ type IdleActors_Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       *IngressCall_Attempt   `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Idle          *durationpb.Duration   `protobuf:"bytes,2,opt,name=idle,proto3" json:"idle,omitempty"`
+	Reserved      *Resources             `protobuf:"bytes,3,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -884,6 +885,13 @@ func (x *IdleActors_Entry) GetAttempt() *IngressCall_Attempt {
 func (x *IdleActors_Entry) GetIdle() *durationpb.Duration {
 	if x != nil {
 		return x.Idle
+	}
+	return nil
+}
+
+func (x *IdleActors_Entry) GetReserved() *Resources {
+	if x != nil {
+		return x.Reserved
 	}
 	return nil
 }
@@ -945,13 +953,14 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\x04over\x18\x04 \x01(\bR\x04over\x12!\n" +
 	"\fhad_terminal\x18\x05 \x01(\bR\vhadTerminal\x12\x1b\n" +
 	"\texit_code\x18\x06 \x01(\x05R\bexitCodeB\x06\n" +
-	"\x04call\"\xb3\x01\n" +
+	"\x04call\"\xe5\x01\n" +
 	"\n" +
 	"IdleActors\x124\n" +
-	"\aentries\x18\x01 \x03(\v2\x1a.roost.v1.IdleActors.EntryR\aentries\x1ao\n" +
+	"\aentries\x18\x01 \x03(\v2\x1a.roost.v1.IdleActors.EntryR\aentries\x1a\xa0\x01\n" +
 	"\x05Entry\x127\n" +
 	"\aattempt\x18\x01 \x01(\v2\x1d.roost.v1.IngressCall.AttemptR\aattempt\x12-\n" +
-	"\x04idle\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04idleB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x04idle\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04idle\x12/\n" +
+	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breservedB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_link_proto_rawDescOnce sync.Once
@@ -986,6 +995,7 @@ var file_roost_v1_link_proto_goTypes = []any{
 	(*Snapshot)(nil),              // 16: roost.v1.Snapshot
 	(*LogsRequest)(nil),           // 17: roost.v1.LogsRequest
 	(*AttachRequest)(nil),         // 18: roost.v1.AttachRequest
+	(*Resources)(nil),             // 19: roost.v1.Resources
 }
 var file_roost_v1_link_proto_depIdxs = []int32{
 	1,  // 0: roost.v1.LinkUp.hello:type_name -> roost.v1.LinkHello
@@ -1005,11 +1015,12 @@ var file_roost_v1_link_proto_depIdxs = []int32{
 	9,  // 14: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
 	7,  // 15: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
 	14, // 16: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	19, // 17: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_link_proto_init() }

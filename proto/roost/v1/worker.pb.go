@@ -447,7 +447,9 @@ type WorkerStatus struct {
 	// A caller drained it, which lasts across its restarts until it is resumed.
 	Cordoned bool `protobuf:"varint,3,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
 	// It drains because it is shutting down.
-	Leaving       bool `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving bool `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// Its connection is broken, so it gets nothing that another worker could take.
+	Unreachable   bool `protobuf:"varint,5,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +508,13 @@ func (x *WorkerStatus) GetCordoned() bool {
 func (x *WorkerStatus) GetLeaving() bool {
 	if x != nil {
 		return x.Leaving
+	}
+	return false
+}
+
+func (x *WorkerStatus) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
 	}
 	return false
 }
@@ -850,12 +859,14 @@ func (x *DeleteWorkerRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
-// From the server's own parts: a worker is DRAINED, OFFLINE or LOST.
+// From the server's own parts: a worker is DRAINED, OFFLINE or LOST or, without a
+// state, can or cannot be reached.
 type ReportWorkerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	State         Worker_State           `protobuf:"varint,2,opt,name=state,proto3,enum=roost.v1.Worker_State" json:"state,omitempty"`
 	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Unreachable   bool                   `protobuf:"varint,4,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -909,6 +920,13 @@ func (x *ReportWorkerRequest) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *ReportWorkerRequest) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
 }
 
 // A worker joined, came back, or changed its labels or its spec.
@@ -1080,6 +1098,50 @@ func (*WorkerResumed) Descriptor() ([]byte, []int) {
 	return file_roost_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
+type WorkerConnectionChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Unreachable   bool                   `protobuf:"varint,1,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerConnectionChanged) Reset() {
+	*x = WorkerConnectionChanged{}
+	mi := &file_roost_v1_worker_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerConnectionChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerConnectionChanged) ProtoMessage() {}
+
+func (x *WorkerConnectionChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_worker_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerConnectionChanged.ProtoReflect.Descriptor instead.
+func (*WorkerConnectionChanged) Descriptor() ([]byte, []int) {
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WorkerConnectionChanged) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
+}
+
 type WorkerLeft struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1088,7 +1150,7 @@ type WorkerLeft struct {
 
 func (x *WorkerLeft) Reset() {
 	*x = WorkerLeft{}
-	mi := &file_roost_v1_worker_proto_msgTypes[17]
+	mi := &file_roost_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1162,7 @@ func (x *WorkerLeft) String() string {
 func (*WorkerLeft) ProtoMessage() {}
 
 func (x *WorkerLeft) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[17]
+	mi := &file_roost_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1175,7 @@ func (x *WorkerLeft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerLeft.ProtoReflect.Descriptor instead.
 func (*WorkerLeft) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{18}
 }
 
 type WorkerLost struct {
@@ -1125,7 +1187,7 @@ type WorkerLost struct {
 
 func (x *WorkerLost) Reset() {
 	*x = WorkerLost{}
-	mi := &file_roost_v1_worker_proto_msgTypes[18]
+	mi := &file_roost_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1199,7 @@ func (x *WorkerLost) String() string {
 func (*WorkerLost) ProtoMessage() {}
 
 func (x *WorkerLost) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[18]
+	mi := &file_roost_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1212,7 @@ func (x *WorkerLost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerLost.ProtoReflect.Descriptor instead.
 func (*WorkerLost) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WorkerLost) GetMessage() string {
@@ -1168,7 +1230,7 @@ type WorkerDeleted struct {
 
 func (x *WorkerDeleted) Reset() {
 	*x = WorkerDeleted{}
-	mi := &file_roost_v1_worker_proto_msgTypes[19]
+	mi := &file_roost_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1242,7 @@ func (x *WorkerDeleted) String() string {
 func (*WorkerDeleted) ProtoMessage() {}
 
 func (x *WorkerDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[19]
+	mi := &file_roost_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1255,7 @@ func (x *WorkerDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerDeleted.ProtoReflect.Descriptor instead.
 func (*WorkerDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_worker_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_worker_proto_rawDescGZIP(), []int{20}
 }
 
 type WorkerSelector_Requirement struct {
@@ -1207,7 +1269,7 @@ type WorkerSelector_Requirement struct {
 
 func (x *WorkerSelector_Requirement) Reset() {
 	*x = WorkerSelector_Requirement{}
-	mi := &file_roost_v1_worker_proto_msgTypes[20]
+	mi := &file_roost_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1281,7 @@ func (x *WorkerSelector_Requirement) String() string {
 func (*WorkerSelector_Requirement) ProtoMessage() {}
 
 func (x *WorkerSelector_Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_worker_proto_msgTypes[20]
+	mi := &file_roost_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,12 +1365,13 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x0eDOES_NOT_EXIST\x10\x04\x1a>\n" +
 	"\x10MatchLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x01\n" +
 	"\fWorkerStatus\x12,\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
 	"\bcordoned\x18\x03 \x01(\bR\bcordoned\x12\x18\n" +
-	"\aleaving\x18\x04 \x01(\bR\aleaving\"z\n" +
+	"\aleaving\x18\x04 \x01(\bR\aleaving\x12 \n" +
+	"\vunreachable\x18\x05 \x01(\bR\vunreachable\"z\n" +
 	"\vWorkerReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12(\n" +
@@ -1330,11 +1393,12 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
 	"\x13DeleteWorkerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"q\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x93\x01\n" +
 	"\x13ReportWorkerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"\xd7\x01\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12 \n" +
+	"\vunreachable\x18\x04 \x01(\bR\vunreachable\"\xd7\x01\n" +
 	"\x10WorkerRegistered\x12>\n" +
 	"\x06labels\x18\x01 \x03(\v2&.roost.v1.WorkerRegistered.LabelsEntryR\x06labels\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12\x18\n" +
@@ -1344,7 +1408,9 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\x1c\n" +
 	"\x14WorkerDrainRequested:\x04\xe8\xe0\x18\x01\"\x15\n" +
 	"\rWorkerDrained:\x04\xe8\xe0\x18\x01\"\x15\n" +
-	"\rWorkerResumed:\x04\xe8\xe0\x18\x01\"\x12\n" +
+	"\rWorkerResumed:\x04\xe8\xe0\x18\x01\"A\n" +
+	"\x17WorkerConnectionChanged\x12 \n" +
+	"\vunreachable\x18\x01 \x01(\bR\vunreachable:\x04\xe8\xe0\x18\x01\"\x12\n" +
 	"\n" +
 	"WorkerLeft:\x04\xe8\xe0\x18\x01\",\n" +
 	"\n" +
@@ -1365,7 +1431,7 @@ func file_roost_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_roost_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_roost_v1_worker_proto_goTypes = []any{
 	(Worker_State)(0),                        // 0: roost.v1.Worker.State
 	(WorkerSelector_Requirement_Operator)(0), // 1: roost.v1.WorkerSelector.Requirement.Operator
@@ -1386,35 +1452,36 @@ var file_roost_v1_worker_proto_goTypes = []any{
 	(*WorkerDrainRequested)(nil),             // 16: roost.v1.WorkerDrainRequested
 	(*WorkerDrained)(nil),                    // 17: roost.v1.WorkerDrained
 	(*WorkerResumed)(nil),                    // 18: roost.v1.WorkerResumed
-	(*WorkerLeft)(nil),                       // 19: roost.v1.WorkerLeft
-	(*WorkerLost)(nil),                       // 20: roost.v1.WorkerLost
-	(*WorkerDeleted)(nil),                    // 21: roost.v1.WorkerDeleted
-	(*WorkerSelector_Requirement)(nil),       // 22: roost.v1.WorkerSelector.Requirement
-	nil,                                      // 23: roost.v1.WorkerSelector.MatchLabelsEntry
-	nil,                                      // 24: roost.v1.WorkerRegistered.LabelsEntry
-	(*Metadata)(nil),                         // 25: roost.v1.Metadata
-	(*Error)(nil),                            // 26: roost.v1.Error
-	(*durationpb.Duration)(nil),              // 27: google.protobuf.Duration
+	(*WorkerConnectionChanged)(nil),          // 19: roost.v1.WorkerConnectionChanged
+	(*WorkerLeft)(nil),                       // 20: roost.v1.WorkerLeft
+	(*WorkerLost)(nil),                       // 21: roost.v1.WorkerLost
+	(*WorkerDeleted)(nil),                    // 22: roost.v1.WorkerDeleted
+	(*WorkerSelector_Requirement)(nil),       // 23: roost.v1.WorkerSelector.Requirement
+	nil,                                      // 24: roost.v1.WorkerSelector.MatchLabelsEntry
+	nil,                                      // 25: roost.v1.WorkerRegistered.LabelsEntry
+	(*Metadata)(nil),                         // 26: roost.v1.Metadata
+	(*Error)(nil),                            // 27: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 28: google.protobuf.Duration
 }
 var file_roost_v1_worker_proto_depIdxs = []int32{
-	25, // 0: roost.v1.Worker.metadata:type_name -> roost.v1.Metadata
+	26, // 0: roost.v1.Worker.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Worker.spec:type_name -> roost.v1.WorkerSpec
 	7,  // 2: roost.v1.Worker.status:type_name -> roost.v1.WorkerStatus
 	4,  // 3: roost.v1.WorkerSpec.capacity:type_name -> roost.v1.Resources
 	5,  // 4: roost.v1.WorkerSpec.volume_classes:type_name -> roost.v1.VolumeClass
-	23, // 5: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
-	22, // 6: roost.v1.WorkerSelector.match_expressions:type_name -> roost.v1.WorkerSelector.Requirement
+	24, // 5: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
+	23, // 6: roost.v1.WorkerSelector.match_expressions:type_name -> roost.v1.WorkerSelector.Requirement
 	0,  // 7: roost.v1.WorkerStatus.state:type_name -> roost.v1.Worker.State
-	26, // 8: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
+	27, // 8: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
 	2,  // 9: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
 	2,  // 10: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
-	25, // 11: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
+	26, // 11: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
 	3,  // 12: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
-	27, // 13: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
-	27, // 14: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
-	27, // 15: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
+	28, // 13: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
+	28, // 14: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
+	28, // 15: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
 	0,  // 16: roost.v1.ReportWorkerRequest.state:type_name -> roost.v1.Worker.State
-	24, // 17: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
+	25, // 17: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
 	3,  // 18: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
 	1,  // 19: roost.v1.WorkerSelector.Requirement.operator:type_name -> roost.v1.WorkerSelector.Requirement.Operator
 	20, // [20:20] is the sub-list for method output_type
@@ -1438,7 +1505,7 @@ func file_roost_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_worker_proto_rawDesc), len(file_roost_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -58,6 +58,10 @@ func main() {
 		w.Header().Set("Connection", "close")
 		w.WriteHeader(http.StatusRequestEntityTooLarge)
 	})
+	http.HandleFunc("/drop", func(http.ResponseWriter, *http.Request) {
+		count.Add(1)
+		panic(http.ErrAbortHandler)
+	})
 	http.HandleFunc("/health", health)
 	http.HandleFunc("/moved", func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/health", http.StatusFound) })
 	http.HandleFunc("/unmodified", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotModified) })

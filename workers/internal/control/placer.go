@@ -39,6 +39,13 @@ type placer struct {
 
 	mu      sync.Mutex
 	waiting map[kinds.Ref]waitingActor
+	// leaving has the actors that are giving up a slot, though not for the placer.
+	leaving map[kinds.Ref]departure
+}
+
+type departure struct {
+	worker string
+	since  time.Time
 }
 
 type waitingActor struct {
@@ -52,7 +59,7 @@ type waitingActor struct {
 
 // RunPlacer places waiting actors, or ends their wait at its deadline, until ctx ends.
 func (e Env) RunPlacer(ctx context.Context, lookup ingress.Lookup) error {
-	p := &placer{Env: e, ingress: lookup, wake: make(chan struct{}, 1), waiting: map[kinds.Ref]waitingActor{}}
+	p := &placer{Env: e, ingress: lookup, wake: make(chan struct{}, 1), waiting: map[kinds.Ref]waitingActor{}, leaving: map[kinds.Ref]departure{}}
 	defer e.Store.Listen(p.observe)()
 	// Under the lock, so that what is read here never overwrites a newer change.
 	p.mu.Lock()
@@ -87,9 +94,22 @@ func (p *placer) observe(event projections.Applied) {
 	defer p.mu.Unlock()
 	if isActor {
 		p.note(event.Ref, actor, event.Traceparent)
+		p.noteDeparture(event, actor.GetStatus())
 	}
 	if len(p.waiting) > 0 && (!actor.GetStatus().GetHoldsSlot() || event.Type == "ActorStarted") {
 		signal(p.wake)
+	}
+}
+
+// noteDeparture needs p.mu.
+func (p *placer) noteDeparture(event projections.Applied, status *v1.ActorStatus) {
+	_, known := p.leaving[event.Ref]
+	sleep, _ := event.Event.(interface{ GetCause() v1.Sleep_Cause })
+	switch asked := operationsByEvent[event.Type]; {
+	case !status.GetHoldsSlot():
+		delete(p.leaving, event.Ref)
+	case !known && asked != "" && asked != "resume" && (sleep == nil || sleep.GetCause() != v1.Sleep_EVICTED):
+		p.leaving[event.Ref] = departure{status.GetWorker(), time.Now()}
 	}
 }
 
@@ -103,7 +123,7 @@ func (p *placer) note(ref kinds.Ref, actor *v1.Actor, traceparent string) {
 	p.waiting[ref] = waitingActor{
 		ref: ref, actor: actor, since: cmp.Or(before.since, actor.GetMetadata().GetUpdateTime().AsTime()), traceparent: cmp.Or(before.traceparent, traceparent),
 		need: fmt.Sprint(kinds.Template.Ref(actor.GetSpec().TemplateIn(ref.Tenant)), selector.OfWorkers(actor.GetSpec().GetWorkerSelector()),
-			" ", status.GetUnsavedOn(), " ", status.GetVolumeWorker(), " ", status.GetCrashCause(), status.GetForced()),
+			" ", status.GetUnsavedOn(), " ", status.GetVolumeWorker(), " ", status.GetCrashCause(), status.GetForced(), status.GetVolumesContested(), status.GetVolumes()),
 	}
 }
 

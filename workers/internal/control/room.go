@@ -6,12 +6,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/projections/views"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// askTimeout is how long a worker that hangs may hold up the others' turn.
-const askTimeout = 250 * time.Millisecond
+const (
+	// askTimeout is how long a worker that hangs may hold up the others' turn.
+	askTimeout    = 250 * time.Millisecond
+	slowDeparture = 250 * time.Millisecond
+)
 
 // room is what one pass knows of the full workers.
 type room struct {
@@ -24,13 +28,13 @@ type room struct {
 // free for: the least recently used of all on the workers that would do.
 func (p *placer) makeRoom(ctx context.Context, waiting []waitingActor) {
 	r := room{freeing: map[string]int{}, idle: map[string][]*v1.IdleActors_Entry{}}
-	choices := map[string][][]string{}
+	choices := map[string]placement.Verdict{}
 	// In one read, or a slot that came free between two would be counted by neither.
 	if p.Store.Read(func(s views.State) {
 		for _, w := range waiting {
 			if _, known := choices[w.need]; !known {
-				choices[w.need] = w.verdict(s).Full
-				for _, worker := range slices.Concat(choices[w.need]...) {
+				choices[w.need] = w.verdict(s)
+				for _, worker := range slices.Concat(choices[w.need].Full...) {
 					r.freeing[worker] = s.FreeingSlots(worker)
 				}
 			}
@@ -40,13 +44,14 @@ func (p *placer) makeRoom(ctx context.Context, waiting []waitingActor) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
 	defer cancel()
+	p.discountSlow(&r)
 	p.askForIdle(ctx, &r)
 	var evictions sync.WaitGroup
 	for _, w := range waiting {
 		if worker, victim := r.take(choices[w.need]); victim != nil {
 			if in := p.ingress(worker); in != nil {
 				// After a refusal the next look finds another.
-				evictions.Go(func() { _ = in.Evict(ctx, victim.GetUid(), victim.GetAttempt()) })
+				evictions.Go(func() { _ = in.Evict(ctx, victim.GetAttempt().GetUid(), victim.GetAttempt().GetAttempt()) })
 			}
 		}
 	}
@@ -73,23 +78,49 @@ func (p *placer) askForIdle(ctx context.Context, r *room) {
 	asks.Wait()
 }
 
-// take returns no victim if a slot is coming free anyway, or none is idle.
-func (r *room) take(choices [][]string) (worker string, victim *v1.IngressCall_Attempt) {
-	for _, group := range choices {
+// discountSlow leaves out the slots that open requests or a long save hold up. Those of
+// evicted actors count however long they take, or each look would evict another.
+func (p *placer) discountSlow(r *room) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, leaving := range p.leaving {
+		if r.freeing[leaving.worker] > 0 && time.Since(leaving.since) > slowDeparture {
+			r.freeing[leaving.worker]--
+		}
+	}
+}
+
+// take returns no victim if a slot is coming free anyway, or none would help.
+func (r *room) take(verdict placement.Verdict) (worker string, victim *v1.IdleActors_Entry) {
+	for _, group := range verdict.Full {
 		if i := slices.IndexFunc(group, func(worker string) bool { return r.freeing[worker] > 0 }); i >= 0 {
 			r.freeing[group[i]]--
 			return "", nil
 		}
-		var longest *v1.IdleActors_Entry
 		for _, candidate := range group {
-			if idle := r.idle[candidate]; len(idle) > 0 && (longest == nil || idle[0].GetIdle().AsDuration() > longest.GetIdle().AsDuration()) {
-				worker, longest = candidate, idle[0]
+			if idle := firstUseful(r.idle[candidate], verdict.Short[candidate]); idle != nil && (victim == nil || idle.GetIdle().AsDuration() > victim.GetIdle().AsDuration()) {
+				worker, victim = candidate, idle
 			}
 		}
-		if longest != nil {
-			r.idle[worker] = r.idle[worker][1:]
-			return worker, longest.GetAttempt()
+		if victim != nil {
+			r.idle[worker] = slices.DeleteFunc(r.idle[worker], func(idle *v1.IdleActors_Entry) bool { return idle == victim })
+			return worker, victim
 		}
 	}
 	return "", nil
+}
+
+// firstUseful returns nil unless the idle actors together have the capacity that is short, if any is.
+func firstUseful(idle []*v1.IdleActors_Entry, short *v1.Resources) (first *v1.IdleActors_Entry) {
+	cpu, memory := short.GetMilliCpu(), short.GetMemoryBytes()
+	for _, entry := range idle {
+		has := entry.GetReserved()
+		if first == nil && (short == nil || cpu > 0 && has.GetMilliCpu() > 0 || memory > 0 && has.GetMemoryBytes() > 0) {
+			first = entry
+		}
+		if cpu, memory = cpu-has.GetMilliCpu(), memory-has.GetMemoryBytes(); cpu <= 0 && memory <= 0 {
+			return first
+		}
+	}
+	return nil
 }

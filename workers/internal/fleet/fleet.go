@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/workers/internal/desk"
 	"github.com/roost/roost/workers/internal/ingress"
 	"github.com/roost/roost/workers/internal/report"
@@ -41,6 +42,8 @@ type Fleet struct {
 	// serving ends with Run.
 	serving context.Context
 	stop    context.CancelFunc
+	// hungUp has Run look at once.
+	hungUp chan struct{}
 
 	mu      sync.RWMutex
 	members map[string]*member
@@ -61,7 +64,7 @@ type member struct {
 
 // New returns a fleet without members, which the caller must run.
 func New(config Config) *Fleet {
-	f := &Fleet{config: config, members: map[string]*member{}, awake: time.Now()}
+	f := &Fleet{config: config, members: map[string]*member{}, awake: time.Now(), hungUp: make(chan struct{}, 1)}
 	f.serving, f.stop = context.WithCancel(context.Background())
 	context.AfterFunc(f.serving, config.Store.Listen(f.observe))
 	return f
@@ -86,6 +89,7 @@ func (f *Fleet) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-tick:
+		case <-f.hungUp:
 		}
 		if time.Since(last) > f.config.Lease/2 {
 			f.mu.Lock()
@@ -97,10 +101,27 @@ func (f *Fleet) Run(ctx context.Context) error {
 			return err
 		}
 		for _, worker := range workers {
-			if name := worker.GetMetadata().GetName(); name != f.config.Embedded && worker.GetStatus().GetState().Up() && f.condemn(name) {
-				f.lose(ctx, name)
+			if worker.GetMetadata().GetName() != f.config.Embedded && worker.GetStatus().GetState().Up() {
+				f.look(ctx, worker)
 			}
 		}
+	}
+}
+
+func (f *Fleet) look(ctx context.Context, worker *v1.Worker) {
+	name := worker.GetMetadata().GetName()
+	if f.condemn(name) {
+		f.lose(ctx, name)
+		return
+	}
+	f.mu.RLock()
+	m := f.members[name]
+	// After this server's start, each has a few tries' time to come back.
+	unreachable := m.session == nil && (!m.heard.IsZero() || worker.GetStatus().GetUnreachable() || time.Since(f.awake) > f.config.Lease/6)
+	f.mu.RUnlock()
+	if unreachable != worker.GetStatus().GetUnreachable() {
+		// The next look tries again.
+		_ = f.config.System.Send(ctx, "", kinds.Worker, subjects.Report, &v1.ReportWorkerRequest{Name: name, Unreachable: unreachable})
 	}
 }
 

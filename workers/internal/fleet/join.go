@@ -134,6 +134,10 @@ func (f *Fleet) detach(s *session) {
 	defer f.mu.Unlock()
 	if m := f.members[s.name]; m != nil && m.session == s {
 		m.session = nil
+		select {
+		case f.hungUp <- struct{}{}:
+		default:
+		}
 	}
 }
 

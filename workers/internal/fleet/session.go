@@ -118,7 +118,7 @@ func (s *session) orderFor(event projections.Applied) *v1.LinkDown {
 		if !concerns && !s.told[uid] {
 			return nil
 		}
-		if s.told[uid] = true; !concerns {
+		if s.told[uid] = true; !concerns || event.Deleted {
 			delete(s.told, uid)
 		}
 		return &v1.LinkDown{Message: &v1.LinkDown_Actor{Actor: object}, Traceparent: event.Traceparent}

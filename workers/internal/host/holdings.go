@@ -120,6 +120,7 @@ func (t *tender) salvage(actor *v1.Actor) bool {
 			return false
 		}
 		t.logger.Warn("newer data of the actor is kept for salvage", zap.String("path", kept.GetPath()))
+		t.removeFolder()
 	}
 	return a.report(a.reporting, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Salvaged{Salvaged: kept}}) == nil
 }

@@ -69,7 +69,7 @@ func (a *Agent) IdleActors(context.Context) (*v1.IdleActors, error) {
 		}
 		if idle, enough := t.visit.gate.idleFor(a.config.EvictAfter); enough {
 			attempt := &v1.IngressCall_Attempt{Uid: uid, Attempt: t.visit.actor.GetStatus().GetAttempt()}
-			entries = append(entries, &v1.IdleActors_Entry{Attempt: attempt, Idle: durationpb.New(idle)})
+			entries = append(entries, &v1.IdleActors_Entry{Attempt: attempt, Idle: durationpb.New(idle), Reserved: t.visit.actor.GetStatus().GetReserved()})
 		}
 	}
 	a.mu.RUnlock()

@@ -19,7 +19,7 @@ import (
 // resume thaws or starts the program, and looks after it until it ends, idles, or is wanted otherwise.
 func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRequest, error) {
 	t.endVisit(ctx, 0)
-	started := &v1.ActorStarted{Source: v1.ActorStarted_MEMORY}
+	started := &v1.ActorStarted{Source: v1.ActorStarted_MEMORY, DataAttempt: actor.GetStatus().GetDataAttempt()}
 	if p := t.program; p != nil && p.ready && !p.run.HasExited() && actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
 		_ = p.freezeFor(paused, false) // only freezing can fail
 		t.agent.heedLease(p)
@@ -36,6 +36,9 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 	}
 	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Started{Started: started}}); err != nil {
 		return nil, err
+	}
+	if started.GetSource() != v1.ActorStarted_MEMORY {
+		t.noteSaved(actor, started.GetDataAttempt(), false)
 	}
 	return t.supervise(ctx, t.visit)
 }
@@ -81,20 +84,22 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 
 // prepareData makes the data directory hold the actor's newest surviving state.
 func (t *tender) prepareData(ctx context.Context, actor *v1.Actor, latest *v1.Snapshot) (*v1.ActorStarted, error) {
-	started := &v1.ActorStarted{Source: v1.ActorStarted_EMPTY}
+	if t.hasUnsaved(actor) {
+		return &v1.ActorStarted{Source: v1.ActorStarted_UNSAVED, DataAttempt: actor.GetStatus().GetDataAttempt()}, nil
+	}
+	started := &v1.ActorStarted{Source: v1.ActorStarted_EMPTY, DataAttempt: actor.GetStatus().GetAttempt()}
 	if actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
-		_, err := os.Stat(t.folder.data())
-		if !errors.Is(err, os.ErrNotExist) {
-			return &v1.ActorStarted{Source: v1.ActorStarted_UNSAVED}, err
-		}
 		started.DataLoss = "the data directory was gone from the worker, so the work since the latest snapshot is lost"
+	}
+	if !t.rescue() {
+		return nil, errors.New("the worker cannot set older data of the actor aside; its log says why")
 	}
 	if err := disk.RemoveAll(string(t.folder)); err != nil {
 		return nil, err
 	}
 	// Under another name at first, so that a data directory is never half restored.
 	draft := t.folder.data() + ".partial"
-	if err := os.MkdirAll(draft, 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(draft, 0o700), t.folder.noteLineage(actor, started.GetDataAttempt(), false)); err != nil {
 		return nil, err
 	}
 	if latest != nil {

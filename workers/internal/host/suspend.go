@@ -20,11 +20,15 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorR
 	outcome := &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Stopped_{Stopped: stopped}}
 	if actor.GetStatus().GetPendingSnapshot() == "" {
 		t.kill()
+		t.removeFolder()
 		return outcome, nil
 	}
 	var err error
 	if stopped.Killed, err = t.stop(ctx, t.agent.config.Timeouts.Drain); err != nil {
 		return nil, programFault("could not be stopped: %v", err)
+	}
+	if !t.hasUnsaved(actor) {
+		return nil, apierr.New(v1.Error_DATA_LOSS, "the data directory is gone from the worker; resume or revert the actor to go on from its latest snapshot")
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
@@ -32,6 +36,7 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorR
 	if stopped.Content, err = t.agent.config.Server.Save(ctx, actor, t.folder.data()); err != nil {
 		return nil, t.snapshotFault("saving the data directory, which stays on the worker,", err)
 	}
+	t.noteSaved(actor, actor.GetStatus().GetDataAttempt(), true)
 	t.agent.metrics.saves.Observe(time.Since(began).Seconds())
 	t.agent.metrics.sizes.Observe(float64(stopped.GetContent().GetSizeBytes()))
 	return outcome, nil

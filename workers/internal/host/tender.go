@@ -168,7 +168,11 @@ func (t *tender) leave(actor *v1.Actor) {
 		return
 	}
 	t.kill()
-	t.removeFolder()
+	if actor.GetStatus().GetState() == v1.Actor_DELETING {
+		t.release(actor)
+	} else if t.rescue() {
+		t.removeFolder()
+	}
 }
 
 func (t *tender) removeFolder() {

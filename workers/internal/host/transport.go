@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/roost/roost/workers/internal/ingress"
 )
 
 const (
@@ -18,6 +20,7 @@ func newTransport(port int) *http.Transport {
 	pacer := pacer{port: port, turn: semaphore.NewWeighted(1)}
 	return &http.Transport{
 		DialContext:         pacer.dial,
+		Proxy:               ingress.RefuseReplay,
 		MaxIdleConnsPerHost: 256,
 		// Shorter than the keep-alive of common servers (gunicorn's is 2 s), so that
 		// no request is sent on a connection that the program is just closing.

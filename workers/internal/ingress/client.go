@@ -32,6 +32,7 @@ type Client struct {
 func NewClient(address, key string) *Client {
 	c := &Client{address: address, key: key, transport: &http.Transport{
 		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
+		Proxy: RefuseReplay,
 		// The worker's own deadlines bound that wait, or else its loss does.
 		ExpectContinueTimeout: time.Hour,
 	}}

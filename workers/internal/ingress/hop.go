@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,13 +41,26 @@ type Hop struct {
 
 var errRefused = errors.New("refused")
 
+type sentKey struct{}
+
+// RefuseReplay must be the Proxy of a hop's transport, which asks that before each try.
+// Otherwise it would send a GET again on every kept connection that closes without an answer.
+func RefuseReplay(r *http.Request) (*url.URL, error) {
+	if sent, ok := r.Context().Value(sentKey{}).(*atomic.Bool); ok && sent.Load() {
+		return nil, errors.New("the connection closed without an answer")
+	}
+	return nil, nil
+}
+
 // Pass returns false if it has left the request untouched and unanswered.
 func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(h.Cut, cancel)()
 	connected := false
-	out := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+	var sent atomic.Bool
+	ctx = context.WithValue(ctx, sentKey{}, &sent)
+	out := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }, GotConn: func(httptrace.GotConnInfo) {
 		// Now, since an answer that came first would keep the body from being sent at all.
 		if !connected && r.ContentLength != 0 && strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
 			w.WriteHeader(http.StatusContinue)
