@@ -1,0 +1,77 @@
+package snapshots
+
+import (
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+func named(name string) *v1.SnapshotContent { return &v1.SnapshotContent{Digest: "sha256:" + name} }
+
+func open(t *testing.T, dir string, blocks int64) *Cache {
+	t.Helper()
+	c, err := OpenCache(dir, blocks*blockBytes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func keep(c *Cache, name string, blocks int) {
+	draft := c.NewDraft()
+	defer draft.Discard()
+	_, _ = io.WriteString(draft, strings.Repeat(name, blocks*blockBytes))
+	draft.Keep(named(name))
+}
+
+func filesIn(t *testing.T, dir string) (names []string) {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range entries {
+		names = append(names, strings.TrimPrefix(entry.Name(), "sha256-"))
+	}
+	return names
+}
+
+func TestTheCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
+	dir := t.TempDir()
+	c := open(t, dir, 2)
+	keep(c, "a", 1)
+	keep(c, "b", 1)
+	file := c.Open(named("a"))
+	defer file.Close()
+	if data, err := io.ReadAll(file); string(data) != strings.Repeat("a", blockBytes) {
+		t.Fatalf("read %d bytes, %v", len(data), err)
+	}
+
+	keep(c, "c", 1)
+	keep(c, "d", 3) // larger than the cache, so it pushes nothing out
+	if names := strings.Join(filesIn(t, dir), " "); names != "a c" || c.Open(named("b")) != nil {
+		t.Fatalf("the cache holds %s, want a c", names)
+	}
+}
+
+func TestAReopenedCacheKeepsItsNewBoundAndNoDrafts(t *testing.T) {
+	dir := t.TempDir()
+	c := open(t, dir, 4)
+	for _, name := range []string{"a", "b", "c"} {
+		keep(c, name, 1)
+	}
+	t.Cleanup(c.NewDraft().Discard)
+
+	for _, step := range []struct {
+		blocks int64
+		files  int
+	}{{4, 3}, {1, 1}, {0, 0}} {
+		open(t, dir, step.blocks)
+		if names := filesIn(t, dir); len(names) != step.files {
+			t.Fatalf("%d blocks hold %v, want %d files", step.blocks, names, step.files)
+		}
+	}
+}
