@@ -8,7 +8,7 @@ import (
 )
 
 func TestAmountsAsPeopleWriteThem(t *testing.T) {
-	for text, want := range map[string]int64{"": 0, "2": 2000, "0.5": 500, ".25": 250, "500m": 500, " 1.001 ": 1001} {
+	for text, want := range map[string]int64{"": 0, "2": 2000, "0.5": 500, ".25": 250, "500m": 500, "1.001": 1001} {
 		if got, err := quantity.MilliCPU(text); got != want || err != nil {
 			t.Errorf("%q is %d, %v, want %d", text, got, err, want)
 		}

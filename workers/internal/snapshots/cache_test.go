@@ -45,7 +45,7 @@ func TestTheCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 	keep(c, "a", 1)
 	keep(c, "b", 1)
 	file := c.Open(named("a"))
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if data, err := io.ReadAll(file); string(data) != strings.Repeat("a", blockBytes) {
 		t.Fatalf("read %d bytes, %v", len(data), err)
 	}
