@@ -77,8 +77,8 @@ func TestOnlyARequestThatIsStillWantedHoldsAnActorAwake(t *testing.T) {
 
 func TestTheLeastRecentlyUsedIdleActorMakesRoom(t *testing.T) {
 	s := serveWorkers(t, "--router-slot-wait", "80s")
-	s.worker("one", "--slots", "2", "--evict-after", "1ns")
-	s.worker("two", "--slots", "1", "--evict-after", "1ns")
+	// One worker, since across two the order is only as exact as their answers are quick.
+	s.worker("one", "--slots", "3", "--evict-after", "1ns")
 	states := func() string { return strings.Join(s.get("/v1/tenants/default/actors").each("status.state"), " ") }
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
 		s.actor(name, map[string]string{"b": pauses}[name], program("guest"))

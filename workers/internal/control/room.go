@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/projections/views"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -65,17 +67,27 @@ func (p *placer) askForIdle(ctx context.Context, r *room) {
 		asks sync.WaitGroup
 		mu   sync.Mutex
 	)
+	asked := time.Now()
 	for worker := range r.freeing {
 		if in := p.ingress(worker); in != nil {
 			asks.Go(func() {
 				idle, _ := in.IdleActors(ctx) // then it has none to offer
+				delay := time.Since(asked)
 				mu.Lock()
 				defer mu.Unlock()
-				r.idle[worker] = idle.GetEntries()
+				r.hear(worker, idle.GetEntries(), delay)
 			})
 		}
 	}
 	asks.Wait()
+}
+
+// hear takes an answer's delay off its idle times, or a slow worker's actors would look the oldest.
+func (r *room) hear(worker string, idle []*v1.IdleActors_Entry, delay time.Duration) {
+	for _, entry := range idle {
+		entry.Idle = durationpb.New(entry.GetIdle().AsDuration() - delay)
+	}
+	r.idle[worker] = idle
 }
 
 // discountSlow leaves out the slots that open requests or a long save hold up. Those of

@@ -54,11 +54,11 @@ func (g *gate) close() <-chan struct{} {
 	return g.drained
 }
 
-// idleFor returns how long an open gate has had no request, and whether closeIfIdle would close it.
-func (g *gate) idleFor(least time.Duration) (time.Duration, bool) {
+// idleSince returns when an open gate had its last request, and whether closeIfIdle would close it.
+func (g *gate) idleSince(least time.Duration) (time.Time, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return time.Since(g.lastUsed), g.drained == nil && g.remaining(least) == 0
+	return g.lastUsed, g.drained == nil && g.remaining(least) == 0
 }
 
 // closeIfIdle returns 0 if the gate is closed now, and otherwise when to ask again.

@@ -63,13 +63,14 @@ func (v *visit) endsSoon() bool {
 func (a *Agent) IdleActors(context.Context) (*v1.IdleActors, error) {
 	var entries []*v1.IdleActors_Entry
 	a.mu.RLock()
+	now := time.Now() // one for all, or a delay between two would change their order
 	for uid, t := range a.tenders {
 		if t.visit == nil || a.lapsed {
 			continue
 		}
-		if idle, enough := t.visit.gate.idleFor(a.config.EvictAfter); enough {
+		if since, enough := t.visit.gate.idleSince(a.config.EvictAfter); enough {
 			attempt := &v1.IngressCall_Attempt{Uid: uid, Attempt: t.visit.actor.GetStatus().GetAttempt()}
-			entries = append(entries, &v1.IdleActors_Entry{Attempt: attempt, Idle: durationpb.New(idle), Reserved: t.visit.actor.GetStatus().GetReserved()})
+			entries = append(entries, &v1.IdleActors_Entry{Attempt: attempt, Idle: durationpb.New(now.Sub(since)), Reserved: t.visit.actor.GetStatus().GetReserved()})
 		}
 	}
 	a.mu.RUnlock()
