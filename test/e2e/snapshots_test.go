@@ -125,7 +125,10 @@ func TestTwoHundredSleepsLeaveStorageBounded(t *testing.T) {
 
 	area := s.files("snapshots/*")[0]
 	for _, name := range []string{"a-half.partial", "a-unnamed"} {
-		must(t, os.MkdirAll(filepath.Join(area, name, "x"), 0o700))
+		// Made elsewhere, or the sweeper could take it half made.
+		stray := t.TempDir()
+		must(t, os.Mkdir(filepath.Join(stray, "x"), 0o700))
+		must(t, os.Rename(stray, filepath.Join(area, name)))
 	}
 	s.awaitStored(3)
 	equal(t, s.route("a", "/"), ok("201"))
