@@ -13,16 +13,11 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/gofrs/flock"
-
 	"github.com/roost/roost/proto/codec"
 )
 
 // FormatVersion is the layout that this build uses.
 const FormatVersion = 1
-
-// ErrInUse means that another process holds the directory.
-var ErrInUse = errors.New("is in use by another roost process")
 
 // Dir is the path of a data directory.
 type Dir string
@@ -64,23 +59,6 @@ func (d Dir) endpointsFile() string { return d.path("server.json") }
 func (d Dir) Exists() bool {
 	_, err := os.Stat(d.formatFile())
 	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// Lock makes the directory if need be, and holds it until unlock or the end of the process.
-func (d Dir) Lock() (unlock func() error, err error) {
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return nil, fmt.Errorf("make the data directory: %w", err)
-	}
-	lock := flock.New(d.path("roost.lock"))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock the data directory: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("the data directory %s %w; stop that one, or choose another --data-dir", d, ErrInUse)
-	}
-	if err := d.checkFormat(); err != nil {
-		return nil, errors.Join(err, lock.Unlock())
-	}
-	return lock.Unlock, nil
 }
 
 func (d Dir) checkFormat() error {
