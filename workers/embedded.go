@@ -28,12 +28,10 @@ type ownServer struct {
 	*desk.Desk
 }
 
-func (s *Set) startEmbedded(ctx context.Context) error {
+func (s *Set) startEmbedded(ctx context.Context, hosting host.Config) error {
 	config := s.config
-	s.agent = host.NewAgent(host.Config{
-		Settings: config.Host.Settings, Name: EmbeddedName, Dir: config.WorkerDir, Server: ownServer{s.senderFor(EmbeddedName), s.desk},
-		Logger: config.Logger.Named("worker"), Metrics: config.Metrics,
-	})
+	hosting.Server = ownServer{s.senderFor(EmbeddedName), s.desk}
+	s.agent = host.NewAgent(hosting)
 	s.unlisten = config.Store.Listen(s.tellEmbedded)
 	var (
 		known    *v1.Worker
@@ -45,7 +43,7 @@ func (s *Set) startEmbedded(ctx context.Context) error {
 	if err != nil || known == nil && config.Host.Slots == 0 {
 		return err
 	}
-	registration := config.Host.registration(EmbeddedName, "", config.Logger)
+	registration := config.Host.registration(EmbeddedName, "", s.agent, config.Logger)
 	if config.Host.Slots == 0 {
 		registration.Spec.MaxExecutables = 0
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,7 +16,6 @@ import (
 	"github.com/roost/roost/workers/internal/host"
 	"github.com/roost/roost/workers/internal/ingress"
 	"github.com/roost/roost/workers/internal/link"
-	"github.com/roost/roost/workers/internal/snapshots"
 )
 
 // RemoteConfig is what a worker in a process of its own works with.
@@ -36,7 +34,6 @@ type RemoteConfig struct {
 	Advertise string
 	// Rest answers the listener's requests that are not the server's calls.
 	Rest            http.Handler
-	CacheBytes      int64
 	ShutdownTimeout time.Duration
 	Logger          *zap.Logger
 	Metrics         prometheus.Registerer
@@ -45,16 +42,17 @@ type RemoteConfig struct {
 // RunRemote works for a server until ctx ends or the server refuses it. In the first
 // case it has its actors suspended before it returns.
 func RunRemote(ctx context.Context, config RemoteConfig) error {
-	cache, err := snapshots.OpenCache(filepath.Join(config.Dir, "cache"), config.CacheBytes)
+	hosting, err := config.hostConfig(config.Name, config.Dir, config.Logger, config.Metrics)
 	if err != nil {
 		return err
 	}
-	server := link.NewServer(config.ServerURL, config.Token, config.Name, cache, config.Metrics)
-	agent := host.NewAgent(host.Config{Settings: config.Settings, Name: config.Name, Dir: config.Dir, Server: server, Logger: config.Logger, Metrics: config.Metrics})
+	server := link.NewServer(config.ServerURL, config.Token, config.Name, hosting.Cache)
+	hosting.Server = server
+	agent := host.NewAgent(hosting)
 	defer agent.Close()
 
 	hello := &v1.LinkHello{
-		Protocol: link.Protocol, Registration: config.registration(config.Name, config.DiskID, config.Logger),
+		Protocol: link.Protocol, Registration: config.registration(config.Name, config.DiskID, agent, config.Logger),
 		ProcessId: rand.Text(), LogId: config.LogID, IngressAddress: config.Advertise, IngressKey: rand.Text(),
 	}
 	if hello.GetIngressAddress() == "" {

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/host"
+	"github.com/roost/roost/workers/internal/snapshots"
 )
 
 // HostSettings are those of one worker, embedded or not.
@@ -26,6 +29,9 @@ type HostSettings struct {
 	Labels                map[string]string
 
 	cpu, memory                 string
+	cacheSize, imageCacheSize   string
+	cacheBytes                  int64
+	nameServers                 []string
 	localClasses, sharedClasses map[string]string
 	capacity                    *v1.Resources
 }
@@ -38,7 +44,7 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.StringVar(&s.memory, "memory", "", "what their memory limits may add up to, such as 32Gi (default: no limit)")
 	flags.StringToStringVar(&s.localClasses, "volume-class", nil, "a storage class in a directory of this worker's own, as name=directory")
 	flags.StringToStringVar(&s.sharedClasses, "shared-volume-class", nil, "one in a directory that all workers with the class share")
-	flags.Uint32Var(&s.MaxPaused, "max-paused", 256, "paused actors that the worker keeps; past that the oldest is suspended")
+	flags.Uint32Var(&s.MaxPaused, "max-paused", 256, "paused actors that the worker keeps; past that the oldest is suspended or, if it is a sandbox, written to disk")
 	flags.DurationVar(&s.EvictAfter, "evict-after", 20*time.Millisecond, "how long an actor must be idle before it gives its slot to one that waits")
 	flags.DurationVar(&s.Timeouts.Start, "start-timeout", 30*time.Second, "how long a program may take to become ready, unless its template says")
 	flags.DurationVar(&s.Timeouts.Drain, "drain-timeout", 10*time.Second, "how long open requests may delay a pause or a suspend")
@@ -47,6 +53,17 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.Uint32Var(&s.MaxExecutables, "max-executables", 4096, "executables that the worker runs at once")
 	flags.Int64Var(&s.Launch.LogFileBytes, "program-log-bytes", 8<<20, "size at which a program's log is rotated; two files are kept")
 	flags.DurationVar(&s.Launch.IDE.Timeout, "ide-timeout", 2*time.Minute, "how long an IDE may take to answer, or stay out of reach")
+	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
+	BindRunsc(flags, &s.Launch.Sandbox.Runsc)
+	flags.StringSliceVar(&s.nameServers, "sandbox-dns", nil, "name servers for sandboxes, as IP or IP:PORT (default: those of /etc/resolv.conf)")
+	flags.StringVar(&s.Launch.Images.AuthFile, "registry-auth", "", "credentials for registries, in the format of Docker's config.json (default: that file)")
+	flags.StringVar(&s.imageCacheSize, "image-cache-size", "20Gi", "how much of the images that it has unpacked the worker keeps")
+	flags.DurationVar(&s.Launch.ImageTimeout, "image-timeout", 10*time.Minute, "how long fetching and unpacking an image may take")
+}
+
+// BindRunsc makes the flag that names gVisor.
+func BindRunsc(flags *pflag.FlagSet, runsc *string) {
+	flags.StringVar(runsc, "runsc", "runsc", "gVisor's runsc, for the execution type SANDBOX")
 }
 
 // Check reads the flags that need reading, and tells fault of each one's error, or nil.
@@ -60,6 +77,14 @@ func (s *HostSettings) Check(labelFlag string, fault func(flag string, err error
 	if fault("memory", err); cpu > 0 || memory > 0 {
 		s.capacity = &v1.Resources{MilliCpu: cpu, MemoryBytes: memory}
 	}
+	s.cacheBytes, err = quantity.Bytes(s.cacheSize)
+	fault("cache-size", err)
+	s.Launch.ImageBytes, err = quantity.Bytes(s.imageCacheSize)
+	fault("image-cache-size", err)
+	s.Launch.Sandbox.NameServers = nil
+	for _, text := range s.nameServers {
+		fault("sandbox-dns", s.addNameServer(text))
+	}
 	s.VolumeClasses = map[string]host.VolumeClass{}
 	for name, dir := range s.localClasses {
 		fault("volume-class", s.addClass(name, dir, false))
@@ -67,6 +92,18 @@ func (s *HostSettings) Check(labelFlag string, fault func(flag string, err error
 	for name, dir := range s.sharedClasses {
 		fault("shared-volume-class", s.addClass(name, dir, true))
 	}
+}
+
+func (s *HostSettings) addNameServer(text string) error {
+	server, err := netip.ParseAddrPort(text)
+	if ip, notBare := netip.ParseAddr(text); notBare == nil {
+		server, err = netip.AddrPortFrom(ip, 53), nil
+	}
+	if err != nil {
+		return fmt.Errorf("%q is not IP or IP:PORT", text)
+	}
+	s.Launch.Sandbox.NameServers = append(s.Launch.Sandbox.NameServers, server)
+	return nil
 }
 
 func (s *HostSettings) addClass(name, dir string, shared bool) error {
@@ -82,8 +119,24 @@ func (s *HostSettings) addClass(name, dir string, shared bool) error {
 	return errors.Join(names.Check(name), err)
 }
 
-func (s *HostSettings) registration(name, diskID string, logger *zap.Logger) *v1.RegisterWorkerRequest {
+// hostConfig lacks only the server. Dir is the worker's own, in a data directory.
+func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (host.Config, error) {
+	config := host.Config{Settings: s.Settings, Name: name, Dir: dir, Logger: logger, Metrics: metrics}
+	config.Launch.Sandbox.Private = []string{filepath.Dir(dir)}
+	for _, class := range s.VolumeClasses {
+		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, class.Dir)
+	}
+	var err error
+	config.Cache, err = snapshots.OpenCache(filepath.Join(dir, "cache"), s.cacheBytes)
+	return config, err
+}
+
+func (s *HostSettings) registration(name, diskID string, agent *host.Agent, logger *zap.Logger) *v1.RegisterWorkerRequest {
 	spec := &v1.WorkerSpec{Slots: s.Slots, MaxExecutables: host.AffordableRuns(s.MaxExecutables, logger), Capacity: s.capacity, DiskId: diskID}
+	var err error
+	if spec.Sandbox, err = agent.Platform(); err != nil {
+		logger.Info("the worker runs no sandboxes; `roost doctor` says more", zap.NamedError("cause", err))
+	}
 	for _, class := range slices.Sorted(maps.Keys(s.VolumeClasses)) {
 		spec.VolumeClasses = append(spec.VolumeClasses, &v1.VolumeClass{Name: class, Shared: s.VolumeClasses[class].Shared})
 	}

@@ -71,6 +71,10 @@ type Set struct {
 // Start takes up whatever the last run left unfinished. Ctx bounds only that;
 // the workers run until Stop. No caller's command may be let in before it returns.
 func Start(ctx context.Context, config Config) (*Set, error) {
+	hosting, err := config.Host.hostConfig(EmbeddedName, config.WorkerDir, config.Logger.Named("worker"), config.Metrics)
+	if err != nil {
+		return nil, err
+	}
 	store, system := snapshots.Dir(config.SnapshotDir), config.Writer.As("system")
 	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store}}
 	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
@@ -78,7 +82,7 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	s.waking, s.stopWaking, s.stopAll = waking, stopWaking, stopAll
 	env := control.Env{Store: config.Store, Sender: system, Logger: config.Logger.Named("control")}
 	s.control(env.LifecycleMetrics(running, config.Metrics))
-	if err := s.startEmbedded(ctx); err != nil {
+	if err := s.startEmbedded(ctx, hosting); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded worker: %w", err), s.close())
 	}
 	s.fleet = fleet.New(fleet.Config{
@@ -91,6 +95,7 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	s.control(func() error { return env.RunExecutablePlacer(waking) })
 	s.control(func() error { return env.RunExecutableTimers(waking) })
 	s.control(func() error { return env.RunReplicaSets(waking) })
+	s.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images) })
 	s.control(func() error { return env.RunCollector(running, s.desk) })
 	s.control(func() error { return env.RunSweeper(running, store, config.SweepInterval) })
 	s.control(func() error {

@@ -70,10 +70,10 @@ func (s subject) crash(code v1.Error_Code, cause v1.ActorCrashed_Cause, message 
 	if code == v1.Error_DATA_LOSS && cause == v1.ActorCrashed_START_FAILED {
 		crashed.Message += s.wayBack()
 	}
-	if cause != v1.ActorCrashed_START_FAILED && cause != v1.ActorCrashed_EXITED {
+	if !cause.OwnFault() {
 		return s.Record(crashed)
 	}
-	if cause == v1.ActorCrashed_EXITED && s.Time.Sub(s.status.GetStartTime().AsTime()) >= s.policy.CrashBackoff<<maxDoublings {
+	if cause != v1.ActorCrashed_START_FAILED && s.Time.Sub(s.status.GetStartTime().AsTime()) >= s.policy.CrashBackoff<<maxDoublings {
 		crashed.Crashes = 0
 	}
 	if crashed.Crashes++; crashed.GetCrashes() > 1 {

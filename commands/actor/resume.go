@@ -32,12 +32,13 @@ func (s subject) staysCrashed() bool {
 
 func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome, err error) {
 	wait := request.GetWait().AsDuration()
-	requested := &v1.ActorResumeRequested{SlotDeadline: s.status.GetSlotDeadline(), Forced: request.GetForce() || s.status.GetForced()}
+	booting := s.status.GetStartOptions().GetBoot()
+	requested := &v1.ActorResumeRequested{SlotDeadline: s.status.GetSlotDeadline(), Forced: request.GetForce() || s.status.GetForced(), Boot: request.GetBoot() || booting}
 	// A second resume may lengthen the wait for a slot, but never cuts it short.
 	if requested.GetSlotDeadline().AsTime().Before(s.Time.Add(wait)) {
 		requested.SlotDeadline = timestamppb.New(s.Time.Add(wait))
 	}
-	if requested.GetSlotDeadline() != s.status.GetSlotDeadline() || requested.GetForced() != s.status.GetForced() {
+	if requested.GetSlotDeadline() != s.status.GetSlotDeadline() || requested.GetForced() != s.status.GetForced() || requested.GetBoot() != booting {
 		outcome = s.Record(requested)
 	}
 	switch s.status.GetState() {
@@ -60,7 +61,7 @@ func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome
 func (s subject) placeOrQueue(outcome decision.Outcome, requested *v1.ActorResumeRequested, mayWait bool) (decision.Outcome, error) {
 	verdict := placement.Find(s.state, s.actor, requested.GetForced())
 	switch {
-	case verdict.NeedsForce:
+	case verdict.Final:
 		return outcome, precondition("%s cannot resume: %s", s.Ref, verdict.Refusal)
 	case verdict.Refusal != "" && !mayWait:
 		return outcome, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s cannot resume: %s", s.Ref, verdict.Refusal)
@@ -72,7 +73,7 @@ func (s subject) placeOrQueue(outcome decision.Outcome, requested *v1.ActorResum
 		requested.Message = "waiting for a slot, behind other actors"
 		return outcome, nil
 	}
-	return s.place(outcome, verdict), nil
+	return s.place(outcome, verdict, requested.GetBoot(), requested.GetForced()), nil
 }
 
 // placeWaiting returns RESOURCE_EXHAUSTED while the actor has to go on waiting.
@@ -82,7 +83,7 @@ func placeWaiting(s subject, _ *v1.PlaceActorRequest) (decision.Outcome, error) 
 	}
 	switch verdict := placement.Find(s.state, s.actor, s.status.GetForced()); {
 	case verdict.Refusal == "":
-		return s.place(decision.Outcome{}, verdict), nil
+		return s.place(decision.Outcome{}, verdict, s.status.GetStartOptions().GetBoot(), s.status.GetForced()), nil
 	case s.Time.Before(s.status.GetSlotDeadline().AsTime()):
 		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", verdict.Refusal)
 	default:
@@ -90,11 +91,14 @@ func placeWaiting(s subject, _ *v1.PlaceActorRequest) (decision.Outcome, error) 
 	}
 }
 
-func (s subject) place(outcome decision.Outcome, verdict placement.Verdict) decision.Outcome {
+func (s subject) place(outcome decision.Outcome, verdict placement.Verdict, boot, forced bool) decision.Outcome {
 	if verdict.Move {
 		return outcome.And(s.Ref, s.suspendStarted())
 	}
 	placed := &v1.ActorPlaced{Worker: verdict.Worker.GetMetadata().GetName(), Attempt: s.nextAttempt(), Reserved: verdict.Needs}
+	if boot || forced {
+		placed.Options = &v1.StartOptions{Boot: boot, MayDropMemory: forced}
+	}
 	var losses []string
 	if left := s.status.GetUnsavedOn(); left != "" && left != placed.GetWorker() {
 		losses = append(losses, fmt.Sprintf("the work since %s is lost; it is on worker %q, which is down", s.lastSave(), left))

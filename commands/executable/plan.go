@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/selector"
@@ -98,12 +99,26 @@ func (p *Plan) startIfFree(ref kinds.Ref, spec *v1.ExecutableSpec) {
 	}
 }
 
-// findWorker takes the home worker or else the one with the most room, or says why there is none.
+// findWorker leaves it to a fallback only if no worker that would do runs sandboxes.
 func (p *Plan) findWorker(spec *v1.ExecutableSpec) (worker, refusal string) {
+	worker, refusal = p.roomiest(spec, spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
+	if refusal == placement.NoSandbox && !spec.NeedsSandbox() {
+		return p.roomiest(spec, false)
+	}
+	return worker, refusal
+}
+
+// roomiest takes the home worker or else the one with the most room, or says why there is none.
+func (p *Plan) roomiest(spec *v1.ExecutableSpec, sandbox bool) (worker, refusal string) {
+	withoutSandbox := false
 	wanted, offered, mostRoom := selector.OfWorkers(spec.GetWorkerSelector()), 0, 0
 	for _, candidate := range p.state.ActiveWorkers() {
 		name, limit := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetMaxExecutables())
 		if candidate.GetStatus().GetUnreachable() || !wanted.Matches(candidate.GetMetadata().GetLabels()) {
+			continue
+		}
+		if sandbox && candidate.GetSpec().GetSandbox() == nil {
+			withoutSandbox = withoutSandbox || limit > 0
 			continue
 		}
 		offered += limit
@@ -121,6 +136,8 @@ func (p *Plan) findWorker(spec *v1.ExecutableSpec) (worker, refusal string) {
 		return worker, ""
 	case offered > 0:
 		return "", fmt.Sprintf("the workers have as many executables as they take, %d; stop one, or raise --max-executables", offered)
+	case withoutSandbox:
+		return "", placement.NoSandbox
 	case !wanted.Empty():
 		return "", fmt.Sprintf("none that takes executables matches the selector %q", wanted)
 	default:

@@ -51,6 +51,7 @@ func checkFrozen(old, next *v1.ExecutableSpec) error {
 	frozen("spec.ambientEnvironment.behavior", old.GetAmbientEnvironment().GetBehavior() == next.GetAmbientEnvironment().GetBehavior())
 	frozen("spec.healthProbes", slices.EqualFunc(old.GetHealthProbes(), next.GetHealthProbes(), func(a, b *v1.HealthProbe) bool { return proto.Equal(a, b) }))
 	frozen("spec.pemCertificates", proto.Equal(old.GetPemCertificates(), next.GetPemCertificates()))
+	frozen("spec.sandbox", proto.Equal(old.GetSandbox(), next.GetSandbox()))
 	if old.GetStop() && !next.GetStop() {
 		faults.Add("spec.stop", "cannot go back to false, since a run is never restarted; create a new executable")
 	}

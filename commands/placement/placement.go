@@ -15,6 +15,7 @@ import (
 // Reads is the state that placement needs.
 type Reads interface {
 	TemplateOf(*v1.Actor) *v1.Template
+	Snapshot(tenant, name string) *v1.Snapshot
 	Worker(name string) *v1.Worker
 	ActiveWorkers() []*v1.Worker
 	UsedSlots(worker string) int
@@ -27,8 +28,8 @@ type Verdict struct {
 	// Move means that the actor must be suspended first, since it cannot wake where its data is.
 	Move    bool
 	Refusal string
-	// NeedsForce is set if only a forced resume can overcome the refusal.
-	NeedsForce bool
+	// Final is set if someone has to act on the refusal, so that waiting is of no use.
+	Final bool
 	// Full are the workers that would take the actor if they had room, in groups of falling preference.
 	Full [][]string
 	// Short has, for those of them that lack capacity, how much.
@@ -42,16 +43,23 @@ type Verdict struct {
 // Find prefers the worker that has the actor's newest data, then the one where it
 // last ran, then the one with the most free slots.
 func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
-	status := actor.GetStatus()
-	n := needsOf(state.TemplateOf(actor), actor)
+	status, template := actor.GetStatus(), state.TemplateOf(actor)
+	if template.Unpinned() {
+		return awaitImage(template)
+	}
+	n := needsOf(template, actor)
+	n.memory = SavedMemory(state, template, actor)
 	if refusal := n.pinToVolumes(state, status, forced); refusal != "" {
-		return Verdict{Refusal: refusal, NeedsForce: true}
+		return Verdict{Refusal: refusal, Final: true}
 	}
 	keeper := status.GetUnsavedOn()
 	if keeper != "" && !state.Worker(keeper).GetStatus().GetState().Up() {
 		keeper = ""
 	}
 	found := n.survey(state, status.GetLastWorker(), keeper)
+	if found.eligible == 0 && n.relax(found.furthest, template.GetSpec(), forced) {
+		found = n.survey(state, status.GetLastWorker(), keeper)
+	}
 	verdict := Verdict{Needs: n.resources, Eligible: found.eligible, Short: found.short}
 	// After a failed save, another try at each request would only fail again.
 	mayMove := status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED
@@ -68,6 +76,8 @@ func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
 		verdict.Refusal = fmt.Sprintf("its newest data could not be saved and is on worker %q, which cannot run it; suspend it, or revert it", keeper)
 	case found.eligible > 0:
 		verdict.Refusal, verdict.Full = found.fullness(), [][]string{found.full}
+	case found.furthest == fitsMemory:
+		verdict.Refusal, verdict.Final = fmt.Sprintf("its saved memory needs %s, which no worker that would do has; add one, or resume with `force` to start it afresh over its data directory", found.lacking), true
 	default:
 		verdict.Refusal = n.whyNone(found.furthest)
 	}
@@ -81,11 +91,15 @@ type needs struct {
 	volumes   []*v1.Volume
 	// only is the worker that has its local volumes.
 	only string
+	// sandbox is set if the worker must run sandboxes, and memory if it must restore one.
+	sandbox bool
+	memory  *v1.SandboxPlatform
 }
 
 func needsOf(template *v1.Template, actor *v1.Actor) needs {
 	spec := template.GetSpec()
 	n := needs{labels: selector.OfWorkers(spec.GetWorkerSelector(), actor.GetSpec().GetWorkerSelector()), volumes: spec.GetVolumes()}
+	n.sandbox = spec.GetExecutable().GetExecutionType() == v1.ExecutableSpec_SANDBOX
 	if limits := spec.GetResources().GetLimits(); limits != nil {
 		n.resources = &v1.Resources{}
 		n.resources.MilliCpu, _ = quantity.MilliCPU(limits.GetCpu()) // both were checked at the create
@@ -124,6 +138,8 @@ const (
 	hasLabels
 	hasClasses
 	isLargeEnough
+	hasSandbox
+	fitsMemory
 	isConnected
 	cleared
 )
@@ -141,6 +157,10 @@ func (n needs) firstFailed(worker *v1.Worker, keeper string) hurdle {
 		return hasClasses
 	case n.shortfall(spec.GetCapacity(), nil) != nil:
 		return isLargeEnough
+	case n.sandbox && spec.GetSandbox() == nil:
+		return hasSandbox
+	case n.memory != nil && spec.GetSandbox().Lacks(n.memory) != "":
+		return fitsMemory
 	case worker.GetStatus().GetUnreachable() && worker.GetMetadata().GetName() != keeper:
 		return isConnected // the one with the newest data is waited for, until it is lost
 	}
@@ -181,6 +201,8 @@ func (n needs) whyNone(furthest hurdle) string {
 		return "no worker that matches declares all the storage classes of its volumes"
 	case furthest == isLargeEnough:
 		return "no worker that matches has the capacity for its template's limits"
+	case furthest == hasSandbox:
+		return NoSandbox
 	case furthest == isConnected:
 		return "no worker that would do is connected"
 	default:
@@ -195,12 +217,17 @@ type findings struct {
 	eligible, slots int
 	short           map[string]*v1.Resources
 	furthest        hurdle
+	// lacking is what one of them lacks to restore the actor's memory.
+	lacking string
 }
 
 func (n needs) survey(state Reads, last, keeper string) (found findings) {
 	bestRank := 0
 	for _, worker := range state.ActiveWorkers() {
 		failed := n.firstFailed(worker, keeper)
+		if failed == fitsMemory {
+			found.lacking = worker.GetSpec().GetSandbox().Lacks(n.memory)
+		}
 		if found.furthest = max(found.furthest, failed); failed != cleared {
 			continue
 		}

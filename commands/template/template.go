@@ -4,20 +4,21 @@ package template
 import (
 	"time"
 
+	"github.com/roost/roost/commands/actor"
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
 
 // Reads is the state that these decisions need.
 type Reads interface {
-	Tenant(name string) *v1.Tenant
-	Template(tenant, name string) *v1.Template
+	actor.Reads
+	Operation(name string) *v1.Operation
 	TemplateUsers(tenant, name string) int
 }
 
@@ -29,7 +30,9 @@ const (
 // Verbs returns the commands of templates.
 func Verbs[S Reads]() []decision.Verb[S] {
 	return []decision.Verb[S]{
-		decision.Rules[S, *v1.CreateTemplateRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
+		decision.Rules[S, *v1.CreateTemplateRequest]{Validate: validateCreate, Decide: create[S], Goal: prepared}.Named(subjects.Create),
+		decision.Rules[S, *v1.PrepareTemplateRequest]{Decide: prepare[S], Goal: prepared}.Named(subjects.Prepare),
+		decision.Rules[S, *v1.ReconcileTemplateRequest]{Internal: true, Decide: reconcile[S]}.Named(subjects.Reconcile),
 		decision.Rules[S, *v1.DeleteTemplateRequest]{Decide: remove[S]}.Named(subjects.Delete),
 	}
 }
@@ -54,11 +57,23 @@ func validateCreate(request *v1.CreateTemplateRequest, faults *apierr.Faults) {
 	if spec.GetExecutable().GetWorkerSelector() != nil {
 		faults.Add("spec.executable.workerSelector", "belongs in spec.workerSelector")
 	}
-	_, err := quantity.MilliCPU(spec.GetResources().GetLimits().GetCpu())
-	faults.Check("spec.resources.limits.cpu", err)
-	_, err = quantity.Bytes(spec.GetResources().GetLimits().GetMemory())
-	faults.Check("spec.resources.limits.memory", err)
+	if spec.GetExecutable().GetSandbox().GetLimits() != nil {
+		faults.Add("spec.executable.sandbox.limits", "belongs in spec.resources.limits")
+	}
+	rules.CheckLimits("spec.resources.limits", spec.GetResources().GetLimits(), spec.GetExecutable(), faults)
 	rules.CheckVolumes("spec.volumes", spec.GetVolumes(), faults)
+	checkSnapshots(spec, faults)
+}
+
+func checkSnapshots(spec *v1.TemplateSpec, faults *apierr.Faults) {
+	policy := spec.GetSnapshots()
+	if policy != nil && spec.GetExecutable().GetExecutionType() != v1.ExecutableSpec_SANDBOX {
+		faults.Add("spec.snapshots", "needs spec.executable.executionType SANDBOX; no other type can save memory")
+	}
+	if policy.GetOnPause() == v1.SnapshotSpec_DATA && policy.GetOnSuspend() == v1.SnapshotSpec_FULL {
+		faults.Add("spec.snapshots.onSuspend", "cannot be FULL while onPause is DATA, since a paused actor has no memory left to save")
+	}
+	rules.CheckDuration("spec.snapshots.warmUp", policy.GetWarmUp(), 0, time.Hour, faults)
 }
 
 func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTemplateRequest) (decision.Outcome, error) {
@@ -70,16 +85,33 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTemplateRe
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
 	metadata := request.GetMetadata()
-	return stamp.Record(&v1.TemplateCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
+	outcome := stamp.Record(&v1.TemplateCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()})
+	if request.GetSpec().GetExecutable().MaySandbox() {
+		outcome = startPreparation(state, stamp, outcome, request.GetSpec())
+	}
+	return outcome, nil
 }
 
 func remove[S Reads](state S, stamp decision.Stamp, _ *v1.DeleteTemplateRequest) (decision.Outcome, error) {
 	ref := stamp.Ref
-	if state.Template(ref.Tenant, ref.Name) == nil {
+	template := state.Template(ref.Tenant, ref.Name)
+	if template == nil {
 		return decision.Outcome{}, ref.NotFound()
 	}
 	if users := state.TemplateUsers(ref.Tenant, ref.Name); users > 0 {
 		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is in use by %s, which must be deleted first", ref, kinds.Actor.Counted(users))
 	}
-	return stamp.Record(&v1.TemplateDeleted{}), nil
+	var outcome decision.Outcome
+	if template.GetStatus().GetState() == v1.Template_PREPARING {
+		p := preparationOf(state, stamp, template)
+		outcome = p.withoutActor().And(kinds.RefOf(p.operation), &v1.OperationFailed{Message: "the template was deleted"})
+	}
+	return releaseGolden(state, outcome.And(ref, &v1.TemplateDeleted{}), template), nil
+}
+
+func releaseGolden(state Reads, outcome decision.Outcome, template *v1.Template) decision.Outcome {
+	if golden := template.GetStatus().GetGoldenSnapshot(); golden != "" {
+		return snapshot.Release(state, outcome, template.GetMetadata().GetTenant(), golden)
+	}
+	return outcome
 }

@@ -1,21 +1,12 @@
 package tenant
 
 import (
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-)
-
-// The delay before the next attempt doubles between these.
-const (
-	firstRetryDelay = 250 * time.Millisecond
-	lastRetryDelay  = 30 * time.Second
 )
 
 // OperationVerbs returns the commands of operations.
@@ -43,7 +34,6 @@ func report[S Reads](state S, stamp decision.Stamp, request *v1.ReportOperationR
 	case request.GetPermanent() || !stamp.Time.Before(deadline):
 		return stamp.Record(&v1.OperationFailed{Message: cause}).And(tenant, &v1.TenantFailed{Message: cause}), nil
 	default:
-		delay := min(firstRetryDelay<<min(status.GetAttempts(), 10), lastRetryDelay, deadline.Sub(stamp.Time))
-		return stamp.Record(&v1.OperationAttemptFailed{Message: cause, RetryTime: timestamppb.New(stamp.Time.Add(delay))}), nil
+		return stamp.Record(rules.Retry(operation, stamp.Time, cause)), nil
 	}
 }

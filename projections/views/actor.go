@@ -60,7 +60,7 @@ var actorLife = map[kinds.EventType]actorStep{
 }
 
 func newActor(e *v1.ActorCreated) *v1.Actor {
-	status := &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED}
+	status := &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED, Golden: e.GetGolden()}
 	useSnapshot(status, e.GetSnapshot(), nil)
 	for _, name := range e.GetVolumes() {
 		status.Volumes = append(status.Volumes, &v1.VolumeStatus{Name: name, State: v1.VolumeStatus_PENDING})
@@ -106,6 +106,9 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 	case *v1.ActorResumeRequested:
 		aim(s, v1.Actor_RUNNING)
 		s.SlotDeadline, s.Message, s.Forced = e.GetSlotDeadline(), e.GetMessage(), e.GetForced()
+		if e.GetBoot() {
+			s.StartOptions = &v1.StartOptions{Boot: true}
+		}
 	case *v1.ActorResumeAbandoned:
 		if aim(s, v1.Actor_SUSPENDED); s.GetState() == v1.Actor_PAUSED {
 			s.Goal = v1.Actor_PAUSED
@@ -120,9 +123,10 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 		if s.Volumes = e.GetVolumes(); len(s.GetVolumes()) > 0 {
 			s.VolumeWorker, s.VolumesContested = e.GetWorker(), false
 		}
+		s.StartOptions = e.GetOptions()
 		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorStarted:
-		s.UnsavedOn, s.DataAttempt, s.StartTime = s.GetWorker(), e.GetDataAttempt(), e.GetTime()
+		s.UnsavedOn, s.DataAttempt, s.StartTime, s.StartOptions = s.GetWorker(), e.GetDataAttempt(), e.GetTime(), nil
 		for _, volume := range s.GetVolumes() {
 			volume.State = v1.VolumeStatus_CREATED
 		}
@@ -170,7 +174,7 @@ func sleep(s *v1.ActorStatus, event proto.Message) {
 
 // aim sets the goal, and drops what was said of the one before.
 func aim(s *v1.ActorStatus, goal v1.Actor_State) {
-	s.Goal, s.Failure, s.Message, s.SlotDeadline, s.Forced = goal, v1.Error_CODE_UNSPECIFIED, "", nil, false
+	s.Goal, s.Failure, s.Message, s.SlotDeadline, s.Forced, s.StartOptions = goal, v1.Error_CODE_UNSPECIFIED, "", nil, false, nil
 }
 
 func release(s *v1.ActorStatus) {

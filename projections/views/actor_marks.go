@@ -31,7 +31,7 @@ func (s State) Reserved(worker string) *v1.Resources {
 	return &v1.Resources{MilliCpu: int64(s.Count(kinds.Actor, "cpu/"+onWorker(worker))), MemoryBytes: int64(s.Count(kinds.Actor, "memory/"+onWorker(worker)))}
 }
 
-// TemplateUsers counts the actors made from a template, in any tenant.
+// TemplateUsers counts the actors made from a template, in any tenant, less the one for its golden snapshot.
 func (s State) TemplateUsers(tenant, name string) int {
 	return s.Count(kinds.Actor, ofTemplate(tenant, name))
 }
@@ -43,7 +43,10 @@ func ofTemplate(tenant, name string) Mark { return Mark("template/" + tenant + "
 
 func actorMarks(actor *v1.Actor) Marks {
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
-	marks := Marks{Counted: []Mark{inTenant(tenant), ofTemplate(actor.GetSpec().TemplateIn(tenant))}}
+	marks := Marks{Counted: []Mark{inTenant(tenant)}}
+	if !status.GetGolden() {
+		marks.Counted = append(marks.Counted, ofTemplate(actor.GetSpec().TemplateIn(tenant)))
+	}
 	for _, name := range status.GetSnapshots() {
 		marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))
 	}

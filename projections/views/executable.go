@@ -151,7 +151,7 @@ func noteLaunch(s *v1.ExecutableStatus, launch *v1.Launch) {
 	s.ExecutionType, s.ExecutionId, s.Pid = launch.GetExecutionType(), launch.GetExecutionId(), launch.GetPid()
 	s.StartupTimestamp, s.Message = launch.GetTime(), launch.GetMessage()
 	s.EffectiveArgs, s.EffectiveEnv, s.Ports = launch.GetArgs(), launch.GetEnv(), launch.GetPorts()
-	s.StdOutFile, s.StdErrFile = launch.GetStdOutFile(), launch.GetStdErrFile()
+	s.StdOutFile, s.StdErrFile, s.ImageDigest = launch.GetStdOutFile(), launch.GetStdErrFile(), launch.GetImageDigest()
 	s.TerminalSocketPath, s.CertificateDirectory = launch.GetTerminalSocketPath(), launch.GetCertificateDirectory()
 }
 

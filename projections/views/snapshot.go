@@ -15,10 +15,10 @@ func (s State) Snapshot(tenant, name string) *v1.Snapshot {
 	return get[*v1.Snapshot](s, kinds.Snapshot.Ref(tenant, name))
 }
 
-// SnapshotUsers counts the actors, tags and unfinished copies that need a snapshot.
+// SnapshotUsers counts the actors, tags, templates and unfinished copies that need a snapshot.
 func (s State) SnapshotUsers(ref kinds.Ref) int {
 	mark := usesSnapshot(ref.Tenant, ref.Name)
-	return s.Count(kinds.Actor, mark) + s.Count(kinds.Tag, mark) + s.Count(kinds.Snapshot, mark)
+	return s.Count(kinds.Actor, mark) + s.Count(kinds.Tag, mark) + s.Count(kinds.Template, mark) + s.Count(kinds.Snapshot, mark)
 }
 
 func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant + "/" + name) }

@@ -21,16 +21,38 @@ func (s State) TemplateOf(actor *v1.Actor) *v1.Template {
 }
 
 func newTemplate(e *v1.TemplateCreated) *v1.Template {
-	return &v1.Template{Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec()}
+	return &v1.Template{
+		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()},
+		Spec:     e.GetSpec(), Status: &v1.TemplateStatus{State: v1.Template_READY},
+	}
 }
 
-func updateTemplate(_ *v1.Template, event proto.Message) fate {
-	if _, ok := event.(*v1.TemplateDeleted); ok {
+func updateTemplate(template *v1.Template, event proto.Message) fate {
+	s := template.GetStatus()
+	switch e := event.(type) {
+	case *v1.TemplatePreparationStarted:
+		s.State, s.Message, s.Operation = v1.Template_PREPARING, "", e.GetOperation()
+	case *v1.TemplateImagePinned:
+		s.ImageDigest, s.Message = e.GetDigest(), ""
+	case *v1.TemplatePreparationDelayed:
+		s.Message = e.GetMessage()
+	case *v1.TemplatePrepared:
+		s.State, s.Message, s.GoldenSnapshot = v1.Template_READY, e.GetMessage(), e.GetGoldenSnapshot()
+	case *v1.TemplatePreparationFailed:
+		s.State, s.Message = v1.Template_FAILED, e.GetMessage()
+	case *v1.TemplateDeleted:
 		return deleted
+	default:
+		return illegal
 	}
-	return illegal
+	return updated
 }
 
 func templateMarks(template *v1.Template) Marks {
-	return Marks{Counted: []Mark{inTenant(template.GetMetadata().GetTenant())}}
+	tenant := template.GetMetadata().GetTenant()
+	marks := Marks{Counted: []Mark{inTenant(tenant)}}
+	if golden := template.GetStatus().GetGoldenSnapshot(); golden != "" {
+		marks.Counted = append(marks.Counted, usesSnapshot(tenant, golden))
+	}
+	return marks
 }

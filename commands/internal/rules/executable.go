@@ -34,7 +34,8 @@ func CheckRecipe(path string, spec *v1.ExecutableSpec, faults *apierr.Faults) {
 
 // CheckExecutable checks the spec at path.
 func CheckExecutable(path string, spec *v1.ExecutableSpec, faults *apierr.Faults) {
-	if strings.TrimSpace(spec.GetExecutablePath()) == "" {
+	hasEntryPoint := spec.NeedsSandbox() && spec.GetSandbox().GetImage() != "" && spec.GetExecutablePath() == ""
+	if strings.TrimSpace(spec.GetExecutablePath()) == "" && !hasEntryPoint {
 		faults.Add(codec.FieldPath(path, "executablePath"), "is required")
 	}
 	checkSystemText(codec.FieldPath(path, "executablePath"), spec.GetExecutablePath(), maxPathBytes, faults)
@@ -55,6 +56,7 @@ func CheckExecutable(path string, spec *v1.ExecutableSpec, faults *apierr.Faults
 	checkProbes(codec.FieldPath(path, "healthProbes"), spec.GetHealthProbes(), faults)
 	checkCertificates(codec.FieldPath(path, "pemCertificates"), spec.GetPemCertificates(), faults)
 	checkTerminal(codec.FieldPath(path, "terminal"), spec.GetTerminal(), faults)
+	checkSandbox(path, spec, faults)
 	CheckWorkerSelector(codec.FieldPath(path, "workerSelector"), spec.GetWorkerSelector(), faults)
 	CheckDuration(codec.FieldPath(path, "stopGracePeriod"), spec.GetStopGracePeriod(), 0, time.Hour, faults)
 }

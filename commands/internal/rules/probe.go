@@ -91,7 +91,7 @@ func checkProbeProgram(path string, spec *v1.ExecutableSpec, faults *apierr.Faul
 	refuse("terminal", spec.GetTerminal() != nil)
 	refuse("workerSelector", spec.GetWorkerSelector() != nil)
 	refuse("ports", len(spec.GetPorts()) > 0)
-	refuse("executionType", spec.GetExecutionType() == v1.ExecutableSpec_IDE)
+	refuse("executionType", spec.GetExecutionType() == v1.ExecutableSpec_IDE || spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
 	refuse("fallbackExecutionTypes", len(spec.GetFallbackExecutionTypes()) > 0)
 	CheckRecipe(path, spec, faults)
 }

@@ -43,3 +43,8 @@ func (x *ActorStatus) CanBeDrained() bool {
 	}
 	return x.GetState() == Actor_RUNNING || x.GetState() == Actor_PAUSED
 }
+
+// OwnFault reports whether a crash is the program's doing, and not its worker's.
+func (x ActorCrashed_Cause) OwnFault() bool {
+	return x == ActorCrashed_START_FAILED || x == ActorCrashed_EXITED || x == ActorCrashed_MEMORY_LIMIT || x == ActorCrashed_DISK_LIMIT
+}

@@ -35,7 +35,7 @@ const (
 	Actor_CRASHED           Actor_State = 5
 	Actor_DELETING          Actor_State = 6
 	Actor_PAUSING           Actor_State = 7
-	// Frozen on its worker, with its memory and without a slot.
+	// Kept on its worker, as a rule frozen with its memory, and without a slot.
 	Actor_PAUSED    Actor_State = 8
 	Actor_REVERTING Actor_State = 9
 )
@@ -142,7 +142,7 @@ func (x VolumeStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use VolumeStatus_State.Descriptor instead.
 func (VolumeStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type Sleep_Cause int32
@@ -202,7 +202,7 @@ func (x Sleep_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Sleep_Cause.Descriptor instead.
 func (Sleep_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // Where its state came from.
@@ -216,6 +216,10 @@ const (
 	ActorStarted_UNSAVED ActorStarted_Source = 3
 	// The frozen program went on.
 	ActorStarted_MEMORY ActorStarted_Source = 4
+	// Its template's golden snapshot.
+	ActorStarted_GOLDEN ActorStarted_Source = 5
+	// The memory that its worker had written to its own disk.
+	ActorStarted_CHECKPOINT ActorStarted_Source = 6
 )
 
 // Enum value maps for ActorStarted_Source.
@@ -226,6 +230,8 @@ var (
 		2: "SNAPSHOT",
 		3: "UNSAVED",
 		4: "MEMORY",
+		5: "GOLDEN",
+		6: "CHECKPOINT",
 	}
 	ActorStarted_Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
@@ -233,6 +239,8 @@ var (
 		"SNAPSHOT":           2,
 		"UNSAVED":            3,
 		"MEMORY":             4,
+		"GOLDEN":             5,
+		"CHECKPOINT":         6,
 	}
 )
 
@@ -260,7 +268,7 @@ func (x ActorStarted_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorStarted_Source.Descriptor instead.
 func (ActorStarted_Source) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26, 0}
 }
 
 type ActorCrashed_Cause int32
@@ -273,6 +281,8 @@ const (
 	ActorCrashed_SAVE_FAILED      ActorCrashed_Cause = 3
 	ActorCrashed_WORKER_RESTARTED ActorCrashed_Cause = 4
 	ActorCrashed_WORKER_LOST      ActorCrashed_Cause = 5
+	ActorCrashed_MEMORY_LIMIT     ActorCrashed_Cause = 6
+	ActorCrashed_DISK_LIMIT       ActorCrashed_Cause = 7
 )
 
 // Enum value maps for ActorCrashed_Cause.
@@ -284,6 +294,8 @@ var (
 		3: "SAVE_FAILED",
 		4: "WORKER_RESTARTED",
 		5: "WORKER_LOST",
+		6: "MEMORY_LIMIT",
+		7: "DISK_LIMIT",
 	}
 	ActorCrashed_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
@@ -292,6 +304,8 @@ var (
 		"SAVE_FAILED":       3,
 		"WORKER_RESTARTED":  4,
 		"WORKER_LOST":       5,
+		"MEMORY_LIMIT":      6,
+		"DISK_LIMIT":        7,
 	}
 )
 
@@ -319,7 +333,7 @@ func (x ActorCrashed_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorCrashed_Cause.Descriptor instead.
 func (ActorCrashed_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34, 0}
 }
 
 // A durable identity with state. It holds a slot only while awake.
@@ -553,8 +567,12 @@ type ActorStatus struct {
 	DataAttempt uint64 `protobuf:"varint,27,opt,name=data_attempt,json=dataAttempt,proto3" json:"data_attempt,omitempty"`
 	// Its program may still run on volume_worker, which was lost.
 	VolumesContested bool `protobuf:"varint,28,opt,name=volumes_contested,json=volumesContested,proto3" json:"volumes_contested,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Of the resume that waits or is under way.
+	StartOptions *StartOptions `protobuf:"bytes,29,opt,name=start_options,json=startOptions,proto3" json:"start_options,omitempty"`
+	// It exists only to make its template's golden snapshot, and takes no requests.
+	Golden        bool `protobuf:"varint,30,opt,name=golden,proto3" json:"golden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorStatus) Reset() {
@@ -783,6 +801,74 @@ func (x *ActorStatus) GetVolumesContested() bool {
 	return false
 }
 
+func (x *ActorStatus) GetStartOptions() *StartOptions {
+	if x != nil {
+		return x.StartOptions
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetGolden() bool {
+	if x != nil {
+		return x.Golden
+	}
+	return false
+}
+
+type StartOptions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Do not start from the golden snapshot.
+	Boot bool `protobuf:"varint,1,opt,name=boot,proto3" json:"boot,omitempty"`
+	// Start afresh over the data directory if the saved memory cannot be restored.
+	MayDropMemory bool `protobuf:"varint,2,opt,name=may_drop_memory,json=mayDropMemory,proto3" json:"may_drop_memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartOptions) Reset() {
+	*x = StartOptions{}
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartOptions) ProtoMessage() {}
+
+func (x *StartOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartOptions.ProtoReflect.Descriptor instead.
+func (*StartOptions) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StartOptions) GetBoot() bool {
+	if x != nil {
+		return x.Boot
+	}
+	return false
+}
+
+func (x *StartOptions) GetMayDropMemory() bool {
+	if x != nil {
+		return x.MayDropMemory
+	}
+	return false
+}
+
 type Salvage struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Worker string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -794,7 +880,7 @@ type Salvage struct {
 
 func (x *Salvage) Reset() {
 	*x = Salvage{}
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +892,7 @@ func (x *Salvage) String() string {
 func (*Salvage) ProtoMessage() {}
 
 func (x *Salvage) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +905,7 @@ func (x *Salvage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Salvage.ProtoReflect.Descriptor instead.
 func (*Salvage) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Salvage) GetWorker() string {
@@ -848,7 +934,7 @@ type VolumeStatus struct {
 
 func (x *VolumeStatus) Reset() {
 	*x = VolumeStatus{}
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +946,7 @@ func (x *VolumeStatus) String() string {
 func (*VolumeStatus) ProtoMessage() {}
 
 func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +959,7 @@ func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeStatus.ProtoReflect.Descriptor instead.
 func (*VolumeStatus) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *VolumeStatus) GetName() string {
@@ -910,7 +996,7 @@ type ActorReply struct {
 
 func (x *ActorReply) Reset() {
 	*x = ActorReply{}
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1008,7 @@ func (x *ActorReply) String() string {
 func (*ActorReply) ProtoMessage() {}
 
 func (x *ActorReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1021,7 @@ func (x *ActorReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReply.ProtoReflect.Descriptor instead.
 func (*ActorReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ActorReply) GetPosition() uint64 {
@@ -977,7 +1063,7 @@ type ActorList struct {
 
 func (x *ActorList) Reset() {
 	*x = ActorList{}
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1075,7 @@ func (x *ActorList) String() string {
 func (*ActorList) ProtoMessage() {}
 
 func (x *ActorList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1088,7 @@ func (x *ActorList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorList.ProtoReflect.Descriptor instead.
 func (*ActorList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ActorList) GetItems() []*Actor {
@@ -1039,7 +1125,7 @@ type CreateActorRequest struct {
 
 func (x *CreateActorRequest) Reset() {
 	*x = CreateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1137,7 @@ func (x *CreateActorRequest) String() string {
 func (*CreateActorRequest) ProtoMessage() {}
 
 func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1150,7 @@ func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateActorRequest.ProtoReflect.Descriptor instead.
 func (*CreateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateActorRequest) GetMetadata() *Metadata {
@@ -1111,7 +1197,7 @@ type ForkActorRequest struct {
 
 func (x *ForkActorRequest) Reset() {
 	*x = ForkActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1209,7 @@ func (x *ForkActorRequest) String() string {
 func (*ForkActorRequest) ProtoMessage() {}
 
 func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1222,7 @@ func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkActorRequest.ProtoReflect.Descriptor instead.
 func (*ForkActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ForkActorRequest) GetName() string {
@@ -1186,7 +1272,7 @@ type UpdateActorRequest struct {
 
 func (x *UpdateActorRequest) Reset() {
 	*x = UpdateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1284,7 @@ func (x *UpdateActorRequest) String() string {
 func (*UpdateActorRequest) ProtoMessage() {}
 
 func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1297,7 @@ func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateActorRequest.ProtoReflect.Descriptor instead.
 func (*UpdateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpdateActorRequest) GetMetadata() *Metadata {
@@ -1263,14 +1349,17 @@ type ResumeActorRequest struct {
 	// Also how long the actor may wait for a slot.
 	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Move an actor with volumes off a worker that is down. Local volumes start empty.
-	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// And drop saved memory that cannot be restored.
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// Skip the template's golden snapshot. The actor's own state is never skipped.
+	Boot          bool `protobuf:"varint,4,opt,name=boot,proto3" json:"boot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResumeActorRequest) Reset() {
 	*x = ResumeActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1371,7 @@ func (x *ResumeActorRequest) String() string {
 func (*ResumeActorRequest) ProtoMessage() {}
 
 func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1384,7 @@ func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeActorRequest.ProtoReflect.Descriptor instead.
 func (*ResumeActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResumeActorRequest) GetName() string {
@@ -1319,6 +1408,13 @@ func (x *ResumeActorRequest) GetForce() bool {
 	return false
 }
 
+func (x *ResumeActorRequest) GetBoot() bool {
+	if x != nil {
+		return x.Boot
+	}
+	return false
+}
+
 type PauseActorRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1329,7 +1425,7 @@ type PauseActorRequest struct {
 
 func (x *PauseActorRequest) Reset() {
 	*x = PauseActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1437,7 @@ func (x *PauseActorRequest) String() string {
 func (*PauseActorRequest) ProtoMessage() {}
 
 func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1450,7 @@ func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseActorRequest.ProtoReflect.Descriptor instead.
 func (*PauseActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PauseActorRequest) GetName() string {
@@ -1381,7 +1477,7 @@ type SuspendActorRequest struct {
 
 func (x *SuspendActorRequest) Reset() {
 	*x = SuspendActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1489,7 @@ func (x *SuspendActorRequest) String() string {
 func (*SuspendActorRequest) ProtoMessage() {}
 
 func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1502,7 @@ func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendActorRequest.ProtoReflect.Descriptor instead.
 func (*SuspendActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SuspendActorRequest) GetName() string {
@@ -1436,7 +1532,7 @@ type RevertActorRequest struct {
 
 func (x *RevertActorRequest) Reset() {
 	*x = RevertActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1544,7 @@ func (x *RevertActorRequest) String() string {
 func (*RevertActorRequest) ProtoMessage() {}
 
 func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1557,7 @@ func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertActorRequest.ProtoReflect.Descriptor instead.
 func (*RevertActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RevertActorRequest) GetName() string {
@@ -1497,7 +1593,7 @@ type DeleteActorRequest struct {
 
 func (x *DeleteActorRequest) Reset() {
 	*x = DeleteActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1605,7 @@ func (x *DeleteActorRequest) String() string {
 func (*DeleteActorRequest) ProtoMessage() {}
 
 func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1618,7 @@ func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteActorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeleteActorRequest) GetName() string {
@@ -1556,7 +1652,7 @@ type PlaceActorRequest struct {
 
 func (x *PlaceActorRequest) Reset() {
 	*x = PlaceActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1664,7 @@ func (x *PlaceActorRequest) String() string {
 func (*PlaceActorRequest) ProtoMessage() {}
 
 func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1677,7 @@ func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceActorRequest.ProtoReflect.Descriptor instead.
 func (*PlaceActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PlaceActorRequest) GetName() string {
@@ -1601,7 +1697,7 @@ type EvacuateActorRequest struct {
 
 func (x *EvacuateActorRequest) Reset() {
 	*x = EvacuateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1709,7 @@ func (x *EvacuateActorRequest) String() string {
 func (*EvacuateActorRequest) ProtoMessage() {}
 
 func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1722,7 @@ func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateActorRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EvacuateActorRequest) GetName() string {
@@ -1645,7 +1741,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1753,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1766,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
 }
 
 // From a worker: what became of an attempt.
@@ -1696,7 +1792,7 @@ type ReportActorRequest struct {
 
 func (x *ReportActorRequest) Reset() {
 	*x = ReportActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1804,7 @@ func (x *ReportActorRequest) String() string {
 func (*ReportActorRequest) ProtoMessage() {}
 
 func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1817,7 @@ func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReportActorRequest) GetName() string {
@@ -1886,13 +1982,14 @@ type ActorCreated struct {
 	Snapshot string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// The names of its template's volumes.
 	Volumes       []string `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Golden        bool     `protobuf:"varint,6,opt,name=golden,proto3" json:"golden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorCreated) Reset() {
 	*x = ActorCreated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +2001,7 @@ func (x *ActorCreated) String() string {
 func (*ActorCreated) ProtoMessage() {}
 
 func (x *ActorCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2014,7 @@ func (x *ActorCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCreated.ProtoReflect.Descriptor instead.
 func (*ActorCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ActorCreated) GetLabels() map[string]string {
@@ -1955,6 +2052,13 @@ func (x *ActorCreated) GetVolumes() []string {
 	return nil
 }
 
+func (x *ActorCreated) GetGolden() bool {
+	if x != nil {
+		return x.Golden
+	}
+	return false
+}
+
 type ActorUpdated struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1966,7 +2070,7 @@ type ActorUpdated struct {
 
 func (x *ActorUpdated) Reset() {
 	*x = ActorUpdated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2082,7 @@ func (x *ActorUpdated) String() string {
 func (*ActorUpdated) ProtoMessage() {}
 
 func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2095,7 @@ func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorUpdated.ProtoReflect.Descriptor instead.
 func (*ActorUpdated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ActorUpdated) GetLabels() map[string]string {
@@ -2021,13 +2125,14 @@ type ActorResumeRequested struct {
 	// Why it has to wait.
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	Forced        bool   `protobuf:"varint,3,opt,name=forced,proto3" json:"forced,omitempty"`
+	Boot          bool   `protobuf:"varint,4,opt,name=boot,proto3" json:"boot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorResumeRequested) Reset() {
 	*x = ActorResumeRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2144,7 @@ func (x *ActorResumeRequested) String() string {
 func (*ActorResumeRequested) ProtoMessage() {}
 
 func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2157,7 @@ func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeRequested.ProtoReflect.Descriptor instead.
 func (*ActorResumeRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ActorResumeRequested) GetSlotDeadline() *timestamppb.Timestamp {
@@ -2076,6 +2181,13 @@ func (x *ActorResumeRequested) GetForced() bool {
 	return false
 }
 
+func (x *ActorResumeRequested) GetBoot() bool {
+	if x != nil {
+		return x.Boot
+	}
+	return false
+}
+
 // No slot came free in time.
 type ActorResumeAbandoned struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2086,7 +2198,7 @@ type ActorResumeAbandoned struct {
 
 func (x *ActorResumeAbandoned) Reset() {
 	*x = ActorResumeAbandoned{}
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2210,7 @@ func (x *ActorResumeAbandoned) String() string {
 func (*ActorResumeAbandoned) ProtoMessage() {}
 
 func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2223,7 @@ func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeAbandoned.ProtoReflect.Descriptor instead.
 func (*ActorResumeAbandoned) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ActorResumeAbandoned) GetMessage() string {
@@ -2129,14 +2241,15 @@ type ActorPlaced struct {
 	// As they are on this worker.
 	Volumes []*VolumeStatus `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// What is left behind on a worker that is down.
-	DataLoss      string `protobuf:"bytes,5,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	DataLoss      string        `protobuf:"bytes,5,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	Options       *StartOptions `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorPlaced) Reset() {
 	*x = ActorPlaced{}
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2261,7 @@ func (x *ActorPlaced) String() string {
 func (*ActorPlaced) ProtoMessage() {}
 
 func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2274,7 @@ func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPlaced.ProtoReflect.Descriptor instead.
 func (*ActorPlaced) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ActorPlaced) GetWorker() string {
@@ -2199,6 +2312,13 @@ func (x *ActorPlaced) GetDataLoss() string {
 	return ""
 }
 
+func (x *ActorPlaced) GetOptions() *StartOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
 // The program is ready.
 type ActorStarted struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2216,7 +2336,7 @@ type ActorStarted struct {
 
 func (x *ActorStarted) Reset() {
 	*x = ActorStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2348,7 @@ func (x *ActorStarted) String() string {
 func (*ActorStarted) ProtoMessage() {}
 
 func (x *ActorStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2361,7 @@ func (x *ActorStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorStarted.ProtoReflect.Descriptor instead.
 func (*ActorStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ActorStarted) GetSource() ActorStarted_Source {
@@ -2289,7 +2409,7 @@ type ActorProbed struct {
 
 func (x *ActorProbed) Reset() {
 	*x = ActorProbed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2301,7 +2421,7 @@ func (x *ActorProbed) String() string {
 func (*ActorProbed) ProtoMessage() {}
 
 func (x *ActorProbed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2314,7 +2434,7 @@ func (x *ActorProbed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorProbed.ProtoReflect.Descriptor instead.
 func (*ActorProbed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ActorProbed) GetProbes() *ProbeResults {
@@ -2333,7 +2453,7 @@ type ActorPauseRequested struct {
 
 func (x *ActorPauseRequested) Reset() {
 	*x = ActorPauseRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2345,7 +2465,7 @@ func (x *ActorPauseRequested) String() string {
 func (*ActorPauseRequested) ProtoMessage() {}
 
 func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2358,7 +2478,7 @@ func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPauseRequested.ProtoReflect.Descriptor instead.
 func (*ActorPauseRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ActorPauseRequested) GetCause() Sleep_Cause {
@@ -2377,7 +2497,7 @@ type ActorPauseStarted struct {
 
 func (x *ActorPauseStarted) Reset() {
 	*x = ActorPauseStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2509,7 @@ func (x *ActorPauseStarted) String() string {
 func (*ActorPauseStarted) ProtoMessage() {}
 
 func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2522,7 @@ func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPauseStarted.ProtoReflect.Descriptor instead.
 func (*ActorPauseStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ActorPauseStarted) GetAttempt() uint64 {
@@ -2420,7 +2540,7 @@ type ActorPaused struct {
 
 func (x *ActorPaused) Reset() {
 	*x = ActorPaused{}
-	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2432,7 +2552,7 @@ func (x *ActorPaused) String() string {
 func (*ActorPaused) ProtoMessage() {}
 
 func (x *ActorPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2445,7 +2565,7 @@ func (x *ActorPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPaused.ProtoReflect.Descriptor instead.
 func (*ActorPaused) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
 }
 
 type ActorSuspendRequested struct {
@@ -2457,7 +2577,7 @@ type ActorSuspendRequested struct {
 
 func (x *ActorSuspendRequested) Reset() {
 	*x = ActorSuspendRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[30]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2589,7 @@ func (x *ActorSuspendRequested) String() string {
 func (*ActorSuspendRequested) ProtoMessage() {}
 
 func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[30]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2602,7 @@ func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendRequested.ProtoReflect.Descriptor instead.
 func (*ActorSuspendRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ActorSuspendRequested) GetCause() Sleep_Cause {
@@ -2506,7 +2626,7 @@ type ActorSuspendStarted struct {
 
 func (x *ActorSuspendStarted) Reset() {
 	*x = ActorSuspendStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[31]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2518,7 +2638,7 @@ func (x *ActorSuspendStarted) String() string {
 func (*ActorSuspendStarted) ProtoMessage() {}
 
 func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[31]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2531,7 +2651,7 @@ func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendStarted.ProtoReflect.Descriptor instead.
 func (*ActorSuspendStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ActorSuspendStarted) GetWorker() string {
@@ -2569,7 +2689,7 @@ type ActorSuspended struct {
 
 func (x *ActorSuspended) Reset() {
 	*x = ActorSuspended{}
-	mi := &file_roost_v1_actor_proto_msgTypes[32]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2581,7 +2701,7 @@ func (x *ActorSuspended) String() string {
 func (*ActorSuspended) ProtoMessage() {}
 
 func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[32]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2594,7 +2714,7 @@ func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspended.ProtoReflect.Descriptor instead.
 func (*ActorSuspended) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ActorSuspended) GetSnapshot() string {
@@ -2631,7 +2751,7 @@ type ActorCrashed struct {
 
 func (x *ActorCrashed) Reset() {
 	*x = ActorCrashed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[33]
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2643,7 +2763,7 @@ func (x *ActorCrashed) String() string {
 func (*ActorCrashed) ProtoMessage() {}
 
 func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[33]
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2656,7 +2776,7 @@ func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCrashed.ProtoReflect.Descriptor instead.
 func (*ActorCrashed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ActorCrashed) GetCode() Error_Code {
@@ -2709,7 +2829,7 @@ type ActorRevertStarted struct {
 
 func (x *ActorRevertStarted) Reset() {
 	*x = ActorRevertStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2721,7 +2841,7 @@ func (x *ActorRevertStarted) String() string {
 func (*ActorRevertStarted) ProtoMessage() {}
 
 func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2734,7 +2854,7 @@ func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorRevertStarted.ProtoReflect.Descriptor instead.
 func (*ActorRevertStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ActorRevertStarted) GetWorker() string {
@@ -2775,7 +2895,7 @@ type ActorReverted struct {
 
 func (x *ActorReverted) Reset() {
 	*x = ActorReverted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +2907,7 @@ func (x *ActorReverted) String() string {
 func (*ActorReverted) ProtoMessage() {}
 
 func (x *ActorReverted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +2920,7 @@ func (x *ActorReverted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReverted.ProtoReflect.Descriptor instead.
 func (*ActorReverted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ActorReverted) GetWorkerLost() bool {
@@ -2821,7 +2941,7 @@ type ActorSalvaged struct {
 
 func (x *ActorSalvaged) Reset() {
 	*x = ActorSalvaged{}
-	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2833,7 +2953,7 @@ func (x *ActorSalvaged) String() string {
 func (*ActorSalvaged) ProtoMessage() {}
 
 func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2846,7 +2966,7 @@ func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSalvaged.ProtoReflect.Descriptor instead.
 func (*ActorSalvaged) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ActorSalvaged) GetSalvage() *Salvage {
@@ -2867,7 +2987,7 @@ type ActorDeleteRequested struct {
 
 func (x *ActorDeleteRequested) Reset() {
 	*x = ActorDeleteRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[37]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2879,7 +2999,7 @@ func (x *ActorDeleteRequested) String() string {
 func (*ActorDeleteRequested) ProtoMessage() {}
 
 func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[37]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2892,7 +3012,7 @@ func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleteRequested.ProtoReflect.Descriptor instead.
 func (*ActorDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ActorDeleteRequested) GetWorker() string {
@@ -2917,7 +3037,7 @@ type ActorDeleted struct {
 
 func (x *ActorDeleted) Reset() {
 	*x = ActorDeleted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[38]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2929,7 +3049,7 @@ func (x *ActorDeleted) String() string {
 func (*ActorDeleted) ProtoMessage() {}
 
 func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[38]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2942,7 +3062,7 @@ func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleted.ProtoReflect.Descriptor instead.
 func (*ActorDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{39}
 }
 
 // The program has no open request, and takes none any more.
@@ -2957,7 +3077,7 @@ type ReportActorRequest_Idle struct {
 
 func (x *ReportActorRequest_Idle) Reset() {
 	*x = ReportActorRequest_Idle{}
-	mi := &file_roost_v1_actor_proto_msgTypes[39]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2969,7 +3089,7 @@ func (x *ReportActorRequest_Idle) String() string {
 func (*ReportActorRequest_Idle) ProtoMessage() {}
 
 func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[39]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2982,7 +3102,7 @@ func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Idle.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Idle) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *ReportActorRequest_Idle) GetCause() Sleep_Cause {
@@ -3012,7 +3132,7 @@ type ReportActorRequest_Stopped struct {
 
 func (x *ReportActorRequest_Stopped) Reset() {
 	*x = ReportActorRequest_Stopped{}
-	mi := &file_roost_v1_actor_proto_msgTypes[40]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3024,7 +3144,7 @@ func (x *ReportActorRequest_Stopped) String() string {
 func (*ReportActorRequest_Stopped) ProtoMessage() {}
 
 func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[40]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3037,7 +3157,7 @@ func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Stopped.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Stopped) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 1}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 1}
 }
 
 func (x *ReportActorRequest_Stopped) GetContent() *SnapshotContent {
@@ -3063,7 +3183,7 @@ type ReportActorRequest_Released struct {
 
 func (x *ReportActorRequest_Released) Reset() {
 	*x = ReportActorRequest_Released{}
-	mi := &file_roost_v1_actor_proto_msgTypes[41]
+	mi := &file_roost_v1_actor_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3075,7 +3195,7 @@ func (x *ReportActorRequest_Released) String() string {
 func (*ReportActorRequest_Released) ProtoMessage() {}
 
 func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[41]
+	mi := &file_roost_v1_actor_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3088,7 +3208,7 @@ func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Released.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Released) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 2}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 2}
 }
 
 var File_roost_v1_actor_proto protoreflect.FileDescriptor
@@ -3120,7 +3240,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"source_tag\x18\x03 \x01(\v2\x16.roost.v1.TagReferenceR\tsourceTag\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xa4\t\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xf9\t\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3157,7 +3277,12 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\rvolume_worker\x18\x19 \x01(\tR\fvolumeWorker\x12\x16\n" +
 	"\x06forced\x18\x1a \x01(\bR\x06forced\x12!\n" +
 	"\fdata_attempt\x18\x1b \x01(\x04R\vdataAttempt\x12+\n" +
-	"\x11volumes_contested\x18\x1c \x01(\bR\x10volumesContested\"5\n" +
+	"\x11volumes_contested\x18\x1c \x01(\bR\x10volumesContested\x12;\n" +
+	"\rstart_options\x18\x1d \x01(\v2\x16.roost.v1.StartOptionsR\fstartOptions\x12\x16\n" +
+	"\x06golden\x18\x1e \x01(\bR\x06golden\"J\n" +
+	"\fStartOptions\x12\x12\n" +
+	"\x04boot\x18\x01 \x01(\bR\x04boot\x12&\n" +
+	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\"5\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\xa8\x01\n" +
@@ -3198,11 +3323,12 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12;\n" +
 	"\vupdate_mask\x18\x06 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
-	"updateMask\"m\n" +
+	"updateMask\"\x81\x01\n" +
 	"\x12ResumeActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\"V\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x12\n" +
+	"\x04boot\x18\x04 \x01(\bR\x04boot\"V\n" +
 	"\x11PauseActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
@@ -3249,13 +3375,14 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06killed\x18\x02 \x01(\bR\x06killed\x1a\n" +
 	"\n" +
 	"\bReleasedB\t\n" +
-	"\aoutcome\"\xf5\x02\n" +
+	"\aoutcome\"\x8d\x03\n" +
 	"\fActorCreated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.ActorCreated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.ActorCreated.AnnotationsEntryR\vannotations\x12'\n" +
 	"\x04spec\x18\x03 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12\x1a\n" +
 	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\x12\x18\n" +
-	"\avolumes\x18\x05 \x03(\tR\avolumes\x1a9\n" +
+	"\avolumes\x18\x05 \x03(\tR\avolumes\x12\x16\n" +
+	"\x06golden\x18\x06 \x01(\bR\x06golden\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -3271,32 +3398,38 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\x8f\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xa3\x01\n" +
 	"\x14ActorResumeRequested\x12?\n" +
 	"\rslot_deadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
-	"\x06forced\x18\x03 \x01(\bR\x06forced:\x04\xe8\xe0\x18\x01\"6\n" +
+	"\x06forced\x18\x03 \x01(\bR\x06forced\x12\x12\n" +
+	"\x04boot\x18\x04 \x01(\bR\x04boot:\x04\xe8\xe0\x18\x01\"6\n" +
 	"\x14ActorResumeAbandoned\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\xc5\x01\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\xf7\x01\n" +
 	"\vActorPlaced\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
 	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x120\n" +
 	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
-	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss:\x04\xe8\xe0\x18\x01\"\xbf\x02\n" +
+	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss\x120\n" +
+	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions:\x04\xe8\xe0\x18\x01\"\xdb\x02\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
 	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
 	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12!\n" +
-	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\"R\n" +
+	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\"n\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
 	"\bSNAPSHOT\x10\x02\x12\v\n" +
 	"\aUNSAVED\x10\x03\x12\n" +
 	"\n" +
-	"\x06MEMORY\x10\x04:\x04\xe8\xe0\x18\x01\"C\n" +
+	"\x06MEMORY\x10\x04\x12\n" +
+	"\n" +
+	"\x06GOLDEN\x10\x05\x12\x0e\n" +
+	"\n" +
+	"CHECKPOINT\x10\x06:\x04\xe8\xe0\x18\x01\"C\n" +
 	"\vActorProbed\x12.\n" +
 	"\x06probes\x18\x01 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes:\x04\xe8\xe0\x18\x01\"H\n" +
 	"\x13ActorPauseRequested\x12+\n" +
@@ -3313,14 +3446,14 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x0eActorSuspended\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12+\n" +
 	"\x11expired_snapshots\x18\x02 \x03(\tR\x10expiredSnapshots\x12\x16\n" +
-	"\x06killed\x18\x03 \x01(\bR\x06killed:\x04\xe8\xe0\x18\x01\"\xd7\x02\n" +
+	"\x06killed\x18\x03 \x01(\bR\x06killed:\x04\xe8\xe0\x18\x01\"\xfa\x02\n" +
 	"\fActorCrashed\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x122\n" +
 	"\x05cause\x18\x03 \x01(\x0e2\x1c.roost.v1.ActorCrashed.CauseR\x05cause\x12\x18\n" +
 	"\acrashes\x18\x04 \x01(\rR\acrashes\x129\n" +
 	"\n" +
-	"retry_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\"t\n" +
+	"retry_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\"\x96\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSTART_FAILED\x10\x01\x12\n" +
@@ -3328,7 +3461,10 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06EXITED\x10\x02\x12\x0f\n" +
 	"\vSAVE_FAILED\x10\x03\x12\x14\n" +
 	"\x10WORKER_RESTARTED\x10\x04\x12\x0f\n" +
-	"\vWORKER_LOST\x10\x05:\x04\xe8\xe0\x18\x01\"\x95\x01\n" +
+	"\vWORKER_LOST\x10\x05\x12\x10\n" +
+	"\fMEMORY_LIMIT\x10\x06\x12\x0e\n" +
+	"\n" +
+	"DISK_LIMIT\x10\a:\x04\xe8\xe0\x18\x01\"\x95\x01\n" +
 	"\x12ActorRevertStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
@@ -3357,7 +3493,7 @@ func file_roost_v1_actor_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_roost_v1_actor_proto_goTypes = []any{
 	(Actor_State)(0),                    // 0: roost.v1.Actor.State
 	(VolumeStatus_State)(0),             // 1: roost.v1.VolumeStatus.State
@@ -3368,132 +3504,135 @@ var file_roost_v1_actor_proto_goTypes = []any{
 	(*ActorSpec)(nil),                   // 6: roost.v1.ActorSpec
 	(*TagReference)(nil),                // 7: roost.v1.TagReference
 	(*ActorStatus)(nil),                 // 8: roost.v1.ActorStatus
-	(*Salvage)(nil),                     // 9: roost.v1.Salvage
-	(*VolumeStatus)(nil),                // 10: roost.v1.VolumeStatus
-	(*ActorReply)(nil),                  // 11: roost.v1.ActorReply
-	(*ActorList)(nil),                   // 12: roost.v1.ActorList
-	(*CreateActorRequest)(nil),          // 13: roost.v1.CreateActorRequest
-	(*ForkActorRequest)(nil),            // 14: roost.v1.ForkActorRequest
-	(*UpdateActorRequest)(nil),          // 15: roost.v1.UpdateActorRequest
-	(*ResumeActorRequest)(nil),          // 16: roost.v1.ResumeActorRequest
-	(*PauseActorRequest)(nil),           // 17: roost.v1.PauseActorRequest
-	(*SuspendActorRequest)(nil),         // 18: roost.v1.SuspendActorRequest
-	(*RevertActorRequest)(nil),          // 19: roost.v1.RevertActorRequest
-	(*DeleteActorRequest)(nil),          // 20: roost.v1.DeleteActorRequest
-	(*PlaceActorRequest)(nil),           // 21: roost.v1.PlaceActorRequest
-	(*EvacuateActorRequest)(nil),        // 22: roost.v1.EvacuateActorRequest
-	(*Sleep)(nil),                       // 23: roost.v1.Sleep
-	(*ReportActorRequest)(nil),          // 24: roost.v1.ReportActorRequest
-	(*ActorCreated)(nil),                // 25: roost.v1.ActorCreated
-	(*ActorUpdated)(nil),                // 26: roost.v1.ActorUpdated
-	(*ActorResumeRequested)(nil),        // 27: roost.v1.ActorResumeRequested
-	(*ActorResumeAbandoned)(nil),        // 28: roost.v1.ActorResumeAbandoned
-	(*ActorPlaced)(nil),                 // 29: roost.v1.ActorPlaced
-	(*ActorStarted)(nil),                // 30: roost.v1.ActorStarted
-	(*ActorProbed)(nil),                 // 31: roost.v1.ActorProbed
-	(*ActorPauseRequested)(nil),         // 32: roost.v1.ActorPauseRequested
-	(*ActorPauseStarted)(nil),           // 33: roost.v1.ActorPauseStarted
-	(*ActorPaused)(nil),                 // 34: roost.v1.ActorPaused
-	(*ActorSuspendRequested)(nil),       // 35: roost.v1.ActorSuspendRequested
-	(*ActorSuspendStarted)(nil),         // 36: roost.v1.ActorSuspendStarted
-	(*ActorSuspended)(nil),              // 37: roost.v1.ActorSuspended
-	(*ActorCrashed)(nil),                // 38: roost.v1.ActorCrashed
-	(*ActorRevertStarted)(nil),          // 39: roost.v1.ActorRevertStarted
-	(*ActorReverted)(nil),               // 40: roost.v1.ActorReverted
-	(*ActorSalvaged)(nil),               // 41: roost.v1.ActorSalvaged
-	(*ActorDeleteRequested)(nil),        // 42: roost.v1.ActorDeleteRequested
-	(*ActorDeleted)(nil),                // 43: roost.v1.ActorDeleted
-	(*ReportActorRequest_Idle)(nil),     // 44: roost.v1.ReportActorRequest.Idle
-	(*ReportActorRequest_Stopped)(nil),  // 45: roost.v1.ReportActorRequest.Stopped
-	(*ReportActorRequest_Released)(nil), // 46: roost.v1.ReportActorRequest.Released
-	nil,                                 // 47: roost.v1.ActorCreated.LabelsEntry
-	nil,                                 // 48: roost.v1.ActorCreated.AnnotationsEntry
-	nil,                                 // 49: roost.v1.ActorUpdated.LabelsEntry
-	nil,                                 // 50: roost.v1.ActorUpdated.AnnotationsEntry
-	(*Metadata)(nil),                    // 51: roost.v1.Metadata
-	(*WorkerSelector)(nil),              // 52: roost.v1.WorkerSelector
-	(Error_Code)(0),                     // 53: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),       // 54: google.protobuf.Timestamp
-	(Health_Status)(0),                  // 55: roost.v1.Health.Status
-	(*ProbeResult)(nil),                 // 56: roost.v1.ProbeResult
-	(*Resources)(nil),                   // 57: roost.v1.Resources
-	(*Error)(nil),                       // 58: roost.v1.Error
-	(*durationpb.Duration)(nil),         // 59: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),       // 60: google.protobuf.FieldMask
-	(*ProbeResults)(nil),                // 61: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),             // 62: roost.v1.SnapshotContent
+	(*StartOptions)(nil),                // 9: roost.v1.StartOptions
+	(*Salvage)(nil),                     // 10: roost.v1.Salvage
+	(*VolumeStatus)(nil),                // 11: roost.v1.VolumeStatus
+	(*ActorReply)(nil),                  // 12: roost.v1.ActorReply
+	(*ActorList)(nil),                   // 13: roost.v1.ActorList
+	(*CreateActorRequest)(nil),          // 14: roost.v1.CreateActorRequest
+	(*ForkActorRequest)(nil),            // 15: roost.v1.ForkActorRequest
+	(*UpdateActorRequest)(nil),          // 16: roost.v1.UpdateActorRequest
+	(*ResumeActorRequest)(nil),          // 17: roost.v1.ResumeActorRequest
+	(*PauseActorRequest)(nil),           // 18: roost.v1.PauseActorRequest
+	(*SuspendActorRequest)(nil),         // 19: roost.v1.SuspendActorRequest
+	(*RevertActorRequest)(nil),          // 20: roost.v1.RevertActorRequest
+	(*DeleteActorRequest)(nil),          // 21: roost.v1.DeleteActorRequest
+	(*PlaceActorRequest)(nil),           // 22: roost.v1.PlaceActorRequest
+	(*EvacuateActorRequest)(nil),        // 23: roost.v1.EvacuateActorRequest
+	(*Sleep)(nil),                       // 24: roost.v1.Sleep
+	(*ReportActorRequest)(nil),          // 25: roost.v1.ReportActorRequest
+	(*ActorCreated)(nil),                // 26: roost.v1.ActorCreated
+	(*ActorUpdated)(nil),                // 27: roost.v1.ActorUpdated
+	(*ActorResumeRequested)(nil),        // 28: roost.v1.ActorResumeRequested
+	(*ActorResumeAbandoned)(nil),        // 29: roost.v1.ActorResumeAbandoned
+	(*ActorPlaced)(nil),                 // 30: roost.v1.ActorPlaced
+	(*ActorStarted)(nil),                // 31: roost.v1.ActorStarted
+	(*ActorProbed)(nil),                 // 32: roost.v1.ActorProbed
+	(*ActorPauseRequested)(nil),         // 33: roost.v1.ActorPauseRequested
+	(*ActorPauseStarted)(nil),           // 34: roost.v1.ActorPauseStarted
+	(*ActorPaused)(nil),                 // 35: roost.v1.ActorPaused
+	(*ActorSuspendRequested)(nil),       // 36: roost.v1.ActorSuspendRequested
+	(*ActorSuspendStarted)(nil),         // 37: roost.v1.ActorSuspendStarted
+	(*ActorSuspended)(nil),              // 38: roost.v1.ActorSuspended
+	(*ActorCrashed)(nil),                // 39: roost.v1.ActorCrashed
+	(*ActorRevertStarted)(nil),          // 40: roost.v1.ActorRevertStarted
+	(*ActorReverted)(nil),               // 41: roost.v1.ActorReverted
+	(*ActorSalvaged)(nil),               // 42: roost.v1.ActorSalvaged
+	(*ActorDeleteRequested)(nil),        // 43: roost.v1.ActorDeleteRequested
+	(*ActorDeleted)(nil),                // 44: roost.v1.ActorDeleted
+	(*ReportActorRequest_Idle)(nil),     // 45: roost.v1.ReportActorRequest.Idle
+	(*ReportActorRequest_Stopped)(nil),  // 46: roost.v1.ReportActorRequest.Stopped
+	(*ReportActorRequest_Released)(nil), // 47: roost.v1.ReportActorRequest.Released
+	nil,                                 // 48: roost.v1.ActorCreated.LabelsEntry
+	nil,                                 // 49: roost.v1.ActorCreated.AnnotationsEntry
+	nil,                                 // 50: roost.v1.ActorUpdated.LabelsEntry
+	nil,                                 // 51: roost.v1.ActorUpdated.AnnotationsEntry
+	(*Metadata)(nil),                    // 52: roost.v1.Metadata
+	(*WorkerSelector)(nil),              // 53: roost.v1.WorkerSelector
+	(Error_Code)(0),                     // 54: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),       // 55: google.protobuf.Timestamp
+	(Health_Status)(0),                  // 56: roost.v1.Health.Status
+	(*ProbeResult)(nil),                 // 57: roost.v1.ProbeResult
+	(*Resources)(nil),                   // 58: roost.v1.Resources
+	(*Error)(nil),                       // 59: roost.v1.Error
+	(*durationpb.Duration)(nil),         // 60: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),       // 61: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                // 62: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),             // 63: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
-	51, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
+	52, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
 	6,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
 	8,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
-	52, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	53, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
 	7,  // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
 	0,  // 5: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
 	0,  // 6: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	53, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	54, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	55, // 9: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
-	56, // 10: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
-	54, // 11: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
-	57, // 12: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
+	54, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	55, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	56, // 9: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	57, // 10: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	55, // 11: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
+	58, // 12: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
 	4,  // 13: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
-	54, // 14: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
-	9,  // 15: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
-	10, // 16: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
-	1,  // 17: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
-	58, // 18: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	5,  // 19: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	5,  // 20: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	51, // 21: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 22: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 23: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	59, // 24: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	59, // 25: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
-	51, // 26: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 27: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 28: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
-	59, // 29: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
-	60, // 30: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
-	59, // 31: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	59, // 32: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
-	59, // 33: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	59, // 34: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
-	59, // 35: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	30, // 36: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	38, // 37: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	45, // 38: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	46, // 39: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	44, // 40: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	61, // 41: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	34, // 42: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
-	9,  // 43: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
-	47, // 44: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	48, // 45: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	6,  // 46: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	49, // 47: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	50, // 48: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	6,  // 49: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	54, // 50: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	57, // 51: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	10, // 52: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	3,  // 53: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	61, // 54: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	54, // 55: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	61, // 56: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	2,  // 57: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	2,  // 58: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	53, // 59: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	4,  // 60: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	54, // 61: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	9,  // 62: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	2,  // 63: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	62, // 64: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	65, // [65:65] is the sub-list for method output_type
-	65, // [65:65] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	55, // 14: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
+	10, // 15: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
+	11, // 16: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
+	9,  // 17: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
+	1,  // 18: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	59, // 19: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	5,  // 20: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	5,  // 21: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	52, // 22: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 23: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 24: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	60, // 25: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	60, // 26: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	52, // 27: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 28: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 29: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	60, // 30: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	61, // 31: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	60, // 32: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	60, // 33: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	60, // 34: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	60, // 35: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	60, // 36: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	31, // 37: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	39, // 38: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	46, // 39: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	47, // 40: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	45, // 41: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	62, // 42: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	35, // 43: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	10, // 44: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	48, // 45: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	49, // 46: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	6,  // 47: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	50, // 48: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	51, // 49: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	6,  // 50: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	55, // 51: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	58, // 52: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	11, // 53: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	9,  // 54: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	3,  // 55: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	62, // 56: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	55, // 57: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	62, // 58: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	2,  // 59: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	2,  // 60: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	54, // 61: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	4,  // 62: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	55, // 63: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	10, // 64: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	2,  // 65: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	63, // 66: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -3507,8 +3646,8 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_program_proto_init()
 	file_roost_v1_snapshot_proto_init()
 	file_roost_v1_worker_proto_init()
-	file_roost_v1_actor_proto_msgTypes[6].OneofWrappers = []any{}
-	file_roost_v1_actor_proto_msgTypes[19].OneofWrappers = []any{
+	file_roost_v1_actor_proto_msgTypes[7].OneofWrappers = []any{}
+	file_roost_v1_actor_proto_msgTypes[20].OneofWrappers = []any{
 		(*ReportActorRequest_Started)(nil),
 		(*ReportActorRequest_Crashed)(nil),
 		(*ReportActorRequest_Stopped_)(nil),
@@ -3524,7 +3663,7 @@ func file_roost_v1_actor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_actor_proto_rawDesc), len(file_roost_v1_actor_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -198,8 +198,10 @@ type ExecutableStatus struct {
 	Interrupted bool `protobuf:"varint,26,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	// Output that the disk did not take, or that no client of its terminal was there for.
 	LostOutputBytes int64 `protobuf:"varint,27,opt,name=lost_output_bytes,json=lostOutputBytes,proto3" json:"lost_output_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Of the image that its sandbox has.
+	ImageDigest   string `protobuf:"bytes,28,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecutableStatus) Reset() {
@@ -419,6 +421,13 @@ func (x *ExecutableStatus) GetLostOutputBytes() int64 {
 		return x.LostOutputBytes
 	}
 	return 0
+}
+
+func (x *ExecutableStatus) GetImageDigest() string {
+	if x != nil {
+		return x.ImageDigest
+	}
+	return ""
 }
 
 type StopMethod struct {
@@ -2327,7 +2336,7 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x0fFAILED_TO_START\x10\x06\x12\x0e\n" +
 	"\n" +
 	"TERMINATED\x10\a\x12\v\n" +
-	"\aUNKNOWN\x10\b\"\x88\n" +
+	"\aUNKNOWN\x10\b\"\xab\n" +
 	"\n" +
 	"\x10ExecutableStatus\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.roost.v1.Executable.StateR\x05state\x12\x18\n" +
@@ -2361,7 +2370,8 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\fcollect_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime\x12+\n" +
 	"\areplica\x18\x19 \x01(\v2\x11.roost.v1.ReplicaR\areplica\x12 \n" +
 	"\vinterrupted\x18\x1a \x01(\bR\vinterrupted\x12*\n" +
-	"\x11lost_output_bytes\x18\x1b \x01(\x03R\x0flostOutputBytesB\f\n" +
+	"\x11lost_output_bytes\x18\x1b \x01(\x03R\x0flostOutputBytes\x12!\n" +
+	"\fimage_digest\x18\x1c \x01(\tR\vimageDigestB\f\n" +
 	"\n" +
 	"_exit_code\"@\n" +
 	"\n" +

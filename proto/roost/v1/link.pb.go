@@ -454,7 +454,9 @@ type ActorBrief struct {
 	// Absent if the actor no longer exists.
 	Template *Template `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// Absent if the actor has no snapshot.
-	Latest        *Snapshot `protobuf:"bytes,2,opt,name=latest,proto3" json:"latest,omitempty"`
+	Latest *Snapshot `protobuf:"bytes,2,opt,name=latest,proto3" json:"latest,omitempty"`
+	// Its template's, if it has one and the actor has none.
+	Golden        *Snapshot `protobuf:"bytes,3,opt,name=golden,proto3" json:"golden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +501,13 @@ func (x *ActorBrief) GetTemplate() *Template {
 func (x *ActorBrief) GetLatest() *Snapshot {
 	if x != nil {
 		return x.Latest
+	}
+	return nil
+}
+
+func (x *ActorBrief) GetGolden() *Snapshot {
+	if x != nil {
+		return x.Golden
 	}
 	return nil
 }
@@ -930,11 +939,12 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\vLinkWelcome\x12/\n" +
 	"\x05lease\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"h\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"\x94\x01\n" +
 	"\n" +
 	"ActorBrief\x12.\n" +
 	"\btemplate\x18\x01 \x01(\v2\x12.roost.v1.TemplateR\btemplate\x12*\n" +
-	"\x06latest\x18\x02 \x01(\v2\x12.roost.v1.SnapshotR\x06latest\"\xc1\x04\n" +
+	"\x06latest\x18\x02 \x01(\v2\x12.roost.v1.SnapshotR\x06latest\x12*\n" +
+	"\x06golden\x18\x03 \x01(\v2\x12.roost.v1.SnapshotR\x06golden\"\xc1\x04\n" +
 	"\vIngressCall\x129\n" +
 	"\aforward\x18\x01 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\aforward\x12+\n" +
 	"\x04logs\x18\x02 \x01(\v2\x15.roost.v1.LogsRequestH\x00R\x04logs\x121\n" +
@@ -1007,20 +1017,21 @@ var file_roost_v1_link_proto_depIdxs = []int32{
 	14, // 6: roost.v1.LinkWelcome.lease:type_name -> google.protobuf.Duration
 	15, // 7: roost.v1.ActorBrief.template:type_name -> roost.v1.Template
 	16, // 8: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
-	7,  // 9: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
-	17, // 10: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
-	18, // 11: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
-	7,  // 12: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
-	8,  // 13: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
-	9,  // 14: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
-	7,  // 15: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
-	14, // 16: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
-	19, // 17: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	16, // 9: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
+	7,  // 10: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
+	17, // 11: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
+	18, // 12: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
+	7,  // 13: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
+	8,  // 14: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
+	9,  // 15: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
+	7,  // 16: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
+	14, // 17: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
+	19, // 18: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_link_proto_init() }

@@ -80,6 +80,8 @@ const (
 	OperationSpec_ACTION_UNSPECIFIED OperationSpec_Action = 0
 	OperationSpec_CREATE_TENANT      OperationSpec_Action = 1
 	OperationSpec_DELETE_TENANT      OperationSpec_Action = 2
+	// Pins a template's image and makes its golden snapshot.
+	OperationSpec_PREPARE_TEMPLATE OperationSpec_Action = 3
 )
 
 // Enum value maps for OperationSpec_Action.
@@ -88,11 +90,13 @@ var (
 		0: "ACTION_UNSPECIFIED",
 		1: "CREATE_TENANT",
 		2: "DELETE_TENANT",
+		3: "PREPARE_TEMPLATE",
 	}
 	OperationSpec_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
 		"CREATE_TENANT":      1,
 		"DELETE_TENANT":      2,
+		"PREPARE_TEMPLATE":   3,
 	}
 )
 
@@ -192,6 +196,7 @@ type OperationSpec struct {
 	Provisioner string                 `protobuf:"bytes,4,opt,name=provisioner,proto3" json:"provisioner,omitempty"`
 	// An attempt that fails after this time fails the operation.
 	Deadline      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	Template      string                 `protobuf:"bytes,6,opt,name=template,proto3" json:"template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +266,13 @@ func (x *OperationSpec) GetDeadline() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *OperationSpec) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
 type OperationStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	State Operation_State        `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Operation_State" json:"state,omitempty"`
@@ -269,7 +281,7 @@ type OperationStatus struct {
 	// Attempts that have ended.
 	Attempts  uint32                 `protobuf:"varint,3,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	RetryTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
-	// The provisioner's own name for what it made.
+	// The provisioner's own name for what it made, or the golden snapshot.
 	Handle        string `protobuf:"bytes,5,opt,name=handle,proto3" json:"handle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -737,18 +749,20 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"\aRUNNING\x10\x01\x12\r\n" +
 	"\tSUCCEEDED\x10\x02\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x03\"\xa0\x02\n" +
+	"\x06FAILED\x10\x03\"\xd2\x02\n" +
 	"\rOperationSpec\x126\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1e.roost.v1.OperationSpec.ActionR\x06action\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1d\n" +
 	"\n" +
 	"tenant_uid\x18\x03 \x01(\tR\ttenantUid\x12 \n" +
 	"\vprovisioner\x18\x04 \x01(\tR\vprovisioner\x126\n" +
-	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"F\n" +
+	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x1a\n" +
+	"\btemplate\x18\x06 \x01(\tR\btemplate\"\\\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCREATE_TENANT\x10\x01\x12\x11\n" +
-	"\rDELETE_TENANT\x10\x02\"\xcb\x01\n" +
+	"\rDELETE_TENANT\x10\x02\x12\x14\n" +
+	"\x10PREPARE_TEMPLATE\x10\x03\"\xcb\x01\n" +
 	"\x0fOperationStatus\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.roost.v1.Operation.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +

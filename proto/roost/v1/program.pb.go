@@ -31,6 +31,8 @@ const (
 	ExecutableSpec_PROCESS                    ExecutableSpec_ExecutionType = 1
 	// An IDE starts the program, through the run-session protocol.
 	ExecutableSpec_IDE ExecutableSpec_ExecutionType = 2
+	// gVisor runs it, apart from the worker and from other programs.
+	ExecutableSpec_SANDBOX ExecutableSpec_ExecutionType = 3
 )
 
 // Enum value maps for ExecutableSpec_ExecutionType.
@@ -39,11 +41,13 @@ var (
 		0: "EXECUTION_TYPE_UNSPECIFIED",
 		1: "PROCESS",
 		2: "IDE",
+		3: "SANDBOX",
 	}
 	ExecutableSpec_ExecutionType_value = map[string]int32{
 		"EXECUTION_TYPE_UNSPECIFIED": 0,
 		"PROCESS":                    1,
 		"IDE":                        2,
+		"SANDBOX":                    3,
 	}
 )
 
@@ -498,7 +502,8 @@ func (LogsRequest_Source) EnumDescriptor() ([]byte, []int) {
 // How to run a program. Executables, replica sets, templates and probes share it.
 type ExecutableSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A file, or a bare name to find on the worker's PATH. No shell runs.
+	// A file, or a bare name to find on the worker's PATH. No shell runs. In a sandbox it is
+	// looked for there, and if the sandbox has an image, empty means that one's entry point.
 	ExecutablePath string `protobuf:"bytes,1,opt,name=executable_path,json=executablePath,proto3" json:"executable_path,omitempty"`
 	// The default, and the start of a relative path, is an actor's data directory,
 	// and for an executable the worker's own directory.
@@ -524,6 +529,7 @@ type ExecutableSpec struct {
 	StopGracePeriod *durationpb.Duration `protobuf:"bytes,14,opt,name=stop_grace_period,json=stopGracePeriod,proto3" json:"stop_grace_period,omitempty"`
 	// Only for executables and replica sets; a template has its own.
 	WorkerSelector *WorkerSelector `protobuf:"bytes,15,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
+	Sandbox        *Sandbox        `protobuf:"bytes,16,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -659,6 +665,13 @@ func (x *ExecutableSpec) GetStopGracePeriod() *durationpb.Duration {
 func (x *ExecutableSpec) GetWorkerSelector() *WorkerSelector {
 	if x != nil {
 		return x.WorkerSelector
+	}
+	return nil
+}
+
+func (x *ExecutableSpec) GetSandbox() *Sandbox {
+	if x != nil {
+		return x.Sandbox
 	}
 	return nil
 }
@@ -1498,6 +1511,7 @@ type Launch struct {
 	CertificateDirectory string                       `protobuf:"bytes,11,opt,name=certificate_directory,json=certificateDirectory,proto3" json:"certificate_directory,omitempty"`
 	// Says why, if a fallback was used.
 	Message       string `protobuf:"bytes,12,opt,name=message,proto3" json:"message,omitempty"`
+	ImageDigest   string `protobuf:"bytes,13,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1612,6 +1626,13 @@ func (x *Launch) GetCertificateDirectory() string {
 func (x *Launch) GetMessage() string {
 	if x != nil {
 		return x.Message
+	}
+	return ""
+}
+
+func (x *Launch) GetImageDigest() string {
+	if x != nil {
+		return x.ImageDigest
 	}
 	return ""
 }
@@ -1878,7 +1899,7 @@ var File_roost_v1_program_proto protoreflect.FileDescriptor
 
 const file_roost_v1_program_proto_rawDesc = "" +
 	"\n" +
-	"\x16roost/v1/program.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15roost/v1/worker.proto\"\xf8\x06\n" +
+	"\x16roost/v1/program.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost/v1/sandbox.proto\x1a\x15roost/v1/worker.proto\"\xb2\a\n" +
 	"\x0eExecutableSpec\x12'\n" +
 	"\x0fexecutable_path\x18\x01 \x01(\tR\x0eexecutablePath\x12+\n" +
 	"\x11working_directory\x18\x02 \x01(\tR\x10workingDirectory\x12\x12\n" +
@@ -1895,11 +1916,13 @@ const file_roost_v1_program_proto_rawDesc = "" +
 	"\bterminal\x18\f \x01(\v2\x12.roost.v1.TerminalR\bterminal\x12$\n" +
 	"\x05ports\x18\r \x03(\v2\x0e.roost.v1.PortR\x05ports\x12E\n" +
 	"\x11stop_grace_period\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\x0fstopGracePeriod\x12A\n" +
-	"\x0fworker_selector\x18\x0f \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\"E\n" +
+	"\x0fworker_selector\x18\x0f \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\x12+\n" +
+	"\asandbox\x18\x10 \x01(\v2\x11.roost.v1.SandboxR\asandbox\"R\n" +
 	"\rExecutionType\x12\x1e\n" +
 	"\x1aEXECUTION_TYPE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPROCESS\x10\x01\x12\a\n" +
-	"\x03IDE\x10\x02\"2\n" +
+	"\x03IDE\x10\x02\x12\v\n" +
+	"\aSANDBOX\x10\x03\"2\n" +
 	"\x06EnvVar\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\x9e\x01\n" +
@@ -1999,7 +2022,7 @@ const file_roost_v1_program_proto_rawDesc = "" +
 	"\x0fEffectiveEnvVar\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x1c\n" +
-	"\tinherited\x18\x03 \x01(\bR\tinherited\"\xe8\x03\n" +
+	"\tinherited\x18\x03 \x01(\bR\tinherited\"\x8b\x04\n" +
 	"\x06Launch\x12M\n" +
 	"\x0eexecution_type\x18\x01 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\x12!\n" +
 	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12\x10\n" +
@@ -2015,7 +2038,8 @@ const file_roost_v1_program_proto_rawDesc = "" +
 	"\x14terminal_socket_path\x18\n" +
 	" \x01(\tR\x12terminalSocketPath\x123\n" +
 	"\x15certificate_directory\x18\v \x01(\tR\x14certificateDirectory\x12\x18\n" +
-	"\amessage\x18\f \x01(\tR\amessage\"\xff\x02\n" +
+	"\amessage\x18\f \x01(\tR\amessage\x12!\n" +
+	"\fimage_digest\x18\r \x01(\tR\vimageDigest\"\xff\x02\n" +
 	"\vLogsRequest\x124\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1c.roost.v1.LogsRequest.SourceR\x06source\x12\x16\n" +
 	"\x06follow\x18\x02 \x01(\bR\x06follow\x12\x1e\n" +
@@ -2089,7 +2113,8 @@ var file_roost_v1_program_proto_goTypes = []any{
 	(*HttpProbe_Header)(nil),            // 29: roost.v1.HttpProbe.Header
 	(*durationpb.Duration)(nil),         // 30: google.protobuf.Duration
 	(*WorkerSelector)(nil),              // 31: roost.v1.WorkerSelector
-	(*timestamppb.Timestamp)(nil),       // 32: google.protobuf.Timestamp
+	(*Sandbox)(nil),                     // 32: roost.v1.Sandbox
+	(*timestamppb.Timestamp)(nil),       // 33: google.protobuf.Timestamp
 }
 var file_roost_v1_program_proto_depIdxs = []int32{
 	10, // 0: roost.v1.ExecutableSpec.env:type_name -> roost.v1.EnvVar
@@ -2102,36 +2127,37 @@ var file_roost_v1_program_proto_depIdxs = []int32{
 	12, // 7: roost.v1.ExecutableSpec.ports:type_name -> roost.v1.Port
 	30, // 8: roost.v1.ExecutableSpec.stop_grace_period:type_name -> google.protobuf.Duration
 	31, // 9: roost.v1.ExecutableSpec.worker_selector:type_name -> roost.v1.WorkerSelector
-	1,  // 10: roost.v1.AmbientEnvironment.behavior:type_name -> roost.v1.AmbientEnvironment.Behavior
-	2,  // 11: roost.v1.Port.protocol:type_name -> roost.v1.Port.Protocol
-	27, // 12: roost.v1.PemCertificates.certificates:type_name -> roost.v1.PemCertificates.Certificate
-	3,  // 13: roost.v1.Terminal.socket_mode:type_name -> roost.v1.Terminal.SocketMode
-	4,  // 14: roost.v1.HealthProbe.type:type_name -> roost.v1.HealthProbe.Type
-	16, // 15: roost.v1.HealthProbe.http_probe:type_name -> roost.v1.HttpProbe
-	17, // 16: roost.v1.HealthProbe.executable_probe:type_name -> roost.v1.ExecutableProbe
-	18, // 17: roost.v1.HealthProbe.tcp_probe:type_name -> roost.v1.TcpProbe
-	19, // 18: roost.v1.HealthProbe.schedule:type_name -> roost.v1.ProbeSchedule
-	28, // 19: roost.v1.HealthProbe.annotations:type_name -> roost.v1.HealthProbe.AnnotationsEntry
-	29, // 20: roost.v1.HttpProbe.headers:type_name -> roost.v1.HttpProbe.Header
-	9,  // 21: roost.v1.ExecutableProbe.executable_template:type_name -> roost.v1.ExecutableSpec
-	5,  // 22: roost.v1.ProbeSchedule.kind:type_name -> roost.v1.ProbeSchedule.Kind
-	30, // 23: roost.v1.ProbeSchedule.interval:type_name -> google.protobuf.Duration
-	30, // 24: roost.v1.ProbeSchedule.timeout:type_name -> google.protobuf.Duration
-	30, // 25: roost.v1.ProbeSchedule.initial_delay:type_name -> google.protobuf.Duration
-	7,  // 26: roost.v1.ProbeResult.outcome:type_name -> roost.v1.ProbeResult.Outcome
-	32, // 27: roost.v1.ProbeResult.timestamp:type_name -> google.protobuf.Timestamp
-	21, // 28: roost.v1.ProbeResults.results:type_name -> roost.v1.ProbeResult
-	6,  // 29: roost.v1.ProbeResults.health_status:type_name -> roost.v1.Health.Status
-	0,  // 30: roost.v1.Launch.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	32, // 31: roost.v1.Launch.time:type_name -> google.protobuf.Timestamp
-	23, // 32: roost.v1.Launch.env:type_name -> roost.v1.EffectiveEnvVar
-	12, // 33: roost.v1.Launch.ports:type_name -> roost.v1.Port
-	8,  // 34: roost.v1.LogsRequest.source:type_name -> roost.v1.LogsRequest.Source
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	32, // 10: roost.v1.ExecutableSpec.sandbox:type_name -> roost.v1.Sandbox
+	1,  // 11: roost.v1.AmbientEnvironment.behavior:type_name -> roost.v1.AmbientEnvironment.Behavior
+	2,  // 12: roost.v1.Port.protocol:type_name -> roost.v1.Port.Protocol
+	27, // 13: roost.v1.PemCertificates.certificates:type_name -> roost.v1.PemCertificates.Certificate
+	3,  // 14: roost.v1.Terminal.socket_mode:type_name -> roost.v1.Terminal.SocketMode
+	4,  // 15: roost.v1.HealthProbe.type:type_name -> roost.v1.HealthProbe.Type
+	16, // 16: roost.v1.HealthProbe.http_probe:type_name -> roost.v1.HttpProbe
+	17, // 17: roost.v1.HealthProbe.executable_probe:type_name -> roost.v1.ExecutableProbe
+	18, // 18: roost.v1.HealthProbe.tcp_probe:type_name -> roost.v1.TcpProbe
+	19, // 19: roost.v1.HealthProbe.schedule:type_name -> roost.v1.ProbeSchedule
+	28, // 20: roost.v1.HealthProbe.annotations:type_name -> roost.v1.HealthProbe.AnnotationsEntry
+	29, // 21: roost.v1.HttpProbe.headers:type_name -> roost.v1.HttpProbe.Header
+	9,  // 22: roost.v1.ExecutableProbe.executable_template:type_name -> roost.v1.ExecutableSpec
+	5,  // 23: roost.v1.ProbeSchedule.kind:type_name -> roost.v1.ProbeSchedule.Kind
+	30, // 24: roost.v1.ProbeSchedule.interval:type_name -> google.protobuf.Duration
+	30, // 25: roost.v1.ProbeSchedule.timeout:type_name -> google.protobuf.Duration
+	30, // 26: roost.v1.ProbeSchedule.initial_delay:type_name -> google.protobuf.Duration
+	7,  // 27: roost.v1.ProbeResult.outcome:type_name -> roost.v1.ProbeResult.Outcome
+	33, // 28: roost.v1.ProbeResult.timestamp:type_name -> google.protobuf.Timestamp
+	21, // 29: roost.v1.ProbeResults.results:type_name -> roost.v1.ProbeResult
+	6,  // 30: roost.v1.ProbeResults.health_status:type_name -> roost.v1.Health.Status
+	0,  // 31: roost.v1.Launch.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	33, // 32: roost.v1.Launch.time:type_name -> google.protobuf.Timestamp
+	23, // 33: roost.v1.Launch.env:type_name -> roost.v1.EffectiveEnvVar
+	12, // 34: roost.v1.Launch.ports:type_name -> roost.v1.Port
+	8,  // 35: roost.v1.LogsRequest.source:type_name -> roost.v1.LogsRequest.Source
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_program_proto_init() }
@@ -2139,6 +2165,7 @@ func file_roost_v1_program_proto_init() {
 	if File_roost_v1_program_proto != nil {
 		return
 	}
+	file_roost_v1_sandbox_proto_init()
 	file_roost_v1_worker_proto_init()
 	file_roost_v1_program_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}

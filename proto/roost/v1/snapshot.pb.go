@@ -80,6 +80,8 @@ const (
 	SnapshotSpec_SCOPE_UNSPECIFIED SnapshotSpec_Scope = 0
 	// The data directory.
 	SnapshotSpec_DATA SnapshotSpec_Scope = 1
+	// That, a sandbox's memory and its changes to the root filesystem.
+	SnapshotSpec_FULL SnapshotSpec_Scope = 2
 )
 
 // Enum value maps for SnapshotSpec_Scope.
@@ -87,10 +89,12 @@ var (
 	SnapshotSpec_Scope_name = map[int32]string{
 		0: "SCOPE_UNSPECIFIED",
 		1: "DATA",
+		2: "FULL",
 	}
 	SnapshotSpec_Scope_value = map[string]int32{
 		"SCOPE_UNSPECIFIED": 0,
 		"DATA":              1,
+		"FULL":              2,
 	}
 )
 
@@ -289,8 +293,10 @@ type SnapshotContent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope SnapshotSpec_Scope     `protobuf:"varint,1,opt,name=scope,proto3,enum=roost.v1.SnapshotSpec_Scope" json:"scope,omitempty"`
 	// "sha256:" and the hex digest of the stored archive.
-	Digest        string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
-	SizeBytes     uint64 `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Digest    string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	SizeBytes uint64 `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// Set if it is FULL.
+	Needs         *SandboxPlatform `protobuf:"bytes,4,opt,name=needs,proto3" json:"needs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -344,6 +350,13 @@ func (x *SnapshotContent) GetSizeBytes() uint64 {
 		return x.SizeBytes
 	}
 	return 0
+}
+
+func (x *SnapshotContent) GetNeeds() *SandboxPlatform {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
 }
 
 type SnapshotStatus struct {
@@ -738,7 +751,7 @@ var File_roost_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xde\x01\n" +
+	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xde\x01\n" +
 	"\bSnapshot\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
 	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.SnapshotSpecR\x04spec\x120\n" +
@@ -747,7 +760,7 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05READY\x10\x01\x12\f\n" +
 	"\bDELETING\x10\x02\x12\v\n" +
-	"\aCOPYING\x10\x03\"\xb9\x02\n" +
+	"\aCOPYING\x10\x03\"\xc3\x02\n" +
 	"\fSnapshotSpec\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x1b\n" +
 	"\tactor_uid\x18\x02 \x01(\tR\bactorUid\x12\x1a\n" +
@@ -757,15 +770,17 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\acontent\x18\x06 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12#\n" +
 	"\rsource_tenant\x18\a \x01(\tR\fsourceTenant\x12\x1f\n" +
 	"\vsource_name\x18\b \x01(\tR\n" +
-	"sourceName\"(\n" +
+	"sourceName\"2\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\b\n" +
-	"\x04DATA\x10\x01\"|\n" +
+	"\x04DATA\x10\x01\x12\b\n" +
+	"\x04FULL\x10\x02\"\xad\x01\n" +
 	"\x0fSnapshotContent\x122\n" +
 	"\x05scope\x18\x01 \x01(\x0e2\x1c.roost.v1.SnapshotSpec.ScopeR\x05scope\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\"}\n" +
+	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\x12/\n" +
+	"\x05needs\x18\x04 \x01(\v2\x19.roost.v1.SandboxPlatformR\x05needs\"}\n" +
 	"\x0eSnapshotStatus\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.roost.v1.Snapshot.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12!\n" +
@@ -816,7 +831,8 @@ var file_roost_v1_snapshot_proto_goTypes = []any{
 	(*SnapshotExpired)(nil),       // 11: roost.v1.SnapshotExpired
 	(*SnapshotDeleted)(nil),       // 12: roost.v1.SnapshotDeleted
 	(*Metadata)(nil),              // 13: roost.v1.Metadata
-	(*Error)(nil),                 // 14: roost.v1.Error
+	(*SandboxPlatform)(nil),       // 14: roost.v1.SandboxPlatform
+	(*Error)(nil),                 // 15: roost.v1.Error
 }
 var file_roost_v1_snapshot_proto_depIdxs = []int32{
 	13, // 0: roost.v1.Snapshot.metadata:type_name -> roost.v1.Metadata
@@ -824,17 +840,18 @@ var file_roost_v1_snapshot_proto_depIdxs = []int32{
 	5,  // 2: roost.v1.Snapshot.status:type_name -> roost.v1.SnapshotStatus
 	4,  // 3: roost.v1.SnapshotSpec.content:type_name -> roost.v1.SnapshotContent
 	1,  // 4: roost.v1.SnapshotContent.scope:type_name -> roost.v1.SnapshotSpec.Scope
-	0,  // 5: roost.v1.SnapshotStatus.state:type_name -> roost.v1.Snapshot.State
-	14, // 6: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
-	2,  // 7: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
-	2,  // 8: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
-	0,  // 9: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
-	3,  // 10: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	14, // 5: roost.v1.SnapshotContent.needs:type_name -> roost.v1.SandboxPlatform
+	0,  // 6: roost.v1.SnapshotStatus.state:type_name -> roost.v1.Snapshot.State
+	15, // 7: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
+	2,  // 8: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
+	2,  // 9: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
+	0,  // 10: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
+	3,  // 11: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_snapshot_proto_init() }
@@ -845,6 +862,7 @@ func file_roost_v1_snapshot_proto_init() {
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
+	file_roost_v1_sandbox_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -22,6 +22,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Template_State int32
+
+const (
+	Template_STATE_UNSPECIFIED Template_State = 0
+	Template_READY             Template_State = 1
+	// Its image is being pinned, or its golden snapshot made. Actors wait only for the first.
+	Template_PREPARING Template_State = 2
+	Template_FAILED    Template_State = 3
+)
+
+// Enum value maps for Template_State.
+var (
+	Template_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "READY",
+		2: "PREPARING",
+		3: "FAILED",
+	}
+	Template_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"READY":             1,
+		"PREPARING":         2,
+		"FAILED":            3,
+	}
+)
+
+func (x Template_State) Enum() *Template_State {
+	p := new(Template_State)
+	*p = x
+	return p
+}
+
+func (x Template_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Template_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_template_proto_enumTypes[0].Descriptor()
+}
+
+func (Template_State) Type() protoreflect.EnumType {
+	return &file_roost_v1_template_proto_enumTypes[0]
+}
+
+func (x Template_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Template_State.Descriptor instead.
+func (Template_State) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{0, 0}
+}
+
 type TemplateSpec_Access int32
 
 const (
@@ -57,11 +110,11 @@ func (x TemplateSpec_Access) String() string {
 }
 
 func (TemplateSpec_Access) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_template_proto_enumTypes[0].Descriptor()
+	return file_roost_v1_template_proto_enumTypes[1].Descriptor()
 }
 
 func (TemplateSpec_Access) Type() protoreflect.EnumType {
-	return &file_roost_v1_template_proto_enumTypes[0]
+	return &file_roost_v1_template_proto_enumTypes[1]
 }
 
 func (x TemplateSpec_Access) Number() protoreflect.EnumNumber {
@@ -70,7 +123,7 @@ func (x TemplateSpec_Access) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TemplateSpec_Access.Descriptor instead.
 func (TemplateSpec_Access) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{1, 0}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{2, 0}
 }
 
 type TemplateSpec_OnCrash int32
@@ -109,11 +162,11 @@ func (x TemplateSpec_OnCrash) String() string {
 }
 
 func (TemplateSpec_OnCrash) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_template_proto_enumTypes[1].Descriptor()
+	return file_roost_v1_template_proto_enumTypes[2].Descriptor()
 }
 
 func (TemplateSpec_OnCrash) Type() protoreflect.EnumType {
-	return &file_roost_v1_template_proto_enumTypes[1]
+	return &file_roost_v1_template_proto_enumTypes[2]
 }
 
 func (x TemplateSpec_OnCrash) Number() protoreflect.EnumNumber {
@@ -122,7 +175,58 @@ func (x TemplateSpec_OnCrash) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TemplateSpec_OnCrash.Descriptor instead.
 func (TemplateSpec_OnCrash) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{1, 1}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{2, 1}
+}
+
+type SnapshotPolicy_OnMismatch int32
+
+const (
+	// The same as FAIL.
+	SnapshotPolicy_ON_MISMATCH_UNSPECIFIED SnapshotPolicy_OnMismatch = 0
+	SnapshotPolicy_FAIL                    SnapshotPolicy_OnMismatch = 1
+	// The program starts afresh over its data directory.
+	SnapshotPolicy_COLD_BOOT SnapshotPolicy_OnMismatch = 2
+)
+
+// Enum value maps for SnapshotPolicy_OnMismatch.
+var (
+	SnapshotPolicy_OnMismatch_name = map[int32]string{
+		0: "ON_MISMATCH_UNSPECIFIED",
+		1: "FAIL",
+		2: "COLD_BOOT",
+	}
+	SnapshotPolicy_OnMismatch_value = map[string]int32{
+		"ON_MISMATCH_UNSPECIFIED": 0,
+		"FAIL":                    1,
+		"COLD_BOOT":               2,
+	}
+)
+
+func (x SnapshotPolicy_OnMismatch) Enum() *SnapshotPolicy_OnMismatch {
+	p := new(SnapshotPolicy_OnMismatch)
+	*p = x
+	return p
+}
+
+func (x SnapshotPolicy_OnMismatch) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SnapshotPolicy_OnMismatch) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_template_proto_enumTypes[3].Descriptor()
+}
+
+func (SnapshotPolicy_OnMismatch) Type() protoreflect.EnumType {
+	return &file_roost_v1_template_proto_enumTypes[3]
+}
+
+func (x SnapshotPolicy_OnMismatch) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SnapshotPolicy_OnMismatch.Descriptor instead.
+func (SnapshotPolicy_OnMismatch) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // An immutable recipe for actors.
@@ -130,6 +234,7 @@ type Template struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec          *TemplateSpec          `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Status        *TemplateStatus        `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,6 +283,92 @@ func (x *Template) GetSpec() *TemplateSpec {
 	return nil
 }
 
+func (x *Template) GetStatus() *TemplateStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+type TemplateStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	State   Template_State         `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Template_State" json:"state,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The newest that has prepared it.
+	Operation string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
+	// What all its actors run, whatever the image's name means later.
+	ImageDigest string `protobuf:"bytes,4,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
+	// What an actor that has no snapshot starts from.
+	GoldenSnapshot string `protobuf:"bytes,5,opt,name=golden_snapshot,json=goldenSnapshot,proto3" json:"golden_snapshot,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *TemplateStatus) Reset() {
+	*x = TemplateStatus{}
+	mi := &file_roost_v1_template_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateStatus) ProtoMessage() {}
+
+func (x *TemplateStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateStatus.ProtoReflect.Descriptor instead.
+func (*TemplateStatus) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TemplateStatus) GetState() Template_State {
+	if x != nil {
+		return x.State
+	}
+	return Template_STATE_UNSPECIFIED
+}
+
+func (x *TemplateStatus) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *TemplateStatus) GetOperation() string {
+	if x != nil {
+		return x.Operation
+	}
+	return ""
+}
+
+func (x *TemplateStatus) GetImageDigest() string {
+	if x != nil {
+		return x.ImageDigest
+	}
+	return ""
+}
+
+func (x *TemplateStatus) GetGoldenSnapshot() string {
+	if x != nil {
+		return x.GoldenSnapshot
+	}
+	return ""
+}
+
 type TemplateSpec struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Executable *ExecutableSpec        `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
@@ -191,13 +382,14 @@ type TemplateSpec struct {
 	Resources      *ResourceRequirements `protobuf:"bytes,7,opt,name=resources,proto3" json:"resources,omitempty"`
 	Volumes        []*Volume             `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	OnCrash        TemplateSpec_OnCrash  `protobuf:"varint,9,opt,name=on_crash,json=onCrash,proto3,enum=roost.v1.TemplateSpec_OnCrash" json:"on_crash,omitempty"`
+	Snapshots      *SnapshotPolicy       `protobuf:"bytes,10,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TemplateSpec) Reset() {
 	*x = TemplateSpec{}
-	mi := &file_roost_v1_template_proto_msgTypes[1]
+	mi := &file_roost_v1_template_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -209,7 +401,7 @@ func (x *TemplateSpec) String() string {
 func (*TemplateSpec) ProtoMessage() {}
 
 func (x *TemplateSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[1]
+	mi := &file_roost_v1_template_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -222,7 +414,7 @@ func (x *TemplateSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateSpec.ProtoReflect.Descriptor instead.
 func (*TemplateSpec) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{1}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TemplateSpec) GetExecutable() *ExecutableSpec {
@@ -288,16 +480,106 @@ func (x *TemplateSpec) GetOnCrash() TemplateSpec_OnCrash {
 	return TemplateSpec_ON_CRASH_UNSPECIFIED
 }
 
+func (x *TemplateSpec) GetSnapshots() *SnapshotPolicy {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+// Only for the execution type SANDBOX.
+type SnapshotPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent means FULL. With DATA a pause ends the program.
+	OnPause SnapshotSpec_Scope `protobuf:"varint,1,opt,name=on_pause,json=onPause,proto3,enum=roost.v1.SnapshotSpec_Scope" json:"on_pause,omitempty"`
+	// Absent means on_pause, which it may not exceed.
+	OnSuspend SnapshotSpec_Scope `protobuf:"varint,2,opt,name=on_suspend,json=onSuspend,proto3,enum=roost.v1.SnapshotSpec_Scope" json:"on_suspend,omitempty"`
+	// For saved memory that fits no worker.
+	OnMismatch SnapshotPolicy_OnMismatch `protobuf:"varint,3,opt,name=on_mismatch,json=onMismatch,proto3,enum=roost.v1.SnapshotPolicy_OnMismatch" json:"on_mismatch,omitempty"`
+	// Make no golden snapshot.
+	NoGolden bool `protobuf:"varint,4,opt,name=no_golden,json=noGolden,proto3" json:"no_golden,omitempty"`
+	// How long the program runs, once it is ready, before the golden snapshot is taken.
+	WarmUp        *durationpb.Duration `protobuf:"bytes,5,opt,name=warm_up,json=warmUp,proto3" json:"warm_up,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotPolicy) Reset() {
+	*x = SnapshotPolicy{}
+	mi := &file_roost_v1_template_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotPolicy) ProtoMessage() {}
+
+func (x *SnapshotPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotPolicy.ProtoReflect.Descriptor instead.
+func (*SnapshotPolicy) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SnapshotPolicy) GetOnPause() SnapshotSpec_Scope {
+	if x != nil {
+		return x.OnPause
+	}
+	return SnapshotSpec_SCOPE_UNSPECIFIED
+}
+
+func (x *SnapshotPolicy) GetOnSuspend() SnapshotSpec_Scope {
+	if x != nil {
+		return x.OnSuspend
+	}
+	return SnapshotSpec_SCOPE_UNSPECIFIED
+}
+
+func (x *SnapshotPolicy) GetOnMismatch() SnapshotPolicy_OnMismatch {
+	if x != nil {
+		return x.OnMismatch
+	}
+	return SnapshotPolicy_ON_MISMATCH_UNSPECIFIED
+}
+
+func (x *SnapshotPolicy) GetNoGolden() bool {
+	if x != nil {
+		return x.NoGolden
+	}
+	return false
+}
+
+func (x *SnapshotPolicy) GetWarmUp() *durationpb.Duration {
+	if x != nil {
+		return x.WarmUp
+	}
+	return nil
+}
+
 type ResourceRequirements struct {
-	state         protoimpl.MessageState       `protogen:"open.v1"`
-	Limits        *ResourceRequirements_Limits `protobuf:"bytes,1,opt,name=limits,proto3" json:"limits,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// CPU and memory are also what an awake actor takes of its worker's capacity.
+	Limits        *Limits `protobuf:"bytes,1,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResourceRequirements) Reset() {
 	*x = ResourceRequirements{}
-	mi := &file_roost_v1_template_proto_msgTypes[2]
+	mi := &file_roost_v1_template_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -309,7 +591,7 @@ func (x *ResourceRequirements) String() string {
 func (*ResourceRequirements) ProtoMessage() {}
 
 func (x *ResourceRequirements) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[2]
+	mi := &file_roost_v1_template_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -322,10 +604,10 @@ func (x *ResourceRequirements) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceRequirements.ProtoReflect.Descriptor instead.
 func (*ResourceRequirements) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{2}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *ResourceRequirements) GetLimits() *ResourceRequirements_Limits {
+func (x *ResourceRequirements) GetLimits() *Limits {
 	if x != nil {
 		return x.Limits
 	}
@@ -344,7 +626,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_roost_v1_template_proto_msgTypes[3]
+	mi := &file_roost_v1_template_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -356,7 +638,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[3]
+	mi := &file_roost_v1_template_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -369,7 +651,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{3}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Volume) GetName() string {
@@ -397,7 +679,7 @@ type IdlePolicy struct {
 
 func (x *IdlePolicy) Reset() {
 	*x = IdlePolicy{}
-	mi := &file_roost_v1_template_proto_msgTypes[4]
+	mi := &file_roost_v1_template_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +691,7 @@ func (x *IdlePolicy) String() string {
 func (*IdlePolicy) ProtoMessage() {}
 
 func (x *IdlePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[4]
+	mi := &file_roost_v1_template_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +704,7 @@ func (x *IdlePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdlePolicy.ProtoReflect.Descriptor instead.
 func (*IdlePolicy) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *IdlePolicy) GetPauseAfter() *durationpb.Duration {
@@ -450,7 +732,7 @@ type TemplateReply struct {
 
 func (x *TemplateReply) Reset() {
 	*x = TemplateReply{}
-	mi := &file_roost_v1_template_proto_msgTypes[5]
+	mi := &file_roost_v1_template_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +744,7 @@ func (x *TemplateReply) String() string {
 func (*TemplateReply) ProtoMessage() {}
 
 func (x *TemplateReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[5]
+	mi := &file_roost_v1_template_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +757,7 @@ func (x *TemplateReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateReply.ProtoReflect.Descriptor instead.
 func (*TemplateReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TemplateReply) GetPosition() uint64 {
@@ -510,7 +792,7 @@ type TemplateList struct {
 
 func (x *TemplateList) Reset() {
 	*x = TemplateList{}
-	mi := &file_roost_v1_template_proto_msgTypes[6]
+	mi := &file_roost_v1_template_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +804,7 @@ func (x *TemplateList) String() string {
 func (*TemplateList) ProtoMessage() {}
 
 func (x *TemplateList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[6]
+	mi := &file_roost_v1_template_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +817,7 @@ func (x *TemplateList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateList.ProtoReflect.Descriptor instead.
 func (*TemplateList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TemplateList) GetItems() []*Template {
@@ -560,17 +842,19 @@ func (x *TemplateList) GetPosition() uint64 {
 }
 
 type CreateTemplateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
-	Spec          *TemplateSpec          `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec     *TemplateSpec          `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Ignored, so that what a query returned can be sent again.
+	Status        *TemplateStatus      `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTemplateRequest) Reset() {
 	*x = CreateTemplateRequest{}
-	mi := &file_roost_v1_template_proto_msgTypes[7]
+	mi := &file_roost_v1_template_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +866,7 @@ func (x *CreateTemplateRequest) String() string {
 func (*CreateTemplateRequest) ProtoMessage() {}
 
 func (x *CreateTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[7]
+	mi := &file_roost_v1_template_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +879,7 @@ func (x *CreateTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTemplateRequest.ProtoReflect.Descriptor instead.
 func (*CreateTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateTemplateRequest) GetMetadata() *Metadata {
@@ -612,11 +896,150 @@ func (x *CreateTemplateRequest) GetSpec() *TemplateSpec {
 	return nil
 }
 
+func (x *CreateTemplateRequest) GetStatus() *TemplateStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 func (x *CreateTemplateRequest) GetWait() *durationpb.Duration {
 	if x != nil {
 		return x.Wait
 	}
 	return nil
+}
+
+// Pins the image, if that has failed, and makes the golden snapshot again.
+type PrepareTemplateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareTemplateRequest) Reset() {
+	*x = PrepareTemplateRequest{}
+	mi := &file_roost_v1_template_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareTemplateRequest) ProtoMessage() {}
+
+func (x *PrepareTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareTemplateRequest.ProtoReflect.Descriptor instead.
+func (*PrepareTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PrepareTemplateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PrepareTemplateRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// From a controller: take the next step of a preparation.
+type ReconcileTemplateRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Operation string                 `protobuf:"bytes,2,opt,name=operation,proto3" json:"operation,omitempty"`
+	// For a template that is not pinned: its image's digest, or why there is none.
+	ImageDigest string `protobuf:"bytes,3,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
+	Failure     string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Trying again cannot help.
+	Permanent     bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReconcileTemplateRequest) Reset() {
+	*x = ReconcileTemplateRequest{}
+	mi := &file_roost_v1_template_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReconcileTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReconcileTemplateRequest) ProtoMessage() {}
+
+func (x *ReconcileTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReconcileTemplateRequest.ProtoReflect.Descriptor instead.
+func (*ReconcileTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ReconcileTemplateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReconcileTemplateRequest) GetOperation() string {
+	if x != nil {
+		return x.Operation
+	}
+	return ""
+}
+
+func (x *ReconcileTemplateRequest) GetImageDigest() string {
+	if x != nil {
+		return x.ImageDigest
+	}
+	return ""
+}
+
+func (x *ReconcileTemplateRequest) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *ReconcileTemplateRequest) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
 }
 
 type DeleteTemplateRequest struct {
@@ -629,7 +1052,7 @@ type DeleteTemplateRequest struct {
 
 func (x *DeleteTemplateRequest) Reset() {
 	*x = DeleteTemplateRequest{}
-	mi := &file_roost_v1_template_proto_msgTypes[8]
+	mi := &file_roost_v1_template_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +1064,7 @@ func (x *DeleteTemplateRequest) String() string {
 func (*DeleteTemplateRequest) ProtoMessage() {}
 
 func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[8]
+	mi := &file_roost_v1_template_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +1077,7 @@ func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTemplateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTemplateRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeleteTemplateRequest) GetName() string {
@@ -682,7 +1105,7 @@ type TemplateCreated struct {
 
 func (x *TemplateCreated) Reset() {
 	*x = TemplateCreated{}
-	mi := &file_roost_v1_template_proto_msgTypes[9]
+	mi := &file_roost_v1_template_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +1117,7 @@ func (x *TemplateCreated) String() string {
 func (*TemplateCreated) ProtoMessage() {}
 
 func (x *TemplateCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[9]
+	mi := &file_roost_v1_template_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +1130,7 @@ func (x *TemplateCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateCreated.ProtoReflect.Descriptor instead.
 func (*TemplateCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TemplateCreated) GetLabels() map[string]string {
@@ -731,6 +1154,236 @@ func (x *TemplateCreated) GetSpec() *TemplateSpec {
 	return nil
 }
 
+type TemplatePreparationStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Operation     string                 `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplatePreparationStarted) Reset() {
+	*x = TemplatePreparationStarted{}
+	mi := &file_roost_v1_template_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplatePreparationStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplatePreparationStarted) ProtoMessage() {}
+
+func (x *TemplatePreparationStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplatePreparationStarted.ProtoReflect.Descriptor instead.
+func (*TemplatePreparationStarted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *TemplatePreparationStarted) GetOperation() string {
+	if x != nil {
+		return x.Operation
+	}
+	return ""
+}
+
+type TemplateImagePinned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Digest        string                 `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplateImagePinned) Reset() {
+	*x = TemplateImagePinned{}
+	mi := &file_roost_v1_template_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateImagePinned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateImagePinned) ProtoMessage() {}
+
+func (x *TemplateImagePinned) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateImagePinned.ProtoReflect.Descriptor instead.
+func (*TemplateImagePinned) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *TemplateImagePinned) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+// An attempt has failed, and another follows.
+type TemplatePreparationDelayed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplatePreparationDelayed) Reset() {
+	*x = TemplatePreparationDelayed{}
+	mi := &file_roost_v1_template_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplatePreparationDelayed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplatePreparationDelayed) ProtoMessage() {}
+
+func (x *TemplatePreparationDelayed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplatePreparationDelayed.ProtoReflect.Descriptor instead.
+func (*TemplatePreparationDelayed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *TemplatePreparationDelayed) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type TemplatePrepared struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	GoldenSnapshot string                 `protobuf:"bytes,1,opt,name=golden_snapshot,json=goldenSnapshot,proto3" json:"golden_snapshot,omitempty"`
+	// Why there is none.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplatePrepared) Reset() {
+	*x = TemplatePrepared{}
+	mi := &file_roost_v1_template_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplatePrepared) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplatePrepared) ProtoMessage() {}
+
+func (x *TemplatePrepared) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplatePrepared.ProtoReflect.Descriptor instead.
+func (*TemplatePrepared) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TemplatePrepared) GetGoldenSnapshot() string {
+	if x != nil {
+		return x.GoldenSnapshot
+	}
+	return ""
+}
+
+func (x *TemplatePrepared) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type TemplatePreparationFailed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplatePreparationFailed) Reset() {
+	*x = TemplatePreparationFailed{}
+	mi := &file_roost_v1_template_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplatePreparationFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplatePreparationFailed) ProtoMessage() {}
+
+func (x *TemplatePreparationFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_template_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplatePreparationFailed.ProtoReflect.Descriptor instead.
+func (*TemplatePreparationFailed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TemplatePreparationFailed) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type TemplateDeleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -739,7 +1392,7 @@ type TemplateDeleted struct {
 
 func (x *TemplateDeleted) Reset() {
 	*x = TemplateDeleted{}
-	mi := &file_roost_v1_template_proto_msgTypes[10]
+	mi := &file_roost_v1_template_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +1404,7 @@ func (x *TemplateDeleted) String() string {
 func (*TemplateDeleted) ProtoMessage() {}
 
 func (x *TemplateDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[10]
+	mi := &file_roost_v1_template_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,72 +1417,30 @@ func (x *TemplateDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TemplateDeleted.ProtoReflect.Descriptor instead.
 func (*TemplateDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{10}
-}
-
-// What an awake actor takes of its worker's capacity. PROCESS does not enforce it.
-type ResourceRequirements_Limits struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Such as "2" or "500m".
-	Cpu string `protobuf:"bytes,1,opt,name=cpu,proto3" json:"cpu,omitempty"`
-	// Such as "512Mi".
-	Memory        string `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ResourceRequirements_Limits) Reset() {
-	*x = ResourceRequirements_Limits{}
-	mi := &file_roost_v1_template_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ResourceRequirements_Limits) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ResourceRequirements_Limits) ProtoMessage() {}
-
-func (x *ResourceRequirements_Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_template_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ResourceRequirements_Limits.ProtoReflect.Descriptor instead.
-func (*ResourceRequirements_Limits) Descriptor() ([]byte, []int) {
-	return file_roost_v1_template_proto_rawDescGZIP(), []int{2, 0}
-}
-
-func (x *ResourceRequirements_Limits) GetCpu() string {
-	if x != nil {
-		return x.Cpu
-	}
-	return ""
-}
-
-func (x *ResourceRequirements_Limits) GetMemory() string {
-	if x != nil {
-		return x.Memory
-	}
-	return ""
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{19}
 }
 
 var File_roost_v1_template_proto protoreflect.FileDescriptor
 
 const file_roost_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x15roost/v1/worker.proto\"f\n" +
+	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x16roost/v1/sandbox.proto\x1a\x17roost/v1/snapshot.proto\x1a\x15roost/v1/worker.proto\"\xde\x01\n" +
 	"\bTemplate\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
-	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\"\x82\x05\n" +
+	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\x120\n" +
+	"\x06status\x18\x03 \x01(\v2\x18.roost.v1.TemplateStatusR\x06status\"D\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05READY\x10\x01\x12\r\n" +
+	"\tPREPARING\x10\x02\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x03\"\xc4\x01\n" +
+	"\x0eTemplateStatus\x12.\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x18.roost.v1.Template.StateR\x05state\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
+	"\toperation\x18\x03 \x01(\tR\toperation\x12!\n" +
+	"\fimage_digest\x18\x04 \x01(\tR\vimageDigest\x12'\n" +
+	"\x0fgolden_snapshot\x18\x05 \x01(\tR\x0egoldenSnapshot\"\xba\x05\n" +
 	"\fTemplateSpec\x128\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\v2\x18.roost.v1.ExecutableSpecR\n" +
@@ -841,7 +1452,9 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\x0fworker_selector\x18\x06 \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\x12<\n" +
 	"\tresources\x18\a \x01(\v2\x1e.roost.v1.ResourceRequirementsR\tresources\x12*\n" +
 	"\avolumes\x18\b \x03(\v2\x10.roost.v1.VolumeR\avolumes\x129\n" +
-	"\bon_crash\x18\t \x01(\x0e2\x1e.roost.v1.TemplateSpec.OnCrashR\aonCrash\"9\n" +
+	"\bon_crash\x18\t \x01(\x0e2\x1e.roost.v1.TemplateSpec.OnCrashR\aonCrash\x126\n" +
+	"\tsnapshots\x18\n" +
+	" \x01(\v2\x18.roost.v1.SnapshotPolicyR\tsnapshots\"9\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPRIVATE\x10\x01\x12\n" +
@@ -850,12 +1463,22 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\aOnCrash\x12\x18\n" +
 	"\x14ON_CRASH_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aRESTART\x10\x01\x12\x10\n" +
-	"\fSTAY_CRASHED\x10\x02\"\x89\x01\n" +
-	"\x14ResourceRequirements\x12=\n" +
-	"\x06limits\x18\x01 \x01(\v2%.roost.v1.ResourceRequirements.LimitsR\x06limits\x1a2\n" +
-	"\x06Limits\x12\x10\n" +
-	"\x03cpu\x18\x01 \x01(\tR\x03cpu\x12\x16\n" +
-	"\x06memory\x18\x02 \x01(\tR\x06memory\"A\n" +
+	"\fSTAY_CRASHED\x10\x02\"\xe1\x02\n" +
+	"\x0eSnapshotPolicy\x127\n" +
+	"\bon_pause\x18\x01 \x01(\x0e2\x1c.roost.v1.SnapshotSpec.ScopeR\aonPause\x12;\n" +
+	"\n" +
+	"on_suspend\x18\x02 \x01(\x0e2\x1c.roost.v1.SnapshotSpec.ScopeR\tonSuspend\x12D\n" +
+	"\von_mismatch\x18\x03 \x01(\x0e2#.roost.v1.SnapshotPolicy.OnMismatchR\n" +
+	"onMismatch\x12\x1b\n" +
+	"\tno_golden\x18\x04 \x01(\bR\bnoGolden\x122\n" +
+	"\awarm_up\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06warmUp\"B\n" +
+	"\n" +
+	"OnMismatch\x12\x1b\n" +
+	"\x17ON_MISMATCH_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04FAIL\x10\x01\x12\r\n" +
+	"\tCOLD_BOOT\x10\x02\"@\n" +
+	"\x14ResourceRequirements\x12(\n" +
+	"\x06limits\x18\x01 \x01(\v2\x10.roost.v1.LimitsR\x06limits\"A\n" +
 	"\x06Volume\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rstorage_class\x18\x02 \x01(\tR\fstorageClass\"\x88\x01\n" +
@@ -871,11 +1494,21 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\fTemplateList\x12.\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.roost.v1.TemplateB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xa2\x01\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xd4\x01\n" +
 	"\x15CreateTemplateRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
-	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"Z\n" +
+	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\x120\n" +
+	"\x06status\x18\x03 \x01(\v2\x18.roost.v1.TemplateStatusR\x06status\x12-\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"[\n" +
+	"\x16PrepareTemplateRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xa7\x01\n" +
+	"\x18ReconcileTemplateRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
+	"\toperation\x18\x02 \x01(\tR\toperation\x12!\n" +
+	"\fimage_digest\x18\x03 \x01(\tR\vimageDigest\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1c\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"Z\n" +
 	"\x15DeleteTemplateRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xcb\x02\n" +
@@ -888,7 +1521,18 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\x17\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"@\n" +
+	"\x1aTemplatePreparationStarted\x12\x1c\n" +
+	"\toperation\x18\x01 \x01(\tR\toperation:\x04\xe8\xe0\x18\x01\"3\n" +
+	"\x13TemplateImagePinned\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest:\x04\xe8\xe0\x18\x01\"<\n" +
+	"\x1aTemplatePreparationDelayed\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"[\n" +
+	"\x10TemplatePrepared\x12'\n" +
+	"\x0fgolden_snapshot\x18\x01 \x01(\tR\x0egoldenSnapshot\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\";\n" +
+	"\x19TemplatePreparationFailed\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\x17\n" +
 	"\x0fTemplateDeleted:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
@@ -903,62 +1547,83 @@ func file_roost_v1_template_proto_rawDescGZIP() []byte {
 	return file_roost_v1_template_proto_rawDescData
 }
 
-var file_roost_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_roost_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_roost_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_roost_v1_template_proto_goTypes = []any{
-	(TemplateSpec_Access)(0),            // 0: roost.v1.TemplateSpec.Access
-	(TemplateSpec_OnCrash)(0),           // 1: roost.v1.TemplateSpec.OnCrash
-	(*Template)(nil),                    // 2: roost.v1.Template
-	(*TemplateSpec)(nil),                // 3: roost.v1.TemplateSpec
-	(*ResourceRequirements)(nil),        // 4: roost.v1.ResourceRequirements
-	(*Volume)(nil),                      // 5: roost.v1.Volume
-	(*IdlePolicy)(nil),                  // 6: roost.v1.IdlePolicy
-	(*TemplateReply)(nil),               // 7: roost.v1.TemplateReply
-	(*TemplateList)(nil),                // 8: roost.v1.TemplateList
-	(*CreateTemplateRequest)(nil),       // 9: roost.v1.CreateTemplateRequest
-	(*DeleteTemplateRequest)(nil),       // 10: roost.v1.DeleteTemplateRequest
-	(*TemplateCreated)(nil),             // 11: roost.v1.TemplateCreated
-	(*TemplateDeleted)(nil),             // 12: roost.v1.TemplateDeleted
-	(*ResourceRequirements_Limits)(nil), // 13: roost.v1.ResourceRequirements.Limits
-	nil,                                 // 14: roost.v1.TemplateCreated.LabelsEntry
-	nil,                                 // 15: roost.v1.TemplateCreated.AnnotationsEntry
-	(*Metadata)(nil),                    // 16: roost.v1.Metadata
-	(*ExecutableSpec)(nil),              // 17: roost.v1.ExecutableSpec
-	(*durationpb.Duration)(nil),         // 18: google.protobuf.Duration
-	(Visibility_Scope)(0),               // 19: roost.v1.Visibility.Scope
-	(*WorkerSelector)(nil),              // 20: roost.v1.WorkerSelector
-	(*Error)(nil),                       // 21: roost.v1.Error
+	(Template_State)(0),                // 0: roost.v1.Template.State
+	(TemplateSpec_Access)(0),           // 1: roost.v1.TemplateSpec.Access
+	(TemplateSpec_OnCrash)(0),          // 2: roost.v1.TemplateSpec.OnCrash
+	(SnapshotPolicy_OnMismatch)(0),     // 3: roost.v1.SnapshotPolicy.OnMismatch
+	(*Template)(nil),                   // 4: roost.v1.Template
+	(*TemplateStatus)(nil),             // 5: roost.v1.TemplateStatus
+	(*TemplateSpec)(nil),               // 6: roost.v1.TemplateSpec
+	(*SnapshotPolicy)(nil),             // 7: roost.v1.SnapshotPolicy
+	(*ResourceRequirements)(nil),       // 8: roost.v1.ResourceRequirements
+	(*Volume)(nil),                     // 9: roost.v1.Volume
+	(*IdlePolicy)(nil),                 // 10: roost.v1.IdlePolicy
+	(*TemplateReply)(nil),              // 11: roost.v1.TemplateReply
+	(*TemplateList)(nil),               // 12: roost.v1.TemplateList
+	(*CreateTemplateRequest)(nil),      // 13: roost.v1.CreateTemplateRequest
+	(*PrepareTemplateRequest)(nil),     // 14: roost.v1.PrepareTemplateRequest
+	(*ReconcileTemplateRequest)(nil),   // 15: roost.v1.ReconcileTemplateRequest
+	(*DeleteTemplateRequest)(nil),      // 16: roost.v1.DeleteTemplateRequest
+	(*TemplateCreated)(nil),            // 17: roost.v1.TemplateCreated
+	(*TemplatePreparationStarted)(nil), // 18: roost.v1.TemplatePreparationStarted
+	(*TemplateImagePinned)(nil),        // 19: roost.v1.TemplateImagePinned
+	(*TemplatePreparationDelayed)(nil), // 20: roost.v1.TemplatePreparationDelayed
+	(*TemplatePrepared)(nil),           // 21: roost.v1.TemplatePrepared
+	(*TemplatePreparationFailed)(nil),  // 22: roost.v1.TemplatePreparationFailed
+	(*TemplateDeleted)(nil),            // 23: roost.v1.TemplateDeleted
+	nil,                                // 24: roost.v1.TemplateCreated.LabelsEntry
+	nil,                                // 25: roost.v1.TemplateCreated.AnnotationsEntry
+	(*Metadata)(nil),                   // 26: roost.v1.Metadata
+	(*ExecutableSpec)(nil),             // 27: roost.v1.ExecutableSpec
+	(*durationpb.Duration)(nil),        // 28: google.protobuf.Duration
+	(Visibility_Scope)(0),              // 29: roost.v1.Visibility.Scope
+	(*WorkerSelector)(nil),             // 30: roost.v1.WorkerSelector
+	(SnapshotSpec_Scope)(0),            // 31: roost.v1.SnapshotSpec.Scope
+	(*Limits)(nil),                     // 32: roost.v1.Limits
+	(*Error)(nil),                      // 33: roost.v1.Error
 }
 var file_roost_v1_template_proto_depIdxs = []int32{
-	16, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
-	3,  // 1: roost.v1.Template.spec:type_name -> roost.v1.TemplateSpec
-	17, // 2: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
-	0,  // 3: roost.v1.TemplateSpec.access:type_name -> roost.v1.TemplateSpec.Access
-	18, // 4: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
-	6,  // 5: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
-	19, // 6: roost.v1.TemplateSpec.scope:type_name -> roost.v1.Visibility.Scope
-	20, // 7: roost.v1.TemplateSpec.worker_selector:type_name -> roost.v1.WorkerSelector
-	4,  // 8: roost.v1.TemplateSpec.resources:type_name -> roost.v1.ResourceRequirements
-	5,  // 9: roost.v1.TemplateSpec.volumes:type_name -> roost.v1.Volume
-	1,  // 10: roost.v1.TemplateSpec.on_crash:type_name -> roost.v1.TemplateSpec.OnCrash
-	13, // 11: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.ResourceRequirements.Limits
-	18, // 12: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
-	18, // 13: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
-	21, // 14: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
-	2,  // 15: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
-	2,  // 16: roost.v1.TemplateList.items:type_name -> roost.v1.Template
-	16, // 17: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 18: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
-	18, // 19: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
-	18, // 20: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
-	14, // 21: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
-	15, // 22: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
-	3,  // 23: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	26, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
+	6,  // 1: roost.v1.Template.spec:type_name -> roost.v1.TemplateSpec
+	5,  // 2: roost.v1.Template.status:type_name -> roost.v1.TemplateStatus
+	0,  // 3: roost.v1.TemplateStatus.state:type_name -> roost.v1.Template.State
+	27, // 4: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
+	1,  // 5: roost.v1.TemplateSpec.access:type_name -> roost.v1.TemplateSpec.Access
+	28, // 6: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
+	10, // 7: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
+	29, // 8: roost.v1.TemplateSpec.scope:type_name -> roost.v1.Visibility.Scope
+	30, // 9: roost.v1.TemplateSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	8,  // 10: roost.v1.TemplateSpec.resources:type_name -> roost.v1.ResourceRequirements
+	9,  // 11: roost.v1.TemplateSpec.volumes:type_name -> roost.v1.Volume
+	2,  // 12: roost.v1.TemplateSpec.on_crash:type_name -> roost.v1.TemplateSpec.OnCrash
+	7,  // 13: roost.v1.TemplateSpec.snapshots:type_name -> roost.v1.SnapshotPolicy
+	31, // 14: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
+	31, // 15: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
+	3,  // 16: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
+	28, // 17: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
+	32, // 18: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
+	28, // 19: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
+	28, // 20: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
+	33, // 21: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
+	4,  // 22: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
+	4,  // 23: roost.v1.TemplateList.items:type_name -> roost.v1.Template
+	26, // 24: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 25: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
+	5,  // 26: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
+	28, // 27: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
+	28, // 28: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
+	28, // 29: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
+	24, // 30: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
+	25, // 31: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
+	6,  // 32: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_template_proto_init() }
@@ -970,14 +1635,16 @@ func file_roost_v1_template_proto_init() {
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
+	file_roost_v1_sandbox_proto_init()
+	file_roost_v1_snapshot_proto_init()
 	file_roost_v1_worker_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_template_proto_rawDesc), len(file_roost_v1_template_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   14,
+			NumEnums:      4,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -209,7 +209,9 @@ type WorkerSpec struct {
 	Capacity      *Resources     `protobuf:"bytes,3,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	VolumeClasses []*VolumeClass `protobuf:"bytes,4,rep,name=volume_classes,json=volumeClasses,proto3" json:"volume_classes,omitempty"`
 	// Tells its data directory from that of another worker with the same name.
-	DiskId        string `protobuf:"bytes,5,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
+	DiskId string `protobuf:"bytes,5,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
+	// Absent if it cannot run sandboxes.
+	Sandbox       *SandboxPlatform `protobuf:"bytes,6,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -277,6 +279,13 @@ func (x *WorkerSpec) GetDiskId() string {
 		return x.DiskId
 	}
 	return ""
+}
+
+func (x *WorkerSpec) GetSandbox() *SandboxPlatform {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
 }
 
 // 0 means no constraint.
@@ -1322,7 +1331,7 @@ var File_roost_v1_worker_proto protoreflect.FileDescriptor
 
 const file_roost_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/worker.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xf0\x01\n" +
+	"\x15roost/v1/worker.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xf0\x01\n" +
 	"\x06Worker\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12.\n" +
@@ -1334,14 +1343,15 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\bDRAINING\x10\x02\x12\v\n" +
 	"\aDRAINED\x10\x03\x12\v\n" +
 	"\aOFFLINE\x10\x04\x12\b\n" +
-	"\x04LOST\x10\x05\"\xdf\x01\n" +
+	"\x04LOST\x10\x05\"\x94\x02\n" +
 	"\n" +
 	"WorkerSpec\x12\x1a\n" +
 	"\x05slots\x18\x01 \x01(\rB\x04\xe8\xe0\x18\x01R\x05slots\x12-\n" +
 	"\x0fmax_executables\x18\x02 \x01(\rB\x04\xe8\xe0\x18\x01R\x0emaxExecutables\x12/\n" +
 	"\bcapacity\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\bcapacity\x12<\n" +
 	"\x0evolume_classes\x18\x04 \x03(\v2\x15.roost.v1.VolumeClassR\rvolumeClasses\x12\x17\n" +
-	"\adisk_id\x18\x05 \x01(\tR\x06diskId\"K\n" +
+	"\adisk_id\x18\x05 \x01(\tR\x06diskId\x123\n" +
+	"\asandbox\x18\x06 \x01(\v2\x19.roost.v1.SandboxPlatformR\asandbox\"K\n" +
 	"\tResources\x12\x1b\n" +
 	"\tmilli_cpu\x18\x01 \x01(\x03R\bmilliCpu\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"9\n" +
@@ -1460,8 +1470,9 @@ var file_roost_v1_worker_proto_goTypes = []any{
 	nil,                                      // 24: roost.v1.WorkerSelector.MatchLabelsEntry
 	nil,                                      // 25: roost.v1.WorkerRegistered.LabelsEntry
 	(*Metadata)(nil),                         // 26: roost.v1.Metadata
-	(*Error)(nil),                            // 27: roost.v1.Error
-	(*durationpb.Duration)(nil),              // 28: google.protobuf.Duration
+	(*SandboxPlatform)(nil),                  // 27: roost.v1.SandboxPlatform
+	(*Error)(nil),                            // 28: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 29: google.protobuf.Duration
 }
 var file_roost_v1_worker_proto_depIdxs = []int32{
 	26, // 0: roost.v1.Worker.metadata:type_name -> roost.v1.Metadata
@@ -1469,26 +1480,27 @@ var file_roost_v1_worker_proto_depIdxs = []int32{
 	7,  // 2: roost.v1.Worker.status:type_name -> roost.v1.WorkerStatus
 	4,  // 3: roost.v1.WorkerSpec.capacity:type_name -> roost.v1.Resources
 	5,  // 4: roost.v1.WorkerSpec.volume_classes:type_name -> roost.v1.VolumeClass
-	24, // 5: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
-	23, // 6: roost.v1.WorkerSelector.match_expressions:type_name -> roost.v1.WorkerSelector.Requirement
-	0,  // 7: roost.v1.WorkerStatus.state:type_name -> roost.v1.Worker.State
-	27, // 8: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
-	2,  // 9: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
-	2,  // 10: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
-	26, // 11: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 12: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
-	28, // 13: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
-	28, // 14: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
-	28, // 15: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
-	0,  // 16: roost.v1.ReportWorkerRequest.state:type_name -> roost.v1.Worker.State
-	25, // 17: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
-	3,  // 18: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
-	1,  // 19: roost.v1.WorkerSelector.Requirement.operator:type_name -> roost.v1.WorkerSelector.Requirement.Operator
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	27, // 5: roost.v1.WorkerSpec.sandbox:type_name -> roost.v1.SandboxPlatform
+	24, // 6: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
+	23, // 7: roost.v1.WorkerSelector.match_expressions:type_name -> roost.v1.WorkerSelector.Requirement
+	0,  // 8: roost.v1.WorkerStatus.state:type_name -> roost.v1.Worker.State
+	28, // 9: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
+	2,  // 10: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
+	2,  // 11: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
+	26, // 12: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 13: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
+	29, // 14: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
+	29, // 15: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
+	29, // 16: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
+	0,  // 17: roost.v1.ReportWorkerRequest.state:type_name -> roost.v1.Worker.State
+	25, // 18: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
+	3,  // 19: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
+	1,  // 20: roost.v1.WorkerSelector.Requirement.operator:type_name -> roost.v1.WorkerSelector.Requirement.Operator
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_worker_proto_init() }
@@ -1499,6 +1511,7 @@ func file_roost_v1_worker_proto_init() {
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
+	file_roost_v1_sandbox_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

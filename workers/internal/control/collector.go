@@ -48,7 +48,7 @@ func copySnapshot(d *desk.Desk, snapshot *v1.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	_, err = d.Snapshots.Store(desk.PlaceOf(snapshot), func(to io.Writer) error {
+	_, err = d.Snapshots.Store(desk.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
 		_, err := io.Copy(to, source)
 		return err
 	})

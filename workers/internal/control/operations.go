@@ -15,13 +15,13 @@ import (
 
 const attemptTimeout = time.Minute
 
-// RunOperations drives each running operation through its provisioner, until ctx ends.
+// RunOperations drives each running operation on a tenant through its provisioner, until ctx ends.
 func (e Env) RunOperations(ctx context.Context, provisioners map[string]provision.Provisioner) error {
 	return e.drive(ctx, inState(kinds.Operation, v1.Operation_RUNNING.String()), func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		var operation *v1.Operation
 		err := e.Store.Read(func(s views.State) { operation = s.Operation(ref.Name) })
 		status := operation.GetStatus()
-		if err != nil || status.GetState() != v1.Operation_RUNNING {
+		if err != nil || status.GetState() != v1.Operation_RUNNING || operation.GetSpec().GetTemplate() != "" {
 			return time.Time{}, err
 		}
 		if due := status.GetRetryTime().AsTime(); time.Now().Before(due) {

@@ -55,6 +55,8 @@ type waitingActor struct {
 	traceparent string
 	// need is equal for actors that fit the same workers.
 	need string
+	// knowsMemory is set once need has what the actor's saved memory asks for.
+	knowsMemory bool
 }
 
 // RunPlacer places waiting actors, or ends their wait at its deadline, until ctx ends.
@@ -87,7 +89,7 @@ func (e Env) RunPlacer(ctx context.Context, lookup ingress.Lookup) error {
 
 func (p *placer) observe(event projections.Applied) {
 	actor, isActor := event.Object.(*v1.Actor)
-	if !isActor && event.Ref.Kind != kinds.Worker || event.Type == "ActorCreated" {
+	if !isActor && event.Ref.Kind != kinds.Worker && event.Ref.Kind != kinds.Template || event.Type == "ActorCreated" {
 		return
 	}
 	p.mu.Lock()
@@ -129,9 +131,7 @@ func (p *placer) note(ref kinds.Ref, actor *v1.Actor, traceparent string) {
 
 // pass offers each waiting actor a slot, and reports whether any still waits.
 func (p *placer) pass(ctx context.Context) bool {
-	p.mu.Lock()
-	queue := slices.Collect(maps.Values(p.waiting))
-	p.mu.Unlock()
+	queue := p.queue()
 	slices.SortFunc(queue, func(a, b waitingActor) int { return a.since.Compare(b.since) })
 
 	var left []waitingActor
@@ -150,6 +150,28 @@ func (p *placer) pass(ctx context.Context) bool {
 		p.makeRoom(ctx, left)
 	}
 	return len(left) > 0
+}
+
+// queue completes the needs, which note cannot, since a listener must not read the views.
+func (p *placer) queue() []waitingActor {
+	p.mu.Lock()
+	queue := slices.Collect(maps.Values(p.waiting))
+	p.mu.Unlock()
+	for i, w := range queue {
+		if w.knowsMemory {
+			continue
+		}
+		queue[i].knowsMemory = p.Store.Read(func(s views.State) {
+			memory := placement.SavedMemory(s, s.TemplateOf(w.actor), w.actor)
+			queue[i].need += memory.GetRunscBuild() + memory.GetCpuFeatures()
+		}) == nil
+		p.mu.Lock()
+		if p.waiting[w.ref].actor == w.actor {
+			p.waiting[w.ref] = queue[i]
+		}
+		p.mu.Unlock()
+	}
+	return queue
 }
 
 func (p *placer) fits(w waitingActor) (fits bool) {

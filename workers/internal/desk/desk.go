@@ -35,6 +35,8 @@ func (d *Desk) Brief(_ context.Context, actor kinds.Ref, uid string) (*v1.ActorB
 		if found := s.Actor(actor.Tenant, actor.Name); found.GetMetadata().GetUid() == uid {
 			if brief.Template, latest = s.TemplateOf(found), found.GetStatus().GetLatestSnapshot(); latest != "" {
 				brief.Latest = s.Snapshot(actor.Tenant, latest)
+			} else if golden := brief.GetTemplate().GetStatus().GetGoldenSnapshot(); golden != "" {
+				brief.Golden = s.Snapshot(brief.GetTemplate().GetMetadata().GetTenant(), golden)
 			}
 		}
 	})
@@ -52,7 +54,7 @@ func (d *Desk) Executable(_ context.Context, ref kinds.Ref) (run *v1.Executable,
 
 // Receive stores the archive of an actor's pending snapshot. It returns ABORTED for
 // any attempt but the current one.
-func (d *Desk) Receive(actor kinds.Ref, uid string, attempt uint64, write func(io.Writer) error) (*v1.SnapshotContent, error) {
+func (d *Desk) Receive(actor kinds.Ref, uid string, attempt uint64, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
 	place, err := d.pendingPlace(actor, uid, attempt)
 	if err != nil {
 		return nil, err
@@ -61,7 +63,7 @@ func (d *Desk) Receive(actor kinds.Ref, uid string, attempt uint64, write func(i
 		return nil, apierr.New(v1.Error_UNAVAILABLE, "an earlier upload of snapshot %q has yet to end", place.Name)
 	}
 	defer d.receiving.Delete(place)
-	return d.Snapshots.Store(place, write)
+	return d.Snapshots.Store(place, scope, write)
 }
 
 func (d *Desk) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place snapshots.Place, err error) {
@@ -104,9 +106,9 @@ func PlaceOf(snapshot *v1.Snapshot) snapshots.Place {
 	return snapshots.Place{Area: snapshot.GetSpec().GetArea(), Name: snapshot.GetMetadata().GetName()}
 }
 
-// Save stores a data directory on this machine as an actor's pending snapshot.
-func (d *Desk) Save(ctx context.Context, actor *v1.Actor, from string) (*v1.SnapshotContent, error) {
-	return d.Receive(kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(),
+// Save stores a data directory or a checkpoint on this machine as an actor's pending snapshot.
+func (d *Desk) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotContent, error) {
+	return d.Receive(kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
 		func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -82,4 +83,33 @@ func RemoveAll(path string) error {
 		return nil
 	})
 	return os.RemoveAll(path)
+}
+
+// Usage is about what the files under root take of their disk. A tree that is too deep to be
+// walked could hide any amount, and counts so.
+func Usage(root string) (bytes int64) {
+	const blockBytes, leastBytes = 512, 1024 // the latter so that empty files count
+	linked := map[uint64]bool{}
+	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, unreadable error) error {
+		var info fs.FileInfo
+		if unreadable == nil {
+			info, unreadable = entry.Info()
+		}
+		if errors.Is(unreadable, syscall.ENAMETOOLONG) {
+			bytes = math.MaxInt64
+			return fs.SkipAll
+		}
+		if unreadable != nil {
+			return nil //nolint:nilerr // a running program may have removed it
+		}
+		stat, _ := info.Sys().(*syscall.Stat_t)
+		if bytes += leastBytes; !linked[stat.Ino] {
+			bytes += stat.Blocks * blockBytes
+		}
+		if stat.Nlink > 1 && !entry.IsDir() {
+			linked[stat.Ino] = true
+		}
+		return nil
+	})
+	return bytes
 }

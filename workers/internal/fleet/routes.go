@@ -33,7 +33,7 @@ func (f *Fleet) Mount(mux *http.ServeMux) {
 		"GET " + root + "/executables/{tenant}/{name}": func(r *http.Request) (proto.Message, error) {
 			return f.config.Desk.Executable(r.Context(), refIn(r, kinds.Executable))
 		},
-		"PUT " + root + "/actors/{tenant}/{name}/{uid}/{attempt}": f.upload,
+		"PUT " + root + "/actors/{tenant}/{name}/{uid}/{attempt}/{scope}": f.upload,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })
 	}
@@ -83,7 +83,8 @@ func (f *Fleet) reportOn(kind kinds.Kind, blank proto.Message) func(*http.Reques
 
 func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 	attempt, _ := strconv.ParseUint(r.PathValue("attempt"), 10, 64) // then it is not the current one
-	content, err := f.config.Desk.Receive(refIn(r, kinds.Actor), r.PathValue("uid"), attempt, func(to io.Writer) error {
+	scope := v1.SnapshotSpec_Scope(v1.SnapshotSpec_Scope_value[r.PathValue("scope")])
+	content, err := f.config.Desk.Receive(refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
 		_, err := io.Copy(to, r.Body)
 		if _, ownDisk := errors.AsType[*fs.PathError](err); err != nil && !ownDisk {
 			return apierr.New(v1.Error_UNAVAILABLE, "the upload broke off: %v", err)

@@ -16,6 +16,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/report"
+	"github.com/roost/roost/workers/internal/snapshots"
 )
 
 // Timeouts bound each step of an actor's transition, so that every one ends.
@@ -47,7 +48,7 @@ type Server interface {
 	// Executable returns nil if there is none.
 	Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable, error)
 	// Save stores a directory as the pending snapshot of the actor's attempt, durably.
-	Save(ctx context.Context, actor *v1.Actor, from string) (*v1.SnapshotContent, error)
+	Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotContent, error)
 	// Restore fills an empty directory. A snapshot that is missing or damaged is DATA_LOSS.
 	Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error
 }
@@ -59,6 +60,7 @@ type Config struct {
 	// Dir gets a folder for each executable, and for each actor that is awake or has unsaved data.
 	Dir     string
 	Server  Server
+	Cache   *snapshots.Cache
 	Logger  *zap.Logger
 	Metrics prometheus.Registerer
 }
@@ -97,7 +99,7 @@ func newPhase() phase {
 // NewAgent returns an agent with nothing to do. Sync comes first.
 func NewAgent(config Config) *Agent {
 	a := &Agent{
-		config: config, launcher: launch.New(config.Launch, config.Logger), metrics: newMetrics(config.Metrics),
+		config: config, launcher: launch.New(config.Launch, config.Dir, config.Logger), metrics: newMetrics(config.Metrics),
 		staying: newPhase(), reporting: newPhase(), patient: newPhase(),
 		tenders: map[string]*tender{}, keepers: map[string]*keeper{},
 	}
@@ -105,6 +107,9 @@ func NewAgent(config Config) *Agent {
 	a.peers.lookUp = func(ref kinds.Ref) (*v1.Executable, error) { return config.Server.Executable(a.reporting, ref) }
 	return a
 }
+
+// Platform is nil, with the reason, if the agent cannot run sandboxes.
+func (a *Agent) Platform() (*v1.SandboxPlatform, error) { return a.launcher.Platform() }
 
 func (a *Agent) actorsDir() string { return filepath.Join(a.config.Dir, "actors") }
 func (a *Agent) runsDir() string   { return filepath.Join(a.config.Dir, "executables") }

@@ -15,7 +15,9 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sandboxes"
 	"github.com/roost/roost/workers/internal/disk"
+	"github.com/roost/roost/workers/internal/launch"
 )
 
 // Holdings are what a worker keeps of an actor for as long as that exists: volumes and
@@ -40,8 +42,7 @@ func (a *Agent) noteHolder(actor *v1.Actor) error {
 	return os.WriteFile(filepath.Join(a.holdersDir(), metadata.GetUid()+"."+metadata.GetTenant()+"."+metadata.GetName()), nil, 0o600)
 }
 
-// prepareVolumes returns a variable for each.
-func (a *Agent) prepareVolumes(actor *v1.Actor, template *v1.Template) (env []*v1.EnvVar, _ error) {
+func (a *Agent) prepareVolumes(actor *v1.Actor, template *v1.Template) (paths []launch.Path, _ error) {
 	for i, volume := range template.GetSpec().GetVolumes() {
 		class, declared := a.config.VolumeClasses[volume.GetStorageClass()]
 		if !declared {
@@ -55,9 +56,11 @@ func (a *Agent) prepareVolumes(actor *v1.Actor, template *v1.Template) (env []*v
 		if err := errors.Join(a.noteHolder(actor), makeDurably(path, class.Dir)); err != nil {
 			return nil, fmt.Errorf("volume %q could not be made: %w", volume.GetName(), err)
 		}
-		env = append(env, &v1.EnvVar{Name: "ROOST_VOLUME_" + strings.ToUpper(strings.ReplaceAll(volume.GetName(), "-", "_")), Value: path})
+		paths = append(paths, launch.Path{
+			Variable: "ROOST_VOLUME_" + strings.ToUpper(strings.ReplaceAll(volume.GetName(), "-", "_")), Host: path, Inside: sandboxes.VolumesDir + "/" + volume.GetName(),
+		})
 	}
-	return env, nil
+	return paths, nil
 }
 
 // makeDurably makes a directory that lies two levels under root.

@@ -65,7 +65,7 @@ func (a *Agent) IdleActors(context.Context) (*v1.IdleActors, error) {
 	a.mu.RLock()
 	now := time.Now() // one for all, or a delay between two would change their order
 	for uid, t := range a.tenders {
-		if t.visit == nil || a.lapsed {
+		if t.visit == nil || a.lapsed || t.visit.actor.GetStatus().GetGolden() {
 			continue
 		}
 		if since, enough := t.visit.gate.idleSince(a.config.EvictAfter); enough {

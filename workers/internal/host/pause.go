@@ -9,37 +9,57 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// pause freezes the program, and looks after it until it is time to suspend it.
+// pause freezes or ends the program, and looks after it until it is time to suspend it.
 func (t *tender) pause(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRequest, error) {
 	p := t.program
 	t.agent.heedLease(p) // open requests may finish if the lease is back
 	t.endVisit(ctx, t.agent.config.Timeouts.Drain)
-	if err := p.freezeFor(paused, true); err != nil {
+	var exited <-chan struct{}
+	if !p.pausesMemory {
+		// Not hurried by the resume that may follow, which would cost the program its chance to save.
+		if _, err := t.stop(t.agent.patient, 0); err != nil {
+			return nil, programFault("could not be stopped: %v", err)
+		}
+	} else if err := p.freezeFor(paused, true); err != nil {
 		return nil, programFault("could not be frozen: %v", err)
 	}
 	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}}); err != nil {
 		return nil, err
 	}
-	t.notePaused(actor)
+	if p.pausesMemory {
+		exited = p.run.Exited()
+		t.notePaused(actor)
+	}
 	var due <-chan time.Time
 	if after := p.idle.GetSuspendAfter(); after != nil {
 		due = time.After(time.Until(p.lastUse.Add(after.AsDuration())))
 	}
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-p.run.Exited():
-		return nil, programFault("%s while it was paused", p.run.Exit())
-	case <-due:
-		return idle(v1.Sleep_IDLE, false), nil
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-exited:
+			return nil, programFault("%s while it was paused", p.run.Exit())
+		case <-due:
+			return idle(v1.Sleep_IDLE, false), nil
+		case <-t.shelve:
+			if err := t.checkpoint(ctx); err != nil {
+				return nil, err
+			}
+			exited = nil
+		}
 	}
 }
 
-// notePaused has the actor that was paused first suspended, if there are too many now.
+// notePaused has the actor that was frozen first give up its RAM, if there are too many now.
 func (t *tender) notePaused(actor *v1.Actor) {
 	a := t.agent
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	select {
+	case <-t.shelve: // it was meant for an earlier pause
+	default:
+	}
 	if t.order != actor {
 		return
 	}
@@ -52,9 +72,13 @@ func (t *tender) notePaused(actor *v1.Actor) {
 			}
 		}
 	}
-	if count > int(a.config.MaxPaused) {
-		order := oldest.order
-		oldest.pausedAt = time.Time{}
+	if count <= int(a.config.MaxPaused) {
+		return
+	}
+	order := oldest.order
+	if oldest.pausedAt = (time.Time{}); oldest.program != nil && oldest.program.suspendsMemory {
+		nudge(oldest.shelve)
+	} else {
 		a.active.Go(func() { _ = a.report(a.reporting, order, idle(v1.Sleep_PAUSED_LIMIT, false)) })
 	}
 }

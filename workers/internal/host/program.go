@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -15,18 +13,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sandboxes"
 	"github.com/roost/roost/proto/trace"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/logs"
 	"github.com/roost/roost/workers/internal/probe"
 )
-
-// folder is all that a worker keeps of one actor.
-type folder string
-
-func (a *Agent) folderOf(uid string) folder { return folder(filepath.Join(a.actorsDir(), uid)) }
-
-func (f folder) data() string { return filepath.Join(string(f), "data") }
 
 // program is one start of an actor. It lasts through pauses.
 type program struct {
@@ -35,31 +27,36 @@ type program struct {
 	address   string
 	transport *http.Transport
 	idle      *v1.IdlePolicy
-	probes    []*v1.HealthProbe
+	// pausesMemory and suspendsMemory are set where the scope is FULL. A frozen process keeps its memory too.
+	pausesMemory, suspendsMemory bool
+	probes                       []*v1.HealthProbe
 
 	// Only the tender uses these.
-	ready       bool
-	lastResults []*v1.ProbeResult
-	lastUse     time.Time
+	ready, restored bool
+	lastResults     []*v1.ProbeResult
+	lastUse         time.Time
 
 	mu       sync.Mutex
 	reasons  freezeReason
 	stopping bool
 }
 
-func (a *Agent) orderFor(ctx context.Context, actor *v1.Actor, template *v1.Template, env []*v1.EnvVar) launch.Order {
+func (a *Agent) orderFor(ctx context.Context, actor *v1.Actor, template *v1.Template, volumes []launch.Path) launch.Order {
 	// The actor's annotations outrank its template's.
 	metadata := &v1.Metadata{Annotations: maps.Clone(template.GetMetadata().GetAnnotations())}
 	proto.Merge(metadata, actor.GetMetadata())
 	f := a.folderOf(metadata.GetUid())
-	env = append(env, &v1.EnvVar{Name: "ROOST_DATA_DIR", Value: f.data()},
-		&v1.EnvVar{Name: "ROOST_TENANT", Value: metadata.GetTenant()}, &v1.EnvVar{Name: "ROOST_ACTOR", Value: metadata.GetName()})
+	env := []*v1.EnvVar{{Name: "ROOST_TENANT", Value: metadata.GetTenant()}, {Name: "ROOST_ACTOR", Value: metadata.GetName()}}
 	if traceparent := trace.From(ctx); traceparent != "" {
 		env = append(env, &v1.EnvVar{Name: "TRACEPARENT", Value: traceparent})
 	}
 	return launch.Order{
 		Spec: template.GetSpec().GetExecutable(), Metadata: metadata, Env: env,
 		Folder: string(f), Logs: a.launcher.Logs(string(f)), Home: f.data(), Serves: true,
+		Paths: append(volumes,
+			launch.Path{Variable: "ROOST_DATA_DIR", Host: f.data(), Inside: sandboxes.DataDir},
+			launch.Path{Variable: "ROOST_IDENTITY_DIR", Host: f.identity(), Inside: sandboxes.OwnDir, ReadOnly: true}),
+		Limits: template.GetSpec().GetResources().GetLimits(), ImageDigest: template.GetStatus().GetImageDigest(), StartTimeout: a.startTimeout(template),
 	}
 }
 
@@ -81,19 +78,16 @@ func (a *Agent) launch(ctx context.Context, order launch.Order, template *v1.Tem
 	if err != nil {
 		return nil, err
 	}
-	address, err := run.MainAddress()
-	if err == nil {
-		err = run.Start(ctx)
-	}
-	if err != nil {
+	if err := run.Start(ctx); err != nil {
 		run.Close()
 		return nil, err
 	}
 	run.ForgetEnvironment()
-	parsed, _ := netip.ParseAddrPort(address) // a host name only goes without pacing
+	address, _ := run.MainAddress() // a run that serves has that port
+	spec := template.GetSpec()
 	return &program{
-		run: run, logs: order.Logs, address: address, transport: newTransport(int(parsed.Port())),
-		idle: template.GetSpec().GetIdle(), probes: order.Spec.GetHealthProbes(),
+		run: run, logs: order.Logs, address: address, transport: newTransport(run, address), idle: spec.GetIdle(), probes: order.Spec.GetHealthProbes(),
+		pausesMemory: spec.GetSnapshots().GetOnPause() != v1.SnapshotSpec_DATA, suspendsMemory: run.Sandboxed() && spec.SuspendsMemory(), restored: order.Memory != "",
 	}, nil
 }
 
@@ -126,6 +120,12 @@ func (p *program) awaitReady(ctx context.Context, own *probe.Monitor, timeout ti
 		case <-ctx.Done():
 			if listens {
 				return programFault("was not ready within %s%s", timeout, unmet(probes))
+			}
+			if p.restored {
+				return programFault("did not answer within %s of its restore", timeout)
+			}
+			if p.run.Sandboxed() {
+				return programFault("did not listen on $HOST:$PORT within %s; a sandbox cannot be reached on its localhost", timeout)
 			}
 			return programFault("did not listen on $HOST:$PORT (%s) within %s", p.address, timeout)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/roost/roost/workers/internal/process"
 )
 
-// suspend lets open requests finish, ends the program and saves its data. The
+// suspend lets open requests finish, ends the program and saves its state. The
 // directory stays until the log names the snapshot.
 func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRequest, error) {
 	stopped := &v1.ReportActorRequest_Stopped{}
@@ -24,7 +24,11 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorR
 		return outcome, nil
 	}
 	var err error
-	if stopped.Killed, err = t.stop(ctx, t.agent.config.Timeouts.Drain); err != nil {
+	if p := t.program; p != nil && (p.ready || p.restored) && (p.suspendsMemory || actor.GetStatus().GetGolden() && p.run.Sandboxed()) {
+		if err := t.checkpoint(ctx); err != nil {
+			return nil, err
+		}
+	} else if stopped.Killed, err = t.stop(ctx, t.agent.config.Timeouts.Drain); err != nil {
 		return nil, programFault("could not be stopped: %v", err)
 	}
 	if !t.hasUnsaved(actor) {
@@ -33,7 +37,7 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorR
 	ctx, cancel := context.WithTimeout(ctx, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
 	began := time.Now()
-	if stopped.Content, err = t.agent.config.Server.Save(ctx, actor, t.folder.data()); err != nil {
+	if stopped.Content, err = t.save(ctx, actor); err != nil {
 		return nil, t.snapshotFault("saving the data directory, which stays on the worker,", err)
 	}
 	t.noteSaved(actor, actor.GetStatus().GetDataAttempt(), true)

@@ -124,7 +124,7 @@ func (t *tender) takeOver() {
 	if err := a.launcher.EndLeftovers(a.patient, a.orderFor(a.patient, actor, brief.GetTemplate(), nil), counts); err != nil {
 		t.logger.Error("a program of the last start may still run", zap.Error(err))
 	}
-	if state := status.GetState(); status.GetWorker() == a.config.Name && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED) {
+	if state := status.GetState(); status.GetWorker() == a.config.Name && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED && !t.folder.checkpoint().Exists()) {
 		_ = a.report(a.reporting, actor, restarted()) // the order that follows reports it again
 	}
 }

@@ -24,8 +24,12 @@ type tender struct {
 	folder folder
 	logger *zap.Logger
 	wake   chan struct{}
+	// shelve asks for a frozen sandbox to be written to disk.
+	shelve chan struct{}
 	// inherited is set if an earlier agent may have left a program.
 	inherited bool
+	// superseded is the cached memory that the next suspend makes useless.
+	superseded *v1.SnapshotContent
 
 	// Guarded by agent.mu.
 	order       *v1.Actor // how the actor stood when it got its current attempt, or left
@@ -43,7 +47,7 @@ type tender struct {
 func newTender(agent *Agent, actor *v1.Actor) *tender {
 	uid := actor.GetMetadata().GetUid()
 	return &tender{
-		agent: agent, uid: uid, folder: agent.folderOf(uid), wake: make(chan struct{}, 1), cancel: func() {},
+		agent: agent, uid: uid, folder: agent.folderOf(uid), wake: make(chan struct{}, 1), shelve: make(chan struct{}, 1), cancel: func() {},
 		logger: agent.config.Logger.WithLazy(zap.String("tenant", actor.GetMetadata().GetTenant()), zap.String("actor", actor.GetMetadata().GetName())),
 	}
 }
@@ -128,6 +132,8 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 		outcome = t.release(actor)
 	case state == v1.Actor_PAUSING && t.program != nil:
 		outcome, err = t.pause(ctx, actor)
+	case state == v1.Actor_PAUSED && t.folder.checkpoint().Exists():
+		outcome = idle(v1.Sleep_PAUSED_LIMIT, false) // an earlier agent has left it whole
 	default:
 		outcome = restarted()
 	}
@@ -151,7 +157,13 @@ func (t *tender) crash(ctx context.Context, doing v1.Actor_State, fault error) *
 	} else if p != nil && p.ready {
 		cause = v1.ActorCrashed_EXITED
 	}
+	ended := p != nil && p.run.HasExited()
 	t.kill()
+	if ended && p.run.Exit().Over != nil {
+		if cause = v1.ActorCrashed_MEMORY_LIMIT; p.run.Exit().Over.Disk {
+			cause = v1.ActorCrashed_DISK_LIMIT
+		}
+	}
 	if p != nil {
 		if tail := p.run.Tail(tailBytes); tail != "" {
 			message += "; its output ends: " + tail

@@ -4,11 +4,13 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/roost/roost/workers/internal/ingress"
+	"github.com/roost/roost/workers/internal/launch"
 )
 
 const (
@@ -16,8 +18,11 @@ const (
 	backlogPoll = time.Millisecond
 )
 
-func newTransport(port int) *http.Transport {
-	pacer := pacer{port: port, turn: semaphore.NewWeighted(1)}
+func newTransport(run *launch.Run, address string) *http.Transport {
+	pacer := pacer{run: run, turn: semaphore.NewWeighted(1)}
+	if parsed, err := netip.ParseAddrPort(address); err == nil && !run.Sandboxed() {
+		pacer.port = int(parsed.Port())
+	}
 	return &http.Transport{
 		DialContext:         pacer.dial,
 		Proxy:               ingress.RefuseReplay,
@@ -33,6 +38,8 @@ func newTransport(port int) *http.Transport {
 // parked requests go together, and the kernel resets those that overflow it; the
 // backlog of Python's http.server is 5.
 type pacer struct {
+	run *launch.Run
+	// port is 0 if the kernel cannot be asked about it.
 	port int
 	turn *semaphore.Weighted
 }
@@ -44,8 +51,8 @@ func (p pacer) dial(ctx context.Context, network, address string) (net.Conn, err
 		return nil, err
 	}
 	defer p.turn.Release(1)
-	for backlogFull(p.port) && ctx.Err() == nil {
+	for p.port != 0 && backlogFull(p.port) && ctx.Err() == nil {
 		time.Sleep(backlogPoll)
 	}
-	return new(net.Dialer).DialContext(ctx, network, address)
+	return p.run.Dial(ctx, network, address)
 }

@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/sandbox"
 	"github.com/roost/roost/workers/internal/terminal"
 )
 
@@ -41,11 +42,12 @@ func (l *Launcher) Adopt(order Order) (*Run, error) {
 	if order.Spec.GetTerminal().GetSocketMode() != v1.Terminal_CONNECT && r.launch.GetTerminalSocketPath() != "" {
 		terminal.RemoveStale(r.launch.GetTerminalSocketPath())
 	}
+	r.inSandbox = r.launch.GetExecutionType() == v1.ExecutableSpec_SANDBOX
+	r.ports = &portTable{taken: &l.takenPorts, ports: r.launch.GetPorts(), sealed: true}
 	if err := errors.Join(endProbes(order.Folder), r.findInstance()); err != nil {
 		return nil, err
 	}
 	r.loadSettings()
-	r.ports = &portTable{taken: &l.takenPorts, ports: r.launch.GetPorts(), sealed: true}
 	for _, port := range r.launch.GetPorts() {
 		r.ports.hold(port.GetPort())
 	}
@@ -61,10 +63,14 @@ func (r *Run) findInstance() error {
 		return nil
 	}
 	found, err := process.Adopt(filepath.Join(r.order.Folder, processFile))
-	if err != nil {
-		return err
+	switch {
+	case err != nil:
+		return errors.Join(err, sandbox.EndLeftovers(r.order.Folder))
+	case r.inSandbox:
+		r.adoptSandbox(found)
+	default:
+		r.use(found, found.Pid())
 	}
-	r.useProcess(found)
 	if err := r.order.Logs.Recapture(); err != nil {
 		r.order.Logs.Notef("the program's output can no longer be read: %v", err)
 	}
@@ -78,6 +84,8 @@ func (r *Run) Severed() string {
 		return "its connection to the IDE"
 	case r.launch.GetTerminalSocketPath() != "":
 		return "its terminal"
+	case r.cutOff:
+		return "its network"
 	}
 	return ""
 }

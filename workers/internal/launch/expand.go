@@ -65,7 +65,7 @@ var goWording = regexp.MustCompile(`^template: [0-9:]+ (executing "" at )?| in t
 func (r *Run) execute(text string) (string, error) {
 	functions := template.FuncMap{
 		"portForServing":    part(r.ports.serve, (*v1.Port).GetPort),
-		"addressForServing": part(r.ports.serve, (*v1.Port).GetAddress),
+		"addressForServing": part(r.ports.serve, r.listenAddress),
 		"portFor":           part(r.peerPort, (*v1.Port).GetPort),
 		"addressFor":        part(r.peerPort, (*v1.Port).GetAddress),
 	}

@@ -19,10 +19,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/certs"
 	"github.com/roost/roost/workers/internal/ide"
+	"github.com/roost/roost/workers/internal/image"
 	"github.com/roost/roost/workers/internal/logs"
 	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/sandbox"
 	"github.com/roost/roost/workers/internal/terminal"
 )
 
@@ -33,6 +34,11 @@ type Settings struct {
 	// LogFileBytes is the size at which a log is rotated.
 	LogFileBytes int64
 	IDE          ide.Settings
+	Sandbox      sandbox.Settings
+	Images       image.Sources
+	// ImageBytes bounds the images that are kept, and ImageTimeout the fetching of one.
+	ImageBytes   int64
+	ImageTimeout time.Duration
 }
 
 // Launcher starts the programs of one worker.
@@ -40,16 +46,25 @@ type Launcher struct {
 	settings Settings
 	logger   *zap.Logger
 	ide      *ide.Client
+	images   *image.Store
+	// sandboxes is nil for the reason in noSandboxes.
+	sandboxes   *sandbox.Runtime
+	noSandboxes error
 	// takenPorts keeps two programs that have not listened yet from getting one port.
 	takenPorts sync.Map
 	// starting bounds the processes that are being started, since each blocks a thread.
 	starting chan struct{}
 }
 
-// New returns a launcher, which the caller must close.
-func New(settings Settings, logger *zap.Logger) *Launcher {
+// New returns a launcher that keeps its own files in dir. The caller must close it.
+func New(settings Settings, dir string, logger *zap.Logger) *Launcher {
 	const atOnce = 4
-	return &Launcher{settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce)}
+	l := &Launcher{
+		settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce),
+		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes},
+	}
+	l.sandboxes, l.noSandboxes = sandbox.Detect(settings.Sandbox, dir)
+	return l
 }
 
 // Close ends the connection to the IDE.
@@ -74,14 +89,28 @@ type Order struct {
 	Home string
 	// Serves gives the program the port "http", in $HOST and $PORT.
 	Serves bool
-	// Env is set last, and is not expanded.
-	Env []*v1.EnvVar
+	// Env is set last, and is not expanded. A sandbox goes without: its memory may go on as another's.
+	Env   []*v1.EnvVar
+	Paths []Path
 	// Peer returns another executable of the tenant, or nil.
 	Peer func(name string) (*v1.Executable, error)
 	// Host is the worker's address for other machines, if it has one.
 	Host string
 	// Withdrawn, if set, is asked last of all whether the launch can be spared.
 	Withdrawn func() bool
+
+	// These are only for a sandbox. Limits outranks the spec's, and Memory is a checkpoint to go on from.
+	Limits              *v1.Limits
+	ImageDigest, Memory string
+	StartTimeout        time.Duration
+}
+
+// Path is a directory that a program finds through a variable.
+type Path struct {
+	Variable string
+	// Inside is where a sandbox has it.
+	Host, Inside string
+	ReadOnly     bool
 }
 
 // Run is one run of a program. Only one goroutine may start and stop it.
@@ -92,13 +121,18 @@ type Run struct {
 	// parent is set if this is a probe's program.
 	parent *Run
 
+	// inSandbox says for which side of a sandbox the run has been settled.
+	inSandbox bool
 	// settled is kept after the launch only for probes that inherit it.
 	settled *settled
 
-	launch   *v1.Launch
-	instance instance
-	terminal *terminal.Terminal
-	unshown  int64
+	launch       *v1.Launch
+	instance     instance
+	terminal     *terminal.Terminal
+	unshown      int64
+	releaseImage func()
+	// cutOff is set for an adopted sandbox that cannot be reached.
+	cutOff bool
 	// printed is how long stdout and stderr were before this run.
 	printed [2]int64
 }
@@ -114,22 +148,39 @@ type instance interface {
 // Prepare settles all that a program starts with, or says why it cannot. The error
 // is a *NotYet if it only needs another executable. The caller must close the run.
 func (l *Launcher) Prepare(order Order) (*Run, error) {
-	r := &Run{launcher: l, order: order, ports: &portTable{taken: &l.takenPorts}}
-	err := r.ports.declare(order)
-	if err == nil {
-		r.settled, err = r.settle()
-	}
-	if r.ports.seal(); err != nil {
+	r := &Run{launcher: l, order: order}
+	if err := r.prepareFor(order.Spec.GetExecutionType()); err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-// Close gives the run's ports back.
+// prepareFor settles the run again only for a fallback that leads into or out of a sandbox.
+func (r *Run) prepareFor(executionType v1.ExecutableSpec_ExecutionType) (err error) {
+	inSandbox := executionType == v1.ExecutableSpec_SANDBOX
+	if r.settled != nil && inSandbox == r.inSandbox {
+		return nil
+	}
+	if r.inSandbox = inSandbox; r.ports == nil || r.order.Serves {
+		r.Close()
+		r.ports = &portTable{taken: &r.launcher.takenPorts, private: inSandbox && r.order.Serves}
+		defer r.ports.seal()
+		if err := r.ports.declare(r.order); err != nil {
+			return err
+		}
+	}
+	r.settled, err = r.settle()
+	return err
+}
+
+// Close gives the run's ports and its image back.
 func (r *Run) Close() {
-	if r != nil && r.parent == nil {
-		r.ports.release()
+	if r == nil || r.parent != nil || r.ports == nil {
+		return
+	}
+	if r.ports.release(); r.releaseImage != nil {
+		r.releaseImage()
 	}
 }
 
@@ -140,25 +191,21 @@ func (r *Run) Start(ctx context.Context) error {
 	for _, warning := range r.settled.warnings {
 		log.Notef("%s", warning)
 	}
-	if err := errors.Join(os.MkdirAll(r.order.Folder, 0o700), r.writeCertificates(), r.saveSettings()); err != nil {
+	if err := errors.Join(os.MkdirAll(r.order.Folder, 0o700), r.writeCertificates()); err != nil {
 		return err
 	}
 	r.printed = [2]int64{log.Stdout.Size(), log.Stderr.Size()}
 	types := slices.Concat([]v1.ExecutableSpec_ExecutionType{cmp.Or(spec.GetExecutionType(), v1.ExecutableSpec_PROCESS)}, spec.GetFallbackExecutionTypes())
 	var failures []string
 	for _, executionType := range types {
-		r.launch = r.describe(executionType)
-		if len(failures) > 0 {
-			r.launch.Message = clean("started as " + executionType.String() + ", after " + strings.Join(failures, "; "))
-		}
-		err := r.startAs(ctx, executionType)
+		err := r.startAs(ctx, executionType, failures)
 		switch {
 		case err == nil:
 			if !r.hasProbePrograms() {
 				r.settled = nil
 			}
 			return nil
-		case len(types) == 1 || ctx.Err() != nil:
+		case len(types) == 1 || ctx.Err() != nil || r.order.Memory != "":
 			return err
 		}
 		failures = append(failures, fmt.Sprintf("%s failed: %v", executionType, err))
@@ -167,37 +214,27 @@ func (r *Run) Start(ctx context.Context) error {
 	return errors.New(strings.Join(failures, "; "))
 }
 
-func (r *Run) startAs(ctx context.Context, executionType v1.ExecutableSpec_ExecutionType) error {
+func (r *Run) startAs(ctx context.Context, executionType v1.ExecutableSpec_ExecutionType, failures []string) error {
+	if err := r.prepareFor(executionType); err != nil {
+		return err
+	}
+	if err := r.saveSettings(); err != nil {
+		return err
+	}
+	if r.launch = r.describe(executionType); len(failures) > 0 {
+		r.launch.Message = clean("started as " + executionType.String() + ", after " + strings.Join(failures, "; "))
+	}
 	r.launch.Time = timestamppb.New(time.Now().Truncate(time.Microsecond))
 	switch executionType {
 	case v1.ExecutableSpec_PROCESS:
 		return r.startProcess()
 	case v1.ExecutableSpec_IDE:
 		return r.startInIDE(ctx)
+	case v1.ExecutableSpec_SANDBOX:
+		return r.startInSandbox(ctx)
 	default:
 		return fmt.Errorf("this worker cannot run the execution type %s", executionType)
 	}
-}
-
-func (r *Run) certificateDirectory() string {
-	if r.order.Spec.GetPemCertificates() == nil && r.parent != nil {
-		return r.parent.certificateDirectory()
-	}
-	if r.order.Spec.GetPemCertificates() == nil {
-		return ""
-	}
-	return filepath.Join(r.order.Folder, "certificates")
-}
-
-func (r *Run) writeCertificates() error {
-	if r.order.Spec.GetPemCertificates() == nil {
-		return nil
-	}
-	skipped, err := certs.Write(r.certificateDirectory(), r.order.Spec.GetPemCertificates())
-	for _, fault := range skipped {
-		r.order.Logs.Notef("left out %v", fault)
-	}
-	return err
 }
 
 // Launch says how the program was started.

@@ -34,7 +34,11 @@ type portTable struct {
 	taken  *sync.Map
 	ports  []*v1.Port
 	chosen []uint32
+	// fixed are the numbers that the spec gives.
+	fixed  []uint32
 	sealed bool
+	// private is set for the ports of a sandboxed actor, which no other program can hold.
+	private bool
 }
 
 func (t *portTable) declare(order Order) error {
@@ -45,6 +49,9 @@ func (t *portTable) declare(order Order) error {
 	declared := slices.Concat(order.Spec.GetPorts(), annotated)
 	if order.Serves {
 		declared = append(declared, &v1.Port{Name: MainPort})
+	}
+	for _, port := range declared {
+		t.fixed = append(t.fixed, port.GetPort())
 	}
 	for _, port := range declared {
 		if t.find(port.GetName()) != nil {
@@ -96,6 +103,9 @@ func (t *portTable) add(port *v1.Port) (err error) {
 }
 
 func (t *portTable) choose(port *v1.Port) (uint32, error) {
+	if t.private {
+		return t.firstPrivate(), nil
+	}
 	const tries = 100
 	for range tries {
 		number, err := freePort(port)
@@ -104,6 +114,15 @@ func (t *portTable) choose(port *v1.Port) (uint32, error) {
 		}
 	}
 	return 0, errors.New("none is free")
+}
+
+// firstPrivate is the same at every start, so restored memory finds its ports.
+func (t *portTable) firstPrivate() uint32 {
+	number := uint32(8080)
+	for slices.ContainsFunc(t.ports, func(port *v1.Port) bool { return port.GetPort() == number }) || slices.Contains(t.fixed, number) {
+		number++
+	}
+	return number
 }
 
 func (t *portTable) hold(number uint32) bool {
@@ -202,6 +221,14 @@ func choosePort(ports []*v1.Port, name string, named bool) (*v1.Port, error) {
 	default:
 		return nil, fmt.Errorf("has the ports %q, so one must be named", known)
 	}
+}
+
+// listenAddress is every address in a sandbox, whose loopback nothing outside reaches.
+func (r *Run) listenAddress(port *v1.Port) string {
+	if r.inSandbox {
+		return netip.IPv4Unspecified().String()
+	}
+	return port.GetAddress()
 }
 
 // MainAddress is host:port of the program's main port.

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"context"
-	"crypto/x509"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,26 +9,12 @@ import (
 	"strings"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/certs"
 	"github.com/roost/roost/workers/internal/probe"
 	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/sandbox"
 )
 
 const probeFolderPrefix = "probe-"
-
-// Roots lets an HTTP probe trust the run's own certificates too.
-func (r *Run) Roots() *x509.CertPool {
-	if r.certificateDirectory() == "" {
-		return nil
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	bundle, _ := os.ReadFile(filepath.Join(r.certificateDirectory(), certs.Bundle)) // the probe then says what it does not trust
-	roots.AppendCertsFromPEM(bundle)
-	return roots
-}
 
 func (r *Run) hasProbePrograms() bool {
 	return slices.ContainsFunc(r.order.Spec.GetHealthProbes(), func(probe *v1.HealthProbe) bool { return probe.GetExecutableProbe() != nil })
@@ -68,13 +53,16 @@ func (r *Run) Check(ctx context.Context, index int, spec *v1.ExecutableSpec) (v1
 	}
 	folder := filepath.Join(r.order.Folder, probeFolderPrefix+strconv.Itoa(index))
 	defer func() { _ = os.RemoveAll(folder) }() // or else with the run
-	check := &Run{launcher: r.launcher, parent: r, ports: r.ports, order: Order{
+	check := &Run{launcher: r.launcher, parent: r, ports: r.ports, inSandbox: r.inSandbox, order: Order{
 		Spec: spec, Metadata: r.order.Metadata, Replica: r.order.Replica, Peer: r.order.Peer,
 		Folder: folder, Logs: r.launcher.Logs(folder), Home: r.settled.dir,
 	}}
 	var err error
 	if check.settled, err = check.settle(); err != nil {
 		return v1.ProbeResult_UNKNOWN, err.Error()
+	}
+	if box, ok := r.instance.(*sandbox.Sandbox); ok {
+		return check.checkInside(ctx, box, probe.MaxQuoted)
 	}
 	if err := check.Start(ctx); err != nil {
 		return v1.ProbeResult_FAILURE, "the probe did not start: " + err.Error()

@@ -21,27 +21,31 @@ const (
 func (r *Run) startProcess() error {
 	r.launcher.starting <- struct{}{}
 	defer func() { <-r.launcher.starting }()
+	return r.startWithFiles(func(files [3]*os.File) error {
+		started, err := process.Start(process.Spec{
+			Path: r.order.Spec.GetExecutablePath(), Args: r.settled.args, Env: r.settled.entries(), Dir: r.settled.dir,
+			Files: files, Terminal: r.order.Spec.GetTerminal() != nil, Record: filepath.Join(r.order.Folder, processFile),
+		})
+		if err == nil {
+			r.use(started, started.Pid())
+		}
+		return err
+	})
+}
+
+// startWithFiles gives start the program's standard input, output and error.
+func (r *Run) startWithFiles(start func([3]*os.File) error) error {
 	if r.order.Withdrawn != nil && r.order.Withdrawn() {
 		return errors.New("it was deleted")
 	}
-	spec := process.Spec{
-		Path: r.order.Spec.GetExecutablePath(), Args: r.settled.args, Dir: r.settled.dir,
-		Terminal: r.order.Spec.GetTerminal() != nil, Record: filepath.Join(r.order.Folder, processFile),
-	}
-	for _, name := range r.settled.names() {
-		spec.Env = append(spec.Env, name+"="+r.settled.env[name].value)
-	}
-	var (
-		started *process.Process
-		err     error
-	)
-	if spec.Files, err = r.openFiles(); err == nil {
+	files, err := r.openFiles()
+	if err == nil {
 		err = r.save()
 	}
 	if err == nil {
-		started, err = process.Start(spec)
+		err = start(files)
 	}
-	for _, file := range spec.Files {
+	for _, file := range files {
 		if r.terminal == nil {
 			_ = file.Close() // the program has its own copies
 		}
@@ -50,14 +54,12 @@ func (r *Run) startProcess() error {
 		r.order.Logs.Drain()
 		r.closeTerminal(-1)
 		r.terminal = nil
-		return err
 	}
-	r.useProcess(started)
-	return nil
+	return err
 }
 
-func (r *Run) useProcess(p *process.Process) {
-	r.instance, r.launch.Pid, r.launch.ExecutionId = p, int32(p.Pid()), strconv.Itoa(p.Pid())
+func (r *Run) use(started instance, pid int) {
+	r.instance, r.launch.Pid, r.launch.ExecutionId = started, int32(pid), strconv.Itoa(pid)
 }
 
 func (r *Run) openFiles() (files [3]*os.File, err error) {
@@ -86,9 +88,14 @@ func (r *Run) closeTerminal(exitCode int32) {
 	}
 }
 
+type freezable interface {
+	Freeze() error
+	Thaw()
+}
+
 // Freeze stops the program where it is, unless an IDE runs it. It must not overlap with Stop.
 func (r *Run) Freeze() error {
-	if p, ok := r.instance.(*process.Process); ok {
+	if p, ok := r.instance.(freezable); ok {
 		return p.Freeze()
 	}
 	return nil
@@ -96,7 +103,7 @@ func (r *Run) Freeze() error {
 
 // Thaw undoes Freeze.
 func (r *Run) Thaw() {
-	if p, ok := r.instance.(*process.Process); ok {
+	if p, ok := r.instance.(freezable); ok {
 		p.Thaw()
 	}
 }

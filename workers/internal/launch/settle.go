@@ -76,6 +76,9 @@ func (r *Run) inherit(s *settled) {
 		}
 		return
 	}
+	if r.inSandbox {
+		return // the worker's environment may hold its secrets
+	}
 	for _, entry := range os.Environ() {
 		if name, value, _ := strings.Cut(entry, "="); name != "" && !names.IsReservedVariable(name) {
 			s.env[name] = variable{value: value, inherited: true}
@@ -140,11 +143,27 @@ func (r *Run) addOwn(s *settled) {
 	}
 	if r.order.Serves {
 		port := r.ports.find(MainPort)
-		s.env["HOST"], s.env["PORT"] = variable{value: port.GetAddress()}, variable{value: strconv.Itoa(int(port.GetPort()))}
+		s.env["HOST"], s.env["PORT"] = variable{value: r.listenAddress(port)}, variable{value: strconv.Itoa(int(port.GetPort()))}
+	}
+	for _, own := range r.order.Paths {
+		if s.env[own.Variable] = (variable{value: own.Host}); r.inSandbox {
+			s.env[own.Variable] = variable{value: own.Inside}
+		}
+	}
+	if r.inSandbox {
+		return
 	}
 	for _, own := range r.order.Env {
 		s.env[own.GetName()] = variable{value: own.GetValue()}
 	}
+}
+
+// entries is the environment as execve takes it.
+func (s *settled) entries() (entries []string) {
+	for _, name := range s.names() {
+		entries = append(entries, name+"="+s.env[name].value)
+	}
+	return entries
 }
 
 func (s *settled) names() []string { return slices.Sorted(maps.Keys(s.env)) }

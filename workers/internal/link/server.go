@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/proto/apierr"
@@ -36,24 +34,17 @@ type Server struct {
 	base, token string
 	client      *http.Client
 	cache       *snapshots.Cache
-	restores    *prometheus.CounterVec
 }
 
 // NewServer takes the server's HTTP URL.
-func NewServer(url, token, worker string, cache *snapshots.Cache, metrics prometheus.Registerer) *Server {
+func NewServer(url, token, worker string, cache *snapshots.Cache) *Server {
 	if url = strings.TrimRight(url, "/"); !strings.Contains(url, "://") {
 		url = "http://" + url
 	}
-	s := &Server{
+	return &Server{
 		base: url + Root + worker, token: token, cache: cache,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}},
-		restores: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "roost_snapshot_restores_total", Help: "Snapshots restored, by where their bytes came from.",
-		}, []string{"from"}),
 	}
-	s.restores.WithLabelValues("cache")
-	s.restores.WithLabelValues("server")
-	return s
 }
 
 func unavailable(err error) error {
@@ -154,17 +145,17 @@ func (s *Server) Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable,
 }
 
 // Save implements host.Server. The archive is never whole on this worker's disk unless the cache has room.
-func (s *Server) Save(ctx context.Context, actor *v1.Actor, from string) (stored *v1.SnapshotContent, err error) {
-	path := fmt.Sprint(pathOf(kinds.RefOf(actor)), "/", actor.GetMetadata().GetUid(), "/", actor.GetStatus().GetAttempt())
+func (s *Server) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (stored *v1.SnapshotContent, err error) {
+	path := fmt.Sprint(pathOf(kinds.RefOf(actor)), "/", actor.GetMetadata().GetUid(), "/", actor.GetStatus().GetAttempt(), "/", scope)
 	err = persist(ctx, func() error {
-		stored, err = s.upload(ctx, path, from)
+		stored, err = s.upload(ctx, path, scope, from)
 		return err
 	})
 	return stored, err
 }
 
-func (s *Server) upload(ctx context.Context, path, from string) (*v1.SnapshotContent, error) {
-	draft, sent := s.cache.NewDraft(), snapshots.NewDigest()
+func (s *Server) upload(ctx context.Context, path string, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotContent, error) {
+	draft, sent := s.cache.NewDraft(scope), snapshots.NewDigest()
 	defer draft.Discard()
 	body, archive := io.Pipe()
 	packed := make(chan error, 1)
@@ -181,24 +172,15 @@ func (s *Server) upload(ctx context.Context, path, from string) (*v1.SnapshotCon
 		return nil, unpacked
 	case err != nil:
 		return nil, err
-	case !proto.Equal(stored, sent.Content()):
+	case !proto.Equal(stored, sent.Content(scope)):
 		return nil, apierr.New(v1.Error_UNAVAILABLE, "the snapshot was changed on its way")
 	}
 	draft.Keep(stored)
 	return stored, nil
 }
 
-// Restore implements host.Server.
+// Restore implements host.Server. It leaves the archive in the cache.
 func (s *Server) Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error {
-	content := snapshot.GetSpec().GetContent()
-	if file := s.cache.Open(content); file != nil {
-		err := errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close())
-		if err == nil || ctx.Err() != nil {
-			s.restores.WithLabelValues("cache").Inc()
-			return err
-		}
-		s.cache.Drop(content)
-	}
 	return persist(ctx, func() error { return s.download(ctx, snapshot, into) })
 }
 
@@ -211,13 +193,12 @@ func (s *Server) download(ctx context.Context, snapshot *v1.Snapshot, into strin
 		return err
 	}
 	defer func() { _ = body.Close() }()
-	draft := s.cache.NewDraft()
+	draft := s.cache.NewDraft(snapshot.GetSpec().GetContent().GetScope())
 	defer draft.Discard()
 	if err := snapshots.Unpack(ctx, io.TeeReader(&download{from: body}, draft), snapshot, into); err != nil {
 		return err
 	}
 	draft.Keep(snapshot.GetSpec().GetContent())
-	s.restores.WithLabelValues("server").Inc()
 	return nil
 }
 

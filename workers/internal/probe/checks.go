@@ -53,7 +53,7 @@ func tcpCheck(target Target, probe *v1.TcpProbe) (check, error) {
 		return nil, err
 	}
 	return func(ctx context.Context) (v1.ProbeResult_Outcome, string) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		conn, err := target.Dial(ctx, "tcp", address)
 		if err != nil {
 			return v1.ProbeResult_FAILURE, err.Error()
 		}
@@ -67,7 +67,7 @@ func httpCheck(target Target, probe *v1.HttpProbe) (check, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: target.Roots()}}}
+	client := &http.Client{Transport: &http.Transport{DialContext: target.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: target.Roots()}}}
 	return func(ctx context.Context) (v1.ProbeResult_Outcome, string) {
 		response, err := client.Do(request.Clone(ctx))
 		if err != nil {

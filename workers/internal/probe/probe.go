@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,8 @@ type Target interface {
 	Expand(text string) (string, error)
 	// MainAddress is host:port.
 	MainAddress() (string, error)
+	// Dial connects to an address as the program has it.
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	// Roots is nil for the system's alone.
 	Roots() *x509.CertPool
 	// Check runs the program of the probe with that index, until it exits or ctx ends.

@@ -15,11 +15,27 @@ type Exit struct {
 	// Code is nil if it is not known, and -1 if a signal ended the program.
 	Code   *int32         `json:"code,omitempty"`
 	Signal syscall.Signal `json:"signal,omitempty"`
+	// Over is set if a limit of its sandbox ended it.
+	Over *Excess `json:"-"`
+}
+
+// Excess is a limit that a program went over.
+type Excess struct {
+	// Disk tells that limit from the one on memory.
+	Disk bool
+	// Limit is as its spec has it.
+	Limit string
 }
 
 // String reads "exited with code 3" or "was ended by SIGKILL".
 func (e Exit) String() string {
 	switch {
+	case e.Over != nil && e.Over.Disk:
+		return "was killed for going over its disk limit of " + e.Over.Limit
+	case e.Over != nil && e.Over.Limit != "":
+		return "was killed for going over its memory limit of " + e.Over.Limit
+	case e.Over != nil:
+		return "was killed when its worker ran out of memory"
 	case e.Code == nil:
 		return "ended, and its exit code is not known"
 	case e.Signal == 0:

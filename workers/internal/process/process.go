@@ -31,6 +31,8 @@ type Spec struct {
 	Terminal bool
 	// Record is a file by which Adopt finds the program after a crash.
 	Record string
+	// Adjust, if set, has the last word on how the process is made.
+	Adjust func(*syscall.SysProcAttr)
 }
 
 // Process is a started program. Only one goroutine may stop it.
@@ -53,11 +55,15 @@ func Start(spec Spec) (*Process, error) {
 	if err := (record{identity: identity}).write(spec.Record, os.O_TRUNC); err != nil {
 		return nil, err
 	}
+	attributes := &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal}
+	if spec.Adjust != nil {
+		spec.Adjust(attributes)
+	}
 	// No parent-death signal: the kernel sends it once for each of our threads that
 	// the program passes through, and a second SIGTERM cuts many a save short.
 	identity.Leader, err = forkMarked(identity.Mark, path, append([]string{spec.Path}, spec.Args...), &syscall.ProcAttr{
 		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+		Sys: attributes,
 	})
 	runtime.KeepAlive(spec.Files)
 	if err != nil {

@@ -130,7 +130,7 @@ func (rt *Router) admit(ref kinds.Ref, token string) (*v1.Actor, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case actor == nil || actor.GetStatus().GetState() == v1.Actor_DELETING:
+	case actor == nil || actor.GetStatus().GetState() == v1.Actor_DELETING || actor.GetStatus().GetGolden():
 		return nil, ref.NotFound()
 	case !allowed:
 		return nil, apierr.New(v1.Error_UNAUTHENTICATED, "%s needs a valid token in the header %s", ref, subjects.HeaderToken)

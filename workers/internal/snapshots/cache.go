@@ -11,10 +11,12 @@ import (
 	"sync"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
 )
 
-// Cache keeps the archives that a worker has used last, by digest. It only saves
-// downloads, so it syncs nothing, and no fault of its own is an error.
+// Cache keeps the snapshots that a worker has used last, by digest: a DATA one as its
+// archive, and a FULL one as a checkpoint. It only saves downloads and unpacking,
+// so it syncs nothing, and no fault of its own is an error.
 type Cache struct {
 	dir      string
 	maxBytes int64
@@ -45,12 +47,16 @@ func OpenCache(dir string, maxBytes int64) (*Cache, error) {
 		if info, err := entry.Info(); err == nil && !strings.HasSuffix(entry.Name(), partial) {
 			files = append(files, info)
 		} else {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
+			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
 		}
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
 	for _, file := range files {
-		c.note(file.Name(), file.Size())
+		bytes := file.Size()
+		if file.IsDir() {
+			bytes = disk.Usage(filepath.Join(dir, file.Name()))
+		}
+		c.note(file.Name(), bytes)
 	}
 	return c, err
 }
@@ -72,7 +78,35 @@ func (c *Cache) Open(content *v1.SnapshotContent) *os.File {
 	return file
 }
 
-// Drop removes an archive.
+// Link makes a checkpoint, unless the cache does not have it.
+func (c *Cache) Link(content *v1.SnapshotContent, into Checkpoint) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry := c.entries[nameOf(content)]
+	if entry == nil {
+		return false
+	}
+	c.recent.MoveToBack(entry)
+	_, err := Checkpoint(filepath.Join(c.dir, nameOf(content))).linkTo(into)
+	return err == nil
+}
+
+// KeepCheckpoint puts one into the cache, and leaves it where it is too.
+func (c *Cache) KeepCheckpoint(content *v1.SnapshotContent, from Checkpoint) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[nameOf(content)] != nil {
+		return
+	}
+	kept := filepath.Join(c.dir, nameOf(content))
+	if bytes, err := from.linkTo(Checkpoint(kept)); err != nil || bytes > c.maxBytes {
+		_ = os.RemoveAll(kept)
+	} else {
+		c.note(nameOf(content), bytes)
+	}
+}
+
+// Drop removes a snapshot.
 func (c *Cache) Drop(content *v1.SnapshotContent) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -97,7 +131,7 @@ func (c *Cache) remove(entry *list.Element) {
 	file, _ := c.recent.Remove(entry).(cached)
 	delete(c.entries, file.name)
 	c.bytes -= file.bytes
-	_ = os.Remove(filepath.Join(c.dir, file.name))
+	_ = os.RemoveAll(filepath.Join(c.dir, file.name))
 }
 
 // Draft is an archive on its way into the cache.
@@ -108,8 +142,11 @@ type Draft struct {
 	bytes int64
 }
 
-// NewDraft returns a draft that the caller must discard, also after Keep.
-func (c *Cache) NewDraft() *Draft {
+// NewDraft returns a draft that the caller must discard, also after Keep. That of a FULL snapshot keeps nothing.
+func (c *Cache) NewDraft(scope v1.SnapshotSpec_Scope) *Draft {
+	if scope == v1.SnapshotSpec_FULL {
+		return &Draft{cache: c}
+	}
 	file, _ := os.CreateTemp(c.dir, "*"+partial)
 	return &Draft{cache: c, file: file}
 }

@@ -21,7 +21,7 @@ func open(t *testing.T, dir string, blocks int64) *Cache {
 }
 
 func keep(c *Cache, name string, blocks int) {
-	draft := c.NewDraft()
+	draft := c.NewDraft(v1.SnapshotSpec_DATA)
 	defer draft.Discard()
 	_, _ = io.WriteString(draft, strings.Repeat(name, blocks*blockBytes))
 	draft.Keep(named(name))
@@ -63,7 +63,7 @@ func TestAReopenedCacheKeepsItsNewBoundAndNoDrafts(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		keep(c, name, 1)
 	}
-	t.Cleanup(c.NewDraft().Discard)
+	t.Cleanup(c.NewDraft(v1.SnapshotSpec_DATA).Discard)
 
 	for _, step := range []struct {
 		blocks int64

@@ -15,7 +15,7 @@ import (
 	"github.com/roost/roost/workers/internal/archive"
 )
 
-// Pack writes a data directory as a snapshot's archive.
+// Pack writes a data directory or a checkpoint as a snapshot's archive.
 func Pack(ctx context.Context, to io.Writer, from string) error {
 	return compress(to, func(to io.Writer) error { return archive.Write(ctx, to, from) })
 }
@@ -32,7 +32,7 @@ func Unpack(ctx context.Context, from io.Reader, snapshot *v1.Snapshot, into str
 	if _, err := io.Copy(sum, from); err != nil {
 		return err
 	}
-	if sum.Content().GetDigest() != snapshot.GetSpec().GetContent().GetDigest() {
+	if content := snapshot.GetSpec().GetContent(); sum.Content(content.GetScope()).GetDigest() != content.GetDigest() {
 		return apierr.New(v1.Error_DATA_LOSS, "snapshot %q is damaged: it does not match its digest", snapshot.GetMetadata().GetName())
 	}
 	return extractErr
@@ -53,8 +53,8 @@ func (d *Digest) Write(data []byte) (int, error) {
 }
 
 // Content describes what has been written.
-func (d *Digest) Content() *v1.SnapshotContent {
-	return &v1.SnapshotContent{Scope: v1.SnapshotSpec_DATA, Digest: fmt.Sprintf("sha256:%x", d.hash.Sum(nil)), SizeBytes: d.size}
+func (d *Digest) Content(scope v1.SnapshotSpec_Scope) *v1.SnapshotContent {
+	return &v1.SnapshotContent{Scope: scope, Digest: fmt.Sprintf("sha256:%x", d.hash.Sum(nil)), SizeBytes: d.size}
 }
 
 // Making a coder costs more than a small snapshot does.

@@ -79,8 +79,8 @@ func (d Dir) Places() (places []Place, _ error) {
 
 // Store keeps the archive that write gives it, and returns once that is durable.
 // Only one call at a time may be for a place.
-func (d Dir) Store(place Place, write func(io.Writer) error) (*v1.SnapshotContent, error) {
-	content, err := d.store(place, write)
+func (d Dir) Store(place Place, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
+	content, err := d.store(place, scope, write)
 	if err != nil {
 		_ = d.Remove(place) // the first error is the cause
 		return nil, err
@@ -88,7 +88,7 @@ func (d Dir) Store(place Place, write func(io.Writer) error) (*v1.SnapshotConten
 	return content, nil
 }
 
-func (d Dir) store(place Place, write func(io.Writer) error) (*v1.SnapshotContent, error) {
+func (d Dir) store(place Place, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
 	draft := d.path(place) + partial
 	if err := d.Remove(place); err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (d Dir) store(place Place, write func(io.Writer) error) (*v1.SnapshotConten
 	if err != nil {
 		return nil, err
 	}
-	content := sum.Content()
+	content := sum.Content(scope)
 	err = disk.WriteSynced(filepath.Join(draft, manifestFile), func(file *os.File) error {
 		return json.NewEncoder(file).Encode(manifest{FormatVersion, content.GetScope().String(), content.GetDigest(), content.GetSizeBytes()})
 	})

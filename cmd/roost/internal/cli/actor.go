@@ -19,13 +19,14 @@ import (
 func (a *app) actorCommands() []*cobra.Command {
 	const kind = kinds.Actor
 	var (
-		force    bool
-		snapshot string
+		force, boot bool
+		snapshot    string
 	)
 	resume := a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g given) (proto.Message, error) {
-		return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
+		return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait, Force: force, Boot: boot}, nil
 	}})
-	resume.Flags().BoolVar(&force, "force", false, "move it off a worker that is down, though it has volumes there")
+	resume.Flags().BoolVar(&force, "force", false, "move it off a worker that is down, though it has volumes there, and drop memory that cannot be restored")
+	resume.Flags().BoolVar(&boot, "boot", false, "do not start from the template's golden snapshot")
 	revert := a.verbCommand(verb{kind: kind, name: subjects.Revert, short: "Drop all of an actor's state that is newer than a snapshot", waits: true, request: func(g given) (proto.Message, error) {
 		return &v1.RevertActorRequest{Name: g.name, Wait: g.wait, Snapshot: snapshot}, nil
 	}})
@@ -39,7 +40,7 @@ func (a *app) actorCommands() []*cobra.Command {
 		a.verbCommand(verb{kind: kind, name: subjects.Pause, short: "Freeze an actor, which frees its slot and keeps its memory", waits: true, request: func(g given) (proto.Message, error) {
 			return &v1.PauseActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
-		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Stop an actor's program and save its data", waits: true, request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Save an actor's state in a snapshot, and end its program", waits: true, request: func(g given) (proto.Message, error) {
 			return &v1.SuspendActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
 	}

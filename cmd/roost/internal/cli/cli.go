@@ -90,7 +90,7 @@ set ROOST_NATS_URL, ROOST_HTTP_URL and ROOST_TOKEN.`
 	root.PersistentFlags().StringVarP(&a.tenant, "tenant", "t", names.DefaultTenant, "the tenant to work in")
 	root.PersistentFlags().VarP(&a.format, "output", "o", "table, json or yaml")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error { return readEnvironment(root.PersistentFlags()) }
-	root.AddCommand(a.serveCommand(), a.adminCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
+	root.AddCommand(a.serveCommand(), a.adminCommand(), a.doctorCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
 	}

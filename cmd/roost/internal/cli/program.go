@@ -24,6 +24,7 @@ type programFlags struct {
 	noInherit, terminal, literal bool
 	stopGrace                    time.Duration
 	selector                     map[string]string
+	sandbox                      sandboxFlags
 	// startsHere makes the current directory the default, if the server is on this machine and no worker is chosen.
 	startsHere bool
 }
@@ -40,6 +41,7 @@ func (p *programFlags) bind(cmd *cobra.Command) {
 	p.flags.BoolVar(&p.terminal, "terminal", false, "give the program a terminal")
 	p.flags.BoolVar(&p.literal, "literal", false, "take {{ in arguments and --env values as plain text")
 	p.flags.DurationVar(&p.stopGrace, "stop-grace-period", 0, "time between SIGTERM and SIGKILL, if not the server's default")
+	p.sandbox.bind(p.flags)
 }
 
 // takeProgram makes a create take a program after its name.
@@ -47,7 +49,7 @@ func (p *programFlags) takeProgram(cmd *cobra.Command) {
 	p.bind(cmd)
 	cmd.Use = "create NAME [flags] -- PROGRAM [ARGS...]"
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) < 2 || cmd.ArgsLenAtDash() == 0 || cmd.ArgsLenAtDash() > 1 {
+		if len(args) == 0 || len(args) == 1 && p.sandbox.image == "" || cmd.ArgsLenAtDash() == 0 || cmd.ArgsLenAtDash() > 1 {
 			return errors.New("give a NAME, then -- and the program with its arguments")
 		}
 		return nil
@@ -63,10 +65,13 @@ func ifGiven(flags *pflag.FlagSet, name string, duration time.Duration) *duratio
 
 func (a *app) specOf(p *programFlags, command []string) (*v1.ExecutableSpec, error) {
 	spec := &v1.ExecutableSpec{
-		ExecutablePath: command[0], WorkingDirectory: p.workingDirectory, EnvFiles: p.envFiles,
+		WorkingDirectory: p.workingDirectory, EnvFiles: p.envFiles,
 		StopGracePeriod: ifGiven(p.flags, "stop-grace-period", p.stopGrace), WorkerSelector: workerSelector(p.selector),
 	}
-	for _, arg := range command[1:] {
+	if p.sandbox.apply(spec); len(command) > 0 {
+		spec.ExecutablePath, command = command[0], command[1:]
+	}
+	for _, arg := range command {
 		spec.Args = append(spec.Args, p.text(arg))
 	}
 	for _, entry := range p.env {
@@ -112,10 +117,11 @@ func (p *programFlags) text(given string) string {
 // anchor makes relative paths mean here, and not where the worker would start them.
 func (p *programFlags) anchor(spec *v1.ExecutableSpec) (err error) {
 	var paths []*string
-	if strings.Contains(spec.GetExecutablePath(), "/") && spec.GetWorkingDirectory() == "" {
+	// In a sandbox these two are its own.
+	if !spec.MaySandbox() && strings.Contains(spec.GetExecutablePath(), "/") && spec.GetWorkingDirectory() == "" {
 		paths = append(paths, &spec.ExecutablePath)
 	}
-	if p.startsHere && len(p.selector) == 0 {
+	if !spec.MaySandbox() && p.startsHere && len(p.selector) == 0 {
 		paths = append(paths, &spec.WorkingDirectory)
 	}
 	for i := range spec.GetEnvFiles() {
@@ -126,5 +132,5 @@ func (p *programFlags) anchor(spec *v1.ExecutableSpec) (err error) {
 			return err
 		}
 	}
-	return nil
+	return anchorSandbox(spec.GetSandbox())
 }

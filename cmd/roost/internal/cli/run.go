@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ Ctrl-C stops the run with SIGINT, and a second one kills it. The exit code is 12
 plus the number of a signal that ended the program, 127 if it did not start, and
 125 if Roost itself failed. The program has no input, unless --terminal is given.`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
+			if len(args) == 0 && program.sandbox.image == "" {
 				return errors.New("give the program to run, after --")
 			}
 			return nil
@@ -61,7 +62,7 @@ plus the number of a signal that ended the program, 127 if it did not start, and
 			return err
 		}
 		if metadata.GetName() == "" {
-			metadata.Name = nameAfter(args[0])
+			metadata.Name = nameAfter(cmp.Or(spec.GetExecutablePath(), program.sandbox.image))
 		}
 		return a.run(ctx, c, &v1.CreateExecutableRequest{Metadata: &metadata, Spec: spec})
 	})

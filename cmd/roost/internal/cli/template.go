@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
@@ -15,25 +19,26 @@ import (
 
 // templateFlags are a template's beyond its program.
 type templateFlags struct {
-	program                         programFlags
-	public, stayCrashed             bool
-	scope                           scopeFlag
-	start, pauseAfter, suspendAfter time.Duration
-	cpu, memory                     string
-	volumes                         map[string]string
+	program                                 programFlags
+	public, stayCrashed, dataOnly, noGolden bool
+	scope                                   scopeFlag
+	start, pauseAfter, suspendAfter         time.Duration
+	volumes                                 map[string]string
 }
 
 func (a *app) templateCommands() []*cobra.Command {
 	var t templateFlags
-	create := a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", request: func(g given) (proto.Message, error) {
+	create := a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", waits: true, send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
 		executable, err := a.specOf(&t.program, g.rest)
 		if err != nil {
 			return nil, err
 		}
-		return &v1.CreateTemplateRequest{Metadata: g.metadata, Spec: t.spec(executable)}, nil
+		defer a.tellDelays(ctx, g)()
+		return g.client.CreateTemplate(ctx, a.tenant, &v1.CreateTemplateRequest{Metadata: g.metadata, Spec: t.spec(executable), Wait: g.wait}, options...)
 	}})
 	t.program.takeProgram(create)
-	create.Example = `  roost template create web --public -- sh -c 'exec python3 -m http.server --bind "$HOST" "$PORT"'`
+	create.Example = `  roost template create web --public -- sh -c 'exec python3 -m http.server --bind "$HOST" "$PORT"'
+  roost template create agent --sandbox --mount ./agent:/app --memory 512Mi --internet -- python3 /app/main.py`
 	flags := create.Flags()
 	flags.BoolVar(&t.public, "public", false, "let the router pass requests that have no token")
 	t.scope.bind(create)
@@ -41,12 +46,43 @@ func (a *app) templateCommands() []*cobra.Command {
 	flags.DurationVar(&t.suspendAfter, "suspend-after", 0, "suspend an actor after this long without a request")
 	flags.DurationVar(&t.start, "start-timeout", 0, "how long the program may take to become ready, if not the worker's default")
 	flags.BoolVar(&t.stayCrashed, "stay-crashed", false, "let no request wake an actor that has crashed")
-	flags.StringVar(&t.cpu, "cpu", "", "what an awake actor takes of its worker's --cpu")
-	flags.StringVar(&t.memory, "memory", "", "what an awake actor takes of its worker's --memory")
+	flags.BoolVar(&t.dataOnly, "data-only", false, "have a sandbox's suspend save only its data directory")
+	flags.BoolVar(&t.noGolden, "no-golden", false, "make no golden snapshot of a sandbox")
 	flags.StringToStringVar(&t.volumes, "volume", nil, "a volume for each actor, as name=storage-class")
-	return []*cobra.Command{create, a.verbCommand(verb{kind: kinds.Template, name: subjects.Delete, short: "Delete a template that no actor uses", request: func(g given) (proto.Message, error) {
+	prepare := a.verbCommand(verb{
+		kind: kinds.Template, name: subjects.Prepare, short: "Make a sandbox's golden snapshot again, and pin its image if that has failed", waits: true,
+		send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+			defer a.tellDelays(ctx, g)()
+			return g.client.PrepareTemplate(ctx, a.tenant, &v1.PrepareTemplateRequest{Name: g.name, Wait: g.wait}, options...)
+		},
+	})
+	return []*cobra.Command{create, prepare, a.verbCommand(verb{kind: kinds.Template, name: subjects.Delete, short: "Delete a template that no actor uses", request: func(g given) (proto.Message, error) {
 		return &v1.DeleteTemplateRequest{Name: g.name}, nil
 	}})}
+}
+
+// tellDelays says what holds a template's preparation up, until stop is called.
+func (a *app) tellDelays(ctx context.Context, g given) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var telling sync.WaitGroup
+	telling.Go(func() {
+		for told := ""; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+			}
+			template, _ := client.Get[*v1.Template](ctx, g.client, a.tenant, g.name) // the command itself reports faults
+			if status := template.GetStatus(); status.GetState() == v1.Template_PREPARING && status.GetMessage() != told {
+				told = status.GetMessage()
+				a.notice("preparing: %s", cmp.Or(told, "going on"))
+			}
+		}
+	})
+	return func() {
+		cancel()
+		telling.Wait()
+	}
 }
 
 // spec leaves out what is the default, so that it matches a manifest that does.
@@ -66,9 +102,15 @@ func (t *templateFlags) spec(executable *v1.ExecutableSpec) *v1.TemplateSpec {
 	if flags.Changed("pause-after") || flags.Changed("suspend-after") {
 		spec.Idle = &v1.IdlePolicy{PauseAfter: ifGiven(flags, "pause-after", t.pauseAfter), SuspendAfter: ifGiven(flags, "suspend-after", t.suspendAfter)}
 	}
-	if t.cpu != "" || t.memory != "" {
-		spec.Resources = &v1.ResourceRequirements{Limits: &v1.ResourceRequirements_Limits{Cpu: t.cpu, Memory: t.memory}}
+	if limits := executable.GetSandbox().GetLimits(); limits != nil {
+		spec.Resources, executable.Sandbox.Limits = &v1.ResourceRequirements{Limits: limits}, nil
+		executable.Sandbox = unlessEmpty(executable.GetSandbox())
 	}
+	snapshots := &v1.SnapshotPolicy{NoGolden: t.noGolden}
+	if t.dataOnly {
+		snapshots.OnSuspend = v1.SnapshotSpec_DATA
+	}
+	spec.Snapshots = unlessEmpty(snapshots)
 	for _, name := range slices.Sorted(maps.Keys(t.volumes)) {
 		spec.Volumes = append(spec.Volumes, &v1.Volume{Name: name, StorageClass: t.volumes[name]})
 	}

@@ -14,15 +14,14 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/proto/names"
-	"github.com/roost/roost/proto/quantity"
 	"github.com/roost/roost/workers"
 )
 
 // WorkerSettings are all that can be set of a worker in a process of its own.
 type WorkerSettings struct {
 	workers.RemoteConfig
-	DataDir           datadir.Dir
-	listen, cacheSize string
+	DataDir datadir.Dir
+	listen  string
 }
 
 // Bind makes a flag of each setting but the data directory, the server and the token.
@@ -32,12 +31,11 @@ func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "address on which the server reaches this worker; on another machine, such as 0.0.0.0:7090")
 	flags.StringVar(&s.Advertise, "advertise", "", "that address as the server sees it, if it is another")
 	s.HostSettings.Bind(flags, "label")
-	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
 	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
 }
 
 // Check returns every fault of the settings that are bound to flags.
-func (s *WorkerSettings) Check(flags *pflag.FlagSet) (err error) {
+func (s *WorkerSettings) Check(flags *pflag.FlagSet) error {
 	var faults flagFaults
 	faults.checkAll(flags)
 	faults.add("name", names.Check(s.Name))
@@ -46,8 +44,6 @@ func (s *WorkerSettings) Check(flags *pflag.FlagSet) (err error) {
 		faults.add("advertise", checkAddress(s.Advertise))
 	}
 	s.HostSettings.Check("label", faults.add)
-	s.CacheBytes, err = quantity.Bytes(s.cacheSize)
-	faults.add("cache-size", err)
 	return errors.Join(faults...)
 }
 

@@ -1,0 +1,47 @@
+package roostv1
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// MaySandbox reports whether SANDBOX is the execution type or one of its fallbacks.
+func (x *ExecutableSpec) MaySandbox() bool {
+	return x.GetExecutionType() == ExecutableSpec_SANDBOX || slices.Contains(x.GetFallbackExecutionTypes(), ExecutableSpec_SANDBOX)
+}
+
+// NeedsSandbox reports whether the program can run in no other way.
+func (x *ExecutableSpec) NeedsSandbox() bool {
+	return x.GetExecutionType() == ExecutableSpec_SANDBOX && len(x.GetFallbackExecutionTypes()) == 0
+}
+
+// SuspendsMemory reports whether a suspend of the template's sandboxes is FULL.
+func (x *TemplateSpec) SuspendsMemory() bool {
+	return x.GetExecutable().GetExecutionType() == ExecutableSpec_SANDBOX &&
+		x.GetSnapshots().GetOnSuspend() != SnapshotSpec_DATA && x.GetSnapshots().GetOnPause() != SnapshotSpec_DATA
+}
+
+// Unpinned reports whether the template has an image whose digest is not known yet.
+func (x *Template) Unpinned() bool {
+	return x.GetSpec().GetExecutable().GetSandbox().GetImage() != "" && x.GetStatus().GetImageDigest() == ""
+}
+
+// Lacks says why memory that was saved on another platform cannot be restored on this
+// one, or is empty if it can.
+func (x *SandboxPlatform) Lacks(needed *SandboxPlatform) string {
+	if x.GetRunscBuild() != needed.GetRunscBuild() {
+		return fmt.Sprintf("the runsc build %.19s", needed.GetRunscBuild())
+	}
+	if x.GetCpuFeatures() == needed.GetCpuFeatures() {
+		return ""
+	}
+	has := strings.Split(x.GetCpuFeatures(), ",")
+	missing := slices.DeleteFunc(strings.Split(needed.GetCpuFeatures(), ","), func(feature string) bool {
+		return feature == "" || slices.Contains(has, feature)
+	})
+	if len(missing) == 0 {
+		return ""
+	}
+	return "the CPU features " + strings.Join(missing, ", ")
+}

@@ -1,0 +1,98 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
+	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/sandbox"
+)
+
+const trialTimeout = 30 * time.Second
+
+// Examine tries what a worker does on this machine, and leaves nothing behind.
+func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error) {
+	scratch, err := os.MkdirTemp("", "roost-doctor")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, disk.RemoveAll(scratch)) }()
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, null.Close()) }()
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
+	defer cancel()
+
+	t := trial{sandbox.Spec{
+		Folder: scratch, Record: filepath.Join(scratch, "process"), Files: [3]*os.File{null, null, null},
+		Args: []string{"sleep", "600"}, Env: []string{"PATH=" + sandbox.DefaultPath}, Dir: "/",
+	}}
+	runtime, needs := sandbox.Examine(sandbox.Settings{Runsc: runsc}, scratch)
+	findings := append([]sandbox.Finding{
+		{Need: "PROCESS", Found: "started and stopped a program", Err: t.process(ctx), Advice: "A worker needs /proc, and this check needs sleep on PATH."},
+	}, needs...)
+	if runtime != nil {
+		findings = append(findings,
+			sandbox.Finding{Need: "SANDBOX", Found: "started, saved and restored one, with limits", Err: t.restore(ctx, runtime), Advice: "Try a newer gVisor, and see that nothing such as seccomp confines the worker."},
+			sandbox.Finding{Need: "outbound access", Found: "set it up for a sandbox", Err: t.outbound(ctx, runtime), Advice: "The kernel needs the modules nf_tables, nft_chain_nat and nft_redir."})
+	}
+	checkup = &v1.Checkup{}
+	for _, finding := range findings {
+		told := &v1.Checkup_Finding{Name: finding.Need, Ok: true, Found: finding.Found}
+		if finding.Err != nil {
+			told.Ok, told.Found, told.Advice = false, finding.Err.Error(), finding.Advice
+		}
+		checkup.Findings = append(checkup.Findings, told)
+	}
+	return checkup, nil
+}
+
+// trial is a program that only waits.
+type trial struct{ sandbox.Spec }
+
+func (t trial) process(ctx context.Context) error {
+	started, err := process.Start(process.Spec{Path: t.Args[0], Args: t.Args[1:], Dir: t.Dir, Files: t.Files, Record: t.Record})
+	if err == nil {
+		_, err = started.Stop(ctx, process.Stop{})
+	}
+	return err
+}
+
+func (t trial) restore(ctx context.Context, runtime *sandbox.Runtime) error {
+	memory := filepath.Join(t.Folder, "memory")
+	t.Limits = &v1.Limits{Cpu: "1", Memory: "256Mi", Disk: "1Mi"}
+	err := t.run(ctx, runtime, func(box *sandbox.Sandbox) error {
+		return errors.Join(os.Mkdir(memory, 0o700), box.Checkpoint(ctx, memory))
+	})
+	if t.Memory = memory; err != nil {
+		return err
+	}
+	return t.run(ctx, runtime, (*sandbox.Sandbox).Freeze)
+}
+
+func (t trial) outbound(ctx context.Context, runtime *sandbox.Runtime) error {
+	t.Outbound = &v1.Outbound{Internet: true}
+	return t.run(ctx, runtime, func(*sandbox.Sandbox) error { return nil })
+}
+
+func (t trial) run(ctx context.Context, runtime *sandbox.Runtime, use func(*sandbox.Sandbox) error) error {
+	box, err := runtime.Start(ctx, t.Spec)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-box.Exited():
+		err = errors.New("the program in it " + box.Exit().String())
+	default:
+		err = use(box)
+	}
+	_, unstopped := box.Stop(ctx, process.Stop{})
+	return errors.Join(err, unstopped)
+}

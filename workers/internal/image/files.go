@@ -1,0 +1,173 @@
+package image
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	oci "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/roost/roost/proto/apierr"
+)
+
+// tagAnnotation names an image in a layout's index.
+const tagAnnotation = "org.opencontainers.image.ref.name"
+
+func resolveInLayout(dir, tag string) (oci.Hash, error) {
+	text, err := os.ReadFile(filepath.Join(dir, "index.json"))
+	if err != nil {
+		return oci.Hash{}, fmt.Errorf("it is not an OCI layout: %w", err)
+	}
+	index, err := oci.ParseIndexManifest(bytes.NewReader(text))
+	if err != nil {
+		return oci.Hash{}, fmt.Errorf("its index.json cannot be read: %w", err)
+	}
+	var tags []string
+	for _, entry := range index.Manifests {
+		named := entry.Annotations[tagAnnotation]
+		if tag == "" && len(index.Manifests) == 1 || tag != "" && (named == tag || strings.HasSuffix(named, ":"+tag)) {
+			return entry.Digest, nil
+		}
+		tags = append(tags, named)
+	}
+	if tag == "" {
+		return oci.Hash{}, fmt.Errorf("it holds %d images, tagged %q, and not just one", len(tags), tags)
+	}
+	return oci.Hash{}, fmt.Errorf("it has no tag %s; %s", apierr.Quote(tag), apierr.Suggest(tag, tags))
+}
+
+// openInLayout goes by digests alone, so that a tag may move on.
+func openInLayout(dir string, digest oci.Hash) (oci.Image, error) {
+	const maxDepth = 4
+	for range maxDepth {
+		text, err := layout.Path(dir).Bytes(digest)
+		if err == nil {
+			err = check("its manifest", text, digest)
+		}
+		if err != nil {
+			return nil, err
+		}
+		index, err := oci.ParseIndexManifest(bytes.NewReader(text))
+		if err != nil {
+			return nil, err
+		}
+		if len(index.Manifests) == 0 {
+			manifest, err := oci.ParseManifest(bytes.NewReader(text))
+			if err != nil {
+				return nil, err
+			}
+			return partial.CompressedToImage(layoutImage{layout.Path(dir), text, manifest})
+		}
+		at := slices.IndexFunc(index.Manifests, func(entry oci.Descriptor) bool { return entry.Platform == nil || entry.Platform.Satisfies(platform) })
+		if at < 0 {
+			return nil, fmt.Errorf("it has nothing for %s", platform)
+		}
+		digest = index.Manifests[at].Digest
+	}
+	return nil, fmt.Errorf("its indexes are nested more than %d deep", maxDepth)
+}
+
+func check(what string, text []byte, digest oci.Hash) error {
+	if actual, _, err := oci.SHA256(bytes.NewReader(text)); err != nil || actual != digest {
+		return fmt.Errorf("%s %w, %s", what, ErrDamaged, digest)
+	}
+	return nil
+}
+
+// layoutImage is an image that the layout's index need not list.
+type layoutImage struct {
+	dir      layout.Path
+	raw      []byte
+	manifest *oci.Manifest
+}
+
+func (i layoutImage) RawManifest() ([]byte, error)        { return i.raw, nil }
+func (i layoutImage) RawConfigFile() ([]byte, error)      { return i.dir.Bytes(i.manifest.Config.Digest) }
+func (i layoutImage) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
+
+func (i layoutImage) LayerByDigest(digest oci.Hash) (partial.CompressedLayer, error) {
+	at := slices.IndexFunc(i.manifest.Layers, func(layer oci.Descriptor) bool { return layer.Digest == digest })
+	if at < 0 {
+		return nil, fmt.Errorf("it has no layer %s", digest)
+	}
+	return layoutLayer{i.dir, i.manifest.Layers[at]}, nil
+}
+
+type layoutLayer struct {
+	dir        layout.Path
+	descriptor oci.Descriptor
+}
+
+func (l layoutLayer) Digest() (oci.Hash, error)           { return l.descriptor.Digest, nil }
+func (l layoutLayer) Compressed() (io.ReadCloser, error)  { return l.dir.Blob(l.descriptor.Digest) }
+func (l layoutLayer) Size() (int64, error)                { return l.descriptor.Size, nil }
+func (l layoutLayer) MediaType() (types.MediaType, error) { return l.descriptor.MediaType, nil }
+
+func digestOfFile(ctx context.Context, path string) (oci.Hash, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return oci.Hash{}, errors.Join(err, errors.New("it is not a file"))
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return oci.Hash{}, err
+	}
+	digest, _, err := oci.SHA256(patient{ctx, file})
+	return digest, errors.Join(err, file.Close())
+}
+
+// openTarball takes what `docker save` writes and an archived layout, gzipped or not.
+func openTarball(ctx context.Context, path string, digest oci.Hash, scratch string) (oci.Image, error) {
+	actual, err := digestOfFile(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if actual != digest {
+		return nil, fmt.Errorf("the file %w, %s", ErrDamaged, digest)
+	}
+	opener := func() (io.ReadCloser, error) { return openMaybeGzipped(path) }
+	if _, err := tarball.LoadManifest(opener); err == nil {
+		return tarball.Image(opener, nil)
+	}
+	from, err := opener()
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(applyLayer(tar.NewReader(patient{ctx, from}), scratch), from.Close()); err != nil {
+		return nil, fmt.Errorf("it is neither what `docker save` writes nor an archived OCI layout: %w", err)
+	}
+	if digest, err = resolveInLayout(scratch, ""); err != nil {
+		return nil, err
+	}
+	return openInLayout(scratch, digest)
+}
+
+func openMaybeGzipped(path string) (io.ReadCloser, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	buffered := bufio.NewReader(file)
+	var from io.Reader = buffered
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
+		if from, err = gzip.NewReader(buffered); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{from, file}, nil
+}

@@ -1,0 +1,209 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sandboxes"
+	"github.com/roost/roost/workers/internal/image"
+	"github.com/roost/roost/workers/internal/process"
+	"github.com/roost/roost/workers/internal/sandbox"
+)
+
+// Platform is nil, with the reason, if this worker cannot run sandboxes.
+func (l *Launcher) Platform() (*v1.SandboxPlatform, error) {
+	if l.sandboxes == nil {
+		return nil, l.noSandboxes
+	}
+	return l.sandboxes.Platform(), nil
+}
+
+// FetchImage spares a later launch the wait for an image, if the spec has one.
+func (l *Launcher) FetchImage(ctx context.Context, order Order) error {
+	fetched, err := l.imageFor(ctx, order)
+	if fetched != nil {
+		fetched.Release()
+	}
+	return err
+}
+
+func (l *Launcher) imageFor(ctx context.Context, order Order) (*image.Image, error) {
+	reference := order.Spec.GetSandbox().GetImage()
+	if reference == "" || l.sandboxes == nil {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.settings.ImageTimeout)
+	defer cancel()
+	return l.images.Get(ctx, reference, order.ImageDigest)
+}
+
+func (r *Run) startInSandbox(ctx context.Context) error {
+	l := r.launcher
+	if l.sandboxes == nil {
+		err := fmt.Errorf("this worker cannot run sandboxes: %w", l.noSandboxes)
+		if r.order.Memory != "" {
+			err = fmt.Errorf("%w: %w", sandbox.ErrMismatch, err)
+		}
+		return err
+	}
+	root, err := l.imageFor(ctx, r.order)
+	if err != nil {
+		return err
+	}
+	if root != nil {
+		r.releaseImage, r.launch.ImageDigest = root.Release, root.Digest
+	}
+	spec, err := r.sandboxSpec(root)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.order.StartTimeout, l.settings.ImageTimeout))
+	defer cancel()
+	return r.startWithFiles(func(files [3]*os.File) error {
+		spec.Files = files
+		started, err := l.sandboxes.Start(ctx, spec)
+		if err == nil {
+			r.use(started, started.Pid())
+		}
+		return err
+	})
+}
+
+// sandboxSpec lets an image supply what the run's own spec leaves out.
+func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
+	given, defaults := r.order.Spec, image.Summary{}
+	spec = r.sandboxSurroundings()
+	if spec.Root = given.GetSandbox().GetRootDirectory(); root != nil {
+		spec.Root, spec.RootIsImage, defaults = root.Root, true, root.Summary
+	} else if spec.Root != "" {
+		err = r.launcher.sandboxes.CheckShown(spec.Root)
+	}
+	for _, mount := range given.GetSandbox().GetMounts() {
+		err = cmp.Or(err, r.launcher.sandboxes.CheckShown(mount.GetHostPath()))
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: mount.GetHostPath(), Path: path.Clean(cmp.Or(mount.GetPath(), mount.GetHostPath()))})
+	}
+	for _, own := range r.order.Paths {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: own.Host, Path: own.Inside, Writable: !own.ReadOnly, Own: true})
+		if own.ReadOnly {
+			err = cmp.Or(err, openToAll(own.Host))
+		}
+	}
+	if given.GetPemCertificates() != nil {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: r.certificateFolder(), Path: certificatesInside, Own: true})
+		err = cmp.Or(err, openToAll(r.certificateFolder()))
+	}
+
+	switch {
+	case given.GetExecutablePath() != "":
+		spec.Args = append([]string{given.GetExecutablePath()}, r.settled.args...)
+	case len(r.settled.args) > 0:
+		spec.Args = slices.Concat(defaults.Entrypoint, r.settled.args)
+	default:
+		spec.Args = slices.Concat(defaults.Entrypoint, defaults.Cmd)
+	}
+	if len(spec.Args) == 0 {
+		err = cmp.Or(err, errors.New("the image names no program, so executablePath must"))
+	}
+	home := "/"
+	if r.order.Home != "" {
+		home = sandboxes.DataDir
+	}
+	r.settled.dir = under(cmp.Or(defaults.WorkingDir, home), given.GetWorkingDirectory())
+	for _, entry := range append(slices.Clone(defaults.Env), "PATH="+sandbox.DefaultPath) {
+		name, value, _ := strings.Cut(entry, "=")
+		if _, set := r.settled.env[name]; !set {
+			r.settled.env[name] = variable{value: value, inherited: true}
+		}
+	}
+	spec.Dir, spec.User, spec.Env = r.settled.dir, defaults.User, r.settled.entries()
+	return spec, cmp.Or(err, r.saveSettings())
+}
+
+// sandboxSurroundings is the part of the spec that a worker which adopts the sandbox needs too.
+func (r *Run) sandboxSurroundings() sandbox.Spec {
+	given := r.order.Spec.GetSandbox()
+	spec := sandbox.Spec{
+		Folder: r.order.Folder, Record: filepath.Join(r.order.Folder, processFile), DataDir: r.order.Home, Memory: r.order.Memory,
+		Terminal: r.order.Spec.GetTerminal() != nil, Limits: cmp.Or(r.order.Limits, given.GetLimits()), Outbound: given.GetOutbound(), Published: map[string]uint16{},
+	}
+	if r.order.Serves {
+		return spec // only the router reaches an actor
+	}
+	for _, port := range r.ports.ports {
+		declared, _ := choosePort(r.order.Spec.GetPorts(), port.GetName(), true) // an adopted run's table has no wildcard
+		address := cmp.Or(declared.GetAddress(), port.GetAddress())
+		spec.Published[net.JoinHostPort(address, strconv.Itoa(int(port.GetPort())))] = uint16(port.GetPort())
+	}
+	return spec
+}
+
+// openToAll lets any user of a sandbox read a directory. Its parent keeps the worker's other users out.
+func openToAll(dir string) error {
+	return filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return os.Chmod(name, 0o755)
+	})
+}
+
+func (r *Run) adoptSandbox(runsc *process.Process) {
+	adopted, unreachable := r.launcher.sandboxes.Adopt(r.sandboxSurroundings(), runsc)
+	if r.use(adopted, runsc.Pid()); r.launch.GetImageDigest() != "" {
+		r.releaseImage = r.launcher.images.Hold(r.launch.GetImageDigest())
+	}
+	if r.cutOff = unreachable != nil; r.cutOff {
+		r.order.Logs.Notef("the sandbox cannot be reached again: %v", unreachable)
+	}
+}
+
+// Sandboxed reports whether the program runs in a sandbox, and so has memory that can be saved.
+func (r *Run) Sandboxed() bool { return r.inSandbox }
+
+// Checkpoint ends a sandbox, and saves its memory into an empty directory. The run must be stopped afterwards.
+func (r *Run) Checkpoint(ctx context.Context, dir string) error {
+	if box, ok := r.instance.(*sandbox.Sandbox); ok {
+		return box.Checkpoint(ctx, dir)
+	}
+	return errors.ErrUnsupported
+}
+
+// Dial connects to an address as the program has it. For a sandbox that is its own port,
+// whatever the host: neither a spec nor a redirect can aim the worker at anything else.
+func (r *Run) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	box, ok := r.instance.(*sandbox.Sandbox)
+	if !ok {
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	_, text, _ := net.SplitHostPort(address) // then it has no port
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return nil, fmt.Errorf("%q has no port number", address)
+	}
+	return box.Dial(ctx, uint16(port))
+}
+
+// checkInside runs a probe's program in its parent's sandbox.
+func (r *Run) checkInside(ctx context.Context, box *sandbox.Sandbox, limit int) (v1.ProbeResult_Outcome, string) {
+	code, printed, err := box.Exec(ctx, sandbox.Command{
+		Args: append([]string{r.order.Spec.GetExecutablePath()}, r.settled.args...), Env: r.settled.entries(), Dir: r.settled.dir, Folder: r.order.Folder,
+	}, limit)
+	switch {
+	case err != nil:
+		return v1.ProbeResult_FAILURE, "the probe did not run: " + err.Error()
+	case code != 0:
+		return v1.ProbeResult_FAILURE, strings.TrimSuffix(fmt.Sprintf("the probe exited with code %d: %s", code, printed), ": ")
+	}
+	return v1.ProbeResult_SUCCESS, ""
+}

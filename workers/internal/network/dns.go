@@ -1,0 +1,93 @@
+//go:build linux
+
+package network
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	// maxQueries is how many one sandbox may have open. Further ones are dropped, and it asks again.
+	maxQueries    = 32
+	queryTimeout  = 2 * time.Second
+	maxQueryBytes = 4096
+)
+
+// NameServers are asked in order. None means those of the worker's /etc/resolv.conf.
+type NameServers []netip.AddrPort
+
+func (s NameServers) current() NameServers {
+	if len(s) > 0 {
+		return s
+	}
+	text, _ := os.ReadFile("/etc/resolv.conf") // then there are none
+	for line := range strings.Lines(string(text)) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
+			if ip, err := netip.ParseAddr(words[1]); err == nil {
+				s = append(s, netip.AddrPortFrom(ip, dnsPort))
+			}
+		}
+	}
+	return s
+}
+
+func (s NameServers) dial(ctx context.Context) (conn net.Conn, err error) {
+	err = errors.New("the worker has no name server")
+	for _, server := range s.current() {
+		dialer := net.Dialer{Timeout: queryTimeout}
+		if conn, err = dialer.DialContext(ctx, "tcp", server.String()); err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// answer passes the sandbox's queries on unread.
+func (n *Network) answer(queries net.PacketConn, servers NameServers) {
+	n.active.Go(func() {
+		<-n.open.Done()
+		_ = queries.Close() // which ends the loop below
+	})
+	n.active.Go(func() {
+		places := make(chan struct{}, maxQueries)
+		for n.open.Err() == nil {
+			query := make([]byte, maxQueryBytes)
+			size, asker, err := queries.ReadFrom(query)
+			if err != nil || len(places) == maxQueries {
+				continue
+			}
+			places <- struct{}{}
+			n.active.Go(func() {
+				defer func() { <-places }()
+				for _, server := range servers.current() {
+					if reply, err := ask(n.open, server, query[:size]); err == nil {
+						_, _ = queries.WriteTo(reply, asker) // the sandbox asks again
+						return
+					}
+				}
+			})
+		}
+	})
+}
+
+func ask(ctx context.Context, server netip.AddrPort, query []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "udp", server.String())
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if _, err := conn.Write(query); err != nil {
+		return nil, err
+	}
+	reply := make([]byte, maxQueryBytes)
+	size, err := conn.Read(reply)
+	return reply[:size], err
+}

@@ -1,0 +1,107 @@
+//go:build linux
+
+package network
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	dnsPort = 53
+	// relayPort takes every TCP connection that comes from the sandbox.
+	relayPort = 1
+)
+
+// LetOut has the worker make the connections that the policy allows, and answer DNS by
+// its name servers. The sandbox's packets never leave the gateway.
+func (n *Network) LetOut(policy Policy, nameServers NameServers) error {
+	var (
+		listener net.Listener
+		queries  net.PacketConn
+	)
+	err := n.InGateway(func() (err error) {
+		var config net.ListenConfig
+		config.SetMultipathTCP(false) // whose sockets do not tell where a connection was going
+		if listener, err = config.Listen(n.open, "tcp4", netip.AddrPortFrom(gatewayEnd.ip, relayPort).String()); err != nil {
+			return err
+		}
+		n.relay(listener, func(ctx context.Context, taken net.Conn) (net.Conn, error) {
+			return connectFor(ctx, taken, policy, nameServers)
+		})
+		if queries, err = config.ListenPacket(n.open, "udp4", netip.AddrPortFrom(gatewayEnd.ip, dnsPort).String()); err != nil {
+			return err
+		}
+		n.answer(queries, nameServers)
+		if n.inside == nil {
+			return nil // the rule is still there
+		}
+		return redirect()
+	})
+	if err != nil {
+		return fmt.Errorf("its outbound access cannot be set up: %w", err)
+	}
+	return nil
+}
+
+func redirect() error {
+	// Closing the connection waits for the kernel to tidy up, which takes longer than all the rest.
+	conn, err := nftables.New(nftables.AsLasting())
+	if err != nil {
+		return err
+	}
+	defer func() { go conn.CloseLasting() }() //nolint:errcheck // the rule is in force or not by then
+	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "roost"})
+	chain := conn.AddChain(&nftables.Chain{Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityNATDest})
+	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{unix.IPPROTO_TCP}},
+		&expr.Immediate{Register: 1, Data: binary.BigEndian.AppendUint16(nil, relayPort)},
+		&expr.Redir{RegisterProtoMin: 1},
+	}})
+	return conn.Flush()
+}
+
+var errForbidden = errors.New("the sandbox may not connect there")
+
+func connectFor(ctx context.Context, taken net.Conn, policy Policy, nameServers NameServers) (net.Conn, error) {
+	to, err := destinationOf(taken)
+	if err != nil {
+		return nil, err
+	}
+	if to == netip.AddrPortFrom(gatewayEnd.ip, dnsPort) {
+		return nameServers.dial(ctx)
+	}
+	own, err := ownAddresses()
+	if err != nil || !policy.allows(to, own) {
+		return nil, errors.Join(err, errForbidden)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp4", to.String())
+}
+
+// destinationOf is where a connection was going before it was redirected.
+func destinationOf(conn net.Conn) (to netip.AddrPort, err error) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return to, errors.ErrUnsupported
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return to, err
+	}
+	closed := raw.Control(func(fd uintptr) {
+		var answer *unix.IPv6Mreq // it only lends its bytes to a sockaddr_in
+		if answer, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST); err == nil {
+			to = netip.AddrPortFrom(netip.AddrFrom4([4]byte(answer.Multiaddr[4:8])), binary.BigEndian.Uint16(answer.Multiaddr[2:4]))
+		}
+	})
+	return to, errors.Join(closed, err)
+}

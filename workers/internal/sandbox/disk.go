@@ -1,0 +1,84 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/roost/roost/proto/sandboxes"
+	"github.com/roost/roost/workers/internal/disk"
+	"github.com/roost/roost/workers/internal/process"
+)
+
+// A data directory is an ordinary one, which has no size. So it is measured at intervals,
+// which grow if that would take more than a hundredth of the time.
+const (
+	measureEvery = 250 * time.Millisecond
+	restPerWork  = 100
+)
+
+// diskAllowance is 0 for no limit. A program that has gone over its limit may start again
+// to tidy up, but not to go on growing by a little at each start.
+func (s *Sandbox) diskAllowance(dataDir string) (int64, error) {
+	if dataDir == "" || s.limits.disk == 0 {
+		return 0, nil
+	}
+	used := disk.Usage(dataDir)
+	if used/2 > s.limits.disk {
+		return 0, fmt.Errorf("its data directory holds %d MiB, which is over twice its disk limit of %s; revert it to a snapshot", used>>20, s.limits.given.GetDisk())
+	}
+	return max(used, s.limits.disk), nil
+}
+
+func (s *Sandbox) watchDisk(dataDir string, allowance int64) {
+	for rest := measureEvery; ; {
+		select {
+		case <-s.ended:
+			return
+		case <-time.After(rest):
+		}
+		if s.frozen.Load() {
+			continue
+		}
+		began := time.Now()
+		if used := disk.Usage(dataDir); used > allowance || used+s.unlinked() > allowance {
+			s.over.CompareAndSwap(nil, &process.Excess{Disk: true, Limit: s.limits.given.GetDisk()})
+			s.record.Group.Kill()
+			return
+		}
+		rest = min(max(measureEvery, restPerWork*time.Since(began)), time.Minute)
+	}
+}
+
+// unlinked adds up the files that the sandbox has removed from the data directory and still holds open.
+func (s *Sandbox) unlinked() (bytes int64) {
+	const blockBytes = 512
+	seen := map[uint64]bool{}
+	for _, link := range s.openFiles() {
+		var stat syscall.Stat_t
+		if syscall.Stat(link, &stat) != nil || stat.Nlink > 0 || seen[stat.Ino] {
+			continue
+		}
+		if name, shown := shownName(link); shown && sandboxes.Within(name, sandboxes.DataDir) {
+			seen[stat.Ino], bytes = true, bytes+stat.Blocks*blockBytes
+		}
+	}
+	return bytes
+}
+
+// openFiles returns the links in /proc to all that the sandbox's processes have open.
+func (s *Sandbox) openFiles() (links []string) {
+	for _, pid := range s.record.Group.Processes() {
+		dir := filepath.Join("/proc", strconv.Itoa(pid), "fd")
+		entries, _ := os.ReadDir(dir) // it has just ended
+		for _, entry := range entries {
+			links = append(links, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return links
+}

@@ -1,0 +1,55 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Exec runs a further program in the sandbox until it exits or ctx ends. It returns the
+// exit code and at most so much of the end of its output.
+func (s *Sandbox) Exec(ctx context.Context, command Command, limit int) (code int, printed string, _ error) {
+	if s.process == nil || s.runtime == nil {
+		return 0, "", net.ErrClosed
+	}
+	process := *s.process
+	process.Args, process.Env, process.Cwd, process.Terminal = command.Args, command.Env, command.Dir, false
+	specFile, pidFile := filepath.Join(command.Folder, "process.json"), filepath.Join(command.Folder, "pid")
+	text, err := json.Marshal(process)
+	if err = errors.Join(err, os.MkdirAll(command.Folder, 0o700), os.WriteFile(specFile, text, 0o600)); err != nil {
+		return 0, "", err
+	}
+	out := &tail{limit: limit}
+	cmd := s.runtime.command(ctx, s.flags("exec", "--process", specFile, "--internal-pid-file", pidFile, s.record.ID)...)
+	cmd.Stdout, cmd.Stderr = out, out
+	// Killing runsc would leave the program running. That follows a second later, if this fails.
+	cmd.Cancel = func() error {
+		if pid, err := os.ReadFile(pidFile); err == nil {
+			_, _ = s.runtime.ask(s.flags("kill", "--pid", string(pid), s.record.ID, "KILL")...)
+		}
+		return nil
+	}
+	err = cmd.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); exited || errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	}
+	return cmd.ProcessState.ExitCode(), strings.TrimSpace(string(out.text)), err
+}
+
+type tail struct {
+	limit int
+	text  []byte
+}
+
+func (t *tail) Write(piece []byte) (int, error) {
+	t.text = append(t.text, piece...)
+	t.text = t.text[max(0, len(t.text)-t.limit):]
+	return len(piece), nil
+}

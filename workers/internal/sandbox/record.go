@@ -1,0 +1,81 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/roost/roost/workers/internal/cgroup"
+	"github.com/roost/roost/workers/internal/network"
+	"github.com/roost/roost/workers/internal/process"
+)
+
+const (
+	recordFile = "sandbox.json"
+	// runDir is short, since runsc puts a socket there, and a socket's path has about 100 bytes.
+	runDir = "/run"
+)
+
+// record names all that a sandbox has outside its folder. It is written before any of
+// that is made, and not synced, since none of it outlives a power cut.
+type record struct {
+	ID    string       `json:"id"`
+	Group cgroup.Group `json:"group"`
+}
+
+func (r record) stateDir() string { return filepath.Join(runDir, r.ID) }
+
+func (r record) write(folder string) error {
+	text, err := json.Marshal(r)
+	return errors.Join(err, os.WriteFile(filepath.Join(folder, recordFile), text, 0o600))
+}
+
+func readJSON[T record | specs.Spec](name string) (found T, ok bool) {
+	text, err := os.ReadFile(name)
+	return found, err == nil && json.Unmarshal(text, &found) == nil
+}
+
+func (r record) remove(folder string) error {
+	if err := errors.Join(r.Group.Remove(), os.RemoveAll(r.stateDir())); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(folder, recordFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// EndLeftovers kills and removes what is left of the sandbox in a Spec.Folder, if anything.
+func EndLeftovers(folder string) error {
+	if found, ok := readJSON[record](filepath.Join(folder, recordFile)); ok && found.ID != "" {
+		return found.remove(folder)
+	}
+	return nil
+}
+
+// Adopt returns the sandbox that an earlier worker started as runsc, which may have exited
+// already. Of the spec it needs Folder, Limits, Outbound and Published. The runtime may be nil.
+func (r *Runtime) Adopt(spec Spec, runsc *process.Process) (s *Sandbox, unreachable error) {
+	s = &Sandbox{runtime: r, folder: spec.Folder, limits: limitsOf(spec.Limits), runsc: runsc, ended: make(chan struct{})}
+	s.record, _ = readJSON[record](filepath.Join(spec.Folder, recordFile)) // then it has been removed
+	config, _ := readJSON[specs.Spec](filepath.Join(spec.Folder, "config.json"))
+	if s.process = config.Process; s.record.ID == "" {
+		return s, nil
+	}
+	s.oom, _ = s.record.Group.WatchMemory() // then its group is gone
+	if s.hasExited() {
+		return s, nil
+	}
+	found, err := network.Find(runsc.Pid())
+	if err != nil || r == nil {
+		return s, errors.Join(err, errors.New("the worker can no longer run sandboxes"))
+	}
+	s.network = found
+	return s, s.connect(spec)
+}

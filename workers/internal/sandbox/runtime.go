@@ -1,0 +1,210 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/cgroup"
+	"github.com/roost/roost/workers/internal/network"
+)
+
+// commandTimeout bounds the calls of runsc that only ask or signal.
+const commandTimeout = 10 * time.Second
+
+// Runtime starts the sandboxes of one worker.
+type Runtime struct {
+	settings Settings
+	runsc    string
+	// installed is runsc as it was when the platform was taken.
+	installed os.FileInfo
+	platform  *v1.SandboxPlatform
+	home      cgroup.Group
+	// systemRoot makes the root for sandboxes that name none.
+	systemRoot func() (string, error)
+	sums       sync.Map // fileVersion to uint32
+}
+
+// Detect returns a runtime that keeps its files in dir, or says what the machine lacks.
+func Detect(settings Settings, dir string) (*Runtime, error) {
+	r := newRuntime(settings, dir)
+	for _, check := range r.checks() {
+		if finding := check(); finding.Err != nil {
+			return nil, fmt.Errorf("%s: %w", finding.Need, finding.Err)
+		}
+	}
+	return r, nil
+}
+
+// Examine goes on past what is missing. The runtime is nil if anything is.
+func Examine(settings Settings, dir string) (r *Runtime, findings []Finding) {
+	r = newRuntime(settings, dir)
+	for _, check := range r.checks() {
+		findings = append(findings, check())
+	}
+	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Err != nil }) {
+		return nil, findings
+	}
+	return r, findings
+}
+
+func newRuntime(settings Settings, dir string) *Runtime {
+	return &Runtime{settings: settings, systemRoot: onceSucceeded(func() (string, error) { return makeSystemRoot(filepath.Join(dir, "system-root")) })}
+}
+
+func onceSucceeded(build func() (string, error)) func() (string, error) {
+	var (
+		mu   sync.Mutex
+		made string
+	)
+	return func() (_ string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if made == "" {
+			made, err = build()
+		}
+		return made, err
+	}
+}
+
+// Platform is what a checkpoint of a newly started sandbox needs.
+func (r *Runtime) Platform() *v1.SandboxPlatform { return r.platform }
+
+func (r *Runtime) checks() []func() Finding {
+	check := func(need, advice string, look func() (string, error)) func() Finding {
+		return func() Finding {
+			found, err := look()
+			return Finding{Need: need, Found: found, Err: err, Advice: advice}
+		}
+	}
+	return []func() Finding{
+		check("runsc", "Install a release of gVisor from December 2026 or later (https://gvisor.dev/docs/user_guide/install/), and put it on PATH or name it with --runsc.", r.findRunsc),
+		check("root", "Run the worker as root. The server need not be.", func() (string, error) {
+			if os.Geteuid() != 0 {
+				return "", fmt.Errorf("this is user %d", os.Geteuid())
+			}
+			return "this is root", nil
+		}),
+		check("control groups", "Use Linux 5.10 or later with cgroup2 mounted, alone or beside version 1. A container must be privileged.", r.findHome),
+		check("network namespaces", "The kernel needs network namespaces and the module veth, and the worker CAP_SYS_ADMIN and CAP_NET_ADMIN.", func() (string, error) {
+			trial, err := network.New(false)
+			if err != nil {
+				return "", err
+			}
+			trial.Close()
+			return "made and removed a pair", nil
+		}),
+	}
+}
+
+func (r *Runtime) findRunsc() (found string, err error) {
+	if r.runsc, err = exec.LookPath(r.settings.Runsc); err != nil {
+		return "", fmt.Errorf("%q is not found, or cannot be run", r.settings.Runsc)
+	}
+	if r.runsc, err = filepath.EvalSymlinks(r.runsc); err != nil {
+		return "", err
+	}
+	if r.runsc, err = filepath.Abs(r.runsc); err != nil {
+		return "", err
+	}
+	if r.installed, err = os.Stat(r.runsc); err != nil {
+		return "", err
+	}
+	listed, err := r.ask(slices.Concat(fixedFlags, []string{"cpu-features"})...)
+	if err != nil {
+		return "", fmt.Errorf("%s is too old, or is not gVisor's: %.200s", r.runsc, err.Error())
+	}
+	features := strings.Split(listed, ",")
+	slices.Sort(features)
+	build, err := digestOf(r.runsc, filepath.Join(filepath.Dir(r.runsc), "gvisor-bin", "gvisor_sentry"))
+	r.platform = &v1.SandboxPlatform{RunscBuild: build, CpuFeatures: strings.Join(features, ",")}
+	return fmt.Sprintf("%s, build %.19s, %d CPU features", r.runsc, build, len(features)), err
+}
+
+// digestOf identifies a build, which need not know its own version.
+func digestOf(paths ...string) (string, error) {
+	sum := sha256.New()
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", fmt.Errorf("a part of gVisor is missing: %w", err)
+		}
+		if _, err = io.Copy(sum, file); errors.Join(err, file.Close()) != nil {
+			return "", fmt.Errorf("%s cannot be read", path)
+		}
+	}
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), nil
+}
+
+func (r *Runtime) findHome() (_ string, err error) {
+	if r.home, err = cgroup.Home(); err != nil {
+		return "", err
+	}
+	trial := r.home.Child(newID())
+	if err := errors.Join(trial.Make(), trial.Remove()); err != nil {
+		return "", err
+	}
+	if len(r.home.Legacy) > 0 {
+		return "version 2, with limits from version 1", nil
+	}
+	return "version 2, under " + r.home.Unified, nil
+}
+
+func newID() string { return "roost-" + strings.ToLower(rand.Text()[:16]) }
+
+// checkUnchanged keeps a checkpoint from being taken for that of another build.
+func (r *Runtime) checkUnchanged() error {
+	if now, err := os.Stat(r.runsc); err != nil || !os.SameFile(now, r.installed) || !now.ModTime().Equal(r.installed.ModTime()) {
+		return fmt.Errorf("%s has changed since the worker started; restart the worker", r.runsc)
+	}
+	return nil
+}
+
+// fixedFlags go before every subcommand.
+var fixedFlags = []string{
+	"--ignore-cgroups", // it is started in one
+	// It is started in the gateway, which leads nowhere. Any other choice leaves a mount or costs a namespace.
+	"--gofer-network-namespace=host",
+	"--allow-live-tcp-migration=false", // no peer outlives a checkpoint
+}
+
+// environment is all that runsc gets of the worker's.
+func environment() []string {
+	return []string{"PATH=" + cmp.Or(os.Getenv("PATH"), DefaultPath)}
+}
+
+func (r *Runtime) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, r.runsc, args...)
+	cmd.Env, cmd.WaitDelay = environment(), time.Second
+	return cmd
+}
+
+func (r *Runtime) ask(args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
+	defer cancel()
+	return output(r.command(ctx, args...))
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	text, err := cmd.Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok && len(failed.Stderr) > 0 {
+		first, _, _ := bytes.Cut(bytes.TrimSpace(failed.Stderr), []byte("\n"))
+		err = errors.New(string(first))
+	}
+	return strings.TrimSpace(string(text)), err
+}

@@ -1,0 +1,295 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/cgroup"
+	"github.com/roost/roost/workers/internal/network"
+	"github.com/roost/roost/workers/internal/process"
+)
+
+const errorLog = "runsc.log"
+
+// Sandbox is a started program. Only one goroutine may stop it or save it.
+type Sandbox struct {
+	runtime *Runtime
+	folder  string
+	record  record
+	limits  limits
+	view    view
+	process *specs.Process
+	// needs is what a checkpoint of it will need.
+	needs *v1.SandboxPlatform
+
+	network *network.Network
+	oom     *cgroup.MemoryWatch
+	// runsc stays for as long as the program does, and exits with its code.
+	runsc *process.Process
+
+	over   atomic.Pointer[process.Excess]
+	frozen atomic.Bool
+	// ended closes when it has been stopped.
+	ended chan struct{}
+}
+
+// Start returns once the program runs, or has run. After an error nothing is left of it.
+func (r *Runtime) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
+	id := newID()
+	s := &Sandbox{
+		runtime: r, folder: spec.Folder, record: record{id, r.home.Child(id)}, limits: limitsOf(spec.Limits),
+		needs: r.platform, ended: make(chan struct{}),
+	}
+	if err := s.start(ctx, spec); err != nil {
+		return nil, errors.Join(err, s.destroy())
+	}
+	return s, nil
+}
+
+func (s *Sandbox) start(ctx context.Context, spec Spec) (err error) {
+	if err := cmp.Or(s.runtime.checkUnchanged(), EndLeftovers(s.folder)); err != nil {
+		return err
+	}
+	allowance, err := s.diskAllowance(spec.DataDir)
+	if err != nil {
+		return err
+	}
+	if s.view, err = s.runtime.viewOf(spec); err != nil {
+		return err
+	}
+	if s.process, err = processOf(spec, s.view.root, s.limits); err != nil {
+		return err
+	}
+	if spec.Memory != "" {
+		if s.needs, err = s.runtime.admit(spec.Memory, s.view); err != nil {
+			return err
+		}
+	}
+	if s.network, err = network.New(network.PolicyOf(spec.Outbound).Open()); err != nil {
+		return err
+	}
+	for _, step := range []func(Spec) error{s.confine, s.connect, s.launch} {
+		if err := step(spec); err != nil {
+			return err
+		}
+	}
+	if err := s.awaitRunning(ctx); err != nil {
+		return err
+	}
+	if allowance > 0 {
+		go s.watchDisk(spec.DataDir, allowance)
+	}
+	// Only now, so that a small share of the CPU does not slow gVisor's own start.
+	if s.limits.milliCPU > 0 {
+		return s.record.Group.LimitCPU(s.limits.milliCPU)
+	}
+	return nil
+}
+
+func (s *Sandbox) confine(Spec) (err error) {
+	// gVisor counts the program's processes by user. This is for root, who can be many users.
+	const tasksEach, ownTasks = 4, 512
+	group := s.record.Group
+	if err := s.record.write(s.folder); err != nil {
+		return err
+	}
+	if err := group.Make(); err != nil {
+		return err
+	}
+	if s.limits.memory > 0 {
+		err = group.LimitMemory(s.limits.memory)
+	}
+	if err = errors.Join(err, group.LimitTasks(int(s.limits.processes)*tasksEach+ownTasks)); err != nil {
+		return fmt.Errorf("its limits cannot be set: %w", err)
+	}
+	s.oom, err = group.WatchMemory()
+	return err
+}
+
+func (s *Sandbox) connect(spec Spec) (err error) {
+	if policy := network.PolicyOf(spec.Outbound); policy.Open() {
+		err = s.network.LetOut(policy, s.runtime.settings.NameServers)
+	}
+	for address, port := range spec.Published {
+		err = errors.Join(err, s.network.Publish(address, port))
+	}
+	return err
+}
+
+func (s *Sandbox) flags(args ...string) []string {
+	return slices.Concat(fixedFlags, []string{"--root", s.record.stateDir()}, args)
+}
+
+func (s *Sandbox) launch(spec Spec) error {
+	log := filepath.Join(s.folder, errorLog)
+	if err := errors.Join(s.writeBundle(s.folder), os.RemoveAll(log), os.Mkdir(s.record.stateDir(), 0o700)); err != nil {
+		return err
+	}
+	args := []string{"run"}
+	if spec.Memory != "" {
+		// Its template cannot change, but the arguments of a clone may have another name in them.
+		args = []string{"--restore-spec-validation=ignore", "restore", "--image-path", spec.Memory}
+	}
+	args = s.flags(slices.Concat([]string{s.limits.overlayFlag(), "--log", log, "--log-format=json"}, args, []string{"--bundle", s.folder, s.record.ID})...)
+	return s.network.InGateway(func() error {
+		adjust, done, err := s.record.Group.Enter()
+		if err != nil {
+			return err
+		}
+		defer done()
+		s.runsc, err = process.Start(process.Spec{
+			Path: s.runtime.runsc, Args: args, Env: environment(), Dir: "/", Files: spec.Files, Terminal: spec.Terminal, Record: spec.Record, Adjust: adjust,
+		})
+		return err
+	})
+}
+
+// awaitRunning reads runsc's own file, since asking it would take a process each time.
+func (s *Sandbox) awaitRunning(ctx context.Context) error {
+	for began := time.Now(); ; {
+		select {
+		case <-s.runsc.Exited():
+			return s.startFailure()
+		case <-ctx.Done():
+			return fmt.Errorf("gVisor had not started it after %s", time.Since(began).Round(time.Millisecond))
+		case <-time.After(min(max(time.Since(began)/100, time.Millisecond), 50*time.Millisecond)):
+		}
+		var state struct {
+			Status specs.ContainerState `json:"status"`
+		}
+		text, _ := os.ReadFile(filepath.Join(s.record.stateDir(), s.record.ID+"_sandbox:"+s.record.ID+".state")) // then it is not that far
+		if json.Unmarshal(text, &state) == nil && state.Status == specs.StateRunning {
+			return nil
+		}
+	}
+}
+
+// startFailure is nil if runsc has exited because the program has.
+func (s *Sandbox) startFailure() error {
+	if s.noteExcess(); s.over.Load() != nil {
+		return errors.New("it " + s.Exit().String())
+	}
+	text, _ := os.ReadFile(filepath.Join(s.folder, errorLog)) // then it logged no error
+	for line := range bytes.Lines(text) {
+		var entry struct{ Level, Msg string }
+		if json.Unmarshal(line, &entry) != nil || entry.Level != "error" {
+			continue
+		}
+		if strings.Contains(entry.Msg, "error finding executable") || strings.Contains(entry.Msg, "failed to load") {
+			cause := entry.Msg[strings.LastIndex(entry.Msg, ": ")+len(": "):]
+			return fmt.Errorf("%q cannot be run in the sandbox (%s); that has only its image, its root directory or the worker's system directories, and its mounts", s.process.Args[0], cause)
+		}
+		return errors.New("gVisor failed: " + entry.Msg)
+	}
+	return nil
+}
+
+// Pid is that of runsc.
+func (s *Sandbox) Pid() int { return s.runsc.Pid() }
+
+// Dial connects to a port of the program.
+func (s *Sandbox) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	if s.network == nil {
+		return nil, net.ErrClosed
+	}
+	return s.network.Dial(ctx, port)
+}
+
+// Exited closes when the program has ended. It must be stopped even then.
+func (s *Sandbox) Exited() <-chan struct{} { return s.runsc.Exited() }
+
+func (s *Sandbox) hasExited() bool {
+	select {
+	case <-s.Exited():
+		return true
+	default:
+		return false
+	}
+}
+
+// Exit says how the program ended. A signal shows as 128 more than its number. Call it after Exited.
+func (s *Sandbox) Exit() process.Exit {
+	s.noteExcess()
+	exit := s.runsc.Exit()
+	exit.Over = s.over.Load()
+	return exit
+}
+
+func (s *Sandbox) noteExcess() {
+	if s.oom != nil && s.oom.RanOut() {
+		s.over.CompareAndSwap(nil, &process.Excess{Limit: s.limits.given.GetMemory()})
+	}
+}
+
+// Freeze stops the sandbox where it is. It must not overlap with Stop.
+func (s *Sandbox) Freeze() error {
+	s.frozen.Store(true)
+	return s.record.Group.Freeze()
+}
+
+// Thaw undoes Freeze.
+func (s *Sandbox) Thaw() {
+	if s.frozen.Swap(false) && s.record.Group.Thaw() != nil {
+		s.record.Group.Kill() // so that it is seen to have ended, and does not just hang
+	}
+}
+
+// Stop sends the program SIGTERM, and kills the sandbox once the grace period or ctx is
+// over. It reports whether it came to that. It returns nil when nothing is left.
+func (s *Sandbox) Stop(ctx context.Context, how process.Stop) (killed bool, err error) {
+	if how.Grace > 0 && ctx.Err() == nil && !s.hasExited() && s.runtime != nil && s.record.ID != "" {
+		ctx, cancel := context.WithTimeout(ctx, how.Grace)
+		defer cancel()
+		signal := "TERM"
+		if how.Interrupt {
+			signal = "INT"
+		}
+		_ = s.record.Group.Thaw()                                                      // an earlier worker may have frozen it
+		_, _ = output(s.runtime.command(ctx, s.flags("kill", s.record.ID, signal)...)) // it has just ended, or is killed below
+		select {
+		case <-s.Exited():
+		case <-ctx.Done():
+		}
+	}
+	return !s.hasExited(), s.destroy()
+}
+
+func (s *Sandbox) destroy() (err error) {
+	select {
+	case <-s.ended:
+		return nil
+	default:
+		close(s.ended)
+	}
+	if s.oom != nil {
+		s.noteExcess()
+		s.oom.Close()
+	}
+	if s.record.ID != "" {
+		err = s.record.remove(s.folder)
+	}
+	if s.runsc != nil {
+		_, unstopped := s.runsc.Stop(context.Background(), process.Stop{})
+		err = errors.Join(err, unstopped)
+	}
+	if s.network != nil {
+		s.network.Close()
+	}
+	return err
+}

@@ -1,0 +1,41 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/process"
+)
+
+// gVisor runs only on Linux. Elsewhere there is never a Runtime, and so never a Sandbox.
+
+var errNotLinux = errors.New("gVisor runs only on Linux")
+
+type (
+	Runtime struct{}
+	Sandbox struct{ *process.Process }
+)
+
+func Detect(Settings, string) (*Runtime, error) { return nil, errNotLinux }
+
+func Examine(Settings, string) (*Runtime, []Finding) {
+	return nil, []Finding{{Need: "Linux", Err: errNotLinux, Advice: "Run a worker on a Linux machine."}}
+}
+
+func EndLeftovers(string) error { return nil }
+
+func (*Runtime) Platform() *v1.SandboxPlatform                 { return nil }
+func (*Runtime) CheckShown(string) error                       { return errNotLinux }
+func (*Runtime) Start(context.Context, Spec) (*Sandbox, error) { return nil, errNotLinux }
+
+func (*Runtime) Adopt(_ Spec, runsc *process.Process) (*Sandbox, error) {
+	return &Sandbox{runsc}, errNotLinux
+}
+
+func (*Sandbox) Dial(context.Context, uint16) (net.Conn, error)          { return nil, errNotLinux }
+func (*Sandbox) Checkpoint(context.Context, string) error                { return errNotLinux }
+func (*Sandbox) Exec(context.Context, Command, int) (int, string, error) { return 0, "", errNotLinux }
