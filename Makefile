@@ -10,7 +10,12 @@ buf_package := github.com/bufbuild/buf/cmd/buf
 golangci-lint_package := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 protoc-gen-go_package := google.golang.org/protobuf/cmd/protoc-gen-go
 
-.PHONY: build demo test test-long bench bench-smoke lint generate check-generated clean
+# gVisor for the tests and the benchmark. It needs a newer Go, which the go command fetches, and a C compiler.
+GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
+GVISOR_GO := go1.27.3
+GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
+
+.PHONY: build demo demo-sandbox runsc test test-long bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -18,6 +23,23 @@ build:
 
 demo: build
 	@PATH="$(BIN):$$PATH" docs/examples/demo.sh
+
+demo-sandbox: build
+	@PATH="$(BIN):$$PATH:$(GVISOR)" docs/examples/demo-sandbox.sh
+
+runsc: $(GVISOR)/runsc
+
+# runsc comes last, so that a build which broke off is not taken for a whole one.
+$(GVISOR)/runsc: export CGO_ENABLED := 0
+$(GVISOR)/runsc: export GOTOOLCHAIN := $(GVISOR_GO)
+$(GVISOR)/runsc:
+	GOBIN="$(GVISOR)/gvisor-bin" go install gvisor.dev/gvisor/runsc/cmd/sentry@$(GVISOR_VERSION)
+	cd "$(GVISOR)/gvisor-bin" && mv sentry gvisor_sentry && \
+	for pair in prewarmer:gvisor-sentry-prewarmer procumounter:gvisor-proc-umounter fdparking:runsc-fd-parking; do \
+		$(CC) -O2 -static -nostdlib -ffreestanding -fno-stack-protector -fno-pie -no-pie -o "$${pair#*:}" \
+			"$$(go env GOMODCACHE)/gvisor.dev/gvisor@$(GVISOR_VERSION)/runsc/$${pair%:*}/$${pair%:*}.c" || exit 1; \
+	done
+	GOBIN="$(GVISOR)" go install gvisor.dev/gvisor/runsc@$(GVISOR_VERSION)
 
 # The race detector needs a C compiler. Without one the tests run without it.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

@@ -34,7 +34,7 @@ func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error)
 		Folder: scratch, Record: filepath.Join(scratch, "process"), Files: [3]*os.File{null, null, null},
 		Args: []string{"sleep", "600"}, Env: []string{"PATH=" + sandbox.DefaultPath}, Dir: "/",
 	}}
-	runtime, needs := sandbox.Examine(sandbox.Settings{Runsc: runsc}, scratch)
+	runtime, needs := sandbox.Examine(sandbox.Settings{Runsc: runsc})
 	findings := append([]sandbox.Finding{
 		{Need: "PROCESS", Found: "started and stopped a program", Err: t.process(ctx), Advice: "A worker needs /proc, and this check needs sleep on PATH."},
 	}, needs...)

@@ -26,7 +26,14 @@ func main() {
 	exitAfter := flag.String("exit-after", "", "after SIGTERM, exit only once this file exists")
 	backlog := flag.Int("backlog", 0, "listen with this backlog, and be slow to accept")
 	lock := flag.String("lock", "", "lock this file, or make it a twin that ends in .doubled")
+	exists := flag.String("exists", "", "only exit, with 0 if this file exists")
 	flag.Parse()
+	if *exists != "" {
+		if _, err := os.Stat(*exists); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if *lock != "" {
 		held, err := syscall.Open(*lock, syscall.O_CREAT|syscall.O_RDWR, 0o600)
 		if err != nil || syscall.Flock(held, syscall.LOCK_EX|syscall.LOCK_NB) != nil {
@@ -62,6 +69,7 @@ func main() {
 		count.Add(1)
 		panic(http.ErrAbortHandler)
 	})
+	handleSandboxTests()
 	http.HandleFunc("/health", health)
 	http.HandleFunc("/moved", func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/health", http.StatusFound) })
 	http.HandleFunc("/unmodified", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotModified) })

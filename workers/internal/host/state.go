@@ -28,7 +28,8 @@ func (t *tender) checkpoint(ctx context.Context) error {
 	err := p.run.Checkpoint(inTime, string(checkpoint))
 	if err == nil {
 		t.kill()
-		err = checkpoint.Seal()
+		// Now, since freeing a large file takes a while, and the next wake would wait for that.
+		err = errors.Join(os.RemoveAll(t.folder.spent()), checkpoint.Seal())
 	}
 	if err == nil {
 		return nil

@@ -56,14 +56,14 @@ type Launcher struct {
 	starting chan struct{}
 }
 
-// New returns a launcher that keeps its own files in dir. The caller must close it.
+// New returns a launcher that keeps images in dir. The caller must close it.
 func New(settings Settings, dir string, logger *zap.Logger) *Launcher {
 	const atOnce = 4
 	l := &Launcher{
 		settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce),
 		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes},
 	}
-	l.sandboxes, l.noSandboxes = sandbox.Detect(settings.Sandbox, dir)
+	l.sandboxes, l.noSandboxes = sandbox.Detect(settings.Sandbox)
 	return l
 }
 

@@ -45,30 +45,6 @@ var rootCapabilities = []string{
 	"CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
 }
 
-// view is the files that a sandbox sees.
-type view struct {
-	root          string
-	mounts        []Mount
-	rootMayChange bool
-}
-
-func (r *Runtime) viewOf(spec Spec) (v view, err error) {
-	if spec.Root != "" {
-		v.root, v.rootMayChange = spec.Root, !spec.RootIsImage
-		v.mounts, err = nameMounts(spec.Folder)
-	} else {
-		v.root, err = r.systemRoot()
-		v.mounts = systemMounts()
-		for _, mount := range v.mounts {
-			err = cmp.Or(err, r.CheckShown(mount.Host))
-		}
-	}
-	v.mounts = append(v.mounts, spec.Mounts...)
-	// A mount hides those that were made under it before.
-	slices.SortStableFunc(v.mounts, func(a, b Mount) int { return strings.Compare(a.Path, b.Path) })
-	return v, err
-}
-
 func processOf(spec Spec, root string, l limits) (*specs.Process, error) {
 	user, home, err := lookUpUser(root, spec.User)
 	if err != nil {
@@ -94,7 +70,7 @@ func processOf(spec Spec, root string, l limits) (*specs.Process, error) {
 // writeBundle writes the OCI configuration, and hands the writable directories to the program's user.
 func (s *Sandbox) writeBundle(folder string) (err error) {
 	config := specs.Spec{
-		Version: "1.2.0", Hostname: hostname, Process: s.process, Root: &specs.Root{Path: s.view.root},
+		Version: "1.2.0", Hostname: hostname, Process: s.process, Root: &specs.Root{Path: stagedRoot(s.record.scratchDir())},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/tmp", Type: "tmpfs", Source: "tmpfs", Options: []string{"mode=1777"}},

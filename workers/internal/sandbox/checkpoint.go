@@ -88,7 +88,7 @@ func (v view) hostPath(name string) string {
 			return mount.Host + name[len(mount.Path):]
 		}
 	}
-	if !v.rootMayChange {
+	if !v.rootMayChange || v.ownFiles()[name] != "" {
 		return ""
 	}
 	return v.root + name

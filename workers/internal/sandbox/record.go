@@ -31,6 +31,8 @@ type record struct {
 
 func (r record) stateDir() string { return filepath.Join(runDir, r.ID) }
 
+func (r record) scratchDir() string { return filepath.Join(r.stateDir(), "stage") }
+
 func (r record) write(folder string) error {
 	text, err := json.Marshal(r)
 	return errors.Join(err, os.WriteFile(filepath.Join(folder, recordFile), text, 0o600))

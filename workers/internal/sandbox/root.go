@@ -3,15 +3,16 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
-	specs "github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/roost/roost/proto/sandboxes"
 	"github.com/roost/roost/workers/internal/network"
@@ -26,64 +27,31 @@ var systemPaths = []string{
 
 const hostname = "sandbox"
 
-// nameFiles tell programs how to resolve names.
-func nameFiles() map[string]string {
-	own, nameServer := network.Addresses()
-	return map[string]string{
-		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n%s %s\n", own, hostname),
-		"/etc/resolv.conf": fmt.Sprintf("nameserver %s\n", nameServer),
-	}
+// view is the files that a sandbox sees.
+type view struct {
+	// root is empty if the mounts are the worker's system directories.
+	root          string
+	rootMayChange bool
+	mounts        []Mount
+	// links are the system paths that are only links, with their targets.
+	links map[string]string
 }
 
-// makeSystemRoot leaves what is there, since sandboxes of an earlier worker may be using it.
-func makeSystemRoot(root string) (string, error) {
-	var err error
-	for _, dir := range []string{"/etc", "/root", "/tmp", "/var/tmp"} {
-		err = errors.Join(err, os.MkdirAll(root+dir, 0o755))
-	}
-	files := nameFiles()
-	files["/etc/passwd"], files["/etc/group"] = "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n", "root:x:0:\nnogroup:x:65534:\n"
-	for name, text := range files {
-		if old, _ := os.ReadFile(root + name); string(old) != text {
-			err = errors.Join(err, os.WriteFile(root+name, []byte(text), 0o644))
-		}
-	}
+func (r *Runtime) viewOf(spec Spec) (v view, err error) {
+	v = view{root: spec.Root, rootMayChange: spec.Root != "" && !spec.RootIsImage, mounts: slices.Clone(spec.Mounts), links: map[string]string{}}
 	for _, name := range systemPaths {
+		if _, missing := os.Stat(name); missing != nil || spec.Root != "" {
+			continue
+		}
 		if target, notLink := os.Readlink(name); notLink == nil && filepath.Dir(name) == "/" {
-			if failed := os.Symlink(target, root+name); !errors.Is(failed, os.ErrExist) {
-				err = errors.Join(err, failed)
-			}
+			v.links[name] = target
+		} else {
+			v.mounts, err = slices.Insert(v.mounts, 0, Mount{Host: name, Path: name}), cmp.Or(err, r.CheckShown(name))
 		}
 	}
-	if err != nil {
-		return "", err
-	}
-	return root, nil
-}
-
-func systemMounts() (mounts []Mount) {
-	for _, name := range systemPaths {
-		_, notLink := os.Readlink(name)
-		if _, err := os.Stat(name); err == nil && (notLink != nil || filepath.Dir(name) != "/") {
-			mounts = append(mounts, Mount{Host: name, Path: name})
-		}
-	}
-	return mounts
-}
-
-// nameMounts put the name files over those of a root that is not ours.
-func nameMounts(folder string) (mounts []Mount, err error) {
-	files := nameFiles()
-	for _, name := range []string{"/etc/hosts", "/etc/resolv.conf"} {
-		mount := Mount{Host: filepath.Join(folder, filepath.Base(name)), Path: name, Own: true}
-		mounts, err = append(mounts, mount), errors.Join(err, writeReadable(mount.Host, files[name]))
-	}
-	return mounts, err
-}
-
-// writeReadable makes a file for any user of a sandbox, whatever the worker's umask.
-func writeReadable(name, text string) error {
-	return errors.Join(os.WriteFile(name, []byte(text), 0o644), os.Chmod(name, 0o644))
+	// A mount hides those that were made under it before.
+	slices.SortStableFunc(v.mounts, func(a, b Mount) int { return strings.Compare(a.Path, b.Path) })
+	return v, err
 }
 
 // CheckShown refuses a path of the worker that is missing, or that holds or lies in the worker's own files.
@@ -100,41 +68,69 @@ func (r *Runtime) CheckShown(name string) error {
 	return nil
 }
 
-// lookUpUser reads "USER[:GROUP]", by the root's own /etc/passwd and /etc/group.
-func lookUpUser(root, text string) (user specs.User, home string, err error) {
-	name, group, hasGroup := strings.Cut(text, ":")
-	if name == "" {
-		return user, "/root", nil
+// stagedRoot is where stage puts the root.
+func stagedRoot(scratch string) string { return filepath.Join(scratch, "root") }
+
+// stage gives the calling thread a mount namespace with the sandbox's root in it, which goes
+// with its last process. gVisor makes its mount points there, and so not in a root that others share.
+func (v view) stage(scratch string) error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return os.NewSyscallError("unshare", err)
 	}
-	const idColumn, groupColumn, homeColumn = 2, 3, 5
-	id, primary, home := name, "0", "/"
-	if row := rowOf(root, "/etc/passwd", name); len(row) > homeColumn {
-		id, primary, home = row[idColumn], row[groupColumn], row[homeColumn]
+	unix.Umask(0o022) // the thread has its own by now
+	if err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.Mkdir(scratch, 0o700)); err != nil {
+		return err
 	}
-	if row := rowOf(root, "/etc/group", group); hasGroup && row != nil {
-		primary = row[idColumn]
-	} else if hasGroup {
-		primary = group
+	if err := unix.Mount("roost", scratch, "tmpfs", 0, "mode=0700"); err != nil {
+		return os.NewSyscallError("mount tmpfs", err)
 	}
-	uid, noUser := strconv.ParseUint(id, 10, 32)
-	gid, noGroup := strconv.ParseUint(primary, 10, 32)
-	if noUser != nil || noGroup != nil {
-		return user, "", fmt.Errorf("the image has no user %q, though it is to run as that", text)
+	root := stagedRoot(scratch)
+	err := os.Mkdir(root, 0o755)
+	if v.root != "" {
+		err = cmp.Or(err, overlay(v.root, scratch))
+	} else {
+		err = cmp.Or(err, os.Mkdir(root+"/root", 0o700), os.MkdirAll(root+"/var/tmp", 0o755))
 	}
-	return specs.User{UID: uint32(uid), GID: uint32(gid)}, home, nil
+	for name, target := range v.links {
+		err = cmp.Or(err, os.Symlink(target, root+name))
+	}
+	for name, text := range v.ownFiles() {
+		err = cmp.Or(err, replace(root, name, text))
+	}
+	return err
 }
 
-// rowOf finds a name or a number in /etc/passwd or /etc/group.
-func rowOf(root, file, key string) []string {
-	name, err := securejoin.SecureJoin(root, file)
-	if info, missing := os.Stat(name); err != nil || missing != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
-		return nil
+func overlay(lower, scratch string) error {
+	// By a link, since the options have no room for every character of a path.
+	link, upper, work := filepath.Join(scratch, "lower"), filepath.Join(scratch, "upper"), filepath.Join(scratch, "work")
+	if err := errors.Join(os.Symlink(lower, link), os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
+		return err
 	}
-	text, _ := os.ReadFile(name) // then it has no rows
-	for line := range strings.Lines(string(text)) {
-		if row := strings.Split(strings.TrimSpace(line), ":"); len(row) > 2 && (row[0] == key || row[2] == key) {
-			return row
-		}
+	return os.NewSyscallError("mount overlay", unix.Mount("roost", stagedRoot(scratch), "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", link, upper, work)))
+}
+
+// ownFiles outrank those of the root.
+func (v view) ownFiles() map[string]string {
+	own, nameServer := network.Addresses()
+	files := map[string]string{
+		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n%s %s\n", own, hostname),
+		"/etc/resolv.conf": fmt.Sprintf("nameserver %s\n", nameServer),
 	}
-	return nil
+	if v.root == "" {
+		files["/etc/passwd"], files["/etc/group"] = "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n", "root:x:0:\nnogroup:x:65534:\n"
+	}
+	return files
+}
+
+// replace follows no link out of the root.
+func replace(root, name, text string) error {
+	dir, err := securejoin.SecureJoin(root, filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	name = filepath.Join(dir, filepath.Base(name))
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.RemoveAll(name)); err != nil {
+		return err
+	}
+	return os.WriteFile(name, []byte(text), 0o644)
 }

@@ -35,14 +35,12 @@ type Runtime struct {
 	installed os.FileInfo
 	platform  *v1.SandboxPlatform
 	home      cgroup.Group
-	// systemRoot makes the root for sandboxes that name none.
-	systemRoot func() (string, error)
-	sums       sync.Map // fileVersion to uint32
+	sums      sync.Map // fileVersion to uint32
 }
 
-// Detect returns a runtime that keeps its files in dir, or says what the machine lacks.
-func Detect(settings Settings, dir string) (*Runtime, error) {
-	r := newRuntime(settings, dir)
+// Detect returns a runtime, or says what the machine lacks.
+func Detect(settings Settings) (*Runtime, error) {
+	r := &Runtime{settings: settings}
 	for _, check := range r.checks() {
 		if finding := check(); finding.Err != nil {
 			return nil, fmt.Errorf("%s: %w", finding.Need, finding.Err)
@@ -52,8 +50,8 @@ func Detect(settings Settings, dir string) (*Runtime, error) {
 }
 
 // Examine goes on past what is missing. The runtime is nil if anything is.
-func Examine(settings Settings, dir string) (r *Runtime, findings []Finding) {
-	r = newRuntime(settings, dir)
+func Examine(settings Settings) (r *Runtime, findings []Finding) {
+	r = &Runtime{settings: settings}
 	for _, check := range r.checks() {
 		findings = append(findings, check())
 	}
@@ -61,25 +59,6 @@ func Examine(settings Settings, dir string) (r *Runtime, findings []Finding) {
 		return nil, findings
 	}
 	return r, findings
-}
-
-func newRuntime(settings Settings, dir string) *Runtime {
-	return &Runtime{settings: settings, systemRoot: onceSucceeded(func() (string, error) { return makeSystemRoot(filepath.Join(dir, "system-root")) })}
-}
-
-func onceSucceeded(build func() (string, error)) func() (string, error) {
-	var (
-		mu   sync.Mutex
-		made string
-	)
-	return func() (_ string, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if made == "" {
-			made, err = build()
-		}
-		return made, err
-	}
 }
 
 // Platform is what a checkpoint of a newly started sandbox needs.

@@ -148,6 +148,9 @@ func (s *Sandbox) launch(spec Spec) error {
 	}
 	args = s.flags(slices.Concat([]string{s.limits.overlayFlag(), "--log", log, "--log-format=json"}, args, []string{"--bundle", s.folder, s.record.ID})...)
 	return s.network.InGateway(func() error {
+		if err := s.view.stage(s.record.scratchDir()); err != nil {
+			return fmt.Errorf("its root cannot be set up: %w", err)
+		}
 		adjust, done, err := s.record.Group.Enter()
 		if err != nil {
 			return err

@@ -20,9 +20,9 @@ type (
 	Sandbox struct{ *process.Process }
 )
 
-func Detect(Settings, string) (*Runtime, error) { return nil, errNotLinux }
+func Detect(Settings) (*Runtime, error) { return nil, errNotLinux }
 
-func Examine(Settings, string) (*Runtime, []Finding) {
+func Examine(Settings) (*Runtime, []Finding) {
 	return nil, []Finding{{Need: "Linux", Err: errNotLinux, Advice: "Run a worker on a Linux machine."}}
 }
 

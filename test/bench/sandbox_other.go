@@ -1,0 +1,13 @@
+//go:build !linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+)
+
+func (options) benchSandboxes(context.Context) error {
+	fmt.Println("\nSandboxes are skipped: gVisor runs only on Linux")
+	return nil
+}
