@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/test/internal/harness"
@@ -73,6 +74,7 @@ func (o options) compareWakes(ctx context.Context, server *harness.Server, c *cl
 			suspends.time(func() error {
 				return failure(c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: name, Wait: wait}))
 			}),
+			awaitCollector(ctx, c),
 			wakes.time(func() error { return count(ctx, server.RouterURL+"/do/add", name, second) }),
 			touch(ctx, server.RouterURL+"/do/sum", name), // so that all its pages are in before the other's turn
 			bare.run(ctx, "pause", "bare"),
@@ -95,6 +97,15 @@ func (o options) compareWakes(ctx context.Context, server *harness.Server, c *cl
 	printComparison("request to reply, from SUSPENDED", wakes, "bare runsc restore to reply", bareWakes)
 	printComparison("suspend, until durable on the server", suspends, "bare runsc checkpoint, not synced", bareSuspends)
 	return failure(c.DeleteActor(ctx, "default", &v1.DeleteActorRequest{Name: name, Wait: wait, Force: true}))
+}
+
+// awaitCollector keeps the erasing of an old snapshot out of the wake, as that of the old image is out of the bare one.
+func awaitCollector(ctx context.Context, c *client.Client) error {
+	return harness.Await("old snapshots to be erased", func() (bool, error) {
+		var page v1.SnapshotList
+		err := c.Query(ctx, "default", kinds.Snapshot, subjects.List, &v1.ListRequest{State: v1.Snapshot_DELETING.String()}, &page)
+		return len(page.GetItems()) == 0, err
+	})
 }
 
 func touch(ctx context.Context, url, actor string) error {

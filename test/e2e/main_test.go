@@ -31,7 +31,14 @@ var (
 	bin     string
 )
 
+// builtVariable hands the binaries to a test that runs in a process of its own.
+const builtVariable = "E2E_BUILT"
+
 func TestMain(m *testing.M) {
+	if bin = os.Getenv(builtVariable); bin != "" {
+		m.Run()
+		return
+	}
 	var err error
 	if bin, err = os.MkdirTemp("", "roost-e2e"); err != nil {
 		log.Fatal(err)

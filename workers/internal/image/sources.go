@@ -38,7 +38,10 @@ var platform = oci.Platform{OS: "linux", Architecture: runtime.GOARCH}
 // layout's manifest, or of a tarball's bytes.
 func (s Sources) Resolve(ctx context.Context, reference string) (string, error) {
 	digest, err := s.resolve(ctx, reference)
-	return digest.String(), describe(reference, err)
+	if err != nil {
+		return "", describe(reference, err)
+	}
+	return digest.String(), nil
 }
 
 func (s Sources) resolve(ctx context.Context, reference string) (oci.Hash, error) {
