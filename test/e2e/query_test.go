@@ -79,7 +79,7 @@ func TestListsPageFilterAndLeadIntoAWatch(t *testing.T) {
 		"/v1/actors?pageToken=%00":                         "400 pageToken",
 		"/v1/actors?pageSize=-1":                           "400 pageSize",
 		"/v1/actors?state=ASLEEP":                          "400 state",
-		"/v1/templates?state=READY":                        "400 state",
+		"/v1/tags?state=READY":                             "400 state",
 		"/v1/actors?labelSelector=a%3Eb":                   "400 labelSelector",
 		"/v1/actors?limit=1":                               "400 limit",
 		"/v1/actors/n0":                                    "400 tenant",
