@@ -33,6 +33,8 @@ type batch struct {
 	txn      *projections.Txn
 	commit   *v1.Commit
 	now      time.Time
+	since    time.Time
+	waitlist *waitlist
 	commands []*command
 
 	receipts     map[receiptKey]*v1.Receipt
@@ -48,44 +50,74 @@ func (b *batch) full() bool {
 	return len(b.commands) >= maxBatchCommands || b.txn.Size()+b.receiptBytes >= maxBatchBytes || b.txn.Err() != nil
 }
 
-// add decides a command and sets its result. An error leaves the batch unusable.
+// add decides a command and sets its result, or leaves it in the waitlist. An error leaves the batch unusable.
 func (b *batch) add(ctx context.Context, c *command) error {
-	b.commands = append(b.commands, c)
-	if c.broken {
-		return nil
+	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Since: b.since, Place: b.waitlist.enter(c)}
+	before := b.txn.Position()
+	var (
+		outcome decision.Outcome
+		err     error
+	)
+	if !c.dismissed {
+		c.result, c.repeated = b.recall(ctx, c)
 	}
-	if c.result, c.repeated = b.recall(ctx, c); c.repeated {
-		return nil
+	if !c.dismissed && !c.repeated {
+		outcome, err = b.decide(c, stamp)
 	}
-	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Seed: uuid.New()}
+	if err == nil && outcome.Again {
+		outcome, err = b.decide(c, stamp)
+	}
+	unserved := err == nil && outcome.Unserved != nil
+	if unserved && stamp.Place.Patient {
+		b.waitlist.hold(c)
+	} else {
+		b.waitlist.leave(c, unserved)
+		b.commands = append(b.commands, c)
+	}
+	if b.txn.Position() > before {
+		b.waitlist.stir(c.ref, b.txn.Joined())
+	}
+	return err
+}
+
+// decide records what one decision yields.
+func (b *batch) decide(c *command, stamp decision.Stamp) (decision.Outcome, error) {
+	stamp.Seed, stamp.Position = uuid.New(), b.txn.Position()
 	outcome, err := c.rules.Decide(views.State{Rows: b.txn}, stamp, c.request)
 	var events []*v1.Event
 	if err == nil {
 		events, err = b.envelop(c, stamp, outcome.Facts)
 	}
+	c.result = result{err: outcome.Unserved}
 	if err == nil && outcome.Details != nil {
 		c.result.details, err = codec.Marshal(outcome.Details)
 	}
 	if err != nil {
 		c.result = result{err: err}
-		return nil //nolint:nilerr // a refusal is the command's result, not the batch's fault
+		return decision.Outcome{}, nil //nolint:nilerr // a refusal is the command's result, not the batch's fault
 	}
 
 	after := projections.Applied{Ref: c.ref, Wire: b.txn.Wire(c.ref)}
 	for i, fact := range outcome.Facts {
 		applied, err := b.txn.Record(events[i], fact.Event)
 		if err != nil {
-			return err
+			return outcome, err
 		}
 		if fact.Ref == c.ref {
 			after = applied
 		}
 	}
+	for _, shown := range outcome.Shown {
+		field := c.kind.ReplyType().Descriptor().Fields().ByName(shown.Field)
+		c.result.details = codec.AppendField(c.result.details, field.Number(), b.txn.Wire(shown.Ref))
+	}
 	after.Position = b.txn.Position()
 	c.result.after = after
 	b.commit.Events = append(b.commit.Events, events...)
-	b.remember(c)
-	return nil
+	if outcome.Unserved == nil {
+		b.remember(c)
+	}
+	return outcome, nil
 }
 
 func (b *batch) envelop(c *command, stamp decision.Stamp, facts []decision.Fact) ([]*v1.Event, error) {
@@ -146,6 +178,6 @@ func (b *batch) remember(c *command) {
 		b.receipts = map[receiptKey]*v1.Receipt{}
 	}
 	b.receipts[receiptKey{c.principal, c.id}] = receipt
-	b.receiptBytes += len(after.Wire)
+	b.receiptBytes += len(after.Wire) + len(c.result.details)
 	b.commit.Receipts = append(b.commit.Receipts, receipt)
 }

@@ -37,6 +37,8 @@ type envelope struct {
 	traceparent string
 	// size is what the command counts against the queue's bytes.
 	size int
+	// gone is closed once the caller has hung up, if its door can tell.
+	gone <-chan struct{}
 }
 
 // command is a valid request on its way through the writer.
@@ -48,12 +50,15 @@ type command struct {
 	bodyHash []byte
 	wait     time.Duration
 	arrived  time.Time
+	claim    decision.Claim
+	// place is set while the command is in the waitlist.
+	place *place
 
 	result result
 	// repeated is set if the result came from a receipt.
 	repeated bool
-	// broken is set if the command's events could not be applied.
-	broken bool
+	// dismissed is set if the result is final without a decision.
+	dismissed bool
 	// done is called once, and must not block.
 	done func(result)
 }
@@ -83,6 +88,9 @@ func (r Registry) prepare(e envelope, decode func(proto.Message, *apierr.Faults)
 	if err := faults.Err(); err != nil {
 		return nil, err
 	}
+	if verb.Claim != nil {
+		c.claim = verb.Claim(c.ref, c.request)
+	}
 	if c.id != "" {
 		c.bodyHash, err = hashBody(c)
 	}
@@ -109,7 +117,7 @@ func (c *command) checkShared(faults *apierr.Faults) {
 	}
 	if request, ok := c.request.(interface{ GetWait() *durationpb.Duration }); ok {
 		rules.CheckDuration("wait", request.GetWait(), 0, MaxWait, faults)
-		if c.rules.Goal != nil {
+		if c.rules.Goal != nil || c.rules.Claim != nil {
 			c.wait = request.GetWait().AsDuration()
 		}
 	}

@@ -74,7 +74,7 @@ func (d *Door) HTTPHandler(principal Principal) http.Handler {
 		}
 		replied := make(chan respond.Reply, 1)
 		words := strings.Split(strings.TrimPrefix(r.URL.Path, HTTPRoot), "/")
-		d.take(knock{principal, words, r.Header.Get, body}, func(reply respond.Reply) { replied <- reply })
+		d.take(knock{principal, words, r.Header.Get, body, r.Context().Done()}, func(reply respond.Reply) { replied <- reply })
 		select {
 		case reply := <-replied:
 			reply.ToHTTP(w)
@@ -104,6 +104,7 @@ type knock struct {
 	words  []string
 	header func(name string) string
 	body   []byte
+	gone   <-chan struct{}
 }
 
 func (d *Door) take(k knock, reply func(respond.Reply)) {
@@ -132,7 +133,7 @@ func (k knock) envelope() (envelope, error) {
 	kind, err := kinds.Parse(k.words[1])
 	return envelope{
 		principal: k.principal, tenant: subjects.TenantOf(k.words[0]), kind: kind, verb: subjects.Verb(k.words[2]),
-		id: k.header(subjects.HeaderCommandID), traceparent: k.header(subjects.HeaderTraceparent), size: len(k.body),
+		id: k.header(subjects.HeaderCommandID), traceparent: k.header(subjects.HeaderTraceparent), size: len(k.body), gone: k.gone,
 	}, err
 }
 

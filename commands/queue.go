@@ -2,6 +2,7 @@ package commands
 
 import (
 	"sync"
+	"time"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -66,8 +67,15 @@ func (q *queue) count(c *command, sign int) {
 	}
 }
 
-// take waits for a command. It returns nil once the queue is closed and empty.
-func (q *queue) take() *command { return <-q.commands }
+// take waits for a command, or returns nil at the alarm. It reports false once the queue is closed and empty.
+func (q *queue) take(alarm <-chan time.Time) (*command, bool) {
+	select {
+	case c, open := <-q.commands:
+		return c, open
+	case <-alarm:
+		return nil, true
+	}
+}
 
 // poll returns nil if no command is queued.
 func (q *queue) poll() *command {

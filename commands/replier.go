@@ -79,7 +79,7 @@ func (r *replier) run(ctx context.Context) {
 }
 
 func (r *replier) answer(ctx context.Context, c *command) {
-	if c.wait == 0 || c.result.err != nil {
+	if c.wait == 0 || c.rules.Goal == nil || c.result.err != nil {
 		r.finish(c, c.result)
 		return
 	}

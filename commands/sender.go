@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/trace"
@@ -22,6 +23,19 @@ func (w *Writer) As(principal Principal) Sender { return Sender{w, principal} }
 
 // Send returns once the command is refused, or durable and past any `wait`.
 func (s Sender) Send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
+	return s.send(ctx, tenant, kind, verb, request).err
+}
+
+// Call is Send that also fills in the kind's reply, unless there is an error.
+func (s Sender) Call(ctx context.Context, ref kinds.Ref, verb subjects.Verb, request, reply proto.Message) error {
+	r := s.send(ctx, ref.Tenant, ref.Kind, verb, request)
+	if r.err != nil {
+		return r.err
+	}
+	return proto.Unmarshal(codec.ReplyWire(r.after.Position, nil, r.after.Wire, r.details), reply)
+}
+
+func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) result {
 	e := envelope{principal: s.principal, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
 	answered := make(chan result, 1)
 	s.writer.submit(e, func(into proto.Message, _ *apierr.Faults) error {
@@ -30,9 +44,9 @@ func (s Sender) Send(ctx context.Context, tenant string, kind kinds.Kind, verb s
 	}, func(r result) { answered <- r })
 	select {
 	case r := <-answered:
-		return r.err
+		return r
 	case <-ctx.Done():
-		return ctx.Err()
+		return result{err: ctx.Err()}
 	}
 }
 

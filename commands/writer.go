@@ -33,8 +33,12 @@ type Config struct {
 	ReceiptTTL time.Duration
 	// Patience is how long a commit that the log did not confirm is sent again.
 	Patience time.Duration
-	Logger   *zap.Logger
-	Metrics  prometheus.Registerer
+	// TicketTTL is how long a caller who was refused keeps its place in a queue.
+	TicketTTL time.Duration
+	// Stall is how long the writer must stand still for that to count as an outage.
+	Stall   time.Duration
+	Logger  *zap.Logger
+	Metrics prometheus.Registerer
 }
 
 // Writer decides commands one after another, and makes many durable with one fsync.
@@ -45,6 +49,9 @@ type Writer struct {
 	queue   *queue
 	replier *replier
 	metrics *metrics
+
+	waitlist *waitlist
+	uptime   uptime
 }
 
 const resendDelay = 100 * time.Millisecond
@@ -60,6 +67,7 @@ func NewWriter(ctx context.Context, config Config) (*Writer, error) {
 	head := config.Store.Head()
 	w := &Writer{config: config, logID: cmp.Or(head.LogID, uuid.NewString()), epoch: head.Epoch + 1, queue: newQueue(config.QueueLength)}
 	w.metrics = newMetrics(config.Metrics, w.queue)
+	w.waitlist, w.uptime.stall = newWaitlist(config.TicketTTL), config.Stall
 	w.replier = newReplier(config.Store, w.finish)
 	b := w.newBatch()
 	defer b.txn.Discard()
@@ -77,7 +85,13 @@ func (w *Writer) Run(ctx context.Context) error {
 	go w.replier.run(steady)
 	defer w.replier.stop()
 	defer context.AfterFunc(ctx, w.queue.close)()
-	for first := w.queue.take(); first != nil; first = w.queue.take() {
+	defer func() {
+		for _, c := range w.waitlist.all() {
+			w.finish(c, result{err: errStopping})
+		}
+	}()
+	alarm := time.NewTimer(0)
+	for first := w.first(alarm); first != nil; first = w.first(alarm) {
 		if err := w.serve(steady, first); err != nil {
 			w.queue.close()
 			w.refuseQueued(errStopping)
@@ -85,6 +99,20 @@ func (w *Writer) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// first waits for a command to decide. It returns nil once the queue is closed and empty.
+func (w *Writer) first(alarm *time.Timer) *command {
+	for {
+		if c := w.waitlist.next(); c != nil {
+			return c
+		}
+		alarm.Reset(min(w.waitlist.untilDue(), w.uptime.pulse()))
+		if c, open := w.queue.take(alarm.C); c != nil || !open {
+			return c
+		}
+		w.uptime.beat()
+	}
 }
 
 // serve makes one commit of a command and of those that queue up behind it.
@@ -114,6 +142,9 @@ func (w *Writer) serve(ctx context.Context, first *command) error {
 // the doors run: a commit costs as much as ten commands, so on a busy machine
 // fuller ones pay, and on a quiet one this takes no time.
 func (w *Writer) follower() *command {
+	if next := w.waitlist.next(); next != nil {
+		return next
+	}
 	if next := w.queue.poll(); next != nil {
 		return next
 	}
@@ -129,7 +160,7 @@ func (w *Writer) decide(ctx context.Context, b *batch, c *command) *batch {
 		return b
 	}
 	w.config.Logger.Error("a command's events cannot be applied", zap.Stringer("object", c.ref), zap.String("verb", string(c.verb)), zap.Error(err))
-	c.broken, c.result = true, result{err: err}
+	c.dismissed, c.result = true, result{err: err}
 	b.txn.Discard()
 	again := w.newBatch()
 	for _, earlier := range b.commands {
@@ -145,7 +176,7 @@ func (w *Writer) newBatch() *batch {
 	}
 	return &batch{
 		txn: w.config.Store.Begin(),
-		now: now,
+		now: now, since: w.uptime.beat(), waitlist: w.waitlist,
 		commit: &v1.Commit{
 			LogId: w.logID, Epoch: w.epoch,
 			Time: timestamppb.New(now), ReceiptsExpireTime: timestamppb.New(now.Add(w.config.ReceiptTTL)),

@@ -15,6 +15,8 @@ type cache struct {
 	objects map[kinds.Ref]*cached
 	counts  map[kindMark]int
 	bytes   int
+	// fronts outlast the rest, since they are dear to make again.
+	fronts map[kindMark]*front
 }
 
 // cached is one object. Without wire it does not exist.
@@ -24,7 +26,7 @@ type cached struct {
 }
 
 func newCache() cache {
-	return cache{objects: map[kinds.Ref]*cached{}, counts: map[kindMark]int{}}
+	return cache{objects: map[kinds.Ref]*cached{}, counts: map[kindMark]int{}, fronts: map[kindMark]*front{}}
 }
 
 func (c *cache) object(stored *reader, ref kinds.Ref) *cached {

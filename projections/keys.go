@@ -20,6 +20,7 @@ const (
 	historyTable = 'h' // kind, tenant, name, position → commit sequence
 	indexTable   = 'i' // kind, mark, tenant, name → nothing
 	countTable   = 'n' // kind, mark → count
+	lineTable    = 'l' // kind, mark, rank, tenant, name → nothing
 	objectTable  = 'o' // kind, tenant, name → object
 	receiptTable = 'r' // receipt id → commit sequence
 	windowTable  = 'w' // a commit's last position → its changes

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/selector"
 )
@@ -15,9 +16,25 @@ func (s *Store) Get(ref kinds.Ref) ([]byte, error) {
 		if wire = r.row(objectKey(ref)); wire == nil {
 			return ref.NotFound()
 		}
+		wire = s.complete(r, ref.Kind, wire)
 		return nil
 	})
 	return wire, err
+}
+
+func (s *Store) complete(r *reader, kind kinds.Kind, wire []byte) []byte {
+	complete := s.folds[kind].Complete
+	if complete == nil {
+		return wire
+	}
+	object := r.decode(kind, wire)
+	if object == nil {
+		return wire
+	}
+	complete(views.State{Rows: r}, object)
+	wire, err := codec.Marshal(object)
+	r.fail(err)
+	return wire
 }
 
 // ListFilter selects objects of one kind. An empty field selects all.
@@ -45,7 +62,7 @@ func (s *Store) List(filter ListFilter, paging Paging) (Page, error) {
 			wire = r.row(objectKey(refAt(filter.Kind, key[len(table):])))
 		}
 		if filter.Labels.Empty() && (indexed || filter.State == "") || filter.selects(r.decode(filter.Kind, wire)) {
-			return wire, nil
+			return s.complete(r, filter.Kind, wire), nil
 		}
 		return nil, nil
 	}

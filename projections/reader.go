@@ -112,3 +112,21 @@ func (r *reader) Count(kind kinds.Kind, mark views.Mark) int {
 	count, _ := binary.Uvarint(r.row(kindMark{kind, mark}.countKey()))
 	return int(count)
 }
+
+func (r *reader) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
+	counts := map[string]int{}
+	lower := append(key(countTable, string(kind)), prefix...)
+	rows, err := r.source.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: beyond(lower)})
+	if r.fail(err); err != nil {
+		return counts
+	}
+	// A busy counter has a version for each recent commit, all of which Next would step through.
+	for ok := rows.First(); ok; ok = rows.NextPrefix() {
+		value, err := rows.ValueAndErr()
+		r.fail(err)
+		count, _ := binary.Uvarint(value)
+		counts[string(rows.Key()[len(lower):len(rows.Key())-1])] = int(count)
+	}
+	r.fail(rows.Close())
+	return counts
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
@@ -27,6 +28,8 @@ type Txn struct {
 	// What the commit changes. Its objects are in the store's cache.
 	listed  map[kindMark]map[kinds.Ref]bool
 	counted map[kindMark]int // differences
+	ranked  map[kindMark]map[views.Ranked]bool
+	joined  []views.Mark
 
 	applied []Applied
 	changes []byte
@@ -47,6 +50,7 @@ func (s *Store) Begin() *Txn {
 		changes: s.spareChanges,
 		listed:  map[kindMark]map[kinds.Ref]bool{},
 		counted: map[kindMark]int{},
+		ranked:  map[kindMark]map[views.Ranked]bool{},
 	}
 }
 
@@ -55,6 +59,9 @@ func (t *Txn) Discard() {
 	_, _ = t.stored.close(), t.batch.Close() // Commit has reported any fault that matters
 	if t.dirty || t.Err() != nil || t.store.cache.full() {
 		t.store.cache.clear()
+	}
+	if t.dirty || t.Err() != nil || len(t.store.cache.fronts) > maxFronts {
+		clear(t.store.cache.fronts)
 	}
 	t.store.spareChanges = t.changes[:0]
 }
@@ -89,6 +96,19 @@ func (t *Txn) own(ref kinds.Ref) kinds.Object { return t.stored.decode(ref.Kind,
 // Count implements views.Rows.
 func (t *Txn) Count(kind kinds.Kind, mark views.Mark) int {
 	return t.store.cache.count(&t.stored, kindMark{kind, mark}) + t.counted[kindMark{kind, mark}]
+}
+
+// Tally implements views.Rows.
+func (t *Txn) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
+	counts := t.stored.Tally(kind, prefix)
+	for counter, difference := range t.counted {
+		if rest, found := strings.CutPrefix(string(counter.mark), string(prefix)); found && counter.kind == kind {
+			if counts[rest] += difference; counts[rest] == 0 {
+				delete(counts, rest)
+			}
+		}
+	}
+	return counts
 }
 
 // Listed implements views.Rows.
@@ -154,6 +174,7 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 		after = t.store.marksOf(ref.Kind, applied.Object)
 	}
 	t.remark(ref, before, after)
+	t.rerank(ref, before.Ranked, after.Ranked)
 	t.set(numbered(historyPrefix(ref), applied.Position), historyRow(t.head.Sequence+1, applied.Deleted))
 	t.applied = append(t.applied, applied)
 	return applied, nil

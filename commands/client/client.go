@@ -180,7 +180,7 @@ func (c call) check() error {
 	faults.Check("verb", names.Check(string(c.verb)))
 	faults.Check(subjects.HeaderCommandID, names.CheckCommandID(c.id))
 	if request, ok := c.request.(interface{ GetName() string }); ok && !c.command && c.kind != "" {
-		faults.Check("name", names.CheckDotted(request.GetName()))
+		faults.Check("name", names.CheckSubdomain(request.GetName()))
 	}
 	return faults.Err()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -22,6 +23,12 @@ type Stamp struct {
 	Time time.Time
 	// Seed is random, and new for each command.
 	Seed uuid.UUID
+	// Position is that of the last event before the command's.
+	Position uint64
+	// Since is when the server last came back from an outage. Before it no caller could be heard.
+	Since time.Time
+	// Place is set for a verb with a Claim.
+	Place Place
 }
 
 // UID is the uid that an object gets if this command creates it.
@@ -44,6 +51,19 @@ type Outcome struct {
 	Facts []Fact
 	// Details is the kind's reply message, holding only its own further fields.
 	Details proto.Message
+	// Shown are further objects for the reply, as the facts leave them.
+	Shown []Shown
+	// Unserved is the answer to a claim that cannot be met yet. The facts are logged all the
+	// same, and a caller who waits keeps its place.
+	Unserved error
+	// Again has an unserved claim decided once more, in the light of its own facts.
+	Again bool
+}
+
+// Shown puts an object into a field of the reply.
+type Shown struct {
+	Field protoreflect.Name
+	Ref   kinds.Ref
 }
 
 // Record returns the outcome in which the events happen to the command's object.
@@ -84,6 +104,8 @@ type Verb[S any] struct {
 	Decide   func(S, Stamp, proto.Message) (Outcome, error)
 	// Goal is nil if the command is done once it is durable.
 	Goal Goal
+	// Claim is nil unless callers queue for what the verb gives.
+	Claim func(kinds.Ref, proto.Message) Claim
 }
 
 // Rules are the parts of a verb, in the types of its request R. Only Decide is required.
@@ -92,13 +114,21 @@ type Rules[S any, R proto.Message] struct {
 	Validate func(R, *apierr.Faults)
 	Decide   func(S, Stamp, R) (Outcome, error)
 	Goal     Goal
+	Claim    func(kinds.Ref, R) Claim
 }
 
 // Named makes a verb of the rules.
 func (r Rules[S, R]) Named(name subjects.Verb) Verb[S] {
 	var none R
+	var claim func(kinds.Ref, proto.Message) Claim
+	if r.Claim != nil {
+		claim = func(ref kinds.Ref, message proto.Message) Claim {
+			request, _ := message.(R)
+			return r.Claim(ref, request)
+		}
+	}
 	return Verb[S]{
-		Name: name, Internal: r.Internal, Goal: r.Goal,
+		Name: name, Internal: r.Internal, Goal: r.Goal, Claim: claim,
 		NewRequest: func() proto.Message { return none.ProtoReflect().New().Interface() },
 		Validate: func(message proto.Message, faults *apierr.Faults) {
 			if request, ok := message.(R); ok && r.Validate != nil {

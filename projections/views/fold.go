@@ -37,6 +37,20 @@ type Marks struct {
 	Listed  []Mark
 	Counted []Mark
 	Summed  []Sum
+	Ranked  []Rank
+}
+
+// Rank is an object's place in a line, which is read from its front.
+type Rank struct {
+	Line Mark
+	// At orders the line. It is a time, in microseconds.
+	At int64
+}
+
+// Ranked is an object in a line.
+type Ranked struct {
+	At  int64
+	Ref kinds.Ref
 }
 
 // Sum is a counted mark for which the object counts as an amount, and not as 1.
@@ -55,6 +69,8 @@ type Fold struct {
 	// RestState is the state of nearly all objects, if the kind has one. It gets no
 	// index, since a list finds them as quickly without.
 	RestState string
+	// Complete, if set, adds to an object that a query returns what changes too often to be stored in it.
+	Complete func(State, kinds.Object)
 }
 
 // fate is what an event does to an object that exists.

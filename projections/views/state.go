@@ -1,6 +1,8 @@
 package views
 
 import (
+	"iter"
+
 	"github.com/roost/roost/proto/kinds"
 )
 
@@ -12,6 +14,10 @@ type Rows interface {
 	// Listed returns the objects that have a listed mark, by tenant and name.
 	Listed(kind kinds.Kind, mark Mark) []kinds.Ref
 	Count(kind kinds.Kind, mark Mark) int
+	// Tally returns the counts of the marks that start with a prefix, by the rest of each mark.
+	Tally(kind kinds.Kind, prefix Mark) map[string]int
+	// Front returns up to limit objects from the front of a line. They last until the next event.
+	Front(kind kinds.Kind, line Mark, limit int) []Ranked
 }
 
 // State reads the views by kind. A read of one object returns nil if there is none.
@@ -32,4 +38,21 @@ func listed[T kinds.Object](rows Rows, kind kinds.Kind, mark Mark) []T {
 		}
 	}
 	return objects
+}
+
+// inLine yields a line's objects from the front, and reads little more than is taken.
+func inLine[T kinds.Object](rows Rows, kind kinds.Kind, line Mark) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for done, limit := 0, 8; ; done, limit = limit, 4*limit {
+			front := rows.Front(kind, line, limit)
+			for _, entry := range front[min(done, len(front)):] {
+				if object, ok := rows.Get(entry.Ref).(T); ok && !yield(object) {
+					return
+				}
+			}
+			if len(front) < limit {
+				return
+			}
+		}
+	}
 }

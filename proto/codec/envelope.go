@@ -21,10 +21,10 @@ const (
 func ReplyWire(position uint64, failure, object, details []byte) []byte {
 	wire := appendNumber(make([]byte, 0, 24+len(failure)+len(object)+len(details)), replyPosition, position)
 	if failure != nil {
-		wire = appendBytes(wire, replyError, failure)
+		wire = AppendField(wire, replyError, failure)
 	}
 	if object != nil {
-		wire = appendBytes(wire, replyObject, object)
+		wire = AppendField(wire, replyObject, object)
 	}
 	return append(wire, details...)
 }
@@ -37,15 +37,16 @@ func ListWire(items [][]byte, nextToken string, position uint64) []byte {
 	}
 	wire := make([]byte, 0, size)
 	for _, item := range items {
-		wire = appendBytes(wire, listItems, item)
+		wire = AppendField(wire, listItems, item)
 	}
-	return appendNumber(appendBytes(wire, listNextToken, []byte(nextToken)), listPosition, position)
+	return appendNumber(AppendField(wire, listNextToken, []byte(nextToken)), listPosition, position)
 }
 
 func appendNumber(wire []byte, field protowire.Number, number uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(wire, field, protowire.VarintType), number)
 }
 
-func appendBytes(wire []byte, field protowire.Number, value []byte) []byte {
+// AppendField adds a message or text, in wire form, as a field.
+func AppendField(wire []byte, field protowire.Number, value []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(wire, field, protowire.BytesType), value)
 }

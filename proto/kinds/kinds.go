@@ -29,6 +29,9 @@ const (
 
 	Executable Kind = "executable"
 	ReplicaSet Kind = "replicaset"
+
+	Pool Kind = "pool"
+	Item Kind = "item"
 )
 
 var schemas = map[Kind]schema{
@@ -42,6 +45,9 @@ var schemas = map[Kind]schema{
 
 	Executable: describe(&v1.Executable{}, tenanted|dotted),
 	ReplicaSet: describe(&v1.ReplicaSet{}, tenanted),
+
+	Pool: describe(&v1.Pool{}, tenanted|dotted),
+	Item: describe(&v1.Item{}, tenanted|subdomain),
 }
 
 // Object is an object of any kind.
@@ -57,6 +63,7 @@ const (
 	global naming = 1 << iota
 	tenanted
 	dotted
+	subdomain
 )
 
 type schema struct {

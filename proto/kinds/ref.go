@@ -59,10 +59,14 @@ func (k Kind) CheckTenant(tenant string) error {
 
 // CheckName reports why an object of the kind cannot have that name.
 func (k Kind) CheckName(name string) error {
-	if schemas[k].naming&dotted != 0 {
+	switch naming := schemas[k].naming; {
+	case naming&subdomain != 0:
+		return names.CheckSubdomain(name)
+	case naming&dotted != 0:
 		return names.CheckDotted(name)
+	default:
+		return names.Check(name)
 	}
-	return names.Check(name)
 }
 
 // Counted reads "1 actor" or "3 actors".

@@ -51,6 +51,11 @@ const (
 	Update  Verb = "update"
 	Stop    Verb = "stop"
 	Scale   Verb = "scale"
+	Acquire Verb = "acquire"
+	Renew   Verb = "renew"
+	Release Verb = "release"
+	Cancel  Verb = "cancel"
+	Reset   Verb = "reset"
 )
 
 // Commands that only the server's own parts send.
@@ -62,6 +67,11 @@ const (
 	Evacuate  Verb = "evacuate"
 	Expire    Verb = "expire"
 	Reconcile Verb = "reconcile"
+	Tend      Verb = "tend"
+	Sync      Verb = "sync"
+	Import    Verb = "import"
+	// Poll is an acquire by Boskos's rules.
+	Poll Verb = "poll"
 )
 
 // Queries.

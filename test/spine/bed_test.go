@@ -22,6 +22,7 @@ import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
 	"github.com/roost/roost/commands/executable"
+	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
@@ -103,6 +104,7 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 	must(t, err)
 
 	var dueAtOnce executable.Policy // no timer runs here, so a test says when time is up
+	pools := pool.Policy{Grace: time.Hour, NeglectAfter: time.Hour, ConfigTenant: "acme", RouterDomain: "localhost:80"}
 	registry := commands.Registry{
 		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenant.Policy{Provisioners: []string{"local"}, OperationTimeout: time.Hour})},
 		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
@@ -113,9 +115,11 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
+		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},
+		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools)},
 	}
 	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: registry.Folds(), Window: 1000, Logger: zap.NewNop()}
-	b.config = commands.Config{Log: b.log, Registry: registry, QueueLength: 1024, ReceiptTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}
+	b.config = commands.Config{Log: b.log, Registry: registry, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}
 	return b
 }
 
@@ -160,6 +164,7 @@ func (b *bed) start() {
 	b.config.Store, b.config.Metrics = b.store, prometheus.NewRegistry()
 	b.writer, err = commands.NewWriter(b.t.Context(), b.config)
 	must(b.t, err)
+	b.writer.Opened()
 	door := b.connect()
 	must(b.t, commands.NewDoor(b.writer, harness.Patience).ServeNATS(door, "admin"))
 	must(b.t, door.Flush())

@@ -21,7 +21,7 @@ import (
 )
 
 // applyOrder puts what is referred to before what refers to it.
-var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet}
+var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet, kinds.Pool, kinds.Item}
 
 func (a *app) applyCommand() *cobra.Command {
 	var files []string

@@ -34,6 +34,10 @@ func ownCells(object kinds.Object) []cell {
 			{"HEALTH", status.GetHealthStatus().String()}, {"WANTED", fmt.Sprint(o.GetSpec().Wanted())}, {"RUNNING", fmt.Sprint(status.GetRunningReplicas())},
 			{"HEALTHY", fmt.Sprint(status.GetHealthyReplicas())}, {"RESTARTS", fmt.Sprint(status.GetRestarts())},
 		}
+	case *v1.Pool:
+		return poolCells(o)
+	case *v1.Item:
+		return itemCells(o)
 	case *v1.Snapshot:
 		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
 	case *v1.Tag:

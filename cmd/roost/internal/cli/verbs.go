@@ -40,6 +40,8 @@ type verb struct {
 	request func(given) (proto.Message, error)
 	// send, in place of request, returns the reply of something that takes more than one.
 	send func(context.Context, given, ...client.Option) (proto.Message, error)
+	// print, if set, shows the reply in place of the object's state.
+	print func(reply proto.Message) error
 }
 
 func (a *app) verbCommand(v verb) *cobra.Command {
@@ -79,6 +81,9 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 		}
 		if failure != nil {
 			return failure
+		}
+		if v.print != nil {
+			return v.print(reply)
 		}
 		return a.printOutcome(v, objectOf(v.kind, reply), !v.waits || wait > 0)
 	})
@@ -136,6 +141,10 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 		return a.executableCommands()
 	case kinds.ReplicaSet:
 		return a.replicaSetCommands()
+	case kinds.Pool:
+		return a.poolCommands()
+	case kinds.Item:
+		return a.itemCommands()
 	default:
 		return nil
 	}

@@ -34,17 +34,11 @@ type Document struct {
 
 // Read returns a file's documents or, with file, line and field, all of its faults.
 func Read(file string, from io.Reader) ([]Document, error) {
-	text, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
+	text, err := ReadText(file, from, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %d bytes; split it", file, maxFileBytes)
-	}
-	if text, err = codec.ToUTF8(text); err != nil {
-		return nil, fmt.Errorf("%s %w", file, err)
-	}
-	roots, err := parse(text)
+	roots, err := Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
@@ -60,6 +54,21 @@ func Read(file string, from io.Reader) ([]Document, error) {
 		return nil, err
 	}
 	return documents, nil
+}
+
+// ReadText returns a file's text as UTF-8, however it was saved.
+func ReadText(file string, from io.Reader, limit int) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(from, int64(limit)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", file, limit)
+	}
+	if text, err = codec.ToUTF8(text); err != nil {
+		return nil, fmt.Errorf("%s %w", file, err)
+	}
+	return text, nil
 }
 
 func (d *Document) decode() error {
@@ -147,17 +156,25 @@ func (d *Document) Locate(err error) error {
 	return errors.Join(faults...)
 }
 
-// place follows a fault's path as far as the document has it.
-func (d *Document) place(path string) string {
-	node := &d.root
+func (d *Document) place(path string) string { return Place(d.file, LineOf(&d.root, path)) }
+
+// Place reads "file:line", or "file" if the line is 0.
+func Place(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return file + ":" + strconv.Itoa(line)
+}
+
+// LineOf follows a fault's path as far as the node has it.
+func LineOf(node *codec.Node, path string) int {
 	for next := node; next != nil; next, path = step(node, path) {
 		node = next
 	}
-	if node.Line == 0 {
-		return d.file
-	}
-	return d.file + ":" + strconv.Itoa(node.Line)
+	return node.Line
 }
+
+var separators = strings.NewReplacer("_", "", "-", "")
 
 func step(node *codec.Node, path string) (next *codec.Node, rest string) {
 	path = strings.TrimPrefix(path, ".")
@@ -171,7 +188,7 @@ func step(node *codec.Node, path string) (next *codec.Node, rest string) {
 		if rest, ok := strings.CutPrefix(path, "["+key+"]"); ok {
 			return child, rest
 		}
-		if word != "" && (key == word || strings.EqualFold(strings.ReplaceAll(key, "_", ""), word)) {
+		if word != "" && (key == word || strings.EqualFold(separators.Replace(key), word)) {
 			return child, path[len(word):]
 		}
 	}

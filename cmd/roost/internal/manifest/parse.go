@@ -15,8 +15,8 @@ import (
 // maxNodes bounds what aliases may expand to.
 const maxNodes = 2_000_000
 
-// parse returns the documents of a file. Empty ones are left out, and a list stands for its items.
-func parse(text []byte) ([]codec.Node, error) {
+// Parse returns the documents of a file. Empty ones are left out, and a list stands for its items.
+func Parse(text []byte) ([]codec.Node, error) {
 	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*")) {
 		return nil, errors.New("starts with a // or /* comment, which neither JSON nor YAML has; use #")
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
 	"github.com/roost/roost/commands/executable"
+	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
@@ -19,6 +20,7 @@ func registry(settings Settings) commands.Registry {
 	tenants := tenant.Policy{Provisioners: workers.Provisioners(), OperationTimeout: settings.OperationTimeout}
 	runs := settings.Executables
 	runs.HomeWorker = workers.EmbeddedName
+	pools := settings.Pools.policy(runs)
 	return commands.Registry{
 		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},
 		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
@@ -29,5 +31,7 @@ func registry(settings Settings) commands.Registry {
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](runs)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](runs)},
+		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},
+		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools)},
 	}
 }

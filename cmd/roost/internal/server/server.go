@@ -19,6 +19,7 @@ import (
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/query"
 	"github.com/roost/roost/projections/relay"
+	"github.com/roost/roost/proto/names"
 	"github.com/roost/roost/workers"
 )
 
@@ -157,9 +158,11 @@ func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge
 }
 
 func (s *server) startWriter(ctx context.Context) (err error) {
+	s.settings.Pools.Policy.RouterDomain = s.routerDomain()
 	s.writer, err = commands.NewWriter(ctx, commands.Config{
 		Log: s.storage.log, Store: s.store, Registry: registry(s.settings),
 		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
+		TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
 	})
 	if err != nil {
@@ -191,7 +194,10 @@ func (s *server) openDoors(ctx context.Context) error {
 		defer context.AfterFunc(s.writing, cancel)()
 		return set.Stop(stopping)
 	})
-	if err := s.ensureDefaultTenant(ctx); err != nil {
+	if err := s.ensureTenant(ctx, names.DefaultTenant); err != nil {
+		return err
+	}
+	if err := s.openPools(ctx, set); err != nil {
 		return err
 	}
 

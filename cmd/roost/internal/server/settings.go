@@ -40,6 +40,7 @@ type Settings struct {
 	Actors      actor.Policy
 	Executables executable.Policy
 	Workers     workers.Settings
+	Pools       PoolSettings
 }
 
 // Defaults returns the settings of a server without flags.
@@ -70,6 +71,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&w.Router.SlotWait, "router-slot-wait", 5*time.Second, "how long a request may wait for a free slot")
 	flags.DurationVar(&w.Router.WakeTimeout, "router-wake-timeout", time.Minute, "how long a request may wait for its actor in all")
 	flags.IntVar(&w.Router.MaxParked, "router-max-parked", 4096, "requests that may wait for their actors at once")
+
+	s.Pools.bind(flags)
 
 	flags.IntVar(&s.QueueLength, "queue-length", 8192, "commands that may wait for the writer")
 	flags.DurationVar(&s.ReceiptTTL, "receipt-ttl", time.Hour, "how long a command id is remembered")
@@ -105,6 +108,7 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	}
 	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
+	s.Pools.check(&faults)
 	s.Workers.Host.Check("worker-label", faults.add)
 	return errors.Join(faults...)
 }
@@ -124,7 +128,7 @@ func (f *flagFaults) checkAll(flags *pflag.FlagSet) {
 		switch kind := flag.Value.Type(); {
 		case (kind == "duration" || kind == "int" || kind == "int64") && (text[0] == '-' || text == "0" || text == "0s"):
 			f.add(flag.Name, errors.New("must be more than 0"))
-		case strings.HasSuffix(flag.Name, "-addr"):
+		case strings.HasSuffix(flag.Name, "-addr") && text+flag.DefValue != "":
 			f.add(flag.Name, checkAddress(text))
 		}
 	})

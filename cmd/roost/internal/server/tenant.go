@@ -8,14 +8,13 @@ import (
 
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
 
-// ensureDefaultTenant returns once the default tenant is READY, or its operation
+// ensureTenant returns once a tenant is READY, or its operation
 // has failed. One that failed in an earlier run is made anew.
-func (s *server) ensureDefaultTenant(ctx context.Context) error {
+func (s *server) ensureTenant(ctx context.Context, name string) error {
 	system := s.writer.As("system")
 	for first := true; ; first = false {
 		position := s.store.Head().Position
@@ -24,20 +23,20 @@ func (s *server) ensureDefaultTenant(ctx context.Context) error {
 			operation *v1.Operation
 		)
 		err := s.store.Read(func(state views.State) {
-			tenant = state.Tenant(names.DefaultTenant)
+			tenant = state.Tenant(name)
 			operation = state.Operation(tenant.GetStatus().GetOperation())
 		})
 		switch status := tenant.GetStatus(); {
 		case err != nil || status.GetState() == v1.Tenant_READY:
 			return err
 		case tenant == nil:
-			err = system.Send(ctx, "", kinds.Tenant, subjects.Create, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: names.DefaultTenant}})
+			err = system.Send(ctx, "", kinds.Tenant, subjects.Create, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: name}})
 		case status.GetState() == v1.Tenant_FAILED && first:
-			err = system.Send(ctx, "", kinds.Tenant, subjects.Delete, &v1.DeleteTenantRequest{Name: names.DefaultTenant})
+			err = system.Send(ctx, "", kinds.Tenant, subjects.Delete, &v1.DeleteTenantRequest{Name: name})
 		case status.GetState() == v1.Tenant_FAILED:
-			err = fmt.Errorf("provision the default tenant: %s", status.GetMessage())
+			err = fmt.Errorf("provision the %s tenant: %s", name, status.GetMessage())
 		case operation.GetStatus().GetMessage() != "":
-			s.logger.Warn("waiting for the default tenant", zap.String("error", operation.GetStatus().GetMessage()))
+			s.logger.Warn("waiting for the "+name+" tenant", zap.String("error", operation.GetStatus().GetMessage()))
 		}
 		if err != nil {
 			return err

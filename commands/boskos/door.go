@@ -1,0 +1,127 @@
+// Package boskos is the door for clients of Boskos: its six routes, with its statuses,
+// JSON and error texts, as commands to one tenant's pools.
+package boskos
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/roost/roost/commands"
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Config is what the door works with.
+type Config struct {
+	Tenant string
+	Sender commands.Sender
+	Store  *projections.Store
+	// BodyTimeout bounds the reading of a body.
+	BodyTimeout time.Duration
+	Metrics     prometheus.Registerer
+}
+
+// Door serves the protocol. Whoever mounts it decides who may reach it.
+type Door struct {
+	config  Config
+	metrics *metrics
+}
+
+// NewDoor registers Boskos's metrics, and returns its routes.
+func NewDoor(config Config) *Door {
+	return &Door{config: config, metrics: newMetrics(config)}
+}
+
+// call is one request.
+type call struct {
+	*http.Request
+	query url.Values
+	w     http.ResponseWriter
+}
+
+// get returns a parameter as text that can be stored.
+func (c call) get(name string) string { return strings.ToValidUTF8(c.query.Get(name), "\uFFFD") }
+
+// answer is a reply. With any status but 200 its body is an error's text.
+type answer struct {
+	status            int
+	body, contentType string
+}
+
+const plainText = "text/plain; charset=utf-8"
+
+var done = answer{status: http.StatusOK}
+
+func refusal(status int, format string, args ...any) answer {
+	return answer{status: status, body: fmt.Sprintf(format, args...)}
+}
+
+type route struct {
+	serve func(*Door, call) answer
+	// calls is the route's name for itself when it refuses a method.
+	calls string
+}
+
+var routes = map[string]route{
+	"/acquire":        {(*Door).acquire, "/acquire"},
+	"/acquirebystate": {(*Door).acquireByState, "/acquire"},
+	"/release":        {(*Door).release, "/release"},
+	"/update":         {(*Door).update, "/update"},
+	"/reset":          {(*Door).reset, "/reset"},
+	"/metric":         {serve: (*Door).metric},
+}
+
+func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began, a := time.Now(), done
+	switch route, known := routes[r.URL.Path]; {
+	case !known:
+	case route.calls == "" && r.Method != http.MethodGet:
+		a = refusal(http.StatusMethodNotAllowed, "/metric only accepts GET")
+	case route.calls != "" && r.Method != http.MethodPost:
+		a = refusal(http.StatusMethodNotAllowed, "Method %s, %s only accepts POST.", r.Method, route.calls)
+	default:
+		a = route.serve(d, call{Request: r, query: r.URL.Query(), w: w})
+	}
+	d.metrics.served(r, a, time.Since(began))
+	if a.status != http.StatusOK {
+		http.Error(w, a.body, a.status)
+	} else if a.body != "" {
+		w.Header().Set("Content-Type", a.contentType)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		_, _ = io.WriteString(w, a.body) // the caller has gone
+	}
+}
+
+// payload is what a reply can hold.
+type payload interface {
+	Resource | []Resource | counts | map[string]string
+}
+
+func success[T payload](value T, contentType, end string) answer {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return refusal(http.StatusInternalServerError, "%v", err)
+	}
+	return answer{status: http.StatusOK, body: string(text) + end, contentType: contentType}
+}
+
+func noneAvailable(prefix, what string) answer {
+	return refusal(http.StatusNotFound, "%sno available resource %s, try again later.", prefix, what)
+}
+
+// failure is for the errors that Boskos has no words for.
+func failure(prefix string, err error) answer {
+	status := http.StatusInternalServerError
+	if apierr.Code(err) == v1.Error_INVALID_ARGUMENT {
+		status = http.StatusBadRequest
+	}
+	return refusal(status, "%s%s", prefix, apierr.From(err).GetMessage())
+}

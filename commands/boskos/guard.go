@@ -1,0 +1,38 @@
+package boskos
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+// Guard lets through the requests that no web page has made and, if valid is not nil, that
+// have a valid password. Any user name will do.
+func Guard(valid func(password string) bool, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case fromPage(r):
+			http.Error(w, "requests from web pages are refused", http.StatusForbidden)
+		case valid != nil && !valid(strings.TrimSpace(password)):
+			w.Header().Set("WWW-Authenticate", `Basic realm="boskos"`)
+			http.Error(w, "send a token as the password of basic auth", http.StatusUnauthorized)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// fromPage goes by headers that a page cannot remove. A page whose host name was made to point
+// here sends none of them with a GET, so a browser must also call the server by an address or as localhost.
+func fromPage(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); r.Header.Get("Origin") != "" || site != "" && site != "none" {
+		return true
+	}
+	if !strings.HasPrefix(r.UserAgent(), "Mozilla/") {
+		return false
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	_, err := netip.ParseAddr(host)
+	return err != nil && host != "localhost"
+}

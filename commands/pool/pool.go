@@ -1,0 +1,132 @@
+package pool
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+func validateCreate(request *v1.CreatePoolRequest, faults *apierr.Faults) {
+	CheckSpec(request.GetMetadata().GetName(), request.GetSpec(), faults)
+}
+
+func validateUpdate(request *v1.UpdatePoolRequest, faults *apierr.Faults) {
+	CheckSpec(cmp.Or(request.GetName(), request.GetMetadata().GetName()), request.GetSpec(), faults)
+}
+
+func create(p *plan, request *v1.CreatePoolRequest) error {
+	if err := p.requireReady(); err != nil {
+		return err
+	}
+	if p.pool(p.Ref.Name) != nil {
+		return p.Ref.AlreadyExists()
+	}
+	metadata, spec := request.GetMetadata(), cmp.Or(request.GetSpec(), &v1.PoolSpec{})
+	p.record(p.Ref, &v1.PoolCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec})
+	return p.requireTag(spec.GetActors().GetTag())
+}
+
+func (p *plan) requireReady() error {
+	return rules.RequireReady(p.Ref.Tenant, p.state.Tenant(p.Ref.Tenant))
+}
+
+func (p *plan) requireTag(given *v1.TagReference) error {
+	if given == nil {
+		return nil
+	}
+	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), p.Ref.Tenant), given.GetName())
+	if tag := p.state.Tag(ref.Tenant, ref.Name); tag == nil || ref.Tenant != p.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED {
+		return precondition("%s does not exist, or is another tenant's and not PUBLISHED", ref)
+	}
+	return nil
+}
+
+// requireUnconfigured refuses a change that the next sync of the Boskos config would undo.
+func (p *plan) requireUnconfigured(pool *v1.Pool) error {
+	if pool.GetStatus().GetConfigured() && !deleting(pool) && p.policy.ConfigTenant == p.Ref.Tenant {
+		return precondition("the Boskos config defines %s and its items; change that file", kinds.RefOf(pool))
+	}
+	return nil
+}
+
+func update(p *plan, pool *v1.Pool, request *v1.UpdatePoolRequest) error {
+	metadata, err := rules.Revised(p.Ref, pool.GetMetadata(), request.GetMetadata())
+	old, spec := pool.GetSpec(), cmp.Or(request.GetSpec(), pool.GetSpec())
+	switch err = cmp.Or(err, p.requireUnconfigured(pool)); {
+	case err != nil:
+		return err
+	case deleting(pool):
+		return precondition("%s is DELETING, so it cannot be changed", p.Ref)
+	case proto.Equal(spec, old) && rules.SameMetadata(metadata, pool.GetMetadata()):
+		return nil
+	case cmp.Or(spec.GetType(), p.Ref.Name) != pool.ItemType():
+		return apierr.Invalid("spec.type", "cannot be changed from %s", apierr.Quote(pool.ItemType()))
+	case (spec.GetActors() == nil) != (old.GetActors() == nil):
+		return apierr.Invalid("spec.actors", "cannot be added or taken away; make another pool")
+	}
+	p.record(p.Ref, &v1.PoolUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, ImportDigest: pool.GetStatus().GetImportDigest()})
+	return p.requireTag(spec.GetActors().GetTag())
+}
+
+// remove also takes over a pool that has left the config, and waits for a cleaner that never comes.
+func remove(p *plan, pool *v1.Pool, _ *v1.DeletePoolRequest) error {
+	if !deleting(pool) || pool.GetStatus().GetConfigured() {
+		p.record(p.Ref, &v1.PoolDeleteRequested{})
+	}
+	return p.requireUnconfigured(pool)
+}
+
+func validateCreateItem(request *v1.CreateItemRequest, faults *apierr.Faults) {
+	spec := request.GetSpec()
+	faults.Check("spec.pool", kinds.Pool.CheckName(spec.GetPool()))
+	checkText("spec.initialPhase", spec.GetInitialPhase(), faults)
+	faults.Check("spec.initialUserData", CheckUserData(spec.GetInitialUserData()))
+}
+
+func createItem(p *plan, request *v1.CreateItemRequest) error {
+	metadata, spec := request.GetMetadata(), request.GetSpec()
+	pool, ref := p.pool(spec.GetPool()), kinds.Pool.Ref(p.Ref.Tenant, spec.GetPool())
+	switch {
+	case p.item(p.Ref.Name) != nil:
+		return p.Ref.AlreadyExists()
+	case pool == nil:
+		return precondition("%s does not exist; create it first", ref)
+	case deleting(pool):
+		return precondition("%s is DELETING, so it takes no items", ref)
+	case pool.GetSpec().GetActors() != nil:
+		return precondition("%s is made of actors, and makes its items itself", ref)
+	}
+	p.record(p.Ref, &v1.ItemCreated{
+		Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec,
+		Type: pool.ItemType(), Phase: cmp.Or(spec.GetInitialPhase(), initialPhase(pool.GetSpec())), Time: p.now(),
+	})
+	return p.requireUnconfigured(pool)
+}
+
+func removeItem(p *plan, item *v1.Item, _ *v1.DeleteItemRequest) error {
+	p.dismiss(item)
+	if item.GetStatus().GetDynamic() {
+		return nil
+	}
+	return p.requireUnconfigured(p.poolOf(item))
+}
+
+// dismiss gets rid of an item, but not before its lease has ended. A dynamic one goes through the cleaner.
+func (p *plan) dismiss(item *v1.Item) {
+	switch status := item.GetStatus(); {
+	case status.Leased() && !status.GetLeaving():
+		p.change(item, &v1.ItemReclassified{Dynamic: status.GetDynamic(), Leaving: true})
+	case status.Leased():
+	case !status.GetDynamic():
+		p.erase(item)
+	case !condemned(status.GetPhase()):
+		p.move(item, v1.PhaseToBeDeleted)
+	}
+}
+
+func condemned(phase string) bool { return phase == v1.PhaseToBeDeleted || phase == v1.PhaseTombstone }

@@ -1,0 +1,143 @@
+package pool
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// syncPool moves a pool towards the Boskos config. It is safe to repeat, and says when it must be.
+func syncPool(p *plan, request *v1.SyncPoolRequest) error {
+	pool, spec := p.pool(p.Ref.Name), request.GetSpec()
+	status, metadata := pool.GetStatus(), pool.GetMetadata()
+	digest := cmp.Or(request.GetImportDigest(), status.GetImportDigest())
+	switch {
+	case spec == nil:
+		if status.GetConfigured() && (!deleting(pool) || status.GetConfigError() != "") {
+			p.record(p.Ref, &v1.PoolDeleteRequested{Configured: true})
+		}
+		return nil
+	case pool == nil:
+		p.record(p.Ref, &v1.PoolCreated{Spec: spec, Configured: true, ImportDigest: digest})
+	case pool.GetSpec().GetActors() != nil:
+		return precondition("%s is made of actors, so the config cannot define it", p.Ref)
+	case !proto.Equal(spec, pool.GetSpec()) || !status.GetConfigured() || deleting(pool) || digest != status.GetImportDigest():
+		p.record(p.Ref, &v1.PoolUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Configured: true, ImportDigest: digest})
+	case status.GetConfigError() != "":
+		p.record(p.Ref, &v1.PoolConfigChecked{})
+	}
+	for _, listed := range request.GetListed() {
+		if !p.full() {
+			p.list(spec, listed)
+		}
+	}
+	for _, name := range request.GetUnlisted() {
+		if !p.full() {
+			p.unlist(spec, p.item(name))
+		}
+	}
+	// An item that was touched as another's part has had to be passed over.
+	p.Details = &v1.PoolReply{More: len(p.touched) > 0 || p.full()}
+	return p.requireReady()
+}
+
+// list makes an item of a name, but leaves one that is in another pool to its holder.
+func (p *plan) list(spec *v1.PoolSpec, listed *v1.SyncPoolRequest_Listed) {
+	ref, item := kinds.Item.Ref(p.Ref.Tenant, listed.GetName()), p.item(listed.GetName())
+	switch status := item.GetStatus(); {
+	case p.touched[ref]:
+		return
+	case item == nil:
+	case item.GetSpec().GetPool() == p.Ref.Name:
+		if status.GetDynamic() || status.GetLeaving() {
+			p.change(item, &v1.ItemReclassified{})
+		}
+		return
+	case status.Leased():
+		if status.GetDynamic() || !status.GetLeaving() {
+			p.change(item, &v1.ItemReclassified{Leaving: true})
+		}
+		return
+	default:
+		p.erase(item)
+	}
+	p.record(ref, &v1.ItemCreated{
+		Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: cmp.Or(spec.GetType(), p.Ref.Name), Phase: cmp.Or(listed.GetInitialPhase(), initialPhase(spec)), Time: p.now(),
+	})
+}
+
+// unlist has a dynamic pool adopt the item, and any other let it go.
+func (p *plan) unlist(spec *v1.PoolSpec, item *v1.Item) {
+	switch {
+	case item.GetSpec().GetPool() != p.Ref.Name || item.GetStatus().GetDynamic() || p.touched[kinds.RefOf(item)]:
+	case spec.GetMaxCount() > 0:
+		p.change(item, &v1.ItemReclassified{Dynamic: true})
+	default:
+		p.dismiss(item)
+	}
+}
+
+func reportConfig(p *plan, pool *v1.Pool, request *v1.ReportPoolRequest) error {
+	if request.GetConfigError() != pool.GetStatus().GetConfigError() {
+		p.record(p.Ref, &v1.PoolConfigChecked{Error: request.GetConfigError()})
+	}
+	return nil
+}
+
+// importItems is safe to repeat, and says when it must be.
+func importItems(p *plan, request *v1.ImportPoolRequest) error {
+	if pool := p.pool(p.Ref.Name); pool == nil {
+		p.record(p.Ref, &v1.PoolCreated{Spec: &v1.PoolSpec{Type: request.GetType()}, Configured: true})
+	} else if pool.GetSpec().GetActors() != nil {
+		return precondition("%s is made of actors, so nothing can be imported into it", p.Ref)
+	}
+	more := false
+	for _, record := range request.GetRecords() {
+		ref, ours := kinds.Item.Ref(p.Ref.Tenant, record.GetName()), p.item(record.GetName())
+		if more = more || p.full() || p.touched[ref]; more {
+			break
+		}
+		if keep, err := p.keepsOwn(ours, record); err != nil {
+			return err
+		} else if !keep {
+			p.replace(ours, record, request.GetType())
+		}
+	}
+	p.Details = &v1.PoolReply{More: more}
+	return p.requireReady()
+}
+
+// keepsOwn settles a name that both servers know, such that no holder loses its item to another.
+func (p *plan) keepsOwn(ours *v1.Item, record *v1.ImportPoolRequest_Record) (bool, error) {
+	status := ours.GetStatus()
+	newer := !status.GetTouchTime().AsTime().Before(record.GetTouchTime().AsTime())
+	switch {
+	case ours == nil:
+		return false, nil
+	case ours.GetSpec().GetPool() != p.Ref.Name && !p.poolOf(ours).GetStatus().GetConfigured():
+		return false, precondition("%s is in pool %q, which the config does not define", kinds.RefOf(ours), ours.GetSpec().GetPool())
+	case newer && status.Leased() && record.GetOwner() != "" && record.GetOwner() != status.GetOwner():
+		return false, precondition("%s is leased to %s here, and to %s in the file; end one of the leases",
+			kinds.RefOf(ours), apierr.Quote(status.GetOwner()), apierr.Quote(record.GetOwner()))
+	default:
+		return newer && (status.Leased() || record.GetOwner() == "" && status.GetFence() > 0), nil
+	}
+}
+
+func (p *plan) replace(ours *v1.Item, record *v1.ImportPoolRequest_Record, itemType string) {
+	if ours.GetStatus().Leased() {
+		p.returnNeeds(ours, false)
+		p.change(ours, &v1.ItemReleased{Phase: record.GetPhase(), Time: p.now(), Cause: v1.ItemReleased_FORCED})
+	}
+	if ours != nil {
+		p.change(ours, &v1.ItemDeleted{})
+	}
+	p.record(kinds.Item.Ref(p.Ref.Tenant, record.GetName()), &v1.ItemCreated{
+		Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: itemType, Phase: record.GetPhase(), Time: record.GetTouchTime(),
+		Owner: record.GetOwner(), Fence: p.fence(), UserData: record.GetUserData(), ExpireTime: record.GetExpireTime(),
+	})
+}

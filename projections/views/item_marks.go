@@ -1,0 +1,191 @@
+package views
+
+import (
+	"cmp"
+	"iter"
+	"strconv"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// ItemGroup is a part of a pool's items. Each can be counted.
+type ItemGroup string
+
+// The groups that can only be counted.
+const (
+	LeasedItems ItemGroup = "leased"
+	// FailingItems have had a chore fail, and have not been free since.
+	FailingItems ItemGroup = "failing"
+	// ChoreItems are those that Roost itself holds.
+	ChoreItems ItemGroup = "chore"
+	// RemovingItems are those of them that it is removing.
+	RemovingItems ItemGroup = "removing"
+)
+
+// The groups that can be listed by name.
+const (
+	// StaticItems were named by a caller or by the Boskos config, and DynamicItems by their pool.
+	StaticItems  ItemGroup = "static"
+	DynamicItems ItemGroup = "dynamic"
+	// LeavingItems go when their leases end.
+	LeavingItems ItemGroup = "leaving"
+)
+
+// The groups that are lines.
+const (
+	// TimedItems are leased with a time to live, and in the order in which those end.
+	TimedItems ItemGroup = "timed"
+	// MortalItems are dynamic and available, and in the order in which their lifespans end.
+	MortalItems ItemGroup = "mortal"
+	// DoomedItems and BuriedItems are dynamic and available, in toBeDeleted and in tombstone.
+	DoomedItems ItemGroup = "doomed"
+	BuriedItems ItemGroup = "buried"
+)
+
+// Free text is quoted, since a mark holds no zero byte.
+const (
+	phasePrefix ItemGroup = "phase/"
+	ownerPrefix ItemGroup = "owner/"
+)
+
+// InPhase is all items in a phase, which can only be counted.
+func InPhase(phase string) ItemGroup { return phasePrefix + ItemGroup(strconv.Quote(phase)) }
+
+// Idle is the line of available items in a phase, longest untouched first. One whose
+// chore failed stands where its retry is due.
+func Idle(phase string) ItemGroup { return ItemGroup("idle/" + strconv.Quote(phase)) }
+
+// Held is the line of leases in a phase that can be reaped, longest untouched first.
+func Held(phase string) ItemGroup { return ItemGroup("held/" + strconv.Quote(phase)) }
+
+// In marks the group in one pool.
+func (g ItemGroup) In(pool kinds.Ref) Mark {
+	return Mark("pool/" + pool.Tenant + "/" + pool.Name + "/" + string(g))
+}
+
+// CountItems counts a group of a pool's items.
+func (s State) CountItems(pool kinds.Ref, group ItemGroup) int {
+	return s.Count(kinds.Item, group.In(pool))
+}
+
+// PoolSize counts all of a pool's items.
+func (s State) PoolSize(pool kinds.Ref) int {
+	return s.CountItems(pool, StaticItems) + s.CountItems(pool, DynamicItems)
+}
+
+// ItemsNamed lists a group.
+func (s State) ItemsNamed(pool kinds.Ref, group ItemGroup) []kinds.Ref {
+	return s.Listed(kinds.Item, group.In(pool))
+}
+
+// ItemLine yields a line from its front.
+func (s State) ItemLine(pool kinds.Ref, group ItemGroup) iter.Seq[*v1.Item] {
+	return inLine[*v1.Item](s, kinds.Item, group.In(pool))
+}
+
+// ItemBehind returns the item that has so many before it in a line, or nil.
+func (s State) ItemBehind(pool kinds.Ref, group ItemGroup, ahead int) *v1.Item {
+	if s.CountItems(pool, group) <= ahead {
+		return nil
+	}
+	if front := s.Front(kinds.Item, group.In(pool), ahead+1); len(front) > ahead {
+		return get[*v1.Item](s, front[ahead].Ref)
+	}
+	return nil
+}
+
+// Phases counts a pool's items by phase.
+func (s State) Phases(pool kinds.Ref) map[string]uint32 { return s.tallyItems(phasePrefix.In(pool)) }
+
+// Owners counts a pool's leased items by owner.
+func (s State) Owners(pool kinds.Ref) map[string]uint32 { return s.tallyItems(ownerPrefix.In(pool)) }
+
+func (s State) tallyItems(prefix Mark) map[string]uint32 {
+	counts := map[string]uint32{}
+	for quoted, count := range s.Tally(kinds.Item, prefix) {
+		text, _ := strconv.Unquote(quoted) // itemMarks quoted it
+		counts[text] = uint32(count)
+	}
+	return counts
+}
+
+// Chores returns the items that Roost holds, in all pools.
+func (s State) Chores() []kinds.Ref { return s.Listed(kinds.Item, anyChore) }
+
+// CountChores counts them.
+func (s State) CountChores() int { return s.Count(kinds.Item, anyChore) }
+
+const anyChore Mark = "chore"
+
+// itemMarker gathers one item's marks.
+type itemMarker struct {
+	Marks
+	pool kinds.Ref
+}
+
+func (m *itemMarker) count(group ItemGroup) Mark {
+	mark := group.In(m.pool)
+	m.Counted = append(m.Counted, mark)
+	return mark
+}
+
+func (m *itemMarker) rank(group ItemGroup, at int64) {
+	m.Ranked = append(m.Ranked, Rank{Line: m.count(group), At: at})
+}
+
+func itemMarks(item *v1.Item) Marks {
+	tenant, status := item.GetMetadata().GetTenant(), item.GetStatus()
+	m := itemMarker{pool: kinds.Pool.Ref(tenant, item.GetSpec().GetPool())}
+	m.Counted = append(make([]Mark, 0, 10), inTenant(tenant))
+	m.count(InPhase(status.GetPhase()))
+	origin := StaticItems
+	if status.GetDynamic() {
+		origin = DynamicItems
+	}
+	m.Listed = []Mark{m.count(origin)}
+	if status.GetLeaving() {
+		m.Listed = append(m.Listed, m.count(LeavingItems))
+	}
+	if status.GetFailures() > 0 {
+		m.count(FailingItems)
+	}
+	if status.Leased() {
+		m.leased(status)
+	} else {
+		m.available(status)
+	}
+	return m.Marks
+}
+
+func (m *itemMarker) leased(status *v1.ItemStatus) {
+	m.count(LeasedItems)
+	m.count(ownerPrefix + ItemGroup(strconv.Quote(status.GetOwner())))
+	touched := status.GetTouchTime().AsTime()
+	switch {
+	case status.GetChore() != nil:
+		m.Listed, m.Counted = append(m.Listed, anyChore), append(m.Counted, anyChore)
+		if m.count(ChoreItems); status.GetChore().GetJob() == v1.Chore_REMOVE {
+			m.count(RemovingItems)
+		}
+	case status.GetParent() == "":
+		m.rank(Held(status.GetPhase()), touched.UnixMicro())
+		if ttl := status.GetTtl(); ttl != nil {
+			m.rank(TimedItems, touched.Add(ttl.AsDuration()).UnixMicro())
+		}
+	}
+}
+
+func (m *itemMarker) available(status *v1.ItemStatus) {
+	at := cmp.Or(status.GetRetryTime(), status.GetTouchTime()).AsTime().UnixMicro()
+	m.rank(Idle(status.GetPhase()), at)
+	switch {
+	case !status.GetDynamic():
+	case status.GetPhase() == v1.PhaseToBeDeleted:
+		m.rank(DoomedItems, at)
+	case status.GetPhase() == v1.PhaseTombstone:
+		m.rank(BuriedItems, at)
+	case status.GetExpireTime() != nil:
+		m.rank(MortalItems, status.GetExpireTime().AsTime().UnixMicro())
+	}
+}

@@ -1,0 +1,134 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Caller sends a command and fills in its reply.
+type Caller interface {
+	Call(ctx context.Context, ref kinds.Ref, verb subjects.Verb, request, reply proto.Message) error
+}
+
+// Pools is what the controllers of pools work with.
+type Pools struct {
+	Env
+	Caller Caller
+	// Tail returns the last lines of an executable's output.
+	Tail func(ctx context.Context, run kinds.Ref, source v1.LogsRequest_Source, lines int) (string, error)
+	// MaxChores bounds the chores of all pools together.
+	MaxChores int
+}
+
+// upkeepSpacing lets a busy pool's many events share one look at it.
+const upkeepSpacing = 20 * time.Millisecond
+
+// RunUpkeep reconciles each pool when it, one of its items or one of its actors changes, and when
+// it asks for that, until ctx ends.
+func (p Pools) RunUpkeep(ctx context.Context) error {
+	return p.drive(ctx, scope{concerns: p.poolConcerned, atStart: inState(kinds.Pool, kinds.Pool.States()...).atStart}, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+		reply, err := p.ask(ctx, ref, subjects.Reconcile)
+		if err != nil || reply.GetMore() {
+			return time.Time{}, err // its events bring the next step
+		}
+		time.Sleep(upkeepSpacing)
+		return dueTime(reply), nil
+	})
+}
+
+func (p Pools) poolConcerned(event projections.Applied) (kinds.Ref, bool) {
+	if warned, ok := event.Event.(*v1.PoolWarned); ok && warned.GetWarning() != "" {
+		p.Logger.Warn("a pool needs attention", zap.Stringer("pool", event.Ref), zap.String("warning", warned.GetWarning()))
+	}
+	switch object := event.Object.(type) {
+	case *v1.Item:
+		return kinds.Pool.Ref(event.Ref.Tenant, object.GetSpec().GetPool()), true
+	case *v1.Actor:
+		name := object.GetMetadata().GetAnnotations()[v1.PoolLabel]
+		return kinds.Pool.Ref(event.Ref.Tenant, name), name != "" && kinds.Pool.CheckName(name) == nil
+	default:
+		return event.Ref, event.Ref.Kind == kinds.Pool && !event.Deleted
+	}
+}
+
+func (p Pools) ask(ctx context.Context, pool kinds.Ref, verb subjects.Verb) (*v1.PoolReply, error) {
+	reply := &v1.PoolReply{}
+	return reply, unlessGone(p.Caller.Call(ctx, pool, verb, &v1.ReconcilePoolRequest{Name: pool.Name}, reply))
+}
+
+func dueTime(reply *v1.PoolReply) time.Time {
+	if reply.GetDueTime() == nil {
+		return time.Time{}
+	}
+	return reply.GetDueTime().AsTime()
+}
+
+// bidder is a pool that has items waiting for a chore.
+type bidder struct {
+	ref     kinds.Ref
+	running int
+	// turn is when it last started one, as a count of all starts.
+	turn uint64
+}
+
+// scheduler shares out the chores that may run at once.
+type scheduler struct {
+	Pools
+	turns  map[kinds.Ref]uint64
+	starts uint64
+}
+
+// RunChoreScheduler starts chores, until ctx ends. The pool that has the fewest running goes
+// first, and of those the one that has waited longest, so no backlog starves another pool.
+func (p Pools) RunChoreScheduler(ctx context.Context) error {
+	s := &scheduler{Pools: p}
+	return p.repeat(ctx, func(event projections.Applied) bool {
+		item, isItem := event.Object.(*v1.Item)
+		return event.Ref.Kind == kinds.Pool || isItem && !item.GetStatus().Leased()
+	}, s.pass)
+}
+
+func (s *scheduler) pass(ctx context.Context) (next time.Time, err error) {
+	bidders, room, err := s.bids()
+	for err == nil && room > 0 && len(bidders) > 0 {
+		slices.SortStableFunc(bidders, func(a, b bidder) int { return cmp.Or(cmp.Compare(a.running, b.running), cmp.Compare(a.turn, b.turn)) })
+		first := &bidders[0]
+		var reply *v1.PoolReply
+		if reply, err = s.ask(ctx, first.ref, subjects.Tend); reply.GetMore() {
+			s.starts, room = s.starts+1, room-1
+			first.running, first.turn, s.turns[first.ref] = first.running+1, s.starts, s.starts
+			continue
+		}
+		if due := dueTime(reply); next.IsZero() || !due.IsZero() && due.Before(next) {
+			next = due
+		}
+		bidders = bidders[1:]
+	}
+	return next, err
+}
+
+func (s *scheduler) bids() (bidders []bidder, room int, err error) {
+	turns := map[kinds.Ref]uint64{} // anew, so that deleted pools are forgotten
+	err = s.Store.Read(func(state views.State) {
+		room = s.MaxChores - state.CountChores()
+		for _, ref := range state.TendedPools() {
+			turns[ref] = s.turns[ref]
+			if state.CountItems(ref, views.Idle(v1.PhaseDirty))+state.CountItems(ref, views.DoomedItems) > 0 {
+				bidders = append(bidders, bidder{ref: ref, running: state.CountItems(ref, views.ChoreItems), turn: turns[ref]})
+			}
+		}
+	})
+	s.turns = turns
+	return bidders, room, err
+}
