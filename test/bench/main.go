@@ -25,6 +25,7 @@ type options struct {
 	duration, idle          time.Duration
 	parts                   []string
 	clients                 []int
+	leases                  leaseOptions
 	// scratch holds the binaries and the data directories.
 	scratch string
 }
@@ -37,7 +38,10 @@ func main() {
 	flag.IntVar(&o.wakes, "wakes", 200, "wakes, and starts of an executable, to time")
 	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases"}, "what to measure")
+	flag.IntSliceVar(&o.leases.items, "items", []int{100, 100_000}, "sizes of the pools to lease from, each 64 or more")
+	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
+	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
 	pack := flag.Bool("pack", true, "as the baseline server, pack the requests that wait")
@@ -64,7 +68,7 @@ func (o options) run(ctx context.Context) error {
 	fmt.Printf("%s/%s, %d cores, %s\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	served := map[string]part{
 		"wakes": o.benchWakes, "wakes-on-a-worker": o.onWorker(o.benchWakes), "crowd": o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots)),
-		"starts": o.benchStarts, "footprint": o.benchFootprint,
+		"starts": o.benchStarts, "footprint": o.benchFootprint, "leases": o.benchLeases,
 	}
 	for _, name := range o.parts {
 		err := fmt.Errorf("there is no part %q", name)
