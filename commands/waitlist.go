@@ -59,7 +59,18 @@ type place struct {
 	held             []*command
 }
 
-func (p *place) counts(now time.Time) bool { return len(p.held) > 0 || now.Before(p.keptUntil) }
+func (p *place) counts(now time.Time) bool {
+	return now.Before(p.keptUntil) || slices.ContainsFunc(p.held, func(c *command) bool { return !c.hungUp() })
+}
+
+func (c *command) hungUp() bool {
+	select {
+	case <-c.gone:
+		return true
+	default:
+		return false
+	}
+}
 
 func newWaitlist(ticketTTL time.Duration) *waitlist {
 	return &waitlist{ticketTTL: ticketTTL, queues: map[views.Mark]*claimQueue{}, stirred: map[*claimQueue]bool{}, holding: map[kinds.Ref][]*claimQueue{}}
@@ -74,10 +85,8 @@ func (l *waitlist) enter(c *command) decision.Place {
 		l.withdraw(c.claim)
 		return decision.Place{}
 	}
-	select {
-	case <-c.gone:
+	if c.hungUp() {
 		c.dismissed, c.result = true, result{err: errWithdrawn}
-	default:
 	}
 	now := time.Now()
 	found := decision.Place{Patient: now.Before(c.deadline())}
