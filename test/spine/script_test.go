@@ -111,6 +111,8 @@ func (s *script) step(verb string, args []string) string {
 		return s.showRun(s.runName(name))
 	case "show-set":
 		return s.showSet(name)
+	case "upkeep":
+		return errorCode(s.send("acme", kinds.Pool, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
 	case "replay":
 		s.stop()
 		must(s.t, os.RemoveAll(s.views.Dir))
