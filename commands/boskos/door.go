@@ -29,15 +29,17 @@ type Config struct {
 	Metrics     prometheus.Registerer
 }
 
-// Door serves the protocol. Whoever mounts it decides who may reach it.
-type Door struct {
+type door struct {
 	config  Config
 	metrics *metrics
 }
 
-// NewDoor registers Boskos's metrics, and returns its routes.
-func NewDoor(config Config) *Door {
-	return &Door{config: config, metrics: newMetrics(config)}
+// NewDoor registers Boskos's metrics, and returns its routes. Guard decides who may reach them.
+func NewDoor(config Config) http.Handler {
+	// The mux redirects a path such as //acquire, as Boskos's does.
+	mux := http.NewServeMux()
+	mux.Handle("/", &door{config: config, metrics: newMetrics(config)})
+	return mux
 }
 
 // call is one request.
@@ -65,21 +67,21 @@ func refusal(status int, format string, args ...any) answer {
 }
 
 type route struct {
-	serve func(*Door, call) answer
+	serve func(*door, call) answer
 	// calls is the route's name for itself when it refuses a method.
 	calls string
 }
 
 var routes = map[string]route{
-	"/acquire":        {(*Door).acquire, "/acquire"},
-	"/acquirebystate": {(*Door).acquireByState, "/acquire"},
-	"/release":        {(*Door).release, "/release"},
-	"/update":         {(*Door).update, "/update"},
-	"/reset":          {(*Door).reset, "/reset"},
-	"/metric":         {serve: (*Door).metric},
+	"/acquire":        {(*door).acquire, "/acquire"},
+	"/acquirebystate": {(*door).acquireByState, "/acquire"},
+	"/release":        {(*door).release, "/release"},
+	"/update":         {(*door).update, "/update"},
+	"/reset":          {(*door).reset, "/reset"},
+	"/metric":         {serve: (*door).metric},
 }
 
-func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	began, a := time.Now(), done
 	switch route, known := routes[r.URL.Path]; {
 	case !known:

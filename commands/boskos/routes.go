@@ -27,11 +27,11 @@ const allRequired = "all of them must be set in the request."
 
 func anyMissing(values ...string) bool { return slices.Contains(values, "") }
 
-func (d *Door) poolOf(itemType string) kinds.Ref {
+func (d *door) poolOf(itemType string) kinds.Ref {
 	return kinds.Pool.Ref(d.config.Tenant, names.OfType(itemType))
 }
 
-func (d *Door) acquire(c call) answer {
+func (d *door) acquire(c call) answer {
 	const prefix = "Acquire failed: "
 	itemType, state, dest, owner, id := c.get("type"), c.get("state"), c.get("dest"), c.get("owner"), c.get("request_id")
 	if anyMissing(itemType, state, dest, owner) {
@@ -53,7 +53,7 @@ func (d *Door) acquire(c call) answer {
 }
 
 // acquireByState takes all of the names or none. Boskos keeps what it found, and does not say so.
-func (d *Door) acquireByState(c call) answer {
+func (d *door) acquireByState(c call) answer {
 	const prefix = "AcquireByState: "
 	state, dest, owner, list := c.get("state"), c.get("dest"), c.get("owner"), c.get("names")
 	if anyMissing(state, dest, owner, list) {
@@ -77,7 +77,7 @@ func (d *Door) acquireByState(c call) answer {
 	return success(resources, plainText, "\n")
 }
 
-func (d *Door) release(c call) answer {
+func (d *door) release(c call) answer {
 	name, dest, owner := c.get("name"), c.get("dest"), c.get("owner")
 	if anyMissing(name, dest, owner) {
 		return refusal(http.StatusBadRequest, "Name: %s, dest: %s, owner: %s, %s", name, dest, owner, allRequired)
@@ -85,7 +85,7 @@ func (d *Door) release(c call) answer {
 	return d.asHolder(c, subjects.Release, &v1.ReleaseItemRequest{Name: name, Owner: owner, Dest: dest}, "Done failed: "+name+" - "+dest+" (from "+owner+"): ")
 }
 
-func (d *Door) update(c call) answer {
+func (d *door) update(c call) answer {
 	name, owner, state := c.get("name"), c.get("owner"), c.get("state")
 	if anyMissing(name, owner, state) {
 		return refusal(http.StatusBadRequest, "Name: %s, owner: %s, state : %s, %s", name, owner, state, allRequired)
@@ -97,7 +97,8 @@ func (d *Door) update(c call) answer {
 		err = json.NewDecoder(http.MaxBytesReader(c.w, c.Body, codec.MaxBodyBytes)).Decode(&changes)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		return refusal(http.StatusBadRequest, "%v", err)
+		// The parser names the type, and Boskos's has another name.
+		return refusal(http.StatusBadRequest, "%s", strings.Replace(err.Error(), "boskos.UserData", "common.UserDataMap", 1))
 	}
 	request := &v1.RenewItemRequest{Name: name, Owner: owner, Phase: state, UserData: changes}
 	return d.asHolder(c, subjects.Renew, request, "Update failed: "+name+" - "+state+" ("+owner+"): ")
@@ -109,7 +110,7 @@ type holderRequest interface {
 	GetOwner() string
 }
 
-func (d *Door) asHolder(c call, verb subjects.Verb, request holderRequest, prefix string) answer {
+func (d *door) asHolder(c call, verb subjects.Verb, request holderRequest, prefix string) answer {
 	if kinds.Item.CheckName(request.GetName()) != nil {
 		return noneAvailable(prefix, request.GetName())
 	}
@@ -132,7 +133,7 @@ func (d *Door) asHolder(c call, verb subjects.Verb, request holderRequest, prefi
 // maxResetSteps ends a reset that new leases keep going. Each step takes hundreds.
 const maxResetSteps = 1000
 
-func (d *Door) reset(c call) answer {
+func (d *door) reset(c call) answer {
 	itemType, state, expire, dest := c.get("type"), c.get("state"), c.get("expire"), c.get("dest")
 	if anyMissing(itemType, state, expire, dest) {
 		return refusal(http.StatusBadRequest, "Type: %s, state: %s, expire: %s, dest: %s, %s", itemType, state, expire, dest, allRequired)
@@ -160,7 +161,7 @@ type counts struct {
 	Owners  map[string]uint32 `json:"owner"`
 }
 
-func (d *Door) metric(c call) answer {
+func (d *door) metric(c call) answer {
 	found := counts{Type: c.get("type")}
 	if found.Type == "" {
 		return refusal(http.StatusBadRequest, "Type must be set in the request.")

@@ -148,7 +148,8 @@ func reportChore(p *plan, item *v1.Item, request *v1.ReportItemRequest) error {
 			failure = "its output cannot be kept: " + apierr.From(err).GetMessage()
 		}
 	}
-	if chore.GetJob() == v1.Chore_CLONE {
+	// No clone is made before the old actor is on its way out, and until then that must not be forgotten.
+	if old := p.state.Actor(p.Ref.Tenant, item.GetStatus().GetActor()); chore.GetJob() == v1.Chore_CLONE && (old == nil || old.GetStatus().GetState() == v1.Actor_DELETING) {
 		p.change(item, &v1.ItemActorReplaced{Actor: chore.GetActor()})
 	}
 	done, undone := v1.PhaseFree, v1.PhaseDirty

@@ -67,7 +67,7 @@ func TestAFaultyConfigLeavesTheLastGoodOneInForce(t *testing.T) {
 		r.start()
 		equal(t, r.phases("p"), `{"free":2}`)
 		r.awaitMetric("roost_boskos_config_valid 0")
-		r.giveBack(r.take("d", "me"), "me", "tombstone")
+		r.giveBack(r.take("d"), "me", "tombstone")
 		r.awaitPhases("d", `{"free":1}`)
 	}
 	contains(t, r.poolStatus("p").at("configError"), "no such file")
@@ -75,6 +75,18 @@ func TestAFaultyConfigLeavesTheLastGoodOneInForce(t *testing.T) {
 	r.reconfigure("resources: [{type: p, names: [p1]}, {type: d, min-count: 1, max-count: 1}]")
 	r.awaitMetric("roost_boskos_config_valid 1")
 	equal(t, r.poolStatus("p").pick("message", "phases"), ` {"free":1}`)
+}
+
+func TestAConfigTakesNothingFromAPoolMadeByHand(t *testing.T) {
+	r := serveRanch(t, "resources: [{type: p, names: [p1]}]")
+	r.poolOf("mine", "", "taken")
+	r.configure("resources: [{type: p, names: [p1, taken]}]")
+	r.awaitMetric("roost_boskos_config_valid 0")
+	contains(t, r.poolStatus("p").at("message"), `the name "taken" is taken by an item of pool "default/mine"`)
+	r.do("default.item.delete", `{"name":"taken"}`)
+	r.awaitPhases("p", `{"free":2}`)
+	equal(t, r.poolStatus("mine").at("state"), "ACTIVE")
+	equal(t, strings.Count(r.cli("item", "list", "--pool", "p").out, "AVAILABLE")+len(r.cli("item", "list", "--pool", "mine").out), 2)
 }
 
 // A mounted ConfigMap's file is a link through a directory link, which is swapped.
@@ -103,12 +115,12 @@ resources:
 - {type: turning, names: [t1, t2]}
 `, "--dirty-warning", "50ms")
 	equal(t, r.phases("outside"), `{"free":3}`)
-	first := r.take("short", "me")
+	first := r.take("short")
 	r.giveBack(first, "me", "used")
 	r.awaitPhases("short", `{"free":1}`)
-	equal(t, r.take("short", "me") == first, false)
+	equal(t, r.take("short") == first, false)
 
-	held := r.take("outside", "me")
+	held := r.take("outside")
 	r.reconfigure("resources: [{type: turning, min-count: 3, max-count: 3}]")
 	equal(t, r.phases("turning")+r.itemStatus("t1").at("dynamic"), `{"free":3}true`)
 	equal(t, r.phases("outside")+r.phases("short"), `{"busy":1,"toBeDeleted":2}{"busy":1}`)

@@ -56,10 +56,10 @@ func (r *ranch) reconfigure(config string) {
 
 func (r *ranch) post(path string) response { return r.fetch(http.MethodPost, r.url+path, "") }
 
-// take acquires a free item as busy, and returns its name.
-func (r *ranch) take(itemType, owner string) string {
+// take acquires a free item as busy for the owner me, and returns its name.
+func (r *ranch) take(itemType string) string {
 	r.t.Helper()
-	reply := r.post("/acquire?state=free&dest=busy&type=" + itemType + "&owner=" + owner)
+	reply := r.post("/acquire?state=free&dest=busy&type=" + itemType + "&owner=me")
 	if reply.status != http.StatusOK {
 		r.t.Fatalf("acquire a %s: %+v", itemType, reply)
 	}
@@ -111,6 +111,7 @@ POST /update?name=p1&state=odd&owner=b => 401 Update failed: p1 - odd (b): owner
 POST /update?name=p1&state=odd&owner=a => 409 Update failed: p1 - odd (a): state mismatch - expected busy, current odd
 POST /update?name=No%20Name&state=busy&owner=a => 404 Update failed: No Name - busy (a): no available resource No Name, try again later.
 POST /update?name=p1&state=busy&owner=a { => 400 unexpected EOF
+POST /update?name=p1&state=busy&owner=a [] => 400 json: cannot unmarshal array into Go value of type common.UserDataMap
 POST /update?name=p1&state=busy&owner=a {"k":"1","gone":"2"} => 200
 POST /update?name=p1&state=busy&owner=a {"gone":null}junk => 200
 POST /update?name=p1&state=busy&owner=a {"big":"` + strings.Repeat("x", 256<<10) + `"} => 400 Update failed: p1 - busy (a): userData: comes to 262149 bytes; the limit is 262144

@@ -15,11 +15,11 @@ import (
 	"github.com/roost/roost/test/internal/harness"
 )
 
-// awaitQueue returns once so many wait for a free item of the pool.
-func (s *server) awaitQueue(pool string, length int) {
+// awaitQueue returns once so many wait for a free item of pool p.
+func (s *server) awaitQueue(length int) {
 	s.t.Helper()
 	await(s.t, fmt.Sprint(length, " to wait"), func() bool {
-		return s.request("roost.cmd.default.pool.acquire", `{"name":"`+pool+`","owner":"probe"}`).number("queue.length") == length+1
+		return s.request("roost.cmd.default.pool.acquire", `{"name":"p","owner":"probe"}`).number("queue.length") == length+1
 	})
 }
 
@@ -35,7 +35,7 @@ func TestALeaseRunsOutAndIsFenced(t *testing.T) {
 		contains(t, late.err, "ABORTED", "is leased with fence "+current.at("status.fence"))
 	}
 	contains(t, s.cli("pool", "acquire", "p", "--wait", "10ms").err, "it has 1 busy, and you are number 1 of 1 in the queue")
-	s.awaitQueue("p", 0)
+	s.awaitQueue(0)
 	equal(t, s.cli("item", "release", "p1", "--force").out, "item \"default/p1\" released as free\n")
 
 	equal(t, s.cli("item", "delete", "p1").code, 0)
@@ -73,9 +73,9 @@ func TestACallerWhoHangsUpIsGivenNothing(t *testing.T) {
 	const body = `{"name":"p","owner":"gone","wait":"80s"}`
 	_, err = fmt.Fprintf(conn, "POST /v1/commands/default/pool/acquire HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", s.Token, len(body), body)
 	must(t, err)
-	s.awaitQueue("p", 1)
+	s.awaitQueue(1)
 	must(t, conn.Close())
-	s.awaitQueue("p", 0)
+	s.awaitQueue(0)
 	s.endLease(held)
 	equal(t, s.itemStatus("p1").at("state"), "AVAILABLE")
 }
@@ -111,10 +111,10 @@ func TestPoolRunAlwaysReleases(t *testing.T) {
 	holder, holderEnd := s.poolRun("p", "--", "sh", "-c", `touch "$0"; exec sleep 80`, started)
 	await(t, "the command to start", func() bool { _, err := os.Stat(started); return err == nil })
 	waiter, waiterEnd := s.poolRun("p", "--", "true")
-	s.awaitQueue("p", 1)
+	s.awaitQueue(1)
 	must(t, waiter.Signal(syscall.SIGTERM))
 	equal(t, waiterEnd().code, 125)
-	s.awaitQueue("p", 0)
+	s.awaitQueue(0)
 	must(t, holder.Signal(syscall.SIGTERM))
 	equal(t, holderEnd().code, 128+int(syscall.SIGTERM))
 	equal(t, state(), "AVAILABLE free")

@@ -126,30 +126,35 @@ func TestTheOldestItemsGoFirst(t *testing.T) {
 		for range 4 {
 			free := b.freeByAge()
 			taken, back := rapid.IntRange(0, min(len(free), 200)).Draw(t, "acquires"), rapid.IntRange(0, len(held)).Draw(t, "releases")
-			var releases, acquires []func() string
-			for i := range max(taken, back) {
-				if i < back {
-					releases = append(releases, b.knock("acme.item.release", "", `{"name":"`+held[i]+`","owner":"o","dest":"free"}`))
-				}
-				if i < taken {
-					acquires = append(acquires, b.knock("acme.pool.acquire", "", `{"name":"p","owner":"o"}`))
-				}
-			}
-			for i, reply := range acquires {
-				if got := leaseIn(t, reply()).GetItem().GetMetadata().GetName(); got != free[i] {
-					t.Fatalf("acquire %d got %q, want %q", i, got, free[i])
-				}
-			}
-			for _, reply := range releases {
-				if code := codeOf(reply()); code != "" {
-					t.Fatalf("a release got %s", code)
-				}
-			}
+			b.exchange(t, held[:back], free[:taken])
 			held = append(held[back:], free[:taken]...)
 		}
 		_, err := b.store.Verify(t.Context())
 		must(t, err)
 	})
+}
+
+// exchange releases the held items amid acquires, which must get the free ones in order.
+func (b *bed) exchange(t *rapid.T, held, free []string) {
+	var releases, acquires []func() string
+	for i := range max(len(held), len(free)) {
+		if i < len(held) {
+			releases = append(releases, b.knock("acme.item.release", "", `{"name":"`+held[i]+`","owner":"o","dest":"free"}`))
+		}
+		if i < len(free) {
+			acquires = append(acquires, b.knock("acme.pool.acquire", "", `{"name":"p","owner":"o"}`))
+		}
+	}
+	for i, reply := range acquires {
+		if got := leaseIn(t, reply()).GetItem().GetMetadata().GetName(); got != free[i] {
+			t.Fatalf("acquire %d got %q, want %q", i, got, free[i])
+		}
+	}
+	for _, reply := range releases {
+		if code := codeOf(reply()); code != "" {
+			t.Fatalf("a release got %s", code)
+		}
+	}
 }
 
 func (b *bed) freeByAge() (names []string) {
@@ -175,20 +180,21 @@ func TestPartsFollowTheirParents(t *testing.T) {
 			if err := b.drawPoolStep(t); apierr.Code(err) == v1.Error_INTERNAL {
 				t.Fatal(err)
 			}
-			b.read(func(s views.State) {
-				for _, item := range itemsOf(s) {
-					status := item.GetStatus()
-					if parent := status.GetParent(); parent != "" && s.Item("acme", parent).GetStatus().GetFence() != status.GetFence() || parent != "" && !s.Item("acme", parent).GetStatus().Leased() {
-						t.Fatalf("%v has outlasted the lease of its parent", item)
-					}
-					if s.Pool("acme", item.GetSpec().GetPool()) == nil {
-						t.Fatalf("%v has outlasted its pool", item)
-					}
-				}
-			})
+			var orphans []*v1.Item
+			if b.read(func(s views.State) { orphans = orphansIn(s) }); len(orphans) > 0 {
+				t.Fatalf("these have outlasted their pool, or the lease of their parent: %v", orphans)
+			}
 		}
 		_, err := b.store.Verify(t.Context())
 		must(t, err)
+	})
+}
+
+func orphansIn(s views.State) []*v1.Item {
+	return slices.DeleteFunc(itemsOf(s), func(item *v1.Item) bool {
+		status := item.GetStatus()
+		parent := s.Item("acme", status.GetParent()).GetStatus()
+		return s.Pool("acme", item.GetSpec().GetPool()) != nil && (status.GetParent() == "" || parent.Leased() && parent.GetFence() == status.GetFence())
 	})
 }
 

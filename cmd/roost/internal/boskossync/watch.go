@@ -41,6 +41,8 @@ type Syncer struct {
 	applied reading
 	// good is the newest config that was in force, or nil if this run has seen none.
 	good atomic.Pointer[boskosfile.Config]
+	// rejected is set while the file is.
+	rejected atomic.Bool
 	// digest is that of the import, for the pools to remember.
 	digest string
 }
@@ -96,10 +98,9 @@ func Start(ctx context.Context, config Config) (*Syncer, error) {
 // Run follows the file until ctx ends. It reads the file itself and not its directory's
 // events, so that no way of replacing it, through any links, goes unseen.
 func (s *Syncer) Run(ctx context.Context) error {
-	// A name that has moved to another type is made anew once its old lease has ended.
 	var vacated atomic.Bool
 	defer s.Store.Listen(func(event projections.Applied) {
-		if good := s.good.Load(); event.Deleted && event.Ref.Kind == kinds.Item && event.Ref.Tenant == s.Tenant && good != nil && good.ByName[event.Ref.Name] != nil {
+		if event.Deleted && event.Ref.Tenant == s.Tenant && s.waitsFor(event.Object) {
 			vacated.Store(true)
 		}
 	})()
@@ -118,7 +119,7 @@ func (s *Syncer) Run(ctx context.Context) error {
 		} else if now != s.applied {
 			err = s.reload(ctx, now)
 		} else if vacated.Swap(false) {
-			if err = s.restock(ctx, s.good.Load()); err != nil {
+			if err = s.revisit(ctx); err != nil {
 				vacated.Store(true)
 			}
 		}
@@ -126,6 +127,32 @@ func (s *Syncer) Run(ctx context.Context) error {
 			s.Logger.Warn("the Boskos config is not fully applied yet", zap.Duration("retry", s.Interval), zap.Error(err))
 		}
 	}
+}
+
+// waitsFor reports whether an object's deletion frees a name that the config may want: one that
+// has moved to another type while it was leased, or one that made the config clash.
+func (s *Syncer) waitsFor(deleted kinds.Object) bool {
+	switch object := deleted.(type) {
+	case *v1.Item:
+		good := s.good.Load()
+		return good != nil && good.ByName[object.GetMetadata().GetName()] != nil || s.rejected.Load() && !object.GetStatus().GetDynamic()
+	case *v1.Pool:
+		return s.rejected.Load()
+	default:
+		return false
+	}
+}
+
+func (s *Syncer) revisit(ctx context.Context) error {
+	if good := s.good.Load(); good != nil {
+		if err := s.restock(ctx, good); err != nil {
+			return err
+		}
+	}
+	if s.rejected.Load() {
+		return s.reload(ctx, s.applied)
+	}
+	return nil
 }
 
 func (s *Syncer) reload(ctx context.Context, now reading) error {
@@ -143,6 +170,7 @@ func (s *Syncer) reload(ctx context.Context, now reading) error {
 
 func (s *Syncer) accept(ctx context.Context, config *boskosfile.Config) error {
 	s.good.Store(config)
+	s.rejected.Store(false)
 	if err := s.apply(ctx, config); err != nil {
 		return err
 	}
@@ -156,6 +184,7 @@ func (s *Syncer) reject(ctx context.Context, cause error) error {
 	s.Logger.Error("the Boskos config is rejected, and the last good one stays in force", zap.Error(cause))
 	message := "the config is rejected: " + strings.ReplaceAll(cause.Error(), "\n", "; ")
 	message = strings.ToValidUTF8(message[:min(len(message), maxStatusBytes)], "?")
+	s.rejected.Store(true)
 	defer s.valid.Set(0)
 	pools, err := s.configuredPools()
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -46,6 +47,7 @@ func (a *app) listCommand(kind kinds.Kind) *cobra.Command {
 	var (
 		request    v1.ListRequest
 		allTenants bool
+		pool       string
 	)
 	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List " + kind.Plural(), Args: cobra.NoArgs,
@@ -55,6 +57,12 @@ func (a *app) listCommand(kind kinds.Kind) *cobra.Command {
 				tenant = ""
 			}
 			all, err := gather(c.ListKind(ctx, tenant, kind, &request))
+			if pool != "" {
+				all.Items = slices.DeleteFunc(all.Items, func(object kinds.Object) bool {
+					item, _ := object.(*v1.Item)
+					return item.GetSpec().GetPool() != pool
+				})
+			}
 			switch {
 			case err != nil:
 				return err
@@ -73,6 +81,9 @@ func (a *app) listCommand(kind kinds.Kind) *cobra.Command {
 	cmd.Flags().StringVarP(&request.LabelSelector, "selector", "l", "", "only those with these labels, such as team=ml,!trial")
 	if kind.States() != nil {
 		cmd.Flags().StringVar(&request.State, "state", "", "only those in this state")
+	}
+	if kind == kinds.Item {
+		cmd.Flags().StringVar(&pool, "pool", "", "only those of this pool")
 	}
 	if !kind.Global() {
 		cmd.Flags().BoolVarP(&allTenants, "all-tenants", "A", false, "list across all tenants")
