@@ -54,15 +54,14 @@ func (p *plan) requireUnconfigured(pool *v1.Pool) error {
 	return nil
 }
 
+// update also calls off a deletion, which is the way out for a pool whose cleaner always fails.
 func update(p *plan, pool *v1.Pool, request *v1.UpdatePoolRequest) error {
 	metadata, err := rules.Revised(p.Ref, pool.GetMetadata(), request.GetMetadata())
 	old, spec := pool.GetSpec(), cmp.Or(request.GetSpec(), pool.GetSpec())
 	switch err = cmp.Or(err, p.requireUnconfigured(pool)); {
 	case err != nil:
 		return err
-	case deleting(pool):
-		return precondition("%s is DELETING, so it cannot be changed", p.Ref)
-	case proto.Equal(spec, old) && rules.SameMetadata(metadata, pool.GetMetadata()):
+	case !deleting(pool) && proto.Equal(spec, old) && rules.SameMetadata(metadata, pool.GetMetadata()):
 		return nil
 	case cmp.Or(spec.GetType(), p.Ref.Name) != pool.ItemType():
 		return apierr.Invalid("spec.type", "cannot be changed from %s", apierr.Quote(pool.ItemType()))

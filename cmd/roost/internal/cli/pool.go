@@ -19,7 +19,6 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/boskosfile"
 	"github.com/roost/roost/commands/boskos"
 	"github.com/roost/roost/commands/client"
-	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -224,15 +223,23 @@ func (a *app) poolExportCommand() *cobra.Command {
 	return cmd
 }
 
+// poolCells adds up the phases with long names, which are mostly those of parts that are kept for an item.
 func poolCells(pool *v1.Pool) []cell {
-	const maxShown = 7
-	phases, total := pool.GetStatus().GetPhases(), uint32(0)
-	var parts []string
+	const maxShown, maxName = 7, 20
+	var (
+		phases       = pool.GetStatus().GetPhases()
+		total, other uint32
+		parts        []string
+	)
 	for _, phase := range slices.SortedFunc(maps.Keys(phases), func(a, b string) int { return cmp.Or(cmp.Compare(phases[b], phases[a]), cmp.Compare(a, b)) }) {
-		total, parts = total+phases[phase], append(parts, fmt.Sprint(apierr.Clip(phase), "=", phases[phase]))
+		if total += phases[phase]; len(phase) > maxName || len(parts) == maxShown {
+			other += phases[phase]
+		} else {
+			parts = append(parts, fmt.Sprint(phase, "=", phases[phase]))
+		}
 	}
-	if len(parts) > maxShown {
-		parts = append(parts[:maxShown], "…")
+	if other > 0 {
+		parts = append(parts, fmt.Sprint("other=", other))
 	}
 	return []cell{{"ITEMS", fmt.Sprint(total)}, {"LEASED", fmt.Sprint(pool.GetStatus().GetLeased())}, {"PHASES", strings.Join(parts, ",")}}
 }
