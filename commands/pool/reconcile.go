@@ -125,6 +125,10 @@ func replaceCold(p *plan, pool *v1.Pool) {
 		if status == nil || state == v1.Actor_CRASHED || state == v1.Actor_DELETING || state == v1.Actor_SUSPENDED && status.GetStartTime().AsTime().Before(p.Since) {
 			p.move(item, v1.PhaseDirty)
 		}
+		// With a back-off, or a program that exits soon after each start would be cloned without pause.
+		if state == v1.Actor_CRASHED && status.GetCrashCause() == v1.ActorCrashed_EXITED {
+			p.fail(item, &v1.Chore{Job: v1.Chore_CLONE}, "its actor crashed: "+status.GetMessage())
+		}
 	}
 }
 

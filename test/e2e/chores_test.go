@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -74,6 +76,28 @@ func TestAJanitorThatHangsIsStopped(t *testing.T) {
 	s.awaitPool("p", "lastFailure.message", "it timed out after 100ms")
 	equal(t, s.itemStatus("p1").pick("state", "phase"), "AVAILABLE dirty")
 	equal(t, s.runStatus(s.poolStatus("p").at("lastFailure.executable")).at("state"), "TERMINATED")
+}
+
+func TestAShutdownIsNotAChoresFailure(t *testing.T) {
+	s := serve(t)
+	done, finish := flagFile(t)
+	s.poolOf("p", `"initialPhase":"dirty","janitor":{"backoff":{"initial":"1h"},"executable":`+shell("", awaitFlag(done))+`}`, "p1")
+	s.awaitPool("p", "leased", "1")
+	s.awaitRun(s.itemStatus("p1").at("chore.executable"), "state", "RUNNING")
+	s.stop()
+	finish()
+	s.start()
+	s.awaitPool("p", "phases", `{"free":1}`)
+	equal(t, s.poolStatus("p").at("lastFailure"), "")
+}
+
+func TestAFailedBuildLeavesItsPartsDirty(t *testing.T) {
+	s := serve(t)
+	s.poolOf("parts", "", "p1")
+	s.poolOf("built", `"minCount":1,"maxCount":1,"needs":{"parts":1},"builder":{"backoff":{"initial":"1h"},"executable":`+shell("", `echo '{"nodes":3}'`)+`}`)
+	s.awaitPool("parts", "phases", `{"dirty":1}`)
+	equal(t, s.poolStatus("built").at("phases"), `{"dirty":1}`)
+	contains(t, s.poolStatus("built").at("lastFailure.message"), "does not end with a JSON object of strings")
 }
 
 func TestJanitorsAreSharedFairlyAndOutliveACrash(t *testing.T) {
@@ -200,6 +224,14 @@ func TestAPoolOfActors(t *testing.T) {
 	await(t, "a warm clone", func() bool {
 		status := s.itemStatus(second.at("metadata.name"))
 		return status.at("phase") == "free" && s.api(http.MethodGet, "/v1/tenants/default/actors/"+status.at("actor"), "").body.at("status.state") == "RUNNING"
+	})
+
+	pid := s.route(s.itemStatus(second.at("metadata.name")).at("actor"), "/pid").body
+	number, err := strconv.Atoi(string(pid))
+	must(t, err)
+	must(t, syscall.Kill(number, syscall.SIGKILL))
+	await(t, "the crash to be told", func() bool {
+		return strings.HasPrefix(s.poolStatus("p").at("lastFailure.message"), "its actor crashed")
 	})
 
 	s.do("default.pool.delete", `{"name":"p"}`)
