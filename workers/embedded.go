@@ -25,12 +25,12 @@ const EmbeddedName = "local"
 // ownServer is the server as the embedded worker sees it.
 type ownServer struct {
 	report.Sender
-	*desk.Desk
+	desk.Counter
 }
 
 func (s *Set) startEmbedded(ctx context.Context, hosting host.Config) error {
 	config := s.config
-	hosting.Server = ownServer{s.senderFor(EmbeddedName), s.desk}
+	hosting.Server = ownServer{s.senderFor(EmbeddedName), s.desk.For(EmbeddedName)}
 	s.agent = host.NewAgent(hosting)
 	s.unlisten = config.Store.Listen(s.tellEmbedded)
 	var (
@@ -61,6 +61,10 @@ func (s *Set) tellEmbedded(event projections.Applied) {
 	switch object := event.Object.(type) {
 	case *v1.Actor:
 		s.agent.Assign(object, event.Traceparent)
+	case *v1.Tenant:
+		if event.Deleted {
+			s.agent.TenantDeleted()
+		}
 	case *v1.Executable:
 		if event.Deleted {
 			object = &v1.Executable{Metadata: object.GetMetadata()}

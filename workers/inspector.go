@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -38,9 +40,11 @@ type inspected struct {
 // has written anything. The ingress is nil while the program has no worker.
 type inspection func(ingress.Ingress, inspected) error
 
+var inspectActions = map[subjects.Verb]access.Action{subjects.Logs: access.Read, subjects.Attach: access.Attach}
+
 // mountInspector adds the logs and terminals of executables and actors.
 func (s *Set) mountInspector(mux *http.ServeMux) {
-	open := make(chan struct{}, maxInspections)
+	open := access.NewShares(maxInspections, access.Generous)
 	for _, kind := range []kinds.Kind{kinds.Executable, kinds.Actor} {
 		for verb, parse := range map[subjects.Verb]func(http.ResponseWriter, *http.Request, *apierr.Faults) inspection{subjects.Logs: logs, subjects.Attach: attach} {
 			mux.HandleFunc("GET /v1/tenants/{tenant}/"+kind.Plural()+"/{name}/"+string(verb), func(w http.ResponseWriter, r *http.Request) {
@@ -48,7 +52,7 @@ func (s *Set) mountInspector(mux *http.ServeMux) {
 				ref, serve := kind.Ref(r.PathValue("tenant"), r.PathValue("name")), parse(w, r, &faults)
 				faults.Check("tenant", kind.CheckTenant(ref.Tenant))
 				faults.Check("name", kind.CheckName(ref.Name))
-				err := faults.Err()
+				err := cmp.Or(faults.Err(), access.Check(s.config.Store, access.From(r.Context()), inspectActions[verb], ref))
 				if err == nil {
 					err = s.inspect(r, open, ref, serve)
 				}
@@ -61,13 +65,12 @@ func (s *Set) mountInspector(mux *http.ServeMux) {
 }
 
 // inspect waits for a program that has yet to reach its worker. The object's own deadline bounds that, or the worker's lease.
-func (s *Set) inspect(r *http.Request, open chan struct{}, ref kinds.Ref, serve inspection) error {
-	select {
-	case open <- struct{}{}:
-		defer func() { <-open }()
-	default:
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d logs and terminals are open already", maxInspections)
+func (s *Set) inspect(r *http.Request, open *access.Shares, ref kinds.Ref, serve inspection) error {
+	tenant := access.From(r.Context()).Tenant()
+	if !open.Take(tenant, 1) {
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d logs and terminals are open already, of at most %d", open.Used(), maxInspections)
 	}
+	defer open.Give(tenant, 1)
 	for delay := time.Millisecond; ; delay = min(2*delay, 250*time.Millisecond) {
 		found, err := s.find(ref)
 		if err != nil {

@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -29,6 +30,10 @@ type RemoteConfig struct {
 	Joined        func(logID string) error
 
 	ServerURL, Token string
+	// Trust is for a server with TLS, and nil for the system's roots.
+	Trust *tls.Config
+	// Certificate, if set, is the listener's, in DER.
+	Certificate []byte
 	Listener         net.Listener
 	// Advertise is the listener's address as the server reaches it, if that is another.
 	Advertise string
@@ -46,14 +51,14 @@ func RunRemote(ctx context.Context, config RemoteConfig) error {
 	if err != nil {
 		return err
 	}
-	server := link.NewServer(config.ServerURL, config.Token, config.Name, hosting.Cache)
+	server := link.NewServer(config.ServerURL, config.Token, config.Name, config.Trust, hosting.Cache)
 	hosting.Server = server
 	agent := host.NewAgent(hosting)
 	defer agent.Close()
 
 	hello := &v1.LinkHello{
 		Protocol: link.Protocol, Registration: config.registration(config.Name, config.DiskID, agent, config.Logger),
-		ProcessId: rand.Text(), LogId: config.LogID, IngressAddress: config.Advertise, IngressKey: rand.Text(),
+		ProcessId: rand.Text(), LogId: config.LogID, IngressAddress: config.Advertise, IngressKey: rand.Text(), IngressCertificate: config.Certificate,
 	}
 	if hello.GetIngressAddress() == "" {
 		hello.IngressAddress = config.Listener.Addr().String()

@@ -20,20 +20,17 @@ import (
 	"github.com/roost/roost/workers/internal/fleet"
 	"github.com/roost/roost/workers/internal/host"
 	"github.com/roost/roost/workers/internal/ingress"
-	"github.com/roost/roost/workers/internal/provision"
 	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/router"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
-
-// Provisioners returns the names that a tenant's spec may use, the default first.
-func Provisioners() []string { return []string{provision.LocalName} }
 
 // Settings are the workers' part of the server's flags.
 type Settings struct {
 	// Host is for the embedded worker.
 	Host   HostSettings
 	Router router.Settings
+	Tenants TenantSettings
 	// Lease holds for all other workers.
 	Lease time.Duration
 	// SweepInterval is how often the snapshot store is searched for what the log does not name.
@@ -47,7 +44,7 @@ type Config struct {
 	WorkerDir, SnapshotDir string
 	Store                  *projections.Store
 	Writer                 *commands.Writer
-	ValidToken             func(token string) bool
+	Keys *Keys
 	// Fail is called if a controller cannot go on.
 	Fail    func(error)
 	Logger  *zap.Logger
@@ -76,7 +73,8 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 		return nil, err
 	}
 	store, system := snapshots.Dir(config.SnapshotDir), config.Writer.As("system")
-	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store}}
+	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring}}
+	s.desk.Settings = s.tenantEnvironment
 	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
 	waking, stopWaking := context.WithCancel(running)
 	s.waking, s.stopWaking, s.stopAll = waking, stopWaking, stopAll
@@ -98,12 +96,12 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	s.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images) })
 	s.control(func() error { return env.RunCollector(running, s.desk) })
 	s.control(func() error { return env.RunSweeper(running, store, config.SweepInterval) })
-	s.control(func() error {
-		return env.RunOperations(running, map[string]provision.Provisioner{provision.LocalName: provision.Local{Snapshots: store}})
-	})
+	s.control(func() error { return env.RunTokens(running) })
+	s.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
+	s.startTenants(running, env)
 	s.router = router.New(waking, router.Config{
 		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.ingressOf,
-		ValidToken: config.ValidToken, Logger: config.Logger.Named("router"), Metrics: config.Metrics,
+		Logger: config.Logger.Named("router"), Metrics: config.Metrics,
 	})
 	return s, nil
 }
@@ -111,8 +109,8 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 // Router is the handler for the router's listener.
 func (s *Set) Router() http.Handler { return s.router }
 
-// Mount adds the routes for workers, and those that a worker's ingress answers. The
-// caller has authenticated whoever reaches them.
+// Mount adds the routes for workers, and those that a worker's ingress answers. A request's
+// context has its caller.
 func (s *Set) Mount(mux *http.ServeMux) {
 	s.fleet.Mount(mux)
 	s.mountInspector(mux)
@@ -147,7 +145,7 @@ func (s *Set) control(run func() error) {
 }
 
 func (s *Set) senderFor(worker string) report.Sender {
-	return s.config.Writer.As(commands.Principal("worker:" + worker))
+	return s.config.Writer.AsWorker(worker)
 }
 
 func (s *Set) ingressOf(worker string) ingress.Ingress {

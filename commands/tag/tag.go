@@ -2,6 +2,8 @@
 package tag
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands/decision"
@@ -18,6 +20,7 @@ type Reads interface {
 	snapshot.Reads
 	Tenant(name string) *v1.Tenant
 	Tag(tenant, name string) *v1.Tag
+	Template(tenant, name string) *v1.Template
 }
 
 const scopePath = "spec.scope"
@@ -58,6 +61,9 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTagRequest
 	if _, err := snapshot.Usable(state, ref.Tenant, request.GetSpec().GetSnapshot()); err != nil {
 		return decision.Outcome{}, err
 	}
+	if err := checkPublishable(state, ref.Tenant, request.GetSpec()); err != nil {
+		return decision.Outcome{}, err
+	}
 	switch existing := state.Tag(ref.Tenant, ref.Name); {
 	case existing == nil:
 		return stamp.Record(&v1.TagCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
@@ -66,6 +72,19 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTagRequest
 	default:
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
+}
+
+// checkPublishable goes by the template, which cannot change. Once that is gone nothing can be cloned from the snapshot.
+func checkPublishable(state Reads, tenant string, spec *v1.TagSpec) error {
+	taken := state.Snapshot(tenant, spec.GetSnapshot()).GetSpec()
+	if spec.GetScope() != v1.Visibility_PUBLISHED || taken.GetContent().GetScope() != v1.SnapshotSpec_FULL {
+		return nil
+	}
+	template := state.Template((&v1.ActorSpec{Template: taken.GetTemplate()}).TemplateIn(tenant))
+	if !rules.GetsSecrets(template.GetSpec().GetExecutable(), state.Tenant(tenant)) {
+		return nil
+	}
+	return apierr.New(v1.Error_FAILED_PRECONDITION, "%s holds the memory of a program that was given secrets or connection settings, so it cannot be PUBLISHED", kinds.Snapshot.Ref(tenant, spec.GetSnapshot()))
 }
 
 func update[S Reads](state S, stamp decision.Stamp, request *v1.UpdateTagRequest) (decision.Outcome, error) {
@@ -78,7 +97,7 @@ func update[S Reads](state S, stamp decision.Stamp, request *v1.UpdateTagRequest
 	if rules.Masks(request.GetUpdateMask(), scopePath) {
 		spec.Scope = request.GetSpec().GetScope()
 	}
-	if err != nil || proto.Equal(spec, tag.GetSpec()) && rules.SameMetadata(metadata, tag.GetMetadata()) {
+	if err = cmp.Or(err, checkPublishable(state, stamp.Ref.Tenant, spec)); err != nil || proto.Equal(spec, tag.GetSpec()) && rules.SameMetadata(metadata, tag.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
 	return stamp.Record(&v1.TagUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil

@@ -84,7 +84,7 @@ func reconcile[S Reads](state S, stamp decision.Stamp, request *v1.ReconcileTemp
 		return decision.Outcome{}, nil
 	}
 	p := preparationOf(state, stamp, template)
-	switch reason := whyNoGolden(template.GetSpec()); {
+	switch reason := whyNoGolden(template.GetSpec(), state.Tenant(stamp.Ref.Tenant)); {
 	case template.Unpinned() && request.GetImageDigest() != "":
 		return p.Record(&v1.TemplateImagePinned{Digest: request.GetImageDigest()}), nil
 	case template.Unpinned():
@@ -102,13 +102,15 @@ func reconcile[S Reads](state S, stamp decision.Stamp, request *v1.ReconcileTemp
 var particular = regexp.MustCompile(`(?s)\{\{.*(\.(Name|UID|Tenant|Labels|Annotations)|portFor|addressFor)\b`)
 
 // whyNoGolden is empty if the template's actors can all start from one image of memory.
-func whyNoGolden(spec *v1.TemplateSpec) string {
+func whyNoGolden(spec *v1.TemplateSpec, tenant *v1.Tenant) string {
 	executable := spec.GetExecutable()
 	switch {
 	case executable.GetExecutionType() != v1.ExecutableSpec_SANDBOX:
 		return "SANDBOX is only a fallback"
 	case spec.GetSnapshots().GetNoGolden():
 		return "its spec asks for none"
+	case rules.GetsSecrets(executable, tenant):
+		return "its program gets secrets or connection settings, which no golden snapshot may hold"
 	case len(spec.GetVolumes()) > 0:
 		return "each actor has volumes of its own"
 	case len(executable.GetEnvFiles()) > 0:

@@ -216,3 +216,22 @@ func TestSandboxHasVolumesAndProbes(t *testing.T) {
 	}
 	contains(t, string(s.route("a", "/").body), "ROOST_VOLUME_BIG=/volumes/big", "ROOST_DATA_DIR=/data", `"Dir":"/data"`)
 }
+
+func TestMemoryWithSecretsIsNeverShared(t *testing.T) {
+	s := serveSandboxes(t)
+	s.do("default.secret.create", `{"metadata":{"name":"key"},"spec":{"value":"hunter2"}}`)
+	secretive := spec(boxed("")+`"env":[{"name":"KEY","secret":"key"}],`, "/guest")
+	s.sandboxed("", secretive, "a")
+	contains(t, s.get("/v1/tenants/default/templates/a").at("status.message"), "no golden snapshot", "secrets")
+	contains(t, s.route("a", "/").body.at("Env"), "KEY=hunter2")
+	tag := func(actor, scope string) doc {
+		return s.request("roost.cmd.default.tag.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"snapshot":%q,"scope":%q}}`, actor, s.reach("suspend", actor).at("latestSnapshot"), scope))
+	}
+	contains(t, tag("a", "PUBLISHED").at("error.message"), "was given secrets")
+	equal(t, tag("a", "TENANT").at("error"), "")
+	contains(t, s.request("roost.cmd.default.tag.update", `{"name":"a","updateMask":"spec.scope","spec":{"scope":"PUBLISHED"}}`).at("error.message"), "was given secrets")
+
+	s.sandboxed(`"snapshots":{"onSuspend":"DATA"},`, secretive, "b")
+	s.reach("resume", "b")
+	equal(t, tag("b", "PUBLISHED").at("error"), "")
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -99,6 +100,11 @@ func checkEnv(path string, env []*v1.EnvVar, faults *apierr.Faults) {
 			faults.Add(namePath, "%s is reserved, as are all of ROOST_* and DEBUG_SESSION*", apierr.Quote(name))
 		default:
 			seen.check(namePath, name, faults)
+		}
+		if secret := variable.GetSecret(); secret != "" && variable.GetValue() != "" {
+			faults.Add(codec.FieldPath(entry, "secret"), "cannot be given together with a value")
+		} else if secret != "" {
+			faults.Check(codec.FieldPath(entry, "secret"), kinds.Secret.CheckName(secret))
 		}
 		checkSystemText(codec.FieldPath(entry, "value"), name+"="+variable.GetValue(), maxValueBytes, faults)
 	}

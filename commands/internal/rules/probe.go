@@ -90,6 +90,9 @@ func checkProbeProgram(path string, spec *v1.ExecutableSpec, faults *apierr.Faul
 	refuse("healthProbes", len(spec.GetHealthProbes()) > 0)
 	refuse("terminal", spec.GetTerminal() != nil)
 	refuse("workerSelector", spec.GetWorkerSelector() != nil)
+	if len(spec.SecretNames()) > 0 {
+		faults.Add(codec.FieldPath(path, "env"), "cannot name a secret; a probe inherits those of its program")
+	}
 	refuse("ports", len(spec.GetPorts()) > 0)
 	refuse("executionType", spec.GetExecutionType() == v1.ExecutableSpec_IDE || spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
 	refuse("fallbackExecutionTypes", len(spec.GetFallbackExecutionTypes()) > 0)

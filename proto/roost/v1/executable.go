@@ -30,3 +30,6 @@ func (x *HealthProbe) EffectiveType() HealthProbe_Type {
 	}
 	return HealthProbe_TYPE_UNSPECIFIED
 }
+
+// PortsAnnotation declares a program's ports as DCP does.
+const PortsAnnotation = "service-producer"

@@ -53,7 +53,8 @@ type Worker struct {
 	daemon
 	Server        *Server
 	Name, DataDir string
-	Flags         []string
+	// Env outranks what it would be told of the server.
+	Flags, Env    []string
 	// Addr is where it listens.
 	Addr string
 }
@@ -66,7 +67,7 @@ func (w *Worker) Start(ctx context.Context) (err error) {
 	w.logPath = w.DataDir + ".log"
 	before := w.Joins()
 	return w.start(ctx, w.Server.Binary, append([]string{"worker", "run", "--name", w.Name, "--data-dir", w.DataDir, "--listen", w.Addr}, w.Flags...),
-		[]string{"ROOST_NATS_URL=" + w.Server.NATSURL, "ROOST_HTTP_URL=" + w.Server.HTTPURL, "ROOST_TOKEN=" + w.Server.Token},
+		append([]string{"ROOST_NATS_URL=" + w.Server.NATSURL, "ROOST_HTTP_URL=" + w.Server.HTTPURL, "ROOST_TOKEN=" + w.Server.Token}, w.Env...),
 		func() bool { return w.Joins() > before })
 }
 

@@ -6,9 +6,9 @@ package desk
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
+	"fmt"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/roost/roost/projections"
@@ -16,6 +16,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/keys"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
@@ -23,60 +24,12 @@ import (
 type Desk struct {
 	Store     *projections.Store
 	Snapshots snapshots.Dir
+	Keys *keys.Ring
+	// Settings returns the connection settings for a tenant's programs.
+	Settings func(*v1.Tenant) ([]*v1.EnvVar, error)
 
 	// receiving holds the places that are being written.
 	receiving sync.Map
-}
-
-// Brief is empty if there is no such actor with that uid.
-func (d *Desk) Brief(_ context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error) {
-	brief, latest := &v1.ActorBrief{}, ""
-	err := d.Store.Read(func(s views.State) {
-		if found := s.Actor(actor.Tenant, actor.Name); found.GetMetadata().GetUid() == uid {
-			if brief.Template, latest = s.TemplateOf(found), found.GetStatus().GetLatestSnapshot(); latest != "" {
-				brief.Latest = s.Snapshot(actor.Tenant, latest)
-			} else if golden := brief.GetTemplate().GetStatus().GetGoldenSnapshot(); golden != "" {
-				brief.Golden = s.Snapshot(brief.GetTemplate().GetMetadata().GetTenant(), golden)
-			}
-		}
-	})
-	if err == nil && latest != "" && brief.GetLatest() == nil {
-		err = apierr.New(v1.Error_DATA_LOSS, "snapshot %q is not on record", latest)
-	}
-	return brief, err
-}
-
-// Executable returns nil if there is none.
-func (d *Desk) Executable(_ context.Context, ref kinds.Ref) (run *v1.Executable, err error) {
-	err = d.Store.Read(func(s views.State) { run = s.Executable(ref.Tenant, ref.Name) })
-	return run, err
-}
-
-// Receive stores the archive of an actor's pending snapshot. It returns ABORTED for
-// any attempt but the current one.
-func (d *Desk) Receive(actor kinds.Ref, uid string, attempt uint64, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
-	place, err := d.pendingPlace(actor, uid, attempt)
-	if err != nil {
-		return nil, err
-	}
-	if _, busy := d.receiving.LoadOrStore(place, true); busy {
-		return nil, apierr.New(v1.Error_UNAVAILABLE, "an earlier upload of snapshot %q has yet to end", place.Name)
-	}
-	defer d.receiving.Delete(place)
-	return d.Snapshots.Store(place, scope, write)
-}
-
-func (d *Desk) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place snapshots.Place, err error) {
-	err = d.Store.Read(func(s views.State) {
-		actor := s.Actor(ref.Tenant, ref.Name)
-		if status := actor.GetStatus(); actor.GetMetadata().GetUid() == uid && status.GetAttempt() == attempt && status.GetState() == v1.Actor_SUSPENDING {
-			place = snapshots.Place{Area: s.Tenant(ref.Tenant).GetMetadata().GetUid(), Name: status.GetPendingSnapshot()}
-		}
-	})
-	if err == nil && place.Name == "" {
-		err = apierr.New(v1.Error_ABORTED, "%s no longer wants a snapshot of attempt %d", ref, attempt)
-	}
-	return place, err
 }
 
 // Open returns a snapshot's archive. For a copy that is under way, that is its source's.
@@ -106,17 +59,47 @@ func PlaceOf(snapshot *v1.Snapshot) snapshots.Place {
 	return snapshots.Place{Area: snapshot.GetSpec().GetArea(), Name: snapshot.GetMetadata().GetName()}
 }
 
-// Save stores a data directory or a checkpoint on this machine as an actor's pending snapshot.
-func (d *Desk) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotContent, error) {
-	return d.Receive(kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
-		func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
+// Gone returns those of the areas whose tenants have been deleted.
+func (d *Desk) Gone(_ context.Context, areas []string) (gone []string, err error) {
+	err = d.Store.Read(func(s views.State) {
+		living := map[string]bool{}
+		for _, state := range kinds.Tenant.States() {
+			for _, ref := range s.Listed(kinds.Tenant, views.InState(state)) {
+				living[s.Tenant(ref.Name).GetMetadata().GetUid()] = true
+			}
+		}
+		gone = slices.DeleteFunc(slices.Clone(areas), func(area string) bool { return living[area] })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return gone, nil
 }
 
-// Restore fills an empty directory on this machine.
-func (d *Desk) Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error {
-	file, err := d.Open(kinds.RefOf(snapshot))
+// Confide returns what a program of a tenant is to get. A secret that cannot be had is its fault, and no error.
+func (d *Desk) Confide(tenant string, spec *v1.ExecutableSpec) (*v1.Confidences, error) {
+	var owner *v1.Tenant
+	names, sealed := spec.SecretNames(), map[string]*v1.Secret{}
+	err := d.Store.Read(func(s views.State) {
+		owner = s.Tenant(tenant)
+		for _, name := range names {
+			sealed[name] = s.Secret(tenant, name)
+		}
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close())
+	settings, fault := d.Settings(owner)
+	confidences := &v1.Confidences{Settings: settings, Secrets: map[string]string{}}
+	for _, name := range names {
+		if sealed[name] == nil {
+			fault = cmp.Or(fault, fmt.Errorf("%s does not exist; create it first", kinds.Secret.Ref(tenant, name)))
+		} else if value, err := d.Keys.Open(sealed[name]); err != nil {
+			fault = cmp.Or(fault, err)
+		} else {
+			confidences.Secrets[name] = value
+		}
+	}
+	confidences.Fault = apierr.From(fault).GetMessage()
+	return confidences, nil
 }

@@ -171,7 +171,7 @@ func (f *Fleet) lose(ctx context.Context, worker string) {
 }
 
 func (f *Fleet) observe(event projections.Applied) {
-	if kind := event.Ref.Kind; kind != kinds.Actor && kind != kinds.Executable && kind != kinds.Worker || event.Type == "ActorCreated" {
+	if kind := event.Ref.Kind; kind != kinds.Actor && kind != kinds.Executable && kind != kinds.Worker && (kind != kinds.Tenant || !event.Deleted) || event.Type == "ActorCreated" {
 		return
 	}
 	f.mu.RLock()

@@ -83,7 +83,7 @@ func (f *Fleet) admit(ctx context.Context, s *session, address string) error {
 	case hello.GetLogId() != "" && hello.GetLogId() != f.config.Store.Head().LogID:
 		return apierr.New(v1.Error_FAILED_PRECONDITION, "the worker's data directory belongs to another server; give it a new one")
 	}
-	client := ingress.NewClient(address, s.hello.GetIngressKey())
+	client := ingress.NewClient(address, s.hello.GetIngressKey(), s.hello.GetIngressCertificate())
 	trial, cancel := context.WithTimeout(ctx, link.JoinTimeout/2)
 	defer cancel()
 	_, err := client.IdleActors(trial)

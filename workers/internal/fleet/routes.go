@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -17,28 +18,44 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/workers/internal/desk"
 	"github.com/roost/roost/workers/internal/link"
 )
 
-// Mount adds the routes that workers call. The caller has authenticated whoever reaches them.
+// Mount adds the routes that workers call. Each needs a token for the worker that it names.
 func (f *Fleet) Mount(mux *http.ServeMux) {
 	const root = link.Root + "{worker}"
-	mux.HandleFunc("GET "+root, f.join)
+	handle := func(pattern string, serve http.HandlerFunc) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := access.Check(f.config.Store, access.From(r.Context()), access.Work, kinds.Worker.Ref("", r.PathValue("worker"))); err != nil {
+				f.refuse(w, err)
+				return
+			}
+			serve(w, r)
+		})
+	}
+	handle("GET "+root, f.join)
 	for pattern, serve := range map[string]func(*http.Request) (proto.Message, error){
 		"POST " + root + "/actors/{tenant}/report":      f.reportOn(kinds.Actor, &v1.ReportActorRequest{}),
 		"POST " + root + "/executables/{tenant}/report": f.reportOn(kinds.Executable, &v1.ReportExecutableRequest{}),
 		"GET " + root + "/actors/{tenant}/{name}/{uid}": func(r *http.Request) (proto.Message, error) {
-			return f.config.Desk.Brief(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
+			return f.counterFor(r).Brief(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
 		},
 		"GET " + root + "/executables/{tenant}/{name}": func(r *http.Request) (proto.Message, error) {
-			return f.config.Desk.Executable(r.Context(), refIn(r, kinds.Executable))
+			return f.counterFor(r).Executable(r.Context(), refIn(r, kinds.Executable))
 		},
+		"GET " + root + "/executables/{tenant}/{name}/{uid}": func(r *http.Request) (proto.Message, error) {
+			return f.counterFor(r).Confidences(r.Context(), refIn(r, kinds.Executable), r.PathValue("uid"))
+		},
+		"POST " + root + "/gone": f.gone,
 		"PUT " + root + "/actors/{tenant}/{name}/{uid}/{attempt}/{scope}": f.upload,
 	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })
+		handle(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })
 	}
-	mux.HandleFunc("GET "+root+"/snapshots/{tenant}/{name}", f.download)
+	handle("GET "+root+"/snapshots/{tenant}/{name}", f.download)
 }
+
+func (f *Fleet) counterFor(r *http.Request) desk.Counter { return f.config.Desk.For(r.PathValue("worker")) }
 
 func refIn(r *http.Request, kind kinds.Kind) kinds.Ref {
 	return kind.Ref(r.PathValue("tenant"), r.PathValue("name"))
@@ -69,22 +86,37 @@ func (f *Fleet) refuse(w http.ResponseWriter, err error) {
 func (f *Fleet) reportOn(kind kinds.Kind, blank proto.Message) func(*http.Request) (proto.Message, error) {
 	return func(r *http.Request) (proto.Message, error) {
 		request := blank.ProtoReflect().New().Interface()
-		wire, err := io.ReadAll(io.LimitReader(r.Body, link.MaxMessageBytes))
-		if err != nil {
-			return nil, apierr.New(v1.Error_UNAVAILABLE, "the report broke off: %v", err)
-		}
-		if err := proto.Unmarshal(wire, request); err != nil {
-			return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the report cannot be read: %v", err)
+		if err := read(r, request); err != nil {
+			return nil, err
 		}
 		ctx := trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent))
 		return &v1.ErrorReply{}, f.config.As(r.PathValue("worker")).Send(ctx, r.PathValue("tenant"), kind, subjects.Report, request)
 	}
 }
 
+func read(r *http.Request, request proto.Message) error {
+	wire, err := io.ReadAll(io.LimitReader(r.Body, link.MaxMessageBytes))
+	if err != nil {
+		return apierr.New(v1.Error_UNAVAILABLE, "the request broke off: %v", err)
+	}
+	if err := proto.Unmarshal(wire, request); err != nil {
+		return apierr.New(v1.Error_INVALID_ARGUMENT, "the request cannot be read: %v", err)
+	}
+	return nil
+}
+
+func (f *Fleet) gone(r *http.Request) (_ proto.Message, err error) {
+	areas := &v1.Areas{}
+	if err = read(r, areas); err == nil {
+		areas.Areas, err = f.config.Desk.Gone(r.Context(), areas.GetAreas())
+	}
+	return areas, err
+}
+
 func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 	attempt, _ := strconv.ParseUint(r.PathValue("attempt"), 10, 64) // then it is not the current one
 	scope := v1.SnapshotSpec_Scope(v1.SnapshotSpec_Scope_value[r.PathValue("scope")])
-	content, err := f.config.Desk.Receive(refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
+	content, err := f.counterFor(r).Receive(refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
 		_, err := io.Copy(to, r.Body)
 		if _, ownDisk := errors.AsType[*fs.PathError](err); err != nil && !ownDisk {
 			return apierr.New(v1.Error_UNAVAILABLE, "the upload broke off: %v", err)
@@ -99,7 +131,7 @@ func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 }
 
 func (f *Fleet) download(w http.ResponseWriter, r *http.Request) {
-	file, err := f.config.Desk.Open(refIn(r, kinds.Snapshot))
+	file, err := f.counterFor(r).Fetch(refIn(r, kinds.Snapshot))
 	if err != nil {
 		f.refuse(w, err)
 		return

@@ -113,6 +113,8 @@ func (s *session) orderFor(event projections.Applied) *v1.LinkDown {
 		return nil
 	}
 	switch object := event.Object.(type) {
+	case *v1.Tenant:
+		return &v1.LinkDown{Message: &v1.LinkDown_TenantDeleted{TenantDeleted: true}}
 	case *v1.Actor:
 		uid, concerns := object.GetMetadata().GetUid(), object.GetStatus().Concerns(s.name)
 		if !concerns && !s.told[uid] {

@@ -47,8 +47,12 @@ type Server interface {
 	Brief(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error)
 	// Executable returns nil if there is none.
 	Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable, error)
-	// Save stores a directory as the pending snapshot of the actor's attempt, durably.
-	Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotContent, error)
+	// Confidences is empty unless the executable with that uid is this worker's.
+	Confidences(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error)
+	// Gone returns those of the areas whose tenants have been deleted.
+	Gone(ctx context.Context, areas []string) ([]string, error)
+	// Save stores a directory as the pending snapshot of the actor's attempt, durably. It returns area and content.
+	Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error)
 	// Restore fills an empty directory. A snapshot that is missing or damaged is DATA_LOSS.
 	Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error
 }

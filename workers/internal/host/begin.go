@@ -23,7 +23,7 @@ func (k *keeper) begin() *launch.Run {
 	if k.origin == fresh || state.Ended() {
 		return k.launch()
 	}
-	run, err := k.agent.launcher.Adopt(k.order(current))
+	run, err := k.agent.launcher.Adopt(k.confidentialOrder(current))
 	switch {
 	case err == nil:
 		k.logs.Notef("the worker has restarted, and has taken the run over")
@@ -67,7 +67,7 @@ func (k *keeper) prepare() (run *launch.Run, preparedFor *v1.Executable) {
 			return nil, nil
 		}
 		var err error
-		run, err = k.agent.launcher.Prepare(k.order(current))
+		run, err = k.agent.launcher.Prepare(k.confidentialOrder(current))
 		preparedFor = current
 		switch pending := status.GetState() == v1.Executable_PENDING; {
 		case err == nil && !pending:

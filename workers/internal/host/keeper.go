@@ -136,6 +136,16 @@ func (k *keeper) order(run *v1.Executable) launch.Order {
 	}
 }
 
+// confidentialOrder is for a program that is to be launched or watched.
+func (k *keeper) confidentialOrder(run *v1.Executable) launch.Order {
+	order := k.order(run)
+	var err error
+	if order.Confidences, err = k.agent.config.Server.Confidences(k.agent.staying, kinds.RefOf(run), k.uid); err != nil {
+		order.Confidences = &v1.Confidences{Fault: "its secrets could not be fetched: " + err.Error()}
+	}
+	return order
+}
+
 // report is on the attempt that the run had when the keeper acted.
 func (k *keeper) report(run *v1.Executable, outcome *v1.ReportExecutableRequest) {
 	ctx := k.agent.reporting

@@ -24,6 +24,7 @@ type starter struct {
 	actor    *v1.Actor
 	template *v1.Template
 	volumes  []launch.Path
+	confidences *v1.Confidences
 }
 
 // start goes by the first that the actor has: state on this worker, its latest snapshot,
@@ -36,7 +37,10 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 	if brief.GetTemplate() == nil {
 		return nil, apierr.New(v1.Error_ABORTED, "the actor has been deleted")
 	}
-	s := starter{tender: t, actor: actor, template: brief.GetTemplate()}
+	if fault := brief.GetConfidences().GetFault(); fault != "" {
+		return nil, programFault("did not start: %s", fault)
+	}
+	s := starter{tender: t, actor: actor, template: brief.GetTemplate(), confidences: brief.GetConfidences()}
 	if s.volumes, err = t.agent.prepareVolumes(actor, s.template); err != nil {
 		return nil, err
 	}
@@ -62,7 +66,9 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 }
 
 func (s starter) order(ctx context.Context) launch.Order {
-	return s.agent.orderFor(ctx, s.actor, s.template, s.volumes)
+	order := s.agent.orderFor(ctx, s.actor, s.template, s.volumes)
+	order.Confidences = s.confidences
+	return order
 }
 
 func (s starter) fromFolder(ctx context.Context) (*v1.ActorStarted, error) {

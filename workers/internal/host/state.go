@@ -45,7 +45,8 @@ func (t *tender) checkpoint(ctx context.Context) error {
 func (t *tender) save(ctx context.Context, actor *v1.Actor) (*v1.SnapshotContent, error) {
 	config, checkpoint := t.agent.config, t.folder.checkpoint()
 	if !checkpoint.Exists() || checkpoint.Verify() != nil {
-		return config.Server.Save(ctx, actor, v1.SnapshotSpec_DATA, t.folder.data())
+		stored, err := config.Server.Save(ctx, actor, v1.SnapshotSpec_DATA, t.folder.data())
+		return stored.GetContent(), err
 	}
 	needs, err := sandbox.Needs(string(checkpoint))
 	if err == nil {
@@ -54,16 +55,16 @@ func (t *tender) save(ctx context.Context, actor *v1.Actor) (*v1.SnapshotContent
 	if err != nil {
 		return nil, err
 	}
-	content, err := config.Server.Save(ctx, actor, v1.SnapshotSpec_FULL, string(checkpoint))
+	stored, err := config.Server.Save(ctx, actor, v1.SnapshotSpec_FULL, string(checkpoint))
 	if err != nil {
 		return nil, err
 	}
 	if t.superseded != nil {
 		config.Cache.Drop(t.superseded)
 	}
-	config.Cache.KeepCheckpoint(content, checkpoint)
-	content.Needs = needs
-	return content, nil
+	config.Cache.KeepCheckpoint(stored, checkpoint)
+	stored.Content.Needs = needs
+	return stored.GetContent(), nil
 }
 
 // restore fills an empty data directory and, from a FULL snapshot, the folder's checkpoint.
@@ -80,7 +81,7 @@ func (t *tender) restore(ctx context.Context, snapshot *v1.Snapshot, into string
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		a.config.Cache.Drop(content)
+		a.config.Cache.Drop(snapshot.GetSpec())
 		if err := errors.Join(disk.RemoveAll(into), os.Mkdir(into, 0o700)); err != nil {
 			return err
 		}
@@ -90,7 +91,7 @@ func (t *tender) restore(ctx context.Context, snapshot *v1.Snapshot, into string
 		source = a.metrics.fromServer
 	}
 	if t.superseded = nil; content.GetScope() == v1.SnapshotSpec_FULL && snapshot.GetSpec().GetActorUid() == t.uid {
-		t.superseded = content
+		t.superseded = snapshot.GetSpec()
 	}
 	source.Inc()
 	a.metrics.restores.Observe(time.Since(began).Seconds())
@@ -98,13 +99,13 @@ func (t *tender) restore(ctx context.Context, snapshot *v1.Snapshot, into string
 }
 
 func (t *tender) restoreCachedData(ctx context.Context, snapshot *v1.Snapshot, into string) bool {
-	file := t.agent.config.Cache.Open(snapshot.GetSpec().GetContent())
+	file := t.agent.config.Cache.Open(snapshot.GetSpec())
 	return file != nil && errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close()) == nil
 }
 
 func (t *tender) restoreCachedCheckpoint(ctx context.Context, snapshot *v1.Snapshot, into string) bool {
 	checkpoint := t.folder.checkpoint()
-	return t.agent.config.Cache.Link(snapshot.GetSpec().GetContent(), checkpoint) && checkpoint.Verify() == nil && checkpoint.ExtractData(ctx, into) == nil
+	return t.agent.config.Cache.Link(snapshot.GetSpec(), checkpoint) && checkpoint.Verify() == nil && checkpoint.ExtractData(ctx, into) == nil
 }
 
 func (t *tender) fetchCheckpoint(ctx context.Context, snapshot *v1.Snapshot, into string) error {
@@ -118,6 +119,6 @@ func (t *tender) fetchCheckpoint(ctx context.Context, snapshot *v1.Snapshot, int
 	if checkpoint.Verify() != nil {
 		return apierr.New(v1.Error_DATA_LOSS, "snapshot %q is damaged: its memory changed before it was stored", snapshot.GetMetadata().GetName())
 	}
-	t.agent.config.Cache.KeepCheckpoint(snapshot.GetSpec().GetContent(), checkpoint)
+	t.agent.config.Cache.KeepCheckpoint(snapshot.GetSpec(), checkpoint)
 	return checkpoint.ExtractData(ctx, into)
 }

@@ -37,11 +37,30 @@ func (a *Agent) Sync(standing Standing) error {
 	a.syncRuns(standing.Executables, runUIDs, origin)
 	if !a.closed {
 		a.active.Go(func() { a.sweepHoldings(a.reporting) })
+		a.active.Go(a.sweepCache)
 	}
 	a.mu.Unlock()
 	a.heedLeaseAll()
 	a.peers.changedAll()
 	return nil
+}
+
+// TenantDeleted has the agent erase what it has cached of such tenants. It never blocks.
+func (a *Agent) TenantDeleted() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.closed {
+		a.active.Go(a.sweepCache)
+	}
+}
+
+func (a *Agent) sweepCache() {
+	areas := a.config.Cache.Areas()
+	if len(areas) == 0 {
+		return
+	}
+	gone, _ := a.config.Server.Gone(a.reporting, areas) // it asks again when it next joins
+	a.config.Cache.DropAreas(gone)
 }
 
 // AwaitTakeOver returns once no actor's program of an earlier agent is left, and the log knows.

@@ -29,7 +29,7 @@ type tender struct {
 	// inherited is set if an earlier agent may have left a program.
 	inherited bool
 	// superseded is the cached memory that the next suspend makes useless.
-	superseded *v1.SnapshotContent
+	superseded *v1.SnapshotSpec
 
 	// Guarded by agent.mu.
 	order       *v1.Actor // how the actor stood when it got its current attempt, or left

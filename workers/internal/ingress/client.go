@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/tlsfiles"
 )
 
 const (
@@ -28,10 +30,15 @@ type Client struct {
 	cut          context.CancelFunc
 }
 
-// NewClient returns a client that the caller must close.
-func NewClient(address, key string) *Client {
+// NewClient returns a client that the caller must close. With a certificate it uses TLS, and trusts only that.
+func NewClient(address, key string, certificate []byte) *Client {
+	plain := &net.Dialer{Timeout: dialTimeout}
+	dial := plain.DialContext
+	if len(certificate) > 0 {
+		dial = (&tls.Dialer{NetDialer: plain, Config: tlsfiles.Pinned(certificate)}).DialContext
+	}
 	c := &Client{address: address, key: key, transport: &http.Transport{
-		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
+		DialContext: dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
 		Proxy: RefuseReplay,
 		// The worker's own deadlines bound that wait, or else its loss does.
 		ExpectContinueTimeout: time.Hour,

@@ -92,6 +92,8 @@ type Order struct {
 	// Env is set last, and is not expanded. A sandbox goes without: its memory may go on as another's.
 	Env   []*v1.EnvVar
 	Paths []Path
+	// Confidences must have the secrets that the spec names.
+	Confidences *v1.Confidences
 	// Peer returns another executable of the tenant, or nil.
 	Peer func(name string) (*v1.Executable, error)
 	// Host is the worker's address for other machines, if it has one.
@@ -292,5 +294,8 @@ func (r *Run) Tail(limit int64) string {
 	for _, part := range parts {
 		tail = strings.TrimSpace(tail + "\n" + string(part))
 	}
-	return tail
+	return r.Redact(tail)
 }
+
+// Redact hides the run's secrets in text that is on its way to the log.
+func (r *Run) Redact(text string) string { return r.order.Confidences.Redact(text) }

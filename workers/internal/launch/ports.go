@@ -23,11 +23,7 @@ import (
 // MainPort is the name of an actor's $PORT, and of the port that is meant if none is named.
 const MainPort = "http"
 
-const (
-	loopback = "127.0.0.1"
-	// producerAnnotation declares ports as DCP does.
-	producerAnnotation = "service-producer"
-)
+const loopback = "127.0.0.1"
 
 // portTable is a run's named ports. Once it is sealed it is only read.
 type portTable struct {
@@ -44,7 +40,7 @@ type portTable struct {
 func (t *portTable) declare(order Order) error {
 	annotated, err := annotatedPorts(order.Metadata.GetAnnotations())
 	if err != nil {
-		return fmt.Errorf("the annotation %s is malformed: %w", producerAnnotation, err)
+		return fmt.Errorf("the annotation %s is malformed: %w", v1.PortsAnnotation, err)
 	}
 	declared := slices.Concat(order.Spec.GetPorts(), annotated)
 	if order.Serves {
@@ -68,7 +64,7 @@ func (t *portTable) declare(order Order) error {
 }
 
 func annotatedPorts(annotations map[string]string) (ports []*v1.Port, _ error) {
-	text, given := annotations[producerAnnotation]
+	text, given := annotations[v1.PortsAnnotation]
 	if !given {
 		return nil, nil
 	}

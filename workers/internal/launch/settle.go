@@ -26,7 +26,7 @@ type settled struct {
 
 type variable struct {
 	value     string
-	inherited bool
+	inherited, secret bool
 	// origin names the place of a value that is a template.
 	origin   string
 	fromFile bool
@@ -43,6 +43,12 @@ func (r *Run) settle() (*settled, error) {
 	}
 	s := &settled{dir: under(home, spec.GetWorkingDirectory()), env: map[string]variable{}}
 	r.inherit(s)
+	if fault := r.order.Confidences.GetFault(); fault != "" {
+		return nil, errors.New(fault)
+	}
+	for _, setting := range r.order.Confidences.GetSettings() {
+		s.env[setting.GetName()] = variable{value: setting.GetValue(), secret: true}
+	}
 	for _, path := range spec.GetEnvFiles() {
 		if err := s.read(under(home, path)); err != nil {
 			return nil, err
@@ -50,6 +56,13 @@ func (r *Run) settle() (*settled, error) {
 	}
 	for _, given := range spec.GetEnv() {
 		s.env[given.GetName()] = variable{value: given.GetValue(), origin: "env " + given.GetName()}
+		if given.GetSecret() == "" {
+			continue
+		}
+		value, known := r.order.Confidences.GetSecrets()[given.GetSecret()]
+		if s.env[given.GetName()] = (variable{value: value, secret: true}); !known {
+			return nil, fmt.Errorf("the worker was not given secret %q", given.GetSecret())
+		}
 	}
 	if err := r.expandAll(s); err != nil {
 		return nil, err
@@ -185,8 +198,8 @@ func (r *Run) describe(executionType v1.ExecutableSpec_ExecutionType) *v1.Launch
 	}
 	all := r.settled.names()
 	for _, name := range all[:min(len(all), maxShownVariables)] {
-		shown := &v1.EffectiveEnvVar{Name: show(name), Inherited: r.settled.env[name].inherited}
-		if !shown.GetInherited() {
+		shown := &v1.EffectiveEnvVar{Name: show(name), Inherited: r.settled.env[name].inherited, Secret: r.settled.env[name].secret}
+		if !shown.GetInherited() && !shown.GetSecret() {
 			shown.Value = show(r.settled.env[name].value)
 		}
 		launch.Env = append(launch.Env, shown)

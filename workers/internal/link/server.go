@@ -3,6 +3,7 @@ package link
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -37,13 +38,13 @@ type Server struct {
 }
 
 // NewServer takes the server's HTTP URL.
-func NewServer(url, token, worker string, cache *snapshots.Cache) *Server {
+func NewServer(url, token, worker string, trust *tls.Config, cache *snapshots.Cache) *Server {
 	if url = strings.TrimRight(url, "/"); !strings.Contains(url, "://") {
 		url = "http://" + url
 	}
 	return &Server{
 		base: url + Root + worker, token: token, cache: cache,
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}},
+		client: &http.Client{Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}},
 	}
 }
 
@@ -144,8 +145,29 @@ func (s *Server) Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable,
 	return run, nil
 }
 
+// Confidences implements host.Server.
+func (s *Server) Confidences(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error) {
+	confidences := &v1.Confidences{}
+	return confidences, s.get(ctx, pathOf(executable)+"/"+uid, confidences)
+}
+
+// Gone implements host.Server.
+func (s *Server) Gone(ctx context.Context, areas []string) ([]string, error) {
+	wire, err := proto.Marshal(&v1.Areas{Areas: areas})
+	if err != nil {
+		return nil, err
+	}
+	gone := &v1.Areas{}
+	err = persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return s.call(ctx, http.MethodPost, "/gone", bytes.NewReader(wire), gone)
+	})
+	return gone.GetAreas(), err
+}
+
 // Save implements host.Server. The archive is never whole on this worker's disk unless the cache has room.
-func (s *Server) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (stored *v1.SnapshotContent, err error) {
+func (s *Server) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (stored *v1.SnapshotSpec, err error) {
 	path := fmt.Sprint(pathOf(kinds.RefOf(actor)), "/", actor.GetMetadata().GetUid(), "/", actor.GetStatus().GetAttempt(), "/", scope)
 	err = persist(ctx, func() error {
 		stored, err = s.upload(ctx, path, scope, from)
@@ -154,7 +176,7 @@ func (s *Server) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpe
 	return stored, err
 }
 
-func (s *Server) upload(ctx context.Context, path string, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotContent, error) {
+func (s *Server) upload(ctx context.Context, path string, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error) {
 	draft, sent := s.cache.NewDraft(scope), snapshots.NewDigest()
 	defer draft.Discard()
 	body, archive := io.Pipe()
@@ -164,7 +186,7 @@ func (s *Server) upload(ctx context.Context, path string, scope v1.SnapshotSpec_
 		_ = archive.CloseWithError(err)
 		packed <- err
 	}()
-	stored := &v1.SnapshotContent{}
+	stored := &v1.SnapshotSpec{}
 	err := s.call(ctx, http.MethodPut, path, body, stored)
 	_ = body.Close()
 	switch unpacked := <-packed; {
@@ -172,7 +194,7 @@ func (s *Server) upload(ctx context.Context, path string, scope v1.SnapshotSpec_
 		return nil, unpacked
 	case err != nil:
 		return nil, err
-	case !proto.Equal(stored, sent.Content(scope)):
+	case !proto.Equal(stored.GetContent(), sent.Content(scope)):
 		return nil, apierr.New(v1.Error_UNAVAILABLE, "the snapshot was changed on its way")
 	}
 	draft.Keep(stored)
@@ -198,7 +220,7 @@ func (s *Server) download(ctx context.Context, snapshot *v1.Snapshot, into strin
 	if err := snapshots.Unpack(ctx, io.TeeReader(&download{from: body}, draft), snapshot, into); err != nil {
 		return err
 	}
-	draft.Keep(snapshot.GetSpec().GetContent())
+	draft.Keep(snapshot.GetSpec())
 	return nil
 }
 

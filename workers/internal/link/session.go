@@ -147,6 +147,8 @@ func (l *Link) session(ctx context.Context) (joined bool, err error) {
 			l.config.Agent.Assign(m.Actor, down.GetTraceparent())
 		case *v1.LinkDown_Executable:
 			l.config.Agent.AssignRun(m.Executable)
+		case *v1.LinkDown_TenantDeleted:
+			l.config.Agent.TenantDeleted()
 		case *v1.LinkDown_Drained:
 			l.noteDrained()
 		case *v1.LinkDown_Heartbeat:

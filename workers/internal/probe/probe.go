@@ -34,6 +34,8 @@ type Target interface {
 	MainAddress() (string, error)
 	// Dial connects to an address as the program has it.
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
+	// Redact hides the program's secrets.
+	Redact(text string) string
 	// Roots is nil for the system's alone.
 	Roots() *x509.CertPool
 	// Check runs the program of the probe with that index, until it exits or ctx ends.
@@ -113,7 +115,7 @@ func (m *Monitor) run(ctx context.Context, index int, last *v1.ProbeResult) {
 		case <-time.After(delay):
 		}
 		result := attempt(ctx, probe, try)
-		if ctx.Err() != nil {
+		if result.Reason = m.config.Target.Redact(result.GetReason()); ctx.Err() != nil {
 			return
 		}
 		if result.GetOutcome() != last.GetOutcome() {

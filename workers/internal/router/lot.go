@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -19,7 +20,7 @@ import (
 // actor never enters it, so a full lot does not hold those up.
 type lot struct {
 	config Config
-	places chan struct{}
+	places *access.Shares
 	closed <-chan struct{}
 
 	mu      sync.Mutex
@@ -37,7 +38,7 @@ const retryDelay = 100 * time.Millisecond
 
 func newLot(ctx context.Context, config Config) *lot {
 	l := &lot{
-		config: config, places: make(chan struct{}, config.MaxParked), closed: ctx.Done(),
+		config: config, places: access.NewShares(config.MaxParked, access.Generous), closed: ctx.Done(),
 		changed: map[kinds.Ref]chan struct{}{}, wakes: map[kinds.Ref]*wake{},
 	}
 	context.AfterFunc(ctx, config.Store.Listen(l.observe))
@@ -51,13 +52,12 @@ func (l *lot) park(ctx context.Context, actor *v1.Actor, trip *trip) error {
 		return errClosed
 	default:
 	}
-	select {
-	case l.places <- struct{}{}:
-		defer func() { <-l.places }()
-		trip.parked = true
-	default:
+	tenant := actor.GetMetadata().GetTenant()
+	if !l.places.Take(tenant, 1) {
 		return errFull
 	}
+	defer l.places.Give(tenant, 1)
+	trip.parked = true
 
 	var (
 		changed <-chan struct{}

@@ -26,7 +26,7 @@ type metrics struct {
 func newMetrics(registry prometheus.Registerer, l *lot) metrics {
 	with, seconds := promauto.With(registry), prometheus.ExponentialBuckets(0.00025, 3, 12)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_router_parked_requests", Help: "Requests that wait for their actor."},
-		func() float64 { return float64(len(l.places)) })
+		func() float64 { return float64(l.places.Used()) })
 	return metrics{
 		routes: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "roost_router_route_duration_seconds", Help: "Time from a request's arrival to its forwarding or refusal.", Buckets: seconds,

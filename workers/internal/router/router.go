@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -44,12 +45,11 @@ type Config struct {
 	Store      *projections.Store
 	Sender     report.Sender
 	Ingress    ingress.Lookup
-	ValidToken func(token string) bool
 	Logger     *zap.Logger
 	Metrics    prometheus.Registerer
 }
 
-// Router is the handler of the router's listener.
+// Router is the handler of the router's listener. A request's context has its caller, if that has shown a token.
 type Router struct {
 	config  Config
 	lot     *lot
@@ -85,7 +85,7 @@ func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) erro
 	ref, err := rt.target(r)
 	for err == nil {
 		var actor *v1.Actor
-		if actor, err = rt.admit(ref, r.Header.Get(subjects.HeaderToken)); err != nil {
+		if actor, err = rt.admit(ref, access.From(r.Context())); err != nil {
 			break
 		}
 		if status := actor.GetStatus(); status.GetState() == v1.Actor_RUNNING {
@@ -119,20 +119,24 @@ func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
 
 // admit returns the actor if the caller may reach it. It runs on every try, since
 // the name may by then be another actor's.
-func (rt *Router) admit(ref kinds.Ref, token string) (*v1.Actor, error) {
-	var actor *v1.Actor
-	allowed := token != "" && rt.config.ValidToken(token)
+func (rt *Router) admit(ref kinds.Ref, caller access.Caller) (*v1.Actor, error) {
+	var (
+		actor   *v1.Actor
+		refusal error
+	)
 	err := rt.config.Store.Read(func(s views.State) {
-		if actor = s.Actor(ref.Tenant, ref.Name); actor != nil && !allowed {
-			allowed = s.TemplateOf(actor).GetSpec().GetAccess() == v1.TemplateSpec_PUBLIC
+		if actor = s.Actor(ref.Tenant, ref.Name); !caller.IsAdmin() && (actor == nil || s.TemplateOf(actor).GetSpec().GetAccess() != v1.TemplateSpec_PUBLIC) {
+			refusal = caller.May(s, access.Call, ref)
 		}
 	})
 	switch {
 	case err != nil:
 		return nil, err
+	case apierr.Code(refusal) == v1.Error_PERMISSION_DENIED:
+		return nil, refusal
 	case actor == nil || actor.GetStatus().GetState() == v1.Actor_DELETING || actor.GetStatus().GetGolden():
 		return nil, ref.NotFound()
-	case !allowed:
+	case refusal != nil:
 		return nil, apierr.New(v1.Error_UNAUTHENTICATED, "%s needs a valid token in the header %s", ref, subjects.HeaderToken)
 	}
 	return actor, nil
@@ -143,7 +147,7 @@ func (rt *Router) refuse(w http.ResponseWriter, err error) {
 	code := apierr.Code(err)
 	status := apierr.HTTPStatus(code)
 	switch code {
-	case v1.Error_NOT_FOUND, v1.Error_UNAUTHENTICATED, v1.Error_DEADLINE_EXCEEDED, v1.Error_CANCELLED:
+	case v1.Error_NOT_FOUND, v1.Error_UNAUTHENTICATED, v1.Error_PERMISSION_DENIED, v1.Error_DEADLINE_EXCEEDED, v1.Error_CANCELLED:
 	case v1.Error_RESOURCE_EXHAUSTED, v1.Error_UNAVAILABLE:
 		w.Header().Set("Retry-After", "1")
 		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor cannot be woken now; try again later")

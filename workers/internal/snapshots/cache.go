@@ -14,7 +14,7 @@ import (
 	"github.com/roost/roost/workers/internal/disk"
 )
 
-// Cache keeps the snapshots that a worker has used last, by digest: a DATA one as its
+// Cache keeps the snapshots that a worker has used last, by area and digest: a DATA one as its
 // archive, and a FULL one as a checkpoint. It only saves downloads and unpacking,
 // so it syncs nothing, and no fault of its own is an error.
 type Cache struct {
@@ -61,58 +61,85 @@ func OpenCache(dir string, maxBytes int64) (*Cache, error) {
 	return c, err
 }
 
-func nameOf(content *v1.SnapshotContent) string {
-	return filepath.Base(strings.ReplaceAll(content.GetDigest(), ":", "-"))
+func nameOf(snapshot *v1.SnapshotSpec) string {
+	return filepath.Base(snapshot.GetArea() + "." + strings.ReplaceAll(snapshot.GetContent().GetDigest(), ":", "-"))
 }
 
 // Open returns nil if the cache does not have the archive.
-func (c *Cache) Open(content *v1.SnapshotContent) *os.File {
+func (c *Cache) Open(snapshot *v1.SnapshotSpec) *os.File {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry := c.entries[nameOf(content)]
+	entry := c.entries[nameOf(snapshot)]
 	if entry == nil {
 		return nil
 	}
 	c.recent.MoveToBack(entry)
-	file, _ := os.Open(filepath.Join(c.dir, nameOf(content)))
+	file, _ := os.Open(filepath.Join(c.dir, nameOf(snapshot)))
 	return file
 }
 
 // Link makes a checkpoint, unless the cache does not have it.
-func (c *Cache) Link(content *v1.SnapshotContent, into Checkpoint) bool {
+func (c *Cache) Link(snapshot *v1.SnapshotSpec, into Checkpoint) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry := c.entries[nameOf(content)]
+	entry := c.entries[nameOf(snapshot)]
 	if entry == nil {
 		return false
 	}
 	c.recent.MoveToBack(entry)
-	_, err := Checkpoint(filepath.Join(c.dir, nameOf(content))).linkTo(into)
+	_, err := Checkpoint(filepath.Join(c.dir, nameOf(snapshot))).linkTo(into)
 	return err == nil
 }
 
 // KeepCheckpoint puts one into the cache, and leaves it where it is too.
-func (c *Cache) KeepCheckpoint(content *v1.SnapshotContent, from Checkpoint) {
+func (c *Cache) KeepCheckpoint(snapshot *v1.SnapshotSpec, from Checkpoint) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.entries[nameOf(content)] != nil {
+	if c.entries[nameOf(snapshot)] != nil {
 		return
 	}
-	kept := filepath.Join(c.dir, nameOf(content))
+	kept := filepath.Join(c.dir, nameOf(snapshot))
 	if bytes, err := from.linkTo(Checkpoint(kept)); err != nil || bytes > c.maxBytes {
 		_ = os.RemoveAll(kept)
 	} else {
-		c.note(nameOf(content), bytes)
+		c.note(nameOf(snapshot), bytes)
 	}
 }
 
 // Drop removes a snapshot.
-func (c *Cache) Drop(content *v1.SnapshotContent) {
+func (c *Cache) Drop(snapshot *v1.SnapshotSpec) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if entry := c.entries[nameOf(content)]; entry != nil {
+	if entry := c.entries[nameOf(snapshot)]; entry != nil {
 		c.remove(entry)
 	}
+}
+
+// Areas returns those that the cache has anything of.
+func (c *Cache) Areas() (areas []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name := range c.entries {
+		areas = append(areas, areaOf(name))
+	}
+	slices.Sort(areas)
+	return slices.Compact(areas)
+}
+
+// DropAreas removes all of some tenants.
+func (c *Cache) DropAreas(areas []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, entry := range c.entries {
+		if slices.Contains(areas, areaOf(name)) {
+			c.remove(entry)
+		}
+	}
+}
+
+func areaOf(name string) string {
+	area, _, _ := strings.Cut(name, ".")
+	return area
 }
 
 // note needs c.mu, once the cache is shared.
@@ -162,13 +189,13 @@ func (d *Draft) Write(data []byte) (int, error) {
 }
 
 // Keep puts the draft into the cache.
-func (d *Draft) Keep(content *v1.SnapshotContent) {
+func (d *Draft) Keep(snapshot *v1.SnapshotSpec) {
 	c := d.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if d.file != nil && errors.Join(d.file.Close(), os.Rename(d.file.Name(), filepath.Join(c.dir, nameOf(content)))) == nil {
+	if d.file != nil && errors.Join(d.file.Close(), os.Rename(d.file.Name(), filepath.Join(c.dir, nameOf(snapshot)))) == nil {
 		d.file = nil
-		c.note(nameOf(content), d.bytes)
+		c.note(nameOf(snapshot), d.bytes)
 	}
 }
 

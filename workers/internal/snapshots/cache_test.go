@@ -9,7 +9,9 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-func named(name string) *v1.SnapshotContent { return &v1.SnapshotContent{Digest: "sha256:" + name} }
+func named(name string) *v1.SnapshotSpec {
+	return &v1.SnapshotSpec{Area: "area", Content: &v1.SnapshotContent{Digest: "sha256:" + name}}
+}
 
 func open(t *testing.T, dir string, blocks int64) *Cache {
 	t.Helper()
@@ -34,7 +36,7 @@ func filesIn(t *testing.T, dir string) (names []string) {
 		t.Fatal(err)
 	}
 	for _, entry := range entries {
-		names = append(names, strings.TrimPrefix(entry.Name(), "sha256-"))
+		names = append(names, strings.TrimPrefix(entry.Name(), "area.sha256-"))
 	}
 	return names
 }

@@ -6,11 +6,15 @@ package broker
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
@@ -46,6 +50,8 @@ type Config struct {
 	Addr string
 	// Tokens gives each token's account.
 	Tokens map[string]Account
+	// TLS is nil for none.
+	TLS *tls.Config
 	Logger *zap.Logger
 }
 
@@ -56,7 +62,12 @@ type Broker struct {
 
 	mu     sync.Mutex
 	grants map[[sha256.Size]byte]grant // by the token's hash, so that a lookup's time tells nothing
-	conns  []*nats.Conn
+	conns  map[*nats.Conn]string      // with the secret that each came in by
+
+	guests atomic.Pointer[Guests]
+	// opening guards served, the accounts of guests that have their doors.
+	opening sync.Mutex
+	served  map[Account]bool
 }
 
 type grant struct {
@@ -66,10 +77,9 @@ type grant struct {
 
 // Start returns once JetStream has loaded its streams.
 func Start(config Config) (*Broker, error) {
-	b := &Broker{logger: config.Logger, grants: map[[sha256.Size]byte]grant{}}
+	b := &Broker{logger: config.Logger, grants: map[[sha256.Size]byte]grant{}, conns: map[*nats.Conn]string{}, served: map[Account]bool{}}
 	for token, account := range config.Tokens {
-		// Only the relay publishes changes.
-		b.grant(token, grant{account, &natsserver.Permissions{Publish: &natsserver.SubjectPermission{Deny: []string{subjects.ChangeRoot + ">"}}}})
+		b.grant(token, grant{account, noChanges()})
 	}
 	options, err := optionsFor(config)
 	if err != nil {
@@ -96,6 +106,11 @@ func Start(config Config) (*Broker, error) {
 	return b, nil
 }
 
+// noChanges leaves it to the relay to publish them.
+func noChanges() *natsserver.Permissions {
+	return &natsserver.Permissions{Publish: &natsserver.SubjectPermission{Deny: []string{subjects.ChangeRoot + ">"}}}
+}
+
 func optionsFor(config Config) (*natsserver.Options, error) {
 	options := &natsserver.Options{}
 	// Only the configuration language can turn JetStream on for an account before
@@ -109,6 +124,9 @@ func optionsFor(config Config) (*natsserver.Options, error) {
 	options.SyncAlways = true
 	if options.DontListen = config.Addr == ""; options.DontListen {
 		return options, nil
+	}
+	if config.TLS != nil {
+		options.TLSConfig, options.TLSTimeout = config.TLS, startTimeout.Seconds()
 	}
 	host, port, err := net.SplitHostPort(config.Addr)
 	if err == nil {
@@ -136,7 +154,7 @@ func (b *Broker) Check(client natsserver.ClientAuthentication) bool {
 	g, known := b.grants[sha256.Sum256([]byte(client.GetOpts().Token))]
 	b.mu.Unlock()
 	if !known {
-		return false
+		return b.admitGuest(client)
 	}
 	account, err := b.server.LookupAccount(string(g.account))
 	if err != nil {
@@ -163,14 +181,23 @@ func (b *Broker) Connect(account Account, name string) (*nats.Conn, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.conns = append(b.conns, conn)
+	b.conns[conn] = secret
 	return conn, nil
+}
+
+// hangUp undoes Connect.
+func (b *Broker) hangUp(conn *nats.Conn) {
+	conn.Close()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.grants, sha256.Sum256([]byte(b.conns[conn])))
+	delete(b.conns, conn)
 }
 
 // Close sends the replies that are on their way, and stops the server.
 func (b *Broker) Close() {
 	b.mu.Lock()
-	conns := b.conns
+	conns := slices.Collect(maps.Keys(b.conns))
 	b.mu.Unlock()
 	for _, conn := range conns {
 		_ = conn.FlushTimeout(time.Second) // a caller without a reply retries

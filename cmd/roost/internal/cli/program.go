@@ -20,7 +20,7 @@ import (
 type programFlags struct {
 	flags                        *pflag.FlagSet
 	workingDirectory, healthPath string
-	env, envFiles, ports         []string
+	env, secrets, envFiles, ports         []string
 	noInherit, terminal, literal bool
 	stopGrace                    time.Duration
 	selector                     map[string]string
@@ -32,6 +32,7 @@ type programFlags struct {
 func (p *programFlags) bind(cmd *cobra.Command) {
 	p.flags = cmd.Flags()
 	p.flags.StringArrayVarP(&p.env, "env", "e", nil, "a variable for the program, as NAME=value")
+	p.flags.StringArrayVar(&p.secrets, "secret", nil, "a variable that holds a secret, as NAME=SECRET")
 	p.flags.StringArrayVar(&p.envFiles, "env-file", nil, "a file of variables, which the worker reads")
 	p.flags.BoolVar(&p.noInherit, "no-inherit", false, "leave out the worker's own environment")
 	p.flags.StringVar(&p.workingDirectory, "working-directory", "", "where the program starts")
@@ -80,6 +81,13 @@ func (a *app) specOf(p *programFlags, command []string) (*v1.ExecutableSpec, err
 			return nil, fmt.Errorf("--env %q is not NAME=value", entry)
 		}
 		spec.Env = append(spec.Env, &v1.EnvVar{Name: name, Value: p.text(value)})
+	}
+	for _, entry := range p.secrets {
+		name, secret, _ := strings.Cut(entry, "=")
+		if secret == "" {
+			return nil, errors.New("--secret takes NAME=SECRET, a variable's name and a secret's")
+		}
+		spec.Env = append(spec.Env, &v1.EnvVar{Name: name, Secret: secret})
 	}
 	for _, entry := range p.ports {
 		name, text, _ := strings.Cut(entry, "=")

@@ -40,7 +40,8 @@ func (a *app) runWorkerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run a worker in this process",
-		Long: `Run a worker for the server at ROOST_HTTP_URL, with ROOST_TOKEN.
+		Long: `Run a worker for the server at ROOST_HTTP_URL, with ROOST_TOKEN, as from
+'roost token create NAME --worker NAME'. ROOST_CA_FILE names who signed the server's certificate.
 
 Without those it works for the server on this machine. --data-dir is the worker's own
 directory; by default, or if it names a server's, that is <data-dir>-worker-<name>.
@@ -61,6 +62,9 @@ SIGTERM or Ctrl-C suspends its actors, stops its executables and exits.`,
 			}
 			if settings.ServerURL = a.endpoints().HTTPURL; settings.ServerURL == "" {
 				return errors.New("set ROOST_HTTP_URL to the server's HTTP address")
+			}
+			if settings.Trust, err = a.trust(); err != nil {
+				return err
 			}
 			if settings.Token, err = a.token(settings.ServerURL); err != nil {
 				return err

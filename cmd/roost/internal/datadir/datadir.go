@@ -46,6 +46,9 @@ func (d Dir) Views() string { return d.path("views") }
 // Snapshots is the snapshot store.
 func (d Dir) Snapshots() string { return d.path("snapshots") }
 
+// Keys holds those to the tenants' secrets.
+func (d Dir) Keys() string { return d.path("keys") }
+
 // Worker is the embedded worker's own directory.
 func (d Dir) Worker() string { return d.path("worker") }
 
@@ -96,6 +99,8 @@ type Endpoints struct {
 	NATSURL   string `json:"natsUrl"`
 	HTTPURL   string `json:"httpUrl"`
 	RouterURL string `json:"routerUrl"`
+	// CertFile is set if they have TLS. It need not be valid for these addresses.
+	CertFile string `json:"certFile,omitempty"`
 }
 
 // Announce records the server's endpoints. It needs the lock.

@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/tlsfiles"
 	"github.com/roost/roost/workers"
 )
 
@@ -22,6 +25,7 @@ type WorkerSettings struct {
 	workers.RemoteConfig
 	DataDir datadir.Dir
 	listen  string
+	allowPlaintext bool
 }
 
 // Bind makes a flag of each setting but the data directory, the server and the token.
@@ -30,6 +34,7 @@ func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
 	flags.StringVar(&s.Name, "name", defaultName, "the worker's name")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "address on which the server reaches this worker; on another machine, such as 0.0.0.0:7090")
 	flags.StringVar(&s.Advertise, "advertise", "", "that address as the server sees it, if it is another")
+	bindPlaintext(flags, &s.allowPlaintext)
 	s.HostSettings.Bind(flags, "label")
 	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
 }
@@ -58,12 +63,26 @@ func RunWorker(ctx context.Context, settings WorkerSettings, logger *zap.Logger)
 	if config.DiskID, config.LogID, err = dir.WorkerIdentity(); err != nil {
 		return err
 	}
+	secure := strings.HasPrefix(strings.ToLower(config.ServerURL), "https://")
+	if !secure && isExposed(settings.listen) && !settings.allowPlaintext {
+		return fmt.Errorf("--listen %s is not loopback, so reach the server by https://, or else give --allow-plaintext", settings.listen)
+	}
 	if config.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", settings.listen); err != nil {
 		return fmt.Errorf("%w; choose another --listen", err)
 	}
+	defer func() { _ = config.Listener.Close() }() // if it was never served
+	// The server learns whom to trust over its own connection, so this is as safe as that one.
+	if secure {
+		var serving *tls.Config
+		if serving, config.Certificate, err = tlsfiles.Ephemeral(); err != nil {
+			return err
+		}
+		config.Listener = tls.NewListener(config.Listener, serving)
+	}
 	metrics, mux := newMetrics(), http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	config.Rest = probes(func() bool { return ctx.Err() == nil }, credentialOf(config.Token).guard(mux))
+	own := credentialOf(config.Token)
+	config.Rest = probes(func() bool { return ctx.Err() == nil }, guard(func(r *http.Request) bool { return own.matches(bearerToken(r)) }, mux))
 	config.Dir, config.Joined, config.Logger, config.Metrics = dir.Worker(), dir.BindToLog, logger, metrics
 	return workers.RunRemote(ctx, config)
 }

@@ -1,0 +1,94 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	natsserver "github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Guests says how the holders of other tokens than the admin's are let in.
+type Guests struct {
+	Gate *access.Gate
+	// Serve opens the doors for a caller, on a connection in its account.
+	Serve func(*nats.Conn, access.Caller) error
+}
+
+// Welcome lets guests in from now on.
+func (b *Broker) Welcome(guests Guests) error {
+	admin, err := b.server.LookupAccount(string(AdminAccount))
+	if err != nil {
+		return err
+	}
+	defer b.guests.Store(&guests)
+	return admin.AddStreamExport(subjects.ChangeRoot+">", nil) // only this package can import it
+}
+
+// admitGuest gives a token's first client an account, which lasts for as long as the token.
+func (b *Broker) admitGuest(client natsserver.ClientAuthentication) bool {
+	guests := b.guests.Load()
+	if guests == nil {
+		return false
+	}
+	pass, err := guests.Gate.Admit(client.GetOpts().Token)
+	if err != nil {
+		return false
+	}
+	account, err := b.accountOf(pass, guests)
+	if err != nil {
+		b.logger.Error("a token's account could not be opened", zap.String("token", pass.Principal()), zap.Error(err))
+		return false
+	}
+	client.RegisterUser(&natsserver.User{Account: account, Permissions: noChanges()})
+	// Last, so that a client is either refused here or found by evict.
+	return pass.Valid.Err() == nil
+}
+
+func (b *Broker) accountOf(pass access.Pass, guests *Guests) (*natsserver.Account, error) {
+	b.opening.Lock()
+	defer b.opening.Unlock()
+	name := Account("TOKEN-" + pass.ID)
+	account, _ := b.server.LookupOrRegisterAccount(string(name))
+	if b.served[name] || pass.Valid.Err() != nil {
+		return account, nil
+	}
+	conn, err := b.Connect(name, "door")
+	if err != nil {
+		return nil, err
+	}
+	if err = errors.Join(guests.Serve(conn, pass.Caller), conn.Flush()); err == nil && pass.SeesChanges() {
+		var admin *natsserver.Account
+		if admin, err = b.server.LookupAccount(string(AdminAccount)); err == nil {
+			err = account.AddStreamImport(admin, fmt.Sprint(subjects.ChangeRoot, pass.Tenant(), ".>"), "")
+		}
+	}
+	if err != nil {
+		b.hangUp(conn)
+		return nil, err
+	}
+	b.served[name] = true
+	context.AfterFunc(pass.Valid, func() { b.evict(name, conn) })
+	return account, nil
+}
+
+func (b *Broker) evict(name Account, door *nats.Conn) {
+	b.hangUp(door)
+	open, err := b.server.Connz(&natsserver.ConnzOptions{Account: string(name), Limit: math.MaxInt32})
+	if err != nil {
+		b.logger.Error("the connections of an ended token could not be listed", zap.Error(err))
+		return
+	}
+	for _, client := range open.Conns {
+		_ = b.server.DisconnectClientByID(client.Cid) // it has just left
+	}
+	b.opening.Lock()
+	defer b.opening.Unlock()
+	delete(b.served, name)
+}

@@ -1,0 +1,46 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// NewToken returns the text of a new token, and the hash for its spec. The text is never sent.
+func NewToken() (text, hash string) {
+	text = "roost_" + rand.Text()
+	return text, v1.TokenHash(text)
+}
+
+// CreateToken makes the token with the spec's hash valid.
+func (c *Client) CreateToken(ctx context.Context, request *v1.CreateTokenRequest, options ...Option) (*v1.TokenReply, error) {
+	reply := &v1.TokenReply{}
+	return reply, c.Command(ctx, "", kinds.Token, subjects.Create, request, reply, options...)
+}
+
+// RevokeToken deletes a token, and ends the connections that were made with it.
+func (c *Client) RevokeToken(ctx context.Context, request *v1.RevokeTokenRequest, options ...Option) (*v1.TokenReply, error) {
+	reply := &v1.TokenReply{}
+	return reply, c.Command(ctx, "", kinds.Token, subjects.Revoke, request, reply, options...)
+}
+
+// CreateSecret stores a value that specs can refer to.
+func (c *Client) CreateSecret(ctx context.Context, tenant string, request *v1.CreateSecretRequest, options ...Option) (*v1.SecretReply, error) {
+	reply := &v1.SecretReply{}
+	return reply, c.Command(ctx, tenant, kinds.Secret, subjects.Create, request, reply, options...)
+}
+
+// UpdateSecret sets another value, for the programs that start from now on.
+func (c *Client) UpdateSecret(ctx context.Context, tenant string, request *v1.UpdateSecretRequest, options ...Option) (*v1.SecretReply, error) {
+	reply := &v1.SecretReply{}
+	return reply, c.Command(ctx, tenant, kinds.Secret, subjects.Update, request, reply, options...)
+}
+
+// DeleteSecret removes one. Programs that refer to it no longer start.
+func (c *Client) DeleteSecret(ctx context.Context, tenant string, request *v1.DeleteSecretRequest, options ...Option) (*v1.SecretReply, error) {
+	reply := &v1.SecretReply{}
+	return reply, c.Command(ctx, tenant, kinds.Secret, subjects.Delete, request, reply, options...)
+}

@@ -1,0 +1,114 @@
+// Package token decides the commands of tokens.
+package token
+
+import (
+	"regexp"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Reads is the state that these decisions need.
+type Reads interface {
+	Tenant(name string) *v1.Tenant
+	Token(name string) *v1.Token
+	TokenWithHash(hash string) *v1.Token
+}
+
+const (
+	maxNames = 256
+	maxTTL   = 100 * 365 * 24 * time.Hour
+)
+
+// Verbs returns the commands of tokens.
+func Verbs[S Reads]() []decision.Verb[S] {
+	return []decision.Verb[S]{
+		decision.Rules[S, *v1.CreateTokenRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
+		decision.Rules[S, *v1.RevokeTokenRequest]{Decide: revoke[S]}.Named(subjects.Revoke),
+		decision.Rules[S, *v1.ExpireTokenRequest]{Internal: true, Decide: expire[S]}.Named(subjects.Expire),
+	}
+}
+
+var (
+	hashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	namedKinds  = map[v1.TokenSpec_Scope]kinds.Kind{v1.TokenSpec_CALL: kinds.Actor, v1.TokenSpec_LEASE: kinds.Pool, v1.TokenSpec_WORKER: kinds.Worker}
+)
+
+func validateCreate(request *v1.CreateTokenRequest, faults *apierr.Faults) {
+	spec := request.GetSpec()
+	scope := spec.GetScope()
+	// Neither message quotes it, since it may be the token itself.
+	if !hashPattern.MatchString(spec.GetHash()) {
+		faults.Add("spec.hash", `must be "sha256:" and the lower-case hex digest of the token; the token itself is never sent`)
+	} else if spec.GetHash() == v1.TokenHash("") {
+		faults.Add("spec.hash", "is that of an empty token")
+	}
+	rules.CheckDuration("spec.ttl", spec.GetTtl(), time.Millisecond, maxTTL, faults)
+	switch {
+	case scope == v1.TokenSpec_SCOPE_UNSPECIFIED:
+		faults.Add("spec.scope", "is required: READ, WRITE, CALL, LEASE or WORKER")
+		return
+	case scope != v1.TokenSpec_WORKER:
+		faults.Check("spec.tenant", names.Check(spec.GetTenant()))
+	case spec.GetTenant() != "":
+		faults.Add("spec.tenant", "must be empty, since a worker serves all tenants")
+	}
+	switch kind, given := namedKinds[scope], spec.GetNames(); {
+	case kind == "" && len(given) > 0:
+		faults.Add("spec.names", "must be empty, since %s is for a whole tenant", scope)
+	case kind != "" && (len(given) == 0 || len(given) > maxNames):
+		faults.Add("spec.names", "must name from 1 to %d %s", maxNames, kind.Plural())
+	default:
+		for i, name := range given {
+			faults.Check(codec.IndexPath("spec.names", i), kind.CheckName(name))
+		}
+	}
+}
+
+func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTokenRequest) (decision.Outcome, error) {
+	spec, metadata := request.GetSpec(), request.GetMetadata()
+	created := &v1.TokenCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}
+	if name := spec.GetTenant(); name != "" {
+		if created.TenantUid = state.Tenant(name).GetMetadata().GetUid(); created.GetTenantUid() == "" {
+			return decision.Outcome{}, rules.RequireReady(name, nil)
+		}
+	}
+	if state.Token(stamp.Ref.Name) != nil {
+		return decision.Outcome{}, stamp.Ref.AlreadyExists()
+	}
+	if twin := state.TokenWithHash(spec.GetHash()); twin != nil {
+		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has that hash already; make a new token", kinds.RefOf(twin))
+	}
+	if ttl := spec.GetTtl(); ttl != nil {
+		created.ExpireTime = timestamppb.New(stamp.Time.Add(ttl.AsDuration().Truncate(time.Microsecond)))
+	}
+	return stamp.Record(created), nil
+}
+
+func revoke[S Reads](state S, stamp decision.Stamp, _ *v1.RevokeTokenRequest) (decision.Outcome, error) {
+	if state.Token(stamp.Ref.Name) == nil {
+		return decision.Outcome{}, stamp.Ref.NotFound()
+	}
+	return stamp.Record(&v1.TokenRevoked{}), nil
+}
+
+// expire only tidies up: no door has taken the token since its time was over, or its tenant gone.
+func expire[S Reads](state S, stamp decision.Stamp, _ *v1.ExpireTokenRequest) (decision.Outcome, error) {
+	token := state.Token(stamp.Ref.Name)
+	switch status, tenant := token.GetStatus(), token.GetSpec().GetTenant(); {
+	case tenant != "" && state.Tenant(tenant).GetMetadata().GetUid() != status.GetTenantUid():
+		return stamp.Record(&v1.TokenRevoked{}), nil
+	case status.GetState() == v1.Token_ACTIVE && status.GetExpireTime() != nil && !stamp.Time.Before(status.GetExpireTime().AsTime()):
+		return stamp.Record(&v1.TokenExpired{}), nil
+	}
+	return decision.Outcome{}, nil
+}

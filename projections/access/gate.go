@@ -1,0 +1,127 @@
+package access
+
+import (
+	"context"
+	"crypto/subtle"
+	"sync"
+	"time"
+
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Pass is a token that has been found valid.
+type Pass struct {
+	Caller
+	// ID is the same for all passes of one token, and for no other.
+	ID string
+	// Valid ends when the token expires or is revoked, or its tenant is deleted.
+	Valid context.Context
+}
+
+// Gate is safe for concurrent use.
+type Gate struct {
+	store     *projections.Store
+	adminHash string
+
+	mu sync.Mutex
+	// open has the tokens that have been shown since the start, by uid.
+	open map[string]openPass
+}
+
+type openPass struct {
+	Pass
+	end context.CancelFunc
+}
+
+// NewGate returns a gate that follows the views until ctx ends.
+func NewGate(ctx context.Context, store *projections.Store, adminToken string) *Gate {
+	g := &Gate{store: store, adminHash: v1.TokenHash(adminToken), open: map[string]openPass{}}
+	context.AfterFunc(ctx, store.Listen(g.observe))
+	return g
+}
+
+// Admit returns ErrUnknown for a token that opens nothing.
+func (g *Gate) Admit(text string) (Pass, error) {
+	// Only hashes are compared and looked up, so the time that this takes tells nothing of a token.
+	hash := v1.TokenHash(text)
+	if subtle.ConstantTimeCompare([]byte(hash), []byte(g.adminHash)) == 1 {
+		return Pass{Caller: Admin(), Valid: context.Background()}, nil
+	}
+	token, err := g.find(hash)
+	if err != nil {
+		return Pass{}, err
+	}
+	pass, first := g.passFor(token)
+	if !first {
+		return pass.Pass, nil
+	}
+	// An event that came before the pass was on the list has not ended it.
+	if again, err := g.find(hash); err != nil || again.GetMetadata().GetUid() != pass.ID {
+		pass.end()
+		return Pass{}, ErrUnknown
+	}
+	return pass.Pass, nil
+}
+
+func (g *Gate) find(hash string) (token *v1.Token, _ error) {
+	err := g.store.Read(func(s views.State) {
+		if token = s.TokenWithHash(hash); !stands(s, token, time.Now()) {
+			token = nil
+		}
+	})
+	if err == nil && token == nil {
+		return nil, ErrUnknown
+	}
+	return token, err
+}
+
+func (g *Gate) passFor(token *v1.Token) (_ openPass, first bool) {
+	uid := token.GetMetadata().GetUid()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if pass, known := g.open[uid]; known {
+		return pass, false
+	}
+	pass := openPass{Pass: Pass{Caller: Holder(token), ID: uid}}
+	if expiry := token.GetStatus().GetExpireTime(); expiry != nil {
+		pass.Valid, pass.end = context.WithDeadline(context.Background(), expiry.AsTime())
+	} else {
+		pass.Valid, pass.end = context.WithCancel(context.Background())
+	}
+	g.open[uid] = pass
+	context.AfterFunc(pass.Valid, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.open, uid)
+	})
+	return pass, true
+}
+
+// observe runs in the writer, so a token has ended before its revocation is answered.
+func (g *Gate) observe(event projections.Applied) {
+	if event.Ref.Kind != kinds.Token && (event.Ref.Kind != kinds.Tenant || !event.Deleted) || event.Type == "TokenCreated" {
+		return
+	}
+	uid := event.Object.GetMetadata().GetUid()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, pass := range g.open {
+		if pass.ID == uid || pass.token.GetStatus().GetTenantUid() == uid {
+			pass.end()
+		}
+	}
+}
+
+// Check is May for a door that holds no state.
+func Check(store *projections.Store, c Caller, action Action, ref kinds.Ref) (refusal error) {
+	if c.admin {
+		return nil
+	}
+	if err := store.Read(func(s views.State) { refusal = c.May(s, action, ref) }); err != nil {
+		return err
+	}
+	return refusal
+}

@@ -1,0 +1,57 @@
+package views
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Tokens is the fold of tokens.
+func Tokens() Fold { return foldOf(newToken, updateToken, tokenMarks) }
+
+// Token reads one token.
+func (s State) Token(name string) *v1.Token { return get[*v1.Token](s, kinds.Token.Ref("", name)) }
+
+// TokenWithHash returns nil if there is none.
+func (s State) TokenWithHash(hash string) *v1.Token {
+	for _, token := range listed[*v1.Token](s, kinds.Token, withHash(hash)) {
+		return token
+	}
+	return nil
+}
+
+// TokensOf names those of the tenants that have had a name or, for "", of all tenants.
+func (s State) TokensOf(tenant string) []kinds.Ref { return s.Listed(kinds.Token, inTenant(tenant)) }
+
+func withHash(hash string) Mark { return Mark("hash/" + hash) }
+
+func newToken(e *v1.TokenCreated) *v1.Token {
+	return &v1.Token{
+		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec(),
+		Status: &v1.TokenStatus{State: v1.Token_ACTIVE, ExpireTime: e.GetExpireTime(), TenantUid: e.GetTenantUid()},
+	}
+}
+
+func updateToken(token *v1.Token, event proto.Message) fate {
+	switch event.(type) {
+	case *v1.TokenExpired:
+		token.Status.State = v1.Token_EXPIRED
+		return updated
+	case *v1.TokenRevoked:
+		return deleted
+	default:
+		return illegal
+	}
+}
+
+func tokenMarks(token *v1.Token) Marks {
+	marks := Marks{Listed: []Mark{withHash(token.GetSpec().GetHash())}}
+	if tenant := token.GetSpec().GetTenant(); tenant != "" {
+		marks.Listed = append(marks.Listed, inTenant(tenant), inTenant(""))
+	}
+	if status := token.GetStatus(); status.GetState() == v1.Token_ACTIVE && status.GetExpireTime() != nil {
+		marks.Listed = append(marks.Listed, dueAt(status.GetExpireTime()))
+	}
+	return marks
+}

@@ -1,0 +1,4 @@
+package subjects
+
+// Revoke deletes a token.
+const Revoke Verb = "revoke"

@@ -1,0 +1,150 @@
+package desk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/snapshots"
+)
+
+// Counter is the desk as one worker sees it. It gives out only what that worker's own work needs.
+type Counter struct {
+	*Desk
+	worker string
+}
+
+// For returns a worker's counter.
+func (d *Desk) For(worker string) Counter { return Counter{d, worker} }
+
+// Brief is empty if there is no such actor with that uid.
+func (c Counter) Brief(_ context.Context, ref kinds.Ref, uid string) (*v1.ActorBrief, error) {
+	brief := &v1.ActorBrief{}
+	var status *v1.ActorStatus
+	err := c.Store.Read(func(s views.State) {
+		switch actor := s.Actor(ref.Tenant, ref.Name); {
+		case actor.GetMetadata().GetUid() != uid:
+		case !actor.GetStatus().Concerns(c.worker):
+			brief.Template = &v1.Template{}
+		default:
+			status, brief.Template = actor.GetStatus(), s.TemplateOf(actor)
+			if source := s.Get(sourceOf(s, actor)); status.GetLatestSnapshot() != "" {
+				brief.Latest, _ = source.(*v1.Snapshot)
+			} else {
+				brief.Golden, _ = source.(*v1.Snapshot)
+			}
+		}
+	})
+	switch latest := status.GetLatestSnapshot(); {
+	case err != nil:
+		return nil, err
+	case latest != "" && brief.GetLatest() == nil:
+		return nil, apierr.New(v1.Error_DATA_LOSS, "snapshot %q is not on record", latest)
+	case status.GetWorker() != c.worker || status.GetState() != v1.Actor_RESUMING || status.GetGolden():
+		return brief, nil
+	}
+	if brief.Confidences, err = c.Confide(ref.Tenant, brief.GetTemplate().GetSpec().GetExecutable()); len(brief.GetConfidences().GetSettings()) > 0 {
+		brief.Golden = nil // its environment would lack them
+	}
+	return brief, err
+}
+
+// sourceOf names the snapshot that an actor would start from. It has no name if there is none.
+func sourceOf(s views.State, actor *v1.Actor) kinds.Ref {
+	if latest := actor.GetStatus().GetLatestSnapshot(); latest != "" {
+		return kinds.Snapshot.Ref(actor.GetMetadata().GetTenant(), latest)
+	}
+	template := s.TemplateOf(actor)
+	return kinds.Snapshot.Ref(template.GetMetadata().GetTenant(), template.GetStatus().GetGoldenSnapshot())
+}
+
+// Executable returns what it takes to reach one, or nil if there is none.
+func (c Counter) Executable(_ context.Context, ref kinds.Ref) (peer *v1.Executable, err error) {
+	err = c.Store.Read(func(s views.State) {
+		if run := s.Executable(ref.Tenant, ref.Name); run != nil {
+			peer = &v1.Executable{
+				Metadata: &v1.Metadata{Tenant: ref.Tenant, Name: ref.Name, Uid: run.GetMetadata().GetUid()},
+				Status:   &v1.ExecutableStatus{State: run.GetStatus().GetState(), Ports: run.GetStatus().GetPorts()},
+			}
+		}
+	})
+	return peer, err
+}
+
+// Confidences is empty unless the executable with that uid is the worker's, and has not ended.
+func (c Counter) Confidences(_ context.Context, ref kinds.Ref, uid string) (*v1.Confidences, error) {
+	var run *v1.Executable
+	err := c.Store.Read(func(s views.State) { run = s.Executable(ref.Tenant, ref.Name) })
+	if status := run.GetStatus(); err != nil || run.GetMetadata().GetUid() != uid || status.GetWorker() != c.worker || status.GetState().Ended() {
+		return &v1.Confidences{}, err
+	}
+	return c.Confide(ref.Tenant, run.GetSpec())
+}
+
+// Receive stores the archive of an actor's pending snapshot, and returns its area and
+// content. It returns ABORTED for any attempt but the current one.
+func (c Counter) Receive(actor kinds.Ref, uid string, attempt uint64, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotSpec, error) {
+	place, err := c.pendingPlace(actor, uid, attempt)
+	if err != nil {
+		return nil, err
+	}
+	if _, busy := c.receiving.LoadOrStore(place, true); busy {
+		return nil, apierr.New(v1.Error_UNAVAILABLE, "an earlier upload of snapshot %q has yet to end", place.Name)
+	}
+	defer c.receiving.Delete(place)
+	content, err := c.Snapshots.Store(place, scope, write)
+	return &v1.SnapshotSpec{Area: place.Area, Content: content}, err
+}
+
+func (c Counter) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place snapshots.Place, err error) {
+	err = c.Store.Read(func(s views.State) {
+		actor := s.Actor(ref.Tenant, ref.Name)
+		status := actor.GetStatus()
+		if actor.GetMetadata().GetUid() == uid && status.GetAttempt() == attempt && status.GetState() == v1.Actor_SUSPENDING && status.GetWorker() == c.worker {
+			place = snapshots.Place{Area: s.Tenant(ref.Tenant).GetMetadata().GetUid(), Name: status.GetPendingSnapshot()}
+		}
+	})
+	if err == nil && place.Name == "" {
+		err = apierr.New(v1.Error_ABORTED, "%s no longer wants a snapshot of attempt %d from worker %q", ref, attempt, c.worker)
+	}
+	return place, err
+}
+
+// Fetch returns a snapshot's archive, if an actor is waking from it on the worker.
+func (c Counter) Fetch(ref kinds.Ref) (*os.File, error) {
+	needed := false
+	err := c.Store.Read(func(s views.State) {
+		needed = slices.ContainsFunc(s.ActorsOn(c.worker), func(actor *v1.Actor) bool {
+			status := actor.GetStatus()
+			return status.GetWorker() == c.worker && status.GetState() == v1.Actor_RESUMING && sourceOf(s, actor) == ref
+		})
+	})
+	if err == nil && !needed {
+		err = apierr.New(v1.Error_PERMISSION_DENIED, "no actor on worker %q is waking from %s", c.worker, ref)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.Open(ref)
+}
+
+// Save stores a data directory or a checkpoint on this machine as an actor's pending snapshot.
+func (c Counter) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error) {
+	return c.Receive(kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
+		func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
+}
+
+// Restore fills an empty directory on this machine.
+func (c Counter) Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error {
+	file, err := c.Open(kinds.RefOf(snapshot))
+	if err != nil {
+		return err
+	}
+	return errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close())
+}

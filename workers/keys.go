@@ -1,0 +1,27 @@
+package workers
+
+import (
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/keys"
+)
+
+// Keys seal the tenants' secrets.
+type Keys struct {
+	store *projections.Store
+	ring  *keys.Ring
+}
+
+// NewKeys returns those in a directory, which is made with the first.
+func NewKeys(store *projections.Store, dir string) *Keys { return &Keys{store, keys.NewRing(dir)} }
+
+// Seal returns nil for a tenant that does not exist.
+func (k *Keys) Seal(secret kinds.Ref, value string) (*v1.SealedValue, error) {
+	var uid string
+	if err := k.store.Read(func(s views.State) { uid = s.Tenant(secret.Tenant).GetMetadata().GetUid() }); err != nil || uid == "" {
+		return nil, err
+	}
+	return k.ring.Seal(uid, secret.Name, value)
+}
