@@ -122,7 +122,10 @@ func (s *HostSettings) addClass(name, dir string, shared bool) error {
 // hostConfig lacks only the server. Dir is the worker's own, in a data directory.
 func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (host.Config, error) {
 	config := host.Config{Settings: s.Settings, Name: name, Dir: dir, Logger: logger, Metrics: metrics}
-	config.Launch.Sandbox.Private = []string{filepath.Dir(dir)}
+	config.Launch.Sandbox.Private = append(slices.Clone(s.Launch.Sandbox.Private), filepath.Dir(dir))
+	if file := s.Launch.Images.AuthFile; file != "" {
+		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, file)
+	}
 	for _, class := range s.VolumeClasses {
 		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, class.Dir)
 	}

@@ -127,6 +127,7 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorStarted:
 		s.UnsavedOn, s.DataAttempt, s.StartTime, s.StartOptions = s.GetWorker(), e.GetDataAttempt(), e.GetTime(), nil
+		s.ExecutionType = e.GetExecutionType()
 		for _, volume := range s.GetVolumes() {
 			volume.State = v1.VolumeStatus_CREATED
 		}

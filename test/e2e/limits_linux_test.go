@@ -80,9 +80,23 @@ func TestSandboxSeesNothingOfTheWorker(t *testing.T) {
 		t.Fatal("it has the worker's environment:", seen)
 	}
 	for i, path := range []string{s.DataDir, filepath.Dir(s.DataDir), filepath.Dir(diary[0])} {
-		status := s.execute(fmt.Sprint("peek", i), spec(boxed("", fmt.Sprintf(`{"hostPath":%q,"path":"/peek"}`, path)), "true"))
+		status := s.execute(fmt.Sprint("peek", i), spec(boxed("", mount(path, "/peek")), "true"))
 		contains(t, status.pick("state", "message"), "FAILED_TO_START no sandbox may see")
 	}
+}
+
+func TestMountsWriteNothingToTheWorker(t *testing.T) {
+	s := serveSandboxes(t)
+	outer, inner := filepath.Dir(writeFile(t, "there", "outer")), writeFile(t, "inner", "inner")
+	equal(t, s.output("over", spec(boxed("", mount(outer, "/app"), mount(inner, "/app/there")), "cat", "/app/there")), "inner")
+	contains(t, s.execute("beside", spec(boxed("", mount(outer, "/app"), mount(inner, "/app/new")), "true")).pick("state", "message"), "FAILED_TO_START", "needs a path that exists")
+	equal(t, exists(filepath.Join(outer, "new")), false)
+}
+
+func TestFailedSandboxIsNoWayToItsFallback(t *testing.T) {
+	s := serveSandboxes(t)
+	status := s.execute("job", spec(`"executionType":"SANDBOX","fallbackExecutionTypes":["PROCESS"],`, program("guest")))
+	contains(t, status.pick("state", "message"), "FAILED_TO_START", "cannot be run in the sandbox")
 }
 
 func TestSandboxSpecsAreChecked(t *testing.T) {

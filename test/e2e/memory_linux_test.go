@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -126,7 +127,7 @@ func TestPreparationThatCannotEnd(t *testing.T) {
 func TestPreparationOutlastsAKilledServer(t *testing.T) {
 	flag, raise := flagFile(t)
 	s := serveSandboxes(t)
-	s.template("a", "", spec(boxed("", fmt.Sprintf(`{"hostPath":%q,"path":"/flags"}`, strings.TrimSuffix(flag, "/flag"))), "/guest", "-listen-after", "/flags/flag"))
+	s.template("a", "", spec(boxed("", mount(filepath.Dir(flag), "/flags")), "/guest", "-listen-after", "/flags/flag"))
 	await(t, "its sandbox", func() bool { return len(s.files("worker/actors/*/process.jsonl")) > 0 })
 	s.Kill()
 	raise()

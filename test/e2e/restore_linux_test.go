@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"testing"
 )
 
@@ -67,6 +68,28 @@ func lines(path string) (count int) {
 	return count
 }
 
+func TestMemoryThatCannotBeSavedStaysFrozen(t *testing.T) {
+	flag, raise := flagFile(t)
+	// gVisor is given a directory in which it cannot write.
+	s := serve(t, "--runsc", otherRunsc(t, fmt.Sprintf(`case "$*" in *" checkpoint "*) [ -e '%s' ] && for a; do [ "$last" = --image-path ] && : > "$a/pages.img"; last=$a; done;; esac`, flag)))
+	s.sandboxed(noGolden+limits(`"memory":"256Mi","cpu":"2"`), guestBox(), "a")
+	raise()
+	for _, count := range []string{"1", "2"} {
+		equal(t, s.ask("a", "add", ""), count)
+		contains(t, s.actorVerb("suspend", "a").at("error.message"), "stays frozen")
+		equal(t, s.status("a").pick("state", "crashCause"), "CRASHED SAVE_FAILED")
+	}
+	must(t, os.Remove(flag))
+	s.reach("suspend", "a")
+	equal(t, s.ask("a", "add", "")+s.status("a").at("dataLoss"), "3")
+
+	raise()
+	s.actorVerb("suspend", "a")
+	left := tracesIn(t, s.DataDir)
+	s.reach("delete", "a")
+	left.awaitGone(t, s.Pid())
+}
+
 func TestMemoryGoesOnlyWhereItFits(t *testing.T) {
 	gvisor := runsc(t)
 	s := serveWorkers(t)
@@ -101,8 +124,7 @@ func TestMemoryGoesOnlyWhereItFits(t *testing.T) {
 func TestMemoryIsNotRestoredOverChangedFiles(t *testing.T) {
 	s := serveSandboxes(t)
 	held, closed := writeFile(t, "held", "one"), writeFile(t, "closed", "one")
-	s.sandboxed(noGolden, spec(boxed("", fmt.Sprintf(`{"hostPath":%q,"path":"/app"}`, held[:len(held)-len("/held")]),
-		fmt.Sprintf(`{"hostPath":%q,"path":"/settings"}`, closed[:len(closed)-len("/closed")])), "/guest"), "a")
+	s.sandboxed(noGolden, spec(boxed("", mount(filepath.Dir(held), "/app"), mount(filepath.Dir(closed), "/settings")), "/guest", "/settings/closed"), "a")
 	equal(t, s.ask("a", "add", "")+s.ask("a", "hold", "/app/held")+s.ask("a", "read", "/settings/closed"), "1heldone")
 	s.reach("suspend", "a")
 	must(t, os.WriteFile(closed, []byte("two"), 0o600))
@@ -128,6 +150,7 @@ func TestSandboxNeverBecomesAProcessUnasked(t *testing.T) {
 	equal(t, s.route("lenient", "/count"), ok("1"))
 	s.reach("suspend", "lenient")
 	equal(t, s.route("lenient", "/count"), ok("2"))
+	equal(t, s.status("lenient").at("executionType"), "PROCESS")
 	s.execute("other", spec(fallback, "true"))
 	equal(t, s.awaitEnd("other").pick("state", "executionType"), "FINISHED PROCESS")
 

@@ -46,9 +46,11 @@ func otherRunsc(t *testing.T, lines string) string {
 
 // boxed is the start of a SANDBOX spec with the guest at /guest. More is further fields of its sandbox.
 func boxed(more string, mounts ...string) string {
-	mounts = append(mounts, fmt.Sprintf(`{"hostPath":%q,"path":"/guest"}`, program("guest")))
+	mounts = append(mounts, mount(program("guest"), "/guest"))
 	return fmt.Sprintf(`"executionType":"SANDBOX","sandbox":{%s"mounts":[%s]},`, more, strings.Join(mounts, ","))
 }
+
+func mount(host, inside string) string { return fmt.Sprintf(`{"hostPath":%q,"path":%q}`, host, inside) }
 
 // prepared makes a PUBLIC template, and returns the reply once that is no longer PREPARING.
 func (s *server) prepared(name, more, executable string) doc {

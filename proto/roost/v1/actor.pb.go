@@ -570,7 +570,9 @@ type ActorStatus struct {
 	// Of the resume that waits or is under way.
 	StartOptions *StartOptions `protobuf:"bytes,29,opt,name=start_options,json=startOptions,proto3" json:"start_options,omitempty"`
 	// It exists only to make its template's golden snapshot, and takes no requests.
-	Golden        bool `protobuf:"varint,30,opt,name=golden,proto3" json:"golden,omitempty"`
+	Golden bool `protobuf:"varint,30,opt,name=golden,proto3" json:"golden,omitempty"`
+	// How its program was last started.
+	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,31,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +815,13 @@ func (x *ActorStatus) GetGolden() bool {
 		return x.Golden
 	}
 	return false
+}
+
+func (x *ActorStatus) GetExecutionType() ExecutableSpec_ExecutionType {
+	if x != nil {
+		return x.ExecutionType
+	}
+	return ExecutableSpec_EXECUTION_TYPE_UNSPECIFIED
 }
 
 type StartOptions struct {
@@ -2329,7 +2338,8 @@ type ActorStarted struct {
 	Probes *ProbeResults          `protobuf:"bytes,3,opt,name=probes,proto3" json:"probes,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	// The attempt for which its data directory was made.
-	DataAttempt   uint64 `protobuf:"varint,5,opt,name=data_attempt,json=dataAttempt,proto3" json:"data_attempt,omitempty"`
+	DataAttempt   uint64                       `protobuf:"varint,5,opt,name=data_attempt,json=dataAttempt,proto3" json:"data_attempt,omitempty"`
+	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,6,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2397,6 +2407,13 @@ func (x *ActorStarted) GetDataAttempt() uint64 {
 		return x.DataAttempt
 	}
 	return 0
+}
+
+func (x *ActorStarted) GetExecutionType() ExecutableSpec_ExecutionType {
+	if x != nil {
+		return x.ExecutionType
+	}
+	return ExecutableSpec_EXECUTION_TYPE_UNSPECIFIED
 }
 
 // A probe's result changed.
@@ -3240,7 +3257,8 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"source_tag\x18\x03 \x01(\v2\x16.roost.v1.TagReferenceR\tsourceTag\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xf9\t\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xc8\n" +
+	"\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3279,7 +3297,8 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\fdata_attempt\x18\x1b \x01(\x04R\vdataAttempt\x12+\n" +
 	"\x11volumes_contested\x18\x1c \x01(\bR\x10volumesContested\x12;\n" +
 	"\rstart_options\x18\x1d \x01(\v2\x16.roost.v1.StartOptionsR\fstartOptions\x12\x16\n" +
-	"\x06golden\x18\x1e \x01(\bR\x06golden\"J\n" +
+	"\x06golden\x18\x1e \x01(\bR\x06golden\x12M\n" +
+	"\x0eexecution_type\x18\x1f \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\"J\n" +
 	"\fStartOptions\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\bR\x04boot\x12&\n" +
 	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\"5\n" +
@@ -3412,13 +3431,14 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x120\n" +
 	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
 	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss\x120\n" +
-	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions:\x04\xe8\xe0\x18\x01\"\xdb\x02\n" +
+	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions:\x04\xe8\xe0\x18\x01\"\xaa\x03\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
 	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
 	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12!\n" +
-	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\"n\n" +
+	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\x12M\n" +
+	"\x0eexecution_type\x18\x06 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\"n\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
@@ -3554,11 +3574,12 @@ var file_roost_v1_actor_proto_goTypes = []any{
 	(Health_Status)(0),                  // 56: roost.v1.Health.Status
 	(*ProbeResult)(nil),                 // 57: roost.v1.ProbeResult
 	(*Resources)(nil),                   // 58: roost.v1.Resources
-	(*Error)(nil),                       // 59: roost.v1.Error
-	(*durationpb.Duration)(nil),         // 60: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),       // 61: google.protobuf.FieldMask
-	(*ProbeResults)(nil),                // 62: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),             // 63: roost.v1.SnapshotContent
+	(ExecutableSpec_ExecutionType)(0),   // 59: roost.v1.ExecutableSpec.ExecutionType
+	(*Error)(nil),                       // 60: roost.v1.Error
+	(*durationpb.Duration)(nil),         // 61: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),       // 62: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                // 63: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),             // 64: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
 	52, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
@@ -3579,60 +3600,62 @@ var file_roost_v1_actor_proto_depIdxs = []int32{
 	10, // 15: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
 	11, // 16: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
 	9,  // 17: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
-	1,  // 18: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
-	59, // 19: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	5,  // 20: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	5,  // 21: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	52, // 22: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 23: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 24: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	60, // 25: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	60, // 26: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
-	52, // 27: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 28: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 29: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
-	60, // 30: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
-	61, // 31: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
-	60, // 32: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	60, // 33: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
-	60, // 34: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	60, // 35: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
-	60, // 36: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	31, // 37: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	39, // 38: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	46, // 39: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	47, // 40: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	45, // 41: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	62, // 42: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	35, // 43: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
-	10, // 44: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
-	48, // 45: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	49, // 46: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	6,  // 47: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	50, // 48: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	51, // 49: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	6,  // 50: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	55, // 51: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	58, // 52: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	11, // 53: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	9,  // 54: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
-	3,  // 55: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	62, // 56: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	55, // 57: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	62, // 58: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	2,  // 59: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	2,  // 60: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	54, // 61: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	4,  // 62: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	55, // 63: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	10, // 64: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	2,  // 65: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	63, // 66: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	59, // 18: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	1,  // 19: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	60, // 20: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	5,  // 21: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	5,  // 22: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	52, // 23: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 24: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 25: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	61, // 26: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	61, // 27: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	52, // 28: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 29: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 30: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	61, // 31: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	62, // 32: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	61, // 33: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	61, // 34: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	61, // 35: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	61, // 36: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	61, // 37: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	31, // 38: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	39, // 39: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	46, // 40: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	47, // 41: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	45, // 42: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	63, // 43: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	35, // 44: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	10, // 45: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	48, // 46: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	49, // 47: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	6,  // 48: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	50, // 49: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	51, // 50: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	6,  // 51: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	55, // 52: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	58, // 53: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	11, // 54: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	9,  // 55: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	3,  // 56: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	63, // 57: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	55, // 58: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	59, // 59: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	63, // 60: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	2,  // 61: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	2,  // 62: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	54, // 63: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	4,  // 64: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	55, // 65: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	10, // 66: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	2,  // 67: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	64, // 68: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	69, // [69:69] is the sub-list for method output_type
+	69, // [69:69] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }

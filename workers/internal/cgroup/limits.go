@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LimitMemory also keeps the group out of swap. The limit may only rise afterwards.
+// LimitMemory also keeps the group out of swap.
 func (g Group) LimitMemory(bytes int64) error {
 	limit := strconv.FormatInt(bytes, 10)
 	if dir := g.Legacy[memory]; dir != "" {

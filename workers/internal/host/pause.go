@@ -43,10 +43,14 @@ func (t *tender) pause(ctx context.Context, actor *v1.Actor) (*v1.ReportActorReq
 		case <-due:
 			return idle(v1.Sleep_IDLE, false), nil
 		case <-t.shelve:
-			if err := t.checkpoint(ctx); err != nil {
+			switch err := t.checkpoint(ctx); {
+			case err == nil:
+				exited = nil
+			case p.held:
+				t.logger.Warn("the actor stays in RAM, past --max-paused", zap.Error(err))
+			default:
 				return nil, err
 			}
-			exited = nil
 		}
 	}
 }

@@ -33,8 +33,10 @@ type program struct {
 
 	// Only the tender uses these.
 	ready, restored bool
-	lastResults     []*v1.ProbeResult
-	lastUse         time.Time
+	// held is set while it is kept, frozen, since its memory could not be saved.
+	held        bool
+	lastResults []*v1.ProbeResult
+	lastUse     time.Time
 
 	mu       sync.Mutex
 	reasons  freezeReason

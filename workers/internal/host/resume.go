@@ -13,6 +13,7 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 	t.endVisit(ctx, 0)
 	started := &v1.ActorStarted{Source: v1.ActorStarted_MEMORY, DataAttempt: actor.GetStatus().GetDataAttempt()}
 	if p := t.program; p != nil && p.ready && !p.run.HasExited() && actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
+		p.held = false
 		_ = p.freezeFor(paused, false) // only freezing can fail
 		t.agent.heedLease(p)
 		t.beginVisit(actor, false)
@@ -23,6 +24,7 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 			return nil, err
 		}
 	}
+	started.ExecutionType = t.program.run.Launch().GetExecutionType()
 	if probes := t.visit.probes.Results(); len(probes.GetResults()) > 0 {
 		started.Probes = probes
 	}

@@ -41,7 +41,7 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 		return nil, err
 	}
 	// Here, so that it does not count against the start's own time.
-	if err := t.agent.launcher.FetchImage(ctx, s.order(ctx)); err != nil && s.template.GetSpec().GetExecutable().NeedsSandbox() {
+	if err := t.agent.launcher.FetchImage(ctx, s.order(ctx)); err != nil && s.template.GetSpec().GetExecutable().GetExecutionType() == v1.ExecutableSpec_SANDBOX {
 		return nil, programFault("did not start: %v", err)
 	}
 	if t.hasUnsaved(actor) {
@@ -123,7 +123,7 @@ func (s starter) restoreOrBoot(ctx context.Context, started *v1.ActorStarted) er
 	allowed := errors.Is(err, sandbox.ErrMismatch) && s.template.GetSpec().GetSnapshots().GetOnMismatch() == v1.SnapshotPolicy_COLD_BOOT
 	cause := apierr.From(err).GetMessage()
 	if !allowed && !s.actor.GetStatus().GetStartOptions().GetMayDropMemory() {
-		return apierr.New(apierr.Code(err), "%s; a resume with `force` starts it afresh over its data directory", cause)
+		return apierr.New(apierr.Code(err), "%s; mend that or select another worker, or resume with `force` to start it afresh over its data directory", cause)
 	}
 	s.kill()
 	noteLoss(started, "its memory is dropped, and it started afresh over its data directory: "+cause)

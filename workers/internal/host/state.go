@@ -14,31 +14,32 @@ import (
 )
 
 // checkpoint lets open requests finish, and then ends the program and leaves its memory in
-// the folder. Only the first part hurries once ctx ends.
+// the folder. Only the first part hurries once ctx ends. After an error the program is held, if it can be.
 func (t *tender) checkpoint(ctx context.Context) error {
 	p, checkpoint := t.program, t.folder.checkpoint()
 	t.agent.heedLease(p) // open requests may finish if the lease is back
 	t.endVisit(ctx, t.agent.config.Timeouts.Drain)
-	if err := errors.Join(os.RemoveAll(string(checkpoint)), os.Mkdir(string(checkpoint), 0o700)); err != nil {
-		return t.snapshotFault("saving its memory", err)
-	}
-	p.beginStop(true)
 	inTime, cancel := context.WithTimeout(t.agent.patient, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
-	err := p.run.Checkpoint(inTime, string(checkpoint))
+	err := errors.Join(p.freezeFor(paused, true), os.RemoveAll(t.folder.spent()), os.RemoveAll(string(checkpoint)), os.Mkdir(string(checkpoint), 0o700))
 	if err == nil {
+		err = p.run.Checkpoint(inTime, string(checkpoint))
+	}
+	switch {
+	case err == nil:
 		t.kill()
-		// Now, since freeing a large file takes a while, and the next wake would wait for that.
-		err = errors.Join(os.RemoveAll(t.folder.spent()), checkpoint.Seal())
-	}
-	if err == nil {
-		return nil
-	}
-	_ = os.RemoveAll(string(checkpoint)) // without a seal it counts for nothing
-	if t.program != nil && p.run.HasExited() && p.run.Exit().Over != nil {
+		err = checkpoint.Seal()
+	case !p.run.HasExited():
+		p.held = true
+		return t.snapshotFault("saving its memory, which stays frozen on the worker for a resume or another suspend,", err)
+	case p.run.Exit().Over != nil:
 		return programFault("%s", p.run.Exit())
 	}
-	return t.snapshotFault("saving its memory, which is lost with that,", err)
+	if err != nil {
+		_ = os.RemoveAll(string(checkpoint)) // without a seal it counts for nothing
+		return t.snapshotFault("saving its memory, which is lost with that,", err)
+	}
+	return nil
 }
 
 // save makes a snapshot of the folder, with the memory if that has any.

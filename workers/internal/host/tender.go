@@ -108,7 +108,7 @@ func (t *tender) run() {
 func (t *tender) retire() bool {
 	t.agent.mu.Lock()
 	defer t.agent.mu.Unlock()
-	if t.mine || t.pending {
+	if t.mine || t.pending || t.program != nil {
 		return false
 	}
 	delete(t.agent.tenders, t.uid)
@@ -158,7 +158,9 @@ func (t *tender) crash(ctx context.Context, doing v1.Actor_State, fault error) *
 		cause = v1.ActorCrashed_EXITED
 	}
 	ended := p != nil && p.run.HasExited()
-	t.kill()
+	if p == nil || !p.held || ended {
+		t.kill()
+	}
 	if ended && p.run.Exit().Over != nil {
 		if cause = v1.ActorCrashed_MEMORY_LIMIT; p.run.Exit().Over.Disk {
 			cause = v1.ActorCrashed_DISK_LIMIT
@@ -176,7 +178,9 @@ func (t *tender) crash(ctx context.Context, doing v1.Actor_State, fault error) *
 // leave cleans up after the log has taken the actor off this worker.
 func (t *tender) leave(actor *v1.Actor) {
 	if actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
-		t.end(t.agent.patient) // the worker was taken for lost, and the program may still save
+		if t.program == nil || !t.program.held {
+			t.end(t.agent.patient) // the worker was taken for lost, and the program may still save
+		}
 		return
 	}
 	t.kill()

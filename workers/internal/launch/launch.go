@@ -205,6 +205,8 @@ func (r *Run) Start(ctx context.Context) error {
 				r.settled = nil
 			}
 			return nil
+		case executionType == v1.ExecutableSpec_SANDBOX && r.launcher.sandboxes != nil:
+			return err // or a program could get out of its sandbox by making that fail
 		case len(types) == 1 || ctx.Err() != nil || r.order.Memory != "":
 			return err
 		}

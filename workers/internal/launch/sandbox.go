@@ -171,7 +171,8 @@ func (r *Run) adoptSandbox(runsc *process.Process) {
 // Sandboxed reports whether the program runs in a sandbox, and so has memory that can be saved.
 func (r *Run) Sandboxed() bool { return r.inSandbox }
 
-// Checkpoint ends a sandbox, and saves its memory into an empty directory. The run must be stopped afterwards.
+// Checkpoint saves a sandbox's memory into an empty directory, after which the run must be stopped.
+// After an error it is frozen, unless it has exited.
 func (r *Run) Checkpoint(ctx context.Context, dir string) error {
 	if box, ok := r.instance.(*sandbox.Sandbox); ok {
 		return box.Checkpoint(ctx, dir)

@@ -83,13 +83,13 @@ func (s *Sandbox) writeBundle(folder string) (err error) {
 	if tmp := &config.Mounts[1]; s.limits.disk > 0 {
 		tmp.Options = append(tmp.Options, fmt.Sprint("size=", s.limits.disk))
 	}
-	for _, mount := range s.view.mounts {
+	for i, mount := range s.view.mounts {
 		access := "ro"
 		if mount.Writable {
 			access, err = "rw", errors.Join(err, os.Chown(mount.Host, int(s.process.User.UID), int(s.process.User.GID)))
 		}
 		// Not rbind: what is mounted further down may be anything, and would stay writable.
-		config.Mounts = append(config.Mounts, specs.Mount{Destination: mount.Path, Type: "bind", Source: mount.Host, Options: []string{"bind", access, "nosuid", "nodev"}})
+		config.Mounts = append(config.Mounts, specs.Mount{Destination: mount.Path, Type: "bind", Source: s.view.source(s.record.scratchDir(), i), Options: []string{"bind", access, "nosuid", "nodev"}})
 	}
 	text, unwritten := json.Marshal(config)
 	return errors.Join(err, unwritten, os.WriteFile(filepath.Join(folder, "config.json"), text, 0o600))

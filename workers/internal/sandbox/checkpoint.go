@@ -3,7 +3,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,36 +19,45 @@ import (
 	"github.com/roost/roost/workers/internal/disk"
 )
 
-const (
-	// kernelFile is gVisor's own state, without the program's pages.
-	kernelFile = "checkpoint.img"
-	// shownRoot is where gVisor's processes have the sandbox's files.
-	shownRoot = "/root"
-)
+// shownRoot is where gVisor's processes have the sandbox's files.
+const shownRoot = "/root"
 
-// Checkpoint ends the program and fills an empty directory with all of it but its writable
-// mounts. The sandbox must be stopped afterwards, and is lost if this fails.
+// Checkpoint fills an empty directory with all of the program but its writable mounts. The
+// program never runs again, and the sandbox must be stopped. After an error it is frozen, and
+// can go on unless it has exited.
 func (s *Sandbox) Checkpoint(ctx context.Context, dir string) error {
 	group := s.record.Group
 	err := errors.Join(group.Thaw(), group.LimitCPU(0))
 	if s.limits.memory > 0 {
 		err = errors.Join(err, group.LimitMemory(2*s.limits.memory+ownMemory)) // what it writes is charged to it
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.save(ctx, dir)
 	}
-	open := s.openShownFiles()
-	if _, err := output(s.runtime.command(ctx, s.flags("checkpoint", "--image-path", dir, s.record.ID)...)); err != nil {
-		return cmp.Or(ctx.Err(), err)
+	if err == nil {
+		return nil
 	}
-	kernel, err := os.ReadFile(filepath.Join(dir, kernelFile))
-	if err != nil {
-		return err
+	_ = os.RemoveAll(dir) // now, so that its pages no longer count
+	_, stuck := s.runtime.ask(s.flags("resume", s.record.ID)...)
+	if s.limits.memory > 0 {
+		stuck = errors.Join(stuck, group.LimitMemory(s.limits.memory))
 	}
-	saved := needs{RunscBuild: s.needs.GetRunscBuild(), CPUFeatures: s.needs.GetCpuFeatures()}
-	// gVisor also holds files that the program has long closed. Those it forgets in a checkpoint.
-	saved.Files = slices.DeleteFunc(open, func(file shownFile) bool { return !bytes.Contains(kernel, []byte(filepath.Base(file.Path))) })
-	text, err := json.Marshal(saved)
+	if errors.Join(stuck, group.LimitCPU(s.limits.milliCPU), s.Freeze()) != nil {
+		group.Kill()
+		<-s.Exited()
+	}
+	return cmp.Or(ctx.Err(), err)
+}
+
+// save leaves the sandbox there, paused: gVisor would otherwise end it even if the checkpoint failed.
+func (s *Sandbox) save(ctx context.Context, dir string) error {
+	for _, args := range [][]string{{"pause"}, {"checkpoint", "--leave-running", "--image-path", dir}} {
+		if _, err := output(s.runtime.command(ctx, s.flags(append(args, s.record.ID)...)...)); err != nil {
+			return err
+		}
+	}
+	// Only now, since until a checkpoint gVisor also holds files that the program has long closed.
+	text, err := json.Marshal(needs{RunscBuild: s.needs.GetRunscBuild(), CPUFeatures: s.needs.GetCpuFeatures(), Files: s.openShownFiles()})
 	return errors.Join(err, os.WriteFile(filepath.Join(dir, needsFile), text, 0o600))
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -61,6 +62,7 @@ func (r *Runtime) CheckShown(name string) error {
 		return fmt.Errorf("%s does not exist on the worker", name)
 	}
 	for _, private := range r.settings.Private {
+		private, _ = filepath.Abs(private) // then it does not exist
 		if dir, err := filepath.EvalSymlinks(private); err == nil && (sandboxes.Within(dir, resolved) || sandboxes.Within(resolved, dir)) {
 			return fmt.Errorf("no sandbox may see %s, which overlaps the worker's own %s", name, private)
 		}
@@ -86,6 +88,11 @@ func (v view) stage(scratch string) error {
 	}
 	root := stagedRoot(scratch)
 	err := os.Mkdir(root, 0o755)
+	for i, mount := range v.mounts {
+		if !mount.Writable {
+			err = cmp.Or(err, bindReadOnly(mount.Host, v.source(scratch, i)))
+		}
+	}
 	if v.root != "" {
 		err = cmp.Or(err, overlay(v.root, scratch))
 	} else {
@@ -98,6 +105,34 @@ func (v view) stage(scratch string) error {
 		err = cmp.Or(err, replace(root, name, text))
 	}
 	return err
+}
+
+// source is where gVisor finds a mount. Given the worker's own path, it would make the mount
+// point for a mount further down in there, before it made that read-only.
+func (v view) source(scratch string, i int) string {
+	if v.mounts[i].Writable {
+		return v.mounts[i].Host
+	}
+	return filepath.Join(scratch, strconv.Itoa(i))
+}
+
+func bindReadOnly(source, target string) error {
+	info, err := os.Stat(source)
+	if err == nil && info.IsDir() {
+		err = os.Mkdir(target, 0o755)
+	} else if err == nil {
+		err = os.WriteFile(target, nil, 0o644)
+	}
+	if err == nil {
+		err = unix.Mount(source, target, "", unix.MS_BIND, "")
+	}
+	if err == nil {
+		err = unix.Mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
+	}
+	if err != nil {
+		return fmt.Errorf("mount %s: %w", source, err)
+	}
+	return nil
 }
 
 func overlay(lower, scratch string) error {

@@ -189,14 +189,20 @@ func (s *Sandbox) startFailure() error {
 		return errors.New("it " + s.Exit().String())
 	}
 	text, _ := os.ReadFile(filepath.Join(s.folder, errorLog)) // then it logged no error
-	for line := range bytes.Lines(text) {
+	for entries := json.NewDecoder(bytes.NewReader(text)); entries.More(); {
 		var entry struct{ Level, Msg string }
-		if json.Unmarshal(line, &entry) != nil || entry.Level != "error" {
+		if entries.Decode(&entry) != nil {
+			return fmt.Errorf("gVisor failed: %.1024s", text)
+		}
+		if entry.Level != "error" {
 			continue
 		}
 		if strings.Contains(entry.Msg, "error finding executable") || strings.Contains(entry.Msg, "failed to load") {
 			cause := entry.Msg[strings.LastIndex(entry.Msg, ": ")+len(": "):]
 			return fmt.Errorf("%q cannot be run in the sandbox (%s); that has only its image, its root directory or the worker's system directories, and its mounts", s.process.Args[0], cause)
+		}
+		if strings.Contains(entry.Msg, "read-only file system") {
+			return errors.New("a mount that lies inside another, or inside the worker's system directories, needs a path that exists there")
 		}
 		return errors.New("gVisor failed: " + entry.Msg)
 	}

@@ -59,6 +59,7 @@ SIGTERM or Ctrl-C suspends its actors, stops its executables and exits.`,
 			} else {
 				a.dataDir = string(datadir.Default())
 			}
+			settings.Launch.Sandbox.Private = []string{a.dataDir} // that of a server on this machine
 			if settings.ServerURL = a.endpoints().HTTPURL; settings.ServerURL == "" {
 				return errors.New("set ROOST_HTTP_URL to the server's HTTP address")
 			}
