@@ -37,12 +37,12 @@ type Config struct {
 type Syncer struct {
 	Config
 	valid prometheus.Gauge
-	// applied is the reading that was last acted on.
-	applied reading
-	// good is the newest config that was in force, or nil if this run has seen none.
-	good atomic.Pointer[boskosfile.Config]
-	// rejected is set while the file is.
-	rejected atomic.Bool
+	// applied is the reading that was last acted on, and good the last that was accepted. They stay
+	// text: parsed, a large config would be work for every garbage collection.
+	applied, good reading
+	// rejected is set while the file is, and vacated when a name has come free.
+	rejected, vacated atomic.Bool
+	unlisten          func()
 	// digest is that of the import, for the pools to remember.
 	digest string
 }
@@ -89,6 +89,7 @@ func Start(ctx context.Context, config Config) (*Syncer, error) {
 			return nil, fmt.Errorf("--boskos-import: %w", err)
 		}
 	}
+	s.unlisten = s.Store.Listen(s.note)
 	if faulty != nil {
 		return s, s.reject(ctx, faulty)
 	}
@@ -98,12 +99,7 @@ func Start(ctx context.Context, config Config) (*Syncer, error) {
 // Run follows the file until ctx ends. It reads the file itself and not its directory's
 // events, so that no way of replacing it, through any links, goes unseen.
 func (s *Syncer) Run(ctx context.Context) error {
-	var vacated atomic.Bool
-	defer s.Store.Listen(func(event projections.Applied) {
-		if event.Deleted && event.Ref.Tenant == s.Tenant && s.waitsFor(event.Object) {
-			vacated.Store(true)
-		}
-	})()
+	defer s.unlisten()
 	tick := time.NewTicker(s.Interval)
 	defer tick.Stop()
 	for previous := s.applied; ; {
@@ -118,9 +114,9 @@ func (s *Syncer) Run(ctx context.Context) error {
 			previous = now
 		} else if now != s.applied {
 			err = s.reload(ctx, now)
-		} else if vacated.Swap(false) {
+		} else if s.vacated.Swap(false) {
 			if err = s.revisit(ctx); err != nil {
-				vacated.Store(true)
+				s.vacated.Store(true)
 			}
 		}
 		if err != nil && ctx.Err() == nil {
@@ -129,47 +125,47 @@ func (s *Syncer) Run(ctx context.Context) error {
 	}
 }
 
-// waitsFor reports whether an object's deletion frees a name that the config may want: one that
-// has moved to another type while it was leased, or one that made the config clash.
-func (s *Syncer) waitsFor(deleted kinds.Object) bool {
-	switch object := deleted.(type) {
-	case *v1.Item:
-		good := s.good.Load()
-		return good != nil && good.ByName[object.GetMetadata().GetName()] != nil || s.rejected.Load() && !object.GetStatus().GetDynamic()
-	case *v1.Pool:
-		return s.rejected.Load()
-	default:
-		return false
+// note looks for a deletion that frees a name which the config may want: one that moved to
+// another type while it was leased, or one that made the config clash.
+func (s *Syncer) note(event projections.Applied) {
+	if !event.Deleted || event.Ref.Tenant != s.Tenant {
+		return
+	}
+	item, isItem := event.Object.(*v1.Item)
+	byName := event.Ref.Kind == kinds.Pool || isItem && !item.GetStatus().GetDynamic()
+	if byName && (s.rejected.Load() || item.GetStatus().GetLeaving()) {
+		s.vacated.Store(true)
 	}
 }
 
+// revisit applies the config again, and before a rejected one the last good one.
 func (s *Syncer) revisit(ctx context.Context) error {
-	if good := s.good.Load(); good != nil {
-		if err := s.restock(ctx, good); err != nil {
-			return err
+	if s.good != s.applied {
+		if good, faulty := s.parse(s.good); faulty == nil {
+			if err := s.restock(ctx, good); err != nil {
+				return err
+			}
 		}
 	}
-	if s.rejected.Load() {
-		return s.reload(ctx, s.applied)
-	}
-	return nil
+	return s.reload(ctx, s.applied)
 }
 
 func (s *Syncer) reload(ctx context.Context, now reading) error {
+	s.applied = now
 	config, err := s.parse(now)
 	if err != nil {
 		err = s.reject(ctx, err)
 	} else {
 		err = s.accept(ctx, config)
 	}
-	if s.applied = now; err != nil {
+	if err != nil {
 		s.applied = reading{failure: "it is applied in part"}
 	}
 	return err
 }
 
 func (s *Syncer) accept(ctx context.Context, config *boskosfile.Config) error {
-	s.good.Store(config)
+	s.good = s.applied
 	s.rejected.Store(false)
 	if err := s.apply(ctx, config); err != nil {
 		return err
