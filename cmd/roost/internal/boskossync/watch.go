@@ -25,7 +25,7 @@ import (
 // Config is what a syncer works with. Either file may be empty, for none.
 type Config struct {
 	Tenant, ConfigFile, ImportFile string
-	// Interval is how often the config is read.
+	// Interval is how often the config is looked at.
 	Interval time.Duration
 	Store    *projections.Store
 	Sender   commands.Sender
@@ -36,6 +36,7 @@ type Config struct {
 // Syncer follows one config file.
 type Syncer struct {
 	Config
+	file  configFile
 	valid prometheus.Gauge
 	// applied is the reading that was last acted on, and good the last that was accepted. They stay
 	// text: parsed, a large config would be work for every garbage collection.
@@ -45,19 +46,6 @@ type Syncer struct {
 	unlisten          func()
 	// digest is that of the import, for the pools to remember.
 	digest string
-}
-
-// reading is the file at one moment: its text, or why it cannot be read.
-type reading struct {
-	text, failure string
-}
-
-func (s *Syncer) read() reading {
-	text, err := boskosfile.ReadConfigText(s.ConfigFile)
-	if err != nil {
-		return reading{failure: err.Error()}
-	}
-	return reading{text: string(text)}
 }
 
 func (s *Syncer) parse(r reading) (*boskosfile.Config, error) {
@@ -73,13 +61,13 @@ func (s *Syncer) parse(r reading) (*boskosfile.Config, error) {
 
 // Start applies the import and then the config. A faulty config is an error only if no earlier one is in force.
 func Start(ctx context.Context, config Config) (*Syncer, error) {
-	s := &Syncer{Config: config}
+	s := &Syncer{Config: config, file: configFile{path: config.ConfigFile}}
 	s.valid = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{Name: "roost_boskos_config_valid", Help: "0 while the Boskos config file is rejected, and the last good one is in force."})
 	pools, err := s.configuredPools()
 	if err != nil {
 		return nil, err
 	}
-	s.applied = s.read()
+	s.applied = s.file.read()
 	parsed, faulty := s.parse(s.applied)
 	if faulty != nil && len(pools) == 0 {
 		return nil, fmt.Errorf("--boskos-config: %w", faulty)
@@ -96,25 +84,24 @@ func Start(ctx context.Context, config Config) (*Syncer, error) {
 	return s, s.accept(ctx, parsed)
 }
 
-// Run follows the file until ctx ends. It reads the file itself and not its directory's
-// events, so that no way of replacing it, through any links, goes unseen.
+// Run follows the file until ctx ends.
 func (s *Syncer) Run(ctx context.Context) error {
 	defer s.unlisten()
 	tick := time.NewTicker(s.Interval)
 	defer tick.Stop()
-	for previous := s.applied; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
 		}
 		var err error
-		// Two equal readings, so that a file which is being written is not taken for a shorter one.
-		if now := s.read(); now != previous {
-			previous = now
-		} else if now != s.applied {
-			err = s.reload(ctx, now)
-		} else if s.vacated.Swap(false) {
+		switch {
+		case s.file.changed():
+			// It has to stand for one interval, so that a file which is being written is not taken for a shorter one.
+		case s.file.last != s.applied:
+			err = s.reload(ctx, s.file.last)
+		case s.vacated.Swap(false):
 			if err = s.revisit(ctx); err != nil {
 				s.vacated.Store(true)
 			}

@@ -49,7 +49,7 @@ func (p *PoolSettings) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&p.BoskosTenant, "boskos-tenant", names.DefaultTenant, "the tenant of those pools, which is created if need be")
 	flags.StringVar(&p.BoskosPasswordFile, "boskos-password-file", "", "a token that opens only the Boskos door, which then needs one on loopback too")
 	flags.BoolVar(&p.BoskosOpen, "boskos-open", false, "ask Boskos clients for no token, on any address")
-	flags.DurationVar(&p.ConfigInterval, "boskos-config-interval", 500*time.Millisecond, "how often the config is read; a change counts once it is read twice")
+	flags.DurationVar(&p.ConfigInterval, "boskos-config-interval", 500*time.Millisecond, "how often the config is looked at; a change counts once it has stood that long")
 }
 
 func (p *PoolSettings) check(faults *flagFaults) {
