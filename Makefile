@@ -15,7 +15,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build demo demo-sandbox runsc test test-long bench bench-smoke lint generate check-generated clean
+.PHONY: build demo demo-sandbox runsc test test-long test-boskos-client bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -52,18 +52,23 @@ test-long:
 	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
 	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill' -crashes=10
 
+# Boskos's own client brings Kubernetes libraries, so it has a module of its own.
+test-boskos-client:
+	cd test/boskosclient && go test -count=1 -timeout 10m ./...
+
 bench:
 	go run ./test/bench $(BENCH_FLAGS)
 
 # Shows that the benchmark works, not how fast anything is.
 bench-smoke:
-	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --idle 100ms
+	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --tenants 50 --items 100,1000 --idle 100ms
 
 lint: $(GOLANGCI_LINT) $(BUF)
 	go vet ./...
 	"$(GOLANGCI_LINT)" run ./...
 	cd proto && "$(BUF)" lint && "$(BUF)" format --diff --exit-code
 	go mod tidy -diff
+	cd test/boskosclient && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
 
 generate: $(BUF) $(PROTOC_GEN_GO)
 	cd proto && PATH="$(dir $(PROTOC_GEN_GO)):$$PATH" "$(BUF)" generate $(GENERATE_FLAGS)

@@ -20,20 +20,17 @@ import (
 	"github.com/roost/roost/workers/internal/fleet"
 	"github.com/roost/roost/workers/internal/host"
 	"github.com/roost/roost/workers/internal/ingress"
-	"github.com/roost/roost/workers/internal/provision"
 	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/router"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
-// Provisioners returns the names that a tenant's spec may use, the default first.
-func Provisioners() []string { return []string{provision.LocalName} }
-
 // Settings are the workers' part of the server's flags.
 type Settings struct {
 	// Host is for the embedded worker.
-	Host   HostSettings
-	Router router.Settings
+	Host    HostSettings
+	Router  router.Settings
+	Tenants TenantSettings
 	// Lease holds for all other workers.
 	Lease time.Duration
 	// SweepInterval is how often the snapshot store is searched for what the log does not name.
@@ -98,9 +95,7 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	s.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images) })
 	s.control(func() error { return env.RunCollector(running, s.desk) })
 	s.control(func() error { return env.RunSweeper(running, store, config.SweepInterval) })
-	s.control(func() error {
-		return env.RunOperations(running, map[string]provision.Provisioner{provision.LocalName: provision.Local{Snapshots: store}})
-	})
+	s.startTenants(running, env)
 	s.router = router.New(waking, router.Config{
 		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.ingressOf,
 		ValidToken: config.ValidToken, Logger: config.Logger.Named("router"), Metrics: config.Metrics,

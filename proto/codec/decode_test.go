@@ -71,7 +71,7 @@ func TestEveryFaultIsReportedWithItsPath(t *testing.T) {
 		`spec.executable.args[1]: must be a string, not true`,
 		`spec.executable.env[1].nme: unknown field; did you mean "name"?`,
 		`spec.executable.command: unknown field; choose from executablePath, workingDirectory, args, env, envFiles, executionType, fallbackExecutionTypes, ` +
-			`ambientEnvironment, stop, healthProbes, pemCertificates, terminal, ports, stopGracePeriod, workerSelector`,
+			`ambientEnvironment, stop, healthProbes, pemCertificates, terminal, ports, stopGracePeriod, workerSelector, sandbox`,
 		`wait: must be a duration with a unit, such as "30s" or "5m", not "soon"`,
 	}
 	if !slices.Equal(got, want) {

@@ -21,11 +21,11 @@ import (
 )
 
 type options struct {
-	rounds, wakes, programs int
-	duration, idle          time.Duration
-	parts                   []string
-	clients                 []int
-	leases                  leaseOptions
+	rounds, wakes, programs, tenants int
+	duration, idle                   time.Duration
+	parts                            []string
+	clients                          []int
+	leases                           leaseOptions
 	// scratch holds the binaries and the data directories.
 	scratch string
 }
@@ -37,8 +37,9 @@ func main() {
 	flag.IntSliceVar(&o.clients, "clients", []int{1, 64, 256}, "numbers of concurrent clients")
 	flag.IntVar(&o.wakes, "wakes", 200, "wakes, and starts of an executable, to time")
 	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
+	flag.IntVar(&o.tenants, "tenants", 10_000, "tenants to create")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "tenants"}, "what to measure")
 	flag.IntSliceVar(&o.leases.items, "items", []int{100, 100_000}, "sizes of the pools to lease from, each 64 or more")
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
@@ -68,12 +69,14 @@ func (o options) run(ctx context.Context) error {
 	fmt.Printf("%s/%s, %d cores, %s\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	served := map[string]part{
 		"wakes": o.benchWakes, "wakes-on-a-worker": o.onWorker(o.benchWakes), "crowd": o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots)),
-		"starts": o.benchStarts, "footprint": o.benchFootprint, "leases": o.benchLeases,
+		"starts": o.benchStarts, "footprint": o.benchFootprint, "leases": o.benchLeases, "tenants": o.benchTenants,
 	}
 	for _, name := range o.parts {
 		err := fmt.Errorf("there is no part %q", name)
 		if name == "commands" {
 			err = o.benchCommands(ctx)
+		} else if name == "sandboxes" {
+			err = o.benchSandboxes(ctx)
 		} else if served[name] != nil {
 			err = o.withServer(ctx, name, served[name])
 		}

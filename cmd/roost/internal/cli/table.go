@@ -43,7 +43,9 @@ func ownCells(object kinds.Object) []cell {
 	case *v1.Tag:
 		return []cell{{"SNAPSHOT", o.GetSpec().GetSnapshot()}, {"SCOPE", o.GetSpec().GetScope().String()}}
 	case *v1.Operation:
-		return []cell{{"ACTION", o.GetSpec().GetAction().String()}, {"TENANT", o.GetSpec().GetTenant()}, {"ATTEMPTS", fmt.Sprint(o.GetStatus().GetAttempts())}}
+		return operationCells(o)
+	case *v1.Tenant:
+		return tenantCells(o)
 	case *v1.Worker:
 		return []cell{{"SLOTS", fmt.Sprint(o.GetSpec().GetSlots())}, {"LABELS", selector.Equal(o.GetMetadata().GetLabels()).String()}}
 	default:

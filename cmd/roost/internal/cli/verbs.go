@@ -129,6 +129,8 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 	switch kind {
 	case kinds.Tenant:
 		return a.tenantCommands()
+	case kinds.Operation:
+		return a.operationCommands()
 	case kinds.Template:
 		return a.templateCommands()
 	case kinds.Tag:
@@ -147,16 +149,5 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 		return a.itemCommands()
 	default:
 		return nil
-	}
-}
-
-func (a *app) tenantCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.verbCommand(verb{kind: kinds.Tenant, name: subjects.Create, short: "Create a tenant", waits: true, request: func(g given) (proto.Message, error) {
-			return &v1.CreateTenantRequest{Metadata: g.metadata, Wait: g.wait}, nil
-		}}),
-		a.verbCommand(verb{kind: kinds.Tenant, name: subjects.Delete, short: "Delete a tenant that holds nothing", waits: true, request: func(g given) (proto.Message, error) {
-			return &v1.DeleteTenantRequest{Name: g.name, Wait: g.wait}, nil
-		}}),
 	}
 }

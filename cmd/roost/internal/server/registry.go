@@ -17,7 +17,7 @@ import (
 
 // registry has one line for each kind.
 func registry(settings Settings) commands.Registry {
-	tenants := tenant.Policy{Provisioners: workers.Provisioners(), OperationTimeout: settings.OperationTimeout}
+	tenants := settings.Workers.Tenants.Policy(settings.OperationTimeout)
 	runs := settings.Executables
 	runs.HomeWorker = workers.EmbeddedName
 	pools := settings.Pools.policy(runs)

@@ -67,6 +67,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
 	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")
 
+	w.Tenants.Bind(flags)
+
 	flags.StringVar(&w.Router.Domain, "router-domain", "localhost", "end of actors' host names: <actor>.<tenant>.<domain>")
 	flags.DurationVar(&w.Router.SlotWait, "router-slot-wait", 5*time.Second, "how long a request may wait for a free slot")
 	flags.DurationVar(&w.Router.WakeTimeout, "router-wake-timeout", time.Minute, "how long a request may wait for its actor in all")
@@ -109,6 +111,7 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
 	s.Pools.check(&faults)
+	s.Workers.Tenants.Check(faults.add)
 	s.Workers.Host.Check("worker-label", faults.add)
 	return errors.Join(faults...)
 }
