@@ -83,7 +83,12 @@ func (b *batch) add(ctx context.Context, c *command) error {
 // decide records what one decision yields.
 func (b *batch) decide(c *command, stamp decision.Stamp) (decision.Outcome, error) {
 	stamp.Seed, stamp.Position = uuid.New(), b.txn.Position()
-	outcome, err := c.rules.Decide(views.State{Rows: b.txn}, stamp, c.request)
+	var outcome decision.Outcome
+	state := views.State{Rows: b.txn}
+	err := c.permitted(state)
+	if err == nil {
+		outcome, err = c.rules.Decide(state, stamp, c.request)
+	}
 	var events []*v1.Event
 	if err == nil {
 		events, err = b.envelop(c, stamp, outcome.Facts)

@@ -10,6 +10,7 @@ import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -28,8 +29,11 @@ type Principal string
 
 // envelope is what a door knows of a command without reading its body.
 type envelope struct {
-	principal   Principal
-	internal    bool
+	principal Principal
+	internal  bool
+	// caller is whose rights the command has. With a worker it is also held to that one's own work.
+	caller      access.Caller
+	worker      string
 	tenant      string
 	kind        kinds.Kind
 	verb        subjects.Verb
@@ -88,6 +92,9 @@ func (r Registry) prepare(e envelope, decode func(proto.Message, *apierr.Faults)
 	if err := faults.Err(); err != nil {
 		return nil, err
 	}
+	if err := verb.Conceal(c.ref, c.request); err != nil {
+		return nil, err
+	}
 	if verb.Claim != nil {
 		c.claim = verb.Claim(c.ref, c.request)
 	}
@@ -95,6 +102,14 @@ func (r Registry) prepare(e envelope, decode func(proto.Message, *apierr.Faults)
 		c.bodyHash, err = hashBody(c)
 	}
 	return c, err
+}
+
+// permitted is asked in the state that the command is decided in, so nothing can change between the two.
+func (c *command) permitted(state views.State) error {
+	if c.worker != "" {
+		return access.CheckReport(state, c.worker, c.ref, c.request)
+	}
+	return c.caller.MayCommand(state, c.ref, c.verb, c.request)
 }
 
 // checkShared checks, and takes note of, the parts that are the same for all verbs.

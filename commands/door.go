@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -23,7 +24,10 @@ const HTTPRoot = "/v1/commands/"
 
 // maxUndecodedBytes is what NATS holds for the door. Beyond it requests are
 // dropped, so it is well above the point at which the queue refuses them.
-const maxUndecodedBytes = 4 * maxOpenBytes
+const (
+	maxUndecodedBytes      = 4 * maxOpenBytes
+	maxUndecodedTokenBytes = maxOpenBytes / 4
+)
 
 // Door takes callers' commands over NATS and HTTP.
 type Door struct {
@@ -44,24 +48,27 @@ func (d *Door) Close() { d.closed.Store(true) }
 
 // ServeNATS takes the commands of one account until its connection closes. A NATS
 // message names no sender, so the account is the caller's identity.
-func (d *Door) ServeNATS(conn *nats.Conn, principal Principal) error {
+func (d *Door) ServeNATS(conn *nats.Conn, caller access.Caller) error {
 	subscription, err := conn.Subscribe(subjects.CommandRoot+">", func(message *nats.Msg) {
 		inbox := message.Reply
 		d.take(knock{
-			principal: principal,
-			words:     strings.Split(strings.TrimPrefix(message.Subject, subjects.CommandRoot), "."),
-			header:    func(name string) string { return respond.Header(message, name) },
-			body:      message.Data,
+			caller: caller,
+			words:  strings.Split(strings.TrimPrefix(message.Subject, subjects.CommandRoot), "."),
+			header: func(name string) string { return respond.Header(message, name) },
+			body:   message.Data,
 		}, func(reply respond.Reply) { reply.ToNATS(conn, inbox) })
 	})
 	if err != nil {
 		return err
 	}
+	if !caller.IsAdmin() {
+		return subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, maxUndecodedTokenBytes)
+	}
 	return subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, maxUndecodedBytes)
 }
 
-// HTTPHandler takes the commands of one principal, whom the caller has authenticated.
-func (d *Door) HTTPHandler(principal Principal) http.Handler {
+// HTTPHandler takes commands, each with the rights of the caller in its context.
+func (d *Door) HTTPHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
 			respond.WrongMethod(w, http.MethodPost)
@@ -74,7 +81,7 @@ func (d *Door) HTTPHandler(principal Principal) http.Handler {
 		}
 		replied := make(chan respond.Reply, 1)
 		words := strings.Split(strings.TrimPrefix(r.URL.Path, HTTPRoot), "/")
-		d.take(knock{principal, words, r.Header.Get, body, r.Context().Done()}, func(reply respond.Reply) { replied <- reply })
+		d.take(knock{access.From(r.Context()), words, r.Header.Get, body, r.Context().Done()}, func(reply respond.Reply) { replied <- reply })
 		select {
 		case reply := <-replied:
 			reply.ToHTTP(w)
@@ -99,7 +106,7 @@ func (d *Door) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 
 // knock is a command as either door receives it.
 type knock struct {
-	principal Principal
+	caller access.Caller
 	// words should be the tenant, the kind and the verb.
 	words  []string
 	header func(name string) string
@@ -132,7 +139,7 @@ func (k knock) envelope() (envelope, error) {
 	}
 	kind, err := kinds.Parse(k.words[1])
 	return envelope{
-		principal: k.principal, tenant: subjects.TenantOf(k.words[0]), kind: kind, verb: subjects.Verb(k.words[2]),
+		principal: Principal(k.caller.Principal()), caller: k.caller, tenant: subjects.TenantOf(k.words[0]), kind: kind, verb: subjects.Verb(k.words[2]),
 		id: k.header(subjects.HeaderCommandID), traceparent: k.header(subjects.HeaderTraceparent), size: len(k.body), gone: k.gone,
 	}, err
 }

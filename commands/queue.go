@@ -1,9 +1,11 @@
 package commands
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -14,56 +16,73 @@ const (
 	maxWaiting   = 16384
 )
 
-// queue admits commands to the writer, or refuses them at once.
+// queue admits commands to the writer, or refuses them at once. A tenant's tokens get only a
+// share of each bound, so its flood is refused while others are still let in, and soon served.
 type queue struct {
 	commands chan *command
+	// These count the commands that have no answer yet: those of tokens that do not wait, all that do, and their bytes.
+	open, waiting, bytes *access.Shares
 
-	mu        sync.Mutex
-	closed    bool
-	paused    error
-	openBytes int
-	waiting   int
+	mu     sync.Mutex
+	closed bool
+	paused error
 }
 
 func newQueue(length int) *queue {
-	return &queue{commands: make(chan *command, length)}
+	return &queue{
+		commands: make(chan *command, length), open: access.NewShares(length, access.Strict),
+		waiting: access.NewShares(maxWaiting, access.Strict), bytes: access.NewShares(maxOpenBytes, access.Strict),
+	}
 }
 
 func (q *queue) admit(c *command) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch {
+	tenant := c.caller.Tenant()
+	switch places := q.placesOf(c); {
 	case q.closed:
 		return errStopping
 	case q.paused != nil:
 		return q.paused
 	case len(q.commands) == cap(q.commands):
-		return overloaded("%d commands are queued", cap(q.commands))
-	case q.openBytes+c.size > maxOpenBytes:
-		return overloaded("%d bytes of commands are open", q.openBytes)
-	case c.wait > 0 && q.waiting == maxWaiting:
-		return overloaded("%d commands are waiting for their goal", maxWaiting)
+		return overloaded("", "%d commands are queued", cap(q.commands))
+	case !q.bytes.Take(tenant, c.size):
+		return overloaded(tenant, "%d bytes of commands are open", q.bytes.Used())
+	case places != nil && !places.Take(tenant, 1):
+		q.bytes.Give(tenant, c.size)
+		if places == q.waiting {
+			return overloaded(tenant, "%d commands are waiting for their goal", places.Used())
+		}
+		return overloaded(tenant, "%d commands are open", places.Used())
 	}
-	q.count(c, +1)
 	q.commands <- c
 	return nil
 }
 
-func overloaded(format string, amount int) error {
-	return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server is overloaded: "+format+". This one was not applied; try again later", amount)
+// placesOf is nil for a command that only the queue's length binds.
+func (q *queue) placesOf(c *command) *access.Shares {
+	switch {
+	case c.wait > 0:
+		return q.waiting
+	case c.caller.Tenant() != "":
+		return q.open
+	}
+	return nil
+}
+
+func overloaded(tenant, format string, amount int) error {
+	cause := fmt.Sprintf(format, amount)
+	if tenant != "" {
+		cause += fmt.Sprintf(", and tenant %q has its share of that", tenant)
+	}
+	return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server is overloaded: %s. This one was not applied; try again later", cause)
 }
 
 // release takes an answered command off the bounds.
 func (q *queue) release(c *command) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.count(c, -1)
-}
-
-func (q *queue) count(c *command, sign int) {
-	q.openBytes += sign * c.size
-	if c.wait > 0 {
-		q.waiting += sign
+	q.bytes.Give(c.caller.Tenant(), c.size)
+	if places := q.placesOf(c); places != nil {
+		places.Give(c.caller.Tenant(), 1)
 	}
 }
 

@@ -2,9 +2,11 @@ package commands
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -16,10 +18,29 @@ import (
 type Sender struct {
 	writer    *Writer
 	principal Principal
+	caller    access.Caller
+	worker    string
 }
 
 // As returns a sender whose commands are logged as the principal's.
-func (w *Writer) As(principal Principal) Sender { return Sender{w, principal} }
+func (w *Writer) As(principal Principal) Sender {
+	return Sender{writer: w, principal: principal, caller: access.Admin()}
+}
+
+// AsWorker returns a sender that can only register a worker and report on its work.
+func (w *Writer) AsWorker(name string) Sender {
+	s := w.As(Principal("worker:" + name))
+	s.worker = name
+	return s
+}
+
+// For returns a sender with the rights of a caller, and with its name unless it is the admin.
+func (s Sender) For(caller access.Caller) Sender {
+	if s.caller = caller; !caller.IsAdmin() {
+		s.principal = Principal(caller.Principal())
+	}
+	return s
+}
 
 // Send returns once the command is refused, or durable and past any `wait`.
 func (s Sender) Send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
@@ -36,7 +57,7 @@ func (s Sender) Call(ctx context.Context, ref kinds.Ref, verb subjects.Verb, req
 }
 
 func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) result {
-	e := envelope{principal: s.principal, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
+	e := envelope{principal: s.principal, caller: s.caller, worker: s.worker, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
 	answered := make(chan result, 1)
 	s.writer.submit(e, func(into proto.Message, _ *apierr.Faults) error {
 		proto.Merge(into, request)
@@ -52,7 +73,14 @@ func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb s
 
 // submit calls done once: at once with a refusal, or later from another goroutine.
 func (w *Writer) submit(e envelope, decode func(proto.Message, *apierr.Faults) error, done func(result)) {
-	c, err := w.config.Registry.prepare(e, decode)
+	var c *command
+	err := e.caller.MaySend(e.tenant, e.kind, e.verb)
+	if tenant := e.caller.Tenant(); err == nil && tenant != "" {
+		err = w.rates.admit(tenant, time.Now())
+	}
+	if err == nil {
+		c, err = w.config.Registry.prepare(e, decode)
+	}
 	if err == nil {
 		c.done = done
 		err = w.queue.admit(c)

@@ -50,6 +50,7 @@ type Writer struct {
 	replier *replier
 	metrics *metrics
 
+	rates    rates
 	waitlist *waitlist
 	uptime   uptime
 }
@@ -68,6 +69,7 @@ func NewWriter(ctx context.Context, config Config) (*Writer, error) {
 	w := &Writer{config: config, logID: cmp.Or(head.LogID, uuid.NewString()), epoch: head.Epoch + 1, queue: newQueue(config.QueueLength)}
 	w.metrics = newMetrics(config.Metrics, w.queue)
 	w.waitlist, w.uptime.stall = newWaitlist(config.TicketTTL), config.Stall
+	w.rates.store, w.rates.paid = config.Store, map[string]time.Time{}
 	w.replier = newReplier(config.Store, w.finish)
 	b := w.newBatch()
 	defer b.txn.Discard()

@@ -15,13 +15,16 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// History returns a page of the events under one name, oldest first, as
+// History returns a page of the events under one name from after a position, oldest first, as
 // roost.v1.Change. It spans deletions; a name that never existed is NOT_FOUND.
-func (s *Store) History(ctx context.Context, ref kinds.Ref, paging Paging) (Page, error) {
+func (s *Store) History(ctx context.Context, ref kinds.Ref, after uint64, paging Paging) (Page, error) {
 	var lastRead events.Sealed
 	page, err := s.page(scan{
 		prefix: historyPrefix(ref),
 		item: func(_ *reader, key, value []byte) ([]byte, error) {
+			if numberAtEnd(key) <= after {
+				return nil, nil
+			}
 			past, err := s.readEvent(ctx, key, value, &lastRead)
 			if err != nil {
 				return nil, err
@@ -31,10 +34,23 @@ func (s *Store) History(ctx context.Context, ref kinds.Ref, paging Paging) (Page
 			return codec.Marshal(change)
 		},
 	}, paging)
-	if err == nil && len(page.Items) == 0 && paging.Token == "" {
+	if err == nil && len(page.Items) == 0 && paging.Token == "" && page.NextToken == "" {
 		err = ref.NotFound()
 	}
 	return page, err
+}
+
+// LastDeletion returns the position at which an object of that name was last deleted, or 0.
+func (s *Store) LastDeletion(ref kinds.Ref) (position uint64, err error) {
+	err = s.view(func(r *reader) error {
+		for key, row := range r.rows(historyPrefix(ref), beyond(historyPrefix(ref))) {
+			if _, length := binary.Uvarint(row); len(row) > length {
+				position = numberAtEnd(key)
+			}
+		}
+		return nil
+	})
+	return position, err
 }
 
 // Retrace follows an object from how it stood at a position, calling visit with

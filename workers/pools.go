@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/control"
@@ -21,7 +23,7 @@ func (s *Set) RunPools(ctx context.Context, maxChores int) error {
 	s.mountInspector(inspector)
 	pools := control.Pools{
 		Env:    control.Env{Store: s.config.Store, Sender: system, Logger: s.config.Logger.Named("pools")},
-		Caller: system, Tail: logReader{inspector}.tail, MaxChores: maxChores,
+		Caller: system, Tail: logReader{inspector, s}.tail, MaxChores: maxChores,
 	}
 	running, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{pools.RunUpkeep, pools.RunChoreScheduler, pools.RunChores} {
@@ -38,13 +40,14 @@ const (
 // logReader reads logs as a caller does, so it reaches every worker.
 type logReader struct {
 	inspector http.Handler
+	set       *Set
 }
 
 func (l logReader) tail(ctx context.Context, run kinds.Ref, source v1.LogsRequest_Source, lines int) (text string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, tailTimeout)
 	defer cancel()
 	path := fmt.Sprintf("/v1/tenants/%s/executables/%s/logs?source=%s&tail=%d", run.Tenant, run.Name, source, lines)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, path, http.NoBody)
+	request, err := http.NewRequestWithContext(access.With(ctx, access.Admin()), http.MethodGet, path, http.NoBody)
 	if err != nil {
 		return "", err
 	}
@@ -60,7 +63,23 @@ func (l logReader) tail(ctx context.Context, run kinds.Ref, source v1.LogsReques
 	if l.inspector.ServeHTTP(reply, request); reply.status != http.StatusOK {
 		return "", fmt.Errorf("status %d: %s", reply.status, reply.text)
 	}
-	return string(reply.text), ctx.Err()
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	return l.redact(run, string(reply.text))
+}
+
+// redact is needed since the text goes into the log.
+func (l logReader) redact(run kinds.Ref, text string) (string, error) {
+	var spec *v1.ExecutableSpec
+	if err := l.set.config.Store.Read(func(s views.State) { spec = s.Executable(run.Tenant, run.Name).GetSpec() }); err != nil {
+		return "", err
+	}
+	confidences, err := l.set.desk.Confide(run.Tenant, spec)
+	if err != nil {
+		return "", err
+	}
+	return confidences.Redact(text), nil
 }
 
 // logTail is a reply of which only the end is kept.

@@ -34,7 +34,7 @@ type RemoteConfig struct {
 	Trust *tls.Config
 	// Certificate, if set, is the listener's, in DER.
 	Certificate []byte
-	Listener         net.Listener
+	Listener    net.Listener
 	// Advertise is the listener's address as the server reaches it, if that is another.
 	Advertise string
 	// Rest answers the listener's requests that are not the server's calls.

@@ -28,8 +28,8 @@ import (
 // Settings are the workers' part of the server's flags.
 type Settings struct {
 	// Host is for the embedded worker.
-	Host   HostSettings
-	Router router.Settings
+	Host    HostSettings
+	Router  router.Settings
 	Tenants TenantSettings
 	// Lease holds for all other workers.
 	Lease time.Duration
@@ -44,7 +44,7 @@ type Config struct {
 	WorkerDir, SnapshotDir string
 	Store                  *projections.Store
 	Writer                 *commands.Writer
-	Keys *Keys
+	Keys                   *Keys
 	// Fail is called if a controller cannot go on.
 	Fail    func(error)
 	Logger  *zap.Logger

@@ -15,6 +15,7 @@ import (
 
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -40,6 +41,10 @@ func NewDoor(config Config) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", &door{config: config, metrics: newMetrics(config)})
 	return mux
+}
+
+func (d *door) senderFor(c call) commands.Sender {
+	return d.config.Sender.For(access.From(c.Context()))
 }
 
 // call is one request.
@@ -122,8 +127,10 @@ func noneAvailable(prefix, what string) answer {
 // failure is for the errors that Boskos has no words for.
 func failure(prefix string, err error) answer {
 	status := http.StatusInternalServerError
-	if apierr.Code(err) == v1.Error_INVALID_ARGUMENT {
-		status = http.StatusBadRequest
+	switch code := apierr.Code(err); code {
+	case v1.Error_INVALID_ARGUMENT, v1.Error_PERMISSION_DENIED, v1.Error_UNAUTHENTICATED:
+		status = apierr.HTTPStatus(code)
+	default:
 	}
 	return refusal(status, "%s%s", prefix, apierr.From(err).GetMessage())
 }

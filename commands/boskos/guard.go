@@ -5,20 +5,21 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/roost/roost/projections/access"
 )
 
-// Guard lets through the requests that no web page has made and, if valid is not nil, that
-// have a valid password. Any user name will do.
-func Guard(valid func(password string) bool, next http.Handler) http.Handler {
+// Guard lets through the requests that no web page has made and whose caller is known.
+func Guard(callerOf func(*http.Request) access.Caller, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch _, password, _ := r.BasicAuth(); {
+		switch caller := callerOf(r); {
 		case fromPage(r):
 			http.Error(w, "requests from web pages are refused", http.StatusForbidden)
-		case valid != nil && !valid(strings.TrimSpace(password)):
+		case !caller.Known():
 			w.Header().Set("WWW-Authenticate", `Basic realm="boskos"`)
 			http.Error(w, "send a token as the password of basic auth", http.StatusUnauthorized)
 		default:
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, r.WithContext(access.With(r.Context(), caller)))
 		}
 	})
 }

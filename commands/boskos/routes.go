@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/commands/pool"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -38,7 +39,7 @@ func (d *door) acquire(c call) answer {
 		return refusal(http.StatusBadRequest, "Bad request: Type: %s, state: %s, dest: %s, owner: %s, %s", itemType, state, dest, owner, allRequired)
 	}
 	ref, reply := d.poolOf(itemType), &v1.PoolReply{}
-	err := d.config.Sender.Call(c.Context(), ref, subjects.Poll, &v1.AcquirePoolRequest{Name: ref.Name, Owner: owner, Phase: state, Dest: dest, RequestId: id}, reply)
+	err := d.senderFor(c).Call(c.Context(), ref, subjects.Poll, &v1.AcquirePoolRequest{Name: ref.Name, Owner: owner, Phase: state, Dest: dest, RequestId: id}, reply)
 	switch {
 	case err == nil:
 		d.metrics.acquired(itemType, state, dest, id != "", reply.GetWaited().AsDuration())
@@ -64,7 +65,7 @@ func (d *door) acquireByState(c call) answer {
 		return noneAvailable(prefix, state)
 	}
 	request, reply := &v1.AcquireItemRequest{Name: wanted[0], Others: wanted[1:], Owner: owner, Phase: state, Dest: dest}, &v1.ItemReply{}
-	err := d.config.Sender.Call(c.Context(), kinds.Item.Ref(d.config.Tenant, wanted[0]), subjects.Poll, request, reply)
+	err := d.senderFor(c).Call(c.Context(), kinds.Item.Ref(d.config.Tenant, wanted[0]), subjects.Poll, request, reply)
 	if code := apierr.Code(err); code == v1.Error_NOT_FOUND || code == v1.Error_FAILED_PRECONDITION {
 		return noneAvailable(prefix, state)
 	} else if err != nil {
@@ -114,7 +115,7 @@ func (d *door) asHolder(c call, verb subjects.Verb, request holderRequest, prefi
 	if kinds.Item.CheckName(request.GetName()) != nil {
 		return noneAvailable(prefix, request.GetName())
 	}
-	err := d.config.Sender.Send(c.Context(), d.config.Tenant, kinds.Item, verb, request)
+	err := d.senderFor(c).Send(c.Context(), d.config.Tenant, kinds.Item, verb, request)
 	if err == nil {
 		return done
 	}
@@ -145,7 +146,7 @@ func (d *door) reset(c call) answer {
 	ref, owners := d.poolOf(itemType), map[string]string{}
 	for step, more := 0, true; more && step < maxResetSteps; step++ {
 		reply := &v1.PoolReply{}
-		err := d.config.Sender.Call(c.Context(), ref, subjects.Reset, &v1.ResetPoolRequest{Name: ref.Name, Phase: state, Expire: durationpb.New(age), Dest: dest}, reply)
+		err := d.senderFor(c).Call(c.Context(), ref, subjects.Reset, &v1.ResetPoolRequest{Name: ref.Name, Phase: state, Expire: durationpb.New(age), Dest: dest}, reply)
 		if err != nil && apierr.Code(err) != v1.Error_NOT_FOUND {
 			return failure("could not reset states: ", err)
 		}
@@ -167,6 +168,9 @@ func (d *door) metric(c call) answer {
 		return refusal(http.StatusBadRequest, "Type must be set in the request.")
 	}
 	ref := d.poolOf(found.Type)
+	if err := access.Check(d.config.Store, access.From(c.Context()), access.Read, ref); err != nil {
+		return failure("", err)
+	}
 	err := d.config.Store.Read(func(s views.State) {
 		found.Current, found.Owners = s.Phases(ref), s.Owners(ref)
 		if available := s.PoolSize(ref) - s.CountItems(ref, views.LeasedItems); available > 0 {

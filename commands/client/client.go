@@ -8,6 +8,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -30,6 +31,8 @@ type Config struct {
 	// HTTPURL carries watches, and the rest if there is no NATSURL.
 	HTTPURL string
 	Token   string
+	// TLS is for https:// and tls://. Nil trusts the system's authorities.
+	TLS *tls.Config
 	// Timeout bounds a call with its retries, beyond the call's own wait. 0 means 30 s.
 	Timeout time.Duration
 }

@@ -31,7 +31,7 @@ func newHTTPTransport(config Config) *httpTransport {
 		base = "http://" + base
 	}
 	return &httpTransport{base: base, token: config.Token, client: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64},
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, MaxIdleConnsPerHost: 64},
 	}}
 }
 

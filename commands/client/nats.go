@@ -28,6 +28,8 @@ func dialNATS(config Config) (*natsTransport, error) {
 	t.link, t.drop = context.WithCancel(context.Background())
 	var err error
 	t.conn, err = nats.Connect(config.NATSURL,
+		// Not nats.Secure, which would refuse a server without TLS.
+		func(options *nats.Options) error { options.TLSConfig = config.TLS; return nil },
 		nats.Token(config.Token), nats.Name("roost-client"),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond),
 		// Nothing is kept for later, or a command might arrive long after its caller gave up.

@@ -101,7 +101,9 @@ type Verb[S any] struct {
 	NewRequest func() proto.Message
 	// Validate checks all but name, metadata and wait, which every verb shares.
 	Validate func(proto.Message, *apierr.Faults)
-	Decide   func(S, Stamp, proto.Message) (Outcome, error)
+	// Conceal changes a valid request at the door, before it is queued or anything is derived from it.
+	Conceal func(kinds.Ref, proto.Message) error
+	Decide  func(S, Stamp, proto.Message) (Outcome, error)
 	// Goal is nil if the command is done once it is durable.
 	Goal Goal
 	// Claim is nil unless callers queue for what the verb gives.
@@ -112,6 +114,7 @@ type Verb[S any] struct {
 type Rules[S any, R proto.Message] struct {
 	Internal bool
 	Validate func(R, *apierr.Faults)
+	Conceal  func(kinds.Ref, R) error
 	Decide   func(S, Stamp, R) (Outcome, error)
 	Goal     Goal
 	Claim    func(kinds.Ref, R) Claim
@@ -134,6 +137,12 @@ func (r Rules[S, R]) Named(name subjects.Verb) Verb[S] {
 			if request, ok := message.(R); ok && r.Validate != nil {
 				r.Validate(request, faults)
 			}
+		},
+		Conceal: func(ref kinds.Ref, message proto.Message) error {
+			if request, ok := message.(R); ok && r.Conceal != nil {
+				return r.Conceal(ref, request)
+			}
+			return nil
 		},
 		Decide: func(state S, stamp Stamp, message proto.Message) (Outcome, error) {
 			request, _ := message.(R)

@@ -41,7 +41,7 @@ func (p *plan) fence() uint64 { return p.Position + 1 }
 func (p *plan) lease(item *v1.Item, leased *v1.ItemLeased) {
 	leased.Fence, leased.Time = p.fence(), p.now()
 	if actor := item.GetStatus().GetActor(); actor != "" && leased.GetChore() == nil {
-		leased.Address = "http://" + actor + "." + p.Ref.Tenant + "." + p.policy.RouterDomain
+		leased.Address = cmp.Or(p.policy.RouterScheme, "http") + "://" + actor + "." + p.Ref.Tenant + "." + p.policy.RouterDomain
 	}
 	p.change(item, leased)
 }

@@ -37,8 +37,8 @@ type Policy struct {
 	// ConfigTenant is the tenant in which a Boskos config is in force, if one is.
 	ConfigTenant string
 	// RouterDomain ends an actor's host name, with the router's port.
-	RouterDomain string
-	Executables  executable.Policy
+	RouterDomain, RouterScheme string
+	Executables                executable.Policy
 }
 
 // Verbs returns the commands of pools.

@@ -47,7 +47,9 @@ func (c Caller) Principal() string {
 type callerKey struct{}
 
 // With returns a context for the requests of a caller.
-func With(ctx context.Context, c Caller) context.Context { return context.WithValue(ctx, callerKey{}, c) }
+func With(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
 
 // From returns the zero value if nobody was authenticated.
 func From(ctx context.Context) Caller {

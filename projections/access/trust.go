@@ -77,7 +77,9 @@ func reachIn(message protoreflect.Message) (reason string) {
 func reachOf(spec *v1.ExecutableSpec) string {
 	sandbox := spec.GetSandbox()
 	image, _ := sandboxes.ParseImage(sandbox.GetImage()) // none counts as a registry's
-	readsFiles := func(probe *v1.HealthProbe) bool { return len(probe.GetExecutableProbe().GetExecutableTemplate().GetEnvFiles()) > 0 }
+	readsFiles := func(probe *v1.HealthProbe) bool {
+		return len(probe.GetExecutableProbe().GetExecutableTemplate().GetEnvFiles()) > 0
+	}
 	switch {
 	case !spec.NeedsSandbox():
 		return unsandboxed + "; give executionType SANDBOX, and no fallback"

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -39,6 +40,7 @@ func parseRequest(r *http.Request) (question, error) {
 		return question{}, apierr.New(v1.Error_INVALID_ARGUMENT, "the query string is malformed: %v", err)
 	}
 	q, name, err := parsePath(r.URL.Path)
+	q.caller = access.From(r.Context())
 	if q.tenant == "" && name == "" {
 		q.tenant = subjects.TenantOf(parameters.Get("tenant"))
 		parameters.Del("tenant")

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/respond"
@@ -24,11 +25,12 @@ const (
 )
 
 // ServeNATS answers the queries of one account, until its connection closes.
-func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn) error {
+func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.Caller) error {
 	queued, running := semaphore.NewWeighted(maxQueued), semaphore.NewWeighted(maxRunning)
 	_, err := conn.Subscribe(subjects.QueryRoot+">", func(message *nats.Msg) {
 		format := respond.FormatOf(message)
 		q, err := parseSubject(message.Subject)
+		q.caller = caller
 		weight := int64(1 + len(message.Data)/queueUnit)
 		if err == nil && !queued.TryAcquire(weight) {
 			err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d queries are waiting; try again later", maxQueued)

@@ -1,8 +1,9 @@
 // Package query answers get, list, history and changes over NATS and HTTP, and
-// streams watches. Callers are authenticated before they reach it.
+// streams watches. Each is answered only as far as its caller may read.
 package query
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -31,13 +33,13 @@ type Config struct {
 // Service answers queries from the views.
 type Service struct {
 	Config
-	watchers chan struct{}
+	watchers *access.Shares
 	stopping chan struct{}
 }
 
 // New returns a service over the views.
 func New(config Config) *Service {
-	return &Service{Config: config, watchers: make(chan struct{}, maxWatchers), stopping: make(chan struct{})}
+	return &Service{Config: config, watchers: access.NewShares(maxWatchers, access.Generous), stopping: make(chan struct{})}
 }
 
 // EndWatches ends every open watch, so that the HTTP server can stop. Call it once.
@@ -45,6 +47,7 @@ func (s *Service) EndWatches() { close(s.stopping) }
 
 // question is a query, whichever door it came through.
 type question struct {
+	caller access.Caller
 	tenant string
 	kind   kinds.Kind
 	verb   subjects.Verb
@@ -96,6 +99,22 @@ func (q question) read(request proto.Message, check func(*apierr.Faults)) error 
 	return faults.Err()
 }
 
+// permit returns the position before which the caller sees nothing: what happened until then was another tenant's of the same name.
+func (s *Service) permit(q question, ref kinds.Ref) (floor uint64, _ error) {
+	if err := access.Check(s.Store, q.caller, access.Read, ref); err != nil || q.caller.IsAdmin() || q.verb == subjects.Get || q.verb == subjects.List {
+		return 0, err
+	}
+	return s.Store.LastDeletion(kinds.Tenant.Ref("", q.caller.Tenant()))
+}
+
+// ownTenant has a query across tenants mean the caller's, if it has one.
+func (q question) ownTenant() string {
+	if q.kind != "" && q.kind.Global() {
+		return q.tenant
+	}
+	return cmp.Or(q.tenant, q.caller.Tenant())
+}
+
 func (q question) checkRef(name string, faults *apierr.Faults) kinds.Ref {
 	faults.Check("tenant", q.kind.CheckTenant(q.tenant))
 	faults.Check("name", q.kind.CheckName(name))
@@ -117,6 +136,9 @@ func (s *Service) get(q question) (answer, error) {
 	if err := q.read(&request, func(faults *apierr.Faults) { ref = q.checkRef(request.GetName(), faults) }); err != nil {
 		return answer{}, err
 	}
+	if _, err := s.permit(q, ref); err != nil {
+		return answer{}, err
+	}
 	wire, err := s.Store.Get(ref)
 	return answer{q.kind.ObjectType().Descriptor(), wire}, err
 }
@@ -126,7 +148,7 @@ func (s *Service) list(q question) (answer, error) {
 		request v1.ListRequest
 		paging  projections.Paging
 	)
-	filter := projections.ListFilter{Kind: q.kind, Tenant: q.tenant}
+	filter := projections.ListFilter{Kind: q.kind, Tenant: q.ownTenant()}
 	err := q.read(&request, func(faults *apierr.Faults) {
 		if q.tenant != "" {
 			faults.Check("tenant", q.kind.CheckTenant(q.tenant))
@@ -142,6 +164,9 @@ func (s *Service) list(q question) (answer, error) {
 			faults.Check("state", err)
 		}
 	})
+	if err == nil {
+		_, err = s.permit(q, q.kind.Ref(filter.Tenant, ""))
+	}
 	if err != nil {
 		return answer{}, err
 	}
@@ -159,10 +184,14 @@ func (s *Service) history(ctx context.Context, q question) (answer, error) {
 		ref = q.checkRef(request.GetName(), faults)
 		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), faults), Token: request.GetPageToken()}
 	})
+	var floor uint64
+	if err == nil {
+		floor, err = s.permit(q, ref)
+	}
 	if err != nil {
 		return answer{}, err
 	}
-	page, err := s.Store.History(ctx, ref, paging)
+	page, err := s.Store.History(ctx, ref, floor, paging)
 	return answer{changeList, codec.ListWire(page.Items, page.NextToken, page.Position)}, err
 }
 
@@ -180,7 +209,7 @@ func (s *Service) readStretch(q question) (stretch, error) {
 	)
 	err := q.read(&request, func(faults *apierr.Faults) {
 		wanted.limit = checkPageSize(request.GetPageSize(), faults)
-		wanted.filter = projections.ChangeFilter{Tenant: q.tenant, Name: request.GetName()}
+		wanted.filter = projections.ChangeFilter{Tenant: q.ownTenant(), Name: request.GetName()}
 		if q.tenant != "" {
 			faults.Check("tenant", names.Check(q.tenant))
 		}
@@ -194,6 +223,11 @@ func (s *Service) readStretch(q question) (stretch, error) {
 	if wanted.after = request.GetAfter(); request.After == nil {
 		wanted.after = s.Store.Head().Position
 	}
+	if err != nil {
+		return wanted, err
+	}
+	floor, err := s.permit(q, kinds.Ref{Tenant: wanted.filter.Tenant})
+	wanted.after = max(wanted.after, floor)
 	return wanted, err
 }
 

@@ -22,19 +22,15 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 	if err == nil {
 		page, err = s.Store.Changes(wanted.after, wanted.filter, wanted.limit)
 	}
-	if err == nil {
-		select {
-		case s.watchers <- struct{}{}:
-			defer func() { <-s.watchers }()
-		default:
-			err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d watches are open, which is the limit", maxWatchers)
-		}
+	if err == nil && !s.watchers.Take(q.caller.Tenant(), 1) {
+		err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d watches are open, of at most %d", s.watchers.Used(), maxWatchers)
 	}
 	if err != nil {
 		respond.Failure(codec.JSON, err).ToHTTP(w)
 		return
 	}
 
+	defer s.watchers.Give(q.caller.Tenant(), 1)
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	if r.Method == http.MethodHead {

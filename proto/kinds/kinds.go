@@ -26,6 +26,8 @@ const (
 	Actor     Kind = "actor"
 	Snapshot  Kind = "snapshot"
 	Tag       Kind = "tag"
+	Secret    Kind = "secret"
+	Token     Kind = "token"
 
 	Executable Kind = "executable"
 	ReplicaSet Kind = "replicaset"
@@ -42,6 +44,8 @@ var schemas = map[Kind]schema{
 	Actor:     describe(&v1.Actor{}, tenanted),
 	Snapshot:  describe(&v1.Snapshot{}, tenanted),
 	Tag:       describe(&v1.Tag{}, tenanted|dotted),
+	Secret:    describe(&v1.Secret{}, tenanted|dotted),
+	Token:     describe(&v1.Token{}, global),
 
 	Executable: describe(&v1.Executable{}, tenanted|dotted),
 	ReplicaSet: describe(&v1.ReplicaSet{}, tenanted),

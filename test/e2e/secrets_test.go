@@ -25,7 +25,7 @@ func holdersOf(t *testing.T, dir, text string) (names []string) {
 }
 
 func TestSecretReachesProgramsAndNothingElse(t *testing.T) {
-	s := serve(t)
+	s := serve(t, "--worker-label", "name=local")
 	s.worker("far")
 	const value, uses = "correct {{horse}} $battery", `"env":[{"name":"KEY","secret":"db.key"}],`
 	env := []string{"ROOST_DATA_DIR=" + s.DataDir}

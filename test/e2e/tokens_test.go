@@ -50,7 +50,9 @@ type door func(holder *server) bool
 func refused(code string) bool { return code == "UNAUTHENTICATED" || code == "PERMISSION_DENIED" }
 
 func natsDoor(subject, body string) door {
-	return func(holder *server) bool { return holder.conn != nil && !refused(holder.request(subject, body).at("error.code")) }
+	return func(holder *server) bool {
+		return holder.conn != nil && !refused(holder.request(subject, body).at("error.code"))
+	}
 }
 
 func httpDoor(method, path, body string) door {
@@ -62,7 +64,9 @@ func httpDoor(method, path, body string) door {
 	}
 }
 
-func admitted(status int) bool { return status != http.StatusUnauthorized && status != http.StatusForbidden }
+func admitted(status int) bool {
+	return status != http.StatusUnauthorized && status != http.StatusForbidden
+}
 
 func routerDoor(actor string) door {
 	return func(holder *server) bool {
@@ -253,14 +257,14 @@ func TestTokenSpecsAreChecked(t *testing.T) {
 	s := serve(t)
 	hash := fmt.Sprintf(`"hash":"sha256:%x"`, sha256.Sum256([]byte("x")))
 	for fields, want := range map[string]string{
-		`"scope":"READ","tenant":"default","hash":"the token itself"`:  "spec.hash",
-		hash + `,"tenant":"default"`:                                   "spec.scope",
-		hash + `,"scope":"WRITE"`:                                      "spec.tenant",
-		hash + `,"scope":"WRITE","tenant":"default","names":["a"]`:     "spec.names",
-		hash + `,"scope":"CALL","tenant":"default"`:                    "spec.names",
-		hash + `,"scope":"LEASE","tenant":"default","names":["A b*"]`:  "spec.names[0]",
-		hash + `,"scope":"WORKER","tenant":"default","names":["w"]`:    "spec.tenant",
-		hash + `,"scope":"READ","tenant":"default","ttl":"-1s"`:        "spec.ttl",
+		`"scope":"READ","tenant":"default","hash":"the token itself"`: "spec.hash",
+		hash + `,"tenant":"default"`:                                  "spec.scope",
+		hash + `,"scope":"WRITE"`:                                     "spec.tenant",
+		hash + `,"scope":"WRITE","tenant":"default","names":["a"]`:    "spec.names",
+		hash + `,"scope":"CALL","tenant":"default"`:                   "spec.names",
+		hash + `,"scope":"LEASE","tenant":"default","names":["A b*"]`: "spec.names[0]",
+		hash + `,"scope":"WORKER","tenant":"default","names":["w"]`:   "spec.tenant",
+		hash + `,"scope":"READ","tenant":"default","ttl":"-1s"`:       "spec.ttl",
 	} {
 		reply := s.request("roost.cmd._.token.create", `{"metadata":{"name":"t"},"spec":{`+fields+`}}`)
 		equal(t, reply.pick("error.code", "error.fields.0.path", "error.fields.1"), "INVALID_ARGUMENT "+want+" ")

@@ -152,8 +152,10 @@ type LinkHello struct {
 	// Without a host, that of the connection.
 	IngressAddress string `protobuf:"bytes,5,opt,name=ingress_address,json=ingressAddress,proto3" json:"ingress_address,omitempty"`
 	IngressKey     string `protobuf:"bytes,6,opt,name=ingress_key,json=ingressKey,proto3" json:"ingress_key,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// In DER. Set if the ingress has TLS.
+	IngressCertificate []byte `protobuf:"bytes,7,opt,name=ingress_certificate,json=ingressCertificate,proto3" json:"ingress_certificate,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *LinkHello) Reset() {
@@ -228,6 +230,13 @@ func (x *LinkHello) GetIngressKey() string {
 	return ""
 }
 
+func (x *LinkHello) GetIngressCertificate() []byte {
+	if x != nil {
+		return x.IngressCertificate
+	}
+	return nil
+}
+
 // From the server. It answers a hello with a refusal, or with all that the log
 // places on the worker and then a welcome.
 type LinkDown struct {
@@ -240,6 +249,7 @@ type LinkDown struct {
 	//	*LinkDown_Executable
 	//	*LinkDown_Heartbeat
 	//	*LinkDown_Drained
+	//	*LinkDown_TenantDeleted
 	Message isLinkDown_Message `protobuf_oneof:"message"`
 	// That of the event behind an actor.
 	Traceparent   string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
@@ -338,6 +348,15 @@ func (x *LinkDown) GetDrained() bool {
 	return false
 }
 
+func (x *LinkDown) GetTenantDeleted() bool {
+	if x != nil {
+		if x, ok := x.Message.(*LinkDown_TenantDeleted); ok {
+			return x.TenantDeleted
+		}
+	}
+	return false
+}
+
 func (x *LinkDown) GetTraceparent() string {
 	if x != nil {
 		return x.Traceparent
@@ -375,6 +394,11 @@ type LinkDown_Drained struct {
 	Drained bool `protobuf:"varint,6,opt,name=drained,proto3,oneof"`
 }
 
+type LinkDown_TenantDeleted struct {
+	// The worker may have snapshots of it to erase.
+	TenantDeleted bool `protobuf:"varint,8,opt,name=tenant_deleted,json=tenantDeleted,proto3,oneof"`
+}
+
 func (*LinkDown_Refusal) isLinkDown_Message() {}
 
 func (*LinkDown_Welcome) isLinkDown_Message() {}
@@ -386,6 +410,8 @@ func (*LinkDown_Executable) isLinkDown_Message() {}
 func (*LinkDown_Heartbeat) isLinkDown_Message() {}
 
 func (*LinkDown_Drained) isLinkDown_Message() {}
+
+func (*LinkDown_TenantDeleted) isLinkDown_Message() {}
 
 type LinkWelcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -451,12 +477,14 @@ func (x *LinkWelcome) GetHost() string {
 // What a worker needs to know around an actor.
 type ActorBrief struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent if the actor no longer exists.
+	// Absent if the actor no longer exists, and empty if it does not concern the worker.
 	Template *Template `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// Absent if the actor has no snapshot.
 	Latest *Snapshot `protobuf:"bytes,2,opt,name=latest,proto3" json:"latest,omitempty"`
 	// Its template's, if it has one and the actor has none.
-	Golden        *Snapshot `protobuf:"bytes,3,opt,name=golden,proto3" json:"golden,omitempty"`
+	Golden *Snapshot `protobuf:"bytes,3,opt,name=golden,proto3" json:"golden,omitempty"`
+	// Only for the worker that is to start it.
+	Confidences   *Confidences `protobuf:"bytes,4,opt,name=confidences,proto3" json:"confidences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -512,6 +540,122 @@ func (x *ActorBrief) GetGolden() *Snapshot {
 	return nil
 }
 
+func (x *ActorBrief) GetConfidences() *Confidences {
+	if x != nil {
+		return x.Confidences
+	}
+	return nil
+}
+
+// What a program gets in its environment, and the log must not.
+type Confidences struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name, those of the spec's that could be read.
+	Secrets map[string]string `protobuf:"bytes,1,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Its tenant's connection settings.
+	Settings []*EnvVar `protobuf:"bytes,2,rep,name=settings,proto3" json:"settings,omitempty"`
+	// Why the program cannot start.
+	Fault         string `protobuf:"bytes,3,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Confidences) Reset() {
+	*x = Confidences{}
+	mi := &file_roost_v1_link_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Confidences) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Confidences) ProtoMessage() {}
+
+func (x *Confidences) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_link_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Confidences.ProtoReflect.Descriptor instead.
+func (*Confidences) Descriptor() ([]byte, []int) {
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Confidences) GetSecrets() map[string]string {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *Confidences) GetSettings() []*EnvVar {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Confidences) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+// Uids of tenants.
+type Areas struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Areas         []string               `protobuf:"bytes,1,rep,name=areas,proto3" json:"areas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Areas) Reset() {
+	*x = Areas{}
+	mi := &file_roost_v1_link_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Areas) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Areas) ProtoMessage() {}
+
+func (x *Areas) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_link_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Areas.ProtoReflect.Descriptor instead.
+func (*Areas) Descriptor() ([]byte, []int) {
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Areas) GetAreas() []string {
+	if x != nil {
+		return x.Areas
+	}
+	return nil
+}
+
 // What the server asks of a worker's ingress. It travels in a header.
 type IngressCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -530,7 +674,7 @@ type IngressCall struct {
 
 func (x *IngressCall) Reset() {
 	*x = IngressCall{}
-	mi := &file_roost_v1_link_proto_msgTypes[5]
+	mi := &file_roost_v1_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +686,7 @@ func (x *IngressCall) String() string {
 func (*IngressCall) ProtoMessage() {}
 
 func (x *IngressCall) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[5]
+	mi := &file_roost_v1_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +699,7 @@ func (x *IngressCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngressCall.ProtoReflect.Descriptor instead.
 func (*IngressCall) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *IngressCall) GetCall() isIngressCall_Call {
@@ -661,7 +805,7 @@ type IdleActors struct {
 
 func (x *IdleActors) Reset() {
 	*x = IdleActors{}
-	mi := &file_roost_v1_link_proto_msgTypes[6]
+	mi := &file_roost_v1_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +817,7 @@ func (x *IdleActors) String() string {
 func (*IdleActors) ProtoMessage() {}
 
 func (x *IdleActors) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[6]
+	mi := &file_roost_v1_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +830,7 @@ func (x *IdleActors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdleActors.ProtoReflect.Descriptor instead.
 func (*IdleActors) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IdleActors) GetEntries() []*IdleActors_Entry {
@@ -708,7 +852,7 @@ type IngressCall_Attempt struct {
 
 func (x *IngressCall_Attempt) Reset() {
 	*x = IngressCall_Attempt{}
-	mi := &file_roost_v1_link_proto_msgTypes[7]
+	mi := &file_roost_v1_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +864,7 @@ func (x *IngressCall_Attempt) String() string {
 func (*IngressCall_Attempt) ProtoMessage() {}
 
 func (x *IngressCall_Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[7]
+	mi := &file_roost_v1_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +877,7 @@ func (x *IngressCall_Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngressCall_Attempt.ProtoReflect.Descriptor instead.
 func (*IngressCall_Attempt) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{5, 0}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *IngressCall_Attempt) GetUid() string {
@@ -775,7 +919,7 @@ type IngressCall_Target struct {
 
 func (x *IngressCall_Target) Reset() {
 	*x = IngressCall_Target{}
-	mi := &file_roost_v1_link_proto_msgTypes[8]
+	mi := &file_roost_v1_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +931,7 @@ func (x *IngressCall_Target) String() string {
 func (*IngressCall_Target) ProtoMessage() {}
 
 func (x *IngressCall_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[8]
+	mi := &file_roost_v1_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +944,7 @@ func (x *IngressCall_Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngressCall_Target.ProtoReflect.Descriptor instead.
 func (*IngressCall_Target) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{5, 1}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{7, 1}
 }
 
 func (x *IngressCall_Target) GetKind() string {
@@ -856,7 +1000,7 @@ type IdleActors_Entry struct {
 
 func (x *IdleActors_Entry) Reset() {
 	*x = IdleActors_Entry{}
-	mi := &file_roost_v1_link_proto_msgTypes[9]
+	mi := &file_roost_v1_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1012,7 @@ func (x *IdleActors_Entry) String() string {
 func (*IdleActors_Entry) ProtoMessage() {}
 
 func (x *IdleActors_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[9]
+	mi := &file_roost_v1_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1025,7 @@ func (x *IdleActors_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdleActors_Entry.ProtoReflect.Descriptor instead.
 func (*IdleActors_Entry) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{6, 0}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *IdleActors_Entry) GetAttempt() *IngressCall_Attempt {
@@ -915,7 +1059,7 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\theartbeat\x18\x02 \x01(\x04H\x00R\theartbeat\x12\x1a\n" +
 	"\aleaving\x18\x03 \x01(\bH\x00R\aleaving\x12\x14\n" +
 	"\x04left\x18\x04 \x01(\bH\x00R\x04leftB\t\n" +
-	"\amessage\"\xec\x01\n" +
+	"\amessage\"\x9d\x02\n" +
 	"\tLinkHello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12C\n" +
 	"\fregistration\x18\x02 \x01(\v2\x1f.roost.v1.RegisterWorkerRequestR\fregistration\x12\x1d\n" +
@@ -924,7 +1068,8 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\x06log_id\x18\x04 \x01(\tR\x05logId\x12'\n" +
 	"\x0fingress_address\x18\x05 \x01(\tR\x0eingressAddress\x12\x1f\n" +
 	"\vingress_key\x18\x06 \x01(\tR\n" +
-	"ingressKey\"\xb4\x02\n" +
+	"ingressKey\x12/\n" +
+	"\x13ingress_certificate\x18\a \x01(\fR\x12ingressCertificate\"\xdd\x02\n" +
 	"\bLinkDown\x12+\n" +
 	"\arefusal\x18\x01 \x01(\v2\x0f.roost.v1.ErrorH\x00R\arefusal\x121\n" +
 	"\awelcome\x18\x02 \x01(\v2\x15.roost.v1.LinkWelcomeH\x00R\awelcome\x12'\n" +
@@ -933,18 +1078,29 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"executable\x18\x04 \x01(\v2\x14.roost.v1.ExecutableH\x00R\n" +
 	"executable\x12\x1e\n" +
 	"\theartbeat\x18\x05 \x01(\x04H\x00R\theartbeat\x12\x1a\n" +
-	"\adrained\x18\x06 \x01(\bH\x00R\adrained\x12 \n" +
+	"\adrained\x18\x06 \x01(\bH\x00R\adrained\x12'\n" +
+	"\x0etenant_deleted\x18\b \x01(\bH\x00R\rtenantDeleted\x12 \n" +
 	"\vtraceparent\x18\a \x01(\tR\vtraceparentB\t\n" +
 	"\amessage\"i\n" +
 	"\vLinkWelcome\x12/\n" +
 	"\x05lease\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"\x94\x01\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"\xcd\x01\n" +
 	"\n" +
 	"ActorBrief\x12.\n" +
 	"\btemplate\x18\x01 \x01(\v2\x12.roost.v1.TemplateR\btemplate\x12*\n" +
 	"\x06latest\x18\x02 \x01(\v2\x12.roost.v1.SnapshotR\x06latest\x12*\n" +
-	"\x06golden\x18\x03 \x01(\v2\x12.roost.v1.SnapshotR\x06golden\"\xc1\x04\n" +
+	"\x06golden\x18\x03 \x01(\v2\x12.roost.v1.SnapshotR\x06golden\x127\n" +
+	"\vconfidences\x18\x04 \x01(\v2\x15.roost.v1.ConfidencesR\vconfidences\"\xcb\x01\n" +
+	"\vConfidences\x12<\n" +
+	"\asecrets\x18\x01 \x03(\v2\".roost.v1.Confidences.SecretsEntryR\asecrets\x12,\n" +
+	"\bsettings\x18\x02 \x03(\v2\x10.roost.v1.EnvVarR\bsettings\x12\x14\n" +
+	"\x05fault\x18\x03 \x01(\tR\x05fault\x1a:\n" +
+	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
+	"\x05Areas\x12\x14\n" +
+	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xc1\x04\n" +
 	"\vIngressCall\x129\n" +
 	"\aforward\x18\x01 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\aforward\x12+\n" +
 	"\x04logs\x18\x02 \x01(\v2\x15.roost.v1.LogsRequestH\x00R\x04logs\x121\n" +
@@ -984,54 +1140,61 @@ func file_roost_v1_link_proto_rawDescGZIP() []byte {
 	return file_roost_v1_link_proto_rawDescData
 }
 
-var file_roost_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_roost_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_roost_v1_link_proto_goTypes = []any{
 	(*LinkUp)(nil),                // 0: roost.v1.LinkUp
 	(*LinkHello)(nil),             // 1: roost.v1.LinkHello
 	(*LinkDown)(nil),              // 2: roost.v1.LinkDown
 	(*LinkWelcome)(nil),           // 3: roost.v1.LinkWelcome
 	(*ActorBrief)(nil),            // 4: roost.v1.ActorBrief
-	(*IngressCall)(nil),           // 5: roost.v1.IngressCall
-	(*IdleActors)(nil),            // 6: roost.v1.IdleActors
-	(*IngressCall_Attempt)(nil),   // 7: roost.v1.IngressCall.Attempt
-	(*IngressCall_Target)(nil),    // 8: roost.v1.IngressCall.Target
-	(*IdleActors_Entry)(nil),      // 9: roost.v1.IdleActors.Entry
-	(*RegisterWorkerRequest)(nil), // 10: roost.v1.RegisterWorkerRequest
-	(*Error)(nil),                 // 11: roost.v1.Error
-	(*Actor)(nil),                 // 12: roost.v1.Actor
-	(*Executable)(nil),            // 13: roost.v1.Executable
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*Template)(nil),              // 15: roost.v1.Template
-	(*Snapshot)(nil),              // 16: roost.v1.Snapshot
-	(*LogsRequest)(nil),           // 17: roost.v1.LogsRequest
-	(*AttachRequest)(nil),         // 18: roost.v1.AttachRequest
-	(*Resources)(nil),             // 19: roost.v1.Resources
+	(*Confidences)(nil),           // 5: roost.v1.Confidences
+	(*Areas)(nil),                 // 6: roost.v1.Areas
+	(*IngressCall)(nil),           // 7: roost.v1.IngressCall
+	(*IdleActors)(nil),            // 8: roost.v1.IdleActors
+	nil,                           // 9: roost.v1.Confidences.SecretsEntry
+	(*IngressCall_Attempt)(nil),   // 10: roost.v1.IngressCall.Attempt
+	(*IngressCall_Target)(nil),    // 11: roost.v1.IngressCall.Target
+	(*IdleActors_Entry)(nil),      // 12: roost.v1.IdleActors.Entry
+	(*RegisterWorkerRequest)(nil), // 13: roost.v1.RegisterWorkerRequest
+	(*Error)(nil),                 // 14: roost.v1.Error
+	(*Actor)(nil),                 // 15: roost.v1.Actor
+	(*Executable)(nil),            // 16: roost.v1.Executable
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*Template)(nil),              // 18: roost.v1.Template
+	(*Snapshot)(nil),              // 19: roost.v1.Snapshot
+	(*EnvVar)(nil),                // 20: roost.v1.EnvVar
+	(*LogsRequest)(nil),           // 21: roost.v1.LogsRequest
+	(*AttachRequest)(nil),         // 22: roost.v1.AttachRequest
+	(*Resources)(nil),             // 23: roost.v1.Resources
 }
 var file_roost_v1_link_proto_depIdxs = []int32{
 	1,  // 0: roost.v1.LinkUp.hello:type_name -> roost.v1.LinkHello
-	10, // 1: roost.v1.LinkHello.registration:type_name -> roost.v1.RegisterWorkerRequest
-	11, // 2: roost.v1.LinkDown.refusal:type_name -> roost.v1.Error
+	13, // 1: roost.v1.LinkHello.registration:type_name -> roost.v1.RegisterWorkerRequest
+	14, // 2: roost.v1.LinkDown.refusal:type_name -> roost.v1.Error
 	3,  // 3: roost.v1.LinkDown.welcome:type_name -> roost.v1.LinkWelcome
-	12, // 4: roost.v1.LinkDown.actor:type_name -> roost.v1.Actor
-	13, // 5: roost.v1.LinkDown.executable:type_name -> roost.v1.Executable
-	14, // 6: roost.v1.LinkWelcome.lease:type_name -> google.protobuf.Duration
-	15, // 7: roost.v1.ActorBrief.template:type_name -> roost.v1.Template
-	16, // 8: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
-	16, // 9: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
-	7,  // 10: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
-	17, // 11: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
-	18, // 12: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
-	7,  // 13: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
-	8,  // 14: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
-	9,  // 15: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
-	7,  // 16: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
-	14, // 17: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
-	19, // 18: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	15, // 4: roost.v1.LinkDown.actor:type_name -> roost.v1.Actor
+	16, // 5: roost.v1.LinkDown.executable:type_name -> roost.v1.Executable
+	17, // 6: roost.v1.LinkWelcome.lease:type_name -> google.protobuf.Duration
+	18, // 7: roost.v1.ActorBrief.template:type_name -> roost.v1.Template
+	19, // 8: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
+	19, // 9: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
+	5,  // 10: roost.v1.ActorBrief.confidences:type_name -> roost.v1.Confidences
+	9,  // 11: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
+	20, // 12: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
+	10, // 13: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
+	21, // 14: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
+	22, // 15: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
+	10, // 16: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
+	11, // 17: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
+	12, // 18: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
+	10, // 19: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
+	17, // 20: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
+	23, // 21: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_link_proto_init() }
@@ -1059,8 +1222,9 @@ func file_roost_v1_link_proto_init() {
 		(*LinkDown_Executable)(nil),
 		(*LinkDown_Heartbeat)(nil),
 		(*LinkDown_Drained)(nil),
+		(*LinkDown_TenantDeleted)(nil),
 	}
-	file_roost_v1_link_proto_msgTypes[5].OneofWrappers = []any{
+	file_roost_v1_link_proto_msgTypes[7].OneofWrappers = []any{
 		(*IngressCall_Forward)(nil),
 		(*IngressCall_Logs)(nil),
 		(*IngressCall_Attach)(nil),
@@ -1073,7 +1237,7 @@ func file_roost_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_link_proto_rawDesc), len(file_roost_v1_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

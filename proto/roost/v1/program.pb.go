@@ -677,9 +677,11 @@ func (x *ExecutableSpec) GetSandbox() *Sandbox {
 }
 
 type EnvVar struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// In place of a value: a secret of the program's tenant, as it is at each start.
+	Secret        string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,6 +726,13 @@ func (x *EnvVar) GetName() string {
 func (x *EnvVar) GetValue() string {
 	if x != nil {
 		return x.Value
+	}
+	return ""
+}
+
+func (x *EnvVar) GetSecret() string {
+	if x != nil {
+		return x.Secret
 	}
 	return ""
 }
@@ -1437,9 +1446,11 @@ func (x *ProbeResults) GetHealthStatus() Health_Status {
 type EffectiveEnvVar struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Left out if the variable is inherited.
-	Value         string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	Inherited     bool   `protobuf:"varint,3,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// Left out if the variable is inherited or secret.
+	Value     string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Inherited bool   `protobuf:"varint,3,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// It is a secret, or one of the tenant's connection settings.
+	Secret        bool `protobuf:"varint,4,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1491,6 +1502,13 @@ func (x *EffectiveEnvVar) GetValue() string {
 func (x *EffectiveEnvVar) GetInherited() bool {
 	if x != nil {
 		return x.Inherited
+	}
+	return false
+}
+
+func (x *EffectiveEnvVar) GetSecret() bool {
+	if x != nil {
+		return x.Secret
 	}
 	return false
 }
@@ -1922,10 +1940,11 @@ const file_roost_v1_program_proto_rawDesc = "" +
 	"\x1aEXECUTION_TYPE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPROCESS\x10\x01\x12\a\n" +
 	"\x03IDE\x10\x02\x12\v\n" +
-	"\aSANDBOX\x10\x03\"2\n" +
+	"\aSANDBOX\x10\x03\"J\n" +
 	"\x06EnvVar\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\x9e\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
+	"\x06secret\x18\x03 \x01(\tR\x06secret\"\x9e\x01\n" +
 	"\x12AmbientEnvironment\x12A\n" +
 	"\bbehavior\x18\x01 \x01(\x0e2%.roost.v1.AmbientEnvironment.BehaviorR\bbehavior\"E\n" +
 	"\bBehavior\x12\x18\n" +
@@ -2018,11 +2037,12 @@ const file_roost_v1_program_proto_rawDesc = "" +
 	"\aUNKNOWN\x10\x03\"}\n" +
 	"\fProbeResults\x12/\n" +
 	"\aresults\x18\x01 \x03(\v2\x15.roost.v1.ProbeResultR\aresults\x12<\n" +
-	"\rhealth_status\x18\x02 \x01(\x0e2\x17.roost.v1.Health.StatusR\fhealthStatus\"Y\n" +
+	"\rhealth_status\x18\x02 \x01(\x0e2\x17.roost.v1.Health.StatusR\fhealthStatus\"q\n" +
 	"\x0fEffectiveEnvVar\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x1c\n" +
-	"\tinherited\x18\x03 \x01(\bR\tinherited\"\x8b\x04\n" +
+	"\tinherited\x18\x03 \x01(\bR\tinherited\x12\x16\n" +
+	"\x06secret\x18\x04 \x01(\bR\x06secret\"\x8b\x04\n" +
 	"\x06Launch\x12M\n" +
 	"\x0eexecution_type\x18\x01 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\x12!\n" +
 	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12\x10\n" +

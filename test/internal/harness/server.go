@@ -54,7 +54,7 @@ type Worker struct {
 	Server        *Server
 	Name, DataDir string
 	// Env outranks what it would be told of the server.
-	Flags, Env    []string
+	Flags, Env []string
 	// Addr is where it listens.
 	Addr string
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/roost/roost/workers/internal/desk"
 )
 
-func tenantDeleted(event projections.Applied) bool { return event.Ref.Kind == kinds.Tenant && event.Deleted }
+func tenantDeleted(event projections.Applied) bool {
+	return event.Ref.Kind == kinds.Tenant && event.Deleted
+}
 
 // RunTokens marks the tokens whose time is over, and revokes those of deleted tenants, until ctx ends.
 func (e Env) RunTokens(ctx context.Context) error {

@@ -24,7 +24,7 @@ import (
 type Desk struct {
 	Store     *projections.Store
 	Snapshots snapshots.Dir
-	Keys *keys.Ring
+	Keys      *keys.Ring
 	// Settings returns the connection settings for a tenant's programs.
 	Settings func(*v1.Tenant) ([]*v1.EnvVar, error)
 

@@ -55,7 +55,9 @@ func (f *Fleet) Mount(mux *http.ServeMux) {
 	handle("GET "+root+"/snapshots/{tenant}/{name}", f.download)
 }
 
-func (f *Fleet) counterFor(r *http.Request) desk.Counter { return f.config.Desk.For(r.PathValue("worker")) }
+func (f *Fleet) counterFor(r *http.Request) desk.Counter {
+	return f.config.Desk.For(r.PathValue("worker"))
+}
 
 func refIn(r *http.Request, kind kinds.Kind) kinds.Ref {
 	return kind.Ref(r.PathValue("tenant"), r.PathValue("name"))

@@ -21,9 +21,9 @@ import (
 // starter is one attempt's way to a ready program.
 type starter struct {
 	*tender
-	actor    *v1.Actor
-	template *v1.Template
-	volumes  []launch.Path
+	actor       *v1.Actor
+	template    *v1.Template
+	volumes     []launch.Path
 	confidences *v1.Confidences
 }
 

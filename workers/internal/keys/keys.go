@@ -39,7 +39,9 @@ type Ring struct {
 // NewRing returns the ring in a directory, which need not exist.
 func NewRing(dir string) *Ring { return &Ring{dir: dir} }
 
-func (r *Ring) path(tenantUID string) string { return filepath.Join(r.dir, filepath.Base(tenantUID)+suffix) }
+func (r *Ring) path(tenantUID string) string {
+	return filepath.Join(r.dir, filepath.Base(tenantUID)+suffix)
+}
 
 // Seal makes the tenant's key, durably, if it has none. The nonce is derived from the value, so
 // the same secret gives the same box, and no two others share a nonce.

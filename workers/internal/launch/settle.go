@@ -25,7 +25,7 @@ type settled struct {
 }
 
 type variable struct {
-	value     string
+	value             string
 	inherited, secret bool
 	// origin names the place of a value that is a template.
 	origin   string

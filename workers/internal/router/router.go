@@ -42,11 +42,11 @@ type Settings struct {
 // Config is what a router works with.
 type Config struct {
 	Settings
-	Store      *projections.Store
-	Sender     report.Sender
-	Ingress    ingress.Lookup
-	Logger     *zap.Logger
-	Metrics    prometheus.Registerer
+	Store   *projections.Store
+	Sender  report.Sender
+	Ingress ingress.Lookup
+	Logger  *zap.Logger
+	Metrics prometheus.Registerer
 }
 
 // Router is the handler of the router's listener. A request's context has its caller, if that has shown a token.

@@ -25,7 +25,7 @@ import (
 // Config is what a syncer works with. Either file may be empty, for none.
 type Config struct {
 	Tenant, ConfigFile, ImportFile string
-	// Interval is how often the config is read.
+	// Interval is how often the config is looked at.
 	Interval time.Duration
 	Store    *projections.Store
 	Sender   commands.Sender
@@ -36,28 +36,16 @@ type Config struct {
 // Syncer follows one config file.
 type Syncer struct {
 	Config
+	file  configFile
 	valid prometheus.Gauge
-	// applied is the reading that was last acted on.
-	applied reading
-	// good is the newest config that was in force, or nil if this run has seen none.
-	good atomic.Pointer[boskosfile.Config]
-	// rejected is set while the file is.
-	rejected atomic.Bool
+	// applied is the reading that was last acted on, and good the last that was accepted. They stay
+	// text: parsed, a large config would be work for every garbage collection.
+	applied, good reading
+	// rejected is set while the file is, and vacated when a name has come free.
+	rejected, vacated atomic.Bool
+	unlisten          func()
 	// digest is that of the import, for the pools to remember.
 	digest string
-}
-
-// reading is the file at one moment: its text, or why it cannot be read.
-type reading struct {
-	text, failure string
-}
-
-func (s *Syncer) read() reading {
-	text, err := boskosfile.ReadConfigText(s.ConfigFile)
-	if err != nil {
-		return reading{failure: err.Error()}
-	}
-	return reading{text: string(text)}
 }
 
 func (s *Syncer) parse(r reading) (*boskosfile.Config, error) {
@@ -73,13 +61,13 @@ func (s *Syncer) parse(r reading) (*boskosfile.Config, error) {
 
 // Start applies the import and then the config. A faulty config is an error only if no earlier one is in force.
 func Start(ctx context.Context, config Config) (*Syncer, error) {
-	s := &Syncer{Config: config}
+	s := &Syncer{Config: config, file: configFile{path: config.ConfigFile}}
 	s.valid = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{Name: "roost_boskos_config_valid", Help: "0 while the Boskos config file is rejected, and the last good one is in force."})
 	pools, err := s.configuredPools()
 	if err != nil {
 		return nil, err
 	}
-	s.applied = s.read()
+	s.applied = s.file.read()
 	parsed, faulty := s.parse(s.applied)
 	if faulty != nil && len(pools) == 0 {
 		return nil, fmt.Errorf("--boskos-config: %w", faulty)
@@ -89,38 +77,33 @@ func Start(ctx context.Context, config Config) (*Syncer, error) {
 			return nil, fmt.Errorf("--boskos-import: %w", err)
 		}
 	}
+	s.unlisten = s.Store.Listen(s.note)
 	if faulty != nil {
 		return s, s.reject(ctx, faulty)
 	}
 	return s, s.accept(ctx, parsed)
 }
 
-// Run follows the file until ctx ends. It reads the file itself and not its directory's
-// events, so that no way of replacing it, through any links, goes unseen.
+// Run follows the file until ctx ends.
 func (s *Syncer) Run(ctx context.Context) error {
-	var vacated atomic.Bool
-	defer s.Store.Listen(func(event projections.Applied) {
-		if event.Deleted && event.Ref.Tenant == s.Tenant && s.waitsFor(event.Object) {
-			vacated.Store(true)
-		}
-	})()
+	defer s.unlisten()
 	tick := time.NewTicker(s.Interval)
 	defer tick.Stop()
-	for previous := s.applied; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
 		}
 		var err error
-		// Two equal readings, so that a file which is being written is not taken for a shorter one.
-		if now := s.read(); now != previous {
-			previous = now
-		} else if now != s.applied {
-			err = s.reload(ctx, now)
-		} else if vacated.Swap(false) {
+		switch {
+		case s.file.changed():
+			// It has to stand for one interval, so that a file which is being written is not taken for a shorter one.
+		case s.file.last != s.applied:
+			err = s.reload(ctx, s.file.last)
+		case s.vacated.Swap(false):
 			if err = s.revisit(ctx); err != nil {
-				vacated.Store(true)
+				s.vacated.Store(true)
 			}
 		}
 		if err != nil && ctx.Err() == nil {
@@ -129,47 +112,47 @@ func (s *Syncer) Run(ctx context.Context) error {
 	}
 }
 
-// waitsFor reports whether an object's deletion frees a name that the config may want: one that
-// has moved to another type while it was leased, or one that made the config clash.
-func (s *Syncer) waitsFor(deleted kinds.Object) bool {
-	switch object := deleted.(type) {
-	case *v1.Item:
-		good := s.good.Load()
-		return good != nil && good.ByName[object.GetMetadata().GetName()] != nil || s.rejected.Load() && !object.GetStatus().GetDynamic()
-	case *v1.Pool:
-		return s.rejected.Load()
-	default:
-		return false
+// note looks for a deletion that frees a name which the config may want: one that moved to
+// another type while it was leased, or one that made the config clash.
+func (s *Syncer) note(event projections.Applied) {
+	if !event.Deleted || event.Ref.Tenant != s.Tenant {
+		return
+	}
+	item, isItem := event.Object.(*v1.Item)
+	byName := event.Ref.Kind == kinds.Pool || isItem && !item.GetStatus().GetDynamic()
+	if byName && (s.rejected.Load() || item.GetStatus().GetLeaving()) {
+		s.vacated.Store(true)
 	}
 }
 
+// revisit applies the config again, and before a rejected one the last good one.
 func (s *Syncer) revisit(ctx context.Context) error {
-	if good := s.good.Load(); good != nil {
-		if err := s.restock(ctx, good); err != nil {
-			return err
+	if s.good != s.applied {
+		if good, faulty := s.parse(s.good); faulty == nil {
+			if err := s.restock(ctx, good); err != nil {
+				return err
+			}
 		}
 	}
-	if s.rejected.Load() {
-		return s.reload(ctx, s.applied)
-	}
-	return nil
+	return s.reload(ctx, s.applied)
 }
 
 func (s *Syncer) reload(ctx context.Context, now reading) error {
+	s.applied = now
 	config, err := s.parse(now)
 	if err != nil {
 		err = s.reject(ctx, err)
 	} else {
 		err = s.accept(ctx, config)
 	}
-	if s.applied = now; err != nil {
+	if err != nil {
 		s.applied = reading{failure: "it is applied in part"}
 	}
 	return err
 }
 
 func (s *Syncer) accept(ctx context.Context, config *boskosfile.Config) error {
-	s.good.Store(config)
+	s.good = s.applied
 	s.rejected.Store(false)
 	if err := s.apply(ctx, config); err != nil {
 		return err

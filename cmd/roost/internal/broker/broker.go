@@ -51,7 +51,7 @@ type Config struct {
 	// Tokens gives each token's account.
 	Tokens map[string]Account
 	// TLS is nil for none.
-	TLS *tls.Config
+	TLS    *tls.Config
 	Logger *zap.Logger
 }
 
@@ -62,7 +62,7 @@ type Broker struct {
 
 	mu     sync.Mutex
 	grants map[[sha256.Size]byte]grant // by the token's hash, so that a lookup's time tells nothing
-	conns  map[*nats.Conn]string      // with the secret that each came in by
+	conns  map[*nats.Conn]string       // with the secret that each came in by
 
 	guests atomic.Pointer[Guests]
 	// opening guards served, the accounts of guests that have their doors.

@@ -47,6 +47,10 @@ func (a *app) call(ctx context.Context, method, actor, path string, body io.Read
 	if err != nil {
 		return err
 	}
+	trust, err := a.trust()
+	if err != nil {
+		return err
+	}
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(router, "/")+"/"+strings.TrimPrefix(path, "/"), body)
 	if err != nil {
 		return err
@@ -54,7 +58,7 @@ func (a *app) call(ctx context.Context, method, actor, path string, body io.Read
 	request.Header.Set(subjects.HeaderActor, a.tenant+"/"+actor)
 	request.Header.Set(subjects.HeaderToken, token)
 	// Not through a client, which would follow a program's redirect with the token.
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := (&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust}).RoundTrip(request)
 	if err != nil {
 		return fmt.Errorf("call the router at %s: %w", router, err)
 	}

@@ -85,7 +85,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.Long = root.Short + `.
 
 Commands find a server on this machine through its data directory. For another,
-set ROOST_NATS_URL, ROOST_HTTP_URL and ROOST_TOKEN.`
+set ROOST_NATS_URL, ROOST_HTTP_URL and ROOST_TOKEN, and ROOST_CA_FILE if its
+certificate is not from an authority that the system trusts.`
 	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", string(datadir.Default()), "the server's data directory")
 	root.PersistentFlags().StringVarP(&a.tenant, "tenant", "t", names.DefaultTenant, "the tenant to work in")
 	root.PersistentFlags().VarP(&a.format, "output", "o", "table, json or yaml")

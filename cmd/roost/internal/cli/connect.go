@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/tlsfiles"
 )
 
 // endpoints come from the environment if it names a server, and otherwise from the
@@ -52,6 +54,22 @@ func (a *app) token(urls ...string) (string, error) {
 	return token, err
 }
 
+// trust is nil for the system's authorities. A server that was found by its data directory is known by its own certificate.
+func (a *app) trust() (*tls.Config, error) {
+	if own := a.endpoints().CertFile; own != "" {
+		return tlsfiles.PinnedFile(own), nil
+	}
+	file := variable("ROOST_CA_FILE")
+	if file == "" {
+		return nil, nil
+	}
+	config, err := tlsfiles.Trusting(file)
+	if err != nil {
+		return nil, fmt.Errorf("ROOST_CA_FILE: %w", err)
+	}
+	return config, nil
+}
+
 func isLoopback(address string) bool {
 	if !strings.Contains(address, "://") {
 		address = "//" + address
@@ -69,8 +87,14 @@ func (a *app) connect(ctx context.Context, endpoints datadir.Endpoints) (*client
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.Connect(ctx, client.Config{NATSURL: endpoints.NATSURL, HTTPURL: endpoints.HTTPURL, Token: token})
-	if apierr.Code(err) == v1.Error_UNAVAILABLE {
+	trust, err := a.trust()
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.Connect(ctx, client.Config{NATSURL: endpoints.NATSURL, HTTPURL: endpoints.HTTPURL, Token: token, TLS: trust})
+	if err != nil && strings.Contains(err.Error(), "x509:") {
+		err = fmt.Errorf("%w; ROOST_CA_FILE can name who signed its certificate", err)
+	} else if apierr.Code(err) == v1.Error_UNAVAILABLE {
 		err = fmt.Errorf("%w; is `roost serve` running?", err)
 	}
 	return c, err

@@ -18,13 +18,13 @@ import (
 
 // programFlags describe a program, for every command that takes one after `--`.
 type programFlags struct {
-	flags                        *pflag.FlagSet
-	workingDirectory, healthPath string
-	env, secrets, envFiles, ports         []string
-	noInherit, terminal, literal bool
-	stopGrace                    time.Duration
-	selector                     map[string]string
-	sandbox                      sandboxFlags
+	flags                         *pflag.FlagSet
+	workingDirectory, healthPath  string
+	env, secrets, envFiles, ports []string
+	noInherit, terminal, literal  bool
+	stopGrace                     time.Duration
+	selector                      map[string]string
+	sandbox                       sandboxFlags
 	// startsHere makes the current directory the default, if the server is on this machine and no worker is chosen.
 	startsHere bool
 }

@@ -40,10 +40,14 @@ func ownCells(object kinds.Object) []cell {
 		return itemCells(o)
 	case *v1.Snapshot:
 		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
+	case *v1.Token:
+		return tokenCells(o)
 	case *v1.Tag:
 		return []cell{{"SNAPSHOT", o.GetSpec().GetSnapshot()}, {"SCOPE", o.GetSpec().GetScope().String()}}
 	case *v1.Operation:
-		return []cell{{"ACTION", o.GetSpec().GetAction().String()}, {"TENANT", o.GetSpec().GetTenant()}, {"ATTEMPTS", fmt.Sprint(o.GetStatus().GetAttempts())}}
+		return operationCells(o)
+	case *v1.Tenant:
+		return tenantCells(o)
 	case *v1.Worker:
 		return []cell{{"SLOTS", fmt.Sprint(o.GetSpec().GetSlots())}, {"LABELS", selector.Equal(o.GetMetadata().GetLabels()).String()}}
 	default:

@@ -17,7 +17,9 @@ import (
 
 type connKey struct{}
 
-func withConn(ctx context.Context, conn net.Conn) context.Context { return context.WithValue(ctx, connKey{}, conn) }
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
 
 // identify gives a request its caller, if it has a valid token, and hangs up when that ends.
 // It refuses nobody: each door asks the rule for itself.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -40,9 +41,12 @@ func (s *server) listen(ctx context.Context, flag, addr string, starting http.Ha
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another %s", err, flag)
 	}
+	if s.tls != nil {
+		socket = tls.NewListener(socket, s.tls) // for HTTP/1.1 alone, so that a connection is one caller's at a time
+	}
 	l := &listener{addr: socket.Addr()}
 	l.serve(starting)
-	server := &http.Server{Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog}
+	server := &http.Server{Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog, ConnContext: withConn}
 	go func() {
 		if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			s.fail(fmt.Errorf("serve %s: %w", addr, err))

@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +19,7 @@ import (
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
@@ -49,7 +52,7 @@ func (p *PoolSettings) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&p.BoskosTenant, "boskos-tenant", names.DefaultTenant, "the tenant of those pools, which is created if need be")
 	flags.StringVar(&p.BoskosPasswordFile, "boskos-password-file", "", "a token that opens only the Boskos door, which then needs one on loopback too")
 	flags.BoolVar(&p.BoskosOpen, "boskos-open", false, "ask Boskos clients for no token, on any address")
-	flags.DurationVar(&p.ConfigInterval, "boskos-config-interval", 500*time.Millisecond, "how often the config is read; a change counts once it is read twice")
+	flags.DurationVar(&p.ConfigInterval, "boskos-config-interval", 500*time.Millisecond, "how often the config is looked at; a change counts once it has stood that long")
 }
 
 func (p *PoolSettings) check(faults *flagFaults) {
@@ -112,32 +115,37 @@ func (s *server) openPools(ctx context.Context, set *workers.Set) error {
 	if err != nil {
 		return fmt.Errorf("--boskos-addr: %w", err)
 	}
-	valid, err := p.passwordCheck(addr, s.admin)
+	callerOf, open, err := p.boskosCaller(addr)
 	if err != nil {
 		return err
 	}
 	door := boskos.NewDoor(boskos.Config{Tenant: p.BoskosTenant, Sender: s.writer.As("boskos"), Store: s.store, BodyTimeout: s.settings.HTTPTimeout, Metrics: s.metrics})
-	l, err := s.listen(ctx, "--boskos-addr", addr.String(), boskos.Guard(valid, door))
-	if err == nil {
-		s.logger.Info("serving Boskos clients", zap.String("url", urlOf("http", l.addr)), zap.String("tenant", p.BoskosTenant), zap.Bool("needsPassword", valid != nil))
+	l, err := s.listen(ctx, "--boskos-addr", addr.String(), s.identify(basicToken, boskos.Guard(callerOf, door)))
+	if web, _ := s.settings.TLS.schemes(); err == nil {
+		s.logger.Info("serving Boskos clients", zap.String("url", urlOf(web, l.addr)), zap.String("tenant", p.BoskosTenant), zap.Bool("needsPassword", !open))
 	}
 	return err
 }
 
-// passwordCheck returns nil for a door that is open.
-func (p *PoolSettings) passwordCheck(addr *net.TCPAddr, admin credential) (func(string) bool, error) {
-	if p.BoskosPasswordFile == "" {
-		if p.BoskosOpen || addr.IP.IsLoopback() {
-			return nil, nil
+// boskosCaller says whose rights a request has. An open door and the door's own password give all that the protocol can do.
+func (p *PoolSettings) boskosCaller(addr *net.TCPAddr) (callerOf func(*http.Request) access.Caller, open bool, _ error) {
+	if p.BoskosPasswordFile == "" && (p.BoskosOpen || addr.IP.IsLoopback()) {
+		return func(*http.Request) access.Caller { return access.Admin() }, true, nil
+	}
+	own := credentialOf(rand.Text())
+	if p.BoskosPasswordFile != "" {
+		text, err := boskosfile.ReadPassword(p.BoskosPasswordFile)
+		if err != nil {
+			return nil, false, fmt.Errorf("--boskos-password-file: %w", err)
 		}
-		return admin.matches, nil
+		own = credentialOf(text)
 	}
-	text, err := boskosfile.ReadPassword(p.BoskosPasswordFile)
-	if err != nil {
-		return nil, fmt.Errorf("--boskos-password-file: %w", err)
-	}
-	own := credentialOf(text)
-	return func(password string) bool { return own.matches(password) || admin.matches(password) }, nil
+	return func(r *http.Request) access.Caller {
+		if own.matches(basicToken(r)) {
+			return access.Admin()
+		}
+		return access.From(r.Context())
+	}, false, nil
 }
 
 // poolCensus reports how each pool stands, at each scrape.

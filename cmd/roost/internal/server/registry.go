@@ -6,18 +6,20 @@ import (
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/secret"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/commands/tenant"
+	"github.com/roost/roost/commands/token"
 	"github.com/roost/roost/commands/worker"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/workers"
 )
 
-// registry has one line for each kind.
-func registry(settings Settings) commands.Registry {
-	tenants := tenant.Policy{Provisioners: workers.Provisioners(), OperationTimeout: settings.OperationTimeout}
+// registry has one line for each kind. Seal may be nil if only the folds are wanted.
+func registry(settings Settings, seal secret.Seal) commands.Registry {
+	tenants := settings.Workers.Tenants.Policy(settings.OperationTimeout)
 	runs := settings.Executables
 	runs.HomeWorker = workers.EmbeddedName
 	pools := settings.Pools.policy(runs)
@@ -29,6 +31,8 @@ func registry(settings Settings) commands.Registry {
 		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](settings.Actors)},
 		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
+		{Fold: views.Secrets(), Verbs: secret.Verbs[views.State](seal)},
+		{Fold: views.Tokens(), Verbs: token.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](runs)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](runs)},
 		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},

@@ -42,23 +42,23 @@ func notReady(w http.ResponseWriter, _ *http.Request) {
 // routes is the API of a server that is ready until serving ends.
 func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service, set *workers.Set) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle(commands.HTTPRoot, door.HTTPHandler(s.admin.principal))
+	mux.Handle(commands.HTTPRoot, door.HTTPHandler())
 	mux.Handle("/v1/", queries)
 	set.Mount(mux)
-	mux.HandleFunc("/v1/admin/verify", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("/v1/admin/verify", s.forOperators(func(w http.ResponseWriter, r *http.Request) {
 		// The views cannot close while they are being verified.
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		defer context.AfterFunc(serving, cancel)()
 		s.verify(w, r.WithContext(ctx))
-	})
-	mux.Handle("/metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
-	mux.HandleFunc("/debug/pprof/", pprof.Index)
-	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	}))
+	mux.Handle("/metrics", s.forOperators(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}).ServeHTTP))
+	mux.HandleFunc("/debug/pprof/", s.forOperators(pprof.Index))
+	mux.HandleFunc("/debug/pprof/profile", s.forOperators(pprof.Profile))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
 	})
-	return probes(func() bool { return serving.Err() == nil }, s.admin.guard(mux))
+	return probes(func() bool { return serving.Err() == nil }, s.identify(bearerToken, guard(isKnown, mux)))
 }
 
 func (s *server) verify(w http.ResponseWriter, r *http.Request) {

@@ -4,11 +4,13 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/query"
 	"github.com/roost/roost/projections/relay"
 	"github.com/roost/roost/proto/names"
@@ -28,7 +31,11 @@ type server struct {
 	logger   *zap.Logger
 	metrics  *prometheus.Registry
 	admin    credential
-	undo     teardown
+	gate     *access.Gate
+	keys     *workers.Keys
+	// tls is nil for none.
+	tls  *tls.Config
+	undo teardown
 	// fail stops the server, which then exits with the error.
 	fail func(error)
 
@@ -96,6 +103,9 @@ func (s *server) claim(ctx context.Context) error {
 	if s.admin, err = adminCredential(s.settings); err != nil {
 		return err
 	}
+	if s.tls, err = s.settings.TLS.config(s.logger); err != nil {
+		return err
+	}
 	if s.api, err = s.listen(ctx, "--http-addr", s.settings.HTTPAddr, probes(func() bool { return false }, http.HandlerFunc(notReady))); err != nil {
 		return err
 	}
@@ -104,8 +114,8 @@ func (s *server) claim(ctx context.Context) error {
 }
 
 func (s *server) openViews(ctx context.Context) (err error) {
-	nats := broker.Config{Addr: s.settings.NATSAddr, Tokens: map[string]broker.Account{s.admin.token: broker.AdminAccount}}
-	if s.storage, err = openStorage(ctx, s.settings, nats, s.logger, &s.undo); err != nil {
+	bus := broker.Config{Addr: s.settings.NATSAddr, TLS: s.tls, Tokens: map[string]broker.Account{s.admin.token: broker.AdminAccount}}
+	if s.storage, err = openStorage(ctx, s.settings, bus, s.logger, &s.undo); err != nil {
 		return err
 	}
 	if s.store, err = projections.Open(ctx, s.storage.views); err != nil {
@@ -159,8 +169,10 @@ func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge
 
 func (s *server) startWriter(ctx context.Context) (err error) {
 	s.settings.Pools.Policy.RouterDomain = s.routerDomain()
+	s.settings.Pools.Policy.RouterScheme, _ = s.settings.TLS.schemes()
+	s.keys = workers.NewKeys(s.store, s.settings.DataDir.Keys())
 	s.writer, err = commands.NewWriter(ctx, commands.Config{
-		Log: s.storage.log, Store: s.store, Registry: registry(s.settings),
+		Log: s.storage.log, Store: s.store, Registry: registry(s.settings, s.keys.Seal),
 		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
 		TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
@@ -179,10 +191,11 @@ func (s *server) startWriter(ctx context.Context) (err error) {
 
 func (s *server) openDoors(ctx context.Context) error {
 	s.background(ctx, trimWhenQuiet)
+	s.gate = access.NewGate(s.writing, s.store, s.admin.token)
 	dir := s.settings.DataDir
 	set, err := workers.Start(ctx, workers.Config{
 		Settings: s.settings.Workers, WorkerDir: dir.Worker(), SnapshotDir: dir.Snapshots(),
-		Store: s.store, Writer: s.writer, ValidToken: s.admin.matches, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
+		Store: s.store, Writer: s.writer, Keys: s.keys, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
 	})
 	if err != nil {
 		return err
@@ -207,11 +220,17 @@ func (s *server) openDoors(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(door.ServeNATS(conn, s.admin.principal), queries.ServeNATS(context.WithoutCancel(ctx), conn), conn.Flush()); err != nil {
+	serve := func(conn *nats.Conn, caller access.Caller) error {
+		return errors.Join(door.ServeNATS(conn, caller), queries.ServeNATS(context.WithoutCancel(ctx), conn, caller))
+	}
+	if err := errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(broker.Guests{Gate: s.gate, Serve: serve})); err != nil {
 		return err
 	}
-	endpoints := datadir.Endpoints{NATSURL: urlOf("nats", s.storage.broker.Addr()), HTTPURL: urlOf("http", s.api.addr), RouterURL: urlOf("http", s.router.addr)}
-	s.router.serve(set.Router())
+	web, bus := s.settings.TLS.schemes()
+	endpoints := datadir.Endpoints{
+		NATSURL: urlOf(bus, s.storage.broker.Addr()), HTTPURL: urlOf(web, s.api.addr), RouterURL: urlOf(web, s.router.addr), CertFile: s.settings.TLS.CertFile,
+	}
+	s.router.serve(s.identify(routerToken, set.Router()))
 	s.api.serve(s.routes(ctx, door, queries, set))
 	s.undo.add(func() error {
 		door.Close()

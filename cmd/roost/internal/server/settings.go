@@ -32,6 +32,8 @@ type Settings struct {
 
 	NATSAddr, HTTPAddr, RouterAddr string
 
+	TLS TLSSettings
+
 	QueueLength, ChangeWindow, ChangeStreamSize int
 
 	ReceiptTTL, LogTimeout, LogPatience, OperationTimeout time.Duration
@@ -56,6 +58,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.NATSAddr, "nats-addr", DefaultNATSAddr, "address for NATS clients")
 	flags.StringVar(&s.HTTPAddr, "http-addr", DefaultHTTPAddr, "address of the HTTP API")
 	flags.StringVar(&s.RouterAddr, "router-addr", DefaultRouterAddr, "address for requests to actors")
+	s.TLS.bind(flags)
 
 	w := &s.Workers
 	w.Host.Bind(flags, "worker-label")
@@ -66,6 +69,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Actors.CrashBackoff, "crash-backoff", time.Second, "how long no request wakes an actor after its second crash in a row; it doubles six times")
 	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
 	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")
+
+	w.Tenants.Bind(flags)
 
 	flags.StringVar(&w.Router.Domain, "router-domain", "localhost", "end of actors' host names: <actor>.<tenant>.<domain>")
 	flags.DurationVar(&w.Router.SlotWait, "router-slot-wait", 5*time.Second, "how long a request may wait for a free slot")
@@ -109,6 +114,8 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
 	s.Pools.check(&faults)
+	s.Workers.Tenants.Check(faults.add)
+	s.TLS.check(&faults, map[string]string{"nats-addr": s.NATSAddr, "http-addr": s.HTTPAddr, "router-addr": s.RouterAddr, "boskos-addr": s.Pools.BoskosAddr})
 	s.Workers.Host.Check("worker-label", faults.add)
 	return errors.Join(faults...)
 }

@@ -52,7 +52,7 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 	}
 	undo.add(s.log.Close)
 	s.views = projections.Config{
-		Dir: settings.DataDir.Views(), Log: s.log, Folds: registry(settings).Folds(), Window: uint64(settings.ChangeWindow), Logger: logger,
+		Dir: settings.DataDir.Views(), Log: s.log, Folds: registry(settings, nil).Folds(), Window: uint64(settings.ChangeWindow), Logger: logger,
 	}
 	return s, nil
 }

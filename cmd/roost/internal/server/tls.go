@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
@@ -32,6 +33,11 @@ func bindPlaintext(flags *pflag.FlagSet, allowed *bool) {
 func (t *TLSSettings) check(faults *flagFaults, addrs map[string]string) {
 	if (t.CertFile == "") != (t.KeyFile == "") {
 		faults.add("tls-cert", errors.New("and --tls-key must be given together"))
+	}
+	if t.CertFile != "" {
+		var err error
+		t.CertFile, err = filepath.Abs(t.CertFile) // a local CLI is told of it
+		faults.add("tls-cert", err)
 	}
 	for flag, addr := range addrs {
 		if t.CertFile == "" && !t.AllowPlaintext && isExposed(addr) {

@@ -23,8 +23,8 @@ import (
 // WorkerSettings are all that can be set of a worker in a process of its own.
 type WorkerSettings struct {
 	workers.RemoteConfig
-	DataDir datadir.Dir
-	listen  string
+	DataDir        datadir.Dir
+	listen         string
 	allowPlaintext bool
 }
 
