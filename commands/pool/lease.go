@@ -152,6 +152,8 @@ func (p *plan) vacate(item *v1.Item, dest string, cause v1.ItemReleased_Cause) {
 		dest = v1.PhaseToBeDeleted // its actor has to go first
 	case used:
 		dest = v1.PhaseDirty
+	case dest == v1.PhaseFree && pool.GetSpec().GetBuilder() != nil && item.GetStatus().GetChore() == nil && len(p.partsOf(item)) < len(listedParts(item)):
+		dest = v1.PhaseDirty // another may come to hold the part that it has lost
 	}
 	p.returnNeeds(item, p.goesAtRelease(item) || dest == v1.PhaseDirty && pool.GetSpec().GetBuilder() != nil)
 	p.endLease(item, dest, cause)

@@ -16,14 +16,19 @@ import (
 // under partsKey in its user data, and find each in a phase that is the item's name.
 const partsKey = "leasedResources"
 
-// partsOf returns the parts that are kept for an item or leased with it, and that the plan has not touched.
-func (p *plan) partsOf(item *v1.Item) (parts []*v1.Item) {
-	text, parent := item.GetStatus().GetUserData()[partsKey], item.GetMetadata().GetName()
+func listedParts(item *v1.Item) []string {
+	text := item.GetStatus().GetUserData()[partsKey]
 	var listed []string
 	if text == "" || yaml.Unmarshal([]byte(text), &listed) != nil {
 		return nil // then it is only user data
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(listed[:min(len(listed), maxNeeds)]))) {
+	return slices.Compact(slices.Sorted(slices.Values(listed[:min(len(listed), maxNeeds)])))
+}
+
+// partsOf returns the parts that are kept for an item or leased with it, and that the plan has not touched.
+func (p *plan) partsOf(item *v1.Item) (parts []*v1.Item) {
+	parent := item.GetMetadata().GetName()
+	for _, name := range listedParts(item) {
 		if name == parent || kinds.Item.CheckName(name) != nil {
 			continue
 		}

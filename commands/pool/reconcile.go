@@ -44,7 +44,7 @@ func reapQuiet(p *plan, pool *v1.Pool) {
 		phases = []string{v1.PhaseBusy, v1.PhaseCleaning, v1.PhaseLeased}
 	}
 	for _, phase := range phases {
-		p.reap(phase, cmp.Or(reaper.GetExpire().AsDuration(), defaultReaperExpire), cmp.Or(reaper.GetDest(), v1.PhaseDirty))
+		p.reap(phase, reaper.Limit(), cmp.Or(reaper.GetDest(), v1.PhaseDirty))
 	}
 }
 

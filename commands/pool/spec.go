@@ -38,8 +38,7 @@ const (
 )
 
 const (
-	defaultLeaseTTL     = 30 * time.Minute
-	defaultReaperExpire = 30 * time.Minute
+	defaultLeaseTTL = 30 * time.Minute
 )
 
 func deleting(pool *v1.Pool) bool { return pool.GetStatus().GetState() == v1.Pool_DELETING }
@@ -133,6 +132,9 @@ func checkCounts(spec *v1.PoolSpec, faults *apierr.Faults) {
 		if initialPhase(spec) != v1.PhaseDirty {
 			faults.Add("spec.initialPhase", "must be empty, since an item has no actor at first")
 		}
+	}
+	if most > 0 && condemned(initialPhase(spec)) {
+		faults.Add("spec.initialPhase", "is %q, so each new item would be removed at once", spec.GetInitialPhase())
 	}
 	if spec.GetMaxCount() > limit {
 		faults.Add("spec.maxCount", "is %d; the limit is %d", spec.GetMaxCount(), limit)

@@ -73,11 +73,12 @@ func (o options) run(ctx context.Context) error {
 	}
 	for _, name := range o.parts {
 		err := fmt.Errorf("there is no part %q", name)
-		if name == "commands" {
+		switch {
+		case name == "commands":
 			err = o.benchCommands(ctx)
-		} else if name == "sandboxes" {
+		case name == "sandboxes":
 			err = o.benchSandboxes(ctx)
-		} else if served[name] != nil {
+		case served[name] != nil:
 			err = o.withServer(ctx, name, served[name])
 		}
 		if err != nil {

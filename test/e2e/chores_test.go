@@ -91,6 +91,35 @@ func TestAShutdownIsNotAChoresFailure(t *testing.T) {
 	equal(t, s.poolStatus("p").at("lastFailure"), "")
 }
 
+func TestAChoreOnALostWorkerKeepsItsItemUntilItsTimeOut(t *testing.T) {
+	s := serveWorkers(t, "--worker-lease", shortLease)
+	lost := s.worker("lost")
+	s.poolOf("p", `"initialPhase":"dirty","janitor":{"timeout":"8s","backoff":{"initial":"1h"},"executable":`+spec("", "sleep", "80")+`}`, "p1")
+	s.awaitPool("p", "leased", "1")
+	status := s.itemStatus("p1")
+	s.awaitRun(status.at("chore.executable"), "state", "RUNNING")
+	must(t, lost.Signal(syscall.SIGSTOP))
+	s.awaitPool("p", "lastFailure.item", "p1")
+	must(t, lost.Signal(syscall.SIGCONT))
+	s.execute("rejoined", spec("", "true"))
+	s.awaitEnd("rejoined")
+	equal(t, timeAt(t, s.itemStatus("p1"), "touchTime").Before(timeAt(t, status, "chore.deadline")), false)
+}
+
+func TestAnItemThatComesBackWithoutAPartIsBuiltAgain(t *testing.T) {
+	s := serve(t)
+	s.poolOf("parts", "", "p1")
+	s.poolOf("built", `"minCount":1,"maxCount":1,"releasePhase":"free","needs":{"parts":1},"builder":{}`)
+	s.endLease(s.lease("built", ""))
+	equal(t, s.poolStatus("built").at("phases"), `{"free":1}`)
+
+	item := s.lease("built", "")
+	s.do("default.item.release", `{"name":"p1","owner":"me"}`)
+	s.lease("parts", "")
+	s.endLease(item)
+	equal(t, s.poolStatus("built").at("phases"), `{"dirty":1}`)
+}
+
 func TestAFailedBuildLeavesItsPartsDirty(t *testing.T) {
 	s := serve(t)
 	s.poolOf("parts", "", "p1")

@@ -139,6 +139,18 @@ func TestPoolRunRenewsAcrossACrashAndStopsWithoutItsLease(t *testing.T) {
 	equal(t, s.itemStatus("p1").at("owner"), "me")
 }
 
+func TestPoolRunRenewsInTimeForTheReaper(t *testing.T) {
+	s := serve(t)
+	s.poolOf("p", `"reaper":{"expire":"8s"}`, "p1")
+	done, finish := flagFile(t)
+	_, end := s.poolRun("p", "--ttl", "4h", "--", "sh", "-c", awaitFlag(done))
+	await(t, "a renewal", func() bool {
+		return strings.Contains(string(s.get("/v1/tenants/default/items/p1/history")), "ItemRenewed")
+	})
+	finish()
+	equal(t, end().code, 0)
+}
+
 func TestPoolsAndItemsApply(t *testing.T) {
 	s := serve(t)
 	apply := func(ttl string) string {

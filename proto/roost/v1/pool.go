@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"strconv"
+	"time"
 )
 
 // The phases that Boskos's programs agree on. Any other text is a phase too.
@@ -56,4 +57,10 @@ func (x *Item) Variables() []*EnvVar {
 		{Name: "ITEM_FENCE", Value: strconv.FormatUint(status.GetFence(), 10)},
 		{Name: "ITEM_USER_DATA", Value: string(userData)},
 	}
+}
+
+// Limit is how long a lease may go without a renewal.
+func (x *Reaper) Limit() time.Duration {
+	const byDefault = 30 * time.Minute
+	return cmp.Or(x.GetExpire().AsDuration(), byDefault)
 }

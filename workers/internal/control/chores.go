@@ -57,6 +57,8 @@ func (p Pools) follow(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		}
 	case run == nil:
 		outcome.Failure = fmt.Sprintf("executable %q was deleted", chore.GetExecutable())
+	case run.GetStatus().GetState() == v1.Executable_UNKNOWN && !late:
+		return deadline, nil // it may still be at work on the item
 	case run.GetStatus().GetState().Ended():
 		p.judge(ctx, chore, run, outcome)
 	case late:

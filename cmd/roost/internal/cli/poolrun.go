@@ -38,6 +38,8 @@ type poolRun struct {
 
 	client *client.Client
 	item   *v1.Item
+	// limit is how long the lease may go without a renewal.
+	limit time.Duration
 }
 
 func (a *app) poolRunCommand() *cobra.Command {
@@ -111,7 +113,13 @@ func (r *poolRun) acquire(ctx context.Context, pool string) error {
 	const quietFor = 2 * time.Second
 	defer time.AfterFunc(quietFor, func() { r.notice("Waiting for an item of pool %q.", pool) }).Stop()
 	reply, err := r.client.Acquire(ctx, r.tenant, request)
-	r.item = reply.GetItem()
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("stopped while waiting for an item of pool %q", pool)
+	}
+	r.item, r.limit = reply.GetItem(), r.terms.ttl
+	if reaper := reply.GetPool().GetSpec().GetReaper(); reaper != nil {
+		r.limit = min(r.limit, reaper.Limit())
+	}
 	return err
 }
 
@@ -177,7 +185,7 @@ func inForeground() bool {
 // that gives holders their time again when it is back.
 func (r *poolRun) renew(ctx context.Context) error {
 	request := &v1.RenewItemRequest{Name: r.item.GetMetadata().GetName(), Fence: r.item.GetStatus().GetFence()}
-	tick := time.NewTicker(r.terms.ttl / renewalsPerTTL)
+	tick := time.NewTicker(r.limit / renewalsPerTTL)
 	defer tick.Stop()
 	for {
 		select {
