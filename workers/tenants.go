@@ -1,36 +1,88 @@
 package workers
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/roost/roost/commands/tenant"
+	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/control"
 	"github.com/roost/roost/workers/internal/provision"
+	"github.com/roost/roost/workers/internal/provision/config"
 )
 
-// TenantSettings are those of provisioners and their operations.
-type TenantSettings struct{}
+// TenantSettings are the server's flags for provisioning tenants.
+type TenantSettings struct {
+	file, unitSize        string
+	callTimeout, lastPoll time.Duration
 
-// Bind makes a flag of each setting.
-func (*TenantSettings) Bind(*pflag.FlagSet) {}
+	// Check sets these.
+	configured map[string]config.Entry
+	unitBytes  int64
+}
 
-// Check reads the flags that need reading, and tells fault of each one's error, or nil.
-func (*TenantSettings) Check(func(flag string, err error)) {}
+// Bind adds the flags.
+func (t *TenantSettings) Bind(flags *pflag.FlagSet) {
+	flags.StringVar(&t.file, "provisioners", "", "a YAML file that names YDB and PostgreSQL provisioners")
+	flags.DurationVar(&t.callTimeout, "provisioner-timeout", 30*time.Second, "how long one call to a provisioner may take")
+	flags.DurationVar(&t.lastPoll, "provisioner-poll", 5*time.Second, "the longest wait before a provisioner is asked again how its work stands")
+	flags.StringVar(&t.unitSize, "storage-unit-size", "1Gi", "how much of a local tenant's snapshots one storage unit holds")
+}
 
-// Policy is what the decisions need to know.
-func (TenantSettings) Policy(operationTimeout time.Duration) tenant.Policy {
-	return tenant.Policy{Provisioners: []string{provision.LocalName}, OperationTimeout: operationTimeout}
+// Check reads the provisioners' file, and reports each flag that cannot be used.
+func (t *TenantSettings) Check(fault func(flag string, err error)) {
+	var err error
+	if t.unitBytes, err = quantity.Bytes(t.unitSize); err != nil || t.unitBytes == 0 {
+		fault("storage-unit-size", cmp.Or(err, errors.New("must be more than 0")))
+	}
+	if t.file == "" {
+		return
+	}
+	if t.configured, err = config.Read(t.file); err != nil {
+		fault("provisioners", err)
+	}
+}
+
+// Policy is what the decisions know of the settings, once they are checked.
+func (t TenantSettings) Policy(operationTimeout time.Duration) tenant.Policy {
+	policy := tenant.Policy{Provisioners: map[string]tenant.Backend{}, OperationTimeout: operationTimeout, UnitBytes: uint64(t.unitBytes)}
+	for name, entry := range t.configured {
+		if policy.Provisioners[name] = tenant.Postgres; entry.YDB != nil {
+			policy.Provisioners[name] = tenant.YDB
+		}
+	}
+	return policy
 }
 
 func (s *Set) startTenants(ctx context.Context, env control.Env) {
-	s.control(func() error {
-		return env.RunOperations(ctx, map[string]provision.Provisioner{provision.LocalName: provision.Local{Snapshots: s.desk.Snapshots}})
-	})
+	settings := s.config.Tenants
+	tenants := control.Tenants{
+		Env: env, CallTimeout: settings.callTimeout, LastPoll: settings.lastPoll,
+		Provisioners: map[string]provision.Provisioner{v1.LocalProvisioner: provision.Local{Snapshots: s.desk.Snapshots}},
+	}
+	for name, entry := range settings.configured {
+		tenants.Provisioners[name] = entry.Provisioner()
+	}
+	s.control(func() error { return tenants.RunOperations(ctx) })
+	s.control(func() error { return tenants.RunGuests(ctx) })
+	s.control(func() error { return tenants.RunPauses(ctx) })
 }
 
-// tenantEnvironment returns the connection settings for a tenant's programs.
-func (*Set) tenantEnvironment(*v1.Tenant) ([]*v1.EnvVar, error) { return nil, nil }
+// tenantEnvironment returns the connection settings for a tenant's programs, passwords included.
+func (s *Set) tenantEnvironment(tenant *v1.Tenant) ([]*v1.EnvVar, error) {
+	backing, metadata := tenant.GetStatus().GetApplied(), tenant.GetMetadata()
+	if backing == nil || backing.GetProvisioner() == v1.LocalProvisioner {
+		return nil, nil
+	}
+	entry, known := s.config.Tenants.configured[backing.GetProvisioner()]
+	if !known {
+		return nil, fmt.Errorf("tenant %q needs the provisioner %q, which --provisioners does not name", metadata.GetName(), backing.GetProvisioner())
+	}
+	return entry.Provisioner().Environment(provision.Job{Tenant: metadata.GetName(), UID: metadata.GetUid(), Backing: backing})
+}

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
@@ -17,7 +19,8 @@ import (
 type Reads interface {
 	placement.Reads
 	snapshot.Reads
-	Tenant(name string) *v1.Tenant
+	rules.StorageReads
+	Held(tenant string, kind kinds.Kind) int
 	Template(tenant, name string) *v1.Template
 	Actor(tenant, name string) *v1.Actor
 	Tag(tenant, name string) *v1.Tag

@@ -59,6 +59,9 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 	if state.Actor(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
+	if err := roomForActor(state, ref.Tenant); err != nil {
+		return decision.Outcome{}, err
+	}
 	metadata := request.GetMetadata()
 	created := &v1.ActorCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Snapshot: source.GetMetadata().GetName()}
 	for _, volume := range template.GetSpec().GetVolumes() {
@@ -66,14 +69,21 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 	}
 	var outcome decision.Outcome
 	if source != nil && source.GetMetadata().GetTenant() != ref.Tenant {
+		if err := rules.RoomForSnapshots(state, state.Tenant(ref.Tenant), int(source.GetSpec().GetContent().GetSizeBytes())); err != nil {
+			return decision.Outcome{}, err
+		}
 		// Its own copy, so that the other tenant can be erased and it is not affected.
 		own := proto.CloneOf(source.GetSpec())
 		own.Actor, own.ActorUid, own.Template, own.Area = ref.Name, stamp.UID(ref), spec.GetTemplate(), state.Tenant(ref.Tenant).GetMetadata().GetUid()
 		own.SourceTenant, own.SourceName = source.GetMetadata().GetTenant(), source.GetMetadata().GetName()
 		created.Snapshot = names.Generate(ref.Name, stamp.Seed.String())
-		outcome = outcome.And(kinds.Snapshot.Ref(ref.Tenant, created.GetSnapshot()), &v1.SnapshotCreated{Spec: own})
+		outcome = snapshot.Create(outcome, state.Tenant(ref.Tenant), created.GetSnapshot(), own)
 	}
 	return outcome.And(ref, created), nil
+}
+
+func roomForActor(state Reads, tenant string) error {
+	return rules.ActorQuota.Check(state.Tenant(tenant), 1, func(tenant string) int { return state.Held(tenant, kinds.Actor) })
 }
 
 func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template, error) {
@@ -84,6 +94,8 @@ func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template,
 		return nil, precondition("%s does not exist, or is not PUBLISHED", ref)
 	case template == nil:
 		return nil, precondition("%s does not exist; create it first", ref)
+	case ref.Tenant != tenant && state.Tenant(ref.Tenant).GetStatus().GetDeleting():
+		return nil, precondition("%s is being deleted with its tenant", ref)
 	}
 	return template, nil
 }
@@ -144,7 +156,7 @@ func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) 
 		return decision.Outcome{}, from.NotFound()
 	}
 	name, err := chooseSnapshot(state, parent, request.GetSnapshot())
-	switch err = cmp.Or(err, checkCloneable(state.TemplateOf(parent))); {
+	switch err = cmp.Or(err, rules.RequireReady(from.Tenant, state.Tenant(from.Tenant)), checkCloneable(state.TemplateOf(parent))); {
 	case err != nil:
 		return decision.Outcome{}, err
 	case state.Actor(stamp.Ref.Tenant, stamp.Ref.Name) != nil:
@@ -155,6 +167,9 @@ func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) 
 			Code: v1.Error_FAILED_PRECONDITION, Message: from.String() + " has state that is in no snapshot; suspend it first, or name a snapshot",
 			Fields: []*v1.FieldFault{{Path: "snapshot", Message: "is required while the actor has unsaved state"}},
 		}
+	}
+	if err := roomForActor(state, from.Tenant); err != nil {
+		return decision.Outcome{}, err
 	}
 	return stamp.Record(&v1.ActorCreated{
 		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name,

@@ -10,7 +10,6 @@ import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -99,11 +98,11 @@ func (s subject) finishSuspend(stopped *v1.ReportActorRequest_Stopped) (decision
 	if stopped.GetContent() == nil {
 		return decision.Outcome{}, apierr.Invalid("stopped.content", "is required, since %s has data to save", s.Ref)
 	}
-	outcome := decision.Outcome{}.And(kinds.Snapshot.Ref(tenant, name), &v1.SnapshotCreated{Spec: &v1.SnapshotSpec{
+	outcome := snapshot.Create(decision.Outcome{}, s.state.Tenant(tenant), name, &v1.SnapshotSpec{
 		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
 		Template: s.actor.GetSpec().GetTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
 		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: stopped.GetContent(),
-	}})
+	})
 	expired := s.surplusSnapshots()
 	outcome = outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired, Killed: stopped.GetKilled()})
 	if s.staysCrashed() {

@@ -21,6 +21,8 @@ type Reads interface {
 	Worker(name string) *v1.Worker
 	ActiveWorkers() []*v1.Worker
 	LiveExecutables(worker string) int
+	OpenExecutables(tenant string) int
+	PlacedExecutables(tenant string) int
 }
 
 // Policy is the server's settings for executables.
@@ -76,6 +78,9 @@ func (p *Plan) create(request *v1.CreateExecutableRequest) (decision.Outcome, er
 	if p.state.Executable(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
+	if err := rules.ExecutableQuota.Check(p.state.Tenant(ref.Tenant), 1, p.state.OpenExecutables); err != nil {
+		return decision.Outcome{}, err
+	}
 	metadata := request.GetMetadata()
 	p.Create(ref, &v1.ExecutableCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()})
 	return p.Outcome, nil
@@ -95,6 +100,9 @@ func remove(p *Plan, run *v1.Executable, request *v1.DeleteExecutableRequest) er
 func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
 	if status := run.GetStatus(); status.GetState() != v1.Executable_PENDING || status.GetWorker() != "" {
 		return nil
+	}
+	if p.atQuota() != nil {
+		return nil // no error, or the runs of other tenants would wait behind it
 	}
 	worker, refusal := p.findWorker(run.GetSpec())
 	if worker == "" {

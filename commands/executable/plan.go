@@ -10,7 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/commands/placement"
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/selector"
@@ -42,12 +44,27 @@ func (p *Plan) Create(ref kinds.Ref, created *v1.ExecutableCreated) {
 		p.record(ref, &v1.ExecutableTerminated{Ending: p.ending(neverLaunched, p.afterTTL())})
 		return
 	}
+	if err := p.atQuota(); err != nil {
+		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for room: " + apierr.From(err).GetMessage()})
+		return
+	}
 	var refusal string
 	if created.Worker, refusal = p.findWorker(created.GetSpec()); refusal != "" {
 		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for a worker: " + refusal})
 		return
 	}
 	p.startIfFree(ref, created.GetSpec())
+}
+
+// atQuota holds back replicas and chores, which have no caller to refuse.
+func (p *Plan) atQuota() error {
+	return rules.ExecutableQuota.Check(p.state.Tenant(p.stamp.Ref.Tenant), 1, func(tenant string) int {
+		used := p.state.PlacedExecutables(tenant)
+		for _, count := range p.placed {
+			used += count
+		}
+		return used
+	})
 }
 
 // Retire takes a replica out of its set's count, and stops it.

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/selector"
@@ -14,6 +16,8 @@ import (
 
 // Reads is the state that placement needs.
 type Reads interface {
+	Tenant(name string) *v1.Tenant
+	AwakeActors(tenant string) int
 	TemplateOf(*v1.Actor) *v1.Template
 	Snapshot(tenant, name string) *v1.Snapshot
 	Worker(name string) *v1.Worker
@@ -30,6 +34,8 @@ type Verdict struct {
 	Refusal string
 	// Final is set if someone has to act on the refusal, so that waiting is of no use.
 	Final bool
+	// AtQuota is set if it is the tenant that has no room, so that only one of its own actors can make some.
+	AtQuota bool
 	// Full are the workers that would take the actor if they had room, in groups of falling preference.
 	Full [][]string
 	// Short has, for those of them that lack capacity, how much.
@@ -43,6 +49,21 @@ type Verdict struct {
 // Find prefers the worker that has the actor's newest data, then the one where it
 // last ran, then the one with the most free slots.
 func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
+	verdict, name := findWorker(state, actor, forced), actor.GetMetadata().GetTenant()
+	if verdict.Eligible == 0 {
+		return verdict
+	}
+	tenant := state.Tenant(name)
+	if err := rules.RequireReady(name, tenant); err != nil {
+		return Verdict{Refusal: apierr.From(err).GetMessage(), Final: true, Eligible: verdict.Eligible}
+	}
+	if err := rules.AwakeQuota.Check(tenant, 1, state.AwakeActors); err != nil {
+		return Verdict{Refusal: apierr.From(err).GetMessage(), AtQuota: true, Eligible: verdict.Eligible}
+	}
+	return verdict
+}
+
+func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	status, template := actor.GetStatus(), state.TemplateOf(actor)
 	if template.Unpinned() {
 		return awaitImage(template)

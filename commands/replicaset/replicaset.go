@@ -115,6 +115,9 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateReplicaSet
 	if state.ReplicaSet(stamp.Ref.Tenant, stamp.Ref.Name) != nil {
 		return decision.Outcome{}, stamp.Ref.AlreadyExists()
 	}
+	if err := rules.ExecutableQuota.Check(state.Tenant(stamp.Ref.Tenant), request.GetSpec().Wanted(), state.OpenExecutables); err != nil {
+		return decision.Outcome{}, err
+	}
 	metadata := request.GetMetadata()
 	return stamp.Record(&v1.ReplicaSetCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
 }
@@ -126,6 +129,9 @@ func update(s subject, request *v1.UpdateReplicaSetRequest) (decision.Outcome, e
 	metadata, err := rules.Revised(s.Ref, s.set.GetMetadata(), request.GetMetadata())
 	spec := cmp.Or(request.GetSpec(), s.set.GetSpec())
 	if err != nil || proto.Equal(spec, s.set.GetSpec()) && rules.SameMetadata(metadata, s.set.GetMetadata()) {
+		return decision.Outcome{}, err
+	}
+	if err := rules.ExecutableQuota.Check(s.state.Tenant(s.Ref.Tenant), spec.Wanted()-s.set.GetSpec().Wanted(), s.state.OpenExecutables); err != nil {
 		return decision.Outcome{}, err
 	}
 	return s.Record(&v1.ReplicaSetUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil

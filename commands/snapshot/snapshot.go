@@ -32,6 +32,16 @@ func Usable(state Reads, tenant, name string) (*v1.Snapshot, error) {
 	return snapshot, nil
 }
 
+// Create adds a new snapshot of a tenant's to an outcome.
+func Create(outcome decision.Outcome, tenant *v1.Tenant, name string, spec *v1.SnapshotSpec) decision.Outcome {
+	ref := kinds.Snapshot.Ref(tenant.GetMetadata().GetName(), name)
+	outcome = outcome.And(ref, &v1.SnapshotCreated{Spec: spec})
+	if host := tenant.GetStatus().GetApplied().GetHost(); host != "" {
+		outcome = outcome.And(ref, &v1.SnapshotCharged{Host: host})
+	}
+	return outcome
+}
+
 // Release is for an outcome in which one user lets go of the named snapshots. It
 // expires those that have no other.
 func Release(state Reads, outcome decision.Outcome, tenant string, names ...string) decision.Outcome {

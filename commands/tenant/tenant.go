@@ -1,122 +1,163 @@
 // Package tenant decides the commands of tenants and of the operations that
-// provision them.
+// provision them. A tenant has at most one running operation, its newest.
 package tenant
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/pool"
+	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/tag"
+	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
 
-// Reads is the state that these decisions need.
+// Reads is the state that these decisions need. A cascade needs that of all that a tenant holds.
 type Reads interface {
-	Tenant(name string) *v1.Tenant
-	Operation(name string) *v1.Operation
-	Held(tenant string, kind kinds.Kind) int
+	template.Reads
+	tag.Reads
+	replicaset.Reads
+	pool.Reads
+	Guests(host string) int
+	Borrowers(tenant string) int
+	PathOwners(provisioner, path string) []kinds.Ref
+	RestlessActors(tenant string) []*v1.Actor
 }
+
+// Backend is what a provisioner talks to.
+type Backend int
+
+// The backends.
+const (
+	Local Backend = iota
+	YDB
+	Postgres
+)
 
 // Policy is the server's settings for tenants.
 type Policy struct {
-	// Provisioners are the names that a spec may use. The first is the default.
-	Provisioners []string
-	// OperationTimeout is how long failed attempts are retried.
+	// Provisioners are those that a spec may name beside the local one.
+	Provisioners map[string]Backend
+	// OperationTimeout is how long an operation may take.
 	OperationTimeout time.Duration
+	// UnitBytes is how much a storage unit of a local tenant holds.
+	UnitBytes uint64
 }
 
 // Verbs returns the commands of tenants.
-func Verbs[S Reads](policy Policy) []decision.Verb[S] {
+func Verbs[S Reads](p Policy) []decision.Verb[S] {
 	return []decision.Verb[S]{
 		decision.Rules[S, *v1.CreateTenantRequest]{
-			Validate: policy.validateCreate,
+			Validate: func(request *v1.CreateTenantRequest, faults *apierr.Faults) { p.checkSpec(request.GetSpec(), faults) },
 			Decide: func(state S, stamp decision.Stamp, request *v1.CreateTenantRequest) (decision.Outcome, error) {
-				return policy.create(state, stamp, request)
+				return subject{Stamp: stamp, policy: p, state: state}.create(request)
 			},
-			Goal: provisioned,
+			Goal: settled,
 		}.Named(subjects.Create),
-		decision.Rules[S, *v1.DeleteTenantRequest]{
-			Decide: func(state S, stamp decision.Stamp, _ *v1.DeleteTenantRequest) (decision.Outcome, error) {
-				return policy.remove(state, stamp)
-			},
-			Goal: removed,
-		}.Named(subjects.Delete),
+		decision.Rules[S, *v1.UpdateTenantRequest]{Validate: validateUpdate, Decide: existing[S](p, update), Goal: settled}.Named(subjects.Update),
+		decision.Rules[S, *v1.DeleteTenantRequest]{Decide: existing[S](p, remove), Goal: removed}.Named(subjects.Delete),
+		decision.Rules[S, *v1.ReconcileTenantRequest]{Internal: true, Decide: existing[S](p, reconcile)}.Named(subjects.Reconcile),
+		decision.Rules[S, *v1.EraseTenantRequest]{Internal: true, Decide: existing[S](p, erase)}.Named(subjects.Erase),
 	}
 }
 
-func (p Policy) validateCreate(request *v1.CreateTenantRequest, faults *apierr.Faults) {
-	if name := request.GetSpec().GetProvisioner(); name != "" && !slices.Contains(p.Provisioners, name) {
-		faults.Add("spec.provisioner", "unknown provisioner %s; %s", apierr.Quote(name), apierr.Suggest(name, p.Provisioners))
-	}
+// subject is a tenant, with all that is known around it. Its stamp names the tenant.
+type subject struct {
+	decision.Stamp
+	policy Policy
+	state  Reads
+	// These are nil before the create.
+	tenant *v1.Tenant
+	status *v1.TenantStatus
 }
 
-func (p Policy) create(state Reads, stamp decision.Stamp, request *v1.CreateTenantRequest) (decision.Outcome, error) {
-	if state.Tenant(stamp.Ref.Name) != nil {
-		return decision.Outcome{}, stamp.Ref.AlreadyExists()
-	}
-	spec := cmp.Or(request.GetSpec(), &v1.TenantSpec{})
-	operation, started := p.operation(stamp, "create", v1.OperationSpec_CREATE_TENANT, stamp.UID(stamp.Ref), spec)
-	return stamp.Record(&v1.TenantCreated{
-		Labels: request.GetMetadata().GetLabels(), Annotations: request.GetMetadata().GetAnnotations(),
-		Spec: spec, Operation: operation.Name,
-	}).And(operation, started), nil
+func subjectOf(policy Policy, state Reads, stamp decision.Stamp, name string) subject {
+	tenant := state.Tenant(name)
+	stamp.Ref = kinds.Tenant.Ref("", name)
+	return subject{Stamp: stamp, policy: policy, state: state, tenant: tenant, status: tenant.GetStatus()}
 }
 
-func (p Policy) remove(state Reads, stamp decision.Stamp) (decision.Outcome, error) {
-	tenant := state.Tenant(stamp.Ref.Name)
-	switch current := tenant.GetStatus().GetState(); {
-	case tenant == nil:
-		return decision.Outcome{}, stamp.Ref.NotFound()
-	case stamp.Ref.Name == names.DefaultTenant && current != v1.Tenant_FAILED:
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s cannot be deleted", stamp.Ref)
-	case current == v1.Tenant_DELETING:
-		return decision.Outcome{}, nil
-	case current == v1.Tenant_PROVISIONING:
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION,
-			"%s is PROVISIONING; wait for operation %q to end", stamp.Ref, tenant.GetStatus().GetOperation())
-	}
-	for _, kind := range []kinds.Kind{kinds.Actor, kinds.Template, kinds.ReplicaSet, kinds.Executable, kinds.Tag} {
-		if count := state.Held(stamp.Ref.Name, kind); count > 0 {
-			return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s still has %s; delete what it holds first", stamp.Ref, kind.Counted(count))
+func existing[S Reads, R any](policy Policy, decide func(subject, R) (decision.Outcome, error)) func(S, decision.Stamp, R) (decision.Outcome, error) {
+	return func(state S, stamp decision.Stamp, request R) (decision.Outcome, error) {
+		if s := subjectOf(policy, state, stamp, stamp.Ref.Name); s.tenant != nil {
+			return decide(s, request)
 		}
+		return decision.Outcome{}, stamp.Ref.NotFound()
 	}
-	if state.Held(stamp.Ref.Name, kinds.Snapshot) > 0 {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "a snapshot of %s is still being copied for another tenant's clone; try again soon", stamp.Ref)
-	}
-	operation, started := p.operation(stamp, "delete", v1.OperationSpec_DELETE_TENANT, tenant.GetMetadata().GetUid(), tenant.GetSpec())
-	return stamp.Record(&v1.TenantDeleteRequested{Operation: operation.Name}).And(operation, started), nil
 }
 
-func (p Policy) operation(stamp decision.Stamp, stem string, action v1.OperationSpec_Action, uid string, spec *v1.TenantSpec) (kinds.Ref, *v1.OperationStarted) {
-	ref := kinds.Operation.Ref("", names.Generate(stem+"-"+stamp.Ref.Name, stamp.Seed.String()))
-	return ref, &v1.OperationStarted{Spec: &v1.OperationSpec{
-		Action: action, Tenant: stamp.Ref.Name, TenantUid: uid,
-		Provisioner: cmp.Or(spec.GetProvisioner(), p.Provisioners[0]),
-		Deadline:    timestamppb.New(stamp.Time.Add(p.OperationTimeout)),
-	}}
+func (s subject) now() *timestamppb.Timestamp { return timestamppb.New(s.Time) }
+
+func precondition(format string, args ...any) error {
+	return apierr.New(v1.Error_FAILED_PRECONDITION, format, args...)
 }
 
-func provisioned(object kinds.Object, _ bool) decision.Progress {
+func (s subject) create(request *v1.CreateTenantRequest) (decision.Outcome, error) {
+	if s.state.Tenant(s.Ref.Name) != nil {
+		return decision.Outcome{}, s.Ref.AlreadyExists()
+	}
+	metadata, spec := request.GetMetadata(), cmp.Or(request.GetSpec(), &v1.TenantSpec{})
+	started, operation, err := s.provision(s.backingOf(metadata, spec), "")
+	if err != nil {
+		return decision.Outcome{}, err
+	}
+	created := &v1.TenantCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Provisioning: started}
+	return join(s.Record(created), operation), nil
+}
+
+func join(outcomes ...decision.Outcome) (all decision.Outcome) {
+	for _, outcome := range outcomes {
+		all.Facts = append(all.Facts, outcome.Facts...)
+	}
+	return all
+}
+
+// settled is the goal of a create or an update: the tenant is as its spec says.
+func settled(object kinds.Object, _ bool) decision.Progress {
 	tenant, _ := object.(*v1.Tenant)
-	return decision.Progress{Settled: tenant.GetStatus().GetState() != v1.Tenant_PROVISIONING, Err: failure(tenant)}
+	ref, status := kinds.RefOf(tenant), tenant.GetStatus()
+	switch provisioned := status.Condition(v1.ConditionProvisioned); {
+	case status.GetDeleting():
+		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", ref)}
+	case status.GetState() == v1.Tenant_FAILED:
+		return failed(tenant)
+	case status.GetState() == v1.Tenant_PAUSING:
+		return decision.Progress{}
+	case provisioned.GetStatus() == v1.Condition_FALSE:
+		return decision.Progress{Settled: true, Err: precondition("%s is %s with the units that it had, since operation %q failed: %s", ref, status.GetState(), status.GetOperation(), provisioned.GetMessage())}
+	case provisioned.GetStatus() == v1.Condition_TRUE:
+		return decision.Progress{Settled: true}
+	}
+	return underWay(tenant)
 }
 
 func removed(object kinds.Object, deleted bool) decision.Progress {
 	tenant, _ := object.(*v1.Tenant)
-	err := failure(tenant)
-	return decision.Progress{Settled: deleted || err != nil, Err: err}
+	switch status := tenant.GetStatus(); {
+	case deleted:
+		return decision.Progress{Settled: true}
+	case !status.GetDeleting():
+		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "the deletion of %s was cancelled", kinds.RefOf(tenant))}
+	case status.GetState() == v1.Tenant_FAILED:
+		return failed(tenant)
+	}
+	return underWay(tenant)
 }
 
-func failure(tenant *v1.Tenant) error {
-	if tenant.GetStatus().GetState() != v1.Tenant_FAILED {
-		return nil
-	}
-	return apierr.New(v1.Error_FAILED_PRECONDITION, "%s FAILED: %s", kinds.RefOf(tenant), tenant.GetStatus().GetMessage())
+func failed(tenant *v1.Tenant) decision.Progress {
+	return decision.Progress{Settled: true, Err: precondition("%s FAILED: %s", kinds.RefOf(tenant), tenant.GetStatus().GetMessage())}
+}
+
+// underWay has a wait that runs out say what holds the tenant up.
+func underWay(tenant *v1.Tenant) decision.Progress {
+	status := tenant.GetStatus()
+	return decision.Progress{Err: apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s is still %s (%s); operation %q goes on",
+		kinds.RefOf(tenant), status.GetState(), cmp.Or(status.GetMessage(), "at work"), status.GetOperation())}
 }

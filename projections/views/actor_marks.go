@@ -36,6 +36,21 @@ func (s State) TemplateUsers(tenant, name string) int {
 	return s.Count(kinds.Actor, ofTemplate(tenant, name))
 }
 
+// AwakeActors counts a tenant's actors that hold a slot.
+func (s State) AwakeActors(tenant string) int { return s.Count(kinds.Actor, awakeIn(tenant)) }
+
+// RestlessActors returns a tenant's actors that are on a worker, or wait for one.
+func (s State) RestlessActors(tenant string) []*v1.Actor {
+	return listed[*v1.Actor](s, kinds.Actor, restlessIn(tenant))
+}
+
+// Borrowers counts the actors of other tenants that are made from a tenant's templates.
+func (s State) Borrowers(tenant string) int { return s.Count(kinds.Actor, borrowsFrom(tenant)) }
+
+func awakeIn(tenant string) Mark     { return Mark("awake/" + tenant) }
+func restlessIn(tenant string) Mark  { return Mark("restless/" + tenant) }
+func borrowsFrom(tenant string) Mark { return Mark("borrows/" + tenant) }
+
 const waitingForSlot Mark = "waiting"
 
 func onWorker(worker string) Mark         { return Mark("worker/" + worker) }
@@ -47,6 +62,12 @@ func actorMarks(actor *v1.Actor) Marks {
 	if !status.GetGolden() {
 		marks.Counted = append(marks.Counted, ofTemplate(actor.GetSpec().TemplateIn(tenant)))
 	}
+	if owner, _ := actor.GetSpec().TemplateIn(tenant); owner != tenant {
+		marks.Counted = append(marks.Counted, borrowsFrom(owner))
+	}
+	if status.GetWorker() != "" || status.GetGoal() == v1.Actor_RUNNING {
+		marks.Listed = append(marks.Listed, restlessIn(tenant))
+	}
 	for _, name := range status.GetSnapshots() {
 		marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))
 	}
@@ -57,6 +78,7 @@ func actorMarks(actor *v1.Actor) Marks {
 		marks.Listed = append(marks.Listed, onWorker(worker))
 	}
 	if status.GetHoldsSlot() {
+		marks.Counted = append(marks.Counted, awakeIn(tenant))
 		addSlotMarks(&marks, status)
 	}
 	if status.WaitsForSlot() {

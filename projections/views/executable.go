@@ -32,17 +32,31 @@ func keptBy(worker string) Mark { return Mark("kept/" + worker) }
 // LiveExecutables counts a worker's runs that have not ended.
 func (s State) LiveExecutables(worker string) int { return s.Count(kinds.Executable, onWorker(worker)) }
 
+// OpenExecutables counts a tenant's runs that have not ended.
+func (s State) OpenExecutables(tenant string) int { return s.Count(kinds.Executable, openIn(tenant)) }
+
+// PlacedExecutables counts those of them that have a worker.
+func (s State) PlacedExecutables(tenant string) int {
+	return s.Count(kinds.Executable, placedIn(tenant))
+}
+
+func openIn(tenant string) Mark   { return Mark("open/" + tenant) }
+func placedIn(tenant string) Mark { return Mark("placed/" + tenant) }
+
 // UnplacedExecutables returns the runs that wait for a worker.
 func (s State) UnplacedExecutables() []*v1.Executable {
 	return listed[*v1.Executable](s, kinds.Executable, onWorker(""))
 }
 
 func executableMarks(run *v1.Executable) Marks {
-	status := run.GetStatus()
-	marks := Marks{Counted: []Mark{inTenant(run.GetMetadata().GetTenant())}, Listed: []Mark{keptBy(status.GetWorker())}}
+	tenant, status := run.GetMetadata().GetTenant(), run.GetStatus()
+	marks := Marks{Counted: []Mark{inTenant(tenant)}, Listed: []Mark{keptBy(status.GetWorker())}}
 	ended, worker := status.GetState().Ended(), onWorker(status.GetWorker())
 	if !ended {
-		marks.Counted = append(marks.Counted, worker)
+		marks.Counted = append(marks.Counted, worker, openIn(tenant))
+	}
+	if !ended && status.GetWorker() != "" {
+		marks.Counted = append(marks.Counted, placedIn(tenant))
 	}
 	if !ended || status.GetDeleting() {
 		marks.Listed = append(marks.Listed, worker)

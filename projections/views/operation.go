@@ -1,6 +1,8 @@
 package views
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/proto/kinds"
@@ -20,17 +22,26 @@ func newOperation(e *v1.OperationStarted) *v1.Operation {
 }
 
 func updateOperation(operation *v1.Operation, event proto.Message) fate {
-	if operation.GetStatus().GetState() != v1.Operation_RUNNING {
+	old := operation.GetStatus()
+	if e, retried := event.(*v1.OperationRetried); retried && old.GetState().Retriable() {
+		operation.Spec, operation.Status = e.GetSpec(), &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts()}
+		return updated
+	}
+	if old.GetState() != v1.Operation_RUNNING {
 		return illegal
 	}
-	next := &v1.OperationStatus{Attempts: operation.GetStatus().GetAttempts() + 1}
+	next := &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts() + 1, Handle: old.GetHandle()}
 	switch e := event.(type) {
+	case *v1.OperationProgressed:
+		next.Attempts, next.Progress, next.Handle = old.GetAttempts(), e.GetProgress(), cmp.Or(e.GetHandle(), old.GetHandle())
 	case *v1.OperationAttemptFailed:
-		next.State, next.Message, next.RetryTime = v1.Operation_RUNNING, e.GetMessage(), e.GetRetryTime()
+		next.Message, next.RetryTime = e.GetMessage(), e.GetRetryTime()
 	case *v1.OperationSucceeded:
-		next.State, next.Handle = v1.Operation_SUCCEEDED, e.GetHandle()
+		next.State, next.Handle = v1.Operation_SUCCEEDED, cmp.Or(e.GetHandle(), old.GetHandle())
 	case *v1.OperationFailed:
 		next.State, next.Message = v1.Operation_FAILED, e.GetMessage()
+	case *v1.OperationCancelled:
+		next.State, next.Message = v1.Operation_CANCELLED, e.GetMessage()
 	default:
 		return illegal
 	}

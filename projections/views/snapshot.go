@@ -21,11 +21,27 @@ func (s State) SnapshotUsers(ref kinds.Ref) int {
 	return s.Count(kinds.Actor, mark) + s.Count(kinds.Tag, mark) + s.Count(kinds.Template, mark) + s.Count(kinds.Snapshot, mark)
 }
 
+// SnapshotBytes adds up a tenant's snapshots, less those that have expired.
+func (s State) SnapshotBytes(tenant string) int { return s.Count(kinds.Snapshot, bytesOf(tenant)) }
+
+// GuestSnapshotBytes is the same for all guests of a shared tenant.
+func (s State) GuestSnapshotBytes(host string) int {
+	return s.Count(kinds.Snapshot, bytesOfGuests(host))
+}
+
+func bytesOf(tenant string) Mark     { return Mark("bytes/" + tenant) }
+func bytesOfGuests(host string) Mark { return Mark("guest-bytes/" + host) }
+
 func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant + "/" + name) }
 
 func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
 	if snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {
 		marks.Counted = append(marks.Counted, inTenant(snapshot.GetMetadata().GetTenant()))
+		size := int(snapshot.GetSpec().GetContent().GetSizeBytes())
+		marks.Summed = []Sum{{bytesOf(snapshot.GetMetadata().GetTenant()), size}}
+		if host := snapshot.GetMetadata().GetLabels()[hostLabel]; host != "" {
+			marks.Summed = append(marks.Summed, Sum{bytesOfGuests(host), size})
+		}
 	}
 	if spec := snapshot.GetSpec(); snapshot.GetStatus().GetNeedsSource() {
 		marks.Counted = append(marks.Counted, usesSnapshot(spec.GetSourceTenant(), spec.GetSourceName()))
@@ -35,6 +51,9 @@ func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
 
 // ActorLabel is the label by which an actor's snapshots are selected.
 const ActorLabel = "actor"
+
+// hostLabel names the shared tenant whose storage units a snapshot takes.
+const hostLabel = "host"
 
 func newSnapshot(e *v1.SnapshotCreated) *v1.Snapshot {
 	status := &v1.SnapshotStatus{State: v1.Snapshot_READY}
@@ -49,7 +68,10 @@ func newSnapshot(e *v1.SnapshotCreated) *v1.Snapshot {
 }
 
 func updateSnapshot(snapshot *v1.Snapshot, event proto.Message) fate {
-	switch event.(type) {
+	switch e := event.(type) {
+	case *v1.SnapshotCharged:
+		snapshot.Metadata.Labels[hostLabel] = e.GetHost()
+		return updated
 	case *v1.SnapshotCopied:
 		snapshot.Status = &v1.SnapshotStatus{State: v1.Snapshot_READY}
 		return updated

@@ -2,13 +2,26 @@ package views
 
 import (
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 // Tenants is the fold of tenants.
-func Tenants() Fold { return foldOf(newTenant, updateTenant, nil) }
+func Tenants() Fold {
+	fold := foldOf(newTenant, updateTenant, tenantMarks)
+	fold.Complete = func(s State, object kinds.Object) {
+		if tenant, ok := object.(*v1.Tenant); ok {
+			name := tenant.GetMetadata().GetName()
+			tenant.Status.Usage = &v1.TenantUsage{
+				Actors: uint64(s.Held(name, kinds.Actor)), AwakeActors: uint64(s.AwakeActors(name)), Executables: uint64(s.OpenExecutables(name)),
+				SnapshotBytes: uint64(s.SnapshotBytes(name)), Guests: uint64(s.Guests(name)), GuestSnapshotBytes: uint64(s.GuestSnapshotBytes(name)),
+			}
+		}
+	}
+	return fold
+}
 
 // Tenant reads one tenant.
 func (s State) Tenant(name string) *v1.Tenant {
@@ -20,27 +33,173 @@ func (s State) Held(tenant string, kind kinds.Kind) int {
 	return s.Count(kind, inTenant(tenant))
 }
 
-func newTenant(e *v1.TenantCreated) *v1.Tenant {
-	return &v1.Tenant{
-		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()},
-		Spec:     e.GetSpec(),
-		Status:   &v1.TenantStatus{State: v1.Tenant_PROVISIONING, Operation: e.GetOperation()},
+// Guests counts the serverless tenants that name a host.
+func (s State) Guests(host string) int { return s.Count(kinds.Tenant, guestOf(host)) }
+
+// WaitingGuests returns those of them that are PENDING.
+func (s State) WaitingGuests(host string) []kinds.Ref { return s.Listed(kinds.Tenant, guestOf(host)) }
+
+// PathOwners returns the tenants that have a path of a provisioner's.
+func (s State) PathOwners(provisioner, path string) []kinds.Ref {
+	return s.Listed(kinds.Tenant, atPath(provisioner, path))
+}
+
+func guestOf(host string) Mark             { return Mark("guest/" + host) }
+func atPath(provisioner, path string) Mark { return Mark("path/" + provisioner + path) }
+
+func tenantMarks(tenant *v1.Tenant) (marks Marks) {
+	wanted := tenant.GetStatus().GetWanted()
+	if host := wanted.GetHost(); host != "" {
+		marks.Counted = append(marks.Counted, guestOf(host))
 	}
+	if tenant.GetStatus().GetState() == v1.Tenant_PENDING {
+		marks.Listed = append(marks.Listed, guestOf(wanted.GetHost()))
+	}
+	if path := wanted.GetPath(); path != "" {
+		marks.Listed = append(marks.Listed, atPath(wanted.GetProvisioner(), path))
+	}
+	return marks
+}
+
+func newTenant(e *v1.TenantCreated) *v1.Tenant {
+	tenant := &v1.Tenant{
+		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()},
+		Spec:     e.GetSpec(), Status: &v1.TenantStatus{Generation: 1},
+	}
+	updateTenant(tenant, e.GetProvisioning())
+	return tenant
 }
 
 func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
-	status := tenant.GetStatus()
-	switch e := event.(type) {
-	case *v1.TenantProvisioned:
-		status.State = v1.Tenant_READY
-	case *v1.TenantFailed:
-		status.State, status.Message = v1.Tenant_FAILED, e.GetMessage()
-	case *v1.TenantDeleteRequested:
-		status.State, status.Message, status.Operation = v1.Tenant_DELETING, "", e.GetOperation()
-	case *v1.TenantDeleted:
+	timed, ok := event.(interface{ GetTime() *timestamppb.Timestamp })
+	if _, gone := event.(*v1.TenantDeleted); gone {
 		return deleted
+	} else if !ok {
+		return illegal
+	}
+	s := tenantChange{tenant.GetStatus(), timed.GetTime()}
+	switch e := event.(type) {
+	case *v1.TenantUpdated:
+		if !proto.Equal(e.GetSpec(), tenant.GetSpec()) {
+			s.Generation++
+		}
+		tenant.Metadata.Labels, tenant.Metadata.Annotations, tenant.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
+	case *v1.TenantProvisioningStarted:
+		s.start(e)
+	case *v1.TenantClaimed:
+		s.Claim = e.GetIdempotencyKey()
+	case *v1.TenantProgressed:
+		s.tell(e.GetMessage())
+	case *v1.TenantWarned:
+		s.tell(e.GetMessage())
+	case *v1.TenantProvisioned:
+		s.finish()
+	case *v1.TenantFailed:
+		s.fail(e)
+	case *v1.TenantPaused:
+		s.State = v1.Tenant_PAUSED
+	case *v1.TenantDeleteRequested:
+		s.State, s.Message, s.Operation, s.Deleting, s.Emptying = v1.Tenant_DELETING, "", e.GetOperation(), true, e.GetEmptying()
+	case *v1.TenantDeleteCancelled:
+		s.Message, s.Deleting, s.Emptying = "", false, false
+	case *v1.TenantEmptied:
+		s.Message, s.Emptying = "", false
 	default:
 		return illegal
 	}
+	s.conclude(tenant.GetSpec().GetPause())
 	return updated
+}
+
+// tenantChange is a status, and the time of the event that changes it.
+type tenantChange struct {
+	*v1.TenantStatus
+	time *timestamppb.Timestamp
+}
+
+func (s tenantChange) start(e *v1.TenantProvisioningStarted) {
+	s.Operation, s.Wanted, s.Message = e.GetOperation(), e.GetWanted(), e.GetWaiting()
+	reason := "Changing"
+	if s.GetApplied() == nil {
+		s.State, reason = v1.Tenant_PROVISIONING, "Creating"
+	}
+	if e.GetWaiting() != "" {
+		s.State, reason = v1.Tenant_PENDING, "WaitingForHost"
+	}
+	s.set(v1.ConditionProvisioned, v1.Condition_UNKNOWN, reason, s.GetMessage())
+}
+
+func (s tenantChange) tell(message string) {
+	s.Message = message
+	if condition := s.Condition(v1.ConditionProvisioned); condition.GetStatus() == v1.Condition_UNKNOWN {
+		condition.Message = message
+	}
+}
+
+func (s tenantChange) finish() {
+	s.Applied, s.Message = s.GetWanted(), ""
+	reason := "Completed"
+	if s.GetApplied().GetSkipped() {
+		reason = "Skipped"
+	}
+	s.set(v1.ConditionProvisioned, v1.Condition_TRUE, reason, "")
+}
+
+func (s tenantChange) fail(e *v1.TenantFailed) {
+	if s.Message = e.GetMessage(); e.GetAbsent() {
+		s.Claim = ""
+	}
+	switch {
+	case s.GetDeleting():
+		s.State = v1.Tenant_FAILED
+	case s.GetApplied() == nil:
+		s.State = v1.Tenant_FAILED
+		s.set(v1.ConditionProvisioned, v1.Condition_FALSE, "CreateFailed", e.GetMessage())
+	default:
+		s.set(v1.ConditionProvisioned, v1.Condition_FALSE, "ChangeFailed", e.GetMessage())
+	}
+}
+
+var tenantReasons = map[v1.Tenant_State]string{
+	v1.Tenant_PENDING: "WaitingForHost", v1.Tenant_PROVISIONING: "Provisioning", v1.Tenant_PAUSING: "Pausing",
+	v1.Tenant_PAUSED: "Paused", v1.Tenant_FAILED: "Failed", v1.Tenant_DELETING: "Deleting",
+}
+
+// conclude sets what follows from the rest: the state of a tenant in service, and two conditions.
+func (s tenantChange) conclude(pause bool) {
+	switch {
+	case s.GetApplied() == nil || s.GetDeleting():
+	case !pause:
+		s.State = v1.Tenant_READY
+	case s.GetState() != v1.Tenant_PAUSED:
+		s.State = v1.Tenant_PAUSING
+	}
+	if s.GetState() == v1.Tenant_READY {
+		s.set(v1.ConditionReady, v1.Condition_TRUE, "Completed", "")
+	} else {
+		s.set(v1.ConditionReady, v1.Condition_FALSE, tenantReasons[s.GetState()], s.GetMessage())
+	}
+	switch {
+	case !pause:
+		s.set(v1.ConditionPaused, v1.Condition_FALSE, "NotRequired", "")
+	case s.GetState() == v1.Tenant_PAUSED:
+		s.set(v1.ConditionPaused, v1.Condition_TRUE, "Completed", "")
+	default:
+		s.set(v1.ConditionPaused, v1.Condition_UNKNOWN, tenantReasons[s.GetState()], "")
+	}
+	for _, condition := range s.GetConditions() {
+		condition.ObservedGeneration = s.GetGeneration()
+	}
+}
+
+func (s tenantChange) set(conditionType string, status v1.Condition_Status, reason, message string) {
+	condition := s.Condition(conditionType)
+	if condition == nil {
+		condition = &v1.Condition{Type: conditionType}
+		s.Conditions = append(s.Conditions, condition)
+	}
+	if condition.GetStatus() != status {
+		condition.LastTransitionTime = s.time
+	}
+	condition.Status, condition.Reason, condition.Message = status, reason, message
 }

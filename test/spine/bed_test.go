@@ -4,6 +4,7 @@
 package spine_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"net"
@@ -105,8 +106,9 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 
 	var dueAtOnce executable.Policy // no timer runs here, so a test says when time is up
 	pools := pool.Policy{Grace: time.Hour, NeglectAfter: time.Hour, ConfigTenant: "acme", RouterDomain: "localhost:80"}
+	tenants := tenant.Policy{OperationTimeout: time.Hour, UnitBytes: 100}
 	registry := commands.Registry{
-		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenant.Policy{Provisioners: []string{"local"}, OperationTimeout: time.Hour})},
+		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},
 		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
@@ -221,6 +223,15 @@ func (b *bed) reportOperation(tenant string, report *v1.ReportOperationRequest) 
 	return b.send("", kinds.Operation, subjects.Report, report)
 }
 
+// onOperation sends a verb for the newest operation of a template or, without one, of a tenant.
+func (b *bed) onOperation(verb, tenant, template string) string {
+	var name string
+	b.read(func(s views.State) {
+		name = cmp.Or(s.Template(tenant, template).GetStatus().GetOperation(), s.Tenant(tenant).GetStatus().GetOperation(), "none")
+	})
+	return codeOf(b.knock("_.operation."+verb, "", `{"name":"`+name+`"}`)())
+}
+
 // report sends a worker's report on an actor, for an attempt that many before the current one.
 func (b *bed) report(name, outcome string, behind uint64) error {
 	current := b.actor(name)
@@ -231,7 +242,7 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 	case "crashed":
 		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_FAILED_PRECONDITION, Cause: v1.ActorCrashed_EXITED, Message: "it broke"}}
 	case "stopped":
-		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: &v1.SnapshotContent{Digest: "d"}}}
+		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}}
 	case "released":
 		request.Outcome = &v1.ReportActorRequest_Released_{Released: &v1.ReportActorRequest_Released{}}
 	case "idle", "dozing":

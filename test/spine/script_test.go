@@ -92,6 +92,12 @@ func (s *script) step(verb string, args []string) string {
 		return errorCode(s.register(name, uint32(slots)))
 	case "provision": // TENANT [failure [permanent]]
 		return errorCode(s.reportOperation(name, &v1.ReportOperationRequest{Failure: args[1], Permanent: args[2] != ""}))
+	case "operation": // VERB TENANT [TEMPLATE]
+		return s.onOperation(name, args[1], args[2])
+	case "advance": // TENANT
+		return errorCode(s.send("", kinds.Tenant, subjects.Reconcile, &v1.ReconcileTenantRequest{Name: name}))
+	case "erase": // KIND NAME
+		return errorCode(s.send("", kinds.Tenant, subjects.Erase, &v1.EraseTenantRequest{Name: "acme", Kind: name, Object: args[1]}))
 	case "show":
 		status := s.actor(name).GetStatus()
 		return strings.TrimSpace(fmt.Sprintf("%s goal=%s snapshots=%d %s", status.GetState(), status.GetGoal(), len(status.GetSnapshots()), status.GetWorker()))

@@ -128,6 +128,8 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 			knock("_.tenant.create", `{"metadata":{"name":"x"}}`), knock("_.tenant.delete", `{"name":"x"}`),
 			func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{})) },
 			func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{Failure: "f"})) },
+			func() string { return b.onOperation("cancel", "x", "") }, func() string { return b.onOperation("retry", "x", "") },
+			knock("_.tenant.update", `{"name":"x","updateMask":"pause,resources","spec":{"pause":true,"resources":{"storageUnits":[{"unitKind":"ssd","count":1}]}}}`),
 			func() string { return errorCode(b.register("v", 1)) },
 			knock("acme.template.delete", `{"name":"u"}`),
 			knock("acme.template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`),

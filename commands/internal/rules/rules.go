@@ -105,6 +105,10 @@ func RequireReady(name string, tenant *v1.Tenant) error {
 		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s does not exist; create it first", ref)
 	case state == v1.Tenant_PROVISIONING:
 		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is still PROVISIONING; give its create a `wait`", ref)
+	case state == v1.Tenant_PENDING:
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is PENDING, %s", ref, tenant.GetStatus().GetMessage())
+	case state == v1.Tenant_PAUSING || state == v1.Tenant_PAUSED:
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s; resume the tenant first", ref, state)
 	case state != v1.Tenant_READY:
 		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, not READY", ref, state)
 	}

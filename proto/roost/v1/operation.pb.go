@@ -9,6 +9,7 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -29,6 +30,7 @@ const (
 	Operation_RUNNING           Operation_State = 1
 	Operation_SUCCEEDED         Operation_State = 2
 	Operation_FAILED            Operation_State = 3
+	Operation_CANCELLED         Operation_State = 4
 )
 
 // Enum value maps for Operation_State.
@@ -38,12 +40,14 @@ var (
 		1: "RUNNING",
 		2: "SUCCEEDED",
 		3: "FAILED",
+		4: "CANCELLED",
 	}
 	Operation_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
 		"RUNNING":           1,
 		"SUCCEEDED":         2,
 		"FAILED":            3,
+		"CANCELLED":         4,
 	}
 )
 
@@ -82,6 +86,7 @@ const (
 	OperationSpec_DELETE_TENANT      OperationSpec_Action = 2
 	// Pins a template's image and makes its golden snapshot.
 	OperationSpec_PREPARE_TEMPLATE OperationSpec_Action = 3
+	OperationSpec_CHANGE_TENANT    OperationSpec_Action = 4
 )
 
 // Enum value maps for OperationSpec_Action.
@@ -91,12 +96,14 @@ var (
 		1: "CREATE_TENANT",
 		2: "DELETE_TENANT",
 		3: "PREPARE_TEMPLATE",
+		4: "CHANGE_TENANT",
 	}
 	OperationSpec_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
 		"CREATE_TENANT":      1,
 		"DELETE_TENANT":      2,
 		"PREPARE_TEMPLATE":   3,
+		"CHANGE_TENANT":      4,
 	}
 )
 
@@ -195,8 +202,15 @@ type OperationSpec struct {
 	TenantUid   string                 `protobuf:"bytes,3,opt,name=tenant_uid,json=tenantUid,proto3" json:"tenant_uid,omitempty"`
 	Provisioner string                 `protobuf:"bytes,4,opt,name=provisioner,proto3" json:"provisioner,omitempty"`
 	// An attempt that fails after this time fails the operation.
-	Deadline      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deadline,proto3" json:"deadline,omitempty"`
-	Template      string                 `protobuf:"bytes,6,opt,name=template,proto3" json:"template,omitempty"`
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	Template string                 `protobuf:"bytes,6,opt,name=template,proto3" json:"template,omitempty"`
+	// Sent with each call, so that the backend knows a repeated one.
+	IdempotencyKey string `protobuf:"bytes,7,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	// As the delete gave them.
+	Cascade bool `protobuf:"varint,8,opt,name=cascade,proto3" json:"cascade,omitempty"`
+	Abandon bool `protobuf:"varint,9,opt,name=abandon,proto3" json:"abandon,omitempty"`
+	// From its start, or its last retry, to the deadline.
+	Timeout       *durationpb.Duration `protobuf:"bytes,10,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,6 +287,34 @@ func (x *OperationSpec) GetTemplate() string {
 	return ""
 }
 
+func (x *OperationSpec) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+func (x *OperationSpec) GetCascade() bool {
+	if x != nil {
+		return x.Cascade
+	}
+	return false
+}
+
+func (x *OperationSpec) GetAbandon() bool {
+	if x != nil {
+		return x.Abandon
+	}
+	return false
+}
+
+func (x *OperationSpec) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
 type OperationStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	State Operation_State        `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Operation_State" json:"state,omitempty"`
@@ -281,8 +323,10 @@ type OperationStatus struct {
 	// Attempts that have ended.
 	Attempts  uint32                 `protobuf:"varint,3,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	RetryTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
-	// The provisioner's own name for what it made, or the golden snapshot.
-	Handle        string `protobuf:"bytes,5,opt,name=handle,proto3" json:"handle,omitempty"`
+	// The backend's own name for the work or for what it made, or the golden snapshot.
+	Handle string `protobuf:"bytes,5,opt,name=handle,proto3" json:"handle,omitempty"`
+	// What it is doing, or waits for.
+	Progress      string `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +392,13 @@ func (x *OperationStatus) GetRetryTime() *timestamppb.Timestamp {
 func (x *OperationStatus) GetHandle() string {
 	if x != nil {
 		return x.Handle
+	}
+	return ""
+}
+
+func (x *OperationStatus) GetProgress() string {
+	if x != nil {
+		return x.Progress
 	}
 	return ""
 }
@@ -472,7 +523,112 @@ func (x *OperationList) GetPosition() uint64 {
 	return 0
 }
 
-// From the controller: how an attempt ended.
+type CancelOperationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelOperationRequest) Reset() {
+	*x = CancelOperationRequest{}
+	mi := &file_roost_v1_operation_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelOperationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelOperationRequest) ProtoMessage() {}
+
+func (x *CancelOperationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_operation_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelOperationRequest.ProtoReflect.Descriptor instead.
+func (*CancelOperationRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CancelOperationRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RetryOperationRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// How long it may take this time. Empty means as long as before.
+	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetryOperationRequest) Reset() {
+	*x = RetryOperationRequest{}
+	mi := &file_roost_v1_operation_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetryOperationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetryOperationRequest) ProtoMessage() {}
+
+func (x *RetryOperationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_operation_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetryOperationRequest.ProtoReflect.Descriptor instead.
+func (*RetryOperationRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RetryOperationRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RetryOperationRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *RetryOperationRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+// From the controller: how an attempt stands, or how it ended.
 type ReportOperationRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -481,14 +637,20 @@ type ReportOperationRequest struct {
 	// Empty on success.
 	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Trying again cannot help.
-	Permanent     bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	Permanent bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	// With a permanent failure: nothing of the tenant exists outside.
+	Absent bool `protobuf:"varint,6,opt,name=absent,proto3" json:"absent,omitempty"`
+	// Set while the attempt goes on.
+	Progress string `protobuf:"bytes,7,opt,name=progress,proto3" json:"progress,omitempty"`
+	// With progress: the next call may change something outside.
+	Claim         bool `protobuf:"varint,8,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportOperationRequest) Reset() {
 	*x = ReportOperationRequest{}
-	mi := &file_roost_v1_operation_proto_msgTypes[5]
+	mi := &file_roost_v1_operation_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +662,7 @@ func (x *ReportOperationRequest) String() string {
 func (*ReportOperationRequest) ProtoMessage() {}
 
 func (x *ReportOperationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_operation_proto_msgTypes[5]
+	mi := &file_roost_v1_operation_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +675,7 @@ func (x *ReportOperationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportOperationRequest.ProtoReflect.Descriptor instead.
 func (*ReportOperationRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_operation_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReportOperationRequest) GetName() string {
@@ -551,6 +713,27 @@ func (x *ReportOperationRequest) GetPermanent() bool {
 	return false
 }
 
+func (x *ReportOperationRequest) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+func (x *ReportOperationRequest) GetProgress() string {
+	if x != nil {
+		return x.Progress
+	}
+	return ""
+}
+
+func (x *ReportOperationRequest) GetClaim() bool {
+	if x != nil {
+		return x.Claim
+	}
+	return false
+}
+
 type OperationStarted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Spec          *OperationSpec         `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
@@ -560,7 +743,7 @@ type OperationStarted struct {
 
 func (x *OperationStarted) Reset() {
 	*x = OperationStarted{}
-	mi := &file_roost_v1_operation_proto_msgTypes[6]
+	mi := &file_roost_v1_operation_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +755,7 @@ func (x *OperationStarted) String() string {
 func (*OperationStarted) ProtoMessage() {}
 
 func (x *OperationStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_operation_proto_msgTypes[6]
+	mi := &file_roost_v1_operation_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +768,7 @@ func (x *OperationStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationStarted.ProtoReflect.Descriptor instead.
 func (*OperationStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_operation_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OperationStarted) GetSpec() *OperationSpec {
@@ -605,7 +788,7 @@ type OperationAttemptFailed struct {
 
 func (x *OperationAttemptFailed) Reset() {
 	*x = OperationAttemptFailed{}
-	mi := &file_roost_v1_operation_proto_msgTypes[7]
+	mi := &file_roost_v1_operation_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +800,7 @@ func (x *OperationAttemptFailed) String() string {
 func (*OperationAttemptFailed) ProtoMessage() {}
 
 func (x *OperationAttemptFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_operation_proto_msgTypes[7]
+	mi := &file_roost_v1_operation_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +813,7 @@ func (x *OperationAttemptFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationAttemptFailed.ProtoReflect.Descriptor instead.
 func (*OperationAttemptFailed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_operation_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OperationAttemptFailed) GetMessage() string {
@@ -656,7 +839,7 @@ type OperationSucceeded struct {
 
 func (x *OperationSucceeded) Reset() {
 	*x = OperationSucceeded{}
-	mi := &file_roost_v1_operation_proto_msgTypes[8]
+	mi := &file_roost_v1_operation_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +851,7 @@ func (x *OperationSucceeded) String() string {
 func (*OperationSucceeded) ProtoMessage() {}
 
 func (x *OperationSucceeded) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_operation_proto_msgTypes[8]
+	mi := &file_roost_v1_operation_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +864,7 @@ func (x *OperationSucceeded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationSucceeded.ProtoReflect.Descriptor instead.
 func (*OperationSucceeded) Descriptor() ([]byte, []int) {
-	return file_roost_v1_operation_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OperationSucceeded) GetHandle() string {
@@ -700,7 +883,7 @@ type OperationFailed struct {
 
 func (x *OperationFailed) Reset() {
 	*x = OperationFailed{}
-	mi := &file_roost_v1_operation_proto_msgTypes[9]
+	mi := &file_roost_v1_operation_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +895,7 @@ func (x *OperationFailed) String() string {
 func (*OperationFailed) ProtoMessage() {}
 
 func (x *OperationFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_operation_proto_msgTypes[9]
+	mi := &file_roost_v1_operation_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +908,7 @@ func (x *OperationFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationFailed.ProtoReflect.Descriptor instead.
 func (*OperationFailed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_operation_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OperationFailed) GetMessage() string {
@@ -735,21 +918,163 @@ func (x *OperationFailed) GetMessage() string {
 	return ""
 }
 
+type OperationProgressed struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Progress string                 `protobuf:"bytes,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	// Empty keeps the one that is known.
+	Handle        string `protobuf:"bytes,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OperationProgressed) Reset() {
+	*x = OperationProgressed{}
+	mi := &file_roost_v1_operation_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OperationProgressed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OperationProgressed) ProtoMessage() {}
+
+func (x *OperationProgressed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_operation_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OperationProgressed.ProtoReflect.Descriptor instead.
+func (*OperationProgressed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *OperationProgressed) GetProgress() string {
+	if x != nil {
+		return x.Progress
+	}
+	return ""
+}
+
+func (x *OperationProgressed) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+type OperationCancelled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OperationCancelled) Reset() {
+	*x = OperationCancelled{}
+	mi := &file_roost_v1_operation_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OperationCancelled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OperationCancelled) ProtoMessage() {}
+
+func (x *OperationCancelled) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_operation_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OperationCancelled.ProtoReflect.Descriptor instead.
+func (*OperationCancelled) Descriptor() ([]byte, []int) {
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *OperationCancelled) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type OperationRetried struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Spec          *OperationSpec         `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OperationRetried) Reset() {
+	*x = OperationRetried{}
+	mi := &file_roost_v1_operation_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OperationRetried) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OperationRetried) ProtoMessage() {}
+
+func (x *OperationRetried) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_operation_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OperationRetried.ProtoReflect.Descriptor instead.
+func (*OperationRetried) Descriptor() ([]byte, []int) {
+	return file_roost_v1_operation_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *OperationRetried) GetSpec() *OperationSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
 var File_roost_v1_operation_proto protoreflect.FileDescriptor
 
 const file_roost_v1_operation_proto_rawDesc = "" +
 	"\n" +
-	"\x18roost/v1/operation.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xe3\x01\n" +
+	"\x18roost/v1/operation.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xf2\x01\n" +
 	"\tOperation\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12+\n" +
 	"\x04spec\x18\x02 \x01(\v2\x17.roost.v1.OperationSpecR\x04spec\x121\n" +
-	"\x06status\x18\x03 \x01(\v2\x19.roost.v1.OperationStatusR\x06status\"F\n" +
+	"\x06status\x18\x03 \x01(\v2\x19.roost.v1.OperationStatusR\x06status\"U\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aRUNNING\x10\x01\x12\r\n" +
 	"\tSUCCEEDED\x10\x02\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x03\"\xd2\x02\n" +
+	"\x06FAILED\x10\x03\x12\r\n" +
+	"\tCANCELLED\x10\x04\"\xf7\x03\n" +
 	"\rOperationSpec\x126\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1e.roost.v1.OperationSpec.ActionR\x06action\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1d\n" +
@@ -757,19 +1082,26 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"tenant_uid\x18\x03 \x01(\tR\ttenantUid\x12 \n" +
 	"\vprovisioner\x18\x04 \x01(\tR\vprovisioner\x126\n" +
 	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x1a\n" +
-	"\btemplate\x18\x06 \x01(\tR\btemplate\"\\\n" +
+	"\btemplate\x18\x06 \x01(\tR\btemplate\x12'\n" +
+	"\x0fidempotency_key\x18\a \x01(\tR\x0eidempotencyKey\x12\x18\n" +
+	"\acascade\x18\b \x01(\bR\acascade\x12\x18\n" +
+	"\aabandon\x18\t \x01(\bR\aabandon\x123\n" +
+	"\atimeout\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\atimeout\"o\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCREATE_TENANT\x10\x01\x12\x11\n" +
 	"\rDELETE_TENANT\x10\x02\x12\x14\n" +
-	"\x10PREPARE_TEMPLATE\x10\x03\"\xcb\x01\n" +
+	"\x10PREPARE_TEMPLATE\x10\x03\x12\x11\n" +
+	"\rCHANGE_TENANT\x10\x04\"\xe7\x01\n" +
 	"\x0fOperationStatus\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.roost.v1.Operation.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
 	"\battempts\x18\x03 \x01(\rR\battempts\x129\n" +
 	"\n" +
 	"retry_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x16\n" +
-	"\x06handle\x18\x05 \x01(\tR\x06handle\"\x86\x01\n" +
+	"\x06handle\x18\x05 \x01(\tR\x06handle\x12\x1a\n" +
+	"\bprogress\x18\x06 \x01(\tR\bprogress\"\x86\x01\n" +
 	"\x0eOperationReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x121\n" +
@@ -777,13 +1109,22 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"\rOperationList\x12/\n" +
 	"\x05items\x18\x01 \x03(\v2\x13.roost.v1.OperationB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\x96\x01\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\",\n" +
+	"\x16CancelOperationRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x8f\x01\n" +
+	"\x15RetryOperationRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xe0\x01\n" +
 	"\x16ReportOperationRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
 	"\x06handle\x18\x03 \x01(\tR\x06handle\x12\x18\n" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1c\n" +
-	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"E\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\x12\x16\n" +
+	"\x06absent\x18\x06 \x01(\bR\x06absent\x12\x1a\n" +
+	"\bprogress\x18\a \x01(\tR\bprogress\x12\x14\n" +
+	"\x05claim\x18\b \x01(\bR\x05claim\"E\n" +
 	"\x10OperationStarted\x12+\n" +
 	"\x04spec\x18\x01 \x01(\v2\x17.roost.v1.OperationSpecR\x04spec:\x04\xe8\xe0\x18\x01\"s\n" +
 	"\x16OperationAttemptFailed\x12\x18\n" +
@@ -793,7 +1134,14 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"\x12OperationSucceeded\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle:\x04\xe8\xe0\x18\x01\"1\n" +
 	"\x0fOperationFailed\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"O\n" +
+	"\x13OperationProgressed\x12\x1a\n" +
+	"\bprogress\x18\x01 \x01(\tR\bprogress\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\tR\x06handle:\x04\xe8\xe0\x18\x01\"4\n" +
+	"\x12OperationCancelled\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"E\n" +
+	"\x10OperationRetried\x12+\n" +
+	"\x04spec\x18\x01 \x01(\v2\x17.roost.v1.OperationSpecR\x04spec:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_operation_proto_rawDescOnce sync.Once
@@ -808,7 +1156,7 @@ func file_roost_v1_operation_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_roost_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_roost_v1_operation_proto_goTypes = []any{
 	(Operation_State)(0),           // 0: roost.v1.Operation.State
 	(OperationSpec_Action)(0),      // 1: roost.v1.OperationSpec.Action
@@ -817,33 +1165,43 @@ var file_roost_v1_operation_proto_goTypes = []any{
 	(*OperationStatus)(nil),        // 4: roost.v1.OperationStatus
 	(*OperationReply)(nil),         // 5: roost.v1.OperationReply
 	(*OperationList)(nil),          // 6: roost.v1.OperationList
-	(*ReportOperationRequest)(nil), // 7: roost.v1.ReportOperationRequest
-	(*OperationStarted)(nil),       // 8: roost.v1.OperationStarted
-	(*OperationAttemptFailed)(nil), // 9: roost.v1.OperationAttemptFailed
-	(*OperationSucceeded)(nil),     // 10: roost.v1.OperationSucceeded
-	(*OperationFailed)(nil),        // 11: roost.v1.OperationFailed
-	(*Metadata)(nil),               // 12: roost.v1.Metadata
-	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
-	(*Error)(nil),                  // 14: roost.v1.Error
+	(*CancelOperationRequest)(nil), // 7: roost.v1.CancelOperationRequest
+	(*RetryOperationRequest)(nil),  // 8: roost.v1.RetryOperationRequest
+	(*ReportOperationRequest)(nil), // 9: roost.v1.ReportOperationRequest
+	(*OperationStarted)(nil),       // 10: roost.v1.OperationStarted
+	(*OperationAttemptFailed)(nil), // 11: roost.v1.OperationAttemptFailed
+	(*OperationSucceeded)(nil),     // 12: roost.v1.OperationSucceeded
+	(*OperationFailed)(nil),        // 13: roost.v1.OperationFailed
+	(*OperationProgressed)(nil),    // 14: roost.v1.OperationProgressed
+	(*OperationCancelled)(nil),     // 15: roost.v1.OperationCancelled
+	(*OperationRetried)(nil),       // 16: roost.v1.OperationRetried
+	(*Metadata)(nil),               // 17: roost.v1.Metadata
+	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 19: google.protobuf.Duration
+	(*Error)(nil),                  // 20: roost.v1.Error
 }
 var file_roost_v1_operation_proto_depIdxs = []int32{
-	12, // 0: roost.v1.Operation.metadata:type_name -> roost.v1.Metadata
+	17, // 0: roost.v1.Operation.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Operation.spec:type_name -> roost.v1.OperationSpec
 	4,  // 2: roost.v1.Operation.status:type_name -> roost.v1.OperationStatus
 	1,  // 3: roost.v1.OperationSpec.action:type_name -> roost.v1.OperationSpec.Action
-	13, // 4: roost.v1.OperationSpec.deadline:type_name -> google.protobuf.Timestamp
-	0,  // 5: roost.v1.OperationStatus.state:type_name -> roost.v1.Operation.State
-	13, // 6: roost.v1.OperationStatus.retry_time:type_name -> google.protobuf.Timestamp
-	14, // 7: roost.v1.OperationReply.error:type_name -> roost.v1.Error
-	2,  // 8: roost.v1.OperationReply.operation:type_name -> roost.v1.Operation
-	2,  // 9: roost.v1.OperationList.items:type_name -> roost.v1.Operation
-	3,  // 10: roost.v1.OperationStarted.spec:type_name -> roost.v1.OperationSpec
-	13, // 11: roost.v1.OperationAttemptFailed.retry_time:type_name -> google.protobuf.Timestamp
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	18, // 4: roost.v1.OperationSpec.deadline:type_name -> google.protobuf.Timestamp
+	19, // 5: roost.v1.OperationSpec.timeout:type_name -> google.protobuf.Duration
+	0,  // 6: roost.v1.OperationStatus.state:type_name -> roost.v1.Operation.State
+	18, // 7: roost.v1.OperationStatus.retry_time:type_name -> google.protobuf.Timestamp
+	20, // 8: roost.v1.OperationReply.error:type_name -> roost.v1.Error
+	2,  // 9: roost.v1.OperationReply.operation:type_name -> roost.v1.Operation
+	2,  // 10: roost.v1.OperationList.items:type_name -> roost.v1.Operation
+	19, // 11: roost.v1.RetryOperationRequest.wait:type_name -> google.protobuf.Duration
+	19, // 12: roost.v1.RetryOperationRequest.timeout:type_name -> google.protobuf.Duration
+	3,  // 13: roost.v1.OperationStarted.spec:type_name -> roost.v1.OperationSpec
+	18, // 14: roost.v1.OperationAttemptFailed.retry_time:type_name -> google.protobuf.Timestamp
+	3,  // 15: roost.v1.OperationRetried.spec:type_name -> roost.v1.OperationSpec
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_operation_proto_init() }
@@ -860,7 +1218,7 @@ func file_roost_v1_operation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_operation_proto_rawDesc), len(file_roost_v1_operation_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   10,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,6 +10,8 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -30,6 +32,10 @@ const (
 	Tenant_READY             Tenant_State = 2
 	Tenant_FAILED            Tenant_State = 3
 	Tenant_DELETING          Tenant_State = 4
+	// It waits for its shared host.
+	Tenant_PENDING Tenant_State = 5
+	Tenant_PAUSING Tenant_State = 6
+	Tenant_PAUSED  Tenant_State = 7
 )
 
 // Enum value maps for Tenant_State.
@@ -40,6 +46,9 @@ var (
 		2: "READY",
 		3: "FAILED",
 		4: "DELETING",
+		5: "PENDING",
+		6: "PAUSING",
+		7: "PAUSED",
 	}
 	Tenant_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
@@ -47,6 +56,9 @@ var (
 		"READY":             2,
 		"FAILED":            3,
 		"DELETING":          4,
+		"PENDING":           5,
+		"PAUSING":           6,
+		"PAUSED":            7,
 	}
 )
 
@@ -75,6 +87,58 @@ func (x Tenant_State) Number() protoreflect.EnumNumber {
 // Deprecated: Use Tenant_State.Descriptor instead.
 func (Tenant_State) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type TenantBacking_Kind int32
+
+const (
+	TenantBacking_KIND_UNSPECIFIED TenantBacking_Kind = 0
+	TenantBacking_DEDICATED        TenantBacking_Kind = 1
+	TenantBacking_SHARED           TenantBacking_Kind = 2
+	TenantBacking_SERVERLESS       TenantBacking_Kind = 3
+)
+
+// Enum value maps for TenantBacking_Kind.
+var (
+	TenantBacking_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "DEDICATED",
+		2: "SHARED",
+		3: "SERVERLESS",
+	}
+	TenantBacking_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"DEDICATED":        1,
+		"SHARED":           2,
+		"SERVERLESS":       3,
+	}
+)
+
+func (x TenantBacking_Kind) Enum() *TenantBacking_Kind {
+	p := new(TenantBacking_Kind)
+	*p = x
+	return p
+}
+
+func (x TenantBacking_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TenantBacking_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_tenant_proto_enumTypes[1].Descriptor()
+}
+
+func (TenantBacking_Kind) Type() protoreflect.EnumType {
+	return &file_roost_v1_tenant_proto_enumTypes[1]
+}
+
+func (x TenantBacking_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TenantBacking_Kind.Descriptor instead.
+func (TenantBacking_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // An isolated namespace.
@@ -140,10 +204,24 @@ func (x *Tenant) GetStatus() *TenantStatus {
 
 type TenantSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty means "local", which prepares the tenant's snapshot area.
-	Provisioner   string `protobuf:"bytes,1,opt,name=provisioner,proto3" json:"provisioner,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// A name from the server's configuration. Empty means "local".
+	Provisioner string `protobuf:"bytes,1,opt,name=provisioner,proto3" json:"provisioner,omitempty"`
+	// Its tokens may run programs outside a sandbox, and name paths of the host.
+	Trusted bool    `protobuf:"varint,2,opt,name=trusted,proto3" json:"trusted,omitempty"`
+	Quotas  *Quotas `protobuf:"bytes,3,opt,name=quotas,proto3" json:"quotas,omitempty"`
+	// At most one of these three is given. With none the tenant is dedicated, without units.
+	Resources           *StorageResources    `protobuf:"bytes,4,opt,name=resources,proto3" json:"resources,omitempty"`
+	SharedResources     *StorageResources    `protobuf:"bytes,5,opt,name=shared_resources,json=sharedResources,proto3" json:"shared_resources,omitempty"`
+	ServerlessResources *ServerlessResources `protobuf:"bytes,6,opt,name=serverless_resources,json=serverlessResources,proto3" json:"serverless_resources,omitempty"`
+	// For YDB. They default to "Root" and "/<domain>/<name>".
+	Domain string `protobuf:"bytes,7,opt,name=domain,proto3" json:"domain,omitempty"`
+	Path   string `protobuf:"bytes,8,opt,name=path,proto3" json:"path,omitempty"`
+	// Its actors are suspended, and stay so.
+	Pause bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
+	// Its database exists already. The provisioner is never called, not even to delete it.
+	SkipInitialization bool `protobuf:"varint,10,opt,name=skip_initialization,json=skipInitialization,proto3" json:"skip_initialization,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *TenantSpec) Reset() {
@@ -183,19 +261,431 @@ func (x *TenantSpec) GetProvisioner() string {
 	return ""
 }
 
+func (x *TenantSpec) GetTrusted() bool {
+	if x != nil {
+		return x.Trusted
+	}
+	return false
+}
+
+func (x *TenantSpec) GetQuotas() *Quotas {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
+func (x *TenantSpec) GetResources() *StorageResources {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *TenantSpec) GetSharedResources() *StorageResources {
+	if x != nil {
+		return x.SharedResources
+	}
+	return nil
+}
+
+func (x *TenantSpec) GetServerlessResources() *ServerlessResources {
+	if x != nil {
+		return x.ServerlessResources
+	}
+	return nil
+}
+
+func (x *TenantSpec) GetDomain() string {
+	if x != nil {
+		return x.Domain
+	}
+	return ""
+}
+
+func (x *TenantSpec) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *TenantSpec) GetPause() bool {
+	if x != nil {
+		return x.Pause
+	}
+	return false
+}
+
+func (x *TenantSpec) GetSkipInitialization() bool {
+	if x != nil {
+		return x.SkipInitialization
+	}
+	return false
+}
+
+// Limits of one tenant. 0 or empty means none.
+type Quotas struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	CommandsPerSecond uint32                 `protobuf:"varint,1,opt,name=commands_per_second,json=commandsPerSecond,proto3" json:"commands_per_second,omitempty"`
+	Actors            uint32                 `protobuf:"varint,2,opt,name=actors,proto3" json:"actors,omitempty"`
+	// Actors that hold a slot.
+	AwakeActors uint32 `protobuf:"varint,3,opt,name=awake_actors,json=awakeActors,proto3" json:"awake_actors,omitempty"`
+	// Runs that have not ended.
+	Executables uint32 `protobuf:"varint,4,opt,name=executables,proto3" json:"executables,omitempty"`
+	// A size, such as "10Gi".
+	SnapshotBytes string `protobuf:"bytes,5,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quotas) Reset() {
+	*x = Quotas{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quotas) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quotas) ProtoMessage() {}
+
+func (x *Quotas) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quotas.ProtoReflect.Descriptor instead.
+func (*Quotas) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Quotas) GetCommandsPerSecond() uint32 {
+	if x != nil {
+		return x.CommandsPerSecond
+	}
+	return 0
+}
+
+func (x *Quotas) GetActors() uint32 {
+	if x != nil {
+		return x.Actors
+	}
+	return 0
+}
+
+func (x *Quotas) GetAwakeActors() uint32 {
+	if x != nil {
+		return x.AwakeActors
+	}
+	return 0
+}
+
+func (x *Quotas) GetExecutables() uint32 {
+	if x != nil {
+		return x.Executables
+	}
+	return 0
+}
+
+func (x *Quotas) GetSnapshotBytes() string {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return ""
+}
+
+type StorageResources struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StorageUnits  []*StorageUnit         `protobuf:"bytes,1,rep,name=storage_units,json=storageUnits,proto3" json:"storage_units,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StorageResources) Reset() {
+	*x = StorageResources{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StorageResources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StorageResources) ProtoMessage() {}
+
+func (x *StorageResources) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StorageResources.ProtoReflect.Descriptor instead.
+func (*StorageResources) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *StorageResources) GetStorageUnits() []*StorageUnit {
+	if x != nil {
+		return x.StorageUnits
+	}
+	return nil
+}
+
+type StorageUnit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "ssd".
+	UnitKind      string `protobuf:"bytes,1,opt,name=unit_kind,json=unitKind,proto3" json:"unit_kind,omitempty"`
+	Count         uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StorageUnit) Reset() {
+	*x = StorageUnit{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StorageUnit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StorageUnit) ProtoMessage() {}
+
+func (x *StorageUnit) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StorageUnit.ProtoReflect.Descriptor instead.
+func (*StorageUnit) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StorageUnit) GetUnitKind() string {
+	if x != nil {
+		return x.UnitKind
+	}
+	return ""
+}
+
+func (x *StorageUnit) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type ServerlessResources struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The shared tenant that hosts it.
+	SharedTenant  string `protobuf:"bytes,1,opt,name=shared_tenant,json=sharedTenant,proto3" json:"shared_tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerlessResources) Reset() {
+	*x = ServerlessResources{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerlessResources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerlessResources) ProtoMessage() {}
+
+func (x *ServerlessResources) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerlessResources.ProtoReflect.Descriptor instead.
+func (*ServerlessResources) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ServerlessResources) GetSharedTenant() string {
+	if x != nil {
+		return x.SharedTenant
+	}
+	return ""
+}
+
+// What a provisioner makes for a tenant: its spec, with the defaults filled in.
+type TenantBacking struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Provisioner string                 `protobuf:"bytes,1,opt,name=provisioner,proto3" json:"provisioner,omitempty"`
+	Kind        TenantBacking_Kind     `protobuf:"varint,2,opt,name=kind,proto3,enum=roost.v1.TenantBacking_Kind" json:"kind,omitempty"`
+	// Set for YDB.
+	Path string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// Sorted, with one entry for each kind.
+	StorageUnits []*StorageUnit `protobuf:"bytes,4,rep,name=storage_units,json=storageUnits,proto3" json:"storage_units,omitempty"`
+	Host         string         `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	// Set once the host is provisioned.
+	HostUid  string `protobuf:"bytes,6,opt,name=host_uid,json=hostUid,proto3" json:"host_uid,omitempty"`
+	HostPath string `protobuf:"bytes,7,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
+	// What the units of a local tenant hold, for it and its guests.
+	SnapshotBytes uint64 `protobuf:"varint,8,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
+	Skipped       bool   `protobuf:"varint,9,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantBacking) Reset() {
+	*x = TenantBacking{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantBacking) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantBacking) ProtoMessage() {}
+
+func (x *TenantBacking) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantBacking.ProtoReflect.Descriptor instead.
+func (*TenantBacking) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TenantBacking) GetProvisioner() string {
+	if x != nil {
+		return x.Provisioner
+	}
+	return ""
+}
+
+func (x *TenantBacking) GetKind() TenantBacking_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return TenantBacking_KIND_UNSPECIFIED
+}
+
+func (x *TenantBacking) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *TenantBacking) GetStorageUnits() []*StorageUnit {
+	if x != nil {
+		return x.StorageUnits
+	}
+	return nil
+}
+
+func (x *TenantBacking) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *TenantBacking) GetHostUid() string {
+	if x != nil {
+		return x.HostUid
+	}
+	return ""
+}
+
+func (x *TenantBacking) GetHostPath() string {
+	if x != nil {
+		return x.HostPath
+	}
+	return ""
+}
+
+func (x *TenantBacking) GetSnapshotBytes() uint64 {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return 0
+}
+
+func (x *TenantBacking) GetSkipped() bool {
+	if x != nil {
+		return x.Skipped
+	}
+	return false
+}
+
 type TenantStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	State   Tenant_State           `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Tenant_State" json:"state,omitempty"`
 	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The newest operation on this tenant.
-	Operation     string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
+	Operation string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
+	// Counts the specs that it has had.
+	Generation uint64       `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	Conditions []*Condition `protobuf:"bytes,5,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// What the newest operation aims at, and what the last one to succeed made.
+	Wanted  *TenantBacking `protobuf:"bytes,6,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Applied *TenantBacking `protobuf:"bytes,7,opt,name=applied,proto3" json:"applied,omitempty"`
+	// The idempotency key under which something may have been made outside Roost.
+	Claim string `protobuf:"bytes,8,opt,name=claim,proto3" json:"claim,omitempty"`
+	// Set from a delete on, also if its operation fails.
+	Deleting bool `protobuf:"varint,9,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// Set while a cascade deletes what it holds.
+	Emptying bool `protobuf:"varint,10,opt,name=emptying,proto3" json:"emptying,omitempty"`
+	// Only queries fill it in.
+	Usage         *TenantUsage `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantStatus) Reset() {
 	*x = TenantStatus{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[2]
+	mi := &file_roost_v1_tenant_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +697,7 @@ func (x *TenantStatus) String() string {
 func (*TenantStatus) ProtoMessage() {}
 
 func (x *TenantStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[2]
+	mi := &file_roost_v1_tenant_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +710,7 @@ func (x *TenantStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantStatus.ProtoReflect.Descriptor instead.
 func (*TenantStatus) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{2}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TenantStatus) GetState() Tenant_State {
@@ -244,6 +734,146 @@ func (x *TenantStatus) GetOperation() string {
 	return ""
 }
 
+func (x *TenantStatus) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *TenantStatus) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *TenantStatus) GetWanted() *TenantBacking {
+	if x != nil {
+		return x.Wanted
+	}
+	return nil
+}
+
+func (x *TenantStatus) GetApplied() *TenantBacking {
+	if x != nil {
+		return x.Applied
+	}
+	return nil
+}
+
+func (x *TenantStatus) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
+func (x *TenantStatus) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+func (x *TenantStatus) GetEmptying() bool {
+	if x != nil {
+		return x.Emptying
+	}
+	return false
+}
+
+func (x *TenantStatus) GetUsage() *TenantUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+type TenantUsage struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Actors             uint64                 `protobuf:"varint,1,opt,name=actors,proto3" json:"actors,omitempty"`
+	AwakeActors        uint64                 `protobuf:"varint,2,opt,name=awake_actors,json=awakeActors,proto3" json:"awake_actors,omitempty"`
+	Executables        uint64                 `protobuf:"varint,3,opt,name=executables,proto3" json:"executables,omitempty"`
+	SnapshotBytes      uint64                 `protobuf:"varint,4,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
+	Guests             uint64                 `protobuf:"varint,5,opt,name=guests,proto3" json:"guests,omitempty"`
+	GuestSnapshotBytes uint64                 `protobuf:"varint,6,opt,name=guest_snapshot_bytes,json=guestSnapshotBytes,proto3" json:"guest_snapshot_bytes,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *TenantUsage) Reset() {
+	*x = TenantUsage{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantUsage) ProtoMessage() {}
+
+func (x *TenantUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantUsage.ProtoReflect.Descriptor instead.
+func (*TenantUsage) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TenantUsage) GetActors() uint64 {
+	if x != nil {
+		return x.Actors
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetAwakeActors() uint64 {
+	if x != nil {
+		return x.AwakeActors
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetExecutables() uint64 {
+	if x != nil {
+		return x.Executables
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetSnapshotBytes() uint64 {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetGuests() uint64 {
+	if x != nil {
+		return x.Guests
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetGuestSnapshotBytes() uint64 {
+	if x != nil {
+		return x.GuestSnapshotBytes
+	}
+	return 0
+}
+
 type TenantReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Position      uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
@@ -255,7 +885,7 @@ type TenantReply struct {
 
 func (x *TenantReply) Reset() {
 	*x = TenantReply{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[3]
+	mi := &file_roost_v1_tenant_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +897,7 @@ func (x *TenantReply) String() string {
 func (*TenantReply) ProtoMessage() {}
 
 func (x *TenantReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[3]
+	mi := &file_roost_v1_tenant_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +910,7 @@ func (x *TenantReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantReply.ProtoReflect.Descriptor instead.
 func (*TenantReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{3}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TenantReply) GetPosition() uint64 {
@@ -315,7 +945,7 @@ type TenantList struct {
 
 func (x *TenantList) Reset() {
 	*x = TenantList{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[4]
+	mi := &file_roost_v1_tenant_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +957,7 @@ func (x *TenantList) String() string {
 func (*TenantList) ProtoMessage() {}
 
 func (x *TenantList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[4]
+	mi := &file_roost_v1_tenant_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +970,7 @@ func (x *TenantList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantList.ProtoReflect.Descriptor instead.
 func (*TenantList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TenantList) GetItems() []*Tenant {
@@ -377,7 +1007,7 @@ type CreateTenantRequest struct {
 
 func (x *CreateTenantRequest) Reset() {
 	*x = CreateTenantRequest{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[5]
+	mi := &file_roost_v1_tenant_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +1019,7 @@ func (x *CreateTenantRequest) String() string {
 func (*CreateTenantRequest) ProtoMessage() {}
 
 func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[5]
+	mi := &file_roost_v1_tenant_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +1032,7 @@ func (x *CreateTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTenantRequest.ProtoReflect.Descriptor instead.
 func (*CreateTenantRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateTenantRequest) GetMetadata() *Metadata {
@@ -433,17 +1063,107 @@ func (x *CreateTenantRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+type UpdateTenantRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A uid or version in it is a precondition.
+	Metadata *Metadata   `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec     *TenantSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Ignored, so that what a query returned can be sent again.
+	Status        *TenantStatus          `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	Wait          *durationpb.Duration   `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateTenantRequest) Reset() {
+	*x = UpdateTenantRequest{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateTenantRequest) ProtoMessage() {}
+
+func (x *UpdateTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateTenantRequest.ProtoReflect.Descriptor instead.
+func (*UpdateTenantRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UpdateTenantRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateTenantRequest) GetMetadata() *Metadata {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *UpdateTenantRequest) GetSpec() *TenantSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *UpdateTenantRequest) GetStatus() *TenantStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *UpdateTenantRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
+func (x *UpdateTenantRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
 type DeleteTenantRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Deletes all that it holds first.
+	Cascade bool `protobuf:"varint,3,opt,name=cascade,proto3" json:"cascade,omitempty"`
+	// Leaves its database where it is, for a provisioner that is gone for good.
+	Abandon       bool `protobuf:"varint,4,opt,name=abandon,proto3" json:"abandon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteTenantRequest) Reset() {
 	*x = DeleteTenantRequest{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[6]
+	mi := &file_roost_v1_tenant_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +1175,7 @@ func (x *DeleteTenantRequest) String() string {
 func (*DeleteTenantRequest) ProtoMessage() {}
 
 func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[6]
+	mi := &file_roost_v1_tenant_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +1188,7 @@ func (x *DeleteTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTenantRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTenantRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeleteTenantRequest) GetName() string {
@@ -485,19 +1205,139 @@ func (x *DeleteTenantRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
-type TenantCreated struct {
+func (x *DeleteTenantRequest) GetCascade() bool {
+	if x != nil {
+		return x.Cascade
+	}
+	return false
+}
+
+func (x *DeleteTenantRequest) GetAbandon() bool {
+	if x != nil {
+		return x.Abandon
+	}
+	return false
+}
+
+// From the controller: take the next step of a wait for a host, a pause or a cascade.
+type ReconcileTenantRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Annotations   map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Spec          *TenantSpec            `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
-	Operation     string                 `protobuf:"bytes,4,opt,name=operation,proto3" json:"operation,omitempty"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReconcileTenantRequest) Reset() {
+	*x = ReconcileTenantRequest{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReconcileTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReconcileTenantRequest) ProtoMessage() {}
+
+func (x *ReconcileTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReconcileTenantRequest.ProtoReflect.Descriptor instead.
+func (*ReconcileTenantRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ReconcileTenantRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// From the controller: delete one object of a tenant that is being emptied.
+type EraseTenantRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Object        string                 `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseTenantRequest) Reset() {
+	*x = EraseTenantRequest{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseTenantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseTenantRequest) ProtoMessage() {}
+
+func (x *EraseTenantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseTenantRequest.ProtoReflect.Descriptor instead.
+func (*EraseTenantRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *EraseTenantRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *EraseTenantRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *EraseTenantRequest) GetObject() string {
+	if x != nil {
+		return x.Object
+	}
+	return ""
+}
+
+type TenantCreated struct {
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Labels        map[string]string          `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations   map[string]string          `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec          *TenantSpec                `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	Provisioning  *TenantProvisioningStarted `protobuf:"bytes,4,opt,name=provisioning,proto3" json:"provisioning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantCreated) Reset() {
 	*x = TenantCreated{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[7]
+	mi := &file_roost_v1_tenant_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +1349,7 @@ func (x *TenantCreated) String() string {
 func (*TenantCreated) ProtoMessage() {}
 
 func (x *TenantCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[7]
+	mi := &file_roost_v1_tenant_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +1362,7 @@ func (x *TenantCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantCreated.ProtoReflect.Descriptor instead.
 func (*TenantCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TenantCreated) GetLabels() map[string]string {
@@ -546,22 +1386,318 @@ func (x *TenantCreated) GetSpec() *TenantSpec {
 	return nil
 }
 
-func (x *TenantCreated) GetOperation() string {
+func (x *TenantCreated) GetProvisioning() *TenantProvisioningStarted {
+	if x != nil {
+		return x.Provisioning
+	}
+	return nil
+}
+
+type TenantUpdated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations   map[string]string      `protobuf:"bytes,3,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec          *TenantSpec            `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantUpdated) Reset() {
+	*x = TenantUpdated{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantUpdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantUpdated) ProtoMessage() {}
+
+func (x *TenantUpdated) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantUpdated.ProtoReflect.Descriptor instead.
+func (*TenantUpdated) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TenantUpdated) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *TenantUpdated) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *TenantUpdated) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *TenantUpdated) GetSpec() *TenantSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+// An operation sets out to create or to change it, or the host that it waited for is there.
+type TenantProvisioningStarted struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Time      *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Operation string                 `protobuf:"bytes,2,opt,name=operation,proto3" json:"operation,omitempty"`
+	Wanted    *TenantBacking         `protobuf:"bytes,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// Why it cannot begin yet.
+	Waiting       string `protobuf:"bytes,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantProvisioningStarted) Reset() {
+	*x = TenantProvisioningStarted{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantProvisioningStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantProvisioningStarted) ProtoMessage() {}
+
+func (x *TenantProvisioningStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantProvisioningStarted.ProtoReflect.Descriptor instead.
+func (*TenantProvisioningStarted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TenantProvisioningStarted) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *TenantProvisioningStarted) GetOperation() string {
 	if x != nil {
 		return x.Operation
 	}
 	return ""
 }
 
+func (x *TenantProvisioningStarted) GetWanted() *TenantBacking {
+	if x != nil {
+		return x.Wanted
+	}
+	return nil
+}
+
+func (x *TenantProvisioningStarted) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+// Logged before the first call that changes anything outside.
+type TenantClaimed struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Time           *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	IdempotencyKey string                 `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *TenantClaimed) Reset() {
+	*x = TenantClaimed{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantClaimed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantClaimed) ProtoMessage() {}
+
+func (x *TenantClaimed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantClaimed.ProtoReflect.Descriptor instead.
+func (*TenantClaimed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *TenantClaimed) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *TenantClaimed) GetIdempotencyKey() string {
+	if x != nil {
+		return x.IdempotencyKey
+	}
+	return ""
+}
+
+type TenantProgressed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantProgressed) Reset() {
+	*x = TenantProgressed{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantProgressed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantProgressed) ProtoMessage() {}
+
+func (x *TenantProgressed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantProgressed.ProtoReflect.Descriptor instead.
+func (*TenantProgressed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *TenantProgressed) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *TenantProgressed) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+type TenantWarned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantWarned) Reset() {
+	*x = TenantWarned{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantWarned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantWarned) ProtoMessage() {}
+
+func (x *TenantWarned) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantWarned.ProtoReflect.Descriptor instead.
+func (*TenantWarned) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *TenantWarned) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *TenantWarned) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 type TenantProvisioned struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantProvisioned) Reset() {
 	*x = TenantProvisioned{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[8]
+	mi := &file_roost_v1_tenant_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +1709,7 @@ func (x *TenantProvisioned) String() string {
 func (*TenantProvisioned) ProtoMessage() {}
 
 func (x *TenantProvisioned) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[8]
+	mi := &file_roost_v1_tenant_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,19 +1722,30 @@ func (x *TenantProvisioned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantProvisioned.ProtoReflect.Descriptor instead.
 func (*TenantProvisioned) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{22}
 }
 
+func (x *TenantProvisioned) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// Its operation failed or was cancelled. After a change it goes on as it was.
 type TenantFailed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Nothing of it exists outside, so its claim ends.
+	Absent        bool `protobuf:"varint,3,opt,name=absent,proto3" json:"absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantFailed) Reset() {
 	*x = TenantFailed{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[9]
+	mi := &file_roost_v1_tenant_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +1757,7 @@ func (x *TenantFailed) String() string {
 func (*TenantFailed) ProtoMessage() {}
 
 func (x *TenantFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[9]
+	mi := &file_roost_v1_tenant_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +1770,14 @@ func (x *TenantFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantFailed.ProtoReflect.Descriptor instead.
 func (*TenantFailed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *TenantFailed) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
 }
 
 func (x *TenantFailed) GetMessage() string {
@@ -633,16 +1787,70 @@ func (x *TenantFailed) GetMessage() string {
 	return ""
 }
 
+func (x *TenantFailed) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+// The last of its actors is asleep.
+type TenantPaused struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantPaused) Reset() {
+	*x = TenantPaused{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantPaused) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantPaused) ProtoMessage() {}
+
+func (x *TenantPaused) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantPaused.ProtoReflect.Descriptor instead.
+func (*TenantPaused) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *TenantPaused) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 type TenantDeleteRequested struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Operation     string                 `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Operation     string                 `protobuf:"bytes,2,opt,name=operation,proto3" json:"operation,omitempty"`
+	Emptying      bool                   `protobuf:"varint,3,opt,name=emptying,proto3" json:"emptying,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantDeleteRequested) Reset() {
 	*x = TenantDeleteRequested{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[10]
+	mi := &file_roost_v1_tenant_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +1862,7 @@ func (x *TenantDeleteRequested) String() string {
 func (*TenantDeleteRequested) ProtoMessage() {}
 
 func (x *TenantDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[10]
+	mi := &file_roost_v1_tenant_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +1875,14 @@ func (x *TenantDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantDeleteRequested.ProtoReflect.Descriptor instead.
 func (*TenantDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *TenantDeleteRequested) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
 }
 
 func (x *TenantDeleteRequested) GetOperation() string {
@@ -675,6 +1890,102 @@ func (x *TenantDeleteRequested) GetOperation() string {
 		return x.Operation
 	}
 	return ""
+}
+
+func (x *TenantDeleteRequested) GetEmptying() bool {
+	if x != nil {
+		return x.Emptying
+	}
+	return false
+}
+
+// A cascade was cancelled, and the tenant goes on with what is left.
+type TenantDeleteCancelled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantDeleteCancelled) Reset() {
+	*x = TenantDeleteCancelled{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantDeleteCancelled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantDeleteCancelled) ProtoMessage() {}
+
+func (x *TenantDeleteCancelled) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantDeleteCancelled.ProtoReflect.Descriptor instead.
+func (*TenantDeleteCancelled) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *TenantDeleteCancelled) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+type TenantEmptied struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantEmptied) Reset() {
+	*x = TenantEmptied{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantEmptied) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantEmptied) ProtoMessage() {}
+
+func (x *TenantEmptied) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantEmptied.ProtoReflect.Descriptor instead.
+func (*TenantEmptied) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *TenantEmptied) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
 }
 
 type TenantDeleted struct {
@@ -685,7 +1996,7 @@ type TenantDeleted struct {
 
 func (x *TenantDeleted) Reset() {
 	*x = TenantDeleted{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[11]
+	mi := &file_roost_v1_tenant_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +2008,7 @@ func (x *TenantDeleted) String() string {
 func (*TenantDeleted) ProtoMessage() {}
 
 func (x *TenantDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[11]
+	mi := &file_roost_v1_tenant_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,32 +2021,141 @@ func (x *TenantDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantDeleted.ProtoReflect.Descriptor instead.
 func (*TenantDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{28}
+}
+
+// A snapshot of a serverless tenant counts against its host's storage units.
+type SnapshotCharged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotCharged) Reset() {
+	*x = SnapshotCharged{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotCharged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotCharged) ProtoMessage() {}
+
+func (x *SnapshotCharged) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotCharged.ProtoReflect.Descriptor instead.
+func (*SnapshotCharged) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *SnapshotCharged) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
 }
 
 var File_roost_v1_tenant_proto protoreflect.FileDescriptor
 
 const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/tenant.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xe9\x01\n" +
+	"\x15roost/v1/tenant.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18roost/v1/condition.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\x8f\x02\n" +
 	"\x06Tenant\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12.\n" +
-	"\x06status\x18\x03 \x01(\v2\x16.roost.v1.TenantStatusR\x06status\"U\n" +
+	"\x06status\x18\x03 \x01(\v2\x16.roost.v1.TenantStatusR\x06status\"{\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROVISIONING\x10\x01\x12\t\n" +
 	"\x05READY\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\f\n" +
-	"\bDELETING\x10\x04\".\n" +
+	"\bDELETING\x10\x04\x12\v\n" +
+	"\aPENDING\x10\x05\x12\v\n" +
+	"\aPAUSING\x10\x06\x12\n" +
+	"\n" +
+	"\x06PAUSED\x10\a\"\xb8\x03\n" +
 	"\n" +
 	"TenantSpec\x12 \n" +
-	"\vprovisioner\x18\x01 \x01(\tR\vprovisioner\"t\n" +
+	"\vprovisioner\x18\x01 \x01(\tR\vprovisioner\x12\x18\n" +
+	"\atrusted\x18\x02 \x01(\bR\atrusted\x12(\n" +
+	"\x06quotas\x18\x03 \x01(\v2\x10.roost.v1.QuotasR\x06quotas\x128\n" +
+	"\tresources\x18\x04 \x01(\v2\x1a.roost.v1.StorageResourcesR\tresources\x12E\n" +
+	"\x10shared_resources\x18\x05 \x01(\v2\x1a.roost.v1.StorageResourcesR\x0fsharedResources\x12P\n" +
+	"\x14serverless_resources\x18\x06 \x01(\v2\x1d.roost.v1.ServerlessResourcesR\x13serverlessResources\x12\x16\n" +
+	"\x06domain\x18\a \x01(\tR\x06domain\x12\x12\n" +
+	"\x04path\x18\b \x01(\tR\x04path\x12\x14\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\x12/\n" +
+	"\x13skip_initialization\x18\n" +
+	" \x01(\bR\x12skipInitialization\"\xbc\x01\n" +
+	"\x06Quotas\x12.\n" +
+	"\x13commands_per_second\x18\x01 \x01(\rR\x11commandsPerSecond\x12\x16\n" +
+	"\x06actors\x18\x02 \x01(\rR\x06actors\x12!\n" +
+	"\fawake_actors\x18\x03 \x01(\rR\vawakeActors\x12 \n" +
+	"\vexecutables\x18\x04 \x01(\rR\vexecutables\x12%\n" +
+	"\x0esnapshot_bytes\x18\x05 \x01(\tR\rsnapshotBytes\"N\n" +
+	"\x10StorageResources\x12:\n" +
+	"\rstorage_units\x18\x01 \x03(\v2\x15.roost.v1.StorageUnitR\fstorageUnits\"@\n" +
+	"\vStorageUnit\x12\x1b\n" +
+	"\tunit_kind\x18\x01 \x01(\tR\bunitKind\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\":\n" +
+	"\x13ServerlessResources\x12#\n" +
+	"\rshared_tenant\x18\x01 \x01(\tR\fsharedTenant\"\x89\x03\n" +
+	"\rTenantBacking\x12 \n" +
+	"\vprovisioner\x18\x01 \x01(\tR\vprovisioner\x120\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x1c.roost.v1.TenantBacking.KindR\x04kind\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12:\n" +
+	"\rstorage_units\x18\x04 \x03(\v2\x15.roost.v1.StorageUnitR\fstorageUnits\x12\x12\n" +
+	"\x04host\x18\x05 \x01(\tR\x04host\x12\x19\n" +
+	"\bhost_uid\x18\x06 \x01(\tR\ahostUid\x12\x1b\n" +
+	"\thost_path\x18\a \x01(\tR\bhostPath\x12%\n" +
+	"\x0esnapshot_bytes\x18\b \x01(\x04R\rsnapshotBytes\x12\x18\n" +
+	"\askipped\x18\t \x01(\bR\askipped\"G\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tDEDICATED\x10\x01\x12\n" +
+	"\n" +
+	"\x06SHARED\x10\x02\x12\x0e\n" +
+	"\n" +
+	"SERVERLESS\x10\x03\"\xa8\x03\n" +
 	"\fTenantStatus\x12,\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x16.roost.v1.Tenant.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
-	"\toperation\x18\x03 \x01(\tR\toperation\"z\n" +
+	"\toperation\x18\x03 \x01(\tR\toperation\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x04 \x01(\x04R\n" +
+	"generation\x123\n" +
+	"\n" +
+	"conditions\x18\x05 \x03(\v2\x13.roost.v1.ConditionR\n" +
+	"conditions\x12/\n" +
+	"\x06wanted\x18\x06 \x01(\v2\x17.roost.v1.TenantBackingR\x06wanted\x121\n" +
+	"\aapplied\x18\a \x01(\v2\x17.roost.v1.TenantBackingR\aapplied\x12\x14\n" +
+	"\x05claim\x18\b \x01(\tR\x05claim\x12\x1a\n" +
+	"\bdeleting\x18\t \x01(\bR\bdeleting\x12\x1a\n" +
+	"\bemptying\x18\n" +
+	" \x01(\bR\bemptying\x12+\n" +
+	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\xf3\x01\n" +
+	"\vTenantUsage\x12\x1c\n" +
+	"\x06actors\x18\x01 \x01(\x04B\x04\xe8\xe0\x18\x01R\x06actors\x12'\n" +
+	"\fawake_actors\x18\x02 \x01(\x04B\x04\xe8\xe0\x18\x01R\vawakeActors\x12&\n" +
+	"\vexecutables\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\vexecutables\x12+\n" +
+	"\x0esnapshot_bytes\x18\x04 \x01(\x04B\x04\xe8\xe0\x18\x01R\rsnapshotBytes\x12\x16\n" +
+	"\x06guests\x18\x05 \x01(\x04R\x06guests\x120\n" +
+	"\x14guest_snapshot_bytes\x18\x06 \x01(\x04R\x12guestSnapshotBytes\"z\n" +
 	"\vTenantReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12(\n" +
@@ -749,27 +2169,81 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12.\n" +
 	"\x06status\x18\x03 \x01(\v2\x16.roost.v1.TenantStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x9f\x02\n" +
+	"\x13UpdateTenantRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
+	"\bmetadata\x18\x02 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
+	"\x04spec\x18\x03 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12.\n" +
+	"\x06status\x18\x04 \x01(\v2\x16.roost.v1.TenantStatusR\x06status\x12;\n" +
+	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\x12-\n" +
+	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x8c\x01\n" +
 	"\x13DeleteTenantRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xe1\x02\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x18\n" +
+	"\acascade\x18\x03 \x01(\bR\acascade\x12\x18\n" +
+	"\aabandon\x18\x04 \x01(\bR\aabandon\",\n" +
+	"\x16ReconcileTenantRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"T\n" +
+	"\x12EraseTenantRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06object\x18\x03 \x01(\tR\x06object\"\x8c\x03\n" +
 	"\rTenantCreated\x12;\n" +
 	"\x06labels\x18\x01 \x03(\v2#.roost.v1.TenantCreated.LabelsEntryR\x06labels\x12J\n" +
 	"\vannotations\x18\x02 \x03(\v2(.roost.v1.TenantCreated.AnnotationsEntryR\vannotations\x12(\n" +
-	"\x04spec\x18\x03 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12\x1c\n" +
-	"\toperation\x18\x04 \x01(\tR\toperation\x1a9\n" +
+	"\x04spec\x18\x03 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12G\n" +
+	"\fprovisioning\x18\x04 \x01(\v2#.roost.v1.TenantProvisioningStartedR\fprovisioning\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\x19\n" +
-	"\x11TenantProvisioned:\x04\xe8\xe0\x18\x01\".\n" +
-	"\fTenantFailed\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\";\n" +
-	"\x15TenantDeleteRequested\x12\x1c\n" +
-	"\toperation\x18\x01 \x01(\tR\toperation:\x04\xe8\xe0\x18\x01\"\x15\n" +
-	"\rTenantDeleted:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xf3\x02\n" +
+	"\rTenantUpdated\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12;\n" +
+	"\x06labels\x18\x02 \x03(\v2#.roost.v1.TenantUpdated.LabelsEntryR\x06labels\x12J\n" +
+	"\vannotations\x18\x03 \x03(\v2(.roost.v1.TenantUpdated.AnnotationsEntryR\vannotations\x12(\n" +
+	"\x04spec\x18\x04 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xba\x01\n" +
+	"\x19TenantProvisioningStarted\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
+	"\toperation\x18\x02 \x01(\tR\toperation\x12/\n" +
+	"\x06wanted\x18\x03 \x01(\v2\x17.roost.v1.TenantBackingR\x06wanted\x12\x18\n" +
+	"\awaiting\x18\x04 \x01(\tR\awaiting:\x04\xe8\xe0\x18\x01\"n\n" +
+	"\rTenantClaimed\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tR\x0eidempotencyKey:\x04\xe8\xe0\x18\x01\"b\n" +
+	"\x10TenantProgressed\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"^\n" +
+	"\fTenantWarned\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"I\n" +
+	"\x11TenantProvisioned\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time:\x04\xe8\xe0\x18\x01\"v\n" +
+	"\fTenantFailed\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
+	"\x06absent\x18\x03 \x01(\bR\x06absent:\x04\xe8\xe0\x18\x01\"D\n" +
+	"\fTenantPaused\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time:\x04\xe8\xe0\x18\x01\"\x87\x01\n" +
+	"\x15TenantDeleteRequested\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1c\n" +
+	"\toperation\x18\x02 \x01(\tR\toperation\x12\x1a\n" +
+	"\bemptying\x18\x03 \x01(\bR\bemptying:\x04\xe8\xe0\x18\x01\"M\n" +
+	"\x15TenantDeleteCancelled\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time:\x04\xe8\xe0\x18\x01\"E\n" +
+	"\rTenantEmptied\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time:\x04\xe8\xe0\x18\x01\"\x15\n" +
+	"\rTenantDeleted:\x04\xe8\xe0\x18\x01\"+\n" +
+	"\x0fSnapshotCharged\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_tenant_proto_rawDescOnce sync.Once
@@ -783,49 +2257,105 @@ func file_roost_v1_tenant_proto_rawDescGZIP() []byte {
 	return file_roost_v1_tenant_proto_rawDescData
 }
 
-var file_roost_v1_tenant_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_roost_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_roost_v1_tenant_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_roost_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_roost_v1_tenant_proto_goTypes = []any{
-	(Tenant_State)(0),             // 0: roost.v1.Tenant.State
-	(*Tenant)(nil),                // 1: roost.v1.Tenant
-	(*TenantSpec)(nil),            // 2: roost.v1.TenantSpec
-	(*TenantStatus)(nil),          // 3: roost.v1.TenantStatus
-	(*TenantReply)(nil),           // 4: roost.v1.TenantReply
-	(*TenantList)(nil),            // 5: roost.v1.TenantList
-	(*CreateTenantRequest)(nil),   // 6: roost.v1.CreateTenantRequest
-	(*DeleteTenantRequest)(nil),   // 7: roost.v1.DeleteTenantRequest
-	(*TenantCreated)(nil),         // 8: roost.v1.TenantCreated
-	(*TenantProvisioned)(nil),     // 9: roost.v1.TenantProvisioned
-	(*TenantFailed)(nil),          // 10: roost.v1.TenantFailed
-	(*TenantDeleteRequested)(nil), // 11: roost.v1.TenantDeleteRequested
-	(*TenantDeleted)(nil),         // 12: roost.v1.TenantDeleted
-	nil,                           // 13: roost.v1.TenantCreated.LabelsEntry
-	nil,                           // 14: roost.v1.TenantCreated.AnnotationsEntry
-	(*Metadata)(nil),              // 15: roost.v1.Metadata
-	(*Error)(nil),                 // 16: roost.v1.Error
-	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(Tenant_State)(0),                 // 0: roost.v1.Tenant.State
+	(TenantBacking_Kind)(0),           // 1: roost.v1.TenantBacking.Kind
+	(*Tenant)(nil),                    // 2: roost.v1.Tenant
+	(*TenantSpec)(nil),                // 3: roost.v1.TenantSpec
+	(*Quotas)(nil),                    // 4: roost.v1.Quotas
+	(*StorageResources)(nil),          // 5: roost.v1.StorageResources
+	(*StorageUnit)(nil),               // 6: roost.v1.StorageUnit
+	(*ServerlessResources)(nil),       // 7: roost.v1.ServerlessResources
+	(*TenantBacking)(nil),             // 8: roost.v1.TenantBacking
+	(*TenantStatus)(nil),              // 9: roost.v1.TenantStatus
+	(*TenantUsage)(nil),               // 10: roost.v1.TenantUsage
+	(*TenantReply)(nil),               // 11: roost.v1.TenantReply
+	(*TenantList)(nil),                // 12: roost.v1.TenantList
+	(*CreateTenantRequest)(nil),       // 13: roost.v1.CreateTenantRequest
+	(*UpdateTenantRequest)(nil),       // 14: roost.v1.UpdateTenantRequest
+	(*DeleteTenantRequest)(nil),       // 15: roost.v1.DeleteTenantRequest
+	(*ReconcileTenantRequest)(nil),    // 16: roost.v1.ReconcileTenantRequest
+	(*EraseTenantRequest)(nil),        // 17: roost.v1.EraseTenantRequest
+	(*TenantCreated)(nil),             // 18: roost.v1.TenantCreated
+	(*TenantUpdated)(nil),             // 19: roost.v1.TenantUpdated
+	(*TenantProvisioningStarted)(nil), // 20: roost.v1.TenantProvisioningStarted
+	(*TenantClaimed)(nil),             // 21: roost.v1.TenantClaimed
+	(*TenantProgressed)(nil),          // 22: roost.v1.TenantProgressed
+	(*TenantWarned)(nil),              // 23: roost.v1.TenantWarned
+	(*TenantProvisioned)(nil),         // 24: roost.v1.TenantProvisioned
+	(*TenantFailed)(nil),              // 25: roost.v1.TenantFailed
+	(*TenantPaused)(nil),              // 26: roost.v1.TenantPaused
+	(*TenantDeleteRequested)(nil),     // 27: roost.v1.TenantDeleteRequested
+	(*TenantDeleteCancelled)(nil),     // 28: roost.v1.TenantDeleteCancelled
+	(*TenantEmptied)(nil),             // 29: roost.v1.TenantEmptied
+	(*TenantDeleted)(nil),             // 30: roost.v1.TenantDeleted
+	(*SnapshotCharged)(nil),           // 31: roost.v1.SnapshotCharged
+	nil,                               // 32: roost.v1.TenantCreated.LabelsEntry
+	nil,                               // 33: roost.v1.TenantCreated.AnnotationsEntry
+	nil,                               // 34: roost.v1.TenantUpdated.LabelsEntry
+	nil,                               // 35: roost.v1.TenantUpdated.AnnotationsEntry
+	(*Metadata)(nil),                  // 36: roost.v1.Metadata
+	(*Condition)(nil),                 // 37: roost.v1.Condition
+	(*Error)(nil),                     // 38: roost.v1.Error
+	(*durationpb.Duration)(nil),       // 39: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),     // 40: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil),     // 41: google.protobuf.Timestamp
 }
 var file_roost_v1_tenant_proto_depIdxs = []int32{
-	15, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
-	2,  // 1: roost.v1.Tenant.spec:type_name -> roost.v1.TenantSpec
-	3,  // 2: roost.v1.Tenant.status:type_name -> roost.v1.TenantStatus
-	0,  // 3: roost.v1.TenantStatus.state:type_name -> roost.v1.Tenant.State
-	16, // 4: roost.v1.TenantReply.error:type_name -> roost.v1.Error
-	1,  // 5: roost.v1.TenantReply.tenant:type_name -> roost.v1.Tenant
-	1,  // 6: roost.v1.TenantList.items:type_name -> roost.v1.Tenant
-	15, // 7: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
-	2,  // 8: roost.v1.CreateTenantRequest.spec:type_name -> roost.v1.TenantSpec
-	3,  // 9: roost.v1.CreateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	17, // 10: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
-	17, // 11: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
-	13, // 12: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
-	14, // 13: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
-	2,  // 14: roost.v1.TenantCreated.spec:type_name -> roost.v1.TenantSpec
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	36, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
+	3,  // 1: roost.v1.Tenant.spec:type_name -> roost.v1.TenantSpec
+	9,  // 2: roost.v1.Tenant.status:type_name -> roost.v1.TenantStatus
+	4,  // 3: roost.v1.TenantSpec.quotas:type_name -> roost.v1.Quotas
+	5,  // 4: roost.v1.TenantSpec.resources:type_name -> roost.v1.StorageResources
+	5,  // 5: roost.v1.TenantSpec.shared_resources:type_name -> roost.v1.StorageResources
+	7,  // 6: roost.v1.TenantSpec.serverless_resources:type_name -> roost.v1.ServerlessResources
+	6,  // 7: roost.v1.StorageResources.storage_units:type_name -> roost.v1.StorageUnit
+	1,  // 8: roost.v1.TenantBacking.kind:type_name -> roost.v1.TenantBacking.Kind
+	6,  // 9: roost.v1.TenantBacking.storage_units:type_name -> roost.v1.StorageUnit
+	0,  // 10: roost.v1.TenantStatus.state:type_name -> roost.v1.Tenant.State
+	37, // 11: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
+	8,  // 12: roost.v1.TenantStatus.wanted:type_name -> roost.v1.TenantBacking
+	8,  // 13: roost.v1.TenantStatus.applied:type_name -> roost.v1.TenantBacking
+	10, // 14: roost.v1.TenantStatus.usage:type_name -> roost.v1.TenantUsage
+	38, // 15: roost.v1.TenantReply.error:type_name -> roost.v1.Error
+	2,  // 16: roost.v1.TenantReply.tenant:type_name -> roost.v1.Tenant
+	2,  // 17: roost.v1.TenantList.items:type_name -> roost.v1.Tenant
+	36, // 18: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 19: roost.v1.CreateTenantRequest.spec:type_name -> roost.v1.TenantSpec
+	9,  // 20: roost.v1.CreateTenantRequest.status:type_name -> roost.v1.TenantStatus
+	39, // 21: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
+	36, // 22: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 23: roost.v1.UpdateTenantRequest.spec:type_name -> roost.v1.TenantSpec
+	9,  // 24: roost.v1.UpdateTenantRequest.status:type_name -> roost.v1.TenantStatus
+	40, // 25: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	39, // 26: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
+	39, // 27: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
+	32, // 28: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
+	33, // 29: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
+	3,  // 30: roost.v1.TenantCreated.spec:type_name -> roost.v1.TenantSpec
+	20, // 31: roost.v1.TenantCreated.provisioning:type_name -> roost.v1.TenantProvisioningStarted
+	41, // 32: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
+	34, // 33: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
+	35, // 34: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
+	3,  // 35: roost.v1.TenantUpdated.spec:type_name -> roost.v1.TenantSpec
+	41, // 36: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
+	8,  // 37: roost.v1.TenantProvisioningStarted.wanted:type_name -> roost.v1.TenantBacking
+	41, // 38: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
+	41, // 39: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
+	41, // 40: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
+	41, // 41: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
+	41, // 42: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
+	41, // 43: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
+	41, // 44: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
+	41, // 45: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
+	41, // 46: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_tenant_proto_init() }
@@ -833,6 +2363,7 @@ func file_roost_v1_tenant_proto_init() {
 	if File_roost_v1_tenant_proto != nil {
 		return
 	}
+	file_roost_v1_condition_proto_init()
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
@@ -841,8 +2372,8 @@ func file_roost_v1_tenant_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_tenant_proto_rawDesc), len(file_roost_v1_tenant_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   14,
+			NumEnums:      2,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

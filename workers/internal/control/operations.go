@@ -3,50 +3,70 @@ package control
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/provision"
 	"github.com/roost/roost/workers/internal/report"
 )
 
+// attemptTimeout bounds one call to an image registry.
 const attemptTimeout = time.Minute
 
-// RunOperations drives each running operation on a tenant through its provisioner, until ctx ends.
-func (e Env) RunOperations(ctx context.Context, provisioners map[string]provision.Provisioner) error {
-	return e.drive(ctx, inState(kinds.Operation, v1.Operation_RUNNING.String()), func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
-		var operation *v1.Operation
-		err := e.Store.Read(func(s views.State) { operation = s.Operation(ref.Name) })
-		status := operation.GetStatus()
-		if err != nil || status.GetState() != v1.Operation_RUNNING || operation.GetSpec().GetTemplate() != "" {
-			return time.Time{}, err
+// firstPoll is the shortest wait before a backend is asked again.
+const firstPoll = 20 * time.Millisecond
+
+// operate makes one call for a running operation, and reports what is new.
+func (t Tenants) operate(ctx context.Context, tenant *v1.Tenant, operation *v1.Operation) (time.Time, error) {
+	ref, status, deadline := kinds.RefOf(operation), operation.GetStatus(), operation.GetSpec().GetDeadline().AsTime()
+	if due := status.GetRetryTime().AsTime(); time.Now().Before(due) {
+		return due, nil
+	}
+	outcome := &v1.ReportOperationRequest{Name: ref.Name, Attempt: status.GetAttempts() + 1}
+	if err := t.call(ctx, tenant, operation, outcome); err != nil {
+		outcome = &v1.ReportOperationRequest{Name: ref.Name, Attempt: outcome.GetAttempt(), Failure: report.Cause(err.Error())}
+		if refusal, ok := errors.AsType[*provision.Refusal](err); ok {
+			outcome.Permanent, outcome.Absent = true, refusal.Absent
 		}
-		if due := status.GetRetryTime().AsTime(); time.Now().Before(due) {
-			return due, nil
-		}
-		outcome := &v1.ReportOperationRequest{Name: ref.Name, Attempt: status.GetAttempts() + 1}
-		if outcome.Handle, err = attempt(ctx, provisioners, operation.GetSpec()); err != nil {
-			outcome.Failure, outcome.Permanent = report.Cause(err.Error()), errors.Is(err, provision.ErrPermanent)
-		}
-		if ctx.Err() != nil {
-			return time.Time{}, ctx.Err() // a shutdown is not the operation's failure
-		}
-		return time.Time{}, report.Deliver(ctx, e.Sender, ref, outcome)
-	})
+	}
+	if ctx.Err() != nil {
+		return time.Time{}, ctx.Err() // a shutdown is not the operation's failure
+	}
+	if outcome.GetProgress() == "" {
+		return time.Time{}, report.Deliver(ctx, t.Sender, ref, outcome)
+	}
+	// The longer nothing has changed, the longer until the next poll.
+	delay := min(max(time.Since(operation.GetMetadata().GetUpdateTime().AsTime())/2, firstPoll), t.LastPoll, max(time.Until(deadline), firstPoll))
+	return time.Now().Add(delay), report.Deliver(ctx, t.Sender, ref, outcome)
 }
 
-func attempt(ctx context.Context, provisioners map[string]provision.Provisioner, spec *v1.OperationSpec) (string, error) {
-	provisioner := provisioners[spec.GetProvisioner()]
+// call fills in the outcome, unless it fails.
+func (t Tenants) call(ctx context.Context, tenant *v1.Tenant, operation *v1.Operation, outcome *v1.ReportOperationRequest) error {
+	spec, status := operation.GetSpec(), tenant.GetStatus()
+	job := provision.Job{
+		Tenant: spec.GetTenant(), UID: spec.GetTenantUid(), Backing: status.GetWanted(),
+		Key: spec.GetIdempotencyKey(), Handle: operation.GetStatus().GetHandle(), Established: status.GetApplied() != nil,
+	}
+	provisioner, outside := t.Provisioners[spec.GetProvisioner()], spec.GetProvisioner() != v1.LocalProvisioner
 	if provisioner == nil {
-		return "", fmt.Errorf("this server has no provisioner %q (%w)", spec.GetProvisioner(), provision.ErrPermanent)
+		return provision.Refuse("this server has no provisioner %q", spec.GetProvisioner())
 	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, t.CallTimeout)
 	defer cancel()
-	if spec.GetAction() == v1.OperationSpec_DELETE_TENANT {
-		return "", provisioner.Delete(ctx, spec)
+	if outside && status.GetClaim() == "" {
+		// Until the claim is logged nothing is changed, so a tenant without one has left nothing behind.
+		outcome.Claim, outcome.Progress = true, "calling provisioner "+spec.GetProvisioner()
+		return provisioner.Check(ctx, job)
 	}
-	return provisioner.Create(ctx, spec)
+	act := provision.Provisioner.Ensure
+	if spec.GetAction() == v1.OperationSpec_DELETE_TENANT {
+		act = provision.Provisioner.Remove
+	}
+	step, err := act(provisioner, ctx, job)
+	if err == nil && step.Progress == "" && outside {
+		_, err = act(t.Provisioners[v1.LocalProvisioner], ctx, job) // every tenant has snapshots
+	}
+	outcome.Handle, outcome.Progress = report.Cause(step.Handle), step.Progress
+	return err
 }

@@ -89,7 +89,7 @@ func (e Env) RunPlacer(ctx context.Context, lookup ingress.Lookup) error {
 
 func (p *placer) observe(event projections.Applied) {
 	actor, isActor := event.Object.(*v1.Actor)
-	if !isActor && event.Ref.Kind != kinds.Worker && event.Ref.Kind != kinds.Template || event.Type == "ActorCreated" {
+	if !isActor && event.Ref.Kind != kinds.Worker && event.Ref.Kind != kinds.Template && event.Ref.Kind != kinds.Tenant || event.Type == "ActorCreated" {
 		return
 	}
 	p.mu.Lock()
@@ -124,7 +124,7 @@ func (p *placer) note(ref kinds.Ref, actor *v1.Actor, traceparent string) {
 	}
 	p.waiting[ref] = waitingActor{
 		ref: ref, actor: actor, since: cmp.Or(before.since, actor.GetMetadata().GetUpdateTime().AsTime()), traceparent: cmp.Or(before.traceparent, traceparent),
-		need: fmt.Sprint(kinds.Template.Ref(actor.GetSpec().TemplateIn(ref.Tenant)), selector.OfWorkers(actor.GetSpec().GetWorkerSelector()),
+		need: fmt.Sprint(ref.Tenant, " ", kinds.Template.Ref(actor.GetSpec().TemplateIn(ref.Tenant)), selector.OfWorkers(actor.GetSpec().GetWorkerSelector()),
 			" ", status.GetUnsavedOn(), " ", status.GetVolumeWorker(), " ", status.GetCrashCause(), status.GetForced(), status.GetVolumesContested(), status.GetVolumes()),
 	}
 }

@@ -24,18 +24,61 @@ type room struct {
 	// freeing counts the slots that will be free soon, and are not yet meant for anyone.
 	freeing map[string]int
 	idle    map[string][]*v1.IdleActors_Entry
+	// crowded has the tenants that are at their quota of awake actors.
+	crowded map[string]*crowd
+}
+
+// crowd is a tenant's actors that hold slots.
+type crowd struct {
+	running map[string]bool // by uid
+	freeing int
+}
+
+// count takes note of a tenant's actors, and of their workers as ones to ask.
+func (r *room) count(s views.State, tenant string) {
+	c := &crowd{running: map[string]bool{}}
+	r.crowded[tenant] = c
+	for _, actor := range s.RestlessActors(tenant) {
+		switch status := actor.GetStatus(); {
+		case status.GetState() == v1.Actor_RUNNING:
+			c.running[actor.GetMetadata().GetUid()] = true
+			r.freeing[status.GetWorker()] = s.FreeingSlots(status.GetWorker())
+		case status.GetHoldsSlot() && status.GetState() != v1.Actor_RESUMING:
+			c.freeing++
+		}
+	}
+}
+
+// takeOwn is take for a tenant at its quota, which no other tenant's actor can help.
+func (r *room) takeOwn(c *crowd) (worker string, victim *v1.IdleActors_Entry) {
+	if c.freeing > 0 {
+		c.freeing--
+		return "", nil
+	}
+	for candidate, entries := range r.idle {
+		for _, idle := range entries {
+			if c.running[idle.GetAttempt().GetUid()] && (victim == nil || idle.GetIdle().AsDuration() > victim.GetIdle().AsDuration()) {
+				worker, victim = candidate, idle
+			}
+		}
+	}
+	delete(c.running, victim.GetAttempt().GetUid())
+	return worker, victim
 }
 
 // makeRoom has one idle actor go to sleep for each waiting one that no slot is coming
 // free for: the least recently used of all on the workers that would do.
 func (p *placer) makeRoom(ctx context.Context, waiting []waitingActor) {
-	r := room{freeing: map[string]int{}, idle: map[string][]*v1.IdleActors_Entry{}}
+	r := room{freeing: map[string]int{}, idle: map[string][]*v1.IdleActors_Entry{}, crowded: map[string]*crowd{}}
 	choices := map[string]placement.Verdict{}
 	// In one read, or a slot that came free between two would be counted by neither.
 	if p.Store.Read(func(s views.State) {
 		for _, w := range waiting {
 			if _, known := choices[w.need]; !known {
 				choices[w.need] = w.verdict(s)
+				if choices[w.need].AtQuota {
+					r.count(s, w.ref.Tenant)
+				}
 				for _, worker := range slices.Concat(choices[w.need].Full...) {
 					r.freeing[worker] = s.FreeingSlots(worker)
 				}
@@ -50,7 +93,11 @@ func (p *placer) makeRoom(ctx context.Context, waiting []waitingActor) {
 	p.askForIdle(ctx, &r)
 	var evictions sync.WaitGroup
 	for _, w := range waiting {
-		if worker, victim := r.take(choices[w.need]); victim != nil {
+		worker, victim := r.take(choices[w.need])
+		if choices[w.need].AtQuota {
+			worker, victim = r.takeOwn(r.crowded[w.ref.Tenant])
+		}
+		if victim != nil {
 			if in := p.ingress(worker); in != nil {
 				// After a refusal the next look finds another.
 				evictions.Go(func() { _ = in.Evict(ctx, victim.GetAttempt().GetUid(), victim.GetAttempt().GetAttempt()) })

@@ -3,24 +3,55 @@ package provision
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
-// ErrPermanent marks a failure that another attempt cannot mend.
-var ErrPermanent = errors.New("not retried")
-
-// Provisioner acts for an operation. A crash may repeat any call, with the same spec.
+// Provisioner acts for operations. A crash may repeat any call. An error is taken
+// as passing unless it is a *Refusal, and is logged, so it must hold no credential.
 type Provisioner interface {
-	// Create returns the provisioner's own name for what it made.
-	Create(ctx context.Context, spec *v1.OperationSpec) (handle string, err error)
-	Delete(ctx context.Context, spec *v1.OperationSpec) error
+	// Check reaches the backend and sees that the tenant's place is free. It changes nothing.
+	Check(context.Context, Job) error
+	// Ensure moves the backend towards the job's backing, and is called until its step is done.
+	Ensure(context.Context, Job) (Step, error)
+	// Remove is the same for deleting what Ensure made, or may have.
+	Remove(context.Context, Job) (Step, error)
+	// Environment is the connection settings for the tenant's programs. It uses no network.
+	Environment(Job) ([]*v1.EnvVar, error)
 }
 
-// LocalName is the name of the Local provisioner in a tenant's spec.
-const LocalName = "local"
+// Job is a tenant, and how far its operation has come.
+type Job struct {
+	Tenant, UID string
+	Backing     *v1.TenantBacking
+	// Key is the idempotency key. A delete has that of the create.
+	Key string
+	// Handle is the last one that a step of this operation gave.
+	Handle string
+	// Established is set once a create has succeeded.
+	Established bool
+}
+
+// Step is how the work stands after a call.
+type Step struct {
+	Handle string
+	// Progress says what is under way. It is empty when all is done.
+	Progress string
+}
+
+// Refusal is a failure that another attempt cannot mend.
+type Refusal struct { //nolint:errname // it reads better so
+	Cause error
+	// Absent is set if nothing of the tenant's exists in the backend.
+	Absent bool
+}
+
+func (r *Refusal) Error() string { return r.Cause.Error() }
+
+// Refuse returns a *Refusal.
+func Refuse(format string, args ...any) error { return &Refusal{Cause: fmt.Errorf(format, args...)} }
 
 // Local gives a tenant an area in the snapshot store. The area goes by uid, so a
 // tenant that reuses a name never sees its predecessor's data.
@@ -28,12 +59,18 @@ type Local struct {
 	Snapshots snapshots.Dir
 }
 
-// Create implements Provisioner.
-func (l Local) Create(_ context.Context, spec *v1.OperationSpec) (string, error) {
-	return "snapshots/" + spec.GetTenantUid(), l.Snapshots.PrepareArea(spec.GetTenantUid())
+// Check implements Provisioner.
+func (Local) Check(context.Context, Job) error { return nil }
+
+// Ensure implements Provisioner.
+func (l Local) Ensure(_ context.Context, job Job) (Step, error) {
+	return Step{Handle: "snapshots/" + job.UID}, l.Snapshots.PrepareArea(job.UID)
 }
 
-// Delete implements Provisioner.
-func (l Local) Delete(_ context.Context, spec *v1.OperationSpec) error {
-	return l.Snapshots.RemoveArea(spec.GetTenantUid())
+// Remove implements Provisioner.
+func (l Local) Remove(_ context.Context, job Job) (Step, error) {
+	return Step{}, l.Snapshots.RemoveArea(job.UID)
 }
+
+// Environment implements Provisioner.
+func (Local) Environment(Job) ([]*v1.EnvVar, error) { return nil, nil }

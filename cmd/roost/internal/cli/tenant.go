@@ -1,31 +1,120 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
 
 func (a *app) tenantCommands() []*cobra.Command {
+	const kind = kinds.Tenant
+	var (
+		created, updated tenantFlags
+		cascade, abandon bool
+	)
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Create a tenant", waits: true, request: func(g given) (proto.Message, error) {
+		spec, err := created.gather(nil)
+		return &v1.CreateTenantRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
+	}})
+	created.bind(create)
+	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Change what the given flags name", waits: true, request: func(g given) (proto.Message, error) {
+		current, err := client.Get[*v1.Tenant](g.ctx, g.client, "", g.name)
+		if err != nil {
+			return nil, err
+		}
+		spec, err := updated.gather(current.GetSpec())
+		return &v1.UpdateTenantRequest{Name: g.name, Spec: spec, UpdateMask: updated.mask(), Wait: g.wait}, err
+	}})
+	updated.bind(update)
+	updated.requireOne()
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tenant and its database", waits: true, request: func(g given) (proto.Message, error) {
+		return &v1.DeleteTenantRequest{Name: g.name, Wait: g.wait, Cascade: cascade, Abandon: abandon}, nil
+	}})
+	remove.Flags().BoolVar(&cascade, "cascade", false, "delete all that it holds too")
+	remove.Flags().BoolVar(&abandon, "abandon", false, "leave its database, and do not call its provisioner")
 	return []*cobra.Command{
-		a.verbCommand(verb{kind: kinds.Tenant, name: subjects.Create, short: "Create a tenant", waits: true, request: func(g given) (proto.Message, error) {
-			return &v1.CreateTenantRequest{Metadata: g.metadata, Wait: g.wait}, nil
-		}}),
-		a.verbCommand(verb{kind: kinds.Tenant, name: subjects.Delete, short: "Delete a tenant that holds nothing", waits: true, request: func(g given) (proto.Message, error) {
-			return &v1.DeleteTenantRequest{Name: g.name, Wait: g.wait}, nil
-		}}),
+		create, update, remove,
+		a.pauseTenantCommand(subjects.Pause, "Suspend a tenant's actors, and keep them so"), a.pauseTenantCommand(subjects.Resume, "End a tenant's pause"),
 	}
 }
 
-func (a *app) operationCommands() []*cobra.Command { return nil }
+func (a *app) pauseTenantCommand(name subjects.Verb, short string) *cobra.Command {
+	return a.verbCommand(verb{kind: kinds.Tenant, name: name, short: short, waits: true, send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+		return g.client.UpdateTenant(ctx, &v1.UpdateTenantRequest{
+			Name: g.name, Spec: &v1.TenantSpec{Pause: name == subjects.Pause}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"spec.pause"}}, Wait: g.wait,
+		}, options...)
+	}})
+}
 
-func tenantCells(*v1.Tenant) []cell { return nil }
+func (a *app) operationCommands() []*cobra.Command {
+	const kind = kinds.Operation
+	var timeout time.Duration
+	retry := a.verbCommand(verb{kind: kind, name: subjects.Retry, short: "Run an operation again that failed or was cancelled", waits: true, request: func(g given) (proto.Message, error) {
+		request := &v1.RetryOperationRequest{Name: g.name, Wait: g.wait}
+		if timeout != 0 {
+			request.Timeout = durationpb.New(timeout)
+		}
+		return request, nil
+	}})
+	retry.Flags().DurationVar(&timeout, "timeout", 0, "how long it may take this time (default: as before)")
+	return []*cobra.Command{a.waitOperationCommand(), retry, a.verbCommand(verb{kind: kind, name: subjects.Cancel, short: "Stop an operation", request: func(g given) (proto.Message, error) {
+		return &v1.CancelOperationRequest{Name: g.name}, nil
+	}})}
+}
+
+func (a *app) waitOperationCommand() *cobra.Command {
+	var timeout time.Duration
+	cmd := &cobra.Command{Use: "wait NAME", Short: "Show an operation's progress until it ends; exit with 1 unless it succeeds", Args: oneName}
+	cmd.Flags().DurationVar(&timeout, "timeout", time.Hour, "how long to wait")
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		operation, err := c.WaitOperation(ctx, args[0], func(status *v1.OperationStatus) {
+			if status.GetMessage() != "" {
+				a.notice("attempt %d failed: %s", status.GetAttempts(), status.GetMessage())
+			} else if status.GetProgress() != "" {
+				a.notice("%s", status.GetProgress())
+			}
+		})
+		switch {
+		case !operation.GetStatus().GetState().Retriable() && err != nil:
+			return err
+		case a.format != formatTable:
+			return cmp.Or(a.printMessage(operation), err)
+		case err != nil:
+			return err
+		}
+		return a.printOutcome(verb{kind: kinds.Operation}, operation, true)
+	})
+	return cmd
+}
+
+func tenantCells(tenant *v1.Tenant) []cell {
+	wanted, usage, quotas := tenant.GetStatus().GetWanted(), tenant.GetStatus().GetUsage(), tenant.GetSpec().GetQuotas()
+	var units []string
+	for _, unit := range tenant.GetStatus().GetApplied().GetStorageUnits() {
+		units = append(units, fmt.Sprint(unit.GetUnitKind(), "=", unit.GetCount()))
+	}
+	within := func(used uint64, limit uint32) string { return strings.TrimSuffix(fmt.Sprint(used, "/", limit), "/0") }
+	return []cell{
+		{"KIND", wanted.GetKind().String()}, {"PROVISIONER", wanted.GetProvisioner()}, {"UNITS", strings.Join(units, ",")}, {"HOST", wanted.GetHost()},
+		{"ACTORS", within(usage.GetActors(), quotas.GetActors())}, {"AWAKE", within(usage.GetAwakeActors(), quotas.GetAwakeActors())},
+	}
+}
 
 func operationCells(operation *v1.Operation) []cell {
-	return []cell{{"ACTION", operation.GetSpec().GetAction().String()}, {"TENANT", operation.GetSpec().GetTenant()}, {"ATTEMPTS", fmt.Sprint(operation.GetStatus().GetAttempts())}}
+	spec, status := operation.GetSpec(), operation.GetStatus()
+	return []cell{{"ACTION", spec.GetAction().String()}, {"TENANT", spec.GetTenant()}, {"ATTEMPTS", fmt.Sprint(status.GetAttempts())}, {"PROGRESS", status.GetProgress()}}
 }

@@ -1,0 +1,117 @@
+package tenant
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/commands/actor"
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/executable"
+	"github.com/roost/roost/commands/pool"
+	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/tag"
+	"github.com/roost/roost/commands/template"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Contents are the kinds that a tenant holds, in the order in which a cascade
+// deletes them: what makes or uses another comes first.
+func Contents() []kinds.Kind {
+	return []kinds.Kind{kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Executable, kinds.Actor, kinds.Tag, kinds.Template, kinds.Snapshot}
+}
+
+// holdings reads "2 actors, 1 template", or is empty.
+func (s subject) holdings() string {
+	var held []string
+	for _, kind := range Contents() {
+		if count := s.state.Held(s.Ref.Name, kind); count > 0 {
+			held = append(held, kind.Counted(count))
+		}
+	}
+	return strings.Join(held, ", ")
+}
+
+func remove(s subject, request *v1.DeleteTenantRequest) (decision.Outcome, error) {
+	if s.status.GetState() == v1.Tenant_DELETING && (!request.GetAbandon() || s.operation().GetSpec().GetAbandon()) {
+		return decision.Outcome{}, nil
+	}
+	const why = "a delete took its place"
+	outcome := s.supersede(why)
+	if len(outcome.Facts) > 0 && !s.status.GetDeleting() {
+		outcome = outcome.And(s.Ref, &v1.TenantFailed{Time: s.now(), Message: why})
+	}
+	deletion, err := s.startDeletion(request.GetCascade(), request.GetAbandon(), "")
+	return join(outcome, deletion), err
+}
+
+func (s subject) startDeletion(cascade, abandon bool, retried string) (decision.Outcome, error) {
+	held := s.holdings()
+	switch guests, borrowers := s.state.Guests(s.Ref.Name), s.state.Borrowers(s.Ref.Name); {
+	case s.Ref.Name == names.DefaultTenant && s.status.GetState() != v1.Tenant_FAILED:
+		return decision.Outcome{}, precondition("%s cannot be deleted", s.Ref)
+	case guests > 0 && s.status.GetApplied().GetKind() == v1.TenantBacking_SHARED && !s.status.GetDeleting():
+		return decision.Outcome{}, precondition("%s is the host of %s; delete its guests first", s.Ref, kinds.Tenant.Counted(guests))
+	case borrowers > 0:
+		return decision.Outcome{}, precondition("the templates of %s are in use by %s of other tenants, which no cascade deletes", s.Ref, kinds.Actor.Counted(borrowers))
+	case held != "" && !cascade:
+		return decision.Outcome{}, precondition("%s still has %s; delete what it holds first, or give `cascade`", s.Ref, held)
+	}
+	spec := &v1.OperationSpec{Action: v1.OperationSpec_DELETE_TENANT, Provisioner: v1.LocalProvisioner, IdempotencyKey: s.status.GetClaim(), Cascade: cascade, Abandon: abandon}
+	outside, provisioner := s.status.GetClaim() != "", s.status.GetWanted().GetProvisioner()
+	if outside && !abandon {
+		spec.Provisioner = provisioner
+	}
+	ref, operation := s.startOperation("delete", spec, retried)
+	outcome := s.Record(&v1.TenantDeleteRequested{Time: s.now(), Operation: ref.Name, Emptying: held != ""})
+	if outside && abandon {
+		outcome = outcome.And(s.Ref, &v1.TenantWarned{Time: s.now(), Message: fmt.Sprintf("its database is abandoned: provisioner %q is not called", provisioner)})
+	}
+	return join(outcome, operation), nil
+}
+
+// erase deletes one object, so that each decision sees who still needs a snapshot. What cannot go yet is left for a later pass.
+func erase(s subject, request *v1.EraseTenantRequest) (decision.Outcome, error) {
+	if s.status.GetState() != v1.Tenant_DELETING || !s.status.GetEmptying() {
+		return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "%s is not being emptied", s.Ref)
+	}
+	stamp := s.Stamp
+	stamp.Ref = kinds.Kind(request.GetKind()).Ref(s.Ref.Name, request.GetObject())
+	outcome, err := eraseObject(s.state, stamp)
+	if code := apierr.Code(err); code == v1.Error_NOT_FOUND || code == v1.Error_FAILED_PRECONDITION {
+		return decision.Outcome{}, nil
+	}
+	return outcome, err
+}
+
+func eraseObject(state Reads, stamp decision.Stamp) (decision.Outcome, error) {
+	ordinary := func(verbs []decision.Verb[Reads], request proto.Message) (decision.Outcome, error) {
+		at := slices.IndexFunc(verbs, func(verb decision.Verb[Reads]) bool { return verb.Name == subjects.Delete })
+		return verbs[at].Decide(state, stamp, request)
+	}
+	// No delete reads its kind's policy.
+	switch ref := stamp.Ref; ref.Kind {
+	case kinds.ReplicaSet:
+		return ordinary(replicaset.Verbs[Reads](executable.Policy{}), &v1.DeleteReplicaSetRequest{})
+	case kinds.Pool, kinds.Item:
+		return pool.Erase(state, stamp), nil
+	case kinds.Executable:
+		return ordinary(executable.Verbs[Reads](executable.Policy{}), &v1.DeleteExecutableRequest{Force: true})
+	case kinds.Actor:
+		return ordinary(actor.Verbs[Reads](actor.Policy{}), &v1.DeleteActorRequest{Force: true})
+	case kinds.Tag:
+		return ordinary(tag.Verbs[Reads](), &v1.DeleteTagRequest{})
+	case kinds.Template:
+		return ordinary(template.Verbs[Reads](), &v1.DeleteTemplateRequest{})
+	case kinds.Snapshot:
+		return decision.Outcome{}, nil // it expires with its last user
+	default:
+		return decision.Outcome{}, apierr.Invalid("kind", "a tenant holds no %s", ref.Kind)
+	}
+}
