@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
@@ -19,7 +18,6 @@ import (
 type Reads interface {
 	placement.Reads
 	snapshot.Reads
-	rules.StorageReads
 	Held(tenant string, kind kinds.Kind) int
 	Template(tenant, name string) *v1.Template
 	Actor(tenant, name string) *v1.Actor

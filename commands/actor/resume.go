@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -32,7 +31,7 @@ func (s subject) staysCrashed() bool {
 }
 
 func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome, err error) {
-	if err := s.tenantAllowsWake(); err != nil {
+	if err := placement.CheckTenant(s.state, s.actor); err != nil {
 		return decision.Outcome{}, err
 	}
 	wait := request.GetWait().AsDuration()
@@ -59,15 +58,6 @@ func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome
 	}
 	outcome.Details = &v1.ActorReply{Resumed: new(s.status.GetState() != v1.Actor_RUNNING)}
 	return outcome, nil
-}
-
-// tenantAllowsWake is where the snapshot quota bites, since a suspend must never be refused for it.
-func (s subject) tenantAllowsWake() error {
-	tenant := s.state.Tenant(s.Ref.Tenant)
-	if err := rules.RequireReady(s.Ref.Tenant, tenant); err != nil || s.status.GetUnsavedOn() != "" || s.status.GetHoldsSlot() {
-		return err
-	}
-	return rules.RoomForSnapshots(s.state, tenant, 1)
 }
 
 // placeOrQueue completes requested with the reason for a wait.

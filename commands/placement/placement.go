@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/roost/roost/commands/internal/rules"
-	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/selector"
@@ -16,7 +15,7 @@ import (
 
 // Reads is the state that placement needs.
 type Reads interface {
-	Tenant(name string) *v1.Tenant
+	rules.StorageReads
 	AwakeActors(tenant string) int
 	TemplateOf(*v1.Actor) *v1.Template
 	Snapshot(tenant, name string) *v1.Snapshot
@@ -46,23 +45,8 @@ type Verdict struct {
 	Needs *v1.Resources
 }
 
-// Find prefers the worker that has the actor's newest data, then the one where it
+// findWorker prefers the worker that has the actor's newest data, then the one where it
 // last ran, then the one with the most free slots.
-func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
-	verdict, name := findWorker(state, actor, forced), actor.GetMetadata().GetTenant()
-	if verdict.Eligible == 0 {
-		return verdict
-	}
-	tenant := state.Tenant(name)
-	if err := rules.RequireReady(name, tenant); err != nil {
-		return Verdict{Refusal: apierr.From(err).GetMessage(), Final: true, Eligible: verdict.Eligible}
-	}
-	if err := rules.AwakeQuota.Check(tenant, 1, state.AwakeActors); err != nil {
-		return Verdict{Refusal: apierr.From(err).GetMessage(), AtQuota: true, Eligible: verdict.Eligible}
-	}
-	return verdict
-}
-
 func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	status, template := actor.GetStatus(), state.TemplateOf(actor)
 	if template.Unpinned() {

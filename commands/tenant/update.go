@@ -68,7 +68,9 @@ func update(s subject, request *v1.UpdateTenantRequest) (decision.Outcome, error
 	if proto.Equal(before, wanted) {
 		return outcome, nil
 	}
-	if err := s.checkSamePlace(before, wanted); err != nil {
+	var faults apierr.Faults
+	s.policy.checkSpec(spec, &faults)
+	if err := cmp.Or(faults.Err(), s.checkSamePlace(before, wanted)); err != nil {
 		return decision.Outcome{}, err
 	}
 	started, operation, err := s.provision(wanted, "")
@@ -83,12 +85,7 @@ func (s subject) checkRevised(spec *v1.TenantSpec) error {
 		return precondition("%s is being deleted, so it cannot be changed", s.Ref)
 	}
 	var faults apierr.Faults
-	// A tenant whose provisioner has left the configuration can still be paused.
-	if spec.GetProvisioner() == s.tenant.GetSpec().GetProvisioner() {
-		checkFields(spec, &faults)
-	} else {
-		s.policy.checkSpec(spec, &faults)
-	}
+	checkFields(spec, &faults) // not the provisioner: a tenant whose own has left the configuration can still be paused
 	if spec.GetPause() && s.Ref.Name == names.DefaultTenant {
 		faults.Add("spec.pause", "cannot be set for %s, which is READY whenever the server is", s.Ref)
 	}

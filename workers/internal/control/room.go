@@ -30,20 +30,20 @@ type room struct {
 
 // crowd is a tenant's actors that hold slots.
 type crowd struct {
-	running map[string]bool // by uid
+	running map[string]*v1.ActorStatus // by uid
 	freeing int
 }
 
 // count takes note of a tenant's actors, and of their workers as ones to ask.
 func (r *room) count(s views.State, tenant string) {
-	c := &crowd{running: map[string]bool{}}
+	c := &crowd{running: map[string]*v1.ActorStatus{}}
 	r.crowded[tenant] = c
 	for _, actor := range s.RestlessActors(tenant) {
 		switch status := actor.GetStatus(); {
-		case status.GetState() == v1.Actor_RUNNING:
-			c.running[actor.GetMetadata().GetUid()] = true
+		case status.GetState() == v1.Actor_RUNNING && !status.GetGolden():
+			c.running[actor.GetMetadata().GetUid()] = status
 			r.freeing[status.GetWorker()] = s.FreeingSlots(status.GetWorker())
-		case status.GetHoldsSlot() && status.GetState() != v1.Actor_RESUMING:
+		case status.GetHoldsSlot() && status.GetState() != v1.Actor_RESUMING && status.GetState() != v1.Actor_RUNNING:
 			c.freeing++
 		}
 	}
@@ -57,9 +57,15 @@ func (r *room) takeOwn(c *crowd) (worker string, victim *v1.IdleActors_Entry) {
 	}
 	for candidate, entries := range r.idle {
 		for _, idle := range entries {
-			if c.running[idle.GetAttempt().GetUid()] && (victim == nil || idle.GetIdle().AsDuration() > victim.GetIdle().AsDuration()) {
+			if c.running[idle.GetAttempt().GetUid()] != nil && (victim == nil || idle.GetIdle().AsDuration() > victim.GetIdle().AsDuration()) {
 				worker, victim = candidate, idle
 			}
+		}
+	}
+	// A worker lists only its idlest, which may all be others'. It refuses to evict one that is busy.
+	for uid, status := range c.running {
+		if victim == nil {
+			worker, victim = status.GetWorker(), &v1.IdleActors_Entry{Attempt: &v1.IngressCall_Attempt{Uid: uid, Attempt: status.GetAttempt()}}
 		}
 	}
 	delete(c.running, victim.GetAttempt().GetUid())

@@ -75,8 +75,7 @@ func (s *Server) config(database string) (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A tenant that owns a database can set these for all who connect to it.
-	config.RuntimeParams = map[string]string{"application_name": "roost", "search_path": "pg_catalog", "role": "none", "default_transaction_read_only": "off"}
+	config.RuntimeParams = map[string]string{"application_name": "roost"}
 	if config.Password, err = s.PasswordFile.Secret(); err == nil && s.CAFile != "" {
 		config.TLSConfig.RootCAs, err = s.CAFile.Roots()
 	}

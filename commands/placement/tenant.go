@@ -1,0 +1,33 @@
+package placement
+
+import (
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Find says where an actor can wake, if its tenant has room for that.
+func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
+	verdict := findWorker(state, actor, forced)
+	if verdict.Eligible == 0 {
+		return verdict
+	}
+	if err := CheckTenant(state, actor); err != nil {
+		return Verdict{Refusal: apierr.From(err).GetMessage(), Final: true, Eligible: verdict.Eligible}
+	}
+	if err := rules.AwakeQuota.Check(state.Tenant(actor.GetMetadata().GetTenant()), 1, state.AwakeActors); err != nil {
+		return Verdict{Refusal: apierr.From(err).GetMessage(), AtQuota: true, Eligible: verdict.Eligible}
+	}
+	return verdict
+}
+
+// CheckTenant says why an actor's tenant lets it wake nowhere. The snapshot quota
+// bites here, since a suspend must never be refused for it.
+func CheckTenant(state Reads, actor *v1.Actor) error {
+	name, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
+	tenant := state.Tenant(name)
+	if err := rules.RequireReady(name, tenant); err != nil || status.GetUnsavedOn() != "" || status.GetHoldsSlot() {
+		return err
+	}
+	return rules.RoomForSnapshots(state, tenant, 1)
+}
