@@ -102,7 +102,7 @@ func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
 		return nil
 	}
 	if p.atQuota() != nil {
-		return nil // no error, or the runs of other tenants would wait behind it
+		return nil //nolint:nilerr // with an error, the runs of other tenants would wait behind it
 	}
 	worker, refusal := p.findWorker(run.GetSpec())
 	if worker == "" {

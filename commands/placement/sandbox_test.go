@@ -59,3 +59,10 @@ func TestMemoryNeedsItsCPUFeatures(t *testing.T) {
 		}
 	}
 }
+
+func (fleet) Tenant(string) *v1.Tenant {
+	return &v1.Tenant{Status: &v1.TenantStatus{State: v1.Tenant_READY}}
+}
+func (fleet) AwakeActors(string) int        { return 0 }
+func (fleet) SnapshotBytes(string) int      { return 0 }
+func (fleet) GuestSnapshotBytes(string) int { return 0 }

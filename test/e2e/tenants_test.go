@@ -66,8 +66,10 @@ func (s *server) countIn(tenant, actor string) response {
 }
 
 // filesWith returns the files under the data directory that hold a text.
-func (s *server) filesWith(text string) (found []string) {
-	_ = filepath.WalkDir(s.DataDir, func(path string, entry fs.DirEntry, err error) error { // files come and go meanwhile
+func (s *server) filesWith(text string) []string { return filesUnder(s.DataDir, text) }
+
+func filesUnder(dir, text string) (found []string) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error { // files come and go meanwhile
 		if err == nil && entry.Type().IsRegular() {
 			if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(text)) {
 				found = append(found, path)
@@ -198,4 +200,28 @@ func TestACascadeErasesAllAndOutlivesACrash(t *testing.T) {
 	await(t, "the logs to be erased", func() bool { return len(s.filesWith("printed-42")) == 0 })
 	s.succeeds("tenant create acme")
 	equal(t, s.tenantStatus("acme").pick("usage.actors", "usage.snapshotBytes"), "0 0")
+}
+
+func TestACascadeErasesLogsOnOtherWorkers(t *testing.T) {
+	s := serveWorkers(t)
+	s.succeeds("tenant create acme")
+	s.counters("acme", "a", "b")
+	sleeper := shell("", "echo printed-$((6*7)); exec sleep 300")
+	use := func(w *worker, actor string) {
+		equal(t, s.countIn("acme", actor), ok("1"))
+		s.do("acme.executable.create", `{"metadata":{"name":"`+actor+`"},"wait":"80s","spec":`+sleeper+`}`)
+		await(t, "two logs", func() bool { return len(filesUnder(w.DataDir, "printed-42")) == 2 })
+		s.succeeds("actor suspend -t acme " + actor)
+	}
+	away := s.worker("away")
+	use(away, "a")
+	must(t, away.Stop())
+	there := s.worker("there")
+	use(there, "b")
+
+	s.succeeds("tenant delete acme --cascade")
+	away.start()
+	for _, w := range []*worker{there, away} {
+		await(t, w.Name+" to erase them", func() bool { return len(filesUnder(w.DataDir, "printed-42")) == 0 })
+	}
 }

@@ -26,7 +26,7 @@ type Postgres struct {
 
 	dir    string
 	server *exec.Cmd
-	exited chan error
+	exited chan struct{}
 }
 
 func findPostgres() (string, error) {
@@ -87,8 +87,11 @@ func (p *Postgres) Start(ctx context.Context) error {
 	if err := errors.Join(server.Start(), log.Close()); err != nil {
 		return err
 	}
-	p.server, p.exited, p.URL = server, make(chan error, 1), "postgres://postgres:"+password+"@"+p.Addr+"/postgres"
-	go func() { p.exited <- server.Wait() }()
+	p.server, p.exited, p.URL = server, make(chan struct{}, 1), "postgres://postgres:"+password+"@"+p.Addr+"/postgres"
+	go func() {
+		_ = server.Wait() // its log says why
+		p.exited <- struct{}{}
+	}()
 	return Await("PostgreSQL", func() (bool, error) {
 		if len(p.exited) > 0 {
 			return false, fmt.Errorf("PostgreSQL has ended:\n%s", p.Log())

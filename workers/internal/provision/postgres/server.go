@@ -25,7 +25,8 @@ import (
 // Server is a PostgreSQL server, as the configuration gives it.
 type Server struct {
 	Host string `yaml:"host"`
-	Port uint16 `yaml:"port"`
+	// Port is text, since people quote it.
+	Port string `yaml:"port"`
 	// User needs CREATEDB and CREATEROLE. It connects to Database.
 	User         string         `yaml:"user"`
 	Database     string         `yaml:"database"`
@@ -37,7 +38,7 @@ type Server struct {
 }
 
 const (
-	defaultPort = 5432
+	defaultPort = "5432"
 	minKeyBytes = 16
 )
 
@@ -49,6 +50,9 @@ func (s *Server) Prepare(dir string) error {
 	s.Port, s.Database = cmp.Or(s.Port, defaultPort), cmp.Or(s.Database, "postgres")
 	if s.SSLMode == "" && s.CAFile != "" {
 		s.SSLMode = "verify-full"
+	}
+	if port, err := strconv.ParseUint(s.Port, 10, 16); err != nil || port == 0 {
+		return fmt.Errorf("port is %q; it must be from 1 to 65535", s.Port)
 	}
 	switch s.SSLMode = cmp.Or(s.SSLMode, "prefer"); {
 	case s.Host == "" || s.User == "" || s.PasswordKeyFile == "":
@@ -66,7 +70,7 @@ func (s *Server) Prepare(dir string) error {
 }
 
 func (s *Server) url(user *url.Userinfo, database string) string {
-	address := net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))
+	address := net.JoinHostPort(s.Host, s.Port)
 	return (&url.URL{Scheme: "postgres", User: user, Host: address, Path: "/" + database, RawQuery: "sslmode=" + s.SSLMode}).String()
 }
 
@@ -124,7 +128,7 @@ func (s *Server) verifier(uid string) (string, error) {
 
 // Environment implements provision.Provisioner.
 func (s *Server) Environment(job provision.Job) ([]*v1.EnvVar, error) {
-	env := []*v1.EnvVar{{Name: "PGHOST", Value: s.Host}, {Name: "PGPORT", Value: strconv.Itoa(int(s.Port))}, {Name: "PGSSLMODE", Value: s.SSLMode}}
+	env := []*v1.EnvVar{{Name: "PGHOST", Value: s.Host}, {Name: "PGPORT", Value: s.Port}, {Name: "PGSSLMODE", Value: s.SSLMode}}
 	if job.Backing.GetSkipped() {
 		return env, nil
 	}
