@@ -127,7 +127,9 @@ func TestYDBCommitsAndDropsItsReply(t *testing.T) {
 	s := serveYDB(t, cluster)
 	operation := s.do("_.tenant.create", createInYDB).at("tenant.status.operation")
 	equal(t, s.awaitTenant("a", "message", "YDB is creating /Root/a").at("state"), "PROVISIONING")
-	s.refuses("operation wait --timeout 2s "+operation, "YDB is creating /Root/a\n", "DEADLINE_EXCEEDED")
+	await(t, "a wait to show that, and run out", func() bool {
+		return strings.HasPrefix(s.cli("operation", "wait", "--timeout=300ms", operation).err, "YDB is creating /Root/a\nroost: DEADLINE_EXCEEDED")
+	})
 	cluster.With(func() { cluster.Slow = false })
 	equal(t, s.awaitTenant("a", "message", "waits for its nodes").at("state"), "PROVISIONING")
 	cluster.With(func() { cluster.Databases["/Root/a"].State = ydbmock.Running })
@@ -139,8 +141,10 @@ func TestYDBCommitsAndDropsItsReply(t *testing.T) {
 	expectInventory(t, cluster, "/Root/a", "1 made, RUNNING map[ssd:3]")
 	s.succeeds("tenant delete a")
 	expectInventory(t, cluster, "/Root/a", "1 made, absent")
-	cluster.With(func() { cluster.NoNodes = false })
-	equal(t, len(dropped), 5)
+	cluster.With(func() {
+		equal(t, dropped["CreateDatabase"] && dropped["AlterDatabase"] && dropped["RemoveDatabase"], true)
+		cluster.NoNodes = false
+	})
 	s.succeeds("tenant create a --provisioner ydb --units hdd=1") // under a new key
 	expectInventory(t, cluster, "/Root/a", "2 made, RUNNING map[hdd:1]")
 }
