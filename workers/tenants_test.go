@@ -13,7 +13,7 @@ func TestTenantEnvironment(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
 		"key":    "a key of more than 16 characters\n",
-		"config": "provisioners:\n  pg: {postgres: {host: '::1', user: u, passwordKeyFile: key}}\n  y: {ydb: {endpoint: 'grpc://localhost:2135/'}}\n",
+		"config": "provisioners:\n  pg: {postgres: {host: '::1', port: '5433', user: u, passwordKeyFile: key}}\n  y: {ydb: {endpoint: 'grpc://localhost:2135/'}}\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -23,11 +23,11 @@ func TestTenantEnvironment(t *testing.T) {
 	s.config.Tenants = TenantSettings{file: filepath.Join(dir, "config"), unitSize: "1Gi"}
 	s.config.Tenants.Check(func(flag string, err error) { t.Fatal(flag, err) })
 
-	const password, server = "17971ee6d5f8e52ce1dd19e06edb8345ab3b38e91440af89acdc526b81782b9c", "PGHOST=::1 PGPORT=5432 PGSSLMODE=prefer"
+	const password, server = "17971ee6d5f8e52ce1dd19e06edb8345ab3b38e91440af89acdc526b81782b9c", "PGHOST=::1 PGPORT=5433 PGSSLMODE=prefer"
 	for want, backing := range map[string]*v1.TenantBacking{
 		"":     {Provisioner: "local"},
 		server: {Provisioner: "pg", Skipped: true},
-		server + " PGDATABASE=roost_big_99 PGUSER=roost_a_b_12 PGPASSWORD=" + password + " DATABASE_URL=postgres://roost_a_b_12:" + password + "@[::1]:5432/roost_big_99?sslmode=prefer": {Provisioner: "pg", Host: "big", HostUid: "99"},
+		server + " PGDATABASE=roost_big_99 PGUSER=roost_a_b_12 PGPASSWORD=" + password + " DATABASE_URL=postgres://roost_a_b_12:" + password + "@[::1]:5433/roost_big_99?sslmode=prefer": {Provisioner: "pg", Host: "big", HostUid: "99"},
 		"YDB_ENDPOINT=grpc://localhost:2135 YDB_DATABASE=/Root/a YDB_CONNECTION_STRING=grpc://localhost:2135/Root/a":                                                                     {Provisioner: "y", Path: "/Root/a"},
 		`tenant "a-b" needs the provisioner "gone", which --provisioners does not name`:                                                                                                  {Provisioner: "gone"},
 	} {
