@@ -31,6 +31,9 @@ func (s subject) staysCrashed() bool {
 }
 
 func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome, err error) {
+	if err := placement.CheckTenant(s.state, s.actor); err != nil {
+		return decision.Outcome{}, err
+	}
 	wait := request.GetWait().AsDuration()
 	booting := s.status.GetStartOptions().GetBoot()
 	requested := &v1.ActorResumeRequested{SlotDeadline: s.status.GetSlotDeadline(), Forced: request.GetForce() || s.status.GetForced(), Boot: request.GetBoot() || booting}
