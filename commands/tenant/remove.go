@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/secret"
 	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/proto/apierr"
@@ -24,7 +25,7 @@ import (
 // Contents are the kinds that a tenant holds, in the order in which a cascade
 // deletes them: what makes or uses another comes first.
 func Contents() []kinds.Kind {
-	return []kinds.Kind{kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Executable, kinds.Actor, kinds.Tag, kinds.Template, kinds.Snapshot}
+	return []kinds.Kind{kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Executable, kinds.Actor, kinds.Tag, kinds.Template, kinds.Secret, kinds.Snapshot}
 }
 
 // holdings reads "2 actors, 1 template", or is empty.
@@ -109,6 +110,8 @@ func eraseObject(state Reads, stamp decision.Stamp) (decision.Outcome, error) {
 		return ordinary(tag.Verbs[Reads](), &v1.DeleteTagRequest{})
 	case kinds.Template:
 		return ordinary(template.Verbs[Reads](), &v1.DeleteTemplateRequest{})
+	case kinds.Secret:
+		return ordinary(secret.Verbs[Reads](nil), &v1.DeleteSecretRequest{})
 	case kinds.Snapshot:
 		return decision.Outcome{}, nil // it expires with its last user
 	default:

@@ -11,6 +11,7 @@ import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/secret"
 	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/proto/apierr"
@@ -22,6 +23,7 @@ import (
 // Reads is the state that these decisions need. A cascade needs that of all that a tenant holds.
 type Reads interface {
 	template.Reads
+	secret.Reads
 	tag.Reads
 	replicaset.Reads
 	pool.Reads

@@ -32,6 +32,7 @@ import (
 	"github.com/roost/roost/commands/worker"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -168,7 +169,7 @@ func (b *bed) start() {
 	must(b.t, err)
 	b.writer.Opened()
 	door := b.connect()
-	must(b.t, commands.NewDoor(b.writer, harness.Patience).ServeNATS(door, "admin"))
+	must(b.t, commands.NewDoor(b.writer, harness.Patience).ServeNATS(door, access.Admin()))
 	must(b.t, door.Flush())
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))

@@ -177,7 +177,7 @@ func (b *bed) verifiedAnswers() (answers []byte) {
 		}
 	}
 	for _, name := range actorNames {
-		page, err := b.store.History(b.t.Context(), kinds.Actor.Ref("acme", name), projections.Paging{Size: 20})
+		page, err := b.store.History(b.t.Context(), kinds.Actor.Ref("acme", name), 0, projections.Paging{Size: 20})
 		answers = fmt.Appendf(answers, "%s %q %s %v\n", name, page.Items, page.NextToken, err)
 	}
 	position := b.store.Head().Position
