@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -170,4 +171,22 @@ func TestKillAtEveryStepOfAPostgresOperation(t *testing.T) {
 	equal(t, runSQL(t, root, "SELECT datallowconn AND rolcanlogin AND NOT has_database_privilege('public', datname, 'connect') FROM pg_database JOIN pg_roles ON datname = rolname WHERE datname LIKE 'roost%'"), "t")
 	contains(t, s.killAtEachStep(k, "delete", `{"name":"a"}`), "DROP DATABASE", "DROP ROLE")
 	equal(t, runSQL(t, root, countMade), "0 roles, 0 databases")
+}
+
+func TestProgramsGetTheirTenantsConnectionSettings(t *testing.T) {
+	pg, _ := startPostgres(t)
+	s := servePostgres(t, pg.Addr)
+	s.worker("far")
+	s.succeeds("tenant create acme --provisioner pg")
+	url := s.databaseURL("acme", pg.Addr)
+	for _, worker := range []string{"", `"workerSelector":{"matchLabels":{"name":"far"}},`} {
+		seen, name := filepath.Join(t.TempDir(), "seen"), fmt.Sprint("job", len(worker))
+		s.do("acme.executable.create", `{"metadata":{"name":"`+name+`"},"spec":`+shell(worker, `printf %s "$DATABASE_URL" > '`+seen+`'`)+`}`)
+		await(t, "its end", func() bool { return s.get("/v1/tenants/acme/executables/"+name).at("status.state") == "FINISHED" })
+		text, err := os.ReadFile(seen)
+		must(t, err)
+		equal(t, string(text), url)
+	}
+	password := connectSQL(t, url).Config().Password
+	equal(t, strings.Count(string(s.get("/v1/tenants/acme/executables"))+s.Log(), password), 0)
 }
