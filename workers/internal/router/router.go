@@ -152,7 +152,7 @@ func (rt *Router) refuse(w http.ResponseWriter, err error) {
 		w.Header().Set("Retry-After", "1")
 		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor cannot be woken now; try again later")
 	case v1.Error_FAILED_PRECONDITION:
-		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor did not start; its status says why")
+		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor did not start; its status, or its tenant's, says why")
 	default:
 		rt.config.Logger.Warn("a request could not be routed", zap.Error(err))
 		status, err = http.StatusInternalServerError, apierr.New(code, "the actor could not be woken; its status says why")

@@ -34,7 +34,7 @@ func (a *app) secretCommands() []*cobra.Command {
 	for _, cmd := range []*cobra.Command{create, update} {
 		cmd.Long = cmd.Short + ".\n\nThe value is read from standard input or a file, and never from the command line, where others could see it."
 		cmd.Flags().StringVarP(&file, "file", "f", "-", "the file with the value")
-		cmd.Flags().BoolVar(&exact, "exact", false, "keep its line ends as they are; otherwise they become LF, and those at its end are dropped")
+		cmd.Flags().BoolVar(&exact, "exact", false, "keep it as it is; otherwise line ends become LF, and space at its end is dropped")
 	}
 	return []*cobra.Command{create, update, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a secret", request: func(g given) (proto.Message, error) {
 		return &v1.DeleteSecretRequest{Name: g.name}, nil
@@ -60,7 +60,7 @@ func (a *app) readSecret(path string, exact bool) (*v1.SecretSpec, error) {
 	}
 	value, err := manifest.ReadText(name, from, codec.MaxBodyBytes/2)
 	if !exact {
-		value = bytes.TrimRight(bytes.ReplaceAll(bytes.ReplaceAll(value, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), "\n")
+		value = bytes.TrimRight(bytes.ReplaceAll(bytes.ReplaceAll(value, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), " \t\n")
 	}
 	return &v1.SecretSpec{Value: string(value)}, err
 }
