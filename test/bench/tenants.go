@@ -13,31 +13,45 @@ import (
 	"github.com/roost/roost/test/internal/harness"
 )
 
-// benchTenants shows whether a create gets slower as tenants accumulate.
-func (o options) benchTenants(ctx context.Context, _ *harness.Server, c *client.Client) error {
-	const parts, clients = 10, 32
-	size := max(1, o.tenants/parts)
-	fmt.Printf("Local tenants: tenant.create until READY, %d clients\n%9s %9s %6s\n", clients, "tenants", "per s", "ratio")
-	var first float64
-	for part := range parts {
-		creates, ctx := errgroup.WithContext(ctx)
-		creates.SetLimit(clients)
-		began := time.Now()
-		for i := range size {
-			creates.Go(func() error {
-				_, err := c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: fmt.Sprint("t", part*size+i)}, Wait: durationpb.New(harness.Patience)})
-				return err
-			})
-		}
-		if err := creates.Wait(); err != nil {
-			return err
-		}
-		rate := float64(size) / time.Since(began).Seconds()
-		if part == 0 {
-			first = rate
-		}
-		fmt.Printf("%9d %9.0f %6.2f\n", (part+1)*size, rate, rate/first)
+const tenantClients = 32
+
+// benchTenants shows whether a create gets slower as tenants accumulate. The last tenth takes turns
+// with the first tenth on a second server, so that a slow minute of the machine slows both.
+func (o options) benchTenants(ctx context.Context, _ *harness.Server, full *client.Client) error {
+	const turns = 10
+	perTurn := max(1, o.tenants/10/turns)
+	timed := perTurn * turns
+	if _, err := createTenants(ctx, full, timed, o.tenants-timed); err != nil {
+		return err
 	}
-	fmt.Println()
-	return nil
+	return o.withServer(ctx, "few-tenants", func(ctx context.Context, _ *harness.Server, empty *client.Client) error {
+		var took [2]time.Duration
+		for turn := range turns {
+			for i, c := range []*client.Client{empty, full} {
+				duration, err := createTenants(ctx, c, turn*perTurn, perTurn)
+				if err != nil {
+					return err
+				}
+				took[i] += duration
+			}
+		}
+		first, last := float64(timed)/took[0].Seconds(), float64(timed)/took[1].Seconds()
+		fmt.Printf("\nLocal tenants: tenant.create until READY, %d clients\n", tenantClients)
+		fmt.Printf("the first %d: %.0f a second; the last %d of %d: %.0f a second; ratio %.2f\n", timed, first, timed, max(o.tenants, timed), last, last/first)
+		return nil
+	})
+}
+
+func createTenants(ctx context.Context, c *client.Client, from, count int) (time.Duration, error) {
+	creates, ctx := errgroup.WithContext(ctx)
+	creates.SetLimit(tenantClients)
+	began := time.Now()
+	for i := range count {
+		creates.Go(func() error {
+			_, err := c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: fmt.Sprint("t", from+i)}, Wait: durationpb.New(harness.Patience)})
+			return err
+		})
+	}
+	err := creates.Wait()
+	return time.Since(began), err
 }
