@@ -61,6 +61,6 @@ func TestTheQuotaOfExecutablesHoldsForReplicasToo(t *testing.T) {
 	await(t, "a replica that waits", func() bool {
 		return strings.Contains(string(s.get("/v1/tenants/default/executables?state=PENDING")), "quota executables: the limit is 1")
 	})
-	s.succeeds("executable stop " + replicas[1])
-	await(t, "it to run", func() bool { return len(s.get("/v1/tenants/default/executables?state=RUNNING").each("spec")) == 1 })
+	s.succeeds("tenant update default --max-executables 2")
+	await(t, "it to run", func() bool { return len(s.get("/v1/tenants/default/executables?state=RUNNING").each("spec")) == 2 })
 }

@@ -137,9 +137,10 @@ func TestApplyChangesATenant(t *testing.T) {
 
 	const units = "resources: {storageUnits: [{unitKind: ssd, count: 1}, {unitKind: ssd, count: 2}]}"
 	apply(units)
-	equal(t, s.awaitTenant("acme", "applied.storageUnits.0.count", "3").at("applied.snapshotBytes"), fmt.Sprint(3<<30))
+	equal(t, s.tenantStatus("acme").pick("applied.storageUnits.0.count", "applied.snapshotBytes"), fmt.Sprint("3 ", 3<<30))
 	equal(t, s.get("/v1/tenants/acme").pick("spec.trusted", "spec.quotas"), " ")
 	contains(t, apply(units), "unchanged")
+	s.succeeds("apply -f " + writeFile(t, "two.yaml", "{kind: Tenant, metadata: {name: g}, spec: {serverlessResources: {sharedTenant: h}}}\n---\n{kind: Tenant, metadata: {name: h}, spec: {sharedResources: {}}}"))
 }
 
 func TestAPausedTenantStaysAsleep(t *testing.T) {
@@ -181,17 +182,18 @@ func TestACascadeErasesAllAndOutlivesACrash(t *testing.T) {
 	s.do("acme.replicaset.create", `{"metadata":{"name":"set"},"wait":"80s","spec":{"replicas":2,"template":{"spec":`+sleeper+`}}}`)
 	s.do("acme.pool.create", `{"metadata":{"name":"p"},"spec":{"minCount":2,"maxCount":4}}`)
 	s.do("acme.item.create", `{"metadata":{"name":"i"},"spec":{"pool":"p","initialPhase":"free"}}`)
+	s.do("acme.secret.create", `{"metadata":{"name":"s"},"spec":{"value":"v"}}`)
 	s.do("acme.pool.acquire", `{"name":"p","owner":"me"}`)
 	await(t, "the programs' logs", func() bool { return len(s.filesWith("printed-42")) >= 4 })
 
-	s.refuses("tenant delete acme", "1 replicaset, 1 pool", "3 executables, 1102 actors, 1 tag, 1 template, 1 snapshot", "cascade")
+	s.refuses("tenant delete acme", "1 replicaset, 1 pool", "3 executables, 1102 actors, 1 tag, 1 template, 1 secret, 1 snapshot", "cascade")
 	operation := s.do("_.tenant.delete", `{"name":"acme","cascade":true}`).at("tenant.status.operation")
 	await(t, "a first step", func() bool { return len(s.get("/v1/tenants/acme/items").each("spec")) == 0 })
 	s.Kill()
 	s.start()
 	s.succeeds("operation wait " + operation)
 
-	for _, kind := range []string{"replicasets", "pools", "items", "executables", "tags"} {
+	for _, kind := range []string{"replicasets", "pools", "items", "executables", "tags", "secrets"} {
 		equal(t, s.get("/v1/"+kind).at("items"), "[]")
 	}
 	equal(t, strings.Join(s.get("/v1/actors").each("metadata.name"), " "), "bystander")

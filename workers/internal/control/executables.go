@@ -17,7 +17,7 @@ import (
 func (e Env) RunExecutablePlacer(ctx context.Context) error {
 	return e.repeat(ctx, func(event projections.Applied) bool {
 		run, isRun := event.Object.(*v1.Executable)
-		return event.Ref.Kind == kinds.Worker || isRun && (run.GetStatus().GetWorker() == "" || run.GetStatus().GetState().Ended())
+		return event.Ref.Kind == kinds.Worker || event.Type == "TenantUpdated" || isRun && (run.GetStatus().GetWorker() == "" || run.GetStatus().GetState().Ended())
 	}, e.placeRuns)
 }
 

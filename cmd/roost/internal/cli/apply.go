@@ -78,9 +78,15 @@ func (a *app) readManifests(files []string) ([]manifest.Document, error) {
 		all, faults = append(all, documents...), append(faults, err)
 	}
 	slices.SortStableFunc(all, func(x, y manifest.Document) int {
-		return slices.Index(applyOrder, x.Kind) - slices.Index(applyOrder, y.Kind)
+		return cmp.Or(slices.Index(applyOrder, x.Kind)-slices.Index(applyOrder, y.Kind), cmp.Compare(hostOf(x), hostOf(y)))
 	})
 	return all, errors.Join(faults...)
+}
+
+// hostOf is empty for all but a serverless tenant, which so comes after its host.
+func hostOf(document manifest.Document) string {
+	request, _ := document.Request.(*v1.CreateTenantRequest)
+	return request.GetSpec().GetServerlessResources().GetSharedTenant()
 }
 
 func (a *app) readManifest(name string) ([]manifest.Document, error) {
@@ -151,5 +157,9 @@ func change(ctx context.Context, c *client.Client, ref kinds.Ref, document *mani
 	if ref.Kind.UpdateType() == nil {
 		return "", apierr.New(v1.Error_ALREADY_EXISTS, "%s exists with another spec, labels or annotations, and cannot be changed; use a new name, or delete it first", ref)
 	}
-	return "updated", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Update, document.Update(existing), ref.Kind.ReplyType().New().Interface())
+	update := document.Update(existing)
+	if request, ok := update.(*v1.UpdateTenantRequest); ok {
+		request.Wait = durationpb.New(defaultWait)
+	}
+	return "updated", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Update, update, ref.Kind.ReplyType().New().Interface())
 }

@@ -27,7 +27,7 @@ func (s *server) ensureTenant(ctx context.Context, name string) error {
 			operation = state.Operation(tenant.GetStatus().GetOperation())
 		})
 		switch status := tenant.GetStatus(); {
-		case err != nil || status.GetState() == v1.Tenant_READY:
+		case err != nil || status.GetApplied() != nil && !status.GetDeleting():
 			return err
 		case tenant == nil:
 			err = system.Send(ctx, "", kinds.Tenant, subjects.Create, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: name}})
