@@ -167,6 +167,15 @@ func TestARunWaitsForAWorkerAndTakesItsNewestSpec(t *testing.T) {
 	equal(t, s.logs("waits", "follow"), "mended")
 }
 
+func TestARunThatNoWorkerSuitsHoldsUpNoOther(t *testing.T) {
+	s := serveWorkers(t)
+	s.submit("choosy", spec(`"workerSelector":{"matchLabels":{"name":"none"}},`, "true"))
+	s.submit("job", spec("", "true"))
+	s.worker("w")
+	equal(t, s.awaitEnd("job").at("state"), "FINISHED")
+	equal(t, s.runStatus("choosy").at("state"), "PENDING")
+}
+
 func TestCreationIsRefusedDuringShutdown(t *testing.T) {
 	s := serve(t, "--stop-grace-period", "1h")
 	flag, raise := flagFile(t)

@@ -10,6 +10,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/selector"
 	"github.com/roost/roost/proto/subjects"
 )
 
@@ -29,18 +30,32 @@ func (e Env) placeRuns(ctx context.Context) (time.Time, error) {
 	slices.SortStableFunc(waiting, func(a, b *v1.Executable) int {
 		return a.GetMetadata().GetCreateTime().AsTime().Compare(b.GetMetadata().GetCreateTime().AsTime())
 	})
+	var again time.Time
+	// A run that finds no worker holds up only those that need the same of one.
+	refused := map[workerNeed]bool{}
 	for _, run := range waiting {
-		ref := kinds.RefOf(run)
+		ref, need := kinds.RefOf(run), needOf(run.GetSpec())
+		if refused[need] {
+			continue
+		}
 		err := unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Place, &v1.PlaceExecutableRequest{Name: ref.Name}))
 		if apierr.Code(err) == v1.Error_RESOURCE_EXHAUSTED {
 			// An overloaded writer refuses as full workers do, and no change follows that.
-			return time.Now().Add(5 * time.Second), nil
-		}
-		if err != nil {
+			refused[need], again = true, time.Now().Add(5*time.Second)
+		} else if err != nil {
 			return time.Time{}, err
 		}
 	}
-	return time.Time{}, nil
+	return again, nil
+}
+
+type workerNeed struct {
+	selector string
+	sandbox  bool
+}
+
+func needOf(spec *v1.ExecutableSpec) workerNeed {
+	return workerNeed{selector.OfWorkers(spec.GetWorkerSelector()).String(), spec.NeedsSandbox()}
 }
 
 // RunReplicaSets reconciles each set when it or one of its replicas changes, and when
