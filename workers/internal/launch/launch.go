@@ -59,6 +59,7 @@ type Launcher struct {
 // New returns a launcher that keeps images in dir. The caller must close it.
 func New(settings Settings, dir string, logger *zap.Logger) *Launcher {
 	const atOnce = 4
+	process.KeepHangUpsForPrograms()
 	l := &Launcher{
 		settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce),
 		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes},
