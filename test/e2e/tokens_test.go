@@ -32,11 +32,11 @@ func (s *server) tenant(name, fields string) {
 }
 
 // as is the server as the holder of a token sees it. Its connection is nil if NATS refuses that.
-func (s *server) as(token string, options ...nats.Option) *server {
+func (s *server) as(token string) *server {
 	s.t.Helper()
 	seen := *s.Server
 	seen.Token = token
-	conn, err := nats.Connect(s.NATSURL, append(options, nats.Token(token), nats.NoReconnect(), nats.Timeout(harness.Patience))...)
+	conn, err := nats.Connect(s.NATSURL, nats.Token(token), nats.NoReconnect(), nats.Timeout(harness.Patience))
 	if !errors.Is(err, nats.ErrAuthorization) {
 		must(s.t, err)
 		s.t.Cleanup(conn.Close)
