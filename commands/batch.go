@@ -42,8 +42,8 @@ type batch struct {
 }
 
 type receiptKey struct {
-	principal Principal
-	id        string
+	owner string
+	id    string
 }
 
 func (b *batch) full() bool {
@@ -151,15 +151,24 @@ func (b *batch) envelop(c *command, stamp decision.Stamp, facts []decision.Fact)
 	return events, nil
 }
 
+// receiptKey keeps a token from the replies to an earlier one of its name, which may have been another tenant's.
+func (c *command) receiptKey() receiptKey {
+	if uid := c.caller.TokenUID(); uid != "" {
+		return receiptKey{string(c.principal) + "/" + uid, c.id}
+	}
+	return receiptKey{string(c.principal), c.id}
+}
+
 // recall reports whether the command's id settles it, and how.
 func (b *batch) recall(ctx context.Context, c *command) (result, bool) {
 	if c.id == "" {
 		return result{}, false
 	}
-	receipt := b.receipts[receiptKey{c.principal, c.id}]
+	key := c.receiptKey()
+	receipt := b.receipts[key]
 	if receipt == nil {
 		var err error
-		if receipt, err = b.txn.Receipt(ctx, string(c.principal), c.id); receipt == nil {
+		if receipt, err = b.txn.Receipt(ctx, key.owner, c.id); receipt == nil {
 			return result{err: err}, err != nil
 		}
 	}
@@ -174,15 +183,15 @@ func (b *batch) remember(c *command) {
 	if c.id == "" {
 		return
 	}
-	after := c.result.after
+	after, key := c.result.after, c.receiptKey()
 	receipt := &v1.Receipt{
-		Principal: string(c.principal), CommandId: c.id, BodyHash: c.bodyHash,
+		Principal: key.owner, CommandId: c.id, BodyHash: c.bodyHash,
 		Position: after.Position, Object: after.Wire, Deleted: after.Deleted, Details: c.result.details,
 	}
 	if b.receipts == nil {
 		b.receipts = map[receiptKey]*v1.Receipt{}
 	}
-	b.receipts[receiptKey{c.principal, c.id}] = receipt
+	b.receipts[key] = receipt
 	b.receiptBytes += len(after.Wire) + len(c.result.details)
 	b.commit.Receipts = append(b.commit.Receipts, receipt)
 }

@@ -116,7 +116,7 @@ func (l *waitlist) join(c *command, now time.Time) bool {
 	}
 	own := ticket{request: c.claim.Ticket}
 	if own.request == "" && c.id != "" {
-		own.command = receiptKey{c.principal, c.id}
+		own.command = c.receiptKey()
 	}
 	c.place = q.byTicket[own]
 	isNew := c.place == nil

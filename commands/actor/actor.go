@@ -9,7 +9,6 @@ import (
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
@@ -18,7 +17,7 @@ import (
 type Reads interface {
 	placement.Reads
 	snapshot.Reads
-	Held(tenant string, kind kinds.Kind) int
+	OwnActors(tenant string) int
 	Template(tenant, name string) *v1.Template
 	Actor(tenant, name string) *v1.Actor
 	Tag(tenant, name string) *v1.Tag

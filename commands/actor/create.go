@@ -83,7 +83,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 }
 
 func roomForActor(state Reads, tenant string) error {
-	return rules.ActorQuota.Check(state.Tenant(tenant), 1, func(tenant string) int { return state.Held(tenant, kinds.Actor) })
+	return rules.ActorQuota.Check(state.Tenant(tenant), 1, state.OwnActors)
 }
 
 func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template, error) {

@@ -55,6 +55,8 @@ func tend(p *plan, pool *v1.Pool, _ *v1.ReconcilePoolRequest) error {
 	case item == nil || deleting(pool):
 	case spec.GetJanitor() != nil:
 		p.begin(pool, item, v1.Chore_CLEAN, nil)
+	case spec.GetActors() != nil && p.requireReady() != nil:
+		p.lookAgainAtTenant()
 	case spec.GetActors() != nil:
 		p.begin(pool, item, v1.Chore_CLONE, nil)
 	case spec.GetBuilder() != nil:

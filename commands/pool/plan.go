@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -112,12 +113,27 @@ func (p *plan) erase(item *v1.Item) {
 // grow makes dynamic items in the pool that the command names.
 func (p *plan) grow(pool *v1.Pool, count int) {
 	const maxAtOnce = 200
-	for i := range min(count, maxAtOnce) {
+	if count = min(count, maxAtOnce); count <= 0 {
+		return
+	}
+	if room := rules.ItemQuota.Room(p.state.Tenant(p.Ref.Tenant), p.itemsOf); room < count {
+		count = room
+		p.lookAgainAtTenant()
+	}
+	for i := range count {
 		name := p.UID(kinds.Item.Ref(p.Ref.Tenant, strconv.Itoa(i)))
 		p.record(kinds.Item.Ref(p.Ref.Tenant, name), &v1.ItemCreated{
 			Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: pool.ItemType(), Phase: initialPhase(pool.GetSpec()), Time: p.now(), Dynamic: true,
 		})
 	}
+}
+
+func (p *plan) itemsOf(tenant string) int { return p.state.Held(tenant, kinds.Item) }
+
+// lookAgainAtTenant is for a pool that waits on its tenant, whose changes do not wake it.
+func (p *plan) lookAgainAtTenant() {
+	const after = 2 * time.Second
+	p.reached(p.Time.Add(after))
 }
 
 // room is how many more items the pool that the command names may make.

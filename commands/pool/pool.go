@@ -35,6 +35,11 @@ func (p *plan) requireReady() error {
 	return rules.RequireReady(p.Ref.Tenant, p.state.Tenant(p.Ref.Tenant))
 }
 
+// requireInService is for the Boskos config and import, without which the server does not start.
+func (p *plan) requireInService() error {
+	return rules.RequireInService(p.Ref.Tenant, p.state.Tenant(p.Ref.Tenant))
+}
+
 func (p *plan) requireTag(given *v1.TagReference) error {
 	if given == nil {
 		return nil
@@ -99,6 +104,9 @@ func createItem(p *plan, request *v1.CreateItemRequest) error {
 		return precondition("%s is DELETING, so it takes no items", ref)
 	case pool.GetSpec().GetActors() != nil:
 		return precondition("%s is made of actors, and makes its items itself", ref)
+	}
+	if err := cmp.Or(p.requireReady(), rules.ItemQuota.Check(p.state.Tenant(p.Ref.Tenant), 1, p.itemsOf)); err != nil {
+		return err
 	}
 	p.record(p.Ref, &v1.ItemCreated{
 		Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec,

@@ -42,7 +42,7 @@ func syncPool(p *plan, request *v1.SyncPoolRequest) error {
 	}
 	// An item that was touched as another's part has had to be passed over.
 	p.Details = &v1.PoolReply{More: len(p.touched) > 0 || p.full()}
-	return p.requireReady()
+	return p.requireInService()
 }
 
 // list makes an item of a name, but leaves one that is in another pool to its holder.
@@ -108,7 +108,7 @@ func importItems(p *plan, request *v1.ImportPoolRequest) error {
 		}
 	}
 	p.Details = &v1.PoolReply{More: more}
-	return p.requireReady()
+	return p.requireInService()
 }
 
 // keepsOwn settles a name that both servers know, such that no holder loses its item to another.

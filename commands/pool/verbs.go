@@ -20,6 +20,7 @@ type Reads interface {
 	Item(tenant, name string) *v1.Item
 	Actor(tenant, name string) *v1.Actor
 	Tag(tenant, name string) *v1.Tag
+	Held(tenant string, kind kinds.Kind) int
 	PoolSize(pool kinds.Ref) int
 	Phases(pool kinds.Ref) map[string]uint32
 	CountItems(pool kinds.Ref, group views.ItemGroup) int

@@ -63,7 +63,7 @@ func validate[R interface{ GetSpec() *v1.SecretSpec }](request R, faults *apierr
 
 func checkTenant(state Reads, name string, sealed *v1.SealedValue) error {
 	tenant := state.Tenant(name)
-	if err := rules.RequireReady(name, tenant); err != nil || sealed.GetTenantUid() == tenant.GetMetadata().GetUid() {
+	if err := rules.RequireInService(name, tenant); err != nil || sealed.GetTenantUid() == tenant.GetMetadata().GetUid() {
 		return err
 	}
 	return apierr.New(v1.Error_ABORTED, "%s has only just been created; send the secret again", kinds.RefOf(tenant))

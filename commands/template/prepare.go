@@ -43,7 +43,7 @@ func prepare[S Reads](state S, stamp decision.Stamp, _ *v1.PrepareTemplateReques
 	case template.GetStatus().GetState() == v1.Template_PREPARING:
 		return decision.Outcome{}, nil
 	default:
-		return startPreparation(state, stamp, decision.Outcome{}, template.GetSpec()), nil
+		return startPreparation(state, stamp, decision.Outcome{}, template.GetSpec()), rules.RequireReady(stamp.Ref.Tenant, state.Tenant(stamp.Ref.Tenant))
 	}
 }
 
@@ -131,7 +131,7 @@ func (p preparation) startActor() decision.Outcome {
 		return p.fail(ref.String()+" is in the way", true)
 	}
 	verdict := placement.Find(p.state, &v1.Actor{Metadata: &v1.Metadata{Tenant: ref.Tenant}, Spec: spec}, false)
-	if verdict.Eligible == 0 {
+	if verdict.Eligible == 0 || verdict.Final {
 		return p.fail(verdict.Refusal, false)
 	}
 	return decision.Outcome{}.And(ref, &v1.ActorCreated{Spec: spec, Golden: true}, &v1.ActorResumeRequested{SlotDeadline: p.operation.GetSpec().GetDeadline(), Boot: true})

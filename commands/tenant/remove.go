@@ -57,6 +57,8 @@ func (s subject) startDeletion(cascade, abandon bool, retried string) (decision.
 	switch guests, borrowers := s.state.Guests(s.Ref.Name), s.state.Borrowers(s.Ref.Name); {
 	case s.Ref.Name == names.DefaultTenant && s.status.GetState() != v1.Tenant_FAILED:
 		return decision.Outcome{}, precondition("%s cannot be deleted", s.Ref)
+	case s.Ref.Name == s.policy.Boskos && s.status.GetState() != v1.Tenant_FAILED:
+		return decision.Outcome{}, precondition("%s cannot be deleted while it is the server's --boskos-tenant", s.Ref)
 	case guests > 0 && s.status.GetApplied().GetKind() == v1.TenantBacking_SHARED && !s.status.GetDeleting():
 		return decision.Outcome{}, precondition("%s is the host of %s; delete its guests first", s.Ref, kinds.Tenant.Counted(guests))
 	case borrowers > 0:

@@ -51,6 +51,8 @@ type Policy struct {
 	OperationTimeout time.Duration
 	// UnitBytes is how much a storage unit of a local tenant holds.
 	UnitBytes uint64
+	// Boskos is the tenant of the Boskos door and config, if the server has either.
+	Boskos string
 }
 
 // Verbs returns the commands of tenants.

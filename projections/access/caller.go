@@ -44,6 +44,9 @@ func (c Caller) Principal() string {
 	return "token:" + c.token.GetMetadata().GetName()
 }
 
+// TokenUID tells a token from an earlier one of its name. It is empty for the admin.
+func (c Caller) TokenUID() string { return c.token.GetMetadata().GetUid() }
+
 type callerKey struct{}
 
 // With returns a context for the requests of a caller.

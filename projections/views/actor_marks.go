@@ -36,6 +36,9 @@ func (s State) TemplateUsers(tenant, name string) int {
 	return s.Count(kinds.Actor, ofTemplate(tenant, name))
 }
 
+// OwnActors counts a tenant's actors, less those for golden snapshots.
+func (s State) OwnActors(tenant string) int { return s.Count(kinds.Actor, ownedBy(tenant)) }
+
 // AwakeActors counts a tenant's actors that hold a slot.
 func (s State) AwakeActors(tenant string) int { return s.Count(kinds.Actor, awakeIn(tenant)) }
 
@@ -47,6 +50,7 @@ func (s State) RestlessActors(tenant string) []*v1.Actor {
 // Borrowers counts the actors of other tenants that are made from a tenant's templates.
 func (s State) Borrowers(tenant string) int { return s.Count(kinds.Actor, borrowsFrom(tenant)) }
 
+func ownedBy(tenant string) Mark     { return Mark("own/" + tenant) }
 func awakeIn(tenant string) Mark     { return Mark("awake/" + tenant) }
 func restlessIn(tenant string) Mark  { return Mark("restless/" + tenant) }
 func borrowsFrom(tenant string) Mark { return Mark("borrows/" + tenant) }
@@ -60,7 +64,7 @@ func actorMarks(actor *v1.Actor) Marks {
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
 	marks := Marks{Counted: []Mark{inTenant(tenant)}}
 	if !status.GetGolden() {
-		marks.Counted = append(marks.Counted, ofTemplate(actor.GetSpec().TemplateIn(tenant)))
+		marks.Counted = append(marks.Counted, ownedBy(tenant), ofTemplate(actor.GetSpec().TemplateIn(tenant)))
 	}
 	if owner, _ := actor.GetSpec().TemplateIn(tenant); owner != tenant {
 		marks.Counted = append(marks.Counted, borrowsFrom(owner))

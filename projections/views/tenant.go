@@ -15,8 +15,9 @@ func Tenants() Fold {
 		if tenant, ok := object.(*v1.Tenant); ok {
 			name := tenant.GetMetadata().GetName()
 			tenant.Status.Usage = &v1.TenantUsage{
-				Actors: uint64(s.Held(name, kinds.Actor)), AwakeActors: uint64(s.AwakeActors(name)), Executables: uint64(s.OpenExecutables(name)),
+				Actors: uint64(s.OwnActors(name)), AwakeActors: uint64(s.AwakeActors(name)), Executables: uint64(s.OpenExecutables(name)),
 				SnapshotBytes: uint64(s.SnapshotBytes(name)), Guests: uint64(s.Guests(name)), GuestSnapshotBytes: uint64(s.GuestSnapshotBytes(name)),
+				Items: uint64(s.Held(name, kinds.Item)),
 			}
 		}
 	}

@@ -64,3 +64,15 @@ func TestTheQuotaOfExecutablesHoldsForReplicasToo(t *testing.T) {
 	s.succeeds("tenant update default --max-executables 2")
 	await(t, "it to run", func() bool { return len(s.get("/v1/tenants/default/executables?state=RUNNING").each("spec")) == 2 })
 }
+
+func TestTheQuotaOfItemsHoldsForPoolsThatGrow(t *testing.T) {
+	s := serve(t)
+	s.succeeds("tenant update default --max-items 3")
+	s.poolOf("static", "", "i1")
+	s.poolOf("p", `"minCount":5,"maxCount":5`)
+	s.awaitPool("p", "phases", `{"free":2}`)
+	s.refuses("item create i2 --pool static", "quota items: the limit is 3 and the use is 3")
+	s.succeeds("tenant update default --max-items 5")
+	s.awaitPool("p", "phases", `{"free":4}`)
+	equal(t, s.tenantStatus("default").at("usage.items"), "5")
+}

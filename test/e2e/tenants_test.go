@@ -227,3 +227,35 @@ func TestACascadeErasesLogsOnOtherWorkers(t *testing.T) {
 		await(t, w.Name+" to erase them", func() bool { return len(filesUnder(w.DataDir, "printed-42")) == 0 })
 	}
 }
+
+func TestTheBoskosTenantStopsNoRestart(t *testing.T) {
+	r := serveRanch(t, "resources:\n- {type: project, names: [p1]}\n", "--boskos-tenant", "bk")
+	r.refuses("tenant delete bk --cascade", "--boskos-tenant")
+	r.succeeds("tenant pause bk")
+	r.stop()
+	r.configure("resources:\n- {type: project, names: [p1, p2]}\n")
+	r.start()
+	equal(t, r.get("/v1/tenants/bk/pools/project").at("status.phases"), `{"free":2}`)
+}
+
+func TestAPausedTenantChangesSecretsAndStartsNoClone(t *testing.T) {
+	s := serve(t)
+	s.succeeds("tenant create acme")
+	s.counters("acme", "seed")
+	equal(t, s.countIn("acme", "seed"), ok("1"))
+	s.do("acme.secret.create", `{"metadata":{"name":"key"},"spec":{"value":"leaked"}}`)
+	for _, line := range []string{"actor suspend seed", "tag create v1 --actor seed", "pool create static", "pool create clones --from-tag v1 --warm 1"} {
+		s.succeeds(line + " -t acme")
+	}
+	clones := func() doc { return doc(s.get("/v1/tenants/acme/pools/clones").at("status")) }
+	item := s.do("acme.pool.acquire", `{"name":"clones","owner":"me","wait":"80s"}`).at("item.metadata.name")
+
+	s.succeeds("tenant pause acme")
+	s.do("acme.secret.update", `{"name":"key","spec":{"value":"new"}}`)
+	s.refuses("item create i --pool static -t acme", "resume the tenant first")
+	s.succeeds("item release " + item + " --owner me -t acme")
+	equal(t, clones().at("phases"), `{"dirty":1}`)
+	s.succeeds("tenant resume acme")
+	await(t, "a new clone", func() bool { return clones().at("phases") == `{"free":1}` })
+	equal(t, clones().at("lastFailure"), "")
+}

@@ -273,3 +273,20 @@ func TestTokenSpecsAreChecked(t *testing.T) {
 	s.do("_.token.create", `{"metadata":{"name":"t"},"spec":{`+hash+`,"scope":"READ","tenant":"default"}}`)
 	contains(t, s.request("roost.cmd._.token.create", `{"metadata":{"name":"twin"},"spec":{`+hash+`,"scope":"WRITE","tenant":"default"}}`).at("error.message"), "has that hash already")
 }
+
+func TestATokenHasNoReceiptsOfAnEarlierOneOfItsName(t *testing.T) {
+	s := serve(t)
+	var uids [2]string
+	for i := range uids {
+		s.tenant("acme", "")
+		holder := s.as(s.token("ci", `"scope":"WRITE","tenant":"acme"`))
+		for range 2 {
+			reply := holder.api(http.MethodPost, "/v1/commands/acme/pool/create", `{"metadata":{"name":"p"}}`, "Roost-Command-Id", "fixed")
+			uids[i] = reply.body.at("pool.metadata.uid")
+			equal(t, uids[i], s.get("/v1/tenants/acme/pools/p").at("metadata.uid"))
+		}
+		s.succeeds("tenant delete acme --cascade")
+		await(t, "the token to go", func() bool { return s.get("/v1/tokens").at("items") == "[]" })
+	}
+	equal(t, uids[0] == uids[1] || uids[1] == "", false)
+}

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -20,6 +21,7 @@ var (
 	ActorQuota      = Quota{"actors", "delete an actor", func(q *v1.Quotas) int { return int(q.GetActors()) }}
 	AwakeQuota      = Quota{"awakeActors", "suspend another of its actors", func(q *v1.Quotas) int { return int(q.GetAwakeActors()) }}
 	ExecutableQuota = Quota{"executables", "stop an executable", func(q *v1.Quotas) int { return int(q.GetExecutables()) }}
+	ItemQuota       = Quota{"items", "delete an item", func(q *v1.Quotas) int { return int(q.GetItems()) }}
 	snapshotQuota   = Quota{"snapshotBytes", "delete actors or tags", func(q *v1.Quotas) int {
 		limit, _ := quantity.Bytes(q.GetSnapshotBytes()) // it was checked when it was set
 		return int(limit)
@@ -37,6 +39,14 @@ func (q Quota) Check(tenant *v1.Tenant, more int, use func(tenant string) int) e
 			kinds.RefOf(tenant), more, q.field, limit, used, q.advice)
 	}
 	return nil
+}
+
+// Room is how much more the tenant may have.
+func (q Quota) Room(tenant *v1.Tenant, use func(tenant string) int) int {
+	if limit := q.limit(tenant.GetSpec().GetQuotas()); limit > 0 {
+		return max(0, limit-use(tenant.GetMetadata().GetName()))
+	}
+	return math.MaxInt
 }
 
 // StorageReads is the state that RoomForSnapshots needs.

@@ -97,6 +97,14 @@ func SameMetadata(a, b *v1.Metadata) bool {
 	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
 }
 
+// RequireInService is RequireReady for what goes on during a pause.
+func RequireInService(name string, tenant *v1.Tenant) error {
+	if state := tenant.GetStatus().GetState(); state == v1.Tenant_PAUSING || state == v1.Tenant_PAUSED {
+		return nil
+	}
+	return RequireReady(name, tenant)
+}
+
 // RequireReady returns FAILED_PRECONDITION unless the named tenant is READY.
 func RequireReady(name string, tenant *v1.Tenant) error {
 	ref := kinds.Tenant.Ref("", name)

@@ -335,6 +335,8 @@ type Quotas struct {
 	Executables uint32 `protobuf:"varint,4,opt,name=executables,proto3" json:"executables,omitempty"`
 	// A size, such as "10Gi".
 	SnapshotBytes string `protobuf:"bytes,5,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
+	// Items of all its pools.
+	Items         uint32 `protobuf:"varint,6,opt,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +404,13 @@ func (x *Quotas) GetSnapshotBytes() string {
 		return x.SnapshotBytes
 	}
 	return ""
+}
+
+func (x *Quotas) GetItems() uint32 {
+	if x != nil {
+		return x.Items
+	}
+	return 0
 }
 
 type StorageResources struct {
@@ -798,6 +807,7 @@ type TenantUsage struct {
 	SnapshotBytes      uint64                 `protobuf:"varint,4,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	Guests             uint64                 `protobuf:"varint,5,opt,name=guests,proto3" json:"guests,omitempty"`
 	GuestSnapshotBytes uint64                 `protobuf:"varint,6,opt,name=guest_snapshot_bytes,json=guestSnapshotBytes,proto3" json:"guest_snapshot_bytes,omitempty"`
+	Items              uint64                 `protobuf:"varint,7,opt,name=items,proto3" json:"items,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
@@ -870,6 +880,13 @@ func (x *TenantUsage) GetGuests() uint64 {
 func (x *TenantUsage) GetGuestSnapshotBytes() uint64 {
 	if x != nil {
 		return x.GuestSnapshotBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetItems() uint64 {
+	if x != nil {
+		return x.Items
 	}
 	return 0
 }
@@ -2101,13 +2118,14 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x04path\x18\b \x01(\tR\x04path\x12\x14\n" +
 	"\x05pause\x18\t \x01(\bR\x05pause\x12/\n" +
 	"\x13skip_initialization\x18\n" +
-	" \x01(\bR\x12skipInitialization\"\xbc\x01\n" +
+	" \x01(\bR\x12skipInitialization\"\xd2\x01\n" +
 	"\x06Quotas\x12.\n" +
 	"\x13commands_per_second\x18\x01 \x01(\rR\x11commandsPerSecond\x12\x16\n" +
 	"\x06actors\x18\x02 \x01(\rR\x06actors\x12!\n" +
 	"\fawake_actors\x18\x03 \x01(\rR\vawakeActors\x12 \n" +
 	"\vexecutables\x18\x04 \x01(\rR\vexecutables\x12%\n" +
-	"\x0esnapshot_bytes\x18\x05 \x01(\tR\rsnapshotBytes\"N\n" +
+	"\x0esnapshot_bytes\x18\x05 \x01(\tR\rsnapshotBytes\x12\x14\n" +
+	"\x05items\x18\x06 \x01(\rR\x05items\"N\n" +
 	"\x10StorageResources\x12:\n" +
 	"\rstorage_units\x18\x01 \x03(\v2\x15.roost.v1.StorageUnitR\fstorageUnits\"@\n" +
 	"\vStorageUnit\x12\x1b\n" +
@@ -2148,14 +2166,15 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\bdeleting\x18\t \x01(\bR\bdeleting\x12\x1a\n" +
 	"\bemptying\x18\n" +
 	" \x01(\bR\bemptying\x12+\n" +
-	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\xf3\x01\n" +
+	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\x89\x02\n" +
 	"\vTenantUsage\x12\x1c\n" +
 	"\x06actors\x18\x01 \x01(\x04B\x04\xe8\xe0\x18\x01R\x06actors\x12'\n" +
 	"\fawake_actors\x18\x02 \x01(\x04B\x04\xe8\xe0\x18\x01R\vawakeActors\x12&\n" +
 	"\vexecutables\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\vexecutables\x12+\n" +
 	"\x0esnapshot_bytes\x18\x04 \x01(\x04B\x04\xe8\xe0\x18\x01R\rsnapshotBytes\x12\x16\n" +
 	"\x06guests\x18\x05 \x01(\x04R\x06guests\x120\n" +
-	"\x14guest_snapshot_bytes\x18\x06 \x01(\x04R\x12guestSnapshotBytes\"z\n" +
+	"\x14guest_snapshot_bytes\x18\x06 \x01(\x04R\x12guestSnapshotBytes\x12\x14\n" +
+	"\x05items\x18\a \x01(\x04R\x05items\"z\n" +
 	"\vTenantReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12(\n" +

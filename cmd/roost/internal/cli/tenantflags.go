@@ -46,6 +46,7 @@ func (f *tenantFlags) bind(cmd *cobra.Command) {
 	flags.Uint32Var(&f.quotas.Actors, sets("max-actors", "spec.quotas.actors"), 0, "its quota of actors; 0 for none")
 	flags.Uint32Var(&f.quotas.AwakeActors, sets("max-awake-actors", "spec.quotas.awakeActors"), 0, "its quota of actors that hold a slot")
 	flags.Uint32Var(&f.quotas.Executables, sets("max-executables", "spec.quotas.executables"), 0, "its quota of executables that have not ended")
+	flags.Uint32Var(&f.quotas.Items, sets("max-items", "spec.quotas.items"), 0, "its quota of items in pools")
 	flags.StringVar(&f.quotas.SnapshotBytes, sets("max-snapshot-bytes", "spec.quotas.snapshotBytes"), "", "its quota of snapshots, such as 10Gi")
 	flags.Uint32Var(&f.quotas.CommandsPerSecond, sets("commands-per-second", "spec.quotas.commandsPerSecond"), 0, "its quota of commands")
 	cmd.MarkFlagsMutuallyExclusive("host", "shared")

@@ -73,6 +73,14 @@ func (p *PoolSettings) policy(runs executable.Policy) pool.Policy {
 	return policy
 }
 
+// boskosTenant is empty if there is neither a door nor a config.
+func (p *PoolSettings) boskosTenant() string {
+	if p.BoskosAddr == "" && p.BoskosConfig == "" {
+		return ""
+	}
+	return p.BoskosTenant
+}
+
 // routerDomain is how the URL of an actor ends.
 func (s *server) routerDomain() string {
 	_, port, _ := net.SplitHostPort(s.router.addr.String()) // a listener's address has one
@@ -83,7 +91,7 @@ func (s *server) routerDomain() string {
 func (s *server) syncPools(ctx context.Context) error {
 	p := s.settings.Pools
 	s.metrics.MustRegister(poolCensus{s.store})
-	if p.BoskosAddr == "" && p.BoskosConfig == "" {
+	if p.boskosTenant() == "" {
 		return nil
 	}
 	if err := s.ensureTenant(ctx, p.BoskosTenant); err != nil || p.BoskosConfig == "" {

@@ -20,6 +20,7 @@ import (
 // registry has one line for each kind. Seal may be nil if only the folds are wanted.
 func registry(settings Settings, seal secret.Seal) commands.Registry {
 	tenants := settings.Workers.Tenants.Policy(settings.OperationTimeout)
+	tenants.Boskos = settings.Pools.boskosTenant()
 	runs := settings.Executables
 	runs.HomeWorker = workers.EmbeddedName
 	pools := settings.Pools.policy(runs)

@@ -29,6 +29,8 @@ func (s *server) ensureTenant(ctx context.Context, name string) error {
 		switch status := tenant.GetStatus(); {
 		case err != nil || status.GetApplied() != nil && !status.GetDeleting():
 			return err
+		case status.GetEmptying():
+			err = fmt.Errorf("the %s tenant is being deleted; start without the Boskos flags until it is gone", name)
 		case tenant == nil:
 			err = system.Send(ctx, "", kinds.Tenant, subjects.Create, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: name}})
 		case status.GetState() == v1.Tenant_FAILED && first:
