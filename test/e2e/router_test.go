@@ -16,7 +16,7 @@ import (
 )
 
 func TestConcurrentRequestsShareOneWake(t *testing.T) {
-	s := serve(t, "--router-max-parked", "45") // of which one tenant gets 40
+	s := serve(t, "--router-max-parked", "44") // of which one tenant gets 40
 	gate, openGate := flagFile(t)
 	s.actor("a", "", program("guest"), "-listen-after", gate)
 	s.actor("awake", "", program("guest"))
