@@ -134,14 +134,22 @@ func (p *placer) pass(ctx context.Context) bool {
 	queue := p.queue()
 	slices.SortFunc(queue, func(a, b waitingActor) int { return a.since.Compare(b.since) })
 
-	var left []waitingActor
+	// passedOver has the oldest actor of each need that is unmet.
+	var left, passedOver []waitingActor
 	unmet := map[string]bool{}
 	for _, w := range queue {
 		status := w.actor.GetStatus()
 		if !status.WaitsForSlot() {
 			continue
 		}
-		unmet[w.need] = unmet[w.need] || !p.fits(w)
+		switch {
+		case unmet[w.need]:
+		case !p.fits(w):
+			unmet[w.need], passedOver = true, append(passedOver, w)
+		case slices.ContainsFunc(passedOver, p.fits):
+			signal(p.wake) // room came free during this pass, and is an older actor's
+			return true
+		}
 		if unmet[w.need] && time.Now().Before(status.GetSlotDeadline().AsTime()) || !p.place(ctx, w) {
 			left = append(left, w)
 		}

@@ -28,11 +28,16 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 	if probes := t.visit.probes.Results(); len(probes.GetResults()) > 0 {
 		started.Probes = probes
 	}
-	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Started{Started: started}}); err != nil {
-		return nil, err
-	}
-	if started.GetSource() != v1.ActorStarted_MEMORY {
+	// Noted first, since requests can arrive before the report has returned.
+	wasSaved := started.GetSource() != v1.ActorStarted_MEMORY && !t.folder.lineage().Unsaved
+	if wasSaved {
 		t.noteSaved(actor, started.GetDataAttempt(), false)
+	}
+	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Started{Started: started}}); err != nil {
+		if wasSaved {
+			t.noteSaved(actor, started.GetDataAttempt(), true)
+		}
+		return nil, err
 	}
 	return t.supervise(ctx, t.visit)
 }
