@@ -65,7 +65,8 @@ func TestSecretReachesProgramsAndNothingElse(t *testing.T) {
 	s.start()
 	contains(t, s.execute("keyless", shell(uses, "true")).pick("state", "message"), "FAILED_TO_START", "no longer has the key")
 	s.do("default.secret.update", `{"name":"db.key","spec":{"value":"anew"}}`)
-	equal(t, s.output("rekeyed", shell(uses, `printf %s "$KEY"`)), "anew")
+	// On the other worker, which also has to rejoin before it can stop cleanly.
+	equal(t, s.output("rekeyed", shell(uses+`"workerSelector":{"matchLabels":{"name":"far"}},`, `printf %s "$KEY"`)), "anew")
 }
 
 func TestSecretsAreTheTenantsOwn(t *testing.T) {

@@ -30,11 +30,7 @@ type worker struct {
 func (s *server) newWorker(name string, flags ...string) *worker {
 	w := &worker{s: s, Worker: &harness.Worker{Server: s.Server, Name: name, DataDir: filepath.Join(s.t.TempDir(), "worker dir"), Flags: append(flags, "--label", "name="+name)}}
 	s.t.Cleanup(func() {
-		err := w.Stop()
-		if strings.Contains(w.Log(), "the server cannot be reached, so") {
-			err = nil // a test may end before the worker has rejoined
-		}
-		if err != nil || s.t.Failed() || strings.Contains(w.Log(), "DATA RACE") || strings.Contains(w.Log(), "panic") {
+		if err := w.Stop(); err != nil || s.t.Failed() || strings.Contains(w.Log(), "DATA RACE") || strings.Contains(w.Log(), "panic") {
 			s.t.Errorf("at the end: %v\nthe log of worker %s:\n%s", err, name, w.Log())
 		}
 	})
