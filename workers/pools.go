@@ -17,13 +17,13 @@ import (
 )
 
 // RunPools keeps the pools and runs their chores, at most maxChores at once, until ctx ends.
-// It must end before Stop, which would look to it like so many failures.
-func (s *Set) RunPools(ctx context.Context, maxChores int) error {
-	system, inspector := s.config.Writer.As("system"), http.NewServeMux()
-	s.mountInspector(inspector)
+// It must end before the term, whose end would look to it like so many failures.
+func (t *Term) RunPools(ctx context.Context, maxChores int) error {
+	system, inspector := t.system, http.NewServeMux()
+	t.mountInspector(inspector)
 	pools := control.Pools{
-		Env:    control.Env{Store: s.config.Store, Sender: system, Logger: s.config.Logger.Named("pools")},
-		Caller: system, Tail: logReader{inspector, s}.tail, MaxChores: maxChores,
+		Env:    control.Env{Store: t.config.Store, Sender: system, Logger: t.config.Logger.Named("pools")},
+		Caller: system, Tail: logReader{inspector, t.Set}.tail, MaxChores: maxChores,
 	}
 	running, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{pools.RunUpkeep, pools.RunChoreScheduler, pools.RunChores} {

@@ -60,18 +60,18 @@ func (t TenantSettings) Policy(operationTimeout time.Duration) tenant.Policy {
 	return policy
 }
 
-func (s *Set) startTenants(ctx context.Context, env control.Env) {
-	settings := s.config.Tenants
+func (t *Term) startTenants(ctx context.Context, env control.Env) {
+	settings := t.config.Tenants
 	tenants := control.Tenants{
 		Env: env, CallTimeout: settings.callTimeout, LastPoll: settings.lastPoll,
-		Provisioners: map[string]provision.Provisioner{v1.LocalProvisioner: provision.Local{Snapshots: s.desk.Snapshots}},
+		Provisioners: map[string]provision.Provisioner{v1.LocalProvisioner: provision.Local{Snapshots: t.desk.Snapshots}},
 	}
 	for name, entry := range settings.configured {
 		tenants.Provisioners[name] = entry.Provisioner()
 	}
-	s.control(func() error { return tenants.RunOperations(ctx) })
-	s.control(func() error { return tenants.RunGuests(ctx) })
-	s.control(func() error { return tenants.RunPauses(ctx) })
+	t.control(func() error { return tenants.RunOperations(ctx) })
+	t.control(func() error { return tenants.RunGuests(ctx) })
+	t.control(func() error { return tenants.RunPauses(ctx) })
 }
 
 // tenantEnvironment returns the connection settings for a tenant's programs, passwords included.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,11 +16,15 @@ import (
 
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/control"
 	"github.com/roost/roost/workers/internal/desk"
-	"github.com/roost/roost/workers/internal/fleet"
 	"github.com/roost/roost/workers/internal/host"
 	"github.com/roost/roost/workers/internal/ingress"
+	"github.com/roost/roost/workers/internal/link"
 	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/router"
 	"github.com/roost/roost/workers/internal/snapshots"
@@ -53,52 +58,36 @@ type Config struct {
 
 // Set is the running workers of one server.
 type Set struct {
-	config      Config
-	desk        *desk.Desk
-	agent       *host.Agent
-	fleet       *fleet.Fleet
-	router      *router.Router
-	controllers errgroup.Group
-	// waking ends all that starts programs, with stopWaking; stopAll ends the rest too.
-	waking              context.Context
+	config Config
+	desk   *desk.Desk
+	agent  *host.Agent
+	router *router.Router
+	// term is nil while another server is the writer.
+	term       atomic.Pointer[Term]
+	background errgroup.Group
+	// waking ends all that starts programs, with stopWaking; running ends the rest too, with stopAll.
+	waking, running     context.Context
 	stopWaking, stopAll context.CancelFunc
 	unlisten            func()
 }
 
-// Start takes up whatever the last run left unfinished. Ctx bounds only that;
-// the workers run until Stop. No caller's command may be let in before it returns.
+// Start runs what every server has, until Stop; Lead adds the controllers. Ctx bounds only the
+// start. No caller's command may be let in before it returns.
 func Start(ctx context.Context, config Config) (*Set, error) {
 	hosting, err := config.Host.hostConfig(EmbeddedName, config.WorkerDir, config.Logger.Named("worker"), config.Metrics)
 	if err != nil {
 		return nil, err
 	}
-	store, system := snapshots.Dir(config.SnapshotDir), config.Writer.As("system")
+	store := snapshots.Dir(config.SnapshotDir)
 	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring}}
 	s.desk.Settings = s.tenantEnvironment
 	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
 	waking, stopWaking := context.WithCancel(running)
-	s.waking, s.stopWaking, s.stopAll = waking, stopWaking, stopAll
-	env := control.Env{Store: config.Store, Sender: system, Logger: config.Logger.Named("control")}
-	s.control(env.LifecycleMetrics(running, config.Metrics))
+	s.waking, s.running, s.stopWaking, s.stopAll = waking, running, stopWaking, stopAll
+	s.background.Go(s.orFail(control.Env{Store: config.Store}.LifecycleMetrics(running, config.Metrics)))
 	if err := s.startEmbedded(ctx, hosting); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded worker: %w", err), s.close())
 	}
-	s.fleet = fleet.New(fleet.Config{
-		Lease: config.Lease, TransferTimeout: config.Host.Timeouts.Snapshot, Embedded: EmbeddedName,
-		Store: config.Store, Desk: s.desk, System: system, As: s.senderFor, Logger: config.Logger.Named("fleet"),
-	})
-	s.control(func() error { return s.fleet.Run(running) })
-	s.control(func() error { return env.RunPlacer(waking, s.ingressOf) })
-	s.control(func() error { return env.RunEvacuator(running) })
-	s.control(func() error { return env.RunExecutablePlacer(waking) })
-	s.control(func() error { return env.RunExecutableTimers(waking) })
-	s.control(func() error { return env.RunReplicaSets(waking) })
-	s.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images) })
-	s.control(func() error { return env.RunCollector(running, s.desk) })
-	s.control(func() error { return env.RunSweeper(running, store, config.SweepInterval) })
-	s.control(func() error { return env.RunTokens(running) })
-	s.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
-	s.startTenants(running, env)
 	s.router = router.New(waking, router.Config{
 		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.ingressOf,
 		Logger: config.Logger.Named("router"), Metrics: config.Metrics,
@@ -112,8 +101,16 @@ func (s *Set) Router() http.Handler { return s.router }
 // Mount adds the routes for workers, and those that a worker's ingress answers. A request's
 // context has its caller.
 func (s *Set) Mount(mux *http.ServeMux) {
-	s.fleet.Mount(mux)
+	mux.HandleFunc(link.Root, s.serveLink)
 	s.mountInspector(mux)
+}
+
+func (s *Set) serveLink(w http.ResponseWriter, r *http.Request) {
+	if term := s.term.Load(); term != nil {
+		term.links.ServeHTTP(w, r)
+		return
+	}
+	respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")).ToHTTP(w)
 }
 
 // Stop suspends the embedded worker's actors and then stops its executables, which
@@ -132,16 +129,19 @@ func (s *Set) close() error {
 	s.stopAll()
 	s.unlisten()
 	s.agent.Close()
-	return s.controllers.Wait()
+	if term := s.term.Load(); term != nil {
+		term.End()
+	}
+	return s.background.Wait()
 }
 
-func (s *Set) control(run func() error) {
-	s.controllers.Go(func() error {
+func (s *Set) orFail(run func() error) func() error {
+	return func() error {
 		if err := run(); err != nil {
 			s.config.Fail(err)
 		}
 		return nil
-	})
+	}
 }
 
 func (s *Set) senderFor(worker string) report.Sender {
@@ -152,5 +152,8 @@ func (s *Set) ingressOf(worker string) ingress.Ingress {
 	if worker == EmbeddedName {
 		return s.agent
 	}
-	return s.fleet.Ingress(worker)
+	if term := s.term.Load(); term != nil {
+		return term.fleet.Ingress(worker)
+	}
+	return nil
 }

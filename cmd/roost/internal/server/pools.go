@@ -108,13 +108,13 @@ func (s *server) syncPools(ctx context.Context) error {
 }
 
 // openPools takes the Boskos port last, so that no client meets a server that lacks its lease.
-func (s *server) openPools(ctx context.Context, set *workers.Set) error {
+func (s *server) openPools(ctx context.Context, term *workers.Term) error {
 	if err := s.syncPools(ctx); err != nil {
 		return err
 	}
 	p := s.settings.Pools
 	s.writer.Opened()
-	s.background(ctx, func(ctx context.Context) error { return set.RunPools(ctx, p.MaxChores) })
+	s.background(ctx, func(ctx context.Context) error { return term.RunPools(ctx, p.MaxChores) })
 	if p.BoskosAddr == "" {
 		return nil
 	}

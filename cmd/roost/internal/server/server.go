@@ -207,10 +207,11 @@ func (s *server) openDoors(ctx context.Context) error {
 		defer context.AfterFunc(s.writing, cancel)()
 		return set.Stop(stopping)
 	})
+	term := set.Lead()
 	if err := s.ensureTenant(ctx, names.DefaultTenant); err != nil {
 		return err
 	}
-	if err := s.openPools(ctx, set); err != nil {
+	if err := s.openPools(ctx, term); err != nil {
 		return err
 	}
 

@@ -1,0 +1,60 @@
+package workers
+
+import (
+	"context"
+	"net/http"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/roost/roost/commands"
+	"github.com/roost/roost/workers/internal/control"
+	"github.com/roost/roost/workers/internal/fleet"
+)
+
+// Term is what only the writer's server runs: the controllers, and the workers' connections.
+// A server may have many terms, one after another.
+type Term struct {
+	*Set
+	system      commands.Sender
+	fleet       *fleet.Fleet
+	links       *http.ServeMux
+	stop        func()
+	controllers errgroup.Group
+}
+
+// Lead begins a term, which takes up whatever the last one left unfinished. It lasts until End or Stop.
+func (s *Set) Lead() *Term {
+	config, system := s.config, s.config.Writer.As("system")
+	running, stopAll := context.WithCancel(s.running)
+	waking, stopWaking := context.WithCancel(s.waking)
+	env := control.Env{Store: config.Store, Sender: system, Logger: config.Logger.Named("control")}
+	t := &Term{Set: s, system: system, links: http.NewServeMux(), stop: func() { stopWaking(); stopAll() }}
+	t.fleet = fleet.New(fleet.Config{
+		Lease: config.Lease, TransferTimeout: config.Host.Timeouts.Snapshot, Embedded: EmbeddedName,
+		Store: config.Store, Desk: s.desk, System: system, As: s.senderFor, Logger: config.Logger.Named("fleet"),
+	})
+	t.fleet.Mount(t.links)
+	s.term.Store(t)
+	t.control(func() error { return t.fleet.Run(running) })
+	t.control(func() error { return env.RunPlacer(waking, s.ingressOf) })
+	t.control(func() error { return env.RunEvacuator(running) })
+	t.control(func() error { return env.RunExecutablePlacer(waking) })
+	t.control(func() error { return env.RunExecutableTimers(waking) })
+	t.control(func() error { return env.RunReplicaSets(waking) })
+	t.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images) })
+	t.control(func() error { return env.RunCollector(running, s.desk) })
+	t.control(func() error { return env.RunSweeper(running, s.desk.Snapshots, config.SweepInterval) })
+	t.control(func() error { return env.RunTokens(running) })
+	t.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
+	t.startTenants(running, env)
+	return t
+}
+
+// End returns once the controllers have stopped. It is safe to repeat.
+func (t *Term) End() {
+	t.term.CompareAndSwap(t, nil)
+	t.stop()
+	_ = t.controllers.Wait() // they report to Fail
+}
+
+func (t *Term) control(run func() error) { t.controllers.Go(t.orFail(run)) }
