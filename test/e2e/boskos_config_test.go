@@ -36,7 +36,7 @@ func TestNoConfigChangeTakesAnItemFromItsHolder(t *testing.T) {
 	r.start()
 	equal(t, r.phases("a")+r.phases("b")+r.phases("old"), `{"busy":3,"dirty":1,"free":1}{"free":1}{"busy":1}`)
 	equal(t, r.post("/update?name=moved&state=busy&owner=me"), ok(""))
-	contains(t, r.cli("item", "delete", "kept").err, "the Boskos config defines")
+	contains(t, r.cli("item", "delete", "--yes", "kept").err, "the Boskos config defines")
 
 	r.reconfigure("resources: [{type: a, state: dirty, names: [kept, new, spared]}, {type: b, names: [moved, idle]}]")
 	for _, name := range []string{"removed", "moved", "spared", "o1"} {

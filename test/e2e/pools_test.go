@@ -38,7 +38,7 @@ func TestALeaseRunsOutAndIsFenced(t *testing.T) {
 	s.awaitQueue(0)
 	equal(t, s.cli("item", "release", "p1", "--force").out, "item \"default/p1\" released as free\n")
 
-	equal(t, s.cli("item", "delete", "p1").code, 0)
+	equal(t, s.cli("item", "delete", "--yes", "p1").code, 0)
 	equal(t, s.cli("item", "create", "p1", "--pool", "p", "--data", `k=a,"b"`).code, 0)
 	remade := doc(s.cli("pool", "acquire", "p", "-o", "json").out)
 	equal(t, remade.number("item.status.fence") > current.number("status.fence"), true)
@@ -161,7 +161,7 @@ func TestPoolsAndItemsApply(t *testing.T) {
 	equal(t, apply("2m"), "pool \"default/p\" updated\nitem \"default/p1\" unchanged\n")
 	contains(t, s.cli("item", "acquire", "p1", "--owner", "me").out, "p1", "2m0s")
 	contains(t, s.cli("pool", "list").out, "busy=1")
-	contains(t, s.cli("pool", "reset", "p", "--expire", "0").out, "p1", "me")
-	equal(t, s.cli("pool", "delete", "p").out, "pool \"default/p\" deleted\n")
+	contains(t, s.cli("pool", "reset", "--yes", "p", "--expire", "0").out, "p1", "me")
+	equal(t, s.cli("pool", "delete", "--yes", "p").out, "pool \"default/p\" deleted\n")
 	equal(t, s.get("/v1/items").at("items"), "[]")
 }

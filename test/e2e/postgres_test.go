@@ -118,13 +118,13 @@ func TestPostgresTenantsCannotReadEachOther(t *testing.T) {
 	equal(t, len(s.filesWith("admin-secret")), 0)
 
 	// Each goes though it has a connection open, and leaves the others alone.
-	s.succeeds("tenant delete left --cascade")
-	s.succeeds("tenant delete one --cascade")
+	s.succeeds("tenant delete -y left --cascade")
+	s.succeeds("tenant delete -y one --cascade")
 	contains(t, runSQL(t, conns["left"], "SELECT 1"), "terminating connection")
 	equal(t, runSQL(t, conns["right"], "TABLE notes")+runSQL(t, conns["two"], "TABLE notes"), "righttwo")
 	equal(t, runSQL(t, conns["right"], "SELECT count(*) FROM pg_tables WHERE tablename = 'notes'"), "2")
 	for _, name := range []string{"right", "big", "two"} {
-		s.succeeds("tenant delete --cascade " + name)
+		s.succeeds("tenant delete -y --cascade " + name)
 	}
 	equal(t, runSQL(t, root, countMade), "0 roles, 0 databases")
 }

@@ -57,7 +57,7 @@ func TestTheQuotaOfExecutablesHoldsForReplicasToo(t *testing.T) {
 	// The replacement of a replica has no caller to refuse, so it waits.
 	s.succeeds("tenant update default --max-executables 1")
 	replicas := s.get("/v1/tenants/default/executables").each("metadata.name")
-	s.succeeds("executable delete " + replicas[0])
+	s.succeeds("executable delete -y " + replicas[0])
 	await(t, "a replica that waits", func() bool {
 		return strings.Contains(string(s.get("/v1/tenants/default/executables?state=PENDING")), "quota executables: the limit is 1")
 	})

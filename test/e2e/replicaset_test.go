@@ -68,7 +68,7 @@ func TestAReplicaSetScales(t *testing.T) {
 
 	equal(t, s.cli("replicaset", "scale", "web", "120").code, 0)
 	equal(t, s.get(replicaSets+"web").at("status.runningReplicas"), "120")
-	equal(t, s.cli("replicaset", "delete", "web").code, 0)
+	equal(t, s.cli("replicaset", "delete", "--yes", "web").code, 0)
 	equal(t, fmt.Sprint(s.replicas("web"), s.files("worker/executables/*")), "[] []")
 }
 

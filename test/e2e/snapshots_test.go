@@ -26,13 +26,13 @@ func TestRevert(t *testing.T) {
 	}
 	equal(t, s.route("a", "/count"), ok("3"))
 	pid := s.route("a", "/pid").body
-	equal(t, s.cli("actor", "revert", "a").out, "actor \"default/a\" is SUSPENDED\n")
+	equal(t, s.cli("actor", "revert", "--yes", "a").out, "actor \"default/a\" is SUSPENDED\n")
 	equal(t, alive(pid), false)
 	equal(t, s.route("a", "/count"), ok("3"))
 
 	// Back, and forward again.
 	for i, want := range []string{"2", "3"} {
-		equal(t, s.cli("actor", "revert", "a", "--snapshot", snapshots[i]).code, 0)
+		equal(t, s.cli("actor", "revert", "--yes", "a", "--snapshot", snapshots[i]).code, 0)
 		equal(t, s.route("a", "/count"), ok(want))
 	}
 
@@ -85,7 +85,7 @@ func TestClonesAndWhatTheyKeep(t *testing.T) {
 	s.reach("delete", "twin")
 	s.awaitStored(1)
 	equal(t, s.fetch(http.MethodPost, s.RouterURL+"/count", "", "Roost-Actor", "acme/a"), ok("2"))
-	contains(t, s.cli("template", "delete", "a").err, "in use by 1 actor")
+	contains(t, s.cli("template", "delete", "--yes", "a").err, "in use by 1 actor")
 }
 
 func TestForkIsOneStep(t *testing.T) {

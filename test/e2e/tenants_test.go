@@ -118,10 +118,10 @@ func TestGuestsWaitForTheirHostAndKeepIt(t *testing.T) {
 	s.succeeds("tenant create big --shared --units ssd=1")
 	equal(t, s.awaitTenant("guest", "state", "READY").pick("conditions.1.type", "conditions.1.status", "conditions.1.observedGeneration"), "Ready TRUE 2")
 
-	s.refuses("tenant delete big --cascade", "is the host of 1 tenant")
+	s.refuses("tenant delete -y big --cascade", "is the host of 1 tenant")
 	s.refuses("tenant update big --shared=false", "spec.resources: the kind is SHARED")
-	s.succeeds("tenant delete guest")
-	s.succeeds("tenant delete big")
+	s.succeeds("tenant delete -y guest")
+	s.succeeds("tenant delete -y big")
 }
 
 func TestApplyChangesATenant(t *testing.T) {
@@ -186,7 +186,7 @@ func TestACascadeErasesAllAndOutlivesACrash(t *testing.T) {
 	s.do("acme.pool.acquire", `{"name":"p","owner":"me"}`)
 	await(t, "the programs' logs", func() bool { return len(s.filesWith("printed-42")) >= 4 })
 
-	s.refuses("tenant delete acme", "1 replicaset, 1 pool", "3 executables, 1102 actors, 1 tag, 1 template, 1 secret, 1 snapshot", "cascade")
+	s.refuses("tenant delete -y acme", "1 replicaset, 1 pool", "3 executables, 1102 actors, 1 tag, 1 template, 1 secret, 1 snapshot", "cascade")
 	operation := s.do("_.tenant.delete", `{"name":"acme","cascade":true}`).at("tenant.status.operation")
 	await(t, "a first step", func() bool { return len(s.get("/v1/tenants/acme/items").each("spec")) == 0 })
 	s.Kill()
@@ -221,7 +221,7 @@ func TestACascadeErasesLogsOnOtherWorkers(t *testing.T) {
 	there := s.worker("there")
 	use(there, "b")
 
-	s.succeeds("tenant delete acme --cascade")
+	s.succeeds("tenant delete -y acme --cascade")
 	away.start()
 	for _, w := range []*worker{there, away} {
 		await(t, w.Name+" to erase them", func() bool { return len(filesUnder(w.DataDir, "printed-42")) == 0 })
@@ -230,7 +230,7 @@ func TestACascadeErasesLogsOnOtherWorkers(t *testing.T) {
 
 func TestTheBoskosTenantStopsNoRestart(t *testing.T) {
 	r := serveRanch(t, "resources:\n- {type: project, names: [p1]}\n", "--boskos-tenant", "bk")
-	r.refuses("tenant delete bk --cascade", "--boskos-tenant")
+	r.refuses("tenant delete -y bk --cascade", "--boskos-tenant")
 	r.succeeds("tenant pause bk")
 	r.stop()
 	r.configure("resources:\n- {type: project, names: [p1, p2]}\n")

@@ -215,7 +215,7 @@ func TestEveryDoorAgainstEveryToken(t *testing.T) {
 func TestEndOfATokenEndsItsConnections(t *testing.T) {
 	s := serve(t)
 	for tenant, end := range map[string]func(){
-		"revoked": func() { equal(t, s.cli("token", "revoke", "revoked").out, "token \"revoked\" revoked\n") },
+		"revoked": func() { equal(t, s.cli("token", "revoke", "--yes", "revoked").out, "token \"revoked\" revoked\n") },
 		"expired": func() {},
 		"deleted": func() { s.do("_.tenant.delete", `{"name":"deleted","cascade":true,"wait":"80s"}`) },
 	} {
@@ -285,7 +285,7 @@ func TestATokenHasNoReceiptsOfAnEarlierOneOfItsName(t *testing.T) {
 			uids[i] = reply.body.at("pool.metadata.uid")
 			equal(t, uids[i], s.get("/v1/tenants/acme/pools/p").at("metadata.uid"))
 		}
-		s.succeeds("tenant delete acme --cascade")
+		s.succeeds("tenant delete -y acme --cascade")
 		await(t, "the token to go", func() bool { return s.get("/v1/tokens").at("items") == "[]" })
 	}
 	equal(t, uids[0] == uids[1] || uids[1] == "", false)

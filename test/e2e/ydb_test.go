@@ -139,7 +139,7 @@ func TestYDBCommitsAndDropsItsReply(t *testing.T) {
 
 	s.succeeds("tenant update a --units ssd=3")
 	expectInventory(t, cluster, "/Root/a", "1 made, RUNNING map[ssd:3]")
-	s.succeeds("tenant delete a")
+	s.succeeds("tenant delete -y a")
 	expectInventory(t, cluster, "/Root/a", "1 made, absent")
 	cluster.With(func() {
 		equal(t, dropped["CreateDatabase"] && dropped["AlterDatabase"] && dropped["RemoveDatabase"], true)
@@ -172,8 +172,8 @@ func TestACorrectedSpecGoesOn(t *testing.T) {
 	s.refuses("tenant create b --host a --provisioner ydb --path /Root/a", `spec.path: "/Root/a" belongs to tenant "a"`)
 	s.succeeds("tenant create b --host a --provisioner ydb")
 	cluster.With(func() { equal(t, cluster.Databases["/Root/b"].Host, "/Root/a") })
-	s.succeeds("tenant delete b --abandon")
-	s.refuses("tenant delete a", "FAILED", "it has serverless tenants")
+	s.succeeds("tenant delete -y b --abandon")
+	s.refuses("tenant delete -y a", "FAILED", "it has serverless tenants")
 	cluster.With(func() { delete(cluster.Databases, "/Root/b") })
 	s.succeeds("operation retry " + s.tenantStatus("a").at("operation"))
 	expectInventory(t, cluster, "/Root/a", "3 made, absent")
@@ -188,7 +188,7 @@ func TestAnothersDatabaseIsNeverTakenOrRemoved(t *testing.T) {
 	s.succeeds("operation cancel " + operation)
 	s.refuses("operation retry --timeout 1ms "+operation, "the deadline passed", "the quota of tenants is used up")
 	cluster.With(func() { cluster.Databases["/Root/a"] = &ydbmock.Database{State: ydbmock.Running} })
-	s.succeeds("tenant delete a")
+	s.succeeds("tenant delete -y a")
 
 	s.refuses("tenant create a --provisioner ydb --units ssd=1", "a database at /Root/a that is not this tenant's")
 	var calls int
@@ -196,7 +196,7 @@ func TestAnothersDatabaseIsNeverTakenOrRemoved(t *testing.T) {
 	s.succeeds("tenant update a --skip-initialization")
 	equal(t, s.tenantStatus("a").pick("state", "conditions.0.reason"), "READY Skipped")
 	contains(t, string(s.get("/v1/tenants/a/history")), "initialization is skipped")
-	s.succeeds("tenant delete a")
+	s.succeeds("tenant delete -y a")
 	cluster.With(func() { equal(t, cluster.Calls, calls) })
 	expectInventory(t, cluster, "/Root/a", "0 made, RUNNING map[]")
 }
@@ -219,6 +219,6 @@ func TestACancelledCreateIsTakenUpOrRemoved(t *testing.T) {
 	s.succeeds("tenant update a --units ssd=2")
 	expectInventory(t, cluster, "/Root/a", "2 made, RUNNING map[ssd:2]")
 	s.refuses("operation retry "+operations["a"], "has taken the place of")
-	s.succeeds("tenant delete b")
+	s.succeeds("tenant delete -y b")
 	expectInventory(t, cluster, "/Root/b", "2 made, absent")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -87,6 +88,9 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 		}
 		return a.printOutcome(v, objectOf(v.kind, reply), !v.waits || wait > 0)
 	})
+	if slices.Contains(destructiveVerbs, v.name) {
+		a.askFirst(cmd, v)
+	}
 	return cmd
 }
 
