@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -45,11 +46,14 @@ type Settings struct {
 // Config is what the workers work with.
 type Config struct {
 	Settings
-	// WorkerDir and SnapshotDir are absolute.
-	WorkerDir, SnapshotDir string
-	Store                  *projections.Store
-	Writer                 *commands.Writer
-	Keys                   *Keys
+	// WorkerDir is absolute.
+	WorkerDir string
+	Blobs     blob.Store
+	Store     *projections.Store
+	Writer    *commands.Writer
+	Keys      *Keys
+	// CatchUp returns once the views hold all that any server had logged when it was called.
+	CatchUp func(context.Context) error
 	// Fail is called if a controller cannot go on.
 	Fail    func(error)
 	Logger  *zap.Logger
@@ -78,8 +82,8 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	store := snapshots.Dir(config.SnapshotDir)
-	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring}}
+	store := snapshots.Store{Blobs: config.Blobs}
+	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring, CatchUp: config.CatchUp}}
 	s.desk.Settings = s.tenantEnvironment
 	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
 	waking, stopWaking := context.WithCancel(running)

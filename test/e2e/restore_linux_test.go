@@ -21,7 +21,7 @@ func TestDamagedMemoryNeverRuns(t *testing.T) {
 
 	latest := s.reach("suspend", "a").at("latestSnapshot")
 	flip(t, s.files("worker/cache/*/pages.img"))
-	flip(t, s.files("snapshots/*/"+latest+"/data.tar.zst"))
+	flip(t, s.files("snapshots/*/"+latest+"/*.tar.zst"))
 	refusal := s.actorVerb("resume", "a")
 	equal(t, refusal.at("error.code"), "DATA_LOSS")
 	contains(t, refusal.at("error.message"), "does not match its digest", older)
@@ -34,7 +34,7 @@ func TestDamagedGoldenSnapshotIsPassedOver(t *testing.T) {
 	s := serveSandboxes(t)
 	s.sandboxed("", guestBox(), "a")
 	flip(t, s.files("worker/cache/*/pages.img"))
-	flip(t, s.files("snapshots/*/*/data.tar.zst"))
+	flip(t, s.files("snapshots/*/*/*.tar.zst"))
 	equal(t, s.ask("a", "add", "")+s.lastStart("a").at("source"), "1EMPTY")
 	contains(t, s.Log(), "does not match its digest")
 }

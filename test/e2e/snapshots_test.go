@@ -37,7 +37,7 @@ func TestRevert(t *testing.T) {
 	}
 
 	s.reach("revert", "a")
-	flipBit(t, s.files("snapshots/*/" + snapshots[1] + "/data.tar.zst")[0], 40)
+	flipBit(t, s.files("snapshots/*/" + snapshots[1] + "/*.tar.zst")[0], 40)
 	contains(t, s.actorVerb("resume", "a").pick("error.code", "error.message"), "DATA_LOSS", `revert the actor to the older snapshot "`+snapshots[0])
 	s.do("default.actor.revert", `{"name":"a","snapshot":"`+snapshots[0]+`"}`)
 	equal(t, s.route("a", "/count"), ok("2"))

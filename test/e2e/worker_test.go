@@ -98,7 +98,7 @@ func TestADamagedSnapshotIsNeverRun(t *testing.T) {
 	s.actor("a", "", program("guest"))
 	equal(t, s.route("a", "/count"), ok("1"))
 	s.actorVerb("suspend", "a")
-	data, manifest := s.files("snapshots/*/*/data.tar.zst")[0], s.files("snapshots/*/*/manifest.json")[0]
+	data, manifest := s.files("snapshots/*/*/*.tar.zst")[0], s.files("snapshots/*/*/*.json")[0]
 	refused := func(code, cause string) {
 		t.Helper()
 		reply := s.actorVerb("resume", "a")

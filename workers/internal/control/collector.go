@@ -26,9 +26,9 @@ func (e Env) RunCollector(ctx context.Context, d *desk.Desk) error {
 		state := snapshot.GetStatus().GetState()
 		switch {
 		case err == nil && state == v1.Snapshot_COPYING:
-			err = copySnapshot(d, snapshot)
+			err = copySnapshot(ctx, d, snapshot)
 		case err == nil && state == v1.Snapshot_DELETING:
-			err = d.Snapshots.Remove(desk.PlaceOf(snapshot))
+			err = d.Snapshots.Remove(ctx, desk.PlaceOf(snapshot))
 		default:
 			return time.Time{}, err
 		}
@@ -40,32 +40,41 @@ func (e Env) RunCollector(ctx context.Context, d *desk.Desk) error {
 }
 
 // copySnapshot copies a source that is damaged or missing as it is. A restore then says so.
-func copySnapshot(d *desk.Desk, snapshot *v1.Snapshot) error {
-	source, err := d.Open(kinds.RefOf(snapshot))
+func copySnapshot(ctx context.Context, d *desk.Desk, snapshot *v1.Snapshot) error {
+	source, err := d.Open(ctx, kinds.RefOf(snapshot))
 	if apierr.Code(err) == v1.Error_DATA_LOSS {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	_, err = d.Snapshots.Store(desk.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
+	_, err = d.Snapshots.Store(ctx, desk.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
 		_, err := io.Copy(to, source)
 		return err
 	})
 	return errors.Join(err, source.Close())
 }
 
+// draftAge is far more than any upload takes, or any two clocks differ by.
+const draftAge = 24 * time.Hour
+
 // RunSweeper erases what the store holds and the log does not name, such as an upload
 // whose attempt was given up: at once, and then at every interval, until ctx ends.
-func (e Env) RunSweeper(ctx context.Context, store snapshots.Dir, interval time.Duration) error {
-	return e.repeat(ctx, func(projections.Applied) bool { return false }, func(context.Context) (time.Time, error) {
+func (e Env) RunSweeper(ctx context.Context, d *desk.Desk, interval time.Duration) error {
+	return e.repeat(ctx, func(projections.Applied) bool { return false }, func(ctx context.Context) (time.Time, error) {
 		// Listed first: a name that the log does not want afterwards, it never will.
-		places, err := store.Places()
+		places, err := d.Snapshots.Places(ctx)
+		if err == nil {
+			err = d.CatchUp(ctx)
+		}
 		if err == nil {
 			err = e.Store.Read(func(s views.State) { places = unwanted(s, places) })
 		}
 		for i := 0; i < len(places) && err == nil; i++ {
-			err = store.Remove(places[i])
+			err = d.Snapshots.Remove(ctx, places[i])
+		}
+		if err == nil {
+			err = d.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-draftAge))
 		}
 		return time.Now().Add(interval), err
 	})

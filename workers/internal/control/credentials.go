@@ -71,6 +71,9 @@ func (e Env) RunKeyEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 		// Listed first: a uid that is no tenant's afterwards never will be.
 		owners, err := d.Keys.Owners()
 		if err == nil && len(owners) > 0 {
+			err = d.CatchUp(ctx)
+		}
+		if err == nil && len(owners) > 0 {
 			owners, err = d.Gone(ctx, owners)
 		}
 		for i := 0; i < len(owners) && err == nil; i++ {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/snapshots"
@@ -89,7 +89,7 @@ func (c Counter) Confidences(_ context.Context, ref kinds.Ref, uid string) (*v1.
 
 // Receive stores the archive of an actor's pending snapshot, and returns its area and
 // content. It returns ABORTED for any attempt but the current one.
-func (c Counter) Receive(actor kinds.Ref, uid string, attempt uint64, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotSpec, error) {
+func (c Counter) Receive(ctx context.Context, actor kinds.Ref, uid string, attempt uint64, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotSpec, error) {
 	place, err := c.pendingPlace(actor, uid, attempt)
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (c Counter) Receive(actor kinds.Ref, uid string, attempt uint64, scope v1.S
 		return nil, apierr.New(v1.Error_UNAVAILABLE, "an earlier upload of snapshot %q has yet to end", place.Name)
 	}
 	defer c.receiving.Delete(place)
-	content, err := c.Snapshots.Store(place, scope, write)
+	content, err := c.Snapshots.Store(ctx, place, scope, write)
 	return &v1.SnapshotSpec{Area: place.Area, Content: content}, err
 }
 
@@ -117,7 +117,7 @@ func (c Counter) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place 
 }
 
 // Fetch returns a snapshot's archive, if an actor is waking from it on the worker.
-func (c Counter) Fetch(ref kinds.Ref) (*os.File, error) {
+func (c Counter) Fetch(ctx context.Context, ref kinds.Ref) (blob.Object, error) {
 	needed := false
 	err := c.Store.Read(func(s views.State) {
 		needed = slices.ContainsFunc(s.ActorsOn(c.worker), func(actor *v1.Actor) bool {
@@ -131,18 +131,18 @@ func (c Counter) Fetch(ref kinds.Ref) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.Open(ref)
+	return c.Open(ctx, ref)
 }
 
 // Save stores a data directory or a checkpoint on this machine as an actor's pending snapshot.
 func (c Counter) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error) {
-	return c.Receive(kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
+	return c.Receive(ctx, kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
 		func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
 }
 
 // Restore fills an empty directory on this machine.
 func (c Counter) Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error {
-	file, err := c.Open(kinds.RefOf(snapshot))
+	file, err := c.Open(ctx, kinds.RefOf(snapshot))
 	if err != nil {
 		return err
 	}

@@ -7,13 +7,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/keys"
@@ -23,8 +23,11 @@ import (
 // Desk is safe for concurrent use.
 type Desk struct {
 	Store     *projections.Store
-	Snapshots snapshots.Dir
+	Snapshots snapshots.Store
 	Keys      *keys.Ring
+	// CatchUp returns once the views hold all that any server had logged when it was called. Whoever
+	// erases what the log does not name lists first, then calls it, and then reads the views.
+	CatchUp func(context.Context) error
 	// Settings returns the connection settings for a tenant's programs.
 	Settings func(*v1.Tenant) ([]*v1.EnvVar, error)
 
@@ -33,15 +36,15 @@ type Desk struct {
 }
 
 // Open returns a snapshot's archive. For a copy that is under way, that is its source's.
-func (d *Desk) Open(ref kinds.Ref) (*os.File, error) {
-	file, err := d.open(ref)
+func (d *Desk) Open(ctx context.Context, ref kinds.Ref) (blob.Object, error) {
+	file, err := d.open(ctx, ref)
 	if apierr.Code(err) == v1.Error_DATA_LOSS {
-		return d.open(ref) // the copy may just have ended, and its source gone
+		return d.open(ctx, ref) // the copy may just have ended, and its source gone
 	}
 	return file, err
 }
 
-func (d *Desk) open(ref kinds.Ref) (*os.File, error) {
+func (d *Desk) open(ctx context.Context, ref kinds.Ref) (blob.Object, error) {
 	var snapshot *v1.Snapshot
 	err := d.Store.Read(func(s views.State) {
 		for snapshot = s.Snapshot(ref.Tenant, ref.Name); snapshot.GetStatus().GetNeedsSource(); {
@@ -51,7 +54,7 @@ func (d *Desk) open(ref kinds.Ref) (*os.File, error) {
 	if err != nil || snapshot == nil {
 		return nil, cmp.Or(err, apierr.New(v1.Error_DATA_LOSS, "snapshot %q is not on record", ref.Name))
 	}
-	return d.Snapshots.Open(PlaceOf(snapshot))
+	return d.Snapshots.Open(ctx, PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetDigest())
 }
 
 // PlaceOf is where a snapshot's own bytes are.

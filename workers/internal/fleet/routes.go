@@ -118,7 +118,7 @@ func (f *Fleet) gone(r *http.Request) (_ proto.Message, err error) {
 func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 	attempt, _ := strconv.ParseUint(r.PathValue("attempt"), 10, 64) // then it is not the current one
 	scope := v1.SnapshotSpec_Scope(v1.SnapshotSpec_Scope_value[r.PathValue("scope")])
-	content, err := f.counterFor(r).Receive(refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
+	content, err := f.counterFor(r).Receive(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
 		_, err := io.Copy(to, r.Body)
 		if _, ownDisk := errors.AsType[*fs.PathError](err); err != nil && !ownDisk {
 			return apierr.New(v1.Error_UNAVAILABLE, "the upload broke off: %v", err)
@@ -133,7 +133,7 @@ func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 }
 
 func (f *Fleet) download(w http.ResponseWriter, r *http.Request) {
-	file, err := f.counterFor(r).Fetch(refIn(r, kinds.Snapshot))
+	file, err := f.counterFor(r).Fetch(r.Context(), refIn(r, kinds.Snapshot))
 	if err != nil {
 		f.refuse(w, err)
 		return

@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/snapshots"
 )
 
 // Provisioner acts for operations. A crash may repeat any call. An error is taken
@@ -56,20 +56,20 @@ func Refuse(format string, args ...any) error { return &Refusal{Cause: fmt.Error
 // Local gives a tenant an area in the snapshot store. The area goes by uid, so a
 // tenant that reuses a name never sees its predecessor's data.
 type Local struct {
-	Snapshots snapshots.Dir
+	Snapshots blob.Store
 }
 
 // Check implements Provisioner.
 func (Local) Check(context.Context, Job) error { return nil }
 
 // Ensure implements Provisioner.
-func (l Local) Ensure(_ context.Context, job Job) (Step, error) {
-	return Step{Handle: "snapshots/" + job.UID}, l.Snapshots.PrepareArea(job.UID)
+func (l Local) Ensure(ctx context.Context, job Job) (Step, error) {
+	return Step{Handle: "snapshots/" + job.UID}, l.Snapshots.MakeFolder(ctx, job.UID)
 }
 
 // Remove implements Provisioner.
-func (l Local) Remove(_ context.Context, job Job) (Step, error) {
-	return Step{}, l.Snapshots.RemoveArea(job.UID)
+func (l Local) Remove(ctx context.Context, job Job) (Step, error) {
+	return Step{}, l.Snapshots.RemoveFolder(ctx, job.UID)
 }
 
 // Environment implements Provisioner.

@@ -1,146 +1,120 @@
-// Package snapshots keeps snapshots' bytes in a directory: <area>/<name>/ holds
-// data.tar.zst and a versioned manifest.json.
+// Package snapshots keeps snapshots' bytes in the snapshot store. The folder <area>/<name>/
+// holds an archive, and a versioned manifest that is named for the archive's digest.
 package snapshots
 
 import (
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/disk"
 )
 
 // FormatVersion is the manifest format that this build writes and reads.
 const FormatVersion = 1
 
 const (
-	manifestFile = "manifest.json"
-	dataFile     = "data.tar.zst"
-	partial      = ".partial"
+	maxManifestBytes = 64 << 10
+	dataFile         = "data.tar.zst"
+	partial          = ".partial"
 )
 
-// manifest lets a snapshot be understood without the log. The log's digest is the one that counts.
+// manifest leads from the digest in the log to the bytes. Each upload has a file of its own, so one
+// that a deposed server ends late cannot replace the one that the log names.
 type manifest struct {
 	Format    int    `json:"format"`
 	Scope     string `json:"scope"`
 	Digest    string `json:"digest"`
 	SizeBytes uint64 `json:"sizeBytes"`
+	File      string `json:"file"`
 }
 
-// Dir is a snapshot store on this machine's disk. Every method is safe to repeat.
-type Dir string
+// Store is the snapshots in a store. Every method is safe to repeat.
+type Store struct {
+	// Blobs takes what is not a snapshot, too; package blob says where.
+	Blobs blob.Store
+}
 
 // Place says where in the store a snapshot is.
 type Place struct {
 	Area, Name string
 }
 
-// Area returns the path of a tenant's area.
-func (d Dir) Area(area string) string { return filepath.Join(string(d), area) }
+func (p Place) folder() string { return p.Area + "/" + p.Name }
 
-func (d Dir) path(place Place) string { return filepath.Join(d.Area(place.Area), place.Name) }
-
-// PrepareArea makes a tenant's area.
-func (d Dir) PrepareArea(area string) error {
-	if err := os.MkdirAll(d.Area(area), 0o700); err != nil {
-		return err
-	}
-	return errors.Join(disk.SyncDir(string(d)), disk.SyncDir(filepath.Dir(string(d))))
+func (p Place) manifestKey(digest string) string {
+	return p.folder() + "/" + strings.ReplaceAll(digest, ":", "-") + ".json"
 }
-
-// RemoveArea erases a tenant's area and all in it.
-func (d Dir) RemoveArea(area string) error { return os.RemoveAll(d.Area(area)) }
 
 // Remove erases a snapshot, whole or half-written.
-func (d Dir) Remove(place Place) error {
-	return errors.Join(os.RemoveAll(d.path(place)+partial), os.RemoveAll(d.path(place)))
+func (s Store) Remove(ctx context.Context, place Place) error {
+	return s.Blobs.RemoveFolder(ctx, place.folder())
 }
 
-// Places lists all that the store holds, whole or half-written.
-func (d Dir) Places() (places []Place, _ error) {
-	areas, err := os.ReadDir(string(d))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+// Places lists all snapshots that the store holds, whole or half-written.
+func (s Store) Places(ctx context.Context) (places []Place, _ error) {
+	areas, err := s.Blobs.Folders(ctx, "")
+	if err != nil {
+		return nil, err
 	}
 	for _, area := range areas {
-		entries, _ := os.ReadDir(d.Area(area.Name())) // its tenant has just been deleted
-		for _, entry := range entries {
-			places = append(places, Place{area.Name(), strings.TrimSuffix(entry.Name(), partial)})
+		if blob.Reserved(area) {
+			continue
+		}
+		names, err := s.Blobs.Folders(ctx, area)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if !blob.Reserved(name) {
+				places = append(places, Place{area, name})
+			}
 		}
 	}
-	return places, err
+	return places, nil
 }
 
 // Store keeps the archive that write gives it, and returns once that is durable.
-// Only one call at a time may be for a place.
-func (d Dir) Store(place Place, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
-	content, err := d.store(place, scope, write)
+func (s Store) Store(ctx context.Context, place Place, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
+	sum, file := NewDigest(), strings.ToLower(rand.Text())+"."+dataFile
+	err := s.Blobs.Put(ctx, place.folder()+"/"+file, func(to io.Writer) error { return write(io.MultiWriter(to, sum)) })
 	if err != nil {
-		_ = d.Remove(place) // the first error is the cause
+		return nil, err
+	}
+	content := sum.Content(scope)
+	err = s.Blobs.Put(ctx, place.manifestKey(content.GetDigest()), func(to io.Writer) error {
+		return json.NewEncoder(to).Encode(manifest{FormatVersion, scope.String(), content.GetDigest(), content.GetSizeBytes(), file})
+	})
+	if err != nil {
 		return nil, err
 	}
 	return content, nil
 }
 
-func (d Dir) store(place Place, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotContent, error) {
-	draft := d.path(place) + partial
-	if err := d.Remove(place); err != nil {
-		return nil, err
-	}
-	if err := os.Mkdir(draft, 0o700); err != nil {
-		return nil, err
-	}
-	sum := NewDigest()
-	err := disk.WriteSynced(filepath.Join(draft, dataFile), func(file *os.File) error {
-		return write(io.MultiWriter(file, sum))
-	})
-	if err != nil {
-		return nil, err
-	}
-	content := sum.Content(scope)
-	err = disk.WriteSynced(filepath.Join(draft, manifestFile), func(file *os.File) error {
-		return json.NewEncoder(file).Encode(manifest{FormatVersion, content.GetScope().String(), content.GetDigest(), content.GetSizeBytes()})
-	})
-	if err == nil {
-		err = disk.SyncDir(draft)
-	}
-	if err == nil {
-		err = os.Rename(draft, d.path(place))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return content, disk.SyncDir(d.Area(place.Area))
-}
-
-// Open returns a snapshot's archive. One that is missing is DATA_LOSS.
-func (d Dir) Open(place Place) (*os.File, error) {
-	if err := d.checkManifest(place); err != nil {
-		return nil, err
-	}
-	file, err := os.Open(filepath.Join(d.path(place), dataFile))
-	return file, lostIfMissing(place, err)
-}
-
-func (d Dir) checkManifest(place Place) error {
-	text, err := os.ReadFile(filepath.Join(d.path(place), manifestFile))
-	if err != nil {
-		return lostIfMissing(place, err)
+// Open returns the archive that was stored with a digest. One that is missing is DATA_LOSS.
+func (s Store) Open(ctx context.Context, place Place, digest string) (blob.Object, error) {
+	text, err := blob.Read(ctx, s.Blobs, place.manifestKey(digest), maxManifestBytes)
+	if err != nil && !errors.Is(err, blob.ErrTooLarge) {
+		return nil, lostIfMissing(place, err)
 	}
 	var stored manifest
 	if err := json.Unmarshal(text, &stored); err != nil || stored.Format == 0 {
-		return apierr.New(v1.Error_DATA_LOSS, "snapshot %q is damaged: its manifest cannot be read", place.Name)
+		return nil, apierr.New(v1.Error_DATA_LOSS, "snapshot %q is damaged: its manifest cannot be read", place.Name)
 	}
 	if stored.Format != FormatVersion {
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "snapshot %q has format %d, and this build reads format %d; upgrade roost", place.Name, stored.Format, FormatVersion)
+		return nil, apierr.New(v1.Error_FAILED_PRECONDITION, "snapshot %q has format %d, and this build reads format %d; upgrade roost", place.Name, stored.Format, FormatVersion)
 	}
-	return nil
+	if blob.CheckKey(stored.File) != nil {
+		return nil, apierr.New(v1.Error_DATA_LOSS, "snapshot %q is damaged: its manifest names no archive", place.Name)
+	}
+	object, err := s.Blobs.Open(ctx, place.folder()+"/"+stored.File)
+	return object, lostIfMissing(place, err)
 }
 
 func lostIfMissing(place Place, err error) error {

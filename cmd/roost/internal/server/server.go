@@ -194,7 +194,7 @@ func (s *server) openDoors(ctx context.Context) error {
 	s.gate = access.NewGate(s.writing, s.store, s.admin.token)
 	dir := s.settings.DataDir
 	set, err := workers.Start(ctx, workers.Config{
-		Settings: s.settings.Workers, WorkerDir: dir.Worker(), SnapshotDir: dir.Snapshots(),
+		Settings: s.settings.Workers, WorkerDir: dir.Worker(), Blobs: s.storage.blobs, CatchUp: s.catchUp,
 		Store: s.store, Writer: s.writer, Keys: s.keys, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
 	})
 	if err != nil {

@@ -32,7 +32,8 @@ type Settings struct {
 
 	NATSAddr, HTTPAddr, RouterAddr string
 
-	TLS TLSSettings
+	TLS   TLSSettings
+	Store StoreSettings
 
 	QueueLength, ChangeWindow, ChangeStreamSize int
 
@@ -59,6 +60,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.HTTPAddr, "http-addr", DefaultHTTPAddr, "address of the HTTP API")
 	flags.StringVar(&s.RouterAddr, "router-addr", DefaultRouterAddr, "address for requests to actors")
 	s.TLS.bind(flags)
+	s.Store.Bind(flags)
 
 	w := &s.Workers
 	w.Host.Bind(flags, "worker-label")
@@ -114,6 +116,8 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
 	s.Pools.check(&faults)
+	s.Store.check(&faults)
+	s.Workers.Host.Launch.Sandbox.Private = append(s.Workers.Host.Launch.Sandbox.Private, s.Store.private()...)
 	s.Workers.Tenants.Check(faults.add)
 	s.TLS.check(&faults, map[string]string{"nats-addr": s.NATSAddr, "http-addr": s.HTTPAddr, "router-addr": s.RouterAddr, "boskos-addr": s.Pools.BoskosAddr})
 	s.Workers.Host.Check("worker-label", faults.add)

@@ -11,6 +11,7 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/broker"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -30,6 +31,7 @@ func (t *teardown) run(err *error) {
 type storage struct {
 	broker *broker.Broker
 	log    *events.Log
+	blobs  blob.Store
 	views  projections.Config
 }
 
@@ -38,6 +40,7 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 		s   storage
 		err error
 	)
+	s.blobs = settings.Store.open(settings.DataDir)
 	nats.Dir, nats.Logger = settings.DataDir.NATS(), logger.Named("nats")
 	if s.broker, err = broker.Start(nats); err != nil {
 		return s, err
