@@ -399,12 +399,15 @@ func (x *Actor) GetStatus() *ActorStatus {
 
 type ActorSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A name, or "tenant/name" for another tenant's PUBLISHED template.
+	// A name, or "tenant/name" for another tenant's PUBLISHED template. A change applies from the next wake.
 	Template string `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// Narrows the template's. A change applies from the next resume.
 	WorkerSelector *WorkerSelector `protobuf:"bytes,2,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
 	// Makes the actor a clone. It is resolved once, at the create.
-	SourceTag     *TagReference `protobuf:"bytes,3,opt,name=source_tag,json=sourceTag,proto3" json:"source_tag,omitempty"`
+	SourceTag *TagReference `protobuf:"bytes,3,opt,name=source_tag,json=sourceTag,proto3" json:"source_tag,omitempty"`
+	// These outrank the template's, and their values are plain text. Each is also a file in
+	// $ROOST_IDENTITY_DIR/env, which is written at every wake.
+	Env           []*EnvVar `protobuf:"bytes,30,rep,name=env,proto3" json:"env,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -456,6 +459,13 @@ func (x *ActorSpec) GetWorkerSelector() *WorkerSelector {
 func (x *ActorSpec) GetSourceTag() *TagReference {
 	if x != nil {
 		return x.SourceTag
+	}
+	return nil
+}
+
+func (x *ActorSpec) GetEnv() []*EnvVar {
+	if x != nil {
+		return x.Env
 	}
 	return nil
 }
@@ -573,6 +583,12 @@ type ActorStatus struct {
 	Golden bool `protobuf:"varint,30,opt,name=golden,proto3" json:"golden,omitempty"`
 	// How its program was last started.
 	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,31,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
+	// Absent if its template has never changed.
+	Upgrade *UpgradeStatus `protobuf:"bytes,32,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
+	// Its program is to start afresh, whatever memory it has.
+	Restarting bool `protobuf:"varint,33,opt,name=restarting,proto3" json:"restarting,omitempty"`
+	// Its spec.env has named a secret at some time.
+	GivenSecrets  bool `protobuf:"varint,34,opt,name=given_secrets,json=givenSecrets,proto3" json:"given_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -824,12 +840,35 @@ func (x *ActorStatus) GetExecutionType() ExecutableSpec_ExecutionType {
 	return ExecutableSpec_EXECUTION_TYPE_UNSPECIFIED
 }
 
+func (x *ActorStatus) GetUpgrade() *UpgradeStatus {
+	if x != nil {
+		return x.Upgrade
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetRestarting() bool {
+	if x != nil {
+		return x.Restarting
+	}
+	return false
+}
+
+func (x *ActorStatus) GetGivenSecrets() bool {
+	if x != nil {
+		return x.GivenSecrets
+	}
+	return false
+}
+
 type StartOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Do not start from the golden snapshot.
 	Boot bool `protobuf:"varint,1,opt,name=boot,proto3" json:"boot,omitempty"`
 	// Start afresh over the data directory if the saved memory cannot be restored.
 	MayDropMemory bool `protobuf:"varint,2,opt,name=may_drop_memory,json=mayDropMemory,proto3" json:"may_drop_memory,omitempty"`
+	// It is a restart or an upgrade, so no memory is restored.
+	ColdBoot      bool `protobuf:"varint,30,opt,name=cold_boot,json=coldBoot,proto3" json:"cold_boot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -874,6 +913,13 @@ func (x *StartOptions) GetBoot() bool {
 func (x *StartOptions) GetMayDropMemory() bool {
 	if x != nil {
 		return x.MayDropMemory
+	}
+	return false
+}
+
+func (x *StartOptions) GetColdBoot() bool {
+	if x != nil {
+		return x.ColdBoot
 	}
 	return false
 }
@@ -998,7 +1044,9 @@ type ActorReply struct {
 	Error    *Error                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	Actor    *Actor                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Only in the reply to a resume: false if the actor was running already.
-	Resumed       *bool `protobuf:"varint,4,opt,name=resumed,proto3,oneof" json:"resumed,omitempty"`
+	Resumed *bool `protobuf:"varint,4,opt,name=resumed,proto3,oneof" json:"resumed,omitempty"`
+	// Only in the reply to an upgrade, which has no actor.
+	Operation     *Operation `protobuf:"bytes,30,opt,name=operation,proto3" json:"operation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1059,6 +1107,13 @@ func (x *ActorReply) GetResumed() bool {
 		return *x.Resumed
 	}
 	return false
+}
+
+func (x *ActorReply) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
 }
 
 type ActorList struct {
@@ -1272,8 +1327,8 @@ type UpdateActorRequest struct {
 	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Empty means metadata.name.
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
-	// Any of spec.workerSelector, metadata.labels and metadata.annotations. A field
-	// that it names and that is not given is cleared.
+	// Any of spec.template, spec.env, spec.workerSelector, metadata.labels and metadata.annotations.
+	// A field that it names and that is not given is cleared.
 	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,6,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1528,13 +1583,17 @@ func (x *SuspendActorRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
-// Ends the program and drops all that the actor has not saved.
+// Ends the program and drops all that the actor has not saved. The actor gets the snapshot's template.
 type RevertActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Empty means the latest.
-	Snapshot      string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Snapshot string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// In place of a snapshot: go back to before its last upgrade.
+	Upgrade bool `protobuf:"varint,30,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
+	// Take only the snapshot's data.
+	KeepTemplate  bool `protobuf:"varint,31,opt,name=keep_template,json=keepTemplate,proto3" json:"keep_template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1588,6 +1647,20 @@ func (x *RevertActorRequest) GetSnapshot() string {
 		return x.Snapshot
 	}
 	return ""
+}
+
+func (x *RevertActorRequest) GetUpgrade() bool {
+	if x != nil {
+		return x.Upgrade
+	}
+	return false
+}
+
+func (x *RevertActorRequest) GetKeepTemplate() bool {
+	if x != nil {
+		return x.KeepTemplate
+	}
+	return false
 }
 
 type DeleteActorRequest struct {
@@ -2250,8 +2323,10 @@ type ActorPlaced struct {
 	// As they are on this worker.
 	Volumes []*VolumeStatus `protobuf:"bytes,4,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// What is left behind on a worker that is down.
-	DataLoss      string        `protobuf:"bytes,5,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
-	Options       *StartOptions `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
+	DataLoss string        `protobuf:"bytes,5,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	Options  *StartOptions `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
+	// Set if it starts another template than its data is from.
+	Template      string `protobuf:"bytes,30,opt,name=template,proto3" json:"template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2326,6 +2401,13 @@ func (x *ActorPlaced) GetOptions() *StartOptions {
 		return x.Options
 	}
 	return nil
+}
+
+func (x *ActorPlaced) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
 }
 
 // The program is ready.
@@ -2840,8 +2922,10 @@ type ActorRevertStarted struct {
 	Snapshot string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// Snapshots that the actor no longer keeps.
 	ExpiredSnapshots []string `protobuf:"bytes,4,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set if it goes back to another template.
+	Template      string `protobuf:"bytes,30,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorRevertStarted) Reset() {
@@ -2900,6 +2984,13 @@ func (x *ActorRevertStarted) GetExpiredSnapshots() []string {
 		return x.ExpiredSnapshots
 	}
 	return nil
+}
+
+func (x *ActorRevertStarted) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
 }
 
 type ActorReverted struct {
@@ -3232,7 +3323,7 @@ var File_roost_v1_actor_proto protoreflect.FileDescriptor
 
 const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
+	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\x1a\x16roost/v1/upgrade.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
 	"\x05Actor\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
@@ -3249,16 +3340,16 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\aPAUSING\x10\a\x12\n" +
 	"\n" +
 	"\x06PAUSED\x10\b\x12\r\n" +
-	"\tREVERTING\x10\t\"\xa1\x01\n" +
+	"\tREVERTING\x10\t\"\xc5\x01\n" +
 	"\tActorSpec\x12\x1a\n" +
 	"\btemplate\x18\x01 \x01(\tR\btemplate\x12A\n" +
 	"\x0fworker_selector\x18\x02 \x01(\v2\x18.roost.v1.WorkerSelectorR\x0eworkerSelector\x125\n" +
 	"\n" +
-	"source_tag\x18\x03 \x01(\v2\x16.roost.v1.TagReferenceR\tsourceTag\":\n" +
+	"source_tag\x18\x03 \x01(\v2\x16.roost.v1.TagReferenceR\tsourceTag\x12\"\n" +
+	"\x03env\x18\x1e \x03(\v2\x10.roost.v1.EnvVarR\x03env\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xc8\n" +
-	"\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xc0\v\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3298,10 +3389,16 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x11volumes_contested\x18\x1c \x01(\bR\x10volumesContested\x12;\n" +
 	"\rstart_options\x18\x1d \x01(\v2\x16.roost.v1.StartOptionsR\fstartOptions\x12\x16\n" +
 	"\x06golden\x18\x1e \x01(\bR\x06golden\x12M\n" +
-	"\x0eexecution_type\x18\x1f \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\"J\n" +
+	"\x0eexecution_type\x18\x1f \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\x121\n" +
+	"\aupgrade\x18  \x01(\v2\x17.roost.v1.UpgradeStatusR\aupgrade\x12\x1e\n" +
+	"\n" +
+	"restarting\x18! \x01(\bR\n" +
+	"restarting\x12#\n" +
+	"\rgiven_secrets\x18\" \x01(\bR\fgivenSecrets\"g\n" +
 	"\fStartOptions\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\bR\x04boot\x12&\n" +
-	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\"5\n" +
+	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\x12\x1b\n" +
+	"\tcold_boot\x18\x1e \x01(\bR\bcoldBoot\"5\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\xa8\x01\n" +
@@ -3312,13 +3409,14 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPENDING\x10\x01\x12\v\n" +
-	"\aCREATED\x10\x02\"\xa1\x01\n" +
+	"\aCREATED\x10\x02\"\xd4\x01\n" +
 	"\n" +
 	"ActorReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12%\n" +
 	"\x05actor\x18\x03 \x01(\v2\x0f.roost.v1.ActorR\x05actor\x12\x1d\n" +
-	"\aresumed\x18\x04 \x01(\bH\x00R\aresumed\x88\x01\x01B\n" +
+	"\aresumed\x18\x04 \x01(\bH\x00R\aresumed\x88\x01\x01\x121\n" +
+	"\toperation\x18\x1e \x01(\v2\x13.roost.v1.OperationR\toperationB\n" +
 	"\n" +
 	"\b_resumed\"\x88\x01\n" +
 	"\tActorList\x12+\n" +
@@ -3353,11 +3451,13 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
 	"\x13SuspendActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"s\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xb2\x01\n" +
 	"\x12RevertActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1a\n" +
-	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\"m\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12\x18\n" +
+	"\aupgrade\x18\x1e \x01(\bR\aupgrade\x12#\n" +
+	"\rkeep_template\x18\x1f \x01(\bR\fkeepTemplate\"m\n" +
 	"\x12DeleteActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
@@ -3424,14 +3524,15 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06forced\x18\x03 \x01(\bR\x06forced\x12\x12\n" +
 	"\x04boot\x18\x04 \x01(\bR\x04boot:\x04\xe8\xe0\x18\x01\"6\n" +
 	"\x14ActorResumeAbandoned\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\xf7\x01\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\x93\x02\n" +
 	"\vActorPlaced\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
 	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x120\n" +
 	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
 	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss\x120\n" +
-	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions:\x04\xe8\xe0\x18\x01\"\xaa\x03\n" +
+	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions\x12\x1a\n" +
+	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"\xaa\x03\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
 	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
@@ -3484,12 +3585,13 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\vWORKER_LOST\x10\x05\x12\x10\n" +
 	"\fMEMORY_LIMIT\x10\x06\x12\x0e\n" +
 	"\n" +
-	"DISK_LIMIT\x10\a:\x04\xe8\xe0\x18\x01\"\x95\x01\n" +
+	"DISK_LIMIT\x10\a:\x04\xe8\xe0\x18\x01\"\xb1\x01\n" +
 	"\x12ActorRevertStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12+\n" +
-	"\x11expired_snapshots\x18\x04 \x03(\tR\x10expiredSnapshots:\x04\xe8\xe0\x18\x01\"6\n" +
+	"\x11expired_snapshots\x18\x04 \x03(\tR\x10expiredSnapshots\x12\x1a\n" +
+	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"6\n" +
 	"\rActorReverted\x12\x1f\n" +
 	"\vworker_lost\x18\x01 \x01(\bR\n" +
 	"workerLost:\x04\xe8\xe0\x18\x01\"B\n" +
@@ -3569,17 +3671,20 @@ var file_roost_v1_actor_proto_goTypes = []any{
 	nil,                                 // 51: roost.v1.ActorUpdated.AnnotationsEntry
 	(*Metadata)(nil),                    // 52: roost.v1.Metadata
 	(*WorkerSelector)(nil),              // 53: roost.v1.WorkerSelector
-	(Error_Code)(0),                     // 54: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),       // 55: google.protobuf.Timestamp
-	(Health_Status)(0),                  // 56: roost.v1.Health.Status
-	(*ProbeResult)(nil),                 // 57: roost.v1.ProbeResult
-	(*Resources)(nil),                   // 58: roost.v1.Resources
-	(ExecutableSpec_ExecutionType)(0),   // 59: roost.v1.ExecutableSpec.ExecutionType
-	(*Error)(nil),                       // 60: roost.v1.Error
-	(*durationpb.Duration)(nil),         // 61: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),       // 62: google.protobuf.FieldMask
-	(*ProbeResults)(nil),                // 63: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),             // 64: roost.v1.SnapshotContent
+	(*EnvVar)(nil),                      // 54: roost.v1.EnvVar
+	(Error_Code)(0),                     // 55: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),       // 56: google.protobuf.Timestamp
+	(Health_Status)(0),                  // 57: roost.v1.Health.Status
+	(*ProbeResult)(nil),                 // 58: roost.v1.ProbeResult
+	(*Resources)(nil),                   // 59: roost.v1.Resources
+	(ExecutableSpec_ExecutionType)(0),   // 60: roost.v1.ExecutableSpec.ExecutionType
+	(*UpgradeStatus)(nil),               // 61: roost.v1.UpgradeStatus
+	(*Error)(nil),                       // 62: roost.v1.Error
+	(*Operation)(nil),                   // 63: roost.v1.Operation
+	(*durationpb.Duration)(nil),         // 64: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),       // 65: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                // 66: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),             // 67: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
 	52, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
@@ -3587,75 +3692,78 @@ var file_roost_v1_actor_proto_depIdxs = []int32{
 	8,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
 	53, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
 	7,  // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
-	0,  // 5: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
-	0,  // 6: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	54, // 7: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	55, // 8: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	56, // 9: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
-	57, // 10: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
-	55, // 11: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
-	58, // 12: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
-	4,  // 13: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
-	55, // 14: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
-	10, // 15: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
-	11, // 16: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
-	9,  // 17: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
-	59, // 18: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	1,  // 19: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
-	60, // 20: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	5,  // 21: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	5,  // 22: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	52, // 23: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 24: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 25: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	61, // 26: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	61, // 27: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
-	52, // 28: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 29: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 30: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
-	61, // 31: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
-	62, // 32: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
-	61, // 33: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	61, // 34: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
-	61, // 35: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	61, // 36: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
-	61, // 37: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	31, // 38: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	39, // 39: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	46, // 40: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	47, // 41: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	45, // 42: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	63, // 43: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	35, // 44: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
-	10, // 45: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
-	48, // 46: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	49, // 47: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	6,  // 48: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	50, // 49: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	51, // 50: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	6,  // 51: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	55, // 52: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	58, // 53: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	11, // 54: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	9,  // 55: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
-	3,  // 56: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	63, // 57: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	55, // 58: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	59, // 59: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	63, // 60: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	2,  // 61: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	2,  // 62: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	54, // 63: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	4,  // 64: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	55, // 65: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	10, // 66: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	2,  // 67: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	64, // 68: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	69, // [69:69] is the sub-list for method output_type
-	69, // [69:69] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	54, // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
+	0,  // 6: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
+	0,  // 7: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
+	55, // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	56, // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	57, // 10: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	58, // 11: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	56, // 12: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
+	59, // 13: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
+	4,  // 14: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
+	56, // 15: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
+	10, // 16: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
+	11, // 17: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
+	9,  // 18: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
+	60, // 19: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	61, // 20: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
+	1,  // 21: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	62, // 22: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	5,  // 23: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	63, // 24: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
+	5,  // 25: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	52, // 26: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 27: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 28: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	64, // 29: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 30: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	52, // 31: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 32: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 33: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	64, // 34: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	65, // 35: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	64, // 36: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 37: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 38: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 39: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 40: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	31, // 41: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	39, // 42: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	46, // 43: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	47, // 44: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	45, // 45: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	66, // 46: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	35, // 47: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	10, // 48: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	48, // 49: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	49, // 50: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	6,  // 51: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	50, // 52: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	51, // 53: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	6,  // 54: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	56, // 55: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	59, // 56: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	11, // 57: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	9,  // 58: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	3,  // 59: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	66, // 60: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	56, // 61: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	60, // 62: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	66, // 63: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	2,  // 64: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	2,  // 65: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	55, // 66: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	4,  // 67: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	56, // 68: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	10, // 69: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	2,  // 70: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	67, // 71: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -3665,9 +3773,11 @@ func file_roost_v1_actor_proto_init() {
 	}
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
+	file_roost_v1_operation_proto_init()
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
 	file_roost_v1_snapshot_proto_init()
+	file_roost_v1_upgrade_proto_init()
 	file_roost_v1_worker_proto_init()
 	file_roost_v1_actor_proto_msgTypes[7].OneofWrappers = []any{}
 	file_roost_v1_actor_proto_msgTypes[20].OneofWrappers = []any{

@@ -484,7 +484,11 @@ type ActorBrief struct {
 	// Its template's, if it has one and the actor has none.
 	Golden *Snapshot `protobuf:"bytes,3,opt,name=golden,proto3" json:"golden,omitempty"`
 	// Only for the worker that is to start it.
-	Confidences   *Confidences `protobuf:"bytes,4,opt,name=confidences,proto3" json:"confidences,omitempty"`
+	Confidences *Confidences `protobuf:"bytes,4,opt,name=confidences,proto3" json:"confidences,omitempty"`
+	// Its template's code, if that has any.
+	Bundle *Snapshot `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	// The actor's spec.env, for which the confidences are.
+	Env           []*EnvVar `protobuf:"bytes,31,rep,name=env,proto3" json:"env,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -543,6 +547,20 @@ func (x *ActorBrief) GetGolden() *Snapshot {
 func (x *ActorBrief) GetConfidences() *Confidences {
 	if x != nil {
 		return x.Confidences
+	}
+	return nil
+}
+
+func (x *ActorBrief) GetBundle() *Snapshot {
+	if x != nil {
+		return x.Bundle
+	}
+	return nil
+}
+
+func (x *ActorBrief) GetEnv() []*EnvVar {
+	if x != nil {
+		return x.Env
 	}
 	return nil
 }
@@ -1085,13 +1103,15 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\vLinkWelcome\x12/\n" +
 	"\x05lease\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"\xcd\x01\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"\x9d\x02\n" +
 	"\n" +
 	"ActorBrief\x12.\n" +
 	"\btemplate\x18\x01 \x01(\v2\x12.roost.v1.TemplateR\btemplate\x12*\n" +
 	"\x06latest\x18\x02 \x01(\v2\x12.roost.v1.SnapshotR\x06latest\x12*\n" +
 	"\x06golden\x18\x03 \x01(\v2\x12.roost.v1.SnapshotR\x06golden\x127\n" +
-	"\vconfidences\x18\x04 \x01(\v2\x15.roost.v1.ConfidencesR\vconfidences\"\xcb\x01\n" +
+	"\vconfidences\x18\x04 \x01(\v2\x15.roost.v1.ConfidencesR\vconfidences\x12*\n" +
+	"\x06bundle\x18\x1e \x01(\v2\x12.roost.v1.SnapshotR\x06bundle\x12\"\n" +
+	"\x03env\x18\x1f \x03(\v2\x10.roost.v1.EnvVarR\x03env\"\xcb\x01\n" +
 	"\vConfidences\x12<\n" +
 	"\asecrets\x18\x01 \x03(\v2\".roost.v1.Confidences.SecretsEntryR\asecrets\x12,\n" +
 	"\bsettings\x18\x02 \x03(\v2\x10.roost.v1.EnvVarR\bsettings\x12\x14\n" +
@@ -1179,22 +1199,24 @@ var file_roost_v1_link_proto_depIdxs = []int32{
 	19, // 8: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
 	19, // 9: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
 	5,  // 10: roost.v1.ActorBrief.confidences:type_name -> roost.v1.Confidences
-	9,  // 11: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
-	20, // 12: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
-	10, // 13: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
-	21, // 14: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
-	22, // 15: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
-	10, // 16: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
-	11, // 17: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
-	12, // 18: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
-	10, // 19: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
-	17, // 20: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
-	23, // 21: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	19, // 11: roost.v1.ActorBrief.bundle:type_name -> roost.v1.Snapshot
+	20, // 12: roost.v1.ActorBrief.env:type_name -> roost.v1.EnvVar
+	9,  // 13: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
+	20, // 14: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
+	10, // 15: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
+	21, // 16: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
+	22, // 17: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
+	10, // 18: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
+	11, // 19: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
+	12, // 20: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
+	10, // 21: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
+	17, // 22: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
+	23, // 23: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_link_proto_init() }

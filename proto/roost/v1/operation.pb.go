@@ -87,16 +87,18 @@ const (
 	// Pins a template's image and makes its golden snapshot.
 	OperationSpec_PREPARE_TEMPLATE OperationSpec_Action = 3
 	OperationSpec_CHANGE_TENANT    OperationSpec_Action = 4
+	OperationSpec_UPGRADE_ACTORS   OperationSpec_Action = 30
 )
 
 // Enum value maps for OperationSpec_Action.
 var (
 	OperationSpec_Action_name = map[int32]string{
-		0: "ACTION_UNSPECIFIED",
-		1: "CREATE_TENANT",
-		2: "DELETE_TENANT",
-		3: "PREPARE_TEMPLATE",
-		4: "CHANGE_TENANT",
+		0:  "ACTION_UNSPECIFIED",
+		1:  "CREATE_TENANT",
+		2:  "DELETE_TENANT",
+		3:  "PREPARE_TEMPLATE",
+		4:  "CHANGE_TENANT",
+		30: "UPGRADE_ACTORS",
 	}
 	OperationSpec_Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -104,6 +106,7 @@ var (
 		"DELETE_TENANT":      2,
 		"PREPARE_TEMPLATE":   3,
 		"CHANGE_TENANT":      4,
+		"UPGRADE_ACTORS":     30,
 	}
 )
 
@@ -211,6 +214,7 @@ type OperationSpec struct {
 	Abandon bool `protobuf:"varint,9,opt,name=abandon,proto3" json:"abandon,omitempty"`
 	// From its start, or its last retry, to the deadline.
 	Timeout       *durationpb.Duration `protobuf:"bytes,10,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Rollout       *RolloutSpec         `protobuf:"bytes,30,opt,name=rollout,proto3" json:"rollout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +319,13 @@ func (x *OperationSpec) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *OperationSpec) GetRollout() *RolloutSpec {
+	if x != nil {
+		return x.Rollout
+	}
+	return nil
+}
+
 type OperationStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	State Operation_State        `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Operation_State" json:"state,omitempty"`
@@ -326,7 +337,8 @@ type OperationStatus struct {
 	// The backend's own name for the work or for what it made, or the golden snapshot.
 	Handle string `protobuf:"bytes,5,opt,name=handle,proto3" json:"handle,omitempty"`
 	// What it is doing, or waits for.
-	Progress      string `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Progress      string         `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Rollout       *RolloutStatus `protobuf:"bytes,30,opt,name=rollout,proto3" json:"rollout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +413,13 @@ func (x *OperationStatus) GetProgress() string {
 		return x.Progress
 	}
 	return ""
+}
+
+func (x *OperationStatus) GetRollout() *RolloutStatus {
+	if x != nil {
+		return x.Rollout
+	}
+	return nil
 }
 
 type OperationReply struct {
@@ -1063,7 +1082,7 @@ var File_roost_v1_operation_proto protoreflect.FileDescriptor
 
 const file_roost_v1_operation_proto_rawDesc = "" +
 	"\n" +
-	"\x18roost/v1/operation.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xf2\x01\n" +
+	"\x18roost/v1/operation.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/upgrade.proto\"\xf2\x01\n" +
 	"\tOperation\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12+\n" +
 	"\x04spec\x18\x02 \x01(\v2\x17.roost.v1.OperationSpecR\x04spec\x121\n" +
@@ -1074,7 +1093,7 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"\tSUCCEEDED\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04\"\xf7\x03\n" +
+	"\tCANCELLED\x10\x04\"\xbd\x04\n" +
 	"\rOperationSpec\x126\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1e.roost.v1.OperationSpec.ActionR\x06action\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1d\n" +
@@ -1087,13 +1106,15 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"\acascade\x18\b \x01(\bR\acascade\x12\x18\n" +
 	"\aabandon\x18\t \x01(\bR\aabandon\x123\n" +
 	"\atimeout\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\atimeout\"o\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12/\n" +
+	"\arollout\x18\x1e \x01(\v2\x15.roost.v1.RolloutSpecR\arollout\"\x83\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCREATE_TENANT\x10\x01\x12\x11\n" +
 	"\rDELETE_TENANT\x10\x02\x12\x14\n" +
 	"\x10PREPARE_TEMPLATE\x10\x03\x12\x11\n" +
-	"\rCHANGE_TENANT\x10\x04\"\xe7\x01\n" +
+	"\rCHANGE_TENANT\x10\x04\x12\x12\n" +
+	"\x0eUPGRADE_ACTORS\x10\x1e\"\x9a\x02\n" +
 	"\x0fOperationStatus\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.roost.v1.Operation.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
@@ -1101,7 +1122,8 @@ const file_roost_v1_operation_proto_rawDesc = "" +
 	"\n" +
 	"retry_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x16\n" +
 	"\x06handle\x18\x05 \x01(\tR\x06handle\x12\x1a\n" +
-	"\bprogress\x18\x06 \x01(\tR\bprogress\"\x86\x01\n" +
+	"\bprogress\x18\x06 \x01(\tR\bprogress\x121\n" +
+	"\arollout\x18\x1e \x01(\v2\x17.roost.v1.RolloutStatusR\arollout\"\x86\x01\n" +
 	"\x0eOperationReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x121\n" +
@@ -1178,7 +1200,9 @@ var file_roost_v1_operation_proto_goTypes = []any{
 	(*Metadata)(nil),               // 17: roost.v1.Metadata
 	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),    // 19: google.protobuf.Duration
-	(*Error)(nil),                  // 20: roost.v1.Error
+	(*RolloutSpec)(nil),            // 20: roost.v1.RolloutSpec
+	(*RolloutStatus)(nil),          // 21: roost.v1.RolloutStatus
+	(*Error)(nil),                  // 22: roost.v1.Error
 }
 var file_roost_v1_operation_proto_depIdxs = []int32{
 	17, // 0: roost.v1.Operation.metadata:type_name -> roost.v1.Metadata
@@ -1187,21 +1211,23 @@ var file_roost_v1_operation_proto_depIdxs = []int32{
 	1,  // 3: roost.v1.OperationSpec.action:type_name -> roost.v1.OperationSpec.Action
 	18, // 4: roost.v1.OperationSpec.deadline:type_name -> google.protobuf.Timestamp
 	19, // 5: roost.v1.OperationSpec.timeout:type_name -> google.protobuf.Duration
-	0,  // 6: roost.v1.OperationStatus.state:type_name -> roost.v1.Operation.State
-	18, // 7: roost.v1.OperationStatus.retry_time:type_name -> google.protobuf.Timestamp
-	20, // 8: roost.v1.OperationReply.error:type_name -> roost.v1.Error
-	2,  // 9: roost.v1.OperationReply.operation:type_name -> roost.v1.Operation
-	2,  // 10: roost.v1.OperationList.items:type_name -> roost.v1.Operation
-	19, // 11: roost.v1.RetryOperationRequest.wait:type_name -> google.protobuf.Duration
-	19, // 12: roost.v1.RetryOperationRequest.timeout:type_name -> google.protobuf.Duration
-	3,  // 13: roost.v1.OperationStarted.spec:type_name -> roost.v1.OperationSpec
-	18, // 14: roost.v1.OperationAttemptFailed.retry_time:type_name -> google.protobuf.Timestamp
-	3,  // 15: roost.v1.OperationRetried.spec:type_name -> roost.v1.OperationSpec
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	20, // 6: roost.v1.OperationSpec.rollout:type_name -> roost.v1.RolloutSpec
+	0,  // 7: roost.v1.OperationStatus.state:type_name -> roost.v1.Operation.State
+	18, // 8: roost.v1.OperationStatus.retry_time:type_name -> google.protobuf.Timestamp
+	21, // 9: roost.v1.OperationStatus.rollout:type_name -> roost.v1.RolloutStatus
+	22, // 10: roost.v1.OperationReply.error:type_name -> roost.v1.Error
+	2,  // 11: roost.v1.OperationReply.operation:type_name -> roost.v1.Operation
+	2,  // 12: roost.v1.OperationList.items:type_name -> roost.v1.Operation
+	19, // 13: roost.v1.RetryOperationRequest.wait:type_name -> google.protobuf.Duration
+	19, // 14: roost.v1.RetryOperationRequest.timeout:type_name -> google.protobuf.Duration
+	3,  // 15: roost.v1.OperationStarted.spec:type_name -> roost.v1.OperationSpec
+	18, // 16: roost.v1.OperationAttemptFailed.retry_time:type_name -> google.protobuf.Timestamp
+	3,  // 17: roost.v1.OperationRetried.spec:type_name -> roost.v1.OperationSpec
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_operation_proto_init() }
@@ -1212,6 +1238,7 @@ func file_roost_v1_operation_proto_init() {
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
+	file_roost_v1_upgrade_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

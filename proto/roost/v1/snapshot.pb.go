@@ -9,6 +9,7 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -29,21 +30,25 @@ const (
 	Snapshot_DELETING          Snapshot_State = 2
 	// Its bytes are being copied from another tenant. It can be used meanwhile.
 	Snapshot_COPYING Snapshot_State = 3
+	// A bundle whose bytes are on their way.
+	Snapshot_UPLOADING Snapshot_State = 30
 )
 
 // Enum value maps for Snapshot_State.
 var (
 	Snapshot_State_name = map[int32]string{
-		0: "STATE_UNSPECIFIED",
-		1: "READY",
-		2: "DELETING",
-		3: "COPYING",
+		0:  "STATE_UNSPECIFIED",
+		1:  "READY",
+		2:  "DELETING",
+		3:  "COPYING",
+		30: "UPLOADING",
 	}
 	Snapshot_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
 		"READY":             1,
 		"DELETING":          2,
 		"COPYING":           3,
+		"UPLOADING":         30,
 	}
 )
 
@@ -82,19 +87,23 @@ const (
 	SnapshotSpec_DATA SnapshotSpec_Scope = 1
 	// That, a sandbox's memory and its changes to the root filesystem.
 	SnapshotSpec_FULL SnapshotSpec_Scope = 2
+	// A template's code. It is no actor's.
+	SnapshotSpec_CODE SnapshotSpec_Scope = 30
 )
 
 // Enum value maps for SnapshotSpec_Scope.
 var (
 	SnapshotSpec_Scope_name = map[int32]string{
-		0: "SCOPE_UNSPECIFIED",
-		1: "DATA",
-		2: "FULL",
+		0:  "SCOPE_UNSPECIFIED",
+		1:  "DATA",
+		2:  "FULL",
+		30: "CODE",
 	}
 	SnapshotSpec_Scope_value = map[string]int32{
 		"SCOPE_UNSPECIFIED": 0,
 		"DATA":              1,
 		"FULL":              2,
+		"CODE":              30,
 	}
 )
 
@@ -196,8 +205,12 @@ type SnapshotSpec struct {
 	Area    string           `protobuf:"bytes,5,opt,name=area,proto3" json:"area,omitempty"`
 	Content *SnapshotContent `protobuf:"bytes,6,opt,name=content,proto3" json:"content,omitempty"`
 	// The snapshot that it is a copy of.
-	SourceTenant  string `protobuf:"bytes,7,opt,name=source_tenant,json=sourceTenant,proto3" json:"source_tenant,omitempty"`
-	SourceName    string `protobuf:"bytes,8,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
+	SourceTenant string `protobuf:"bytes,7,opt,name=source_tenant,json=sourceTenant,proto3" json:"source_tenant,omitempty"`
+	SourceName   string `protobuf:"bytes,8,opt,name=source_name,json=sourceName,proto3" json:"source_name,omitempty"`
+	// Set for a bundle: the digest by which templates name it.
+	CodeDigest string `protobuf:"bytes,30,opt,name=code_digest,json=codeDigest,proto3" json:"code_digest,omitempty"`
+	// Its memory may hold secrets from an actor's spec.env.
+	GivenSecrets  bool `protobuf:"varint,31,opt,name=given_secrets,json=givenSecrets,proto3" json:"given_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +301,20 @@ func (x *SnapshotSpec) GetSourceName() string {
 	return ""
 }
 
+func (x *SnapshotSpec) GetCodeDigest() string {
+	if x != nil {
+		return x.CodeDigest
+	}
+	return ""
+}
+
+func (x *SnapshotSpec) GetGivenSecrets() bool {
+	if x != nil {
+		return x.GivenSecrets
+	}
+	return false
+}
+
 // What a worker stored.
 type SnapshotContent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -364,7 +391,9 @@ type SnapshotStatus struct {
 	State   Snapshot_State         `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Snapshot_State" json:"state,omitempty"`
 	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// It keeps its source until it has its own bytes.
-	NeedsSource   bool `protobuf:"varint,3,opt,name=needs_source,json=needsSource,proto3" json:"needs_source,omitempty"`
+	NeedsSource bool `protobuf:"varint,3,opt,name=needs_source,json=needsSource,proto3" json:"needs_source,omitempty"`
+	// A bundle is kept so long even if no template names it.
+	KeepUntil     *timestamppb.Timestamp `protobuf:"bytes,30,opt,name=keep_until,json=keepUntil,proto3" json:"keep_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,6 +447,13 @@ func (x *SnapshotStatus) GetNeedsSource() bool {
 		return x.NeedsSource
 	}
 	return false
+}
+
+func (x *SnapshotStatus) GetKeepUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KeepUntil
+	}
+	return nil
 }
 
 type SnapshotReply struct {
@@ -751,16 +787,17 @@ var File_roost_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xde\x01\n" +
+	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xed\x01\n" +
 	"\bSnapshot\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
 	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.SnapshotSpecR\x04spec\x120\n" +
-	"\x06status\x18\x03 \x01(\v2\x18.roost.v1.SnapshotStatusR\x06status\"D\n" +
+	"\x06status\x18\x03 \x01(\v2\x18.roost.v1.SnapshotStatusR\x06status\"S\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05READY\x10\x01\x12\f\n" +
 	"\bDELETING\x10\x02\x12\v\n" +
-	"\aCOPYING\x10\x03\"\xc3\x02\n" +
+	"\aCOPYING\x10\x03\x12\r\n" +
+	"\tUPLOADING\x10\x1e\"\x93\x03\n" +
 	"\fSnapshotSpec\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x1b\n" +
 	"\tactor_uid\x18\x02 \x01(\tR\bactorUid\x12\x1a\n" +
@@ -770,21 +807,27 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\acontent\x18\x06 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12#\n" +
 	"\rsource_tenant\x18\a \x01(\tR\fsourceTenant\x12\x1f\n" +
 	"\vsource_name\x18\b \x01(\tR\n" +
-	"sourceName\"2\n" +
+	"sourceName\x12\x1f\n" +
+	"\vcode_digest\x18\x1e \x01(\tR\n" +
+	"codeDigest\x12#\n" +
+	"\rgiven_secrets\x18\x1f \x01(\bR\fgivenSecrets\"<\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04DATA\x10\x01\x12\b\n" +
-	"\x04FULL\x10\x02\"\xad\x01\n" +
+	"\x04FULL\x10\x02\x12\b\n" +
+	"\x04CODE\x10\x1e\"\xad\x01\n" +
 	"\x0fSnapshotContent\x122\n" +
 	"\x05scope\x18\x01 \x01(\x0e2\x1c.roost.v1.SnapshotSpec.ScopeR\x05scope\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\x12/\n" +
-	"\x05needs\x18\x04 \x01(\v2\x19.roost.v1.SandboxPlatformR\x05needs\"}\n" +
+	"\x05needs\x18\x04 \x01(\v2\x19.roost.v1.SandboxPlatformR\x05needs\"\xb8\x01\n" +
 	"\x0eSnapshotStatus\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.roost.v1.Snapshot.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12!\n" +
-	"\fneeds_source\x18\x03 \x01(\bR\vneedsSource\"\x82\x01\n" +
+	"\fneeds_source\x18\x03 \x01(\bR\vneedsSource\x129\n" +
+	"\n" +
+	"keep_until\x18\x1e \x01(\v2\x1a.google.protobuf.TimestampR\tkeepUntil\"\x82\x01\n" +
 	"\rSnapshotReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12.\n" +
@@ -832,7 +875,8 @@ var file_roost_v1_snapshot_proto_goTypes = []any{
 	(*SnapshotDeleted)(nil),       // 12: roost.v1.SnapshotDeleted
 	(*Metadata)(nil),              // 13: roost.v1.Metadata
 	(*SandboxPlatform)(nil),       // 14: roost.v1.SandboxPlatform
-	(*Error)(nil),                 // 15: roost.v1.Error
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Error)(nil),                 // 16: roost.v1.Error
 }
 var file_roost_v1_snapshot_proto_depIdxs = []int32{
 	13, // 0: roost.v1.Snapshot.metadata:type_name -> roost.v1.Metadata
@@ -842,16 +886,17 @@ var file_roost_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 4: roost.v1.SnapshotContent.scope:type_name -> roost.v1.SnapshotSpec.Scope
 	14, // 5: roost.v1.SnapshotContent.needs:type_name -> roost.v1.SandboxPlatform
 	0,  // 6: roost.v1.SnapshotStatus.state:type_name -> roost.v1.Snapshot.State
-	15, // 7: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
-	2,  // 8: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
-	2,  // 9: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
-	0,  // 10: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
-	3,  // 11: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	15, // 7: roost.v1.SnapshotStatus.keep_until:type_name -> google.protobuf.Timestamp
+	16, // 8: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
+	2,  // 9: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
+	2,  // 10: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
+	0,  // 11: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
+	3,  // 12: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_snapshot_proto_init() }

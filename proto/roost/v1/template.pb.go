@@ -300,8 +300,10 @@ type TemplateStatus struct {
 	ImageDigest string `protobuf:"bytes,4,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
 	// What an actor that has no snapshot starts from.
 	GoldenSnapshot string `protobuf:"bytes,5,opt,name=golden_snapshot,json=goldenSnapshot,proto3" json:"golden_snapshot,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The snapshot that holds its code.
+	Bundle        string `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TemplateStatus) Reset() {
@@ -369,6 +371,13 @@ func (x *TemplateStatus) GetGoldenSnapshot() string {
 	return ""
 }
 
+func (x *TemplateStatus) GetBundle() string {
+	if x != nil {
+		return x.Bundle
+	}
+	return ""
+}
+
 type TemplateSpec struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Executable *ExecutableSpec        `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
@@ -383,8 +392,10 @@ type TemplateSpec struct {
 	Volumes        []*Volume             `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	OnCrash        TemplateSpec_OnCrash  `protobuf:"varint,9,opt,name=on_crash,json=onCrash,proto3,enum=roost.v1.TemplateSpec_OnCrash" json:"on_crash,omitempty"`
 	Snapshots      *SnapshotPolicy       `protobuf:"bytes,10,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Its programs have this, read-only, at $ROOST_CODE_DIR.
+	Code          *Code `protobuf:"bytes,30,opt,name=code,proto3" json:"code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TemplateSpec) Reset() {
@@ -483,6 +494,13 @@ func (x *TemplateSpec) GetOnCrash() TemplateSpec_OnCrash {
 func (x *TemplateSpec) GetSnapshots() *SnapshotPolicy {
 	if x != nil {
 		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *TemplateSpec) GetCode() *Code {
+	if x != nil {
+		return x.Code
 	}
 	return nil
 }
@@ -1043,9 +1061,11 @@ func (x *ReconcileTemplateRequest) GetPermanent() bool {
 }
 
 type DeleteTemplateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Delete it even if actors could still be reverted to it.
+	Force         bool `protobuf:"varint,30,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1094,11 +1114,19 @@ func (x *DeleteTemplateRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+func (x *DeleteTemplateRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 type TemplateCreated struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Annotations   map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Spec          *TemplateSpec          `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	Bundle        string                 `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1152,6 +1180,13 @@ func (x *TemplateCreated) GetSpec() *TemplateSpec {
 		return x.Spec
 	}
 	return nil
+}
+
+func (x *TemplateCreated) GetBundle() string {
+	if x != nil {
+		return x.Bundle
+	}
+	return ""
 }
 
 type TemplatePreparationStarted struct {
@@ -1424,7 +1459,7 @@ var File_roost_v1_template_proto protoreflect.FileDescriptor
 
 const file_roost_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x16roost/v1/sandbox.proto\x1a\x17roost/v1/snapshot.proto\x1a\x15roost/v1/worker.proto\"\xde\x01\n" +
+	"\x17roost/v1/template.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15roost/v1/bundle.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x16roost/v1/sandbox.proto\x1a\x17roost/v1/snapshot.proto\x1a\x15roost/v1/worker.proto\"\xde\x01\n" +
 	"\bTemplate\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
 	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\x120\n" +
@@ -1434,13 +1469,14 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\x05READY\x10\x01\x12\r\n" +
 	"\tPREPARING\x10\x02\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x03\"\xc4\x01\n" +
+	"\x06FAILED\x10\x03\"\xdc\x01\n" +
 	"\x0eTemplateStatus\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.roost.v1.Template.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
 	"\toperation\x18\x03 \x01(\tR\toperation\x12!\n" +
 	"\fimage_digest\x18\x04 \x01(\tR\vimageDigest\x12'\n" +
-	"\x0fgolden_snapshot\x18\x05 \x01(\tR\x0egoldenSnapshot\"\xba\x05\n" +
+	"\x0fgolden_snapshot\x18\x05 \x01(\tR\x0egoldenSnapshot\x12\x16\n" +
+	"\x06bundle\x18\x1e \x01(\tR\x06bundle\"\xde\x05\n" +
 	"\fTemplateSpec\x128\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\v2\x18.roost.v1.ExecutableSpecR\n" +
@@ -1454,7 +1490,8 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\avolumes\x18\b \x03(\v2\x10.roost.v1.VolumeR\avolumes\x129\n" +
 	"\bon_crash\x18\t \x01(\x0e2\x1e.roost.v1.TemplateSpec.OnCrashR\aonCrash\x126\n" +
 	"\tsnapshots\x18\n" +
-	" \x01(\v2\x18.roost.v1.SnapshotPolicyR\tsnapshots\"9\n" +
+	" \x01(\v2\x18.roost.v1.SnapshotPolicyR\tsnapshots\x12\"\n" +
+	"\x04code\x18\x1e \x01(\v2\x0e.roost.v1.CodeR\x04code\"9\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPRIVATE\x10\x01\x12\n" +
@@ -1508,14 +1545,16 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\toperation\x18\x02 \x01(\tR\toperation\x12!\n" +
 	"\fimage_digest\x18\x03 \x01(\tR\vimageDigest\x12\x18\n" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1c\n" +
-	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"Z\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"p\n" +
 	"\x15DeleteTemplateRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xcb\x02\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
+	"\x05force\x18\x1e \x01(\bR\x05force\"\xe3\x02\n" +
 	"\x0fTemplateCreated\x12=\n" +
 	"\x06labels\x18\x01 \x03(\v2%.roost.v1.TemplateCreated.LabelsEntryR\x06labels\x12L\n" +
 	"\vannotations\x18\x02 \x03(\v2*.roost.v1.TemplateCreated.AnnotationsEntryR\vannotations\x12*\n" +
-	"\x04spec\x18\x03 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\x1a9\n" +
+	"\x04spec\x18\x03 \x01(\v2\x16.roost.v1.TemplateSpecR\x04spec\x12\x16\n" +
+	"\x06bundle\x18\x1e \x01(\tR\x06bundle\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -1581,9 +1620,10 @@ var file_roost_v1_template_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),        // 28: google.protobuf.Duration
 	(Visibility_Scope)(0),              // 29: roost.v1.Visibility.Scope
 	(*WorkerSelector)(nil),             // 30: roost.v1.WorkerSelector
-	(SnapshotSpec_Scope)(0),            // 31: roost.v1.SnapshotSpec.Scope
-	(*Limits)(nil),                     // 32: roost.v1.Limits
-	(*Error)(nil),                      // 33: roost.v1.Error
+	(*Code)(nil),                       // 31: roost.v1.Code
+	(SnapshotSpec_Scope)(0),            // 32: roost.v1.SnapshotSpec.Scope
+	(*Limits)(nil),                     // 33: roost.v1.Limits
+	(*Error)(nil),                      // 34: roost.v1.Error
 }
 var file_roost_v1_template_proto_depIdxs = []int32{
 	26, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
@@ -1600,30 +1640,31 @@ var file_roost_v1_template_proto_depIdxs = []int32{
 	9,  // 11: roost.v1.TemplateSpec.volumes:type_name -> roost.v1.Volume
 	2,  // 12: roost.v1.TemplateSpec.on_crash:type_name -> roost.v1.TemplateSpec.OnCrash
 	7,  // 13: roost.v1.TemplateSpec.snapshots:type_name -> roost.v1.SnapshotPolicy
-	31, // 14: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
-	31, // 15: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
-	3,  // 16: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
-	28, // 17: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
-	32, // 18: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
-	28, // 19: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
-	28, // 20: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
-	33, // 21: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
-	4,  // 22: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
-	4,  // 23: roost.v1.TemplateList.items:type_name -> roost.v1.Template
-	26, // 24: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 25: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
-	5,  // 26: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
-	28, // 27: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
-	28, // 28: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
-	28, // 29: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
-	24, // 30: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
-	25, // 31: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
-	6,  // 32: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	31, // 14: roost.v1.TemplateSpec.code:type_name -> roost.v1.Code
+	32, // 15: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
+	32, // 16: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
+	3,  // 17: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
+	28, // 18: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
+	33, // 19: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
+	28, // 20: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
+	28, // 21: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
+	34, // 22: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
+	4,  // 23: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
+	4,  // 24: roost.v1.TemplateList.items:type_name -> roost.v1.Template
+	26, // 25: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 26: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
+	5,  // 27: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
+	28, // 28: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
+	28, // 29: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
+	28, // 30: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
+	24, // 31: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
+	25, // 32: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
+	6,  // 33: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_template_proto_init() }
@@ -1631,6 +1672,7 @@ func file_roost_v1_template_proto_init() {
 	if File_roost_v1_template_proto != nil {
 		return
 	}
+	file_roost_v1_bundle_proto_init()
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
