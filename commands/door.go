@@ -35,11 +35,12 @@ type Door struct {
 	// bodyTimeout bounds the reading of a body over HTTP.
 	bodyTimeout time.Duration
 	closed      atomic.Bool
+	rehearsals  *access.Shares
 }
 
 // NewDoor returns a door to the writer.
 func NewDoor(writer *Writer, bodyTimeout time.Duration) *Door {
-	return &Door{writer: writer, bodyTimeout: bodyTimeout}
+	return &Door{writer: writer, bodyTimeout: bodyTimeout, rehearsals: access.NewShares(maxRehearsals, access.Strict)}
 }
 
 // Close makes the door answer new commands with UNAVAILABLE. The server's own
@@ -116,6 +117,10 @@ type knock struct {
 
 func (d *Door) take(k knock, reply func(respond.Reply)) {
 	format := codec.FormatOf(k.header(subjects.HeaderContentType))
+	if k.isRehearsal() {
+		d.takeRehearsal(k, format, reply)
+		return
+	}
 	e, err := k.envelope()
 	if err == nil && d.closed.Load() {
 		err = errStopping

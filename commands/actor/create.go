@@ -50,10 +50,10 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 	notReady := rules.RequireReady(ref.Tenant, state.Tenant(ref.Tenant))
 	template, err := findTemplate(state, ref.Tenant, spec)
 	if err != nil {
-		return decision.Outcome{}, cmp.Or(notReady, err) // the same code, and the likelier cause
+		return decision.Outcome{}, cmp.Or(notReady, apierr.About("spec.template", err)) // the same code, and the likelier cause
 	}
 	source, err := findSource(state, ref.Tenant, spec.GetSourceTag(), template)
-	if err = cmp.Or(err, notReady, checkClasses(state, template)); err != nil {
+	if err = cmp.Or(apierr.About("spec.sourceTag", err), notReady, checkClasses(state, template)); err != nil {
 		return decision.Outcome{}, err
 	}
 	if state.Actor(ref.Tenant, ref.Name) != nil {

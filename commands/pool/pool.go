@@ -46,7 +46,7 @@ func (p *plan) requireTag(given *v1.TagReference) error {
 	}
 	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), p.Ref.Tenant), given.GetName())
 	if tag := p.state.Tag(ref.Tenant, ref.Name); tag == nil || ref.Tenant != p.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED {
-		return precondition("%s does not exist, or is another tenant's and not PUBLISHED", ref)
+		return apierr.About("spec.actors.tag", precondition("%s does not exist, or is another tenant's and not PUBLISHED", ref))
 	}
 	return nil
 }
@@ -99,7 +99,7 @@ func createItem(p *plan, request *v1.CreateItemRequest) error {
 	case p.item(p.Ref.Name) != nil:
 		return p.Ref.AlreadyExists()
 	case pool == nil:
-		return precondition("%s does not exist; create it first", ref)
+		return apierr.About("spec.pool", precondition("%s does not exist; create it first", ref))
 	case deleting(pool):
 		return precondition("%s is DELETING, so it takes no items", ref)
 	case pool.GetSpec().GetActors() != nil:

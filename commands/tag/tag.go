@@ -59,7 +59,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTagRequest
 		return decision.Outcome{}, err
 	}
 	if _, err := snapshot.Usable(state, ref.Tenant, request.GetSpec().GetSnapshot()); err != nil {
-		return decision.Outcome{}, err
+		return decision.Outcome{}, apierr.About("spec.snapshot", err)
 	}
 	if err := checkPublishable(state, ref.Tenant, request.GetSpec()); err != nil {
 		return decision.Outcome{}, err

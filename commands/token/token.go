@@ -79,7 +79,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTokenReque
 	created := &v1.TokenCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}
 	if name := spec.GetTenant(); name != "" {
 		if created.TenantUid = state.Tenant(name).GetMetadata().GetUid(); created.GetTenantUid() == "" {
-			return decision.Outcome{}, rules.RequireReady(name, nil)
+			return decision.Outcome{}, apierr.About("spec.tenant", rules.RequireReady(name, nil))
 		}
 	}
 	if state.Token(stamp.Ref.Name) != nil {

@@ -191,6 +191,10 @@ func (s *Service) history(ctx context.Context, q question) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
+	if last := request.GetLast(); last > 0 {
+		page, err := s.Store.RecentHistory(ctx, ref, floor, int(last))
+		return answer{changeList, codec.ListWire(page.Items, "", page.Position)}, err
+	}
 	page, err := s.Store.History(ctx, ref, floor, paging)
 	return answer{changeList, codec.ListWire(page.Items, page.NextToken, page.Position)}, err
 }

@@ -43,6 +43,7 @@ func notReady(w http.ResponseWriter, _ *http.Request) {
 func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service, set *workers.Set) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(commands.HTTPRoot, door.HTTPHandler())
+	mux.Handle(commands.RehearsalPath, door.RehearsalHandler())
 	mux.Handle("/v1/", queries)
 	set.Mount(mux)
 	mux.HandleFunc("/v1/admin/verify", s.forOperators(func(w http.ResponseWriter, r *http.Request) {
