@@ -158,16 +158,19 @@ const (
 	Sleep_PAUSED_LIMIT Sleep_Cause = 3
 	// Its worker drains.
 	Sleep_DRAINED Sleep_Cause = 4
+	// Its program asked for it.
+	Sleep_SELF Sleep_Cause = 40
 )
 
 // Enum value maps for Sleep_Cause.
 var (
 	Sleep_Cause_name = map[int32]string{
-		0: "CAUSE_UNSPECIFIED",
-		1: "IDLE",
-		2: "EVICTED",
-		3: "PAUSED_LIMIT",
-		4: "DRAINED",
+		0:  "CAUSE_UNSPECIFIED",
+		1:  "IDLE",
+		2:  "EVICTED",
+		3:  "PAUSED_LIMIT",
+		4:  "DRAINED",
+		40: "SELF",
 	}
 	Sleep_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
@@ -175,6 +178,7 @@ var (
 		"EVICTED":           2,
 		"PAUSED_LIMIT":      3,
 		"DRAINED":           4,
+		"SELF":              40,
 	}
 )
 
@@ -588,7 +592,22 @@ type ActorStatus struct {
 	// Its program is to start afresh, whatever memory it has.
 	Restarting bool `protobuf:"varint,33,opt,name=restarting,proto3" json:"restarting,omitempty"`
 	// Its spec.env has named a secret at some time.
-	GivenSecrets  bool `protobuf:"varint,34,opt,name=given_secrets,json=givenSecrets,proto3" json:"given_secrets,omitempty"`
+	GivenSecrets bool    `protobuf:"varint,34,opt,name=given_secrets,json=givenSecrets,proto3" json:"given_secrets,omitempty"`
+	Holds        []*Hold `protobuf:"bytes,40,rep,name=holds,proto3" json:"holds,omitempty"`
+	// It stays until the actor has been RUNNING at or after it, and is then held for wake_hold.
+	WakeTime *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=wake_time,json=wakeTime,proto3" json:"wake_time,omitempty"`
+	WakeHold *durationpb.Duration   `protobuf:"bytes,42,opt,name=wake_hold,json=wakeHold,proto3" json:"wake_hold,omitempty"`
+	// When a wake for a hold or the wake time is tried again, and how many were refused in a row.
+	WakeRetryTime *timestamppb.Timestamp `protobuf:"bytes,43,opt,name=wake_retry_time,json=wakeRetryTime,proto3" json:"wake_retry_time,omitempty"`
+	WakeDelays    uint32                 `protobuf:"varint,44,opt,name=wake_delays,json=wakeDelays,proto3" json:"wake_delays,omitempty"`
+	// The end of its time to live.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,45,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// When its state was last made durable.
+	SaveTime *timestamppb.Timestamp `protobuf:"bytes,46,opt,name=save_time,json=saveTime,proto3" json:"save_time,omitempty"`
+	Saving   *Saving                `protobuf:"bytes,47,opt,name=saving,proto3" json:"saving,omitempty"`
+	Usage    *ActorUsage            `protobuf:"bytes,48,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Why it sleeps, if no caller asked for that.
+	SleepCause    Sleep_Cause `protobuf:"varint,49,opt,name=sleep_cause,json=sleepCause,proto3,enum=roost.v1.Sleep_Cause" json:"sleep_cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -859,6 +878,76 @@ func (x *ActorStatus) GetGivenSecrets() bool {
 		return x.GivenSecrets
 	}
 	return false
+}
+
+func (x *ActorStatus) GetHolds() []*Hold {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetWakeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WakeTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetWakeHold() *durationpb.Duration {
+	if x != nil {
+		return x.WakeHold
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetWakeRetryTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WakeRetryTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetWakeDelays() uint32 {
+	if x != nil {
+		return x.WakeDelays
+	}
+	return 0
+}
+
+func (x *ActorStatus) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetSaveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SaveTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetSaving() *Saving {
+	if x != nil {
+		return x.Saving
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetUsage() *ActorUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetSleepCause() Sleep_Cause {
+	if x != nil {
+		return x.SleepCause
+	}
+	return Sleep_CAUSE_UNSPECIFIED
 }
 
 type StartOptions struct {
@@ -1181,8 +1270,10 @@ type CreateActorRequest struct {
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *ActorSpec             `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored, so that what a query returned can be sent again.
-	Status        *ActorStatus         `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
-	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	Status *ActorStatus         `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Delete the actor this long from now.
+	Ttl           *durationpb.Duration `protobuf:"bytes,40,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1241,6 +1332,13 @@ func (x *CreateActorRequest) GetStatus() *ActorStatus {
 func (x *CreateActorRequest) GetWait() *durationpb.Duration {
 	if x != nil {
 		return x.Wait
+	}
+	return nil
+}
+
+func (x *CreateActorRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
 	}
 	return nil
 }
@@ -1532,9 +1630,11 @@ func (x *PauseActorRequest) GetWait() *durationpb.Duration {
 }
 
 type SuspendActorRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Leave its holds, which wake it again.
+	KeepHolds     bool `protobuf:"varint,40,opt,name=keep_holds,json=keepHolds,proto3" json:"keep_holds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1581,6 +1681,13 @@ func (x *SuspendActorRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *SuspendActorRequest) GetKeepHolds() bool {
+	if x != nil {
+		return x.KeepHolds
+	}
+	return false
 }
 
 // Ends the program and drops all that the actor has not saved. The actor gets the snapshot's template.
@@ -1867,7 +1974,11 @@ type ReportActorRequest struct {
 	//	*ReportActorRequest_Probed
 	//	*ReportActorRequest_Paused
 	//	*ReportActorRequest_Salvaged
-	Outcome       isReportActorRequest_Outcome `protobuf_oneof:"outcome"`
+	//	*ReportActorRequest_Snapshotted_
+	//	*ReportActorRequest_TakenOver
+	Outcome isReportActorRequest_Outcome `protobuf_oneof:"outcome"`
+	// From a worker that has restarted: how long ago the agent before it was last alive.
+	DownFor       *durationpb.Duration `protobuf:"bytes,42,opt,name=down_for,json=downFor,proto3" json:"down_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2002,6 +2113,31 @@ func (x *ReportActorRequest) GetSalvaged() *Salvage {
 	return nil
 }
 
+func (x *ReportActorRequest) GetSnapshotted() *ReportActorRequest_Snapshotted {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportActorRequest_Snapshotted_); ok {
+			return x.Snapshotted
+		}
+	}
+	return nil
+}
+
+func (x *ReportActorRequest) GetTakenOver() bool {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportActorRequest_TakenOver); ok {
+			return x.TakenOver
+		}
+	}
+	return false
+}
+
+func (x *ReportActorRequest) GetDownFor() *durationpb.Duration {
+	if x != nil {
+		return x.DownFor
+	}
+	return nil
+}
+
 type isReportActorRequest_Outcome interface {
 	isReportActorRequest_Outcome()
 }
@@ -2039,6 +2175,15 @@ type ReportActorRequest_Salvaged struct {
 	Salvaged *Salvage `protobuf:"bytes,11,opt,name=salvaged,proto3,oneof"`
 }
 
+type ReportActorRequest_Snapshotted_ struct {
+	Snapshotted *ReportActorRequest_Snapshotted `protobuf:"bytes,40,opt,name=snapshotted,proto3,oneof"`
+}
+
+type ReportActorRequest_TakenOver struct {
+	// It goes on with the attempt of an earlier agent.
+	TakenOver bool `protobuf:"varint,41,opt,name=taken_over,json=takenOver,proto3,oneof"`
+}
+
 func (*ReportActorRequest_Started) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Crashed) isReportActorRequest_Outcome() {}
@@ -2055,6 +2200,10 @@ func (*ReportActorRequest_Paused) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Salvaged) isReportActorRequest_Outcome() {}
 
+func (*ReportActorRequest_Snapshotted_) isReportActorRequest_Outcome() {}
+
+func (*ReportActorRequest_TakenOver) isReportActorRequest_Outcome() {}
+
 type ActorCreated struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Labels      map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -2063,8 +2212,10 @@ type ActorCreated struct {
 	// What a clone or a fork starts from.
 	Snapshot string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// The names of its template's volumes.
-	Volumes       []string `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	Golden        bool     `protobuf:"varint,6,opt,name=golden,proto3" json:"golden,omitempty"`
+	Volumes []string `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Golden  bool     `protobuf:"varint,6,opt,name=golden,proto3" json:"golden,omitempty"`
+	// The size of snapshot.
+	SnapshotBytes uint64 `protobuf:"varint,40,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2139,6 +2290,13 @@ func (x *ActorCreated) GetGolden() bool {
 		return x.Golden
 	}
 	return false
+}
+
+func (x *ActorCreated) GetSnapshotBytes() uint64 {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return 0
 }
 
 type ActorUpdated struct {
@@ -2422,6 +2580,9 @@ type ActorStarted struct {
 	// The attempt for which its data directory was made.
 	DataAttempt   uint64                       `protobuf:"varint,5,opt,name=data_attempt,json=dataAttempt,proto3" json:"data_attempt,omitempty"`
 	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,6,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
+	// When a snapshot is due, if its template bounds the age of unsaved state.
+	NextSaveTime  *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=next_save_time,json=nextSaveTime,proto3" json:"next_save_time,omitempty"`
+	NextCountTime *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=next_count_time,json=nextCountTime,proto3" json:"next_count_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2496,6 +2657,20 @@ func (x *ActorStarted) GetExecutionType() ExecutableSpec_ExecutionType {
 		return x.ExecutionType
 	}
 	return ExecutableSpec_EXECUTION_TYPE_UNSPECIFIED
+}
+
+func (x *ActorStarted) GetNextSaveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextSaveTime
+	}
+	return nil
+}
+
+func (x *ActorStarted) GetNextCountTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextCountTime
+	}
+	return nil
 }
 
 // A probe's result changed.
@@ -2781,7 +2956,9 @@ type ActorSuspended struct {
 	// Older snapshots that the actor no longer keeps.
 	ExpiredSnapshots []string `protobuf:"bytes,2,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
 	// The program outlasted its grace period, so it may not have saved all.
-	Killed        bool `protobuf:"varint,3,opt,name=killed,proto3" json:"killed,omitempty"`
+	Killed bool `protobuf:"varint,3,opt,name=killed,proto3" json:"killed,omitempty"`
+	// The size of snapshot.
+	SnapshotBytes uint64 `protobuf:"varint,40,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2837,15 +3014,24 @@ func (x *ActorSuspended) GetKilled() bool {
 	return false
 }
 
+func (x *ActorSuspended) GetSnapshotBytes() uint64 {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return 0
+}
+
 type ActorCrashed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=roost.v1.Error_Code" json:"code,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Cause         ActorCrashed_Cause     `protobuf:"varint,3,opt,name=cause,proto3,enum=roost.v1.ActorCrashed_Cause" json:"cause,omitempty"`
-	Crashes       uint32                 `protobuf:"varint,4,opt,name=crashes,proto3" json:"crashes,omitempty"`
-	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Code      Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=roost.v1.Error_Code" json:"code,omitempty"`
+	Message   string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Cause     ActorCrashed_Cause     `protobuf:"varint,3,opt,name=cause,proto3,enum=roost.v1.ActorCrashed_Cause" json:"cause,omitempty"`
+	Crashes   uint32                 `protobuf:"varint,4,opt,name=crashes,proto3" json:"crashes,omitempty"`
+	RetryTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	// Set if its worker failed. Its awake time ends there.
+	LastHeartbeatTime *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_heartbeat_time,json=lastHeartbeatTime,proto3" json:"last_heartbeat_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *ActorCrashed) Reset() {
@@ -2913,6 +3099,13 @@ func (x *ActorCrashed) GetRetryTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ActorCrashed) GetLastHeartbeatTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeartbeatTime
+	}
+	return nil
+}
+
 type ActorRevertStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if no worker that is up holds anything of the actor.
@@ -2923,7 +3116,9 @@ type ActorRevertStarted struct {
 	// Snapshots that the actor no longer keeps.
 	ExpiredSnapshots []string `protobuf:"bytes,4,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
 	// Set if it goes back to another template.
-	Template      string `protobuf:"bytes,30,opt,name=template,proto3" json:"template,omitempty"`
+	Template string `protobuf:"bytes,30,opt,name=template,proto3" json:"template,omitempty"`
+	// The size of snapshot.
+	SnapshotBytes uint64 `protobuf:"varint,40,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2991,6 +3186,13 @@ func (x *ActorRevertStarted) GetTemplate() string {
 		return x.Template
 	}
 	return ""
+}
+
+func (x *ActorRevertStarted) GetSnapshotBytes() uint64 {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return 0
 }
 
 type ActorReverted struct {
@@ -3319,11 +3521,72 @@ func (*ReportActorRequest_Released) Descriptor() ([]byte, []int) {
 	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 2}
 }
 
+// The pending snapshot of an actor that goes on. It has content or a failure.
+type ReportActorRequest_Snapshotted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Snapshot      string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Content       *SnapshotContent       `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	Failure       *Error                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportActorRequest_Snapshotted) Reset() {
+	*x = ReportActorRequest_Snapshotted{}
+	mi := &file_roost_v1_actor_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportActorRequest_Snapshotted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportActorRequest_Snapshotted) ProtoMessage() {}
+
+func (x *ReportActorRequest_Snapshotted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportActorRequest_Snapshotted.ProtoReflect.Descriptor instead.
+func (*ReportActorRequest_Snapshotted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 3}
+}
+
+func (x *ReportActorRequest_Snapshotted) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *ReportActorRequest_Snapshotted) GetContent() *SnapshotContent {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *ReportActorRequest_Snapshotted) GetFailure() *Error {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 var File_roost_v1_actor_proto protoreflect.FileDescriptor
 
 const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\x1a\x16roost/v1/upgrade.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
+	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x15roost/v1/saving.proto\x1a\x17roost/v1/schedule.proto\x1a\x17roost/v1/snapshot.proto\x1a\x14roost/v1/usage.proto\x1a\x16roost/v1/upgrade.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
 	"\x05Actor\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
@@ -3349,7 +3612,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x03env\x18\x1e \x03(\v2\x10.roost.v1.EnvVarR\x03env\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xc0\v\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xc0\x0f\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3394,7 +3657,20 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
 	"restarting\x18! \x01(\bR\n" +
 	"restarting\x12#\n" +
-	"\rgiven_secrets\x18\" \x01(\bR\fgivenSecrets\"g\n" +
+	"\rgiven_secrets\x18\" \x01(\bR\fgivenSecrets\x12$\n" +
+	"\x05holds\x18( \x03(\v2\x0e.roost.v1.HoldR\x05holds\x127\n" +
+	"\twake_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\x126\n" +
+	"\twake_hold\x18* \x01(\v2\x19.google.protobuf.DurationR\bwakeHold\x12B\n" +
+	"\x0fwake_retry_time\x18+ \x01(\v2\x1a.google.protobuf.TimestampR\rwakeRetryTime\x12\x1f\n" +
+	"\vwake_delays\x18, \x01(\rR\n" +
+	"wakeDelays\x12;\n" +
+	"\vexpire_time\x18- \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x127\n" +
+	"\tsave_time\x18. \x01(\v2\x1a.google.protobuf.TimestampR\bsaveTime\x12(\n" +
+	"\x06saving\x18/ \x01(\v2\x10.roost.v1.SavingR\x06saving\x12*\n" +
+	"\x05usage\x180 \x01(\v2\x14.roost.v1.ActorUsageR\x05usage\x126\n" +
+	"\vsleep_cause\x181 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\n" +
+	"sleepCause\"g\n" +
 	"\fStartOptions\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\bR\x04boot\x12&\n" +
 	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\x12\x1b\n" +
@@ -3422,12 +3698,13 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\tActorList\x12+\n" +
 	"\x05items\x18\x01 \x03(\v2\x0f.roost.v1.ActorB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xcb\x01\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xf8\x01\n" +
 	"\x12CreateActorRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
 	"\x06status\x18\x03 \x01(\v2\x15.roost.v1.ActorStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x85\x01\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12+\n" +
+	"\x03ttl\x18( \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\x85\x01\n" +
 	"\x10ForkActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
@@ -3448,10 +3725,12 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04boot\x18\x04 \x01(\bR\x04boot\"V\n" +
 	"\x11PauseActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"w\n" +
 	"\x13SuspendActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xb2\x01\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1d\n" +
+	"\n" +
+	"keep_holds\x18( \x01(\bR\tkeepHolds\"\xb2\x01\n" +
 	"\x12RevertActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1a\n" +
@@ -3465,14 +3744,15 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x11PlaceActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"*\n" +
 	"\x14EvacuateActorRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"]\n" +
-	"\x05Sleep\"T\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"g\n" +
+	"\x05Sleep\"^\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04IDLE\x10\x01\x12\v\n" +
 	"\aEVICTED\x10\x02\x12\x10\n" +
 	"\fPAUSED_LIMIT\x10\x03\x12\v\n" +
-	"\aDRAINED\x10\x04\"\xca\x05\n" +
+	"\aDRAINED\x10\x04\x12\b\n" +
+	"\x04SELF\x10(\"\xfb\a\n" +
 	"\x12ReportActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
@@ -3485,7 +3765,11 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06probed\x18\t \x01(\v2\x16.roost.v1.ProbeResultsH\x00R\x06probed\x12/\n" +
 	"\x06paused\x18\n" +
 	" \x01(\v2\x15.roost.v1.ActorPausedH\x00R\x06paused\x12/\n" +
-	"\bsalvaged\x18\v \x01(\v2\x11.roost.v1.SalvageH\x00R\bsalvaged\x1aI\n" +
+	"\bsalvaged\x18\v \x01(\v2\x11.roost.v1.SalvageH\x00R\bsalvaged\x12L\n" +
+	"\vsnapshotted\x18( \x01(\v2(.roost.v1.ReportActorRequest.SnapshottedH\x00R\vsnapshotted\x12\x1f\n" +
+	"\n" +
+	"taken_over\x18) \x01(\bH\x00R\ttakenOver\x124\n" +
+	"\bdown_for\x18* \x01(\v2\x19.google.protobuf.DurationR\adownFor\x1aI\n" +
 	"\x04Idle\x12+\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause\x12\x14\n" +
 	"\x05pause\x18\x02 \x01(\bR\x05pause\x1aV\n" +
@@ -3493,15 +3777,20 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\acontent\x18\x01 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12\x16\n" +
 	"\x06killed\x18\x02 \x01(\bR\x06killed\x1a\n" +
 	"\n" +
-	"\bReleasedB\t\n" +
-	"\aoutcome\"\x8d\x03\n" +
+	"\bReleased\x1a\x89\x01\n" +
+	"\vSnapshotted\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x123\n" +
+	"\acontent\x18\x02 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12)\n" +
+	"\afailure\x18\x03 \x01(\v2\x0f.roost.v1.ErrorR\afailureB\t\n" +
+	"\aoutcome\"\xb4\x03\n" +
 	"\fActorCreated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.ActorCreated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.ActorCreated.AnnotationsEntryR\vannotations\x12'\n" +
 	"\x04spec\x18\x03 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12\x1a\n" +
 	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\x12\x18\n" +
 	"\avolumes\x18\x05 \x03(\tR\avolumes\x12\x16\n" +
-	"\x06golden\x18\x06 \x01(\bR\x06golden\x1a9\n" +
+	"\x06golden\x18\x06 \x01(\bR\x06golden\x12%\n" +
+	"\x0esnapshot_bytes\x18( \x01(\x04R\rsnapshotBytes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -3532,14 +3821,16 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
 	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss\x120\n" +
 	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions\x12\x1a\n" +
-	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"\xaa\x03\n" +
+	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"\xb0\x04\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
 	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
 	"\x06probes\x18\x03 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12!\n" +
 	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\x12M\n" +
-	"\x0eexecution_type\x18\x06 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\"n\n" +
+	"\x0eexecution_type\x18\x06 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\x12@\n" +
+	"\x0enext_save_time\x18( \x01(\v2\x1a.google.protobuf.TimestampR\fnextSaveTime\x12B\n" +
+	"\x0fnext_count_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rnextCountTime\"n\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
@@ -3563,18 +3854,20 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x13ActorSuspendStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
-	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"w\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"\x9e\x01\n" +
 	"\x0eActorSuspended\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12+\n" +
 	"\x11expired_snapshots\x18\x02 \x03(\tR\x10expiredSnapshots\x12\x16\n" +
-	"\x06killed\x18\x03 \x01(\bR\x06killed:\x04\xe8\xe0\x18\x01\"\xfa\x02\n" +
+	"\x06killed\x18\x03 \x01(\bR\x06killed\x12%\n" +
+	"\x0esnapshot_bytes\x18( \x01(\x04R\rsnapshotBytes:\x04\xe8\xe0\x18\x01\"\xc6\x03\n" +
 	"\fActorCrashed\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x122\n" +
 	"\x05cause\x18\x03 \x01(\x0e2\x1c.roost.v1.ActorCrashed.CauseR\x05cause\x12\x18\n" +
 	"\acrashes\x18\x04 \x01(\rR\acrashes\x129\n" +
 	"\n" +
-	"retry_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\"\x96\x01\n" +
+	"retry_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12J\n" +
+	"\x13last_heartbeat_time\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x11lastHeartbeatTime\"\x96\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSTART_FAILED\x10\x01\x12\n" +
@@ -3585,13 +3878,14 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\vWORKER_LOST\x10\x05\x12\x10\n" +
 	"\fMEMORY_LIMIT\x10\x06\x12\x0e\n" +
 	"\n" +
-	"DISK_LIMIT\x10\a:\x04\xe8\xe0\x18\x01\"\xb1\x01\n" +
+	"DISK_LIMIT\x10\a:\x04\xe8\xe0\x18\x01\"\xd8\x01\n" +
 	"\x12ActorRevertStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12+\n" +
 	"\x11expired_snapshots\x18\x04 \x03(\tR\x10expiredSnapshots\x12\x1a\n" +
-	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"6\n" +
+	"\btemplate\x18\x1e \x01(\tR\btemplate\x12%\n" +
+	"\x0esnapshot_bytes\x18( \x01(\x04R\rsnapshotBytes:\x04\xe8\xe0\x18\x01\"6\n" +
 	"\rActorReverted\x12\x1f\n" +
 	"\vworker_lost\x18\x01 \x01(\bR\n" +
 	"workerLost:\x04\xe8\xe0\x18\x01\"B\n" +
@@ -3615,155 +3909,176 @@ func file_roost_v1_actor_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_roost_v1_actor_proto_goTypes = []any{
-	(Actor_State)(0),                    // 0: roost.v1.Actor.State
-	(VolumeStatus_State)(0),             // 1: roost.v1.VolumeStatus.State
-	(Sleep_Cause)(0),                    // 2: roost.v1.Sleep.Cause
-	(ActorStarted_Source)(0),            // 3: roost.v1.ActorStarted.Source
-	(ActorCrashed_Cause)(0),             // 4: roost.v1.ActorCrashed.Cause
-	(*Actor)(nil),                       // 5: roost.v1.Actor
-	(*ActorSpec)(nil),                   // 6: roost.v1.ActorSpec
-	(*TagReference)(nil),                // 7: roost.v1.TagReference
-	(*ActorStatus)(nil),                 // 8: roost.v1.ActorStatus
-	(*StartOptions)(nil),                // 9: roost.v1.StartOptions
-	(*Salvage)(nil),                     // 10: roost.v1.Salvage
-	(*VolumeStatus)(nil),                // 11: roost.v1.VolumeStatus
-	(*ActorReply)(nil),                  // 12: roost.v1.ActorReply
-	(*ActorList)(nil),                   // 13: roost.v1.ActorList
-	(*CreateActorRequest)(nil),          // 14: roost.v1.CreateActorRequest
-	(*ForkActorRequest)(nil),            // 15: roost.v1.ForkActorRequest
-	(*UpdateActorRequest)(nil),          // 16: roost.v1.UpdateActorRequest
-	(*ResumeActorRequest)(nil),          // 17: roost.v1.ResumeActorRequest
-	(*PauseActorRequest)(nil),           // 18: roost.v1.PauseActorRequest
-	(*SuspendActorRequest)(nil),         // 19: roost.v1.SuspendActorRequest
-	(*RevertActorRequest)(nil),          // 20: roost.v1.RevertActorRequest
-	(*DeleteActorRequest)(nil),          // 21: roost.v1.DeleteActorRequest
-	(*PlaceActorRequest)(nil),           // 22: roost.v1.PlaceActorRequest
-	(*EvacuateActorRequest)(nil),        // 23: roost.v1.EvacuateActorRequest
-	(*Sleep)(nil),                       // 24: roost.v1.Sleep
-	(*ReportActorRequest)(nil),          // 25: roost.v1.ReportActorRequest
-	(*ActorCreated)(nil),                // 26: roost.v1.ActorCreated
-	(*ActorUpdated)(nil),                // 27: roost.v1.ActorUpdated
-	(*ActorResumeRequested)(nil),        // 28: roost.v1.ActorResumeRequested
-	(*ActorResumeAbandoned)(nil),        // 29: roost.v1.ActorResumeAbandoned
-	(*ActorPlaced)(nil),                 // 30: roost.v1.ActorPlaced
-	(*ActorStarted)(nil),                // 31: roost.v1.ActorStarted
-	(*ActorProbed)(nil),                 // 32: roost.v1.ActorProbed
-	(*ActorPauseRequested)(nil),         // 33: roost.v1.ActorPauseRequested
-	(*ActorPauseStarted)(nil),           // 34: roost.v1.ActorPauseStarted
-	(*ActorPaused)(nil),                 // 35: roost.v1.ActorPaused
-	(*ActorSuspendRequested)(nil),       // 36: roost.v1.ActorSuspendRequested
-	(*ActorSuspendStarted)(nil),         // 37: roost.v1.ActorSuspendStarted
-	(*ActorSuspended)(nil),              // 38: roost.v1.ActorSuspended
-	(*ActorCrashed)(nil),                // 39: roost.v1.ActorCrashed
-	(*ActorRevertStarted)(nil),          // 40: roost.v1.ActorRevertStarted
-	(*ActorReverted)(nil),               // 41: roost.v1.ActorReverted
-	(*ActorSalvaged)(nil),               // 42: roost.v1.ActorSalvaged
-	(*ActorDeleteRequested)(nil),        // 43: roost.v1.ActorDeleteRequested
-	(*ActorDeleted)(nil),                // 44: roost.v1.ActorDeleted
-	(*ReportActorRequest_Idle)(nil),     // 45: roost.v1.ReportActorRequest.Idle
-	(*ReportActorRequest_Stopped)(nil),  // 46: roost.v1.ReportActorRequest.Stopped
-	(*ReportActorRequest_Released)(nil), // 47: roost.v1.ReportActorRequest.Released
-	nil,                                 // 48: roost.v1.ActorCreated.LabelsEntry
-	nil,                                 // 49: roost.v1.ActorCreated.AnnotationsEntry
-	nil,                                 // 50: roost.v1.ActorUpdated.LabelsEntry
-	nil,                                 // 51: roost.v1.ActorUpdated.AnnotationsEntry
-	(*Metadata)(nil),                    // 52: roost.v1.Metadata
-	(*WorkerSelector)(nil),              // 53: roost.v1.WorkerSelector
-	(*EnvVar)(nil),                      // 54: roost.v1.EnvVar
-	(Error_Code)(0),                     // 55: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),       // 56: google.protobuf.Timestamp
-	(Health_Status)(0),                  // 57: roost.v1.Health.Status
-	(*ProbeResult)(nil),                 // 58: roost.v1.ProbeResult
-	(*Resources)(nil),                   // 59: roost.v1.Resources
-	(ExecutableSpec_ExecutionType)(0),   // 60: roost.v1.ExecutableSpec.ExecutionType
-	(*UpgradeStatus)(nil),               // 61: roost.v1.UpgradeStatus
-	(*Error)(nil),                       // 62: roost.v1.Error
-	(*Operation)(nil),                   // 63: roost.v1.Operation
-	(*durationpb.Duration)(nil),         // 64: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),       // 65: google.protobuf.FieldMask
-	(*ProbeResults)(nil),                // 66: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),             // 67: roost.v1.SnapshotContent
+	(Actor_State)(0),                       // 0: roost.v1.Actor.State
+	(VolumeStatus_State)(0),                // 1: roost.v1.VolumeStatus.State
+	(Sleep_Cause)(0),                       // 2: roost.v1.Sleep.Cause
+	(ActorStarted_Source)(0),               // 3: roost.v1.ActorStarted.Source
+	(ActorCrashed_Cause)(0),                // 4: roost.v1.ActorCrashed.Cause
+	(*Actor)(nil),                          // 5: roost.v1.Actor
+	(*ActorSpec)(nil),                      // 6: roost.v1.ActorSpec
+	(*TagReference)(nil),                   // 7: roost.v1.TagReference
+	(*ActorStatus)(nil),                    // 8: roost.v1.ActorStatus
+	(*StartOptions)(nil),                   // 9: roost.v1.StartOptions
+	(*Salvage)(nil),                        // 10: roost.v1.Salvage
+	(*VolumeStatus)(nil),                   // 11: roost.v1.VolumeStatus
+	(*ActorReply)(nil),                     // 12: roost.v1.ActorReply
+	(*ActorList)(nil),                      // 13: roost.v1.ActorList
+	(*CreateActorRequest)(nil),             // 14: roost.v1.CreateActorRequest
+	(*ForkActorRequest)(nil),               // 15: roost.v1.ForkActorRequest
+	(*UpdateActorRequest)(nil),             // 16: roost.v1.UpdateActorRequest
+	(*ResumeActorRequest)(nil),             // 17: roost.v1.ResumeActorRequest
+	(*PauseActorRequest)(nil),              // 18: roost.v1.PauseActorRequest
+	(*SuspendActorRequest)(nil),            // 19: roost.v1.SuspendActorRequest
+	(*RevertActorRequest)(nil),             // 20: roost.v1.RevertActorRequest
+	(*DeleteActorRequest)(nil),             // 21: roost.v1.DeleteActorRequest
+	(*PlaceActorRequest)(nil),              // 22: roost.v1.PlaceActorRequest
+	(*EvacuateActorRequest)(nil),           // 23: roost.v1.EvacuateActorRequest
+	(*Sleep)(nil),                          // 24: roost.v1.Sleep
+	(*ReportActorRequest)(nil),             // 25: roost.v1.ReportActorRequest
+	(*ActorCreated)(nil),                   // 26: roost.v1.ActorCreated
+	(*ActorUpdated)(nil),                   // 27: roost.v1.ActorUpdated
+	(*ActorResumeRequested)(nil),           // 28: roost.v1.ActorResumeRequested
+	(*ActorResumeAbandoned)(nil),           // 29: roost.v1.ActorResumeAbandoned
+	(*ActorPlaced)(nil),                    // 30: roost.v1.ActorPlaced
+	(*ActorStarted)(nil),                   // 31: roost.v1.ActorStarted
+	(*ActorProbed)(nil),                    // 32: roost.v1.ActorProbed
+	(*ActorPauseRequested)(nil),            // 33: roost.v1.ActorPauseRequested
+	(*ActorPauseStarted)(nil),              // 34: roost.v1.ActorPauseStarted
+	(*ActorPaused)(nil),                    // 35: roost.v1.ActorPaused
+	(*ActorSuspendRequested)(nil),          // 36: roost.v1.ActorSuspendRequested
+	(*ActorSuspendStarted)(nil),            // 37: roost.v1.ActorSuspendStarted
+	(*ActorSuspended)(nil),                 // 38: roost.v1.ActorSuspended
+	(*ActorCrashed)(nil),                   // 39: roost.v1.ActorCrashed
+	(*ActorRevertStarted)(nil),             // 40: roost.v1.ActorRevertStarted
+	(*ActorReverted)(nil),                  // 41: roost.v1.ActorReverted
+	(*ActorSalvaged)(nil),                  // 42: roost.v1.ActorSalvaged
+	(*ActorDeleteRequested)(nil),           // 43: roost.v1.ActorDeleteRequested
+	(*ActorDeleted)(nil),                   // 44: roost.v1.ActorDeleted
+	(*ReportActorRequest_Idle)(nil),        // 45: roost.v1.ReportActorRequest.Idle
+	(*ReportActorRequest_Stopped)(nil),     // 46: roost.v1.ReportActorRequest.Stopped
+	(*ReportActorRequest_Released)(nil),    // 47: roost.v1.ReportActorRequest.Released
+	(*ReportActorRequest_Snapshotted)(nil), // 48: roost.v1.ReportActorRequest.Snapshotted
+	nil,                                    // 49: roost.v1.ActorCreated.LabelsEntry
+	nil,                                    // 50: roost.v1.ActorCreated.AnnotationsEntry
+	nil,                                    // 51: roost.v1.ActorUpdated.LabelsEntry
+	nil,                                    // 52: roost.v1.ActorUpdated.AnnotationsEntry
+	(*Metadata)(nil),                       // 53: roost.v1.Metadata
+	(*WorkerSelector)(nil),                 // 54: roost.v1.WorkerSelector
+	(*EnvVar)(nil),                         // 55: roost.v1.EnvVar
+	(Error_Code)(0),                        // 56: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),          // 57: google.protobuf.Timestamp
+	(Health_Status)(0),                     // 58: roost.v1.Health.Status
+	(*ProbeResult)(nil),                    // 59: roost.v1.ProbeResult
+	(*Resources)(nil),                      // 60: roost.v1.Resources
+	(ExecutableSpec_ExecutionType)(0),      // 61: roost.v1.ExecutableSpec.ExecutionType
+	(*UpgradeStatus)(nil),                  // 62: roost.v1.UpgradeStatus
+	(*Hold)(nil),                           // 63: roost.v1.Hold
+	(*durationpb.Duration)(nil),            // 64: google.protobuf.Duration
+	(*Saving)(nil),                         // 65: roost.v1.Saving
+	(*ActorUsage)(nil),                     // 66: roost.v1.ActorUsage
+	(*Error)(nil),                          // 67: roost.v1.Error
+	(*Operation)(nil),                      // 68: roost.v1.Operation
+	(*fieldmaskpb.FieldMask)(nil),          // 69: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                   // 70: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),                // 71: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
-	52, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
+	53, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
 	6,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
 	8,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
-	53, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	54, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
 	7,  // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
-	54, // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
+	55, // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
 	0,  // 6: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
 	0,  // 7: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	55, // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	56, // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	57, // 10: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
-	58, // 11: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
-	56, // 12: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
-	59, // 13: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
+	56, // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	57, // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	58, // 10: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	59, // 11: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	57, // 12: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
+	60, // 13: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
 	4,  // 14: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
-	56, // 15: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
+	57, // 15: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
 	10, // 16: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
 	11, // 17: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
 	9,  // 18: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
-	60, // 19: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	61, // 20: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
-	1,  // 21: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
-	62, // 22: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	5,  // 23: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	63, // 24: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
-	5,  // 25: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	52, // 26: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 27: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 28: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	64, // 29: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 30: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
-	52, // 31: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 32: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 33: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
-	64, // 34: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
-	65, // 35: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
-	64, // 36: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 37: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 38: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 39: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 40: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	31, // 41: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	39, // 42: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	46, // 43: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	47, // 44: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	45, // 45: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	66, // 46: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	35, // 47: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
-	10, // 48: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
-	48, // 49: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	49, // 50: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	6,  // 51: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	50, // 52: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	51, // 53: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	6,  // 54: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	56, // 55: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	59, // 56: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	11, // 57: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	9,  // 58: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
-	3,  // 59: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	66, // 60: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	56, // 61: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	60, // 62: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	66, // 63: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	2,  // 64: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	2,  // 65: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	55, // 66: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	4,  // 67: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	56, // 68: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	10, // 69: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	2,  // 70: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	67, // 71: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	61, // 19: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	62, // 20: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
+	63, // 21: roost.v1.ActorStatus.holds:type_name -> roost.v1.Hold
+	57, // 22: roost.v1.ActorStatus.wake_time:type_name -> google.protobuf.Timestamp
+	64, // 23: roost.v1.ActorStatus.wake_hold:type_name -> google.protobuf.Duration
+	57, // 24: roost.v1.ActorStatus.wake_retry_time:type_name -> google.protobuf.Timestamp
+	57, // 25: roost.v1.ActorStatus.expire_time:type_name -> google.protobuf.Timestamp
+	57, // 26: roost.v1.ActorStatus.save_time:type_name -> google.protobuf.Timestamp
+	65, // 27: roost.v1.ActorStatus.saving:type_name -> roost.v1.Saving
+	66, // 28: roost.v1.ActorStatus.usage:type_name -> roost.v1.ActorUsage
+	2,  // 29: roost.v1.ActorStatus.sleep_cause:type_name -> roost.v1.Sleep.Cause
+	1,  // 30: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	67, // 31: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	5,  // 32: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	68, // 33: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
+	5,  // 34: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	53, // 35: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 36: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 37: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	64, // 38: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 39: roost.v1.CreateActorRequest.ttl:type_name -> google.protobuf.Duration
+	64, // 40: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	53, // 41: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 42: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 43: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	64, // 44: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	69, // 45: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	64, // 46: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 47: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 48: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 49: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	64, // 50: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	31, // 51: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	39, // 52: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	46, // 53: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	47, // 54: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	45, // 55: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	70, // 56: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	35, // 57: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	10, // 58: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	48, // 59: roost.v1.ReportActorRequest.snapshotted:type_name -> roost.v1.ReportActorRequest.Snapshotted
+	64, // 60: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
+	49, // 61: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	50, // 62: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	6,  // 63: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	51, // 64: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	52, // 65: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	6,  // 66: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	57, // 67: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	60, // 68: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	11, // 69: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	9,  // 70: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	3,  // 71: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	70, // 72: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	57, // 73: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	61, // 74: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	57, // 75: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
+	57, // 76: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
+	70, // 77: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	2,  // 78: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	2,  // 79: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	56, // 80: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	4,  // 81: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	57, // 82: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	57, // 83: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	10, // 84: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	2,  // 85: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	71, // 86: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	71, // 87: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
+	67, // 88: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
+	89, // [89:89] is the sub-list for method output_type
+	89, // [89:89] is the sub-list for method input_type
+	89, // [89:89] is the sub-list for extension type_name
+	89, // [89:89] is the sub-list for extension extendee
+	0,  // [0:89] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -3776,7 +4091,10 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_operation_proto_init()
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
+	file_roost_v1_saving_proto_init()
+	file_roost_v1_schedule_proto_init()
 	file_roost_v1_snapshot_proto_init()
+	file_roost_v1_usage_proto_init()
 	file_roost_v1_upgrade_proto_init()
 	file_roost_v1_worker_proto_init()
 	file_roost_v1_actor_proto_msgTypes[7].OneofWrappers = []any{}
@@ -3789,6 +4107,8 @@ func file_roost_v1_actor_proto_init() {
 		(*ReportActorRequest_Probed)(nil),
 		(*ReportActorRequest_Paused)(nil),
 		(*ReportActorRequest_Salvaged)(nil),
+		(*ReportActorRequest_Snapshotted_)(nil),
+		(*ReportActorRequest_TakenOver)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3796,7 +4116,7 @@ func file_roost_v1_actor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_actor_proto_rawDesc), len(file_roost_v1_actor_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   47,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -864,6 +864,8 @@ type IngressCall_Attempt struct {
 	Attempt uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// The caller's, for a routed request.
 	RemoteAddress string `protobuf:"bytes,3,opt,name=remote_address,json=remoteAddress,proto3" json:"remote_address,omitempty"`
+	// "tenant/name", if another actor has sent it.
+	Caller        string `protobuf:"bytes,40,opt,name=caller,proto3" json:"caller,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +917,13 @@ func (x *IngressCall_Attempt) GetAttempt() uint64 {
 func (x *IngressCall_Attempt) GetRemoteAddress() string {
 	if x != nil {
 		return x.RemoteAddress
+	}
+	return ""
+}
+
+func (x *IngressCall_Attempt) GetCaller() string {
+	if x != nil {
+		return x.Caller
 	}
 	return ""
 }
@@ -1120,18 +1129,19 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
 	"\x05Areas\x12\x14\n" +
-	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xc1\x04\n" +
+	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xd9\x04\n" +
 	"\vIngressCall\x129\n" +
 	"\aforward\x18\x01 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\aforward\x12+\n" +
 	"\x04logs\x18\x02 \x01(\v2\x15.roost.v1.LogsRequestH\x00R\x04logs\x121\n" +
 	"\x06attach\x18\x03 \x01(\v2\x17.roost.v1.AttachRequestH\x00R\x06attach\x12\x1d\n" +
 	"\tlist_idle\x18\x04 \x01(\bH\x00R\blistIdle\x125\n" +
 	"\x05evict\x18\x05 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\x05evict\x124\n" +
-	"\x06target\x18\x06 \x01(\v2\x1c.roost.v1.IngressCall.TargetR\x06target\x1a\\\n" +
+	"\x06target\x18\x06 \x01(\v2\x1c.roost.v1.IngressCall.TargetR\x06target\x1at\n" +
 	"\aAttempt\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12%\n" +
-	"\x0eremote_address\x18\x03 \x01(\tR\rremoteAddress\x1a\xa4\x01\n" +
+	"\x0eremote_address\x18\x03 \x01(\tR\rremoteAddress\x12\x16\n" +
+	"\x06caller\x18( \x01(\tR\x06caller\x1a\xa4\x01\n" +
 	"\x06Target\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12 \n" +

@@ -393,7 +393,11 @@ type TemplateSpec struct {
 	OnCrash        TemplateSpec_OnCrash  `protobuf:"varint,9,opt,name=on_crash,json=onCrash,proto3,enum=roost.v1.TemplateSpec_OnCrash" json:"on_crash,omitempty"`
 	Snapshots      *SnapshotPolicy       `protobuf:"bytes,10,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	// Its programs have this, read-only, at $ROOST_CODE_DIR.
-	Code          *Code `protobuf:"bytes,30,opt,name=code,proto3" json:"code,omitempty"`
+	Code *Code `protobuf:"bytes,30,opt,name=code,proto3" json:"code,omitempty"`
+	// The actors of its own tenant that an actor may call through its door: names, or beginnings of names and "*".
+	Calls []string `protobuf:"bytes,40,rep,name=calls,proto3" json:"calls,omitempty"`
+	// A snapshot is taken of an actor whose state has been unsaved for this long. Absent means never.
+	MaxUnsavedAge *durationpb.Duration `protobuf:"bytes,41,opt,name=max_unsaved_age,json=maxUnsavedAge,proto3" json:"max_unsaved_age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +505,20 @@ func (x *TemplateSpec) GetSnapshots() *SnapshotPolicy {
 func (x *TemplateSpec) GetCode() *Code {
 	if x != nil {
 		return x.Code
+	}
+	return nil
+}
+
+func (x *TemplateSpec) GetCalls() []string {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *TemplateSpec) GetMaxUnsavedAge() *durationpb.Duration {
+	if x != nil {
+		return x.MaxUnsavedAge
 	}
 	return nil
 }
@@ -1476,7 +1494,7 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\toperation\x18\x03 \x01(\tR\toperation\x12!\n" +
 	"\fimage_digest\x18\x04 \x01(\tR\vimageDigest\x12'\n" +
 	"\x0fgolden_snapshot\x18\x05 \x01(\tR\x0egoldenSnapshot\x12\x16\n" +
-	"\x06bundle\x18\x1e \x01(\tR\x06bundle\"\xde\x05\n" +
+	"\x06bundle\x18\x1e \x01(\tR\x06bundle\"\xb7\x06\n" +
 	"\fTemplateSpec\x128\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\v2\x18.roost.v1.ExecutableSpecR\n" +
@@ -1491,7 +1509,9 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\bon_crash\x18\t \x01(\x0e2\x1e.roost.v1.TemplateSpec.OnCrashR\aonCrash\x126\n" +
 	"\tsnapshots\x18\n" +
 	" \x01(\v2\x18.roost.v1.SnapshotPolicyR\tsnapshots\x12\"\n" +
-	"\x04code\x18\x1e \x01(\v2\x0e.roost.v1.CodeR\x04code\"9\n" +
+	"\x04code\x18\x1e \x01(\v2\x0e.roost.v1.CodeR\x04code\x12\x14\n" +
+	"\x05calls\x18( \x03(\tR\x05calls\x12A\n" +
+	"\x0fmax_unsaved_age\x18) \x01(\v2\x19.google.protobuf.DurationR\rmaxUnsavedAge\"9\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPRIVATE\x10\x01\x12\n" +
@@ -1641,30 +1661,31 @@ var file_roost_v1_template_proto_depIdxs = []int32{
 	2,  // 12: roost.v1.TemplateSpec.on_crash:type_name -> roost.v1.TemplateSpec.OnCrash
 	7,  // 13: roost.v1.TemplateSpec.snapshots:type_name -> roost.v1.SnapshotPolicy
 	31, // 14: roost.v1.TemplateSpec.code:type_name -> roost.v1.Code
-	32, // 15: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
-	32, // 16: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
-	3,  // 17: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
-	28, // 18: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
-	33, // 19: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
-	28, // 20: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
-	28, // 21: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
-	34, // 22: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
-	4,  // 23: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
-	4,  // 24: roost.v1.TemplateList.items:type_name -> roost.v1.Template
-	26, // 25: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 26: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
-	5,  // 27: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
-	28, // 28: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
-	28, // 29: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
-	28, // 30: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
-	24, // 31: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
-	25, // 32: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
-	6,  // 33: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	28, // 15: roost.v1.TemplateSpec.max_unsaved_age:type_name -> google.protobuf.Duration
+	32, // 16: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
+	32, // 17: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
+	3,  // 18: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
+	28, // 19: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
+	33, // 20: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
+	28, // 21: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
+	28, // 22: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
+	34, // 23: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
+	4,  // 24: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
+	4,  // 25: roost.v1.TemplateList.items:type_name -> roost.v1.Template
+	26, // 26: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 27: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
+	5,  // 28: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
+	28, // 29: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
+	28, // 30: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
+	28, // 31: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
+	24, // 32: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
+	25, // 33: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
+	6,  // 34: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_template_proto_init() }

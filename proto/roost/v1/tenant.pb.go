@@ -686,7 +686,7 @@ type TenantStatus struct {
 	Deleting bool `protobuf:"varint,9,opt,name=deleting,proto3" json:"deleting,omitempty"`
 	// Set while a cascade deletes what it holds.
 	Emptying bool `protobuf:"varint,10,opt,name=emptying,proto3" json:"emptying,omitempty"`
-	// Only queries fill it in.
+	// A query has it as it is now, and a change as of the last TenantUsageCounted.
 	Usage         *TenantUsage `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -808,8 +808,10 @@ type TenantUsage struct {
 	Guests             uint64                 `protobuf:"varint,5,opt,name=guests,proto3" json:"guests,omitempty"`
 	GuestSnapshotBytes uint64                 `protobuf:"varint,6,opt,name=guest_snapshot_bytes,json=guestSnapshotBytes,proto3" json:"guest_snapshot_bytes,omitempty"`
 	Items              uint64                 `protobuf:"varint,7,opt,name=items,proto3" json:"items,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Of all its actors, the deleted ones too.
+	AwakeSeconds  uint64 `protobuf:"varint,40,opt,name=awake_seconds,json=awakeSeconds,proto3" json:"awake_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantUsage) Reset() {
@@ -887,6 +889,13 @@ func (x *TenantUsage) GetGuestSnapshotBytes() uint64 {
 func (x *TenantUsage) GetItems() uint64 {
 	if x != nil {
 		return x.Items
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetAwakeSeconds() uint64 {
+	if x != nil {
+		return x.AwakeSeconds
 	}
 	return 0
 }
@@ -2086,6 +2095,50 @@ func (x *SnapshotCharged) GetHost() string {
 	return ""
 }
 
+type TenantUsageCounted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Usage         *TenantUsage           `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenantUsageCounted) Reset() {
+	*x = TenantUsageCounted{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenantUsageCounted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenantUsageCounted) ProtoMessage() {}
+
+func (x *TenantUsageCounted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenantUsageCounted.ProtoReflect.Descriptor instead.
+func (*TenantUsageCounted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *TenantUsageCounted) GetUsage() *TenantUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 var File_roost_v1_tenant_proto protoreflect.FileDescriptor
 
 const file_roost_v1_tenant_proto_rawDesc = "" +
@@ -2166,7 +2219,7 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\bdeleting\x18\t \x01(\bR\bdeleting\x12\x1a\n" +
 	"\bemptying\x18\n" +
 	" \x01(\bR\bemptying\x12+\n" +
-	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\x89\x02\n" +
+	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\xb4\x02\n" +
 	"\vTenantUsage\x12\x1c\n" +
 	"\x06actors\x18\x01 \x01(\x04B\x04\xe8\xe0\x18\x01R\x06actors\x12'\n" +
 	"\fawake_actors\x18\x02 \x01(\x04B\x04\xe8\xe0\x18\x01R\vawakeActors\x12&\n" +
@@ -2174,7 +2227,8 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x0esnapshot_bytes\x18\x04 \x01(\x04B\x04\xe8\xe0\x18\x01R\rsnapshotBytes\x12\x16\n" +
 	"\x06guests\x18\x05 \x01(\x04R\x06guests\x120\n" +
 	"\x14guest_snapshot_bytes\x18\x06 \x01(\x04R\x12guestSnapshotBytes\x12\x14\n" +
-	"\x05items\x18\a \x01(\x04R\x05items\"z\n" +
+	"\x05items\x18\a \x01(\x04R\x05items\x12)\n" +
+	"\rawake_seconds\x18( \x01(\x04B\x04\xe8\xe0\x18\x01R\fawakeSeconds\"z\n" +
 	"\vTenantReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12(\n" +
@@ -2262,7 +2316,9 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time:\x04\xe8\xe0\x18\x01\"\x15\n" +
 	"\rTenantDeleted:\x04\xe8\xe0\x18\x01\"+\n" +
 	"\x0fSnapshotCharged\x12\x12\n" +
-	"\x04host\x18\x01 \x01(\tR\x04host:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x04host\x18\x01 \x01(\tR\x04host:\x04\xe8\xe0\x18\x01\"G\n" +
+	"\x12TenantUsageCounted\x12+\n" +
+	"\x05usage\x18\x01 \x01(\v2\x15.roost.v1.TenantUsageR\x05usage:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_tenant_proto_rawDescOnce sync.Once
@@ -2277,7 +2333,7 @@ func file_roost_v1_tenant_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_tenant_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_roost_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_roost_v1_tenant_proto_goTypes = []any{
 	(Tenant_State)(0),                 // 0: roost.v1.Tenant.State
 	(TenantBacking_Kind)(0),           // 1: roost.v1.TenantBacking.Kind
@@ -2311,19 +2367,20 @@ var file_roost_v1_tenant_proto_goTypes = []any{
 	(*TenantEmptied)(nil),             // 29: roost.v1.TenantEmptied
 	(*TenantDeleted)(nil),             // 30: roost.v1.TenantDeleted
 	(*SnapshotCharged)(nil),           // 31: roost.v1.SnapshotCharged
-	nil,                               // 32: roost.v1.TenantCreated.LabelsEntry
-	nil,                               // 33: roost.v1.TenantCreated.AnnotationsEntry
-	nil,                               // 34: roost.v1.TenantUpdated.LabelsEntry
-	nil,                               // 35: roost.v1.TenantUpdated.AnnotationsEntry
-	(*Metadata)(nil),                  // 36: roost.v1.Metadata
-	(*Condition)(nil),                 // 37: roost.v1.Condition
-	(*Error)(nil),                     // 38: roost.v1.Error
-	(*durationpb.Duration)(nil),       // 39: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),     // 40: google.protobuf.FieldMask
-	(*timestamppb.Timestamp)(nil),     // 41: google.protobuf.Timestamp
+	(*TenantUsageCounted)(nil),        // 32: roost.v1.TenantUsageCounted
+	nil,                               // 33: roost.v1.TenantCreated.LabelsEntry
+	nil,                               // 34: roost.v1.TenantCreated.AnnotationsEntry
+	nil,                               // 35: roost.v1.TenantUpdated.LabelsEntry
+	nil,                               // 36: roost.v1.TenantUpdated.AnnotationsEntry
+	(*Metadata)(nil),                  // 37: roost.v1.Metadata
+	(*Condition)(nil),                 // 38: roost.v1.Condition
+	(*Error)(nil),                     // 39: roost.v1.Error
+	(*durationpb.Duration)(nil),       // 40: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),     // 41: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil),     // 42: google.protobuf.Timestamp
 }
 var file_roost_v1_tenant_proto_depIdxs = []int32{
-	36, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
+	37, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Tenant.spec:type_name -> roost.v1.TenantSpec
 	9,  // 2: roost.v1.Tenant.status:type_name -> roost.v1.TenantStatus
 	4,  // 3: roost.v1.TenantSpec.quotas:type_name -> roost.v1.Quotas
@@ -2334,47 +2391,48 @@ var file_roost_v1_tenant_proto_depIdxs = []int32{
 	1,  // 8: roost.v1.TenantBacking.kind:type_name -> roost.v1.TenantBacking.Kind
 	6,  // 9: roost.v1.TenantBacking.storage_units:type_name -> roost.v1.StorageUnit
 	0,  // 10: roost.v1.TenantStatus.state:type_name -> roost.v1.Tenant.State
-	37, // 11: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
+	38, // 11: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
 	8,  // 12: roost.v1.TenantStatus.wanted:type_name -> roost.v1.TenantBacking
 	8,  // 13: roost.v1.TenantStatus.applied:type_name -> roost.v1.TenantBacking
 	10, // 14: roost.v1.TenantStatus.usage:type_name -> roost.v1.TenantUsage
-	38, // 15: roost.v1.TenantReply.error:type_name -> roost.v1.Error
+	39, // 15: roost.v1.TenantReply.error:type_name -> roost.v1.Error
 	2,  // 16: roost.v1.TenantReply.tenant:type_name -> roost.v1.Tenant
 	2,  // 17: roost.v1.TenantList.items:type_name -> roost.v1.Tenant
-	36, // 18: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	37, // 18: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
 	3,  // 19: roost.v1.CreateTenantRequest.spec:type_name -> roost.v1.TenantSpec
 	9,  // 20: roost.v1.CreateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	39, // 21: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
-	36, // 22: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	40, // 21: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
+	37, // 22: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
 	3,  // 23: roost.v1.UpdateTenantRequest.spec:type_name -> roost.v1.TenantSpec
 	9,  // 24: roost.v1.UpdateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	40, // 25: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	39, // 26: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
-	39, // 27: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
-	32, // 28: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
-	33, // 29: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
+	41, // 25: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	40, // 26: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
+	40, // 27: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
+	33, // 28: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
+	34, // 29: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
 	3,  // 30: roost.v1.TenantCreated.spec:type_name -> roost.v1.TenantSpec
 	20, // 31: roost.v1.TenantCreated.provisioning:type_name -> roost.v1.TenantProvisioningStarted
-	41, // 32: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
-	34, // 33: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
-	35, // 34: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
+	42, // 32: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
+	35, // 33: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
+	36, // 34: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
 	3,  // 35: roost.v1.TenantUpdated.spec:type_name -> roost.v1.TenantSpec
-	41, // 36: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
+	42, // 36: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
 	8,  // 37: roost.v1.TenantProvisioningStarted.wanted:type_name -> roost.v1.TenantBacking
-	41, // 38: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
-	41, // 39: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
-	41, // 40: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
-	41, // 41: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
-	41, // 42: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
-	41, // 43: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
-	41, // 44: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
-	41, // 45: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
-	41, // 46: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	42, // 38: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
+	42, // 39: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
+	42, // 40: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
+	42, // 41: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
+	42, // 42: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
+	42, // 43: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
+	42, // 44: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
+	42, // 45: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
+	42, // 46: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
+	10, // 47: roost.v1.TenantUsageCounted.usage:type_name -> roost.v1.TenantUsage
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_tenant_proto_init() }
@@ -2392,7 +2450,7 @@ func file_roost_v1_tenant_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_tenant_proto_rawDesc), len(file_roost_v1_tenant_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

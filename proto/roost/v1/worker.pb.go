@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -458,9 +459,11 @@ type WorkerStatus struct {
 	// It drains because it is shutting down.
 	Leaving bool `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// Its connection is broken, so it gets nothing that another worker could take.
-	Unreachable   bool `protobuf:"varint,5,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unreachable bool `protobuf:"varint,5,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	// Set while it is LOST, unless the server has restarted since.
+	LastHeartbeatTime *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_heartbeat_time,json=lastHeartbeatTime,proto3" json:"last_heartbeat_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *WorkerStatus) Reset() {
@@ -526,6 +529,13 @@ func (x *WorkerStatus) GetUnreachable() bool {
 		return x.Unreachable
 	}
 	return false
+}
+
+func (x *WorkerStatus) GetLastHeartbeatTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeartbeatTime
+	}
+	return nil
 }
 
 type WorkerReply struct {
@@ -871,13 +881,14 @@ func (x *DeleteWorkerRequest) GetWait() *durationpb.Duration {
 // From the server's own parts: a worker is DRAINED, OFFLINE or LOST or, without a
 // state, can or cannot be reached.
 type ReportWorkerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	State         Worker_State           `protobuf:"varint,2,opt,name=state,proto3,enum=roost.v1.Worker_State" json:"state,omitempty"`
-	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
-	Unreachable   bool                   `protobuf:"varint,4,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Name              string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	State             Worker_State           `protobuf:"varint,2,opt,name=state,proto3,enum=roost.v1.Worker_State" json:"state,omitempty"`
+	Message           string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Unreachable       bool                   `protobuf:"varint,4,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	LastHeartbeatTime *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_heartbeat_time,json=lastHeartbeatTime,proto3" json:"last_heartbeat_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *ReportWorkerRequest) Reset() {
@@ -936,6 +947,13 @@ func (x *ReportWorkerRequest) GetUnreachable() bool {
 		return x.Unreachable
 	}
 	return false
+}
+
+func (x *ReportWorkerRequest) GetLastHeartbeatTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeartbeatTime
+	}
+	return nil
 }
 
 // A worker joined, came back, or changed its labels or its spec.
@@ -1188,10 +1206,11 @@ func (*WorkerLeft) Descriptor() ([]byte, []int) {
 }
 
 type WorkerLost struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Message           string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	LastHeartbeatTime *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_heartbeat_time,json=lastHeartbeatTime,proto3" json:"last_heartbeat_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *WorkerLost) Reset() {
@@ -1229,6 +1248,13 @@ func (x *WorkerLost) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *WorkerLost) GetLastHeartbeatTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeartbeatTime
+	}
+	return nil
 }
 
 type WorkerDeleted struct {
@@ -1331,7 +1357,7 @@ var File_roost_v1_worker_proto protoreflect.FileDescriptor
 
 const file_roost_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/worker.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xf0\x01\n" +
+	"\x15roost/v1/worker.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xf0\x01\n" +
 	"\x06Worker\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12.\n" +
@@ -1375,13 +1401,14 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x0eDOES_NOT_EXIST\x10\x04\x1a>\n" +
 	"\x10MatchLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x01\n" +
 	"\fWorkerStatus\x12,\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
 	"\bcordoned\x18\x03 \x01(\bR\bcordoned\x12\x18\n" +
 	"\aleaving\x18\x04 \x01(\bR\aleaving\x12 \n" +
-	"\vunreachable\x18\x05 \x01(\bR\vunreachable\"z\n" +
+	"\vunreachable\x18\x05 \x01(\bR\vunreachable\x12J\n" +
+	"\x13last_heartbeat_time\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x11lastHeartbeatTime\"z\n" +
 	"\vWorkerReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12(\n" +
@@ -1403,12 +1430,13 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"X\n" +
 	"\x13DeleteWorkerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x93\x01\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xdf\x01\n" +
 	"\x13ReportWorkerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.roost.v1.Worker.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12 \n" +
-	"\vunreachable\x18\x04 \x01(\bR\vunreachable\"\xd7\x01\n" +
+	"\vunreachable\x18\x04 \x01(\bR\vunreachable\x12J\n" +
+	"\x13last_heartbeat_time\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x11lastHeartbeatTime\"\xd7\x01\n" +
 	"\x10WorkerRegistered\x12>\n" +
 	"\x06labels\x18\x01 \x03(\v2&.roost.v1.WorkerRegistered.LabelsEntryR\x06labels\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.WorkerSpecR\x04spec\x12\x18\n" +
@@ -1422,10 +1450,11 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\x17WorkerConnectionChanged\x12 \n" +
 	"\vunreachable\x18\x01 \x01(\bR\vunreachable:\x04\xe8\xe0\x18\x01\"\x12\n" +
 	"\n" +
-	"WorkerLeft:\x04\xe8\xe0\x18\x01\",\n" +
+	"WorkerLeft:\x04\xe8\xe0\x18\x01\"x\n" +
 	"\n" +
 	"WorkerLost\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\x15\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\x12J\n" +
+	"\x13last_heartbeat_time\x18( \x01(\v2\x1a.google.protobuf.TimestampR\x11lastHeartbeatTime:\x04\xe8\xe0\x18\x01\"\x15\n" +
 	"\rWorkerDeleted:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
@@ -1471,8 +1500,9 @@ var file_roost_v1_worker_proto_goTypes = []any{
 	nil,                                      // 25: roost.v1.WorkerRegistered.LabelsEntry
 	(*Metadata)(nil),                         // 26: roost.v1.Metadata
 	(*SandboxPlatform)(nil),                  // 27: roost.v1.SandboxPlatform
-	(*Error)(nil),                            // 28: roost.v1.Error
-	(*durationpb.Duration)(nil),              // 29: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),            // 28: google.protobuf.Timestamp
+	(*Error)(nil),                            // 29: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 30: google.protobuf.Duration
 }
 var file_roost_v1_worker_proto_depIdxs = []int32{
 	26, // 0: roost.v1.Worker.metadata:type_name -> roost.v1.Metadata
@@ -1484,23 +1514,26 @@ var file_roost_v1_worker_proto_depIdxs = []int32{
 	24, // 6: roost.v1.WorkerSelector.match_labels:type_name -> roost.v1.WorkerSelector.MatchLabelsEntry
 	23, // 7: roost.v1.WorkerSelector.match_expressions:type_name -> roost.v1.WorkerSelector.Requirement
 	0,  // 8: roost.v1.WorkerStatus.state:type_name -> roost.v1.Worker.State
-	28, // 9: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
-	2,  // 10: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
-	2,  // 11: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
-	26, // 12: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 13: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
-	29, // 14: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
-	29, // 15: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
-	29, // 16: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
-	0,  // 17: roost.v1.ReportWorkerRequest.state:type_name -> roost.v1.Worker.State
-	25, // 18: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
-	3,  // 19: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
-	1,  // 20: roost.v1.WorkerSelector.Requirement.operator:type_name -> roost.v1.WorkerSelector.Requirement.Operator
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	28, // 9: roost.v1.WorkerStatus.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	29, // 10: roost.v1.WorkerReply.error:type_name -> roost.v1.Error
+	2,  // 11: roost.v1.WorkerReply.worker:type_name -> roost.v1.Worker
+	2,  // 12: roost.v1.WorkerList.items:type_name -> roost.v1.Worker
+	26, // 13: roost.v1.RegisterWorkerRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 14: roost.v1.RegisterWorkerRequest.spec:type_name -> roost.v1.WorkerSpec
+	30, // 15: roost.v1.DrainWorkerRequest.wait:type_name -> google.protobuf.Duration
+	30, // 16: roost.v1.ResumeWorkerRequest.wait:type_name -> google.protobuf.Duration
+	30, // 17: roost.v1.DeleteWorkerRequest.wait:type_name -> google.protobuf.Duration
+	0,  // 18: roost.v1.ReportWorkerRequest.state:type_name -> roost.v1.Worker.State
+	28, // 19: roost.v1.ReportWorkerRequest.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	25, // 20: roost.v1.WorkerRegistered.labels:type_name -> roost.v1.WorkerRegistered.LabelsEntry
+	3,  // 21: roost.v1.WorkerRegistered.spec:type_name -> roost.v1.WorkerSpec
+	28, // 22: roost.v1.WorkerLost.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	1,  // 23: roost.v1.WorkerSelector.Requirement.operator:type_name -> roost.v1.WorkerSelector.Requirement.Operator
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_worker_proto_init() }
