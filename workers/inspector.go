@@ -40,37 +40,59 @@ type inspected struct {
 // has written anything. The ingress is nil while the program has no worker.
 type inspection func(ingress.Ingress, inspected) error
 
-var inspectActions = map[subjects.Verb]access.Action{subjects.Logs: access.Read, subjects.Attach: access.Attach}
+// door reads a request's parameters, and returns what serves it if they have no faults. That
+// returns an error only if it has written nothing.
+type door func(http.ResponseWriter, *http.Request, *apierr.Faults) func(kinds.Ref) error
 
-// mountInspector adds the logs and terminals of executables and actors.
+// mountInspector adds the logs and terminals of executables and actors, and commands and copies in actors.
 func (s *Set) mountInspector(mux *http.ServeMux) {
 	open := access.NewShares(maxInspections, access.Generous)
-	for _, kind := range []kinds.Kind{kinds.Executable, kinds.Actor} {
-		for verb, parse := range map[subjects.Verb]func(http.ResponseWriter, *http.Request, *apierr.Faults) inspection{subjects.Logs: logs, subjects.Attach: attach} {
-			mux.HandleFunc("GET /v1/tenants/{tenant}/"+kind.Plural()+"/{name}/"+string(verb), func(w http.ResponseWriter, r *http.Request) {
-				var faults apierr.Faults
-				ref, serve := kind.Ref(r.PathValue("tenant"), r.PathValue("name")), parse(w, r, &faults)
-				faults.Check("tenant", kind.CheckTenant(ref.Tenant))
-				faults.Check("name", kind.CheckName(ref.Name))
-				err := cmp.Or(faults.Err(), access.Check(s.config.Store, access.From(r.Context()), inspectActions[verb], ref))
-				if err == nil {
-					err = s.inspect(r, open, ref, serve)
-				}
-				if err != nil {
-					respond.Failure(codec.JSON, err).ToHTTP(w)
-				}
-			})
-		}
+	for _, route := range []struct {
+		method string
+		kind   kinds.Kind
+		verb   subjects.Verb
+		action access.Action
+		door   door
+	}{
+		{http.MethodGet, kinds.Executable, subjects.Logs, access.Read, s.onWorker(logs)},
+		{http.MethodGet, kinds.Executable, subjects.Attach, access.Attach, s.onWorker(attach)},
+		{http.MethodGet, kinds.Actor, subjects.Logs, access.Read, s.actorLogs},
+		{http.MethodGet, kinds.Actor, subjects.Attach, access.Attach, s.onWorker(attach)},
+		{http.MethodGet, kinds.Actor, subjects.Exec, access.Enter, s.exec},
+		{http.MethodPost, kinds.Actor, subjects.Exec, access.Enter, s.exec},
+		{http.MethodGet, kinds.Actor, subjects.Files, access.Enter, s.copy},
+		{http.MethodPut, kinds.Actor, subjects.Files, access.Enter, s.copy},
+	} {
+		kind := route.kind
+		mux.HandleFunc(route.method+" /v1/tenants/{tenant}/"+kind.Plural()+"/{name}/"+string(route.verb), func(w http.ResponseWriter, r *http.Request) {
+			var faults apierr.Faults
+			caller, ref, serve := access.From(r.Context()), kind.Ref(r.PathValue("tenant"), r.PathValue("name")), route.door(w, r, &faults)
+			faults.Check("tenant", kind.CheckTenant(ref.Tenant))
+			faults.Check("name", kind.CheckName(ref.Name))
+			err := cmp.Or(faults.Err(), access.Check(s.config.Store, caller, route.action, ref))
+			if err == nil && !open.Take(caller.Tenant(), 1) {
+				err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d logs, terminals, commands and copies are open already, of at most %d", open.Used(), maxInspections)
+			}
+			if err == nil {
+				defer open.Give(caller.Tenant(), 1)
+				err = serve(ref)
+			}
+			if err != nil {
+				respond.Failure(codec.JSON, err).ToHTTP(w)
+			}
+		})
+	}
+}
+
+func (s *Set) onWorker(parse func(http.ResponseWriter, *http.Request, *apierr.Faults) inspection) door {
+	return func(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) func(kinds.Ref) error {
+		serve := parse(w, r, faults)
+		return func(ref kinds.Ref) error { return s.inspect(r, ref, serve) }
 	}
 }
 
 // inspect waits for a program that has yet to reach its worker. The object's own deadline bounds that, or the worker's lease.
-func (s *Set) inspect(r *http.Request, open *access.Shares, ref kinds.Ref, serve inspection) error {
-	tenant := access.From(r.Context()).Tenant()
-	if !open.Take(tenant, 1) {
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d logs and terminals are open already, of at most %d", open.Used(), maxInspections)
-	}
-	defer open.Give(tenant, 1)
+func (s *Set) inspect(r *http.Request, ref kinds.Ref, serve inspection) error {
 	for delay := time.Millisecond; ; delay = min(2*delay, 250*time.Millisecond) {
 		found, err := s.find(ref)
 		if err != nil {
@@ -113,7 +135,7 @@ func (s *Set) find(ref kinds.Ref) (found inspected, refusal error) {
 		case *v1.Actor:
 			found.worker, found.target.Over = o.GetStatus().Host(), o.GetStatus().GetWorker() == ""
 			if found.hasTerminal = state.TemplateOf(o).GetSpec().GetExecutable().GetTerminal() != nil; found.worker == "" {
-				refusal = apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, and no worker has its logs or terminal", ref, o.GetStatus().GetState())
+				refusal = apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, and no worker has its terminal", ref, o.GetStatus().GetState())
 			}
 		default:
 			refusal = ref.NotFound()
@@ -133,7 +155,7 @@ func logs(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspect
 	return func(in ingress.Ingress, found inspected) error {
 		switch {
 		case found.hasTerminal && request.GetSource() <= v1.LogsRequest_STDERR:
-			return apierr.Invalid("source", "%s has a terminal, so it has no stdout or stderr; attach to it", found.ref)
+			return errHasTerminal(found.ref)
 		case in != nil:
 			return in.ServeLogs(w, r, found.target, request)
 		case request.GetFollow() && !found.target.GetOver():
@@ -142,6 +164,10 @@ func logs(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspect
 			return nil // it has printed nothing
 		}
 	}
+}
+
+func errHasTerminal(ref kinds.Ref) error {
+	return apierr.Invalid("source", "%s has a terminal, so it has no stdout or stderr; attach to it", ref)
 }
 
 func attach(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) inspection {

@@ -41,6 +41,8 @@ type Settings struct {
 	Lease time.Duration
 	// SweepInterval is how often the snapshot store is searched for what the log does not name.
 	SweepInterval time.Duration
+	// MaxCopyBytes bounds one copy into or out of an actor.
+	MaxCopyBytes int64
 }
 
 // Config is what the workers work with.

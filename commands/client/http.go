@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -31,7 +32,7 @@ func newHTTPTransport(config Config) *httpTransport {
 		base = "http://" + base
 	}
 	return &httpTransport{base: base, token: config.Token, client: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, MaxIdleConnsPerHost: 64},
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, MaxIdleConnsPerHost: 64, ExpectContinueTimeout: time.Minute},
 	}}
 }
 
@@ -77,11 +78,17 @@ func queryPath(call call) string {
 	return path + "?" + parameters.Encode()
 }
 
-// toParameters serves the queries' requests, whose fields are all strings or numbers.
+// toParameters serves the queries' requests, whose fields are all strings, numbers or lists of those.
 func toParameters(request proto.Message) url.Values {
 	parameters := url.Values{}
 	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		parameters.Set(field.JSONName(), value.String())
+		if !field.IsList() {
+			parameters.Set(field.JSONName(), value.String())
+			return true
+		}
+		for i := range value.List().Len() {
+			parameters.Add(field.JSONName(), value.List().Get(i).String())
+		}
 		return true
 	})
 	return parameters
@@ -95,9 +102,13 @@ func (t *httpTransport) open(ctx context.Context, method, path string, body []by
 	if header != nil {
 		request.Header = header
 	}
+	request.Header.Set(subjects.HeaderContentType, string(codec.Protobuf))
+	return t.send(request)
+}
+
+func (t *httpTransport) send(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", "Bearer "+t.token)
 	request.Header.Set("Accept", string(codec.Protobuf))
-	request.Header.Set(subjects.HeaderContentType, string(codec.Protobuf))
 	reply, err := t.client.Do(request)
 	if err != nil || reply.StatusCode == http.StatusOK || codec.FormatOf(reply.Header.Get(subjects.HeaderContentType)) == codec.Protobuf {
 		return reply, err

@@ -24,6 +24,8 @@ type Log struct {
 	io.ReadCloser
 	// Dropped is how many bytes rotation had taken from the log's start.
 	Dropped int64
+	// Partial, if not empty, says why the newest part of an actor's log may be missing.
+	Partial string
 }
 
 // Logs opens a log of an executable or an actor. Only ctx bounds it. The caller must close it.
@@ -40,7 +42,7 @@ func (c *Client) Logs(ctx context.Context, ref kinds.Ref, request *v1.LogsReques
 		return nil, errors.Join(apierr.New(v1.Error_UNIMPLEMENTED, "the server has no logs of %s", ref), reply.Body.Close())
 	}
 	dropped, _ := strconv.ParseInt(reply.Header.Get(subjects.HeaderLogDropped), 10, 64) // then none were
-	return &Log{reply.Body, dropped}, nil
+	return &Log{reply.Body, dropped, reply.Header.Get(subjects.HeaderLogPartial)}, nil
 }
 
 func (c *Client) inspectPath(ref kinds.Ref, verb subjects.Verb, request proto.Message) (string, error) {
@@ -111,12 +113,20 @@ func (c *Client) Attach(ctx context.Context, ref kinds.Ref, request *v1.AttachRe
 	if err != nil {
 		return nil, err
 	}
+	socket, err := c.dial(ctx, ref, path)
+	if err != nil {
+		return nil, err
+	}
+	return websocket.NetConn(ctx, socket, websocket.MessageBinary), nil
+}
+
+func (c *Client) dial(ctx context.Context, ref kinds.Ref, path string) (*websocket.Conn, error) {
 	//nolint:bodyclose // Dial does
 	socket, reply, err := websocket.Dial(ctx, c.http.base+path, &websocket.DialOptions{
 		HTTPClient: c.http.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.http.token}},
 	})
 	if err == nil {
-		return websocket.NetConn(ctx, socket, websocket.MessageBinary), nil
+		return socket, nil
 	}
 	if reply != nil && reply.Body != nil {
 		text, _ := io.ReadAll(reply.Body) // Dial has read it, and keeps its start
@@ -124,5 +134,5 @@ func (c *Client) Attach(ctx context.Context, ref kinds.Ref, request *v1.AttachRe
 			return nil, failure
 		}
 	}
-	return nil, apierr.New(v1.Error_UNAVAILABLE, "cannot attach to %s: %v", ref, err)
+	return nil, apierr.New(v1.Error_UNAVAILABLE, "cannot connect to %s: %v", ref, err)
 }

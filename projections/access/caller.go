@@ -71,6 +71,8 @@ const (
 	// Call is a request through the router, and Attach the use of a terminal.
 	Call   Action = "call"
 	Attach Action = "attach to"
+	// Enter is to run a command in an actor, or to copy files into or out of it.
+	Enter Action = "look inside"
 	// Lease is to acquire from a pool, or to acquire, renew or release one of its items.
 	Lease Action = "lease"
 	// Work is to be a worker.
@@ -93,6 +95,8 @@ func (c Caller) May(state views.State, action Action, ref kinds.Ref) error {
 		return c.refusal(action, ref)
 	case action == Attach:
 		return c.checkTerminal(state, ref)
+	case action == Enter:
+		return c.checkEntry(state, ref)
 	}
 	return nil
 }

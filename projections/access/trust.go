@@ -43,6 +43,19 @@ func (c Caller) checkTerminal(state views.State, ref kinds.Ref) error {
 	return nil
 }
 
+// checkEntry lets a caller run its own commands only where it could have put a program of its own.
+func (c Caller) checkEntry(state views.State, ref kinds.Ref) error {
+	if slices.ContainsFunc(programsOf(state, ref), func(spec *v1.ExecutableSpec) bool { return spec != nil && reachOf(spec) != "" }) {
+		return c.distrust(state, "look inside a program that runs outside a sandbox, or that has paths or networks of its worker")
+	}
+	return nil
+}
+
+// Distrusted reports whether the rules for tenants that are not trusted bind the caller.
+func (c Caller) Distrusted(state views.State) bool {
+	return !c.admin && !state.Tenant(c.Tenant()).GetSpec().GetTrusted()
+}
+
 func outsideSandbox(spec *v1.ExecutableSpec) bool { return spec != nil && !spec.NeedsSandbox() }
 
 // reachIn looks at every part of a request, so that it also holds for kinds that are added later.

@@ -15,7 +15,7 @@ const MaxPayload = 16 << 20
 // Type says what a frame holds.
 type Type byte
 
-// The types. A client sends Input and Resize, and a server all but Input.
+// The types. A client sends Input, EndInput and Resize, and a server all but the first two.
 const (
 	// Hello comes first: JSON with version, width and height.
 	Hello Type = iota + 1
@@ -26,6 +26,12 @@ const (
 	Resize
 	// Exit is the last.
 	Exit
+	// The rest are only for a command that is run in an actor. ErrorOutput is its stderr.
+	ErrorOutput
+	// EndInput is a client's, and is empty.
+	EndInput
+	// Failure stands in place of Exit: an error reply in JSON.
+	Failure
 )
 
 // Frame is one message.
@@ -40,14 +46,17 @@ type Size struct {
 }
 
 // Read returns io.EOF only between two frames.
-func Read(from io.Reader) (Frame, error) {
+func Read(from io.Reader) (Frame, error) { return ReadAtMost(from, MaxPayload) }
+
+// ReadAtMost is Read with a lower limit on the payload.
+func ReadAtMost(from io.Reader, limit int64) (Frame, error) {
 	var header [5]byte
 	if _, err := io.ReadFull(from, header[:]); err != nil {
 		return Frame{}, err
 	}
 	length := int64(binary.LittleEndian.Uint32(header[1:]))
-	if length > MaxPayload {
-		return Frame{}, fmt.Errorf("a frame of %d bytes is over the limit of %d", length, MaxPayload)
+	if length > limit {
+		return Frame{}, fmt.Errorf("a frame of %d bytes is over the limit of %d", length, limit)
 	}
 	// The buffer grows with what arrives, not with what is announced.
 	var payload bytes.Buffer

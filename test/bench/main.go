@@ -39,7 +39,7 @@ func main() {
 	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
 	flag.IntVar(&o.tenants, "tenants", 10_000, "tenants to create")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "tenants"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "exec", "tenants"}, "what to measure")
 	flag.IntSliceVar(&o.leases.items, "items", []int{100, 100_000}, "sizes of the pools to lease from, each 64 or more")
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
@@ -78,6 +78,8 @@ func (o options) run(ctx context.Context) error {
 			err = o.benchCommands(ctx)
 		case name == "sandboxes":
 			err = o.benchSandboxes(ctx)
+		case name == "exec":
+			err = o.benchExec(ctx)
 		case served[name] != nil:
 			err = o.withServer(ctx, name, served[name])
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -25,23 +24,7 @@ import (
 
 // benchSandboxes takes turns with a bare runsc, for a program that is small and one that holds 256 MiB.
 func (o options) benchSandboxes(ctx context.Context) error {
-	runsc, err := harness.FindRunsc(ctx, o.path("roost"))
-	if err != nil && !harness.SandboxesRequired() {
-		fmt.Printf("\nSandboxes are skipped: %v\n", err)
-		return nil
-	}
-	if err := errors.Join(err, harness.Build(ctx, "test/internal/guest", o.path("guest"), false)); err != nil {
-		return err
-	}
-	return o.withServer(ctx, "sandboxes", o.onWorker(func(ctx context.Context, server *harness.Server, c *client.Client) error {
-		wait := durationpb.New(harness.Patience)
-		_, err := c.CreateTemplate(ctx, "default", &v1.CreateTemplateRequest{Metadata: &v1.Metadata{Name: "guest"}, Wait: wait, Spec: &v1.TemplateSpec{
-			Access: v1.TemplateSpec_PUBLIC, Resources: &v1.ResourceRequirements{Limits: &v1.Limits{Memory: "1Gi"}},
-			Executable: &v1.ExecutableSpec{
-				ExecutionType: v1.ExecutableSpec_SANDBOX, ExecutablePath: "/guest",
-				Sandbox: &v1.Sandbox{Mounts: []*v1.Sandbox_Mount{{HostPath: o.path("guest"), Path: "/guest"}}},
-			},
-		}})
+	return o.withSandboxes(ctx, "sandboxes", func(ctx context.Context, server *harness.Server, c *client.Client, runsc string) (err error) {
 		for _, mib := range []int{0, 256} {
 			if err != nil {
 				break
@@ -54,6 +37,31 @@ func (o options) benchSandboxes(ctx context.Context) error {
 			err = <-done
 		}
 		return err
+	})
+}
+
+// withSandboxes runs a part that has a worker with gVisor, and the template "guest".
+func (o options) withSandboxes(ctx context.Context, name string, run func(context.Context, *harness.Server, *client.Client, string) error) error {
+	runsc, err := harness.FindRunsc(ctx, o.path("roost"))
+	if err != nil && !harness.SandboxesRequired() {
+		fmt.Printf("\nSandboxes are skipped: %v\n", err)
+		return nil
+	}
+	if err := errors.Join(err, harness.Build(ctx, "test/internal/guest", o.path("guest"), false)); err != nil {
+		return err
+	}
+	return o.withServer(ctx, name, o.onWorker(func(ctx context.Context, server *harness.Server, c *client.Client) error {
+		_, err := c.CreateTemplate(ctx, "default", &v1.CreateTemplateRequest{Metadata: &v1.Metadata{Name: "guest"}, Wait: durationpb.New(harness.Patience), Spec: &v1.TemplateSpec{
+			Access: v1.TemplateSpec_PUBLIC, Resources: &v1.ResourceRequirements{Limits: &v1.Limits{Memory: "1Gi"}},
+			Executable: &v1.ExecutableSpec{
+				ExecutionType: v1.ExecutableSpec_SANDBOX, ExecutablePath: "/guest",
+				Sandbox: &v1.Sandbox{Mounts: []*v1.Sandbox_Mount{{HostPath: o.path("guest"), Path: "/guest"}}},
+			},
+		}})
+		if err != nil {
+			return err
+		}
+		return run(ctx, server, c, runsc)
 	}, "--runsc", runsc))
 }
 
@@ -119,15 +127,6 @@ func touch(ctx context.Context, url, actor string) error {
 		return err
 	}
 	return expect(response, "")
-}
-
-// expect takes any body for "".
-func expect(response *http.Response, wanted string) error {
-	body, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK || wanted != "" && string(body) != wanted {
-		err = fmt.Errorf("the answer is %s %q, not %q", response.Status, body, wanted)
-	}
-	return errors.Join(err, response.Body.Close())
 }
 
 // bareSandbox is the same program under runsc alone: no limits, no checks, and a network that

@@ -172,6 +172,8 @@ func TestEveryDoorAgainstEveryToken(t *testing.T) {
 		"HTTP tenant":             {httpDoor(get, "/v1/tenants/acme/history", ""), "read write"},
 		"HTTP operation":          {httpDoor(get, "/v1/operations/"+operation, ""), "read write"},
 		"HTTP watch":              {httpDoor(get, "/v1/watch?tenant=acme", ""), "read write"},
+		"HTTP files":              {httpDoor(get, "/v1/tenants/acme/actors/none/files", ""), "write"},
+		"HTTP exec":               {httpDoor(http.MethodPost, "/v1/tenants/acme/actors/none/exec?command=true", ""), "write"},
 		"HTTP logs":               {httpDoor(get, "/v1/tenants/acme/actors/a/logs", ""), "read write"},
 		"HTTP terminal":           {httpDoor(get, "/v1/tenants/acme/actors/nobody/attach", ""), "write"},
 		"HTTP terminal, process":  {httpDoor(get, "/v1/tenants/acme/actors/a/attach", ""), ""},

@@ -3586,7 +3586,7 @@ var File_roost_v1_actor_proto protoreflect.FileDescriptor
 
 const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x15roost/v1/saving.proto\x1a\x17roost/v1/schedule.proto\x1a\x17roost/v1/snapshot.proto\x1a\x14roost/v1/usage.proto\x1a\x16roost/v1/upgrade.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
+	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x15roost/v1/saving.proto\x1a\x17roost/v1/schedule.proto\x1a\x17roost/v1/snapshot.proto\x1a\x16roost/v1/upgrade.proto\x1a\x14roost/v1/usage.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
 	"\x05Actor\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
@@ -4094,8 +4094,8 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_saving_proto_init()
 	file_roost_v1_schedule_proto_init()
 	file_roost_v1_snapshot_proto_init()
-	file_roost_v1_usage_proto_init()
 	file_roost_v1_upgrade_proto_init()
+	file_roost_v1_usage_proto_init()
 	file_roost_v1_worker_proto_init()
 	file_roost_v1_actor_proto_msgTypes[7].OneofWrappers = []any{}
 	file_roost_v1_actor_proto_msgTypes[20].OneofWrappers = []any{

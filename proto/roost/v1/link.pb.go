@@ -485,6 +485,8 @@ type ActorBrief struct {
 	Golden *Snapshot `protobuf:"bytes,3,opt,name=golden,proto3" json:"golden,omitempty"`
 	// Only for the worker that is to start it.
 	Confidences *Confidences `protobuf:"bytes,4,opt,name=confidences,proto3" json:"confidences,omitempty"`
+	// What it has printed so far, for a worker that is to start it and has nothing of it.
+	Logs *KeptLogs `protobuf:"bytes,60,opt,name=logs,proto3" json:"logs,omitempty"`
 	// Its template's code, if that has any.
 	Bundle *Snapshot `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// The actor's spec.env, for which the confidences are.
@@ -547,6 +549,13 @@ func (x *ActorBrief) GetGolden() *Snapshot {
 func (x *ActorBrief) GetConfidences() *Confidences {
 	if x != nil {
 		return x.Confidences
+	}
+	return nil
+}
+
+func (x *ActorBrief) GetLogs() *KeptLogs {
+	if x != nil {
+		return x.Logs
 	}
 	return nil
 }
@@ -684,6 +693,8 @@ type IngressCall struct {
 	//	*IngressCall_Attach
 	//	*IngressCall_ListIdle
 	//	*IngressCall_Evict
+	//	*IngressCall_Inside
+	//	*IngressCall_ActorLog
 	Call          isIngressCall_Call  `protobuf_oneof:"call"`
 	Target        *IngressCall_Target `protobuf:"bytes,6,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -772,6 +783,24 @@ func (x *IngressCall) GetEvict() *IngressCall_Attempt {
 	return nil
 }
 
+func (x *IngressCall) GetInside() *InsideCall {
+	if x != nil {
+		if x, ok := x.Call.(*IngressCall_Inside); ok {
+			return x.Inside
+		}
+	}
+	return nil
+}
+
+func (x *IngressCall) GetActorLog() *ActorLogCall {
+	if x != nil {
+		if x, ok := x.Call.(*IngressCall_ActorLog); ok {
+			return x.ActorLog
+		}
+	}
+	return nil
+}
+
 func (x *IngressCall) GetTarget() *IngressCall_Target {
 	if x != nil {
 		return x.Target
@@ -803,6 +832,14 @@ type IngressCall_Evict struct {
 	Evict *IngressCall_Attempt `protobuf:"bytes,5,opt,name=evict,proto3,oneof"`
 }
 
+type IngressCall_Inside struct {
+	Inside *InsideCall `protobuf:"bytes,60,opt,name=inside,proto3,oneof"`
+}
+
+type IngressCall_ActorLog struct {
+	ActorLog *ActorLogCall `protobuf:"bytes,61,opt,name=actor_log,json=actorLog,proto3,oneof"`
+}
+
 func (*IngressCall_Forward) isIngressCall_Call() {}
 
 func (*IngressCall_Logs) isIngressCall_Call() {}
@@ -812,6 +849,10 @@ func (*IngressCall_Attach) isIngressCall_Call() {}
 func (*IngressCall_ListIdle) isIngressCall_Call() {}
 
 func (*IngressCall_Evict) isIngressCall_Call() {}
+
+func (*IngressCall_Inside) isIngressCall_Call() {}
+
+func (*IngressCall_ActorLog) isIngressCall_Call() {}
 
 // The actors that could make room, longest idle first.
 type IdleActors struct {
@@ -1080,7 +1121,7 @@ var File_roost_v1_link_proto protoreflect.FileDescriptor
 
 const file_roost_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x13roost/v1/link.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/actor.proto\x1a\x14roost/v1/error.proto\x1a\x19roost/v1/executable.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\x1a\x17roost/v1/template.proto\x1a\x15roost/v1/worker.proto\"\x92\x01\n" +
+	"\x13roost/v1/link.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/actor.proto\x1a\x14roost/v1/error.proto\x1a\x19roost/v1/executable.proto\x1a\x1aroost/v1/inside_link.proto\x1a\x16roost/v1/program.proto\x1a\x17roost/v1/snapshot.proto\x1a\x17roost/v1/template.proto\x1a\x15roost/v1/worker.proto\"\x92\x01\n" +
 	"\x06LinkUp\x12+\n" +
 	"\x05hello\x18\x01 \x01(\v2\x13.roost.v1.LinkHelloH\x00R\x05hello\x12\x1e\n" +
 	"\theartbeat\x18\x02 \x01(\x04H\x00R\theartbeat\x12\x1a\n" +
@@ -1112,13 +1153,14 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\vLinkWelcome\x12/\n" +
 	"\x05lease\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"\x9d\x02\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"\xc5\x02\n" +
 	"\n" +
 	"ActorBrief\x12.\n" +
 	"\btemplate\x18\x01 \x01(\v2\x12.roost.v1.TemplateR\btemplate\x12*\n" +
 	"\x06latest\x18\x02 \x01(\v2\x12.roost.v1.SnapshotR\x06latest\x12*\n" +
 	"\x06golden\x18\x03 \x01(\v2\x12.roost.v1.SnapshotR\x06golden\x127\n" +
-	"\vconfidences\x18\x04 \x01(\v2\x15.roost.v1.ConfidencesR\vconfidences\x12*\n" +
+	"\vconfidences\x18\x04 \x01(\v2\x15.roost.v1.ConfidencesR\vconfidences\x12&\n" +
+	"\x04logs\x18< \x01(\v2\x12.roost.v1.KeptLogsR\x04logs\x12*\n" +
 	"\x06bundle\x18\x1e \x01(\v2\x12.roost.v1.SnapshotR\x06bundle\x12\"\n" +
 	"\x03env\x18\x1f \x03(\v2\x10.roost.v1.EnvVarR\x03env\"\xcb\x01\n" +
 	"\vConfidences\x12<\n" +
@@ -1129,13 +1171,15 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
 	"\x05Areas\x12\x14\n" +
-	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xd9\x04\n" +
+	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xc0\x05\n" +
 	"\vIngressCall\x129\n" +
 	"\aforward\x18\x01 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\aforward\x12+\n" +
 	"\x04logs\x18\x02 \x01(\v2\x15.roost.v1.LogsRequestH\x00R\x04logs\x121\n" +
 	"\x06attach\x18\x03 \x01(\v2\x17.roost.v1.AttachRequestH\x00R\x06attach\x12\x1d\n" +
 	"\tlist_idle\x18\x04 \x01(\bH\x00R\blistIdle\x125\n" +
-	"\x05evict\x18\x05 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\x05evict\x124\n" +
+	"\x05evict\x18\x05 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\x05evict\x12.\n" +
+	"\x06inside\x18< \x01(\v2\x14.roost.v1.InsideCallH\x00R\x06inside\x125\n" +
+	"\tactor_log\x18= \x01(\v2\x16.roost.v1.ActorLogCallH\x00R\bactorLog\x124\n" +
 	"\x06target\x18\x06 \x01(\v2\x1c.roost.v1.IngressCall.TargetR\x06target\x1at\n" +
 	"\aAttempt\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -1192,10 +1236,13 @@ var file_roost_v1_link_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
 	(*Template)(nil),              // 18: roost.v1.Template
 	(*Snapshot)(nil),              // 19: roost.v1.Snapshot
-	(*EnvVar)(nil),                // 20: roost.v1.EnvVar
-	(*LogsRequest)(nil),           // 21: roost.v1.LogsRequest
-	(*AttachRequest)(nil),         // 22: roost.v1.AttachRequest
-	(*Resources)(nil),             // 23: roost.v1.Resources
+	(*KeptLogs)(nil),              // 20: roost.v1.KeptLogs
+	(*EnvVar)(nil),                // 21: roost.v1.EnvVar
+	(*LogsRequest)(nil),           // 22: roost.v1.LogsRequest
+	(*AttachRequest)(nil),         // 23: roost.v1.AttachRequest
+	(*InsideCall)(nil),            // 24: roost.v1.InsideCall
+	(*ActorLogCall)(nil),          // 25: roost.v1.ActorLogCall
+	(*Resources)(nil),             // 26: roost.v1.Resources
 }
 var file_roost_v1_link_proto_depIdxs = []int32{
 	1,  // 0: roost.v1.LinkUp.hello:type_name -> roost.v1.LinkHello
@@ -1209,24 +1256,27 @@ var file_roost_v1_link_proto_depIdxs = []int32{
 	19, // 8: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
 	19, // 9: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
 	5,  // 10: roost.v1.ActorBrief.confidences:type_name -> roost.v1.Confidences
-	19, // 11: roost.v1.ActorBrief.bundle:type_name -> roost.v1.Snapshot
-	20, // 12: roost.v1.ActorBrief.env:type_name -> roost.v1.EnvVar
-	9,  // 13: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
-	20, // 14: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
-	10, // 15: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
-	21, // 16: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
-	22, // 17: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
-	10, // 18: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
-	11, // 19: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
-	12, // 20: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
-	10, // 21: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
-	17, // 22: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
-	23, // 23: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	20, // 11: roost.v1.ActorBrief.logs:type_name -> roost.v1.KeptLogs
+	19, // 12: roost.v1.ActorBrief.bundle:type_name -> roost.v1.Snapshot
+	21, // 13: roost.v1.ActorBrief.env:type_name -> roost.v1.EnvVar
+	9,  // 14: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
+	21, // 15: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
+	10, // 16: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
+	22, // 17: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
+	23, // 18: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
+	10, // 19: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
+	24, // 20: roost.v1.IngressCall.inside:type_name -> roost.v1.InsideCall
+	25, // 21: roost.v1.IngressCall.actor_log:type_name -> roost.v1.ActorLogCall
+	11, // 22: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
+	12, // 23: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
+	10, // 24: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
+	17, // 25: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
+	26, // 26: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_link_proto_init() }
@@ -1237,6 +1287,7 @@ func file_roost_v1_link_proto_init() {
 	file_roost_v1_actor_proto_init()
 	file_roost_v1_error_proto_init()
 	file_roost_v1_executable_proto_init()
+	file_roost_v1_inside_link_proto_init()
 	file_roost_v1_program_proto_init()
 	file_roost_v1_snapshot_proto_init()
 	file_roost_v1_template_proto_init()
@@ -1262,6 +1313,8 @@ func file_roost_v1_link_proto_init() {
 		(*IngressCall_Attach)(nil),
 		(*IngressCall_ListIdle)(nil),
 		(*IngressCall_Evict)(nil),
+		(*IngressCall_Inside)(nil),
+		(*IngressCall_ActorLog)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

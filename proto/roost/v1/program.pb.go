@@ -1659,7 +1659,7 @@ func (x *Launch) GetImageDigest() string {
 type LogsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source LogsRequest_Source     `protobuf:"varint,1,opt,name=source,proto3,enum=roost.v1.LogsRequest_Source" json:"source,omitempty"`
-	// Go on until the run has ended.
+	// Go on until the run has ended, or the actor is deleted.
 	Follow      bool `protobuf:"varint,2,opt,name=follow,proto3" json:"follow,omitempty"`
 	Timestamps  bool `protobuf:"varint,3,opt,name=timestamps,proto3" json:"timestamps,omitempty"`
 	LineNumbers bool `protobuf:"varint,4,opt,name=line_numbers,json=lineNumbers,proto3" json:"line_numbers,omitempty"`

@@ -24,7 +24,7 @@ type Counter struct {
 func (d *Desk) For(worker string) Counter { return Counter{d, worker} }
 
 // Brief is empty if there is no such actor with that uid.
-func (c Counter) Brief(_ context.Context, ref kinds.Ref, uid string) (*v1.ActorBrief, error) {
+func (c Counter) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.ActorBrief, error) {
 	brief := &v1.ActorBrief{}
 	var status *v1.ActorStatus
 	err := c.Store.Read(func(s views.State) {
@@ -49,6 +49,7 @@ func (c Counter) Brief(_ context.Context, ref kinds.Ref, uid string) (*v1.ActorB
 	case status.GetWorker() != c.worker || status.GetState() != v1.Actor_RESUMING || status.GetGolden():
 		return brief, nil
 	}
+	brief.Logs = c.logsFor(ctx, ref, uid, status)
 	if brief.Confidences, err = c.Confide(ref.Tenant, brief.GetTemplate().GetSpec().GetExecutable()); len(brief.GetConfidences().GetSettings()) > 0 {
 		brief.Golden = nil // its environment would lack them
 	}

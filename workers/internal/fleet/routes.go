@@ -47,7 +47,8 @@ func (f *Fleet) Mount(mux *http.ServeMux) {
 		"GET " + root + "/executables/{tenant}/{name}/{uid}": func(r *http.Request) (proto.Message, error) {
 			return f.counterFor(r).Confidences(r.Context(), refIn(r, kinds.Executable), r.PathValue("uid"))
 		},
-		"POST " + root + "/gone": f.gone,
+		"POST " + root + "/gone":                                          f.gone,
+		"PUT " + root + "/actors/{tenant}/{name}/{uid}/logs":              f.keepLogs,
 		"PUT " + root + "/actors/{tenant}/{name}/{uid}/{attempt}/{scope}": f.upload,
 	} {
 		handle(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })

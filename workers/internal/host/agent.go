@@ -53,6 +53,8 @@ type Server interface {
 	Gone(ctx context.Context, areas []string) ([]string, error)
 	// Save stores a directory as the pending snapshot of the actor's attempt, durably. It returns area and content.
 	Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error)
+	// KeepLogs stores the end of an actor's logs for its next start, and for readers meanwhile.
+	KeepLogs(ctx context.Context, actor kinds.Ref, uid string, logs *v1.KeptLogs) error
 	// Restore fills an empty directory. A snapshot that is missing or damaged is DATA_LOSS.
 	Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error
 }

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"github.com/coder/websocket"
 
@@ -18,9 +17,6 @@ import (
 	"github.com/roost/roost/workers/internal/logs"
 	"github.com/roost/roost/workers/internal/terminal"
 )
-
-// logWriteTimeout is long, since the reader may be a person with a pager.
-const logWriteTimeout = time.Hour
 
 // inspected is what the agent has of an actor or an executable.
 type inspected struct {
@@ -70,27 +66,11 @@ func (a *Agent) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.Ing
 	}
 	defer reader.Close()
 	w.Header().Set(subjects.HeaderLogDropped, strconv.FormatInt(reader.Dropped, 10))
-	out := flusher{w, http.NewResponseController(w)}
+	out := ingress.Flushing(w)
 	if _, err := out.Write(nil); err != nil || reader.CopyTo(r.Context(), out) != nil {
 		panic(http.ErrAbortHandler) // so that the caller does not take a part for the whole
 	}
 	return nil
-}
-
-// flusher sends each piece at once.
-type flusher struct {
-	w          http.ResponseWriter
-	controller *http.ResponseController
-}
-
-func (f flusher) Write(piece []byte) (int, error) {
-	_ = f.controller.SetWriteDeadline(time.Now().Add(logWriteTimeout)) // a closed connection says so below
-	defer func() { _ = f.controller.SetWriteDeadline(time.Time{}) }()
-	n, err := f.w.Write(piece)
-	if err == nil {
-		err = f.controller.Flush()
-	}
-	return n, err
 }
 
 // ServeTerminal implements ingress.Ingress, with the terminal's frames over a WebSocket.

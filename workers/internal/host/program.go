@@ -22,11 +22,12 @@ import (
 
 // program is one start of an actor. It lasts through pauses.
 type program struct {
-	run       *launch.Run
-	logs      *logs.Set
-	address   string
-	transport *http.Transport
-	idle      *v1.IdlePolicy
+	run         *launch.Run
+	templateUID string
+	logs        *logs.Set
+	address     string
+	transport   *http.Transport
+	idle        *v1.IdlePolicy
 	// pausesMemory and suspendsMemory are set where the scope is FULL. A frozen process keeps its memory too.
 	pausesMemory, suspendsMemory bool
 	probes                       []*v1.HealthProbe
@@ -88,7 +89,8 @@ func (a *Agent) launch(ctx context.Context, order launch.Order, template *v1.Tem
 	address, _ := run.MainAddress() // a run that serves has that port
 	spec := template.GetSpec()
 	return &program{
-		run: run, logs: order.Logs, address: address, transport: newTransport(run, address), idle: spec.GetIdle(), probes: order.Spec.GetHealthProbes(),
+		templateUID: template.GetMetadata().GetUid(),
+		run:         run, logs: order.Logs, address: address, transport: newTransport(run, address), idle: spec.GetIdle(), probes: order.Spec.GetHealthProbes(),
 		pausesMemory: spec.GetSnapshots().GetOnPause() != v1.SnapshotSpec_DATA, suspendsMemory: run.Sandboxed() && spec.SuspendsMemory(), restored: order.Memory != "",
 	}, nil
 }

@@ -47,7 +47,9 @@ type visit struct {
 	actor   *v1.Actor
 	program *program
 	gate    gate
-	probes  *probe.Monitor
+	// inside counts the commands and copies among the open requests.
+	inside gate
+	probes *probe.Monitor
 	// open ends with the visit, and so do the requests that have outlasted it.
 	open context.Context
 	cut  context.CancelFunc
@@ -74,6 +76,7 @@ func (t *tender) endVisit(ctx context.Context, drain time.Duration) {
 	case <-time.After(drain):
 	}
 	v.cut()
+	v.awaitInside()
 	v.probes.Stop()
 	v.program.transport.CloseIdleConnections()
 	v.program.lastResults, v.program.lastUse = v.probes.Results().GetResults(), v.gate.lastUse()

@@ -25,6 +25,7 @@ type starter struct {
 	template    *v1.Template
 	volumes     []launch.Path
 	confidences *v1.Confidences
+	logs        *v1.KeptLogs
 }
 
 // start goes by the first that the actor has: state on this worker, its latest snapshot,
@@ -40,7 +41,7 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 	if fault := brief.GetConfidences().GetFault(); fault != "" {
 		return nil, programFault("did not start: %s", fault)
 	}
-	s := starter{tender: t, actor: actor, template: brief.GetTemplate(), confidences: brief.GetConfidences()}
+	s := starter{tender: t, actor: actor, template: brief.GetTemplate(), confidences: brief.GetConfidences(), logs: brief.GetLogs()}
 	if s.volumes, err = t.agent.prepareVolumes(actor, s.template); err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func (s starter) fromSnapshot(ctx context.Context, snapshot *v1.Snapshot, source
 	if !s.rescue() {
 		return nil, errors.New("the worker cannot set older data of the actor aside; its log says why")
 	}
-	if err := disk.RemoveAll(string(s.folder)); err != nil {
+	if err := s.clearFolder(s.logs); err != nil {
 		return nil, err
 	}
 	// Under another name at first, so that a data directory is never half restored.

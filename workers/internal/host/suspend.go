@@ -76,6 +76,7 @@ func (t *tender) stop(ctx context.Context, drain time.Duration) (killed bool, er
 	t.set(func() { t.program = nil })
 	p.logs.Close()
 	p.run.Close()
+	t.keepLogs() // while the snapshot is saved
 	return killed, err
 }
 

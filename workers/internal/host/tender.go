@@ -30,6 +30,7 @@ type tender struct {
 	inherited bool
 	// superseded is the cached memory that the next suspend makes useless.
 	superseded *v1.SnapshotSpec
+	kept       keptLogs
 
 	// Guarded by agent.mu.
 	order       *v1.Actor // how the actor stood when it got its current attempt, or left
@@ -143,6 +144,9 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 	if err != nil {
 		outcome = t.crash(ctx, state, err)
 	}
+	if t.program == nil {
+		t.keepLogs().await() // the report may take the actor off this worker
+	}
 	if err := t.agent.report(ctx, actor, outcome); err != nil && ctx.Err() == nil {
 		t.logger.Error("a report was refused", zap.Error(err))
 	}
@@ -192,6 +196,7 @@ func (t *tender) leave(actor *v1.Actor) {
 }
 
 func (t *tender) removeFolder() {
+	t.keepLogs().await()
 	if err := disk.RemoveAll(string(t.folder)); err != nil {
 		t.logger.Error("the actor's folder stays until the worker's next start", zap.Error(err))
 	}

@@ -115,13 +115,17 @@ func (c *Client) Evict(ctx context.Context, uid string, attempt uint64) error {
 	return err
 }
 
-func (c *Client) ask(ctx context.Context, call *v1.IngressCall) ([]byte, error) {
+func (c *Client) send(ctx context.Context, call *v1.IngressCall) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+c.address, nil)
 	if err != nil {
 		return nil, err
 	}
 	c.sign(request.Header, call)
-	response, err := c.transport.RoundTrip(request)
+	return c.transport.RoundTrip(request)
+}
+
+func (c *Client) ask(ctx context.Context, call *v1.IngressCall) ([]byte, error) {
+	response, err := c.send(ctx, call)
 	if err != nil {
 		return nil, err
 	}

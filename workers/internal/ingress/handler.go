@@ -61,6 +61,10 @@ func serve(in Ingress, w http.ResponseWriter, r *http.Request, call *v1.IngressC
 		return in.ServeLogs(w, r, call.GetTarget(), c.Logs)
 	case *v1.IngressCall_Attach:
 		return in.ServeTerminal(w, r, call.GetTarget(), c.Attach)
+	case *v1.IngressCall_Inside:
+		return in.ServeInside(w, r, c.Inside)
+	case *v1.IngressCall_ActorLog:
+		return serveActorLog(in, w, r, c.ActorLog)
 	case *v1.IngressCall_Evict:
 		return in.Evict(r.Context(), c.Evict.GetUid(), c.Evict.GetAttempt())
 	case *v1.IngressCall_ListIdle:

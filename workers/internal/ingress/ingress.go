@@ -1,5 +1,5 @@
 // Package ingress is a worker's one door for the server: routed requests, logs,
-// terminals, and making room. The embedded worker is called directly, and another
+// terminals, commands, copies, and making room. The embedded worker is called directly, and another
 // through Client and Handler.
 package ingress
 
@@ -19,6 +19,10 @@ type Ingress interface {
 	// ServeLogs and ServeTerminal have written nothing if they return an error.
 	ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error
 	ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error
+	// ServeInside runs a command in an awake actor, or copies files. It has written nothing if it returns an error.
+	ServeInside(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error
+	// ReadActorLog gives no piece at all if the worker has nothing of that log.
+	ReadActorLog(ctx context.Context, call *v1.ActorLogCall, each func(*v1.LogPiece) error) error
 	// IdleActors are those that could give up their slots now.
 	IdleActors(ctx context.Context) (*v1.IdleActors, error)
 	// Evict returns once the log has an idle actor on its way to sleep, or ErrNotNow.

@@ -126,7 +126,7 @@ type Run struct {
 
 	// inSandbox says for which side of a sandbox the run has been settled.
 	inSandbox bool
-	// settled is kept after the launch only for probes that inherit it.
+	// settled is kept after the launch only for probes and commands that inherit it.
 	settled *settled
 
 	launch       *v1.Launch
@@ -204,7 +204,7 @@ func (r *Run) Start(ctx context.Context) error {
 		err := r.startAs(ctx, executionType, failures)
 		switch {
 		case err == nil:
-			if !r.hasProbePrograms() {
+			if !r.hasProbePrograms() && (!r.order.Serves || r.inSandbox) {
 				r.settled = nil
 			}
 			return nil

@@ -75,6 +75,13 @@ func (r *Reader) Close() {
 
 // CopyTo writes the selected text, a piece at a time.
 func (r *Reader) CopyTo(ctx context.Context, w io.Writer) error {
+	return r.each(ctx, func(text []byte) error {
+		_, err := w.Write(text)
+		return err
+	})
+}
+
+func (r *Reader) each(ctx context.Context, take func([]byte) error) error {
 	var open openSegment
 	defer open.close()
 	buffer := make([]byte, 64<<10)
@@ -87,11 +94,11 @@ func (r *Reader) CopyTo(ctx context.Context, w io.Writer) error {
 			return err
 		}
 		text := buffer[:min(available, r.until-r.at.Bytes, int64(len(buffer)))]
-		if _, err := open.output.ReadAt(text, r.at.Bytes-segment.Bytes); err != nil {
+		if _, err := open.text.ReadAt(text, r.at.Bytes-segment.Bytes); err != nil {
 			return err
 		}
 		if text = r.render(text, &open.clock); len(text) > 0 {
-			if _, err := w.Write(text); err != nil {
+			if err := take(text); err != nil {
 				return err
 			}
 		}
@@ -169,18 +176,23 @@ func (r *Reader) prefix(rendered []byte, clock *clock) []byte {
 type openSegment struct {
 	start         position
 	output, index *os.File
+	text          io.ReaderAt
 	clock         clock
 }
 
 func (o *openSegment) use(stream *Stream, segment position) (err error) {
-	if o.output != nil && o.start == segment {
+	if o.text != nil && o.start == segment {
+		return nil
+	}
+	if held := stream.held; held != nil {
+		o.start, o.text, o.clock = segment, bytes.NewReader(held.text), clock{index: bytes.NewReader(held.index)}
 		return nil
 	}
 	o.close()
 	if o.output, err = os.Open(stream.file(segment, "log")); err == nil {
 		o.index, err = os.Open(stream.file(segment, "idx"))
 	}
-	o.start, o.clock = segment, clock{index: o.index}
+	o.start, o.text, o.clock = segment, o.output, clock{index: o.index}
 	return err
 }
 

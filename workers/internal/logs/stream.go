@@ -29,6 +29,8 @@ const (
 type Stream struct {
 	dir, name string
 	fileBytes int64
+	// held is set for a stream that is in memory, and has no files.
+	held *heldSegment
 
 	mu     sync.Mutex
 	loaded bool

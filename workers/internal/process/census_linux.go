@@ -117,7 +117,10 @@ func (c *census) membersOf(t *tree) []int {
 	if started := startTime(t.Leader); started != 0 && started != t.Started {
 		session, t.ours = 0, false
 	}
-	queue := slices.Clone(c.byMark[t.Mark])
+	var queue []int
+	if !t.guest {
+		queue = slices.Clone(c.byMark[t.Mark])
+	}
 	for pid, started := range t.known {
 		if stat, ok := c.procs[pid]; ok && stat.started == started {
 			queue = append(queue, pid)

@@ -27,6 +27,8 @@ type tree struct {
 	identity
 	// ours is set once the session is known to be the program's.
 	ours bool
+	// guest is set if the mark is that of another program, and so tells nothing of who is a member.
+	guest bool
 	// known has the start time of each member seen so far, whose parent may since have gone.
 	known map[int]uint64
 	// strays is how many processes had to be told to end after the leader.

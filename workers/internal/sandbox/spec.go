@@ -62,6 +62,14 @@ type Command struct {
 	Folder string
 }
 
+// Guest is a further program with streams of its own, on top of the first one's environment.
+type Guest struct {
+	Args, Env []string
+	Dir       string
+	Files     [3]*os.File
+	Terminal  bool
+}
+
 // Finding is one thing that sandboxes need of a machine.
 type Finding struct {
 	Need string

@@ -56,24 +56,40 @@ type Terminal struct {
 
 // Open returns a terminal, and the program's side of it, which it closes itself.
 func Open(spec *v1.Terminal) (*Terminal, *os.File, error) {
-	blocking, device, err := pty.Open()
+	size := SizeOrDefault(uint32(spec.GetCols()), uint32(spec.GetRows()))
+	master, device, err := OpenPair(size)
 	if err != nil {
-		return nil, nil, fmt.Errorf("open a terminal: %w", err)
+		return nil, nil, err
 	}
-	t := &Terminal{device: device, input: make(chan []byte, maxInputPieces), pumped: make(chan struct{}), closed: make(chan struct{})}
-	if t.master, err = pollable(blocking); err == nil {
-		err = t.resize(hmp.Size{Width: uint32(cmp.Or(spec.GetCols(), defaultCols)), Height: uint32(cmp.Or(spec.GetRows(), defaultRows))})
-	}
-	if err == nil {
-		t.socket, err = t.openSocket(spec)
-	}
-	if err != nil {
+	t := &Terminal{master: master, device: device, size: size, input: make(chan []byte, maxInputPieces), pumped: make(chan struct{}), closed: make(chan struct{})}
+	if t.socket, err = t.openSocket(spec); err != nil {
 		_, _ = t.master.Close(), device.Close()
 		return nil, nil, err
 	}
 	go t.pump()
 	go t.feed()
 	return t, device, nil
+}
+
+// SizeOrDefault takes 0 for either measure.
+func SizeOrDefault(cols, rows uint32) hmp.Size {
+	return hmp.Size{Width: cmp.Or(cols, defaultCols), Height: cmp.Or(rows, defaultRows)}
+}
+
+// OpenPair returns the two sides of a bare pseudo-terminal. The master takes deadlines.
+func OpenPair(size hmp.Size) (master, device *os.File, _ error) {
+	blocking, device, err := pty.Open()
+	if err != nil {
+		return nil, nil, fmt.Errorf("open a terminal: %w", err)
+	}
+	if master, err = pollable(blocking); err == nil {
+		err = SetSize(master, size)
+	}
+	if err != nil {
+		_, _ = master.Close(), device.Close()
+		return nil, nil, err
+	}
+	return master, device, nil
 }
 
 // pollable replaces a file with one whose reads hold no thread and can be called off.
@@ -89,22 +105,28 @@ func pollable(file *os.File) (*os.File, error) {
 	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
-// resize needs t.mu, once the terminal is shared.
+// resize needs t.mu.
 func (t *Terminal) resize(size hmp.Size) error {
+	err := SetSize(t.master, size)
+	if err == nil {
+		t.size = size
+	}
+	return err
+}
+
+// SetSize changes the size of a terminal, by its master.
+func SetSize(master *os.File, size hmp.Size) error {
 	if min(size.Width, size.Height) == 0 || max(size.Width, size.Height) > math.MaxInt16 {
 		return fmt.Errorf("a terminal cannot be %d by %d", size.Width, size.Height)
 	}
-	conn, err := t.master.SyscallConn()
+	conn, err := master.SyscallConn()
 	if err != nil {
 		return err
 	}
 	closed := conn.Control(func(fd uintptr) {
 		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(size.Width), Row: uint16(size.Height)})
 	})
-	if err = cmp.Or(closed, err); err == nil {
-		t.size = size
-	}
-	return err
+	return cmp.Or(closed, err)
 }
 
 func (t *Terminal) pump() {

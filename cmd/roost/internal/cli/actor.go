@@ -37,6 +37,7 @@ func (a *app) actorCommands() []*cobra.Command {
 	remove.Flags().BoolVar(&force, "force", false, "delete it even while it is awake or paused")
 	return []*cobra.Command{
 		a.createActorCommand(), a.updateActorCommand(), a.forkCommand(), resume, revert, remove, a.callCommand(), a.logsCommand(kind), a.attachCommand(kind),
+		a.execCommand(), a.copyCommand(),
 		a.verbCommand(verb{kind: kind, name: subjects.Pause, short: "Freeze an actor, which frees its slot and keeps its memory", waits: true, request: func(g given) (proto.Message, error) {
 			return &v1.PauseActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),

@@ -29,7 +29,7 @@ func (a *app) logsCommand(kind kinds.Kind) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&source, "source", "", "show only stdout, stderr or system (the worker's notes), on standard output")
-	flags.BoolVarP(&request.Follow, "follow", "f", false, "go on until the program has ended")
+	flags.BoolVarP(&request.Follow, "follow", "f", false, "go on until an executable has ended, or an actor is deleted")
 	flags.Int64VarP(&tail, "tail", "n", 0, "start this many lines before the end")
 	flags.Int64Var(&request.Skip, "skip", 0, "start after this many lines")
 	flags.Int64Var(&limit, "limit", 0, "show at most this many lines")
@@ -79,6 +79,9 @@ func (a *app) copyLog(ctx context.Context, c *client.Client, ref kinds.Ref, requ
 	defer func() { _ = log.Close() }() // it was only read
 	if log.Dropped > 0 && request.Tail == nil {
 		a.notice("roost: the first %d bytes of %s have been rotated away", log.Dropped, strings.ToLower(request.GetSource().String()))
+	}
+	if log.Partial != "" {
+		a.notice("roost: the end of %s may be missing: %s", strings.ToLower(request.GetSource().String()), log.Partial)
 	}
 	if _, err = io.Copy(to, log); errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the log was cut short: the server went away, or the log was rotated faster than it was read")

@@ -68,6 +68,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&w.Lease, "worker-lease", 30*time.Second, "how long another worker runs actors without an answer; it is lost after half as long again")
 	flags.IntVar(&s.Actors.KeepSnapshots, "keep-snapshots", 3, "snapshots kept for each actor")
 	flags.DurationVar(&w.SweepInterval, "sweep-interval", 10*time.Minute, "how often half-written snapshots are looked for")
+	flags.Int64Var(&w.MaxCopyBytes, "max-copy-bytes", 1<<30, "the most that one copy into or out of an actor may hold")
 	flags.DurationVar(&s.Actors.CrashBackoff, "crash-backoff", time.Second, "how long no request wakes an actor after its second crash in a row; it doubles six times")
 	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
 	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")

@@ -1,0 +1,133 @@
+package workers
+
+import (
+	"errors"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/filetree"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/workers/internal/ingress"
+	"github.com/roost/roost/workers/internal/inside"
+)
+
+// maxCommandBytes keeps a command, which travels to its worker in the URL and in a header, within what that reads.
+const maxCommandBytes = 64 << 10
+
+func (s *Set) exec(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) func(kinds.Ref) error {
+	parameters, err := url.ParseQuery(r.URL.RawQuery)
+	faults.Check("query", err)
+	// These are taken as they are, since an argument may be empty.
+	command, env := parameters["command"], parameters["env"]
+	delete(parameters, "command")
+	delete(parameters, "env")
+	request := &v1.ExecRequest{}
+	codec.FillFromQuery(request, parameters, faults)
+	request.Command, request.Env = command, env
+	checkExecRequest(request, faults)
+	if r.Method != http.MethodPost && !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		faults.Add("method", "must be POST, unless the request opens a WebSocket")
+	}
+	return func(ref kinds.Ref) error {
+		if r.ContentLength > inside.MaxWholeBytes {
+			return inside.ErrTooMuchInput
+		}
+		return s.enter(w, r, ref, &v1.InsideCall{Work: &v1.InsideCall_Exec{Exec: request}})
+	}
+}
+
+func checkExecRequest(request *v1.ExecRequest, faults *apierr.Faults) {
+	if len(request.GetCommand()) == 0 || request.GetCommand()[0] == "" {
+		faults.Add("command", "must name a program; repeat it for each argument")
+	}
+	for field, texts := range map[string][]string{"command": request.GetCommand(), "env": request.GetEnv(), "directory": {request.GetDirectory()}} {
+		if all := strings.Join(texts, " "); !utf8.ValidString(all) || strings.ContainsRune(all, 0) {
+			faults.Add(field, "must be UTF-8 without a NUL")
+		} else if len(all) > maxCommandBytes {
+			faults.Add(field, "must be at most %d bytes in all", maxCommandBytes)
+		}
+	}
+	for _, entry := range request.GetEnv() {
+		if strings.IndexByte(entry, '=') < 1 {
+			faults.Add("env", "%s is not NAME=VALUE", apierr.Quote(entry))
+		}
+	}
+	if max(request.GetCols(), request.GetRows()) > math.MaxInt16 {
+		faults.Add("cols", "a terminal has at most %d columns and rows", math.MaxInt16)
+	}
+}
+
+func (s *Set) copy(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) func(kinds.Ref) error {
+	request := &v1.CopyRequest{}
+	readParameters(r, request, faults)
+	if err := filetree.CheckPath(request.GetPath()); err != nil {
+		faults.Add("path", "%v; a copy stays in the actor's data directory", err)
+	}
+	if filetree.CheckPath(request.GetName()) != nil || strings.Contains(request.GetName(), "/") {
+		faults.Add("name", "must be that of one file or folder")
+	}
+	_, err := filetree.ParseMode(request.GetMode())
+	faults.Check("mode", err)
+	call := &v1.InsideCall{MaxCopyBytes: s.config.MaxCopyBytes, Work: &v1.InsideCall_CopyOut{CopyOut: request}}
+	if r.Method == http.MethodPut {
+		if call.Work = (&v1.InsideCall_CopyIn{CopyIn: request}); !inside.IsFolder(r) {
+			request.Size = max(request.GetSize(), r.ContentLength)
+		}
+	}
+	return func(ref kinds.Ref) error {
+		if err := inside.CopyLimit(s.config.MaxCopyBytes).Check(request.GetSize()); err != nil {
+			return err
+		}
+		// The worker's own deadline does not free a server that is stuck on a slow caller.
+		controller, deadline := http.NewResponseController(w), time.Now().Add(s.config.Router.WakeTimeout+s.config.Host.Timeouts.Snapshot)
+		_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline) // a closed connection says so itself
+		return s.enter(w, r, ref, call)
+	}
+}
+
+// enter wakes an actor as a request would, and hands the call to its worker. For one that is awake it logs nothing.
+func (s *Set) enter(w http.ResponseWriter, r *http.Request, ref kinds.Ref, call *v1.InsideCall) error {
+	ctx, arrived := trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent)), time.Now()
+	for {
+		actor, err := s.admit(access.From(ctx), ref, call)
+		if err != nil {
+			return err
+		}
+		if in := s.ingressOf(actor.GetStatus().GetWorker()); in != nil && actor.GetStatus().GetState() == v1.Actor_RUNNING {
+			if err := in.ServeInside(w, r, call); !errors.Is(err, ingress.ErrNotNow) {
+				return err
+			}
+		}
+		if err := s.router.Park(ctx, actor, arrived); err != nil {
+			return err
+		}
+	}
+}
+
+// admit aims the call at the actor's current attempt. It runs on every try, since the name may by then be another actor's.
+func (s *Set) admit(caller access.Caller, ref kinds.Ref, call *v1.InsideCall) (actor *v1.Actor, refusal error) {
+	err := s.config.Store.Read(func(state views.State) {
+		actor, refusal = state.Actor(ref.Tenant, ref.Name), caller.May(state, access.Enter, ref)
+		switch status := actor.GetStatus(); {
+		case refusal != nil:
+		case actor == nil || status.GetState() == v1.Actor_DELETING || status.GetGolden():
+			refusal = ref.NotFound()
+		default:
+			if call.Uid, call.Attempt = actor.GetMetadata().GetUid(), status.GetAttempt(); caller.Distrusted(state) {
+				call.TemplateUid = state.TemplateOf(actor).GetMetadata().GetUid()
+			}
+		}
+	})
+	return actor, errors.Join(err, refusal)
+}

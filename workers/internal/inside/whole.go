@@ -1,0 +1,78 @@
+package inside
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// MaxWholeBytes bounds each stream of a command that is run by one request and one reply.
+const MaxWholeBytes = 1 << 20
+
+// ErrTooMuchInput refuses a body past MaxWholeBytes.
+var ErrTooMuchInput = apierr.New(v1.Error_INVALID_ARGUMENT, "the input is over the limit of %d bytes; stream it over a WebSocket", MaxWholeBytes)
+
+// execWhole takes the body for the command's input. It reads that first, since only then is a caller's leaving noticed.
+func (a Actor) execWhole(w http.ResponseWriter, r *http.Request, request *v1.ExecRequest) error {
+	done := a.bound(w)
+	input, err := io.ReadAll(io.LimitReader(r.Body, MaxWholeBytes+1))
+	switch done(); {
+	case err != nil:
+		return apierr.New(v1.Error_INVALID_ARGUMENT, "the body cannot be read: %v", err)
+	case len(input) > MaxWholeBytes:
+		return ErrTooMuchInput
+	}
+	request.Stdin = len(input) > 0
+	c, err := newCommand(request)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if c.input != nil {
+		go func() {
+			_, _ = c.input.Write(input) // the command need not read it
+			c.endInput()
+		}()
+	}
+	var stdout, stderr head
+	code, err := a.run(r.Context(), c, &stdout, &stderr)
+	if err != nil {
+		return err
+	}
+	defer a.bound(w)()
+	return reply(w, r, &v1.ExecResult{ExitCode: code, Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.cut || stderr.cut})
+}
+
+func reply(w http.ResponseWriter, r *http.Request, result proto.Message) error {
+	format := codec.FormatOf(r.Header.Get("Accept"))
+	body, err := codec.Marshal(result)
+	if err == nil {
+		body, err = format.Encode(result.ProtoReflect().Descriptor(), body)
+	}
+	if err == nil {
+		respond.Reply{Format: format, Body: body}.ToHTTP(w)
+	}
+	return err
+}
+
+// head keeps the start of what is written to it.
+type head struct {
+	text []byte
+	cut  bool
+}
+
+func (h *head) Write(piece []byte) (int, error) {
+	fits := min(len(piece), MaxWholeBytes-len(h.text))
+	h.text, h.cut = append(h.text, piece[:fits]...), h.cut || fits < len(piece)
+	return len(piece), nil
+}
+
+func (h *head) String() string { return strings.ToValidUTF8(string(h.text), string(utf8.RuneError)) }

@@ -1,0 +1,40 @@
+package process
+
+import (
+	"context"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// GuestGrace is how long a guest that nobody waits for any more has between SIGTERM and SIGKILL.
+const GuestGrace = time.Second
+
+// RunGuest runs a further program until it exits. Once wanted ends it stops that with all in its
+// session, and at once if patient has ended too. The guest wears the program's mark: so it needs
+// no record, and what it leaves running is frozen, stopped and found after a crash with the program.
+func (p *Process) RunGuest(wanted, patient context.Context, spec Spec) (Exit, error) {
+	path, err := locate(spec)
+	if err != nil {
+		return Exit{}, err
+	}
+	pid, err := forkMarked(p.tree.Mark, path, append([]string{spec.Name}, spec.Args...), &syscall.ProcAttr{
+		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+	})
+	runtime.KeepAlive(spec.Files)
+	if err != nil {
+		return Exit{}, explain(path, err)
+	}
+	guest := tree{identity: identity{Mark: p.tree.Mark, Boot: BootID(), Leader: pid, Started: startTime(pid)}, ours: true, guest: true}
+	exited, ended := make(chan struct{}), make(chan struct{})
+	spared := context.AfterFunc(wanted, func() {
+		defer close(ended)
+		_, _ = guest.end(patient, Stop{Grace: GuestGrace}, exited) // or else with the program
+	})
+	exit := awaitChild(pid)
+	if close(exited); !spared() {
+		<-ended
+	}
+	return exit, nil
+}
