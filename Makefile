@@ -61,7 +61,7 @@ bench:
 
 # Shows that the benchmark works, not how fast anything is.
 bench-smoke:
-	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --tenants 50 --items 100,1000 --idle 100ms
+	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --items 100,1000 --idle 100ms
 
 lint: $(GOLANGCI_LINT) $(BUF)
 	go vet ./...

@@ -127,7 +127,7 @@ func (w *Writer) serve(ctx context.Context, first *command) error {
 			break
 		}
 	}
-	err := b.txn.Err()
+	err := b.addVerdicts(w.config.Registry)
 	if err == nil && len(b.commit.GetEvents())+len(b.commit.GetReceipts()) > 0 {
 		err = w.store(ctx, b)
 	}

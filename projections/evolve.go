@@ -22,6 +22,8 @@ type Applied struct {
 	// Event is the payload.
 	Event       proto.Message
 	Traceparent string
+	// Unsettled is set if the commit may have changed verdicts in the tenant that it does not hold.
+	Unsettled bool
 }
 
 // evolve applies one event to an object, which it may change, and fills in the

@@ -10,7 +10,7 @@ import (
 )
 
 // rowsRevision rises whenever the rows below change, so that stored views are rebuilt.
-const rowsRevision = 1
+const rowsRevision = 2
 
 // The first byte of a key names its table. Words in a key end with a zero byte,
 // which no name holds; numbers are big-endian.
@@ -22,6 +22,7 @@ const (
 	countTable   = 'n' // kind, mark → count
 	lineTable    = 'l' // kind, mark, rank, tenant, name → nothing
 	objectTable  = 'o' // kind, tenant, name → object
+	pastTable    = 'p' // kind, tenant, name, position → the object then, for every 64th version
 	receiptTable = 'r' // receipt id → commit sequence
 	windowTable  = 'w' // a commit's last position → its changes
 )

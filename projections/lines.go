@@ -126,6 +126,11 @@ func (m kindMark) lineKey(entry views.Ranked) []byte {
 	return appendWords(numbered(m.linePrefix(), uint64(entry.At)^signBit), entry.Ref.Tenant, entry.Ref.Name)
 }
 
+// entryAt reads what follows the prefix in a line's key.
+func (m kindMark) entryAt(suffix []byte) views.Ranked {
+	return views.Ranked{At: int64(binary.BigEndian.Uint64(suffix) ^ signBit), Ref: refAt(m.kind, suffix[8:])}
+}
+
 func (r *reader) Front(kind kinds.Kind, mark views.Mark, limit int) []views.Ranked {
 	return r.lineAfter(kindMark{kind, mark}, nil, limit)
 }
@@ -137,8 +142,7 @@ func (r *reader) lineAfter(line kindMark, after *views.Ranked, limit int) (entri
 		lower = beyond(line.lineKey(*after))
 	}
 	for key := range r.rows(lower, beyond(prefix)) {
-		key = key[len(prefix):]
-		if entries = append(entries, views.Ranked{At: int64(binary.BigEndian.Uint64(key) ^ signBit), Ref: refAt(line.kind, key[8:])}); len(entries) >= limit {
+		if entries = append(entries, line.entryAt(key[len(prefix):])); len(entries) >= limit {
 			break
 		}
 	}

@@ -57,6 +57,8 @@ type scan struct {
 	prefix []byte
 	// filter is the text of whatever else decides the query's answer.
 	filter string
+	// begin, if set, may refuse the query before its first row.
+	begin func(r *reader) error
 	// item returns what a row adds to the page, or nil.
 	item func(r *reader, key, value []byte) ([]byte, error)
 }
@@ -65,6 +67,9 @@ func (s *Store) page(query scan, paging Paging) (Page, error) {
 	var page Page
 	err := s.view(func(r *reader) error {
 		head, err := r.head()
+		if err == nil && query.begin != nil {
+			err = query.begin(r)
+		}
 		if err != nil {
 			return err
 		}

@@ -30,6 +30,7 @@ type Txn struct {
 	counted map[kindMark]int // differences
 	ranked  map[kindMark]map[views.Ranked]bool
 	joined  []views.Mark
+	stirred stirred
 
 	applied []Applied
 	changes []byte
@@ -164,6 +165,7 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 	}
 
 	var after views.Marks
+	rollUp := views.BeginRollUp(memberIndex{t}, ref, applied.Object, payload)
 	t.dirty = true
 	if applied.Deleted {
 		t.store.cache.put(ref, cached{})
@@ -175,7 +177,9 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 	}
 	t.remark(ref, before, after)
 	t.rerank(ref, before.Ranked, after.Ranked)
+	rollUp.Finish()
 	t.set(numbered(historyPrefix(ref), applied.Position), historyRow(t.head.Sequence+1, applied.Deleted))
+	t.keepPast(applied)
 	t.applied = append(t.applied, applied)
 	return applied, nil
 }
@@ -239,6 +243,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 		return fmt.Errorf("write the views: %w", err)
 	}
 	t.dirty = false
+	t.flagUnsettled()
 	t.store.feed.publish(head, t.applied)
 	return nil
 }

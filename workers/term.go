@@ -45,6 +45,7 @@ func (s *Set) Lead() *Term {
 	t.control(func() error { return env.RunCollector(running, s.desk) })
 	t.control(func() error { return env.RunSweeper(running, s.desk, config.SweepInterval) })
 	t.control(func() error { return env.RunLogEraser(running, s.desk, config.SweepInterval) })
+	t.control(func() error { return env.RunApplications(running) })
 	t.control(func() error { return env.RunTokens(running) })
 	t.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
 	t.startTenants(running, env)

@@ -142,7 +142,7 @@ func warn(p *plan, pool *v1.Pool) {
 func (p *plan) trouble(pool *v1.Pool) string {
 	if p.count(views.FailingItems) > 0 {
 		failure := pool.GetStatus().GetLastFailure()
-		return fmt.Sprintf("chores fail, last on item %q: %s", failure.GetItem(), failure.GetMessage())
+		return fmt.Sprintf("%s, last on item %q: %s", v1.ChoresFail, failure.GetItem(), failure.GetMessage())
 	}
 	if pool.GetSpec().GetBuilder() != nil && p.count(views.Idle(v1.PhaseDirty)) > 0 {
 		if _, lacking := p.findNeeds(pool); lacking != "" {

@@ -44,7 +44,7 @@ func (s subject) observe() decision.Outcome {
 // trouble names a replica that failed, or else says how many wait.
 func (s subject) trouble(pending int32) string {
 	for _, run := range s.state.Replicas(s.Ref, views.EndedReplicas) {
-		if status := run.GetStatus(); failed(status) {
+		if status := run.GetStatus(); status.Failed() {
 			return fmt.Sprintf("%s is %s: %s", run.GetMetadata().GetName(), status.GetState(), status.GetMessage())
 		}
 	}

@@ -52,16 +52,11 @@ func (s subject) restarts() (restarts []restart) {
 		case run.GetStatus().GetInterrupted():
 			// Under any policy, or each upgrade of the server would leave every set dead.
 			restarts = append(restarts, restart{run: run})
-		case policy == v1.ReplicaSetSpec_ALWAYS, policy == v1.ReplicaSetSpec_ON_FAILURE && failed(run.GetStatus()):
+		case policy == v1.ReplicaSetSpec_ALWAYS, policy == v1.ReplicaSetSpec_ON_FAILURE && run.GetStatus().Failed():
 			restarts = append(restarts, s.backOff(run))
 		}
 	}
 	return restarts
-}
-
-// failed takes a run whose exit code is not known for a failure.
-func failed(status *v1.ExecutableStatus) bool {
-	return status.GetState() != v1.Executable_TERMINATED && (status.ExitCode == nil || status.GetExitCode() != 0)
 }
 
 func (s subject) backOff(run *v1.Executable) restart {

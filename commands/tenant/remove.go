@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands/actor"
+	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
@@ -25,7 +26,7 @@ import (
 // Contents are the kinds that a tenant holds, in the order in which a cascade
 // deletes them: what makes or uses another comes first.
 func Contents() []kinds.Kind {
-	return []kinds.Kind{kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Executable, kinds.Actor, kinds.Tag, kinds.Template, kinds.Secret, kinds.Snapshot}
+	return []kinds.Kind{kinds.Application, kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Executable, kinds.Actor, kinds.Tag, kinds.Template, kinds.Secret, kinds.Snapshot}
 }
 
 // holdings reads "2 actors, 1 template", or is empty.
@@ -100,6 +101,8 @@ func eraseObject(state Reads, stamp decision.Stamp) (decision.Outcome, error) {
 	}
 	// No delete reads its kind's policy.
 	switch ref := stamp.Ref; ref.Kind {
+	case kinds.Application:
+		return ordinary(application.Verbs[Reads](), &v1.DeleteApplicationRequest{})
 	case kinds.ReplicaSet:
 		return ordinary(replicaset.Verbs[Reads](executable.Policy{}), &v1.DeleteReplicaSetRequest{})
 	case kinds.Pool, kinds.Item:

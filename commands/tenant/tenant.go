@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
@@ -27,6 +28,7 @@ type Reads interface {
 	tag.Reads
 	replicaset.Reads
 	pool.Reads
+	application.Reads
 	Guests(host string) int
 	Borrowers(tenant string) int
 	PathOwners(provisioner, path string) []kinds.Ref

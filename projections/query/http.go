@@ -59,7 +59,7 @@ func parseRequest(r *http.Request) (question, error) {
 	return q, err
 }
 
-// parsePath reads [tenants/T/]<kind>s[/NAME[/history]], watch or changes.
+// parsePath reads [tenants/T/]<kind>s[/NAME[/history|components]], watch or changes.
 func parsePath(path string) (q question, name string, err error) {
 	words := strings.Split(strings.Trim(strings.TrimPrefix(path, "/v1/"), "/"), "/")
 	if path == watchPath || len(words) == 1 && words[0] == string(subjects.Changes) {
@@ -83,6 +83,8 @@ func parsePath(path string) (q question, name string, err error) {
 		q.verb, name = subjects.Get, words[1]
 	case len(words) == 3 && words[2] == string(subjects.History):
 		q.verb, name = subjects.History, words[1]
+	case len(words) == 3 && words[2] == string(subjects.Components) && q.kind == kinds.Application:
+		q.verb, name = subjects.Components, words[1]
 	default:
 		err = apierr.New(v1.Error_NOT_FOUND, "there is no route %s", apierr.Quote(path))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -28,6 +29,8 @@ type Config struct {
 	// WatchKeepalive is how often a quiet watch is written to, and how long a
 	// watcher may take to accept a write.
 	WatchKeepalive time.Duration
+	// WakeCheck is the one that the fold of applications has.
+	WakeCheck views.WakeCheck
 }
 
 // Service answers queries from the views.
@@ -79,13 +82,18 @@ func (s *Service) answer(ctx context.Context, q question) (answer, error) {
 	case q.kind == "":
 		return s.changes(q)
 	case q.verb == subjects.Get:
-		return s.get(q)
+		return s.get(ctx, q)
 	case q.verb == subjects.List:
 		return s.list(q)
 	case q.verb == subjects.History:
 		return s.history(ctx, q)
+	case q.verb == subjects.Components && q.kind == kinds.Application:
+		return s.components(q)
 	}
 	known := []string{string(subjects.Get), string(subjects.List), string(subjects.History)}
+	if q.kind == kinds.Application {
+		known = append(known, string(subjects.Components))
+	}
 	return answer{}, apierr.New(v1.Error_INVALID_ARGUMENT, "unknown query %s; %s", apierr.Quote(string(q.verb)), apierr.Suggest(string(q.verb), known))
 }
 
@@ -128,7 +136,7 @@ func checkPageSize(size int32, faults *apierr.Faults) int {
 	return int(size)
 }
 
-func (s *Service) get(q question) (answer, error) {
+func (s *Service) get(ctx context.Context, q question) (answer, error) {
 	var (
 		request v1.GetRequest
 		ref     kinds.Ref
@@ -138,6 +146,9 @@ func (s *Service) get(q question) (answer, error) {
 	}
 	if _, err := s.permit(q, ref); err != nil {
 		return answer{}, err
+	}
+	if request.GetAt() != "" {
+		return s.getPast(ctx, q, ref, request.GetAt())
 	}
 	wire, err := s.Store.Get(ref)
 	return answer{q.kind.ObjectType().Descriptor(), wire}, err

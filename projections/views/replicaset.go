@@ -28,6 +28,8 @@ const (
 	ActiveReplicas ReplicaGroup = "active"
 	// EndedReplicas are the active ones in a terminal state.
 	EndedReplicas ReplicaGroup = "ended"
+	// failedReplicas are those of them that were not stopped and did not exit with 0.
+	failedReplicas ReplicaGroup = "failed"
 )
 
 // The groups that can only be counted.
@@ -55,11 +57,17 @@ func inGroup(tenant, set string, group ReplicaGroup) Mark {
 	return Mark("replica/" + tenant + "/" + set + "/" + string(group))
 }
 
+// replicasOn, with a set's name after it, counts the set's active replicas that a worker has yet to end.
+func replicasOn(worker, tenant string) Mark { return Mark("replicas/" + worker + "/" + tenant + "/") }
+
 func addReplicaMarks(marks *Marks, run *v1.Executable) {
 	status := run.GetStatus()
 	replica, ended := status.GetReplica(), status.GetState().Ended()
 	if replica == nil {
 		return
+	}
+	if replica.Active() && !ended && status.GetWorker() != "" {
+		marks.Counted = append(marks.Counted, replicasOn(status.GetWorker(), run.GetMetadata().GetTenant())+Mark(replica.GetSet()))
 	}
 	for _, group := range []struct {
 		name           ReplicaGroup
@@ -68,6 +76,7 @@ func addReplicaMarks(marks *Marks, run *v1.Executable) {
 		{KeptReplicas, !status.GetDeleting(), true},
 		{ActiveReplicas, replica.Active(), true},
 		{EndedReplicas, replica.Active() && ended, true},
+		{failedReplicas, replica.Active() && status.Failed(), true},
 		{AllReplicas, true, false},
 		{HealthyReplicas, replica.Active() && status.GetHealthStatus() == v1.Health_HEALTHY, false},
 		{LeavingReplicas, !replica.Active() && (!ended || status.GetDeleting()), false},

@@ -18,6 +18,10 @@ type Rows interface {
 	Tally(kind kinds.Kind, prefix Mark) map[string]int
 	// Front returns up to limit objects from the front of a line. They last until the next event.
 	Front(kind kinds.Kind, line Mark, limit int) []Ranked
+	// Behind returns up to limit entries of a line that come after one, which need not be in it.
+	Behind(kind kinds.Kind, line Mark, after Ranked, limit int) []Ranked
+	// NamesAfter returns up to limit names of objects that follow one in its kind and tenant.
+	NamesAfter(after kinds.Ref, limit int) []string
 }
 
 // State reads the views by kind. A read of one object returns nil if there is none.

@@ -8,11 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 const (
@@ -29,7 +31,7 @@ func parseScalar(field protoreflect.FieldDescriptor, node *Node) (protoreflect.V
 	isText := node.Kind == String || node.Kind == Plain
 	switch field.Kind() {
 	case protoreflect.StringKind:
-		if !isText {
+		if !isText && (node.Kind != Number || !proto.HasExtension(field.Options(), v1.E_TakesNumber)) {
 			return none, mustBe("a string", node)
 		}
 		return protoreflect.ValueOfString(node.Text), nil

@@ -34,6 +34,8 @@ const (
 
 	Pool Kind = "pool"
 	Item Kind = "item"
+
+	Application Kind = "application"
 )
 
 var schemas = map[Kind]schema{
@@ -52,6 +54,8 @@ var schemas = map[Kind]schema{
 
 	Pool: describe(&v1.Pool{}, tenanted|dotted),
 	Item: describe(&v1.Item{}, tenanted|subdomain),
+
+	Application: describe(&v1.Application{}, tenanted|dotted),
 }
 
 // Object is an object of any kind.

@@ -26,6 +26,7 @@ type options struct {
 	parts                            []string
 	clients                          []int
 	leases                           leaseOptions
+	components                       int
 	// scratch holds the binaries and the data directories.
 	scratch string
 }
@@ -38,8 +39,9 @@ func main() {
 	flag.IntVar(&o.wakes, "wakes", 200, "wakes, and starts of an executable, to time")
 	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
 	flag.IntVar(&o.tenants, "tenants", 10_000, "tenants to create")
+	flag.IntVar(&o.components, "components", 10_000, "components of the large application")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "exec", "tenants"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "exec", "tenants", "applications"}, "what to measure")
 	flag.IntSliceVar(&o.leases.items, "items", []int{100, 100_000}, "sizes of the pools to lease from, each 64 or more")
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
@@ -70,6 +72,7 @@ func (o options) run(ctx context.Context) error {
 	served := map[string]part{
 		"wakes": o.benchWakes, "wakes-on-a-worker": o.onWorker(o.benchWakes), "crowd": o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots)),
 		"starts": o.benchStarts, "footprint": o.benchFootprint, "leases": o.benchLeases, "tenants": o.benchTenants,
+		"applications": o.benchApplications,
 	}
 	for _, name := range o.parts {
 		err := fmt.Errorf("there is no part %q", name)

@@ -22,6 +22,7 @@ import (
 
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
+	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
@@ -120,6 +121,7 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
 		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},
 		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools)},
+		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs[views.State]()},
 	}
 	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: registry.Folds(), Window: 1000, Logger: zap.NewNop()}
 	b.config = commands.Config{Log: b.log, Registry: registry, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}

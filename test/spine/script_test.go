@@ -117,6 +117,8 @@ func (s *script) step(verb string, args []string) string {
 		return s.showRun(s.runName(name))
 	case "show-set":
 		return s.showSet(name)
+	case "show-app":
+		return s.showApplication(name)
 	case "upkeep":
 		return errorCode(s.send("acme", kinds.Pool, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
 	case "replay":

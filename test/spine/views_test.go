@@ -69,11 +69,15 @@ func TestViewsAgree(t *testing.T) {
 
 func (b *bed) runGroup(t *rapid.T) {
 	var group sync.WaitGroup
+	workers := fmt.Sprint(b.all(kinds.Worker))
 	outcomes := make([]string, rapid.IntRange(1, 5).Draw(t, "at once"))
 	for i := range outcomes {
 		step := b.drawStep(t)
 		if rapid.Bool().Draw(t, "on executables") {
 			step = b.drawRunStep(t)
+		}
+		if rapid.IntRange(0, 3).Draw(t, "on applications") == 0 {
+			step = b.drawApplicationStep(t)
 		}
 		group.Go(func() { outcomes[i] = step() })
 	}
@@ -81,6 +85,7 @@ func (b *bed) runGroup(t *rapid.T) {
 	if slices.Contains(outcomes, "INTERNAL") {
 		t.Fatalf("a decision gave events that its fold refuses: %q", outcomes)
 	}
+	b.checkApplications(workers != fmt.Sprint(b.all(kinds.Worker)))
 	b.read(func(s views.State) {
 		checkSnapshots(t, s)
 		holding := map[string]int{}
@@ -180,6 +185,7 @@ func (b *bed) verifiedAnswers() (answers []byte) {
 		page, err := b.store.History(b.t.Context(), kinds.Actor.Ref("acme", name), 0, projections.Paging{Size: 20})
 		answers = fmt.Appendf(answers, "%s %q %s %v\n", name, page.Items, page.NextToken, err)
 	}
+	b.checkPast(20)
 	position := b.store.Head().Position
 	window, err := b.store.Changes(position-min(position, b.views.Window), projections.ChangeFilter{}, 0)
 	must(b.t, err)

@@ -5,6 +5,11 @@ func (x Executable_State) Ended() bool {
 	return x == Executable_FINISHED || x == Executable_FAILED_TO_START || x == Executable_TERMINATED || x == Executable_UNKNOWN
 }
 
+// Failed reports whether the run has ended, and neither by a stop nor with exit code 0. A code that is not known is a failure.
+func (x *ExecutableStatus) Failed() bool {
+	return x.GetState().Ended() && x.GetState() != Executable_TERMINATED && (x.ExitCode == nil || x.GetExitCode() != 0)
+}
+
 // Active reports whether a replica set counts the run.
 func (x *Replica) Active() bool { return x != nil && !x.GetInactive() }
 

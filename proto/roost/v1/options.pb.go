@@ -38,6 +38,14 @@ var file_roost_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "varint,50701,opt,name=always_present",
 		Filename:      "roost/v1/options.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.FieldOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         50765,
+		Name:          "roost.v1.takes_number",
+		Tag:           "varint,50765,opt,name=takes_number",
+		Filename:      "roost/v1/options.proto",
+	},
 }
 
 // Extension fields to descriptorpb.MessageOptions.
@@ -55,6 +63,10 @@ var (
 	//
 	// optional bool always_present = 50701;
 	E_AlwaysPresent = &file_roost_v1_options_proto_extTypes[1]
+	// The string may be given as a JSON number.
+	//
+	// optional bool takes_number = 50765;
+	E_TakesNumber = &file_roost_v1_options_proto_extTypes[2]
 )
 
 var File_roost_v1_options_proto protoreflect.FileDescriptor
@@ -63,7 +75,8 @@ const file_roost_v1_options_proto_rawDesc = "" +
 	"\n" +
 	"\x16roost/v1/options.proto\x12\broost.v1\x1a google/protobuf/descriptor.proto:H\n" +
 	"\x0eschema_version\x12\x1f.google.protobuf.MessageOptions\x18\x8d\x8c\x03 \x01(\rR\rschemaVersion:F\n" +
-	"\x0ealways_present\x12\x1d.google.protobuf.FieldOptions\x18\x8d\x8c\x03 \x01(\bR\ralwaysPresentB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x0ealways_present\x12\x1d.google.protobuf.FieldOptions\x18\x8d\x8c\x03 \x01(\bR\ralwaysPresent:B\n" +
+	"\ftakes_number\x12\x1d.google.protobuf.FieldOptions\x18͌\x03 \x01(\bR\vtakesNumberB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var file_roost_v1_options_proto_goTypes = []any{
 	(*descriptorpb.MessageOptions)(nil), // 0: google.protobuf.MessageOptions
@@ -72,10 +85,11 @@ var file_roost_v1_options_proto_goTypes = []any{
 var file_roost_v1_options_proto_depIdxs = []int32{
 	0, // 0: roost.v1.schema_version:extendee -> google.protobuf.MessageOptions
 	1, // 1: roost.v1.always_present:extendee -> google.protobuf.FieldOptions
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	0, // [0:2] is the sub-list for extension extendee
+	1, // 2: roost.v1.takes_number:extendee -> google.protobuf.FieldOptions
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	0, // [0:3] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
 }
 
@@ -91,7 +105,7 @@ func file_roost_v1_options_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_options_proto_rawDesc), len(file_roost_v1_options_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   0,
-			NumExtensions: 2,
+			NumExtensions: 3,
 			NumServices:   0,
 		},
 		GoTypes:           file_roost_v1_options_proto_goTypes,

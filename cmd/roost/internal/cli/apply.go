@@ -21,7 +21,7 @@ import (
 )
 
 // applyOrder puts what is referred to before what refers to it.
-var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Token, kinds.Secret, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet, kinds.Pool, kinds.Item}
+var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Token, kinds.Secret, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Application}
 
 func (a *app) applyCommand() *cobra.Command {
 	var files []string

@@ -16,7 +16,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-var shortNames = map[kinds.Kind][]string{kinds.Executable: {"exe"}, kinds.ReplicaSet: {"exers"}}
+var shortNames = map[kinds.Kind][]string{kinds.Executable: {"exe"}, kinds.ReplicaSet: {"exers"}, kinds.Application: {"app"}}
 
 // kindCommand has the verbs that every kind has, and the kind's own.
 func (a *app) kindCommand(kind kinds.Kind) *cobra.Command {
@@ -28,11 +28,12 @@ func (a *app) kindCommand(kind kinds.Kind) *cobra.Command {
 }
 
 func (a *app) getCommand(kind kinds.Kind) *cobra.Command {
-	return &cobra.Command{
+	var at momentFlag
+	return at.bind(&cobra.Command{
 		Use: "get NAME", Aliases: []string{"info"}, Short: "Show one " + string(kind), Args: oneName,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			object := kind.New()
-			if err := c.Query(ctx, a.tenantFor(kind), kind, subjects.Get, &v1.GetRequest{Name: args[0]}, object); err != nil {
+			if err := c.Query(ctx, a.tenantFor(kind), kind, subjects.Get, &v1.GetRequest{Name: args[0], At: at.String()}, object); err != nil {
 				return err
 			}
 			if a.format == formatTable {
@@ -40,7 +41,7 @@ func (a *app) getCommand(kind kinds.Kind) *cobra.Command {
 			}
 			return a.printMessage(object)
 		}),
-	}
+	})
 }
 
 func (a *app) listCommand(kind kinds.Kind) *cobra.Command {

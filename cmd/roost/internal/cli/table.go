@@ -34,6 +34,8 @@ func ownCells(object kinds.Object) []cell {
 			{"HEALTH", status.GetHealthStatus().String()}, {"WANTED", fmt.Sprint(o.GetSpec().Wanted())}, {"RUNNING", fmt.Sprint(status.GetRunningReplicas())},
 			{"HEALTHY", fmt.Sprint(status.GetHealthyReplicas())}, {"RESTARTS", fmt.Sprint(status.GetRestarts())},
 		}
+	case *v1.Application:
+		return applicationCells(o.GetStatus())
 	case *v1.Pool:
 		return poolCells(o)
 	case *v1.Item:

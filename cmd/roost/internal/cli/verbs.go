@@ -155,6 +155,8 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 		return a.replicaSetCommands()
 	case kinds.Pool:
 		return a.poolCommands()
+	case kinds.Application:
+		return a.applicationCommands()
 	case kinds.Item:
 		return a.itemCommands()
 	default:

@@ -55,8 +55,8 @@ func TestFaultsNameFileLineAndField(t *testing.T) {
 		"": "f holds no documents",
 		clean + "    env:\n    - name: A\n    - nme: B\n  start_timeout: 5\n---\nkind: Actr\n---\nspec: {}\n": `f:11: spec.executable.env[1].nme: unknown field; did you mean "name"?
 f:12: spec.startTimeout: must be a duration with a unit, such as "30s" or "5m", not "5"
-f:14: kind: must be one of Actor, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token, not "Actr"
-f:16: kind: is required: one of Actor, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token`,
+f:14: kind: must be one of Actor, Application, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token, not "Actr"
+f:16: kind: is required: one of Actor, Application, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token`,
 		"kind: Actor\nmetadata:\n  name: a\n  name: b\n": "f:3: metadata.name: is given twice",
 		"kind: Actor\nmetadata:\n\tname: a\n":            "f: yaml: line 3",
 		"kind: Actor\n# caf\xe9\n":                       "f is not UTF-8 on line 2",

@@ -3,6 +3,7 @@ package server
 import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
+	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
@@ -38,5 +39,6 @@ func registry(settings Settings, seal secret.Seal) commands.Registry {
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](runs)},
 		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},
 		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools)},
+		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs[views.State]()},
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/broker"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/access"
@@ -216,7 +217,7 @@ func (s *server) openDoors(ctx context.Context) error {
 	}
 
 	door := commands.NewDoor(s.writer, s.settings.HTTPTimeout)
-	queries := query.New(query.Config{Store: s.store, WatchKeepalive: s.settings.WatchKeepalive})
+	queries := query.New(query.Config{Store: s.store, WatchKeepalive: s.settings.WatchKeepalive, WakeCheck: application.WakeCheck})
 	conn, err := s.storage.broker.Connect(broker.AdminAccount, "door")
 	if err != nil {
 		return err

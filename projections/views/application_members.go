@@ -1,0 +1,232 @@
+package views
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Marks follow from one object. Membership follows from two, so it is kept here, event by event:
+//
+//   - for each component, an index of the applications that hold it;
+//   - for each application, a line of its members, by kind and name;
+//   - for each application and each standing, a count and a line of the members that have it.
+
+func heldAs(component kinds.Ref) Mark {
+	return Mark("holds/" + component.Tenant + "/" + string(component.Kind) + "/" + component.Name)
+}
+
+// MembersOf is the line of an application's components. ComponentAt reads its entries.
+func MembersOf(app kinds.Ref) Mark { return Mark("members/" + app.Tenant + "/" + app.Name) }
+
+func bucketsOf(app kinds.Ref) Mark { return Mark("bucket/" + app.Tenant + "/" + app.Name + "/") }
+
+func (st standing) bucketIn(app kinds.Ref) Mark {
+	return bucketsOf(app) + Mark(st.state.String()+"/"+string(st.depends))
+}
+
+// entryOf ranks a component by its kind. The lines belong to the application kind.
+func entryOf(component kinds.Ref) Ranked {
+	return Ranked{At: int64(slices.Index(kinds.Components(), component.Kind)), Ref: kinds.Application.Ref(component.Tenant, component.Name)}
+}
+
+// ComponentAt reverses entryOf.
+func ComponentAt(entry Ranked) kinds.Ref {
+	return kinds.Components()[entry.At].Ref(entry.Ref.Tenant, entry.Ref.Name)
+}
+
+// Members returns up to limit of an application's components, after one unless that is the zero Ref.
+func (s State) Members(app, after kinds.Ref, limit int) (members []kinds.Ref) {
+	for _, entry := range s.Behind(kinds.Application, MembersOf(app), entryOf(after), limit) {
+		members = append(members, ComponentAt(entry))
+	}
+	return members
+}
+
+// IsMember reports whether a component has joined an application.
+func (s State) IsMember(app, component kinds.Ref) bool {
+	return slices.Contains(s.applicationsWith(heldAs(component)), app)
+}
+
+// Selects reports whether an application's selector finds an object, which may be nil. It finds
+// neither the application itself nor its core.
+func Selects(app *v1.Application, object kinds.Object) bool {
+	if object == nil {
+		return false
+	}
+	ref, spec := kinds.RefOf(object), app.GetSpec()
+	return ref != kinds.RefOf(app) && (ref.Kind != kinds.Executable || ref.Name != spec.GetCore()) &&
+		spec.GetSelector().Matches(string(ref.Kind), selectableLabels(object))
+}
+
+// selectableLabels hides what serves no more, or never did: a replica that was replaced, and
+// the actor that makes a golden snapshot.
+func selectableLabels(object kinds.Object) map[string]string {
+	switch o := object.(type) {
+	case nil:
+		return nil
+	case *v1.Executable:
+		if o.GetStatus().GetReplica().GetInactive() {
+			return nil
+		}
+	case *v1.Actor:
+		if o.GetStatus().GetGolden() {
+			return nil
+		}
+	}
+	return object.GetMetadata().GetLabels()
+}
+
+// Index is the rows of a transaction, with the means to change those of membership.
+type Index interface {
+	Rows
+	List(kind kinds.Kind, mark Mark, ref kinds.Ref, present bool)
+	Rank(line Mark, entry Ranked, present bool)
+	Add(kind kinds.Kind, mark Mark, amount int)
+	// Stir notes an application whose verdict may have changed.
+	Stir(app kinds.Ref)
+}
+
+// RollUp carries one event over to the applications that it concerns.
+type RollUp struct {
+	index Index
+	state State
+	event proto.Message
+	// was has the event's object and, for a replica, its set, as they stood before it.
+	was []subject
+}
+
+type subject struct {
+	ref    kinds.Ref
+	object kinds.Object
+	standing
+}
+
+// BeginRollUp is called before the index has the effect of an event, and Finish after. Object is as the event leaves it.
+func BeginRollUp(index Index, ref kinds.Ref, object kinds.Object, event proto.Message) RollUp {
+	r := RollUp{index: index, state: State{index}, event: event}
+	if !slices.Contains(kinds.Components(), ref.Kind) || ref.Kind != kinds.Application && r.state.Held(ref.Tenant, kinds.Application) == 0 {
+		return r
+	}
+	r.was = append(r.was, r.look(ref))
+	if run, ok := object.(*v1.Executable); ok && run.GetStatus().GetReplica() != nil {
+		r.was = append(r.was, r.look(kinds.ReplicaSet.Ref(ref.Tenant, run.GetStatus().GetReplica().GetSet())))
+	}
+	return r
+}
+
+func (r RollUp) look(ref kinds.Ref) subject {
+	object := r.state.Get(ref)
+	return subject{ref, object, r.state.standingOf(object)}
+}
+
+// Finish costs the same however many components the applications have.
+func (r RollUp) Finish() {
+	for _, was := range r.was {
+		now := r.look(was.ref)
+		r.follow(was, now)
+		if (was.object == nil) != (now.object == nil) || !maps.Equal(selectableLabels(was.object), selectableLabels(now.object)) {
+			r.reselect(now)
+		}
+		switch was.ref.Kind {
+		case kinds.Executable:
+			r.stir(r.state.applicationsWith(withCore(was.ref.Tenant, was.ref.Name))...)
+		case kinds.Application:
+			r.followApplication(was.ref)
+		}
+	}
+}
+
+func (r RollUp) follow(was, now subject) {
+	moved := was.state != now.state || was.depends != now.depends
+	// The message of a fault is part of the verdict, and so is where a set's replicas are.
+	if !moved && now.state == v1.Application_READY && now.depends != dependsOnReplicas {
+		return
+	}
+	for _, app := range r.state.applicationsWith(heldAs(was.ref)) {
+		if moved {
+			r.file(app, was, false)
+			r.file(app, now, true)
+		}
+		r.stir(app)
+	}
+}
+
+// reselect has a component join and leave by its labels. One that is declared joins in the survey.
+func (r RollUp) reselect(now subject) {
+	tenant := now.ref.Tenant
+	for _, ref := range r.state.applicationsWith(heldAs(now.ref)) {
+		if app := r.state.Application(tenant, ref.Name); !Selects(app, now.object) && !app.GetSpec().Declares(string(now.ref.Kind), now.ref.Name) {
+			r.enrol(ref, now, false)
+			r.stir(ref)
+		}
+	}
+	labels := selectableLabels(now.object)
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		for _, ref := range r.state.applicationsWith(selecting(tenant, key+"="+labels[key])) {
+			if app := r.state.Application(tenant, ref.Name); Selects(app, now.object) && !app.GetStatus().GetDeleting() {
+				r.enrol(ref, now, true)
+				r.stir(ref)
+			}
+		}
+	}
+}
+
+func (r RollUp) followApplication(app kinds.Ref) {
+	switch e := r.event.(type) {
+	case *v1.ApplicationObserved:
+	case *v1.ApplicationSurveyed:
+		for _, component := range e.GetLeft() {
+			r.enrol(app, r.look(ComponentRef(app.Tenant, component)), false)
+		}
+		for _, component := range e.GetJoined() {
+			r.enrol(app, r.look(ComponentRef(app.Tenant, component)), true)
+		}
+		// The controller takes the steps between the first and the last, a commit for each.
+		if e.GetNext() == nil {
+			r.stir(app)
+		}
+	default:
+		r.stir(app)
+		r.stir(r.state.Dependants(app)...)
+	}
+}
+
+// ComponentRef names the object that a reference in a tenant stands for.
+func ComponentRef(tenant string, component *v1.ComponentReference) kinds.Ref {
+	return kinds.Kind(component.KindWord()).Ref(tenant, component.GetName())
+}
+
+// enrol makes a component a member or not, if it is not so already.
+func (r RollUp) enrol(app kinds.Ref, component subject, member bool) {
+	if r.state.IsMember(app, component.ref) == member {
+		return
+	}
+	r.index.List(kinds.Application, heldAs(component.ref), app, member)
+	r.index.Add(kinds.Application, heldAs(component.ref), oneIf(member))
+	r.index.Rank(MembersOf(app), entryOf(component.ref), member)
+	r.file(app, component, member)
+}
+
+func (r RollUp) file(app kinds.Ref, component subject, present bool) {
+	bucket := component.bucketIn(app)
+	r.index.Add(kinds.Application, bucket, oneIf(present))
+	r.index.Rank(bucket, entryOf(component.ref), present)
+}
+
+func oneIf(added bool) int {
+	if added {
+		return 1
+	}
+	return -1
+}
+
+func (r RollUp) stir(apps ...kinds.Ref) {
+	for _, app := range apps {
+		r.index.Stir(app)
+	}
+}

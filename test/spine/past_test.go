@@ -1,0 +1,70 @@
+package spine_test
+
+import (
+	"fmt"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// checkPast wants each of the newest changes' objects back from history, and returns the changes.
+func (b *bed) checkPast(count uint64) (changes []*v1.Change) {
+	b.t.Helper()
+	head := b.store.Head().Position
+	page, err := b.store.Changes(head-min(head, count, b.views.Window), projections.ChangeFilter{}, 0)
+	must(b.t, err)
+	for _, wire := range page.Changes {
+		change := &v1.Change{}
+		must(b.t, proto.Unmarshal(wire.Wire, change))
+		b.checkMoment(change, projections.Moment{Position: change.GetPosition()})
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+func (b *bed) checkMoment(change *v1.Change, moment projections.Moment) {
+	b.t.Helper()
+	ref := kinds.Kind(change.GetKind()).Ref(change.GetTenant(), change.GetName())
+	want := ref.Kind.New()
+	must(b.t, proto.Unmarshal(change.GetObject(), want))
+	got, err := b.store.At(b.t.Context(), ref, moment, 0)
+	if gone := apierr.Code(err) == v1.Error_NOT_FOUND; gone != change.GetDeleted() || !gone && !proto.Equal(got, want) {
+		b.t.Fatalf("after %s at %d, %s is %v (%v), not %v", change.GetType(), change.GetPosition(), ref, got, err, want)
+	}
+}
+
+func TestThePastCostsABoundedNumberOfReads(t *testing.T) {
+	b := readyBed(t)
+	// The first life ends on the version that would be copied, and the second just after one.
+	for _, updates := range []int{62, 63, 300} {
+		b.knock("acme.pool.delete", "", `{"name":"p"}`)()
+		_ = b.send("acme", kinds.Pool, "reconcile", &v1.ReconcilePoolRequest{Name: "p"}) // at first there is none
+		b.knock("acme.pool.create", "", `{"metadata":{"name":"p"}}`)()
+		for i := range updates - 1 {
+			b.knock("acme.pool.update", "", fmt.Sprintf(`{"metadata":{"name":"p","labels":{"n":"%d"}}}`, i))()
+		}
+	}
+	changes := b.checkPast(1000)
+	if len(changes) < 425 {
+		t.Fatalf("there are only %d changes", len(changes))
+	}
+	for _, change := range changes[len(changes)-425:] { // each has a commit, and so a time, of its own
+		b.checkMoment(change, projections.Moment{Time: new(change.GetTime().AsTime())})
+	}
+
+	reads, err := b.caller.SubscribeSync("$JS.API.DIRECT.GET." + events.Stream)
+	must(t, err)
+	must(t, b.caller.Flush())
+	worst := changes[len(changes)-1-300%64-1]
+	b.checkMoment(worst, projections.Moment{Position: worst.GetPosition()})
+	must(t, b.caller.Flush())
+	if count, _, err := reads.Pending(); err != nil || count != 63 {
+		t.Errorf("version %d took %d reads of the log (%v)", worst.GetVersion(), count, err)
+	}
+}
