@@ -87,7 +87,7 @@ func TestApply(t *testing.T) {
 	}, "---\n")
 	equal(t, apply(printed), outcome{out: strings.ReplaceAll(report, "created", "unchanged")})
 
-	contains(t, apply(strings.Replace(template, "sh,", "bash,", 1)).err, `stdin:1: ALREADY_EXISTS: template "acme/t" exists with another spec`)
+	contains(t, apply(strings.Replace(template, "sh,", "bash,", 1)).err, `stdin:3: spec.executable.executablePath: differs from that of template "acme/t"`)
 	contains(t, apply(strings.Replace(actor, "name: a", "name: A", 1)).err, `stdin:2: metadata.name: "A" must be`)
 }
 

@@ -5,117 +5,174 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/roost/roost/cmd/roost/internal/apply"
 	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/client"
-	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/selector"
 	"github.com/roost/roost/proto/subjects"
 )
 
-// applyOrder puts what is referred to before what refers to it.
-var applyOrder = []kinds.Kind{kinds.Tenant, kinds.Token, kinds.Secret, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Application}
+// planFlags are those that apply and diff share.
+type planFlags struct {
+	sources  manifest.Sources
+	prune    bool
+	labels   string
+	selector selector.Selector
+}
+
+func (f *planFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.sources.Paths, "file", "f", nil, "a manifest, a directory of them, or - for standard input")
+	flags.BoolVarP(&f.sources.Recursive, "recursive", "R", false, "also read the directories in a directory")
+	flags.BoolVar(&f.prune, "prune", false, "delete what an earlier apply created, if it matches -l and no document describes it")
+	flags.StringVarP(&f.labels, "selector", "l", "", "for --prune: labels that all documents have, such as app=shop")
+	cmd.Args = func(_ *cobra.Command, args []string) (err error) {
+		// What the shell makes of -f *.yaml.
+		if f.sources.Paths = append(f.sources.Paths, args...); len(f.sources.Paths) == 0 {
+			return errors.New("name a file or a directory with -f, or - for standard input")
+		}
+		switch f.selector, err = selector.Parse(f.labels); {
+		case err != nil:
+			return fmt.Errorf("--selector: %w", err)
+		case f.prune && f.selector.Matches(nil):
+			return errors.New("--prune needs -l with a label that sets these objects apart from others, such as -l app=shop")
+		case !f.prune && f.labels != "":
+			return errors.New("-l only says what to prune; add --prune")
+		}
+		return nil
+	}
+}
+
+// planned is an action on a plan that has no faults.
+func (a *app) planned(f *planFlags, run func(context.Context, *client.Client, *apply.Plan) error) func(*cobra.Command, []string) error {
+	return a.action(func(ctx context.Context, _ []string) error {
+		f.sources.Input = a.in
+		documents, err := interruptibly(ctx, f.sources.Read)
+		if err != nil {
+			return err
+		}
+		c, err := a.connect(ctx, a.endpoints())
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		plan, err := apply.New(ctx, c, documents, apply.Config{Tenant: a.tenant, Prune: f.selector})
+		if err != nil {
+			return advised{err, "Nothing was changed."}
+		}
+		for _, note := range plan.Notes {
+			a.notice("%s", note)
+		}
+		return run(ctx, c, plan)
+	})
+}
 
 func (a *app) applyCommand() *cobra.Command {
-	var files []string
+	var (
+		flags  planFlags
+		dryRun bool
+		given  consent
+	)
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
 		Short: "Create or update the objects that YAML or JSON documents describe",
 		Long: `Create or update the objects that documents of {kind, metadata, spec} describe.
 
 An object that is already as described is left alone. One that differs is
-updated if its kind allows that, and is an error otherwise. Nothing is sent if
-any document cannot be decoded.`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(files) == 0 {
-				return errors.New("name a file with -f, or - for standard input")
-			}
-			return cobra.NoArgs(cmd, args)
-		},
+updated if its kind allows that, and is an error otherwise. The server
+rehearses all commands first, and none is sent if it would refuse any.`,
+		Example: "  roost apply -f shop/\n  roost apply -f shop/ --prune -l app=shop --dry-run",
 	}
-	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "a manifest, or - for standard input")
-	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-		documents, err := a.readManifests(files)
-		if err != nil {
+	flags.bind(cmd)
+	given.bind(cmd)
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check everything and say what would happen, but change nothing")
+	cmd.RunE = a.planned(&flags, func(ctx context.Context, c *client.Client, plan *apply.Plan) error {
+		report := applyReport{app: a, dryRun: dryRun}
+		if dryRun {
+			for _, step := range plan.Steps {
+				report.add(step)
+			}
+			return report.finish()
+		}
+		if err := a.confirmPruning(ctx, given, plan); err != nil {
 			return err
 		}
-		var (
-			faults []error
-			sent   []manifest.Document
-		)
-		for _, document := range documents {
-			err := a.apply(ctx, c, &document)
-			if faults = append(faults, document.Locate(err)); err == nil {
-				sent = append(sent, document)
-			} else if apierr.Code(err) == v1.Error_UNAVAILABLE || ctx.Err() != nil {
-				return errors.Join(faults...)
-			}
-		}
+		err := plan.Send(ctx, defaultWait, apply.Observer{Done: report.add, Waiting: func(ref kinds.Ref) func() { return a.tellProgress(ctx, c, ref) }})
+		faults := []error{err, report.finish()}
 		// Only now, since one may need another that comes after it.
 		giveUp := time.Now().Add(defaultWait)
-		for _, document := range sent {
-			faults = append(faults, document.Locate(awaitLaunch(ctx, c, a.refOf(&document), giveUp)))
+		for _, step := range report.steps {
+			if step.Document != nil && !step.Document.ServerMade() && err == nil && ctx.Err() == nil {
+				faults = append(faults, step.Document.Locate(awaitLaunch(ctx, c, step.Ref, giveUp)))
+			}
 		}
 		return errors.Join(faults...)
 	})
 	return cmd
 }
 
-func (a *app) readManifests(files []string) ([]manifest.Document, error) {
-	var (
-		all    []manifest.Document
-		faults []error
-	)
-	for _, name := range files {
-		documents, err := a.readManifest(name)
-		all, faults = append(all, documents...), append(faults, err)
+func (a *app) confirmPruning(ctx context.Context, given consent, plan *apply.Plan) error {
+	count := plan.Count(apply.Pruned)
+	if count == 0 || given {
+		return nil
 	}
-	slices.SortStableFunc(all, func(x, y manifest.Document) int {
-		return cmp.Or(slices.Index(applyOrder, x.Kind)-slices.Index(applyOrder, y.Kind), cmp.Compare(hostOf(x), hostOf(y)))
-	})
-	return all, errors.Join(faults...)
+	for _, step := range plan.Steps {
+		if step.Outcome == apply.Pruned {
+			a.notice("%s would be pruned", step.Ref)
+		}
+	}
+	if count == 1 {
+		return a.confirm(ctx, given, "apply, and delete this object")
+	}
+	return a.confirm(ctx, given, fmt.Sprintf("apply, and delete these %d objects", count))
 }
 
-// hostOf is empty for all but a serverless tenant, which so comes after its host.
-func hostOf(document manifest.Document) string {
-	request, _ := document.Request.(*v1.CreateTenantRequest)
-	return request.GetSpec().GetServerlessResources().GetSharedTenant()
+// applyReport prints a line for each step as it ends, or at the end one list of all.
+type applyReport struct {
+	app    *app
+	dryRun bool
+	steps  []*apply.Step
+	err    error
 }
 
-func (a *app) readManifest(name string) ([]manifest.Document, error) {
-	if name == "-" {
-		return manifest.Read("stdin", a.in)
+func (r *applyReport) add(step *apply.Step) {
+	if r.steps = append(r.steps, step); r.app.format != formatTable {
+		return
 	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
+	line := fmt.Sprint(step.Ref, " ", step.Outcome)
+	if r.dryRun {
+		line += " (dry run)"
 	}
-	defer func() { _ = file.Close() }() // it was only read
-	return manifest.Read(name, file)
+	_, err := fmt.Fprintln(r.app.out, line)
+	r.err = cmp.Or(r.err, err)
 }
 
-func (a *app) refOf(document *manifest.Document) kinds.Ref {
-	kind, metadata := document.Kind, document.Request.GetMetadata()
-	ref := kind.Ref(a.tenantFor(kind), metadata.GetName())
-	if !kind.Global() {
-		ref.Tenant = cmp.Or(metadata.GetTenant(), ref.Tenant)
+func (r *applyReport) finish() error {
+	if r.app.format == formatTable {
+		return r.err
 	}
-	return ref
+	list := codec.Node{Kind: codec.Array}
+	for _, step := range r.steps {
+		list.Children = append(list.Children, record(
+			textField("kind", string(step.Ref.Kind)), textField("tenant", step.Ref.Tenant), textField("name", step.Ref.Name), textField("outcome", string(step.Outcome))))
+	}
+	return r.app.printItems(list)
 }
 
 // awaitLaunch reports a program that did not start. It does not wait for one that waits for something else.
 func awaitLaunch(ctx context.Context, c *client.Client, ref kinds.Ref, giveUp time.Time) error {
 	const poll = 10 * time.Millisecond
 	for ; (ref.Kind == kinds.Executable || ref.Kind == kinds.ReplicaSet) && time.Now().Before(giveUp); time.Sleep(poll) {
-		object := ref.Kind.New()
-		if err := c.Query(ctx, ref.Tenant, ref.Kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, object); err != nil {
+		object, err := fetch(ctx, c, ref)
+		if err != nil {
 			return err
 		}
 		if state, message := ref.Kind.Status(object); message != "" || !slices.Contains([]string{"PENDING", "STARTING", "SCALING"}, state) {
@@ -125,41 +182,26 @@ func awaitLaunch(ctx context.Context, c *client.Client, ref kinds.Ref, giveUp ti
 	return nil
 }
 
-func (a *app) apply(ctx context.Context, c *client.Client, document *manifest.Document) error {
-	ref := a.refOf(document)
-	if request, ok := document.Request.(*v1.CreateTenantRequest); ok && request.GetWait() == nil {
-		request.Wait = durationpb.New(defaultWait) // later documents need it READY
-	}
-	outcome, err := "created", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Create, document.Request, ref.Kind.ReplyType().New().Interface())
-	if code := apierr.Code(err); code == v1.Error_ALREADY_EXISTS {
-		outcome, err = change(ctx, c, ref, document)
-	} else if code == v1.Error_NOT_FOUND {
-		// A clone may exist though its tag is gone.
-		if found, unchanged := change(ctx, c, ref, document); apierr.Code(unchanged) != v1.Error_NOT_FOUND {
-			outcome, err = found, unchanged
-		}
-	}
-	if err == nil {
-		_, err = fmt.Fprintln(a.out, ref, outcome)
-	}
-	return err
+func fetch(ctx context.Context, c *client.Client, ref kinds.Ref) (kinds.Object, error) {
+	object := ref.Kind.New()
+	return object, c.Query(ctx, ref.Tenant, ref.Kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, object)
 }
 
-func change(ctx context.Context, c *client.Client, ref kinds.Ref, document *manifest.Document) (outcome string, err error) {
-	existing := ref.Kind.New()
-	if err := c.Query(ctx, ref.Tenant, ref.Kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, existing); err != nil || document.Matches(existing) {
-		return "unchanged", err
+// interruptibly lets Ctrl-C end a read of standard input.
+func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var (
+		result T
+		done   = make(chan error, 1)
+	)
+	go func() {
+		var err error
+		result, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
 	}
-	// An update would be stored, but what the caller wants is a run of the new spec.
-	if run, ok := existing.(*v1.Executable); ok && run.GetStatus().GetState() != v1.Executable_PENDING && document.NeedsNewRun(run) {
-		return "", apierr.New(v1.Error_ALREADY_EXISTS, "%s is %s with another spec, and a run is never restarted; use a new name, or delete it first", ref, run.GetStatus().GetState())
-	}
-	if ref.Kind.UpdateType() == nil {
-		return "", apierr.New(v1.Error_ALREADY_EXISTS, "%s exists with another spec, labels or annotations, and cannot be changed; use a new name, or delete it first", ref)
-	}
-	update := document.Update(existing)
-	if request, ok := update.(*v1.UpdateTenantRequest); ok {
-		request.Wait = durationpb.New(defaultWait)
-	}
-	return "updated", c.Command(ctx, ref.Tenant, ref.Kind, subjects.Update, update, ref.Kind.ReplyType().New().Interface())
 }

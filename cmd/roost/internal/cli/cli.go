@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/roost/roost/cmd/roost/internal/contexts"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -24,6 +25,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitTimeout = 3
 )
 
 // exitError ends the CLI with a code of its own. Without a cause it says nothing.
@@ -50,6 +52,9 @@ type app struct {
 	dataDir string
 	tenant  string
 	format  outputFormat
+	// context is nil if the environment or the data directory says where the server is.
+	context     *contexts.Context
+	contextName string
 	// running is set once the arguments have been accepted.
 	running bool
 }
@@ -58,6 +63,7 @@ type app struct {
 func Run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
 	a := &app{in: in, out: out, err: errOut, format: formatTable}
 	root := a.rootCommand()
+	a.addCompletions(root)
 	root.SetArgs(args)
 	root.SetOut(out)
 	root.SetErr(errOut)
@@ -67,11 +73,11 @@ func Run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		if exit.cause != nil {
-			a.notice("roost: %s", exit.cause)
+			a.report(cmd, exit.cause)
 		}
 		return exit.code
 	}
-	a.notice("roost: %s", err)
+	a.report(cmd, err)
 	if a.running {
 		return exitFailure
 	}
@@ -86,11 +92,17 @@ func (a *app) rootCommand() *cobra.Command {
 
 Commands find a server on this machine through its data directory. For another,
 set ROOST_NATS_URL, ROOST_HTTP_URL and ROOST_TOKEN, and ROOST_CA_FILE if its
-certificate is not from an authority that the system trusts.`
+certificate is not from an authority that the system trusts. 'roost context'
+saves these under a name.
+
+The exit code is 0, 1 for a failure, or 2 for wrong usage. See the help of
+diff, wait and run for theirs.`
 	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", string(datadir.Default()), "the server's data directory")
 	root.PersistentFlags().StringVarP(&a.tenant, "tenant", "t", names.DefaultTenant, "the tenant to work in")
 	root.PersistentFlags().VarP(&a.format, "output", "o", "table, json or yaml")
-	root.PersistentPreRunE = func(*cobra.Command, []string) error { return readEnvironment(root.PersistentFlags()) }
+	root.PersistentFlags().StringVar(&a.contextName, "context", "", "the context to use in place of the current one")
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return a.prepare(cmd) }
+	root.AddCommand(a.diffCommand(), a.waitCommand(""), a.describeCommand(""), a.eventsCommand(), a.contextCommand())
 	root.AddCommand(a.serveCommand(), a.adminCommand(), a.doctorCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
@@ -137,9 +149,12 @@ func readEnvironment(flags *pflag.FlagSet) error {
 // variable trims the line end that a file saved on Windows leaves in a value.
 func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
-// notice writes to standard error, which has nowhere to report its own failure.
+// notice writes to standard error, which has nowhere to report its own failure. Further
+// lines are indented, so that none in a user's text can pass for a notice of its own.
 func (a *app) notice(format string, args ...any) {
+	indent := ""
 	for line := range strings.Lines(fmt.Sprintf(format, args...)) {
-		_, _ = fmt.Fprintln(a.err, printable(strings.TrimSuffix(line, "\n")))
+		_, _ = fmt.Fprintln(a.err, indent+printable(strings.TrimSuffix(line, "\n")))
+		indent = "  "
 	}
 }

@@ -22,34 +22,40 @@ import (
 	"github.com/roost/roost/proto/tlsfiles"
 )
 
-// endpoints come from the environment if it names a server, and otherwise from the
-// data directory, so that two servers are never mixed.
+// endpoints come from one place, so that two servers are never mixed: the context if
+// there is one, else the environment if it names a server, else the data directory.
 func (a *app) endpoints() datadir.Endpoints {
 	found := datadir.Endpoints{NATSURL: variable("ROOST_NATS_URL"), HTTPURL: variable("ROOST_HTTP_URL")}
+	if a.context != nil {
+		found = datadir.Endpoints{NATSURL: a.context.NATSURL, HTTPURL: a.context.HTTPURL}
+	}
 	if found == (datadir.Endpoints{}) {
 		var announced bool
-		if found, announced = datadir.Dir(a.dataDir).Endpoints(); !announced {
+		if found, announced = a.serverDir().Endpoints(); !announced {
 			found = datadir.Endpoints{NATSURL: "nats://" + server.DefaultNATSAddr, HTTPURL: "http://" + server.DefaultHTTPAddr, RouterURL: "http://" + server.DefaultRouterAddr}
 		}
 	}
-	found.RouterURL = cmp.Or(variable("ROOST_ROUTER_URL"), found.RouterURL)
+	found.RouterURL = cmp.Or(a.override("ROOST_ROUTER_URL"), a.saved().RouterURL, found.RouterURL)
 	return found
 }
 
 // token sends the data directory's token only to this machine.
 func (a *app) token(urls ...string) (string, error) {
-	if token := variable("ROOST_TOKEN"); token != "" {
+	if token := a.override("ROOST_TOKEN"); token != "" {
 		return token, nil
 	}
-	local, _ := datadir.Dir(a.dataDir).Endpoints()
+	if token, err := a.saved().ReadToken(); token != "" || err != nil {
+		return token, err
+	}
+	local, _ := a.serverDir().Endpoints()
 	for _, address := range urls {
 		if address != "" && !isLoopback(address) && address != local.NATSURL && address != local.HTTPURL && address != local.RouterURL {
-			return "", fmt.Errorf("set ROOST_TOKEN to reach %s", address)
+			return "", fmt.Errorf("set ROOST_TOKEN to reach %s, or give its context a token", address)
 		}
 	}
-	token, err := datadir.Dir(a.dataDir).Token()
+	token, err := a.serverDir().Token()
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("no token is in %s: start a server with `roost serve`, name its --data-dir, or set ROOST_TOKEN", a.dataDir)
+		return "", fmt.Errorf("no token is in %s: start a server with `roost serve`, name its --data-dir, or set ROOST_TOKEN", a.serverDir())
 	}
 	return token, err
 }
@@ -59,13 +65,13 @@ func (a *app) trust() (*tls.Config, error) {
 	if own := a.endpoints().CertFile; own != "" {
 		return tlsfiles.PinnedFile(own), nil
 	}
-	file := variable("ROOST_CA_FILE")
+	file := cmp.Or(a.override("ROOST_CA_FILE"), a.saved().CAFile)
 	if file == "" {
 		return nil, nil
 	}
 	config, err := tlsfiles.Trusting(file)
 	if err != nil {
-		return nil, fmt.Errorf("ROOST_CA_FILE: %w", err)
+		return nil, fmt.Errorf("ROOST_CA_FILE, or the context's caFile: %w", err)
 	}
 	return config, nil
 }

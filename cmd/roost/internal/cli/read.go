@@ -22,7 +22,10 @@ var shortNames = map[kinds.Kind][]string{kinds.Executable: {"exe"}, kinds.Replic
 func (a *app) kindCommand(kind kinds.Kind) *cobra.Command {
 	cmd := group(string(kind), "Work with "+kind.Plural())
 	cmd.Aliases = append([]string{kind.Plural()}, shortNames[kind]...)
-	cmd.AddCommand(a.getCommand(kind), a.listCommand(kind), a.historyCommand(kind), a.watchCommand(kind))
+	cmd.AddCommand(a.watchable(a.getCommand(kind), kind), a.watchable(a.listCommand(kind), kind), a.historyCommand(kind), a.watchCommand(kind), a.describeCommand(kind))
+	if kind != kinds.Operation { // which has its own
+		cmd.AddCommand(a.waitCommand(kind))
+	}
 	cmd.AddCommand(a.ownCommands(kind)...)
 	return cmd
 }

@@ -3,10 +3,13 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -83,23 +86,26 @@ func executableCells(run *v1.Executable) []cell {
 func (a *app) printObjects(kind kinds.Kind, objects []kinds.Object, withTenant bool) error {
 	rows := make([][]cell, len(objects))
 	for i, object := range objects {
-		var row []cell
-		metadata := object.GetMetadata()
-		if withTenant {
-			row = append(row, cell{"TENANT", metadata.GetTenant()})
-		}
-		row = append(row, cell{"NAME", metadata.GetName()})
-		state, message := kind.Status(object)
-		if state != "" {
-			row = append(row, cell{"STATE", state})
-		}
-		row = append(append(row, ownCells(object)...), cell{"AGE", age(time.Since(metadata.GetCreateTime().AsTime()))})
-		if state != "" {
-			row = append(row, cell{"MESSAGE", message})
-		}
-		rows[i] = row
+		rows[i] = rowOf(kind, object, withTenant)
 	}
 	return a.printTable(rows)
+}
+
+func rowOf(kind kinds.Kind, object kinds.Object, withTenant bool) (row []cell) {
+	metadata := object.GetMetadata()
+	if withTenant {
+		row = append(row, cell{"TENANT", metadata.GetTenant()})
+	}
+	row = append(row, cell{"NAME", metadata.GetName()})
+	state, message := kind.Status(object)
+	if state != "" {
+		row = append(row, cell{"STATE", state})
+	}
+	row = append(append(row, ownCells(object)...), cell{"AGE", age(time.Since(metadata.GetCreateTime().AsTime()))})
+	if state != "" {
+		row = append(row, cell{"MESSAGE", message})
+	}
+	return row
 }
 
 func (a *app) printHistory(changes []*v1.Change) error {
@@ -114,22 +120,29 @@ func (a *app) printHistory(changes []*v1.Change) error {
 }
 
 // printChange prints one line, or one YAML document, for each change of a watch.
-func (a *app) printChange(change *v1.Change) (err error) {
-	switch a.format {
-	case formatTable:
-		ref := kinds.Kind(change.GetKind()).Ref(change.GetTenant(), change.GetName())
-		_, err = fmt.Fprintln(a.out, printable(fmt.Sprintf("%d  %s  %s  %s  %s", change.GetPosition(), timeOf(change), ref, change.GetType(), details(change))))
-	case formatJSON:
-		var text []byte
-		if text, err = codec.MarshalJSON(change); err == nil {
-			_, err = fmt.Fprintf(a.out, "%s\n", text)
-		}
-	case formatYAML:
-		if _, err = fmt.Fprintln(a.out, "---"); err == nil {
-			err = a.printMessage(change)
-		}
+func (a *app) printChange(change *v1.Change) error {
+	if a.format != formatTable {
+		return a.printNext(change)
+	}
+	_, err := fmt.Fprintln(a.out, printable(fmt.Sprintf("%d  %s  %s  %s  %s", change.GetPosition(), timeOf(change), refOfChange(change), change.GetType(), details(change))))
+	return err
+}
+
+// printNext prints one of a stream of messages, as a line of JSON or a document of YAML.
+func (a *app) printNext(message proto.Message) error {
+	if a.format == formatYAML {
+		_, err := fmt.Fprintln(a.out, "---")
+		return cmp.Or(err, a.printMessage(message))
+	}
+	text, err := codec.MarshalJSON(message)
+	if err == nil {
+		_, err = fmt.Fprintln(a.out, escaped(string(text), jsonEscape))
 	}
 	return err
+}
+
+func refOfChange(change *v1.Change) kinds.Ref {
+	return kinds.Kind(change.GetKind()).Ref(change.GetTenant(), change.GetName())
 }
 
 func timeOf(change *v1.Change) string {
@@ -146,26 +159,43 @@ func details(change *v1.Change) string {
 	return string(text)
 }
 
-func (a *app) printTable(rows [][]cell) error {
-	var text strings.Builder
-	line := func(row []cell, part func(cell) string) {
-		parts := make([]string, len(row))
+func (a *app) printTable(rows [][]cell) error { return (&table{to: a.out}).print(rows...) }
+
+// table keeps its columns from one print to the next, and widens them as needed.
+type table struct {
+	to     io.Writer
+	widths []int
+}
+
+func (t *table) print(rows ...[]cell) error {
+	var lines [][]string
+	for _, row := range rows {
+		headings, texts := make([]string, len(row)), make([]string, len(row))
 		for i, c := range row {
-			parts[i] = part(c)
+			headings[i], texts[i] = c.heading, cmp.Or(printable(c.text), "-")
 		}
-		text.WriteString(strings.Join(parts, "\t") + "\n")
-	}
-	for i, row := range rows {
-		if i == 0 {
-			line(row, func(c cell) string { return c.heading })
+		if t.widths == nil && lines == nil {
+			lines = append(lines, headings)
 		}
-		line(row, func(c cell) string { return cmp.Or(printable(c.text), "-") })
+		lines = append(lines, texts)
 	}
-	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
-	if _, err := table.Write([]byte(text.String())); err != nil {
-		return err
+	for _, line := range lines {
+		t.widths = append(t.widths, make([]int, max(0, len(line)-len(t.widths)))...)
+		for i, text := range line {
+			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(text))
+		}
 	}
-	return table.Flush()
+	var all strings.Builder
+	for _, line := range lines {
+		for i, text := range line {
+			if all.WriteString(text); i < len(line)-1 {
+				all.WriteString(strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(text)+2))
+			}
+		}
+		all.WriteString("\n")
+	}
+	_, err := io.WriteString(t.to, all.String())
+	return err
 }
 
 func age(elapsed time.Duration) string {

@@ -102,6 +102,9 @@ func (a *app) send(ctx context.Context, v verb, g given, options []client.Option
 	if err != nil {
 		return nil, err
 	}
+	if v.waits {
+		defer a.tellProgress(ctx, g.client, v.kind.Ref(a.tenantFor(v.kind), g.name))()
+	}
 	reply := v.kind.ReplyType().New().Interface()
 	return reply, g.client.Command(ctx, a.tenantFor(v.kind), v.kind, v.name, request, reply, options...)
 }

@@ -41,6 +41,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"empty documents": "---\n# nothing\n---\n" + clean + "---\n",
 		"merge":           strings.Replace(clean, `{version: "1.10", `, `{<<: &base {version: "1.10", canary: "yes"}, `, 1),
 		"JSON":            asJSON,
+		"joined files":    "\ufeff# one\n---\n\ufeff" + clean,
+		"anchor holder":   "x-args: &args [007, true]\n---\nx-v: &v 1.10\n" + strings.NewReplacer(`["007", "true"]`, "*args", `"1.10"`, "*v").Replace(clean),
+		"printed list":    `{"items":[` + asJSON + `],"position":"3"}`,
+		"JSON lines":      `{"items":[]}` + "\r\n" + strings.NewReplacer(`"1.10"`, "1.10", `"true"`, "true").Replace(asJSON),
 		"JSON list":       "[" + asJSON + "]",
 	} {
 		documents, err := manifest.Read("f", strings.NewReader(text))
@@ -57,10 +61,14 @@ func TestFaultsNameFileLineAndField(t *testing.T) {
 f:12: spec.startTimeout: must be a duration with a unit, such as "30s" or "5m", not "5"
 f:14: kind: must be one of Actor, Application, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token, not "Actr"
 f:16: kind: is required: one of Actor, Application, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token`,
-		"kind: Actor\nmetadata:\n  name: a\n  name: b\n": "f:3: metadata.name: is given twice",
-		"kind: Actor\nmetadata:\n\tname: a\n":            "f: yaml: line 3",
-		"kind: Actor\n# caf\xe9\n":                       "f is not UTF-8 on line 2",
-		"a: &a [*a]\n":                                   "f: line 1: nested more than 32 levels deep",
+		"kind: Actor\nmetadata:\n  name: a\n  name: b\n":                           "f:3: metadata.name: is given twice",
+		"kind: Actor\nmetadata:\n\tname: a\n":                                      "f:3: found character",
+		"kind: Actor\n# caf\xe9\n":                                                 "f is not UTF-8 on line 2",
+		clean + clean:                                                              "f:1: kind: is given twice; put a line of ---",
+		"kind: Actor\nspec:\n  template: !env T\n":                                 `f:3: the tag "!env" means nothing`,
+		"{\"kind\": \"Actor\"}\n{\"kind\": \"Actor\",\n\"x\": \"\\ud83d\\ude00\"}": "f:3: x: unknown field",
+		"{\"kind\": \"Actor\",\n\"spec\": {}\n\"x\": 1}":                           "f:3: it is not JSON",
+		"a: &a [*a]\n": "f:1: nested more than 32 levels deep",
 	} {
 		if _, err := manifest.Read("f", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got: %v\nwant: %s", err, want)

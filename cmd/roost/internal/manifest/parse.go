@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 )
 
@@ -20,14 +22,15 @@ func Parse(text []byte) ([]codec.Node, error) {
 	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("//")) || bytes.HasPrefix(start, []byte("/*")) {
 		return nil, errors.New("starts with a // or /* comment, which neither JSON nor YAML has; use #")
 	}
+	// Files that were joined with cat each keep their mark.
+	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
 	roots, err := parseYAML(text)
+	if err != nil && looksLikeJSON.Match(text) {
+		// YAML takes most JSON, but neither every escape nor one value after another.
+		roots, err = parseJSON(text)
+	}
 	if err != nil {
-		// YAML takes most JSON and knows the lines, but not every escape that JSON has.
-		root, notJSON := codec.ParseJSON(text)
-		if notJSON != nil {
-			return nil, err
-		}
-		roots = []codec.Node{root}
+		return nil, err
 	}
 	var documents []codec.Node
 	for _, root := range roots {
@@ -77,6 +80,8 @@ func (c *converter) convert(from *yaml.Node, depth int) (codec.Node, error) {
 	switch {
 	case from.Kind == yaml.AliasNode:
 		return c.convert(from.Alias, depth+1)
+	case strings.HasPrefix(from.Tag, "!") && !strings.HasPrefix(from.Tag, "!!"):
+		return node, fmt.Errorf("line %d: the tag %s means nothing here; put quotes around a value that starts with !", from.Line, apierr.Quote(from.Tag))
 	case from.Kind == yaml.MappingNode:
 		return c.mapping(from, depth)
 	case from.Kind == yaml.SequenceNode:
@@ -100,12 +105,15 @@ func (c *converter) mapping(from *yaml.Node, depth int) (codec.Node, error) {
 	var merged []codec.Node
 	for pair := range slices.Chunk(from.Content, 2) {
 		key := pair[0]
+		if key.Kind == yaml.AliasNode {
+			key = &yaml.Node{Kind: key.Alias.Kind, Value: key.Alias.Value, Line: key.Line}
+		}
 		child, err := c.convert(pair[1], depth+1)
 		switch {
 		case err != nil:
 			return node, err
 		case key.Kind != yaml.ScalarNode:
-			return node, fmt.Errorf("line %d: a key must be plain text", key.Line)
+			return node, fmt.Errorf("line %d: a key must be plain text; put quotes around a value that starts with {{", key.Line)
 		case key.ShortTag() != "!!merge":
 			child.Key, child.Line = key.Value, key.Line
 			node.Children = append(node.Children, child)
@@ -116,13 +124,20 @@ func (c *converter) mapping(from *yaml.Node, depth int) (codec.Node, error) {
 		}
 	}
 	// The mapping's own keys win over merged ones, and earlier merges over later.
+	if len(merged) == 0 {
+		return node, nil
+	}
+	taken := map[string]bool{}
+	for _, own := range node.Children {
+		taken[own.Key] = true
+	}
 	for _, source := range merged {
 		if source.Kind != codec.Object {
 			return node, fmt.Errorf("line %d: << merges only mappings", source.Line)
 		}
 		for _, child := range source.Children {
-			if !slices.ContainsFunc(node.Children, func(own codec.Node) bool { return own.Key == child.Key }) {
-				node.Children = append(node.Children, child)
+			if !taken[child.Key] {
+				node.Children, taken[child.Key] = append(node.Children, child), true
 			}
 		}
 	}

@@ -1,0 +1,129 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/roost/roost/cmd/roost/internal/manifest"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// commandPrefix starts the id of each command of a plan, so an object's history tells whether
+// one created it. A label could not: a fork inherits its parent's, and a replica its template's.
+const commandPrefix = "apply-"
+
+// prune adds a step for each object that an earlier plan created, that the selector
+// matches and that no document describes, in the tenants that the documents are in.
+func (p *Plan) prune(ctx context.Context) error {
+	if p.config.Prune.Empty() {
+		return nil
+	}
+	tenants, err := p.scope()
+	if err != nil {
+		return err
+	}
+	prunable := slices.DeleteFunc(kinds.All(), func(kind kinds.Kind) bool { return kind.Global() || kind.CreateType() == nil })
+	slices.SortStableFunc(prunable, func(x, y kinds.Kind) int { return rank(y) - rank(x) })
+	for _, kind := range prunable {
+		for _, tenant := range tenants {
+			if err := p.pruneKind(ctx, tenant, kind); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// scope refuses a selector that is not that of these documents: it would take what others describe.
+func (p *Plan) scope() (tenants []string, _ error) {
+	var faults []error
+	for _, step := range p.Steps {
+		if step.Ref.Kind.Global() {
+			continue
+		}
+		if !p.config.Prune.Matches(step.Document.Request.GetMetadata().GetLabels()) {
+			faults = append(faults, step.Document.Fault("metadata.labels", "do not match %q, as those of every document must for --prune", p.config.Prune))
+		}
+		if !slices.Contains(tenants, step.Ref.Tenant) && step.Ref.Kind.CheckTenant(step.Ref.Tenant) == nil {
+			tenants = append(tenants, step.Ref.Tenant)
+		}
+	}
+	if len(tenants) == 0 {
+		faults = append(faults, errors.New("--prune needs a document that is in a tenant; to remove everything, use delete"))
+	}
+	return tenants, errors.Join(faults...)
+}
+
+func (p *Plan) pruneKind(ctx context.Context, tenant string, kind kinds.Kind) error {
+	others := 0
+	for page, err := range p.client.ListKind(ctx, tenant, kind, &v1.ListRequest{LabelSelector: p.config.Prune.String()}) {
+		if err != nil {
+			return err
+		}
+		for _, object := range page.Items {
+			ref := kinds.RefOf(object)
+			if run, _ := object.(*v1.Executable); p.byRef[ref] != nil || run.GetStatus().GetReplica() != nil {
+				continue
+			}
+			if own, err := p.created(ctx, object); err != nil {
+				return err
+			} else if !own {
+				others++
+				continue
+			}
+			p.byRef[ref] = &Step{Ref: ref, Outcome: Pruned, Existing: object, verb: subjects.Delete, request: deletion(ref)}
+			p.Steps = append(p.Steps, p.byRef[ref])
+		}
+	}
+	if others > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("not pruned, since apply did not create them: %s in tenant %q", kind.Counted(others), tenant))
+	}
+	return nil
+}
+
+// created reports whether a plan created the object.
+func (p *Plan) created(ctx context.Context, object kinds.Object) (bool, error) {
+	for page, err := range p.client.History(ctx, kinds.RefOf(object)) {
+		if err != nil {
+			return false, err
+		}
+		for _, change := range page.Items {
+			if change.GetUid() == object.GetMetadata().GetUid() {
+				return strings.HasPrefix(change.GetCommandId(), commandPrefix), nil
+			}
+		}
+	}
+	return false, nil
+}
+
+func deletion(ref kinds.Ref) proto.Message {
+	if ref.Kind == kinds.Actor {
+		return &v1.DeleteActorRequest{Name: ref.Name, Force: true} // any request may have woken it
+	}
+	// Each kind that users create in a tenant has one.
+	found, _ := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName("roost.v1.Delete" + manifest.KindName(ref.Kind) + "Request"))
+	request := found.New()
+	request.Set(request.Descriptor().Fields().ByName("name"), protoreflect.ValueOfString(ref.Name))
+	return request.Interface()
+}
+
+// stillPrunable is asked just before the delete, since a person may have taken long to agree to it.
+func (p *Plan) stillPrunable(ctx context.Context, step *Step) (bool, error) {
+	now, err := p.lookUp(ctx, step.Ref)
+	if err != nil || now == nil {
+		return false, err
+	}
+	if metadata := now.GetMetadata(); metadata.GetUid() != step.Existing.GetMetadata().GetUid() || !p.config.Prune.Matches(metadata.GetLabels()) {
+		return false, errors.New("it has been replaced or relabelled meanwhile; apply again")
+	}
+	return true, nil
+}

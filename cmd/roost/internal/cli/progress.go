@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/kinds"
+)
+
+// tellProgress shows a person how an object stands whenever that changes, once a command
+// has taken a second, and until stop is called. Without a terminal it says nothing.
+func (a *app) tellProgress(ctx context.Context, c *client.Client, ref kinds.Ref) (stop func()) {
+	if !isTerminal(a.err) {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var telling sync.WaitGroup
+	telling.Go(func() {
+		for told, began := "", time.Now(); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+			}
+			// The command itself reports faults.
+			if object, err := fetch(ctx, c, ref); err == nil && standing(object) != told {
+				told = standing(object)
+				a.notice("[%s] %s", age(time.Since(began)), told)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		telling.Wait()
+	}
+}
+
+// standing reads `actor "acme/a" is RESUMING: its message`.
+func standing(object kinds.Object) string {
+	ref := kinds.RefOf(object)
+	switch state, message := ref.Kind.Status(object); {
+	case state == "":
+		return fmt.Sprint(ref, " exists")
+	case message == "":
+		return fmt.Sprint(ref, " is ", state)
+	default:
+		return fmt.Sprint(ref, " is ", state, ": ", message)
+	}
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// maxReported keeps the first fault, which is often the cause of the rest, on the screen.
+const maxReported = 30
+
+// advised is an error with a line to follow it.
+type advised struct {
+	error
+	advice string
+}
+
+func (e advised) Unwrap() error { return e.error }
+
+// report prints each of the joined errors, and then what to do next.
+func (a *app) report(cmd *cobra.Command, err error) {
+	advice := a.adviceOn(cmd, err)
+	if own, ok := err.(advised); ok { //nolint:errorlint // one further in is about a part only
+		err, advice = own.error, strings.TrimSpace(own.advice+" "+advice)
+	}
+	faults := flatten(err)
+	for _, fault := range faults[:min(len(faults), maxReported)] {
+		if errors.Is(fault, context.Canceled) {
+			fault = errors.New("interrupted; what the server has accepted goes on")
+		}
+		a.notice("roost: %s", fault)
+	}
+	if more := len(faults) - maxReported; more > 0 {
+		a.notice("roost: and at least %d more", more)
+	}
+	a.notice("%s", advice)
+}
+
+// flatten undoes errors.Join, but not an error that only wraps several in a text of its own.
+func flatten(err error) (all []error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Join(joined.Unwrap()...).Error() == err.Error() {
+		for _, part := range joined.Unwrap() {
+			all = append(all, flatten(part)...)
+		}
+		return all
+	}
+	return []error{err}
+}
+
+// adviceOn has a next step for the refusals whose messages have none, since they are not written for the CLI.
+func (a *app) adviceOn(cmd *cobra.Command, err error) string {
+	refusal, ok := errors.AsType[*v1.Error](err)
+	if !ok {
+		return ""
+	}
+	kind, name := subjectOf(refusal.GetMessage())
+	switch code := refusal.GetCode(); {
+	case code == v1.Error_UNAUTHENTICATED && a.context != nil:
+		return fmt.Sprintf("Check the token of context %q, and ROOST_TOKEN; the admin makes a new one with `roost token create`.", a.contextName)
+	case code == v1.Error_UNAUTHENTICATED:
+		return "Check ROOST_TOKEN; the admin makes a new one with `roost token create`."
+	case code == v1.Error_PERMISSION_DENIED:
+		return fmt.Sprintf("This ran in tenant %q; name another with -t, or use a token that may do more.", a.tenant)
+	case code == v1.Error_UNAVAILABLE && a.context != nil:
+		return fmt.Sprintf("The server is that of context %q; `roost context list` shows the others.", a.contextName)
+	case code == v1.Error_UNAVAILABLE && cmd.Flags().Lookup("command-id") != nil && strings.Contains(refusal.GetMessage(), "command id"):
+		return "Run it again with that id in --command-id, and it applies only once."
+	case kind == "":
+		return ""
+	case code == v1.Error_NOT_FOUND:
+		return fmt.Sprintf("`roost %s list%s` shows those that exist.", kind, tenantFlag(name))
+	case code == v1.Error_ALREADY_EXISTS:
+		return fmt.Sprintf("Choose another name, or see it with %s.", describeLine(kind, name))
+	case code == v1.Error_DEADLINE_EXCEEDED, code == v1.Error_ABORTED:
+		return describeLine(kind, name) + " shows how it stands."
+	}
+	return ""
+}
+
+// subjectOf reads the object that a message starts with, as kinds.Ref spells it.
+func subjectOf(message string) (kinds.Kind, string) {
+	var word, name string
+	if _, err := fmt.Sscanf(message, "%s %q", &word, &name); err != nil || names.CheckSubdomain(strings.Replace(name, "/", ".", 1)) != nil {
+		return "", ""
+	}
+	kind, _ := kinds.Parse(word) // then it is empty
+	return kind, name
+}
+
+func tenantFlag(name string) string {
+	if tenant, _, found := strings.Cut(name, "/"); found {
+		return " -t " + tenant
+	}
+	return ""
+}
+
+func describeLine(kind kinds.Kind, name string) string {
+	return fmt.Sprintf("`roost %s describe %s%s`", kind, name[strings.Index(name, "/")+1:], tenantFlag(name))
+}
