@@ -126,7 +126,9 @@ func (c *command) checkShared(faults *apierr.Faults) {
 		name, path = request.GetName(), "name"
 	}
 	c.ref = c.kind.Ref(c.tenant, name)
-	faults.Check(path, c.kind.CheckName(name))
+	if _, nameless := c.request.(interface{ Selects() }); !nameless {
+		faults.Check(path, c.kind.CheckName(name))
+	}
 	if metadata != nil {
 		rules.CheckMetadata(metadata, c.ref, faults)
 	}

@@ -40,6 +40,7 @@ func Verbs[S Reads](p Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.ForkActorRequest]{Validate: validateFork, Decide: fork[S]}.Named(subjects.Fork),
 		decision.Rules[S, *v1.UpdateActorRequest]{Validate: validateUpdate, Decide: existing[S](p, update)}.Named(subjects.Update),
 		decision.Rules[S, *v1.ResumeActorRequest]{Decide: existing[S](p, resume), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Resume),
+		decision.Rules[S, *v1.RestartActorRequest]{Decide: existing[S](p, restart), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Restart),
 		decision.Rules[S, *v1.PauseActorRequest]{Decide: existing[S](p, pause), Goal: reach(v1.Actor_PAUSED)}.Named(subjects.Pause),
 		decision.Rules[S, *v1.SuspendActorRequest]{Decide: existing[S](p, suspend), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Suspend),
 		decision.Rules[S, *v1.RevertActorRequest]{Validate: validateRevert, Decide: existing[S](p, revert), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Revert),

@@ -3,7 +3,6 @@ package actor
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -19,11 +18,8 @@ import (
 
 func validateCreate(request *v1.CreateActorRequest, faults *apierr.Faults) {
 	spec := request.GetSpec()
-	owner, name := spec.TemplateIn("")
-	if strings.Contains(spec.GetTemplate(), "/") {
-		faults.Check("spec.template", names.Check(owner))
-	}
-	faults.Check("spec.template", kinds.Template.CheckName(name))
+	CheckTemplateName(templatePath, spec.GetTemplate(), faults)
+	rules.CheckActorEnv(envPath, spec.GetEnv(), faults)
 	checkSelector(spec.GetWorkerSelector(), faults)
 	if tag := spec.GetSourceTag(); tag != nil {
 		faults.Check("spec.sourceTag.name", kinds.Tag.CheckName(tag.GetName()))
@@ -173,7 +169,7 @@ func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) 
 	}
 	return stamp.Record(&v1.ActorCreated{
 		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name,
-		Spec: &v1.ActorSpec{Template: parent.GetSpec().GetTemplate(), WorkerSelector: parent.GetSpec().GetWorkerSelector()},
+		Spec: forkSpec(state, parent, name),
 	}), nil
 }
 

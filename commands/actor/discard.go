@@ -12,6 +12,9 @@ import (
 
 func validateRevert(request *v1.RevertActorRequest, faults *apierr.Faults) {
 	checkSnapshotName(request.GetSnapshot(), faults)
+	if request.GetUpgrade() && (request.GetSnapshot() != "" || request.GetKeepTemplate()) {
+		faults.Add("upgrade", "cannot be given together with snapshot or keepTemplate")
+	}
 }
 
 // revert keeps the snapshots that are newer than the one it goes to, so it can be undone.
@@ -19,11 +22,11 @@ func revert(s subject, request *v1.RevertActorRequest) (decision.Outcome, error)
 	if s.status.GetState() == v1.Actor_DELETING {
 		return s.wrongState("it cannot be reverted")
 	}
-	name, err := chooseSnapshot(s.state, s.actor, request.GetSnapshot())
-	if err != nil || s.status.GetState() == v1.Actor_SUSPENDED && s.status.GetGoal() == v1.Actor_SUSPENDED && name == s.status.GetLatestSnapshot() {
+	name, template, err := s.revertTarget(request)
+	if err != nil || template == "" && s.status.GetState() == v1.Actor_SUSPENDED && s.status.GetGoal() == v1.Actor_SUSPENDED && name == s.status.GetLatestSnapshot() {
 		return decision.Outcome{}, err
 	}
-	started := &v1.ActorRevertStarted{Worker: s.ifUp(s.status.Host()), Attempt: s.nextAttempt(), Snapshot: name}
+	started := &v1.ActorRevertStarted{Worker: s.ifUp(s.status.Host()), Attempt: s.nextAttempt(), Snapshot: name, Template: template}
 	if name != "" && !slices.Contains(s.status.GetSnapshots(), name) {
 		started.ExpiredSnapshots = s.surplusSnapshots()
 	}
@@ -34,9 +37,9 @@ func revert(s subject, request *v1.RevertActorRequest) (decision.Outcome, error)
 	return snapshot.Release(s.state, outcome, s.Ref.Tenant, started.GetExpiredSnapshots()...), nil
 }
 
-// surplusSnapshots are those that have to go if one more is kept.
+// surplusSnapshots are those that have to go if one more is kept. The one from before an upgrade does not count.
 func (s subject) surplusSnapshots() []string {
-	kept := s.status.GetSnapshots()
+	kept := slices.DeleteFunc(slices.Clone(s.status.GetSnapshots()), func(name string) bool { return name == s.status.GetUpgrade().GetPreviousSnapshot() })
 	return kept[:max(0, len(kept)+1-max(s.policy.KeepSnapshots, 1))]
 }
 

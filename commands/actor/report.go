@@ -100,7 +100,7 @@ func (s subject) finishSuspend(stopped *v1.ReportActorRequest_Stopped) (decision
 	}
 	outcome := snapshot.Create(decision.Outcome{}, s.state.Tenant(tenant), name, &v1.SnapshotSpec{
 		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
-		Template: s.actor.GetSpec().GetTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
+		GivenSecrets: s.givenSecrets(), Template: s.actor.CurrentTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
 		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: stopped.GetContent(),
 	})
 	expired := s.surplusSnapshots()

@@ -102,6 +102,7 @@ func (s subject) place(outcome decision.Outcome, verdict placement.Verdict, boot
 	if boot || forced {
 		placed.Options = &v1.StartOptions{Boot: boot, MayDropMemory: forced}
 	}
+	s.noteColdBoot(placed)
 	var losses []string
 	if left := s.status.GetUnsavedOn(); left != "" && left != placed.GetWorker() {
 		losses = append(losses, fmt.Sprintf("the work since %s is lost; it is on worker %q, which is down", s.lastSave(), left))

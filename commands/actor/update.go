@@ -1,6 +1,8 @@
 package actor
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands/decision"
@@ -10,12 +12,18 @@ import (
 )
 
 const (
+	templatePath       = "spec.template"
+	envPath            = "spec.env"
 	selectorPath       = "spec.workerSelector"
 	selectorLabelsPath = "spec.workerSelector.matchLabels"
 )
 
 func validateUpdate(request *v1.UpdateActorRequest, faults *apierr.Faults) {
-	rules.CheckMask(request.GetUpdateMask(), faults, selectorPath, selectorLabelsPath)
+	rules.CheckMask(request.GetUpdateMask(), faults, templatePath, envPath, selectorPath, selectorLabelsPath)
+	if rules.Masks(request.GetUpdateMask(), templatePath) {
+		CheckTemplateName(templatePath, request.GetSpec().GetTemplate(), faults)
+	}
+	rules.CheckActorEnv(envPath, request.GetSpec().GetEnv(), faults)
 	checkSelector(request.GetSpec().GetWorkerSelector(), faults)
 }
 
@@ -24,6 +32,16 @@ func update(s subject, request *v1.UpdateActorRequest) (decision.Outcome, error)
 	spec := proto.CloneOf(s.actor.GetSpec())
 	if rules.Masks(request.GetUpdateMask(), selectorPath, selectorLabelsPath) {
 		spec.WorkerSelector = request.GetSpec().GetWorkerSelector()
+	}
+	if rules.Masks(request.GetUpdateMask(), envPath) {
+		spec.Env = request.GetSpec().GetEnv()
+	}
+	if rules.Masks(request.GetUpdateMask(), templatePath) {
+		spec.Template = s.spelling(request.GetSpec().GetTemplate())
+		err = cmp.Or(err, s.checkTemplate(spec.GetTemplate()))
+	}
+	if s.status.GetGolden() && rules.Masks(request.GetUpdateMask(), templatePath, envPath) {
+		return s.wrongState("it only makes its template's golden snapshot")
 	}
 	if err != nil || proto.Equal(spec, s.actor.GetSpec()) && rules.SameMetadata(metadata, s.actor.GetMetadata()) {
 		return decision.Outcome{}, err

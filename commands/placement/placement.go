@@ -28,7 +28,7 @@ type Reads interface {
 // Verdict has Worker, Move or Refusal.
 type Verdict struct {
 	Worker *v1.Worker
-	// Move means that the actor must be suspended first, since it cannot wake where its data is.
+	// Move means that the actor must be suspended first, since it cannot wake where its data is, or is to start afresh.
 	Move    bool
 	Refusal string
 	// Final is set if someone has to act on the refusal, so that waiting is of no use.
@@ -49,6 +49,13 @@ type Verdict struct {
 // last ran, then the one with the most free slots.
 func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	status, template := actor.GetStatus(), state.TemplateOf(actor)
+	if status.BootsCold() {
+		if status.GetUnsavedOn() == "" || !state.Worker(status.GetUnsavedOn()).GetStatus().GetState().Up() {
+			template = state.TemplateOf(&v1.Actor{Metadata: actor.GetMetadata(), Spec: actor.GetSpec()})
+		} else if status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED {
+			return Verdict{Move: true, Eligible: 1}
+		}
+	}
 	if template.Unpinned() {
 		return awaitImage(template)
 	}

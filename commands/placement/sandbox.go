@@ -13,11 +13,14 @@ const NoSandbox = "no worker that would do can run sandboxes; `roost doctor` on 
 // SavedMemory returns what the memory that the actor wakes from needs of a worker, or nil.
 func SavedMemory(state Reads, template *v1.Template, actor *v1.Actor) *v1.SandboxPlatform {
 	status := actor.GetStatus()
-	if !template.GetSpec().SuspendsMemory() || status.GetLatestSnapshot() == "" ||
+	if !template.GetSpec().SuspendsMemory() || status.GetLatestSnapshot() == "" || status.BootsCold() ||
 		status.GetUnsavedOn() != "" && state.Worker(status.GetUnsavedOn()).GetStatus().GetState().Up() {
 		return nil
 	}
-	return state.Snapshot(actor.GetMetadata().GetTenant(), status.GetLatestSnapshot()).GetSpec().GetContent().GetNeeds()
+	if taken := state.Snapshot(actor.GetMetadata().GetTenant(), status.GetLatestSnapshot()).GetSpec(); taken.GetTemplateUid() == template.GetMetadata().GetUid() {
+		return taken.GetContent().GetNeeds()
+	}
+	return nil
 }
 
 // relax gives up the need at which all workers failed, if the template or force allows that.

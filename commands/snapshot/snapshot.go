@@ -17,10 +17,8 @@ type Reads interface {
 }
 
 // Verbs returns the commands of snapshots.
-func Verbs[S Reads]() []decision.Verb[S] {
-	return []decision.Verb[S]{
-		decision.Rules[S, *v1.ReportSnapshotRequest]{Internal: true, Decide: report[S]}.Named(subjects.Report),
-	}
+func Verbs[S BundleReads]() []decision.Verb[S] {
+	return append(bundleVerbs[S](), decision.Rules[S, *v1.ReportSnapshotRequest]{Internal: true, Decide: report[S]}.Named(subjects.Report))
 }
 
 // Usable returns NOT_FOUND for a snapshot that does not exist or has expired.
@@ -28,6 +26,9 @@ func Usable(state Reads, tenant, name string) (*v1.Snapshot, error) {
 	snapshot := state.Snapshot(tenant, name)
 	if snapshot == nil || snapshot.GetStatus().GetState() == v1.Snapshot_DELETING {
 		return nil, kinds.Snapshot.Ref(tenant, name).NotFound()
+	}
+	if snapshot.GetSpec().GetCodeDigest() != "" {
+		return nil, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is a template's code, and no actor's state", kinds.RefOf(snapshot))
 	}
 	return snapshot, nil
 }

@@ -81,7 +81,7 @@ func checkPublishable(state Reads, tenant string, spec *v1.TagSpec) error {
 		return nil
 	}
 	template := state.Template((&v1.ActorSpec{Template: taken.GetTemplate()}).TemplateIn(tenant))
-	if !rules.GetsSecrets(template.GetSpec().GetExecutable(), state.Tenant(tenant)) {
+	if !taken.GetGivenSecrets() && !rules.GetsSecrets(template.GetSpec().GetExecutable(), state.Tenant(tenant)) {
 		return nil
 	}
 	return apierr.New(v1.Error_FAILED_PRECONDITION, "%s holds the memory of a program that was given secrets or connection settings, so it cannot be PUBLISHED", kinds.Snapshot.Ref(tenant, spec.GetSnapshot()))

@@ -20,6 +20,8 @@ type Reads interface {
 	actor.Reads
 	Operation(name string) *v1.Operation
 	TemplateUsers(tenant, name string) int
+	TemplateHeirs(tenant, name string) int
+	Bundle(tenant, digest string) *v1.Snapshot
 }
 
 const (
@@ -63,6 +65,7 @@ func validateCreate(request *v1.CreateTemplateRequest, faults *apierr.Faults) {
 	rules.CheckLimits("spec.resources.limits", spec.GetResources().GetLimits(), spec.GetExecutable(), faults)
 	rules.CheckVolumes("spec.volumes", spec.GetVolumes(), faults)
 	checkSnapshots(spec, faults)
+	checkCode(spec, faults)
 }
 
 func checkSnapshots(spec *v1.TemplateSpec, faults *apierr.Faults) {
@@ -85,14 +88,14 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTemplateRe
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
 	metadata := request.GetMetadata()
-	outcome := stamp.Record(&v1.TemplateCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()})
+	outcome, err := withCode(state, stamp, &v1.TemplateCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()})
 	if request.GetSpec().GetExecutable().MaySandbox() {
 		outcome = startPreparation(state, stamp, outcome, request.GetSpec())
 	}
-	return outcome, nil
+	return outcome, err
 }
 
-func remove[S Reads](state S, stamp decision.Stamp, _ *v1.DeleteTemplateRequest) (decision.Outcome, error) {
+func remove[S Reads](state S, stamp decision.Stamp, request *v1.DeleteTemplateRequest) (decision.Outcome, error) {
 	ref := stamp.Ref
 	template := state.Template(ref.Tenant, ref.Name)
 	if template == nil {
@@ -101,12 +104,18 @@ func remove[S Reads](state S, stamp decision.Stamp, _ *v1.DeleteTemplateRequest)
 	if users := state.TemplateUsers(ref.Tenant, ref.Name); users > 0 {
 		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is in use by %s, which must be deleted first", ref, kinds.Actor.Counted(users))
 	}
+	if heirs := state.TemplateHeirs(ref.Tenant, ref.Name); heirs > 0 && !request.GetForce() {
+		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is what %s had before an upgrade, and could be reverted to; `force` gives that up", ref, kinds.Actor.Counted(heirs))
+	}
 	var outcome decision.Outcome
 	if template.GetStatus().GetState() == v1.Template_PREPARING {
 		p := preparationOf(state, stamp, template)
 		outcome = p.withoutActor().And(kinds.RefOf(p.operation), &v1.OperationFailed{Message: "the template was deleted"})
 	}
-	return releaseGolden(state, outcome.And(ref, &v1.TemplateDeleted{}), template), nil
+	if outcome = outcome.And(ref, &v1.TemplateDeleted{}); template.GetStatus().GetBundle() != "" {
+		outcome = snapshot.Release(state, outcome, ref.Tenant, template.GetStatus().GetBundle())
+	}
+	return releaseGolden(state, outcome, template), nil
 }
 
 func releaseGolden(state Reads, outcome decision.Outcome, template *v1.Template) decision.Outcome {

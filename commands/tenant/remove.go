@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/secret"
+	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/proto/apierr"
@@ -114,11 +115,11 @@ func eraseObject(state Reads, stamp decision.Stamp) (decision.Outcome, error) {
 	case kinds.Tag:
 		return ordinary(tag.Verbs[Reads](), &v1.DeleteTagRequest{})
 	case kinds.Template:
-		return ordinary(template.Verbs[Reads](), &v1.DeleteTemplateRequest{})
+		return ordinary(template.Verbs[Reads](), &v1.DeleteTemplateRequest{Force: true})
 	case kinds.Secret:
 		return ordinary(secret.Verbs[Reads](nil), &v1.DeleteSecretRequest{})
 	case kinds.Snapshot:
-		return decision.Outcome{}, nil // it expires with its last user
+		return snapshot.StopKeeping(state, stamp), nil // it expires with its last user
 	default:
 		return decision.Outcome{}, apierr.Invalid("kind", "a tenant holds no %s", ref.Kind)
 	}

@@ -121,7 +121,7 @@ func (c Caller) allows(state views.State, action Action, ref kinds.Ref) bool {
 	case v1.TokenSpec_READ:
 		return action == Read && (own || c.isAboutOwnTenant(state, ref))
 	case v1.TokenSpec_WRITE:
-		return own && action != Work && action != Operate || action == Read && c.isAboutOwnTenant(state, ref)
+		return own && action != Work && action != Operate || action == Read && c.isAboutOwnTenant(state, ref) || action == Change && c.ownRollout(state, ref) != nil
 	case v1.TokenSpec_CALL:
 		return own && action == Call && named(kinds.Actor)
 	case v1.TokenSpec_LEASE:

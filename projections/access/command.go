@@ -18,6 +18,8 @@ func (c Caller) MaySend(tenant string, kind kinds.Kind, verb subjects.Verb) erro
 		return nil
 	case c.token == nil:
 		return ErrUnknown
+	case c.steersOperation(kind, verb):
+		return nil
 	case tenant == c.Tenant() && !kind.Global() && (scope == v1.TokenSpec_WRITE || scope == v1.TokenSpec_LEASE && action == Lease):
 		return nil
 	}

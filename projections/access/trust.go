@@ -30,7 +30,7 @@ func (c Caller) distrust(state views.State, reason string) error {
 
 func (c Caller) checkTrust(state views.State, ref kinds.Ref, verb subjects.Verb, request proto.Message) error {
 	reason := reachIn(request.ProtoReflect())
-	if reason == "" && slices.ContainsFunc(startedBy(state, ref, verb, request), outsideSandbox) {
+	if reason == "" && slices.ContainsFunc(append(startedBy(state, ref, verb, request), c.switchedTo(state, ref, request)...), outsideSandbox) {
 		reason = unsandboxed
 	}
 	return c.distrust(state, reason)
@@ -150,7 +150,7 @@ func programsOf(state views.State, ref kinds.Ref) []*v1.ExecutableSpec {
 	case *v1.ReplicaSet:
 		return []*v1.ExecutableSpec{object.GetSpec().GetTemplate().GetSpec()}
 	case *v1.Actor:
-		return programsOf(state, kinds.Template.Ref(object.GetSpec().TemplateIn(ref.Tenant)))
+		return append(programsOf(state, kinds.Template.Ref(object.GetSpec().TemplateIn(ref.Tenant))), state.TemplateOf(object).GetSpec().GetExecutable())
 	case *v1.Snapshot:
 		return programsOf(state, kinds.Template.Ref((&v1.ActorSpec{Template: object.GetSpec().GetTemplate()}).TemplateIn(ref.Tenant)))
 	case *v1.Tag:

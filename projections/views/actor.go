@@ -41,6 +41,7 @@ var (
 var actorLife = map[kinds.EventType]actorStep{
 	"ActorUpdated":          {},
 	"ActorSalvaged":         {},
+	"ActorRestartRequested": {from: living},
 	"ActorResumeRequested":  {from: append(in(v1.Actor_PAUSING, v1.Actor_SUSPENDING, v1.Actor_REVERTING), atRest...)},
 	"ActorResumeAbandoned":  {from: atRest},
 	"ActorPlaced":           {atRest, v1.Actor_RESUMING},
@@ -60,7 +61,7 @@ var actorLife = map[kinds.EventType]actorStep{
 }
 
 func newActor(e *v1.ActorCreated) *v1.Actor {
-	status := &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED, Golden: e.GetGolden()}
+	status := &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED, Golden: e.GetGolden(), GivenSecrets: len(e.GetSpec().SecretNames()) > 0}
 	useSnapshot(status, e.GetSnapshot(), nil)
 	for _, name := range e.GetVolumes() {
 		status.Volumes = append(status.Volumes, &v1.VolumeStatus{Name: name, State: v1.VolumeStatus_PENDING})
@@ -74,6 +75,7 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 	if !known || step.from != nil && !slices.Contains(step.from, s.GetState()) {
 		return illegal
 	}
+	noteUpgrade(actor, event)
 	if step.to != v1.Actor_STATE_UNSPECIFIED {
 		s.State, s.RetryTime = step.to, nil
 		if step.to != v1.Actor_SUSPENDING || s.GetFailure() == v1.Error_CODE_UNSPECIFIED {

@@ -69,6 +69,7 @@ func actorMarks(actor *v1.Actor) Marks {
 	if owner, _ := actor.GetSpec().TemplateIn(tenant); owner != tenant {
 		marks.Counted = append(marks.Counted, borrowsFrom(owner))
 	}
+	addUpgradeMarks(&marks, actor)
 	if status.GetWorker() != "" || status.GetGoal() == v1.Actor_RUNNING {
 		marks.Listed = append(marks.Listed, restlessIn(tenant))
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Operations is the fold of operations.
-func Operations() Fold { return foldOf(newOperation, updateOperation, nil) }
+func Operations() Fold { return foldOf(newOperation, updateOperation, operationMarks) }
 
 // Operation reads one operation.
 func (s State) Operation(name string) *v1.Operation {
@@ -30,10 +30,12 @@ func updateOperation(operation *v1.Operation, event proto.Message) fate {
 	if old.GetState() != v1.Operation_RUNNING {
 		return illegal
 	}
-	next := &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts() + 1, Handle: old.GetHandle()}
+	next := &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts() + 1, Handle: old.GetHandle(), Rollout: old.GetRollout()}
 	switch e := event.(type) {
 	case *v1.OperationProgressed:
 		next.Attempts, next.Progress, next.Handle = old.GetAttempts(), e.GetProgress(), cmp.Or(e.GetHandle(), old.GetHandle())
+	case *v1.RolloutAdvanced:
+		next.Attempts, next.Progress, next.Rollout = old.GetAttempts(), e.GetProgress(), e.GetStatus()
 	case *v1.OperationAttemptFailed:
 		next.Message, next.RetryTime = e.GetMessage(), e.GetRetryTime()
 	case *v1.OperationSucceeded:

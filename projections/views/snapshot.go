@@ -43,6 +43,7 @@ func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
 			marks.Summed = append(marks.Summed, Sum{bytesOfGuests(host), size})
 		}
 	}
+	addBundleMarks(&marks, snapshot)
 	if spec := snapshot.GetSpec(); snapshot.GetStatus().GetNeedsSource() {
 		marks.Counted = append(marks.Counted, usesSnapshot(spec.GetSourceTenant(), spec.GetSourceName()))
 	}
@@ -56,6 +57,9 @@ const ActorLabel = "actor"
 const hostLabel = "host"
 
 func newSnapshot(e *v1.SnapshotCreated) *v1.Snapshot {
+	if e.GetSpec().GetCodeDigest() != "" {
+		return newBundle(e)
+	}
 	status := &v1.SnapshotStatus{State: v1.Snapshot_READY}
 	if e.GetSpec().GetSourceName() != "" {
 		status.State, status.NeedsSource = v1.Snapshot_COPYING, true
@@ -81,6 +85,6 @@ func updateSnapshot(snapshot *v1.Snapshot, event proto.Message) fate {
 	case *v1.SnapshotDeleted:
 		return deleted
 	default:
-		return illegal
+		return updateBundle(snapshot, event)
 	}
 }

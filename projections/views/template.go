@@ -15,15 +15,15 @@ func (s State) Template(tenant, name string) *v1.Template {
 	return get[*v1.Template](s, kinds.Template.Ref(tenant, name))
 }
 
-// TemplateOf reads an actor's template.
+// TemplateOf reads an actor's template: until a changed one starts, that of its program.
 func (s State) TemplateOf(actor *v1.Actor) *v1.Template {
-	return s.Template(actor.GetSpec().TemplateIn(actor.GetMetadata().GetTenant()))
+	return s.Template(v1.SplitTemplate(actor.GetMetadata().GetTenant(), actor.CurrentTemplate()))
 }
 
 func newTemplate(e *v1.TemplateCreated) *v1.Template {
 	return &v1.Template{
 		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()},
-		Spec:     e.GetSpec(), Status: &v1.TemplateStatus{State: v1.Template_READY},
+		Spec:     e.GetSpec(), Status: &v1.TemplateStatus{State: v1.Template_READY, Bundle: e.GetBundle()},
 	}
 }
 
@@ -51,8 +51,10 @@ func updateTemplate(template *v1.Template, event proto.Message) fate {
 func templateMarks(template *v1.Template) Marks {
 	tenant := template.GetMetadata().GetTenant()
 	marks := Marks{Counted: []Mark{inTenant(tenant)}}
-	if golden := template.GetStatus().GetGoldenSnapshot(); golden != "" {
-		marks.Counted = append(marks.Counted, usesSnapshot(tenant, golden))
+	for _, name := range []string{template.GetStatus().GetGoldenSnapshot(), template.GetStatus().GetBundle()} {
+		if name != "" {
+			marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))
+		}
 	}
 	return marks
 }

@@ -16,6 +16,7 @@ import (
 const (
 	DataDir    = "/data"
 	VolumesDir = "/volumes"
+	CodeDir    = "/code"
 	// OwnDir has the files that may change between a checkpoint and its restore.
 	OwnDir = "/run/roost"
 )

@@ -26,6 +26,7 @@ import (
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/rollout"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
@@ -111,10 +112,10 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 	tenants := tenant.Policy{OperationTimeout: time.Hour, UnitBytes: 100}
 	registry := commands.Registry{
 		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},
-		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
+		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs[views.State]())},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
-		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour})},
+		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour}), rollout.ActorVerb[views.State]())},
 		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},

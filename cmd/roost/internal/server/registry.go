@@ -7,6 +7,7 @@ import (
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
+	"github.com/roost/roost/commands/rollout"
 	"github.com/roost/roost/commands/secret"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
@@ -27,10 +28,10 @@ func registry(settings Settings, seal secret.Seal) commands.Registry {
 	pools := settings.Pools.policy(runs)
 	return commands.Registry{
 		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},
-		{Fold: views.Operations(), Verbs: tenant.OperationVerbs[views.State]()},
+		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs[views.State]())},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
-		{Fold: views.Actors(), Verbs: actor.Verbs[views.State](settings.Actors)},
+		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](settings.Actors), rollout.ActorVerb[views.State]())},
 		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Secrets(), Verbs: secret.Verbs[views.State](seal)},

@@ -1,0 +1,214 @@
+package actor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/names"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// A new template only ever starts from a snapshot, since placement first has unsaved data saved.
+// So a start that fails has touched nothing but a copy.
+
+// restartSlotWait is the least time for which an actor that gave up its slot for a restart waits for another.
+const restartSlotWait = time.Minute
+
+// CheckTemplateName checks "NAME" or "TENANT/NAME".
+func CheckTemplateName(path, template string, faults *apierr.Faults) {
+	owner, name := v1.SplitTemplate("", template)
+	if strings.Contains(template, "/") {
+		faults.Check(path, names.Check(owner))
+	}
+	faults.Check(path, kinds.Template.CheckName(name))
+}
+
+// FindTemplate returns a template that a tenant's actors may run.
+func FindTemplate(state Reads, tenant, template string) (*v1.Template, error) {
+	return findTemplate(state, tenant, &v1.ActorSpec{Template: template})
+}
+
+// spelling names a template as the actor already does, if it does: "v1" and "acme/v1" may be one.
+func (s subject) spelling(template string) string {
+	ref := func(text string) kinds.Ref { return kinds.Template.Ref(v1.SplitTemplate(s.Ref.Tenant, text)) }
+	upgrade := s.status.GetUpgrade()
+	for _, known := range []string{s.actor.GetSpec().GetTemplate(), upgrade.GetPendingFrom(), upgrade.GetStarting(), upgrade.GetPreviousTemplate()} {
+		if ref(known) == ref(template) {
+			return known
+		}
+	}
+	return template
+}
+
+// checkTemplate says why the actor cannot change to a template.
+func (s subject) checkTemplate(template string) error {
+	if template == s.actor.GetSpec().GetTemplate() {
+		return nil
+	}
+	wanted, err := FindTemplate(s.state, s.Ref.Tenant, template)
+	if err != nil {
+		return err
+	}
+	if !slices.EqualFunc(wanted.GetSpec().GetVolumes(), s.state.TemplateOf(s.actor).GetSpec().GetVolumes(), func(a, b *v1.Volume) bool { return proto.Equal(a, b) }) {
+		return precondition("%s has other volumes than %s; an upgrade needs the same ones, in the same order", kinds.RefOf(wanted), s.Ref)
+	}
+	return nil
+}
+
+func restart(s subject, request *v1.RestartActorRequest) (decision.Outcome, error) {
+	tenant := s.state.Tenant(s.Ref.Tenant)
+	// Asked first, so that no program is stopped that could not start again.
+	switch err := cmp.Or(rules.RequireReady(s.Ref.Tenant, tenant), rules.RoomForSnapshots(s.state, tenant, 1)); {
+	case err != nil:
+		return decision.Outcome{}, err
+	case s.status.GetState() == v1.Actor_DELETING || s.status.GetGolden():
+		return s.wrongState("it cannot be restarted")
+	case s.status.Host() != "" && s.ifUp(s.status.Host()) == "":
+		return s.wrongState(fmt.Sprintf("its unsaved data is on worker %q, which is down, so bring that back, or resume the actor without that data", s.status.Host()))
+	}
+	return s.cycle(s.Record(&v1.ActorRestartRequested{}), s.Time.Add(max(request.GetWait().AsDuration(), restartSlotWait))), nil
+}
+
+// cycle has the actor saved, if it has anything to save, and then wait for a slot. Its worker must be up.
+func (s subject) cycle(outcome decision.Outcome, deadline time.Time) decision.Outcome {
+	if state := s.status.GetState(); s.status.Host() != "" && state != v1.Actor_SUSPENDING && state != v1.Actor_REVERTING {
+		outcome = outcome.And(s.Ref, s.suspendStarted())
+	}
+	if known := s.status.GetSlotDeadline().AsTime(); known.After(deadline) {
+		deadline = known
+	}
+	return outcome.And(s.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline)})
+}
+
+// noteColdBoot completes the placement of an actor that is restarted or upgraded. One whose data
+// could not be saved goes on as it was.
+func (s subject) noteColdBoot(placed *v1.ActorPlaced) {
+	if !s.status.BootsCold() || s.status.GetUnsavedOn() == placed.GetWorker() {
+		return
+	}
+	if s.status.UpgradePending() {
+		placed.Template = s.actor.GetSpec().GetTemplate()
+	}
+	placed.Options = cmp.Or(placed.GetOptions(), &v1.StartOptions{})
+	placed.Options.ColdBoot = true
+}
+
+// revertTarget returns the snapshot to go back to, and the template unless that stays as it is.
+func (s subject) revertTarget(request *v1.RevertActorRequest) (name, template string, err error) {
+	upgrade := s.status.GetUpgrade()
+	switch {
+	case !request.GetUpgrade() || s.status.UpgradePending() && s.status.GetUnsavedOn() == "":
+		name, err = chooseSnapshot(s.state, s.actor, request.GetSnapshot())
+	case s.status.UpgradePending():
+		err = precondition("%s still runs template %q; to call the upgrade off, set spec.template to that", s.Ref, s.actor.DataTemplate())
+	case upgrade.GetPreviousTemplate() == "":
+		err = precondition("%s has no upgrade to undo", s.Ref)
+	default:
+		name = upgrade.GetPreviousSnapshot()
+	}
+	if err != nil || request.GetKeepTemplate() {
+		return name, "", err
+	}
+	if name == "" {
+		template = cmp.Or(upgrade.GetPreviousTemplate(), s.actor.DataTemplate())
+		err = s.checkTemplate(template)
+	} else {
+		template, err = s.templateOfSnapshot(name)
+	}
+	if err != nil {
+		return "", "", precondition("%s; with `keepTemplate` only the data goes back", apierr.From(err).GetMessage())
+	}
+	if template == s.actor.GetSpec().GetTemplate() && !s.status.UpgradePending() {
+		template = ""
+	}
+	return name, template, nil
+}
+
+// templateOfSnapshot returns the template with which one of the actor's was taken.
+func (s subject) templateOfSnapshot(name string) (string, error) {
+	taken := s.state.Snapshot(s.Ref.Tenant, name).GetSpec()
+	template := s.spelling(taken.GetTemplate())
+	if s.state.Template(v1.SplitTemplate(s.Ref.Tenant, template)).GetMetadata().GetUid() != taken.GetTemplateUid() {
+		return "", precondition("snapshot %q was taken with template %q, which has been deleted", name, template)
+	}
+	return template, s.checkTemplate(template)
+}
+
+// forkSpec is a parent's spec, with the template of the snapshot that the fork starts from if that is still there.
+func forkSpec(state Reads, parent *v1.Actor, snapshot string) *v1.ActorSpec {
+	spec := proto.CloneOf(parent.GetSpec())
+	if spec.SourceTag = nil; snapshot == "" {
+		return spec
+	}
+	if template, err := subjectOf(state, decision.Stamp{}, parent).templateOfSnapshot(snapshot); err == nil {
+		spec.Template = template
+	}
+	return spec
+}
+
+// givenSecrets reports whether the program's memory may hold a secret of this actor's env, or of one that it was cloned from.
+func (s subject) givenSecrets() bool {
+	latest := s.status.GetLatestSnapshot()
+	return s.status.GetGivenSecrets() || latest != "" && s.state.Snapshot(s.Ref.Tenant, latest).GetSpec().GetGivenSecrets()
+}
+
+// Handle is how a roll-out changes one of its actors. Each method adds to an outcome.
+type Handle struct{ s subject }
+
+// HandleOf returns one for a decision that may change other actors too.
+func HandleOf(state Reads, stamp decision.Stamp, actor *v1.Actor) Handle {
+	stamp.Seed = uuid.NewSHA1(stamp.Seed, []byte(actor.GetMetadata().GetUid())) // or long names could yield one snapshot name
+	return Handle{subjectOf(state, stamp, actor)}
+}
+
+// Has reports whether the actor's spec names the template.
+func (h Handle) Has(template string) bool {
+	return h.s.spelling(template) == h.s.actor.GetSpec().GetTemplate()
+}
+
+// Ran reports whether the actor's data is from the template.
+func (h Handle) Ran(template string) bool { return h.s.spelling(template) == h.s.actor.DataTemplate() }
+
+// Retarget changes the spec's template.
+func (h Handle) Retarget(outcome decision.Outcome, template string) (decision.Outcome, error) {
+	spec, metadata := proto.CloneOf(h.s.actor.GetSpec()), h.s.actor.GetMetadata()
+	spec.Template = h.s.spelling(template)
+	if err := h.s.checkTemplate(spec.GetTemplate()); err != nil || h.Has(template) {
+		return outcome, err
+	}
+	return outcome.And(h.s.Ref, &v1.ActorUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
+}
+
+// Cycle saves and wakes the actor, whose worker must be up.
+func (h Handle) Cycle(outcome decision.Outcome, deadline time.Time) decision.Outcome {
+	return h.s.cycle(outcome, deadline)
+}
+
+// Wake has an actor that is at rest, or being reverted, wait for a slot.
+func (h Handle) Wake(outcome decision.Outcome, deadline time.Time) decision.Outcome {
+	return outcome.And(h.s.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline)})
+}
+
+// Rest suspends the actor, if it can be.
+func (h Handle) Rest(outcome decision.Outcome) decision.Outcome {
+	outcome.Facts = append(outcome.Facts, Rest(h.s.state, h.s.Stamp, h.s.actor).Facts...)
+	return outcome
+}
+
+// Undo reverts the actor to before its upgrade.
+func (h Handle) Undo(outcome decision.Outcome) (decision.Outcome, error) {
+	reverted, err := revert(h.s, &v1.RevertActorRequest{Upgrade: true})
+	outcome.Facts = append(outcome.Facts, reverted.Facts...)
+	return outcome, err
+}

@@ -1,0 +1,53 @@
+package views
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Bundle returns a tenant's READY snapshot of the code with a digest.
+func (s State) Bundle(tenant, digest string) *v1.Snapshot {
+	if found := s.Listed(kinds.Snapshot, hasCode(tenant, digest)); len(found) > 0 {
+		return s.Snapshot(tenant, found[0].Name)
+	}
+	return nil
+}
+
+// BundleOf returns the snapshot of a template's code.
+func (s State) BundleOf(template *v1.Template) *v1.Snapshot {
+	if name := template.GetStatus().GetBundle(); name != "" {
+		return s.Snapshot(template.GetMetadata().GetTenant(), name)
+	}
+	return nil
+}
+
+func hasCode(tenant, digest string) Mark { return Mark("code/" + tenant + "/" + digest) }
+
+// addBundleMarks makes a bundle its own user, for as long as it is kept.
+func addBundleMarks(marks *Marks, snapshot *v1.Snapshot) {
+	ref, status := kinds.RefOf(snapshot), snapshot.GetStatus()
+	if digest := snapshot.GetSpec().GetCodeDigest(); digest != "" && status.GetState() == v1.Snapshot_READY {
+		marks.Listed = append(marks.Listed, hasCode(ref.Tenant, digest))
+	}
+	if until := status.GetKeepUntil(); until != nil && status.GetState() != v1.Snapshot_DELETING {
+		marks.Listed, marks.Counted = append(marks.Listed, dueAt(until)), append(marks.Counted, usesSnapshot(ref.Tenant, ref.Name))
+	}
+}
+
+func newBundle(e *v1.SnapshotCreated) *v1.Snapshot {
+	return &v1.Snapshot{Metadata: &v1.Metadata{Labels: map[string]string{"scope": "code"}}, Spec: e.GetSpec(), Status: &v1.SnapshotStatus{State: v1.Snapshot_UPLOADING}}
+}
+
+func updateBundle(snapshot *v1.Snapshot, event proto.Message) fate {
+	switch e := event.(type) {
+	case *v1.BundleStored:
+		snapshot.Spec.Content, snapshot.Status.State = e.GetContent(), v1.Snapshot_READY
+	case *v1.BundleKept:
+		snapshot.Status.KeepUntil = e.GetUntil()
+	default:
+		return illegal
+	}
+	return updated
+}
