@@ -30,7 +30,8 @@ type HostSettings struct {
 
 	cpu, memory                 string
 	cacheSize, imageCacheSize   string
-	cacheBytes                  int64
+	codeCacheSize               string
+	cacheBytes, codeCacheBytes  int64
 	nameServers                 []string
 	localClasses, sharedClasses map[string]string
 	capacity                    *v1.Resources
@@ -54,6 +55,7 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.Int64Var(&s.Launch.LogFileBytes, "program-log-bytes", 8<<20, "size at which a program's log is rotated; two files are kept")
 	flags.DurationVar(&s.Launch.IDE.Timeout, "ide-timeout", 2*time.Minute, "how long an IDE may take to answer, or stay out of reach")
 	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
+	flags.StringVar(&s.codeCacheSize, "code-cache-size", "4Gi", "how much of the code that it has unpacked the worker keeps")
 	BindRunsc(flags, &s.Launch.Sandbox.Runsc)
 	flags.StringSliceVar(&s.nameServers, "sandbox-dns", nil, "name servers for sandboxes, as IP or IP:PORT (default: those of /etc/resolv.conf)")
 	flags.StringVar(&s.Launch.Images.AuthFile, "registry-auth", "", "credentials for registries, in the format of Docker's config.json (default: that file)")
@@ -79,6 +81,8 @@ func (s *HostSettings) Check(labelFlag string, fault func(flag string, err error
 	}
 	s.cacheBytes, err = quantity.Bytes(s.cacheSize)
 	fault("cache-size", err)
+	s.codeCacheBytes, err = quantity.Bytes(s.codeCacheSize)
+	fault("code-cache-size", err)
 	s.Launch.ImageBytes, err = quantity.Bytes(s.imageCacheSize)
 	fault("image-cache-size", err)
 	s.Launch.Sandbox.NameServers = nil
@@ -130,6 +134,9 @@ func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics 
 		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, class.Dir)
 	}
 	var err error
+	if config.Shelf, err = snapshots.OpenShelf(filepath.Join(dir, "code"), s.codeCacheBytes); err != nil {
+		return config, err
+	}
 	config.Cache, err = snapshots.OpenCache(filepath.Join(dir, "cache"), s.cacheBytes)
 	return config, err
 }

@@ -46,6 +46,8 @@ func (s *Set) Lead() *Term {
 	t.control(func() error { return env.RunSweeper(running, s.desk, config.SweepInterval) })
 	t.control(func() error { return env.RunLogEraser(running, s.desk, config.SweepInterval) })
 	t.control(func() error { return env.RunApplications(running) })
+	t.control(func() error { return env.RunRollouts(waking) })
+	t.control(func() error { return env.RunBundleTimers(running) })
 	t.control(func() error { return env.RunTokens(running) })
 	t.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
 	t.startTenants(running, env)

@@ -43,6 +43,8 @@ type Settings struct {
 	SweepInterval time.Duration
 	// MaxCopyBytes bounds one copy into or out of an actor.
 	MaxCopyBytes int64
+	// KeepBundles is how long an upload is kept that no template names.
+	KeepBundles time.Duration
 }
 
 // Config is what the workers work with.
@@ -109,6 +111,7 @@ func (s *Set) Router() http.Handler { return s.router }
 func (s *Set) Mount(mux *http.ServeMux) {
 	mux.HandleFunc(link.Root, s.serveLink)
 	s.mountInspector(mux)
+	s.mountBundles(mux)
 }
 
 func (s *Set) serveLink(w http.ResponseWriter, r *http.Request) {

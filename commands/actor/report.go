@@ -69,6 +69,9 @@ func (s subject) crash(code v1.Error_Code, cause v1.ActorCrashed_Cause, message 
 	if code == v1.Error_DATA_LOSS && cause == v1.ActorCrashed_START_FAILED {
 		crashed.Message += s.wayBack()
 	}
+	if template := s.status.GetUpgrade().GetStarting(); template != "" && cause == v1.ActorCrashed_START_FAILED {
+		crashed.Message = fmt.Sprintf("the upgrade to template %q failed, and its data is as it was: %s", template, crashed.GetMessage())
+	}
 	if !cause.OwnFault() {
 		return s.Record(crashed)
 	}

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/roost/roost/commands/actor"
@@ -97,7 +98,7 @@ func (t trial) afterStart() (over bool) {
 	minReady, state := t.spec.GetMinReady().AsDuration(), t.now.GetState()
 	switch {
 	case minReady > 0 && state == v1.Actor_CRASHED && t.now.GetCrashCause().OwnFault():
-		t.member.Failure = apierr.Clip(t.now.GetMessage())
+		t.member.Failure = fmt.Sprintf("%.512s", t.now.GetMessage())
 		t.outcome = t.handle.Rest(t.outcome)
 		return false
 	case state == v1.Actor_RUNNING && t.Time.Before(t.now.GetStartTime().AsTime().Add(minReady)):

@@ -129,7 +129,10 @@ func (s *step) cannotStop(found *v1.Actor) bool {
 	return s.stranded(found) || s.held(found)
 }
 
-func (s *step) held(found *v1.Actor) bool { return false }
+func (s *step) held(found *v1.Actor) bool {
+	return found.GetStatus().GetState() == v1.Actor_RUNNING &&
+		slices.ContainsFunc(found.GetStatus().GetHolds(), func(hold *v1.Hold) bool { return hold.GetUntil().AsTime().After(s.Time) })
+}
 
 // stranded reports whether the actor has unsaved data or volumes on a worker that cannot be reached.
 func (s *step) stranded(found *v1.Actor) bool {

@@ -3,6 +3,9 @@ package roostv1
 import (
 	"cmp"
 	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
 )
 
 // SplitTemplate returns the tenant and name of a template, as an object of a tenant names it.
@@ -45,4 +48,15 @@ func (x *RolloutStatus) Summary() string {
 		text += fmt.Sprintf(", %d left for their next wake", x.GetDeferred())
 	}
 	return text
+}
+
+// EnvWith returns the spec's variables that an actor does not set, and then copies of the actor's.
+func (x *ExecutableSpec) EnvWith(own []*EnvVar) []*EnvVar {
+	env := slices.DeleteFunc(slices.Clone(x.GetEnv()), func(variable *EnvVar) bool {
+		return slices.ContainsFunc(own, func(other *EnvVar) bool { return other.GetName() == variable.GetName() })
+	})
+	for _, variable := range own {
+		env = append(env, proto.CloneOf(variable))
+	}
+	return env
 }

@@ -34,6 +34,7 @@ func (c Counter) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.Acto
 			brief.Template = &v1.Template{}
 		default:
 			status, brief.Template = actor.GetStatus(), s.TemplateOf(actor)
+			brief.Bundle, brief.Env = s.BundleOf(brief.GetTemplate()), actor.GetSpec().GetEnv()
 			if source := s.Get(sourceOf(s, actor)); status.GetLatestSnapshot() != "" {
 				brief.Latest, _ = source.(*v1.Snapshot)
 			} else {
@@ -50,8 +51,9 @@ func (c Counter) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.Acto
 		return brief, nil
 	}
 	brief.Logs = c.logsFor(ctx, ref, uid, status)
-	if brief.Confidences, err = c.Confide(ref.Tenant, brief.GetTemplate().GetSpec().GetExecutable()); len(brief.GetConfidences().GetSettings()) > 0 {
-		brief.Golden = nil // its environment would lack them
+	brief.Confidences, err = c.Confide(ref.Tenant, &v1.ExecutableSpec{Env: brief.GetTemplate().GetSpec().GetExecutable().EnvWith(brief.GetEnv())})
+	if len(brief.GetConfidences().GetSettings())+len(brief.GetEnv()) > 0 || status.GetRestarting() {
+		brief.Golden = nil // its environment would lack them, or it is to start afresh
 	}
 	return brief, err
 }
@@ -117,13 +119,14 @@ func (c Counter) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place 
 	return place, err
 }
 
-// Fetch returns a snapshot's archive, if an actor is waking from it on the worker.
+// Fetch returns a snapshot's archive, if an actor is waking from it or with it on the worker.
 func (c Counter) Fetch(ctx context.Context, ref kinds.Ref) (blob.Object, error) {
 	needed := false
 	err := c.Store.Read(func(s views.State) {
 		needed = slices.ContainsFunc(s.ActorsOn(c.worker), func(actor *v1.Actor) bool {
 			status := actor.GetStatus()
-			return status.GetWorker() == c.worker && status.GetState() == v1.Actor_RESUMING && sourceOf(s, actor) == ref
+			return status.GetWorker() == c.worker && status.GetState() == v1.Actor_RESUMING &&
+				(sourceOf(s, actor) == ref || kinds.RefOf(s.BundleOf(s.TemplateOf(actor))) == ref)
 		})
 	})
 	if err == nil && !needed {

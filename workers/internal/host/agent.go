@@ -67,6 +67,7 @@ type Config struct {
 	Dir     string
 	Server  Server
 	Cache   *snapshots.Cache
+	Shelf   *snapshots.Shelf
 	Logger  *zap.Logger
 	Metrics prometheus.Registerer
 }

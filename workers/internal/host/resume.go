@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"go.uber.org/zap"
+
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/probe"
 )
@@ -13,6 +15,9 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 	t.endVisit(ctx, 0)
 	started := &v1.ActorStarted{Source: v1.ActorStarted_MEMORY, DataAttempt: actor.GetStatus().GetDataAttempt()}
 	if p := t.program; p != nil && p.ready && !p.run.HasExited() && actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
+		if err := t.refreshEnv(ctx, actor); err != nil && ctx.Err() == nil {
+			t.logger.Warn("the program goes on with the env files that it had", zap.Error(err))
+		}
 		p.held = false
 		_ = p.freezeFor(paused, false) // only freezing can fail
 		t.agent.heedLease(p)

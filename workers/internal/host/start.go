@@ -26,6 +26,7 @@ type starter struct {
 	volumes     []launch.Path
 	confidences *v1.Confidences
 	logs        *v1.KeptLogs
+	envFiles    map[string]string
 }
 
 // start goes by the first that the actor has: state on this worker, its latest snapshot,
@@ -41,8 +42,11 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 	if fault := brief.GetConfidences().GetFault(); fault != "" {
 		return nil, programFault("did not start: %s", fault)
 	}
-	s := starter{tender: t, actor: actor, template: brief.GetTemplate(), confidences: brief.GetConfidences(), logs: brief.GetLogs()}
+	s := starter{tender: t, actor: actor, template: withOwnEnv(brief), confidences: brief.GetConfidences(), envFiles: envFiles(brief), logs: brief.GetLogs()}
 	if s.volumes, err = t.agent.prepareVolumes(actor, s.template); err != nil {
+		return nil, err
+	}
+	if s.volumes, err = t.takeCode(ctx, brief.GetBundle(), s.volumes); err != nil {
 		return nil, err
 	}
 	// Here, so that it does not count against the start's own time.
@@ -113,6 +117,7 @@ func (s starter) fromSnapshot(ctx context.Context, snapshot *v1.Snapshot, source
 		return nil, err
 	case source == v1.ActorStarted_GOLDEN:
 		return started, s.run(ctx, started, true)
+	case !s.takesMemory(snapshot):
 	case s.folder.checkpoint().Exists() && s.template.GetSpec().SuspendsMemory():
 		return started, s.restoreOrBoot(ctx, started)
 	case snapshot != nil && s.template.GetSpec().SuspendsMemory() && s.template.GetSpec().GetExecutable().NeedsSandbox():
@@ -169,7 +174,7 @@ func (s starter) run(ctx context.Context, started *v1.ActorStarted, fromMemory b
 // launch takes onlyCopy if the checkpoint is in no snapshot.
 func (s starter) launch(ctx context.Context, fromMemory, onlyCopy bool) (*program, error) {
 	order, checkpoint := s.order(ctx), string(s.folder.checkpoint())
-	if err := errors.Join(s.folder.writeIdentity(s.actor), os.RemoveAll(s.folder.spent())); err != nil {
+	if err := errors.Join(s.folder.writeIdentity(s.actor), s.folder.writeEnv(s.envFiles), os.RemoveAll(s.folder.spent())); err != nil {
 		return nil, err
 	}
 	// Whichever way the program starts, its data will no longer go with this memory.

@@ -24,7 +24,7 @@ func (t *tender) suspend(ctx context.Context, actor *v1.Actor) (*v1.ReportActorR
 		return outcome, nil
 	}
 	var err error
-	if p := t.program; p != nil && (p.ready || p.restored) && (p.suspendsMemory || actor.GetStatus().GetGolden() && p.run.Sandboxed()) {
+	if p := t.program; p != nil && (p.ready || p.restored) && (p.suspendsMemory && !dropsMemory(actor) || actor.GetStatus().GetGolden() && p.run.Sandboxed()) {
 		if err := t.checkpoint(ctx); err != nil {
 			return nil, err
 		}

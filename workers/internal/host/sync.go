@@ -55,12 +55,13 @@ func (a *Agent) TenantDeleted() {
 }
 
 func (a *Agent) sweepCache() {
-	areas := a.config.Cache.Areas()
+	areas := append(a.config.Cache.Areas(), a.config.Shelf.Areas()...)
 	if len(areas) == 0 {
 		return
 	}
 	gone, _ := a.config.Server.Gone(a.reporting, areas) // it asks again when it next joins
 	a.config.Cache.DropAreas(gone)
+	a.config.Shelf.DropAreas(gone)
 }
 
 // AwaitTakeOver returns once no actor's program of an earlier agent is left, and the log knows.

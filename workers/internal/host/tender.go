@@ -31,6 +31,8 @@ type tender struct {
 	// superseded is the cached memory that the next suspend makes useless.
 	superseded *v1.SnapshotSpec
 	kept       keptLogs
+	// code, if set, lets go of the bundle that it holds.
+	code func()
 
 	// Guarded by agent.mu.
 	order       *v1.Actor // how the actor stood when it got its current attempt, or left
@@ -80,6 +82,7 @@ func (t *tender) run() {
 	if t.inherited {
 		t.takeOver()
 	}
+	defer t.releaseCode()
 	// Only Close leaves a program running here. It may still save to its directory.
 	defer t.end(t.agent.patient)
 	for range t.wake {

@@ -114,6 +114,8 @@ type Path struct {
 	// Inside is where a sandbox has it.
 	Host, Inside string
 	ReadOnly     bool
+	// Shared is set if other programs have it too, so that it must be left as it is.
+	Shared bool
 }
 
 // Run is one run of a program. Only one goroutine may start and stop it.
@@ -232,7 +234,7 @@ func (r *Run) startAs(ctx context.Context, executionType v1.ExecutableSpec_Execu
 	r.launch.Time = timestamppb.New(time.Now().Truncate(time.Microsecond))
 	switch executionType {
 	case v1.ExecutableSpec_PROCESS:
-		return r.startProcess()
+		return r.guardingCode(r.startProcess)
 	case v1.ExecutableSpec_IDE:
 		return r.startInIDE(ctx)
 	case v1.ExecutableSpec_SANDBOX:

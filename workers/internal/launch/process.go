@@ -23,7 +23,7 @@ func (r *Run) startProcess() error {
 	defer func() { <-r.launcher.starting }()
 	return r.startWithFiles(func(files [3]*os.File) error {
 		started, err := process.Start(process.Spec{
-			Path: r.order.Spec.GetExecutablePath(), Args: r.settled.args, Env: r.settled.entries(), Dir: r.settled.dir,
+			Path: r.executablePath(), Args: r.settled.args, Env: r.settled.entries(), Dir: r.settled.dir,
 			Files: files, Terminal: r.order.Spec.GetTerminal() != nil, Record: filepath.Join(r.order.Folder, processFile),
 		})
 		if err == nil {

@@ -95,7 +95,7 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 	}
 	for _, own := range r.order.Paths {
 		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: own.Host, Path: own.Inside, Writable: !own.ReadOnly, Own: true})
-		if own.ReadOnly {
+		if own.ReadOnly && !own.Shared {
 			err = cmp.Or(err, openToAll(own.Host))
 		}
 	}
@@ -106,7 +106,7 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 
 	switch {
 	case given.GetExecutablePath() != "":
-		spec.Args = append([]string{given.GetExecutablePath()}, r.settled.args...)
+		spec.Args = append([]string{r.executablePath()}, r.settled.args...)
 	case len(r.settled.args) > 0:
 		spec.Args = slices.Concat(defaults.Entrypoint, r.settled.args)
 	default:
@@ -119,7 +119,7 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 	if r.order.Home != "" {
 		home = sandboxes.DataDir
 	}
-	r.settled.dir = under(cmp.Or(defaults.WorkingDir, home), given.GetWorkingDirectory())
+	r.settled.dir = under(cmp.Or(defaults.WorkingDir, home), r.inCode(given.GetWorkingDirectory()))
 	for _, entry := range append(slices.Clone(defaults.Env), "PATH="+sandbox.DefaultPath) {
 		name, value, _ := strings.Cut(entry, "=")
 		if _, set := r.settled.env[name]; !set {
@@ -198,7 +198,7 @@ func (r *Run) Dial(ctx context.Context, network, address string) (net.Conn, erro
 // checkInside runs a probe's program in its parent's sandbox.
 func (r *Run) checkInside(ctx context.Context, box *sandbox.Sandbox, limit int) (v1.ProbeResult_Outcome, string) {
 	code, printed, err := box.Exec(ctx, sandbox.Command{
-		Args: append([]string{r.order.Spec.GetExecutablePath()}, r.settled.args...), Env: r.settled.entries(), Dir: r.settled.dir, Folder: r.order.Folder,
+		Args: append([]string{r.executablePath()}, r.settled.args...), Env: r.settled.entries(), Dir: r.settled.dir, Folder: r.order.Folder,
 	}, limit)
 	switch {
 	case err != nil:

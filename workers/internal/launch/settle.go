@@ -41,7 +41,7 @@ func (r *Run) settle() (*settled, error) {
 			home = "/" // the worker's directory has been removed
 		}
 	}
-	s := &settled{dir: under(home, spec.GetWorkingDirectory()), env: map[string]variable{}}
+	s := &settled{dir: under(home, r.inCode(spec.GetWorkingDirectory())), env: map[string]variable{}}
 	r.inherit(s)
 	if fault := r.order.Confidences.GetFault(); fault != "" {
 		return nil, errors.New(fault)
@@ -128,6 +128,9 @@ func (r *Run) expandAll(s *settled) (err error) {
 			waits = cmp.Or(waits, error(notYet))
 		} else if err != nil && fault == nil {
 			fault = fmt.Errorf("%s: %w", origin, err)
+		}
+		if strings.HasPrefix(text, "$") {
+			return r.inCode(expanded)
 		}
 		return expanded
 	}

@@ -169,9 +169,9 @@ type Draft struct {
 	bytes int64
 }
 
-// NewDraft returns a draft that the caller must discard, also after Keep. That of a FULL snapshot keeps nothing.
+// NewDraft returns a draft that the caller must discard, also after Keep. That of a FULL snapshot or a bundle keeps nothing.
 func (c *Cache) NewDraft(scope v1.SnapshotSpec_Scope) *Draft {
-	if scope == v1.SnapshotSpec_FULL {
+	if scope == v1.SnapshotSpec_FULL || scope == v1.SnapshotSpec_CODE {
 		return &Draft{cache: c}
 	}
 	file, _ := os.CreateTemp(c.dir, "*"+partial)

@@ -17,7 +17,7 @@ import (
 
 // Pack writes a data directory or a checkpoint as a snapshot's archive.
 func Pack(ctx context.Context, to io.Writer, from string) error {
-	return compress(to, func(to io.Writer) error { return archive.Write(ctx, to, from) })
+	return Compress(to, func(to io.Writer) error { return archive.Write(ctx, to, from) })
 }
 
 // Unpack fills an empty directory from a snapshot's archive. One that does not match
@@ -60,7 +60,8 @@ func (d *Digest) Content(scope v1.SnapshotSpec_Scope) *v1.SnapshotContent {
 // Making a coder costs more than a small snapshot does.
 var encoders, decoders sync.Pool
 
-func compress(to io.Writer, write func(io.Writer) error) (err error) {
+// Compress stores what write gives it as a snapshot's archive is stored.
+func Compress(to io.Writer, write func(io.Writer) error) (err error) {
 	encoder, pooled := encoders.Get().(*zstd.Encoder)
 	if !pooled {
 		if encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1)); err != nil {

@@ -19,8 +19,8 @@ import (
 func (a *app) actorCommands() []*cobra.Command {
 	const kind = kinds.Actor
 	var (
-		force, boot bool
-		snapshot    string
+		force, boot, upgrade, keepTemplate bool
+		snapshot                           string
 	)
 	resume := a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g given) (proto.Message, error) {
 		return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait, Force: force, Boot: boot}, nil
@@ -28,14 +28,17 @@ func (a *app) actorCommands() []*cobra.Command {
 	resume.Flags().BoolVar(&force, "force", false, "move it off a worker that is down, though it has volumes there, and drop memory that cannot be restored")
 	resume.Flags().BoolVar(&boot, "boot", false, "do not start from the template's golden snapshot")
 	revert := a.verbCommand(verb{kind: kind, name: subjects.Revert, short: "Drop all of an actor's state that is newer than a snapshot", waits: true, request: func(g given) (proto.Message, error) {
-		return &v1.RevertActorRequest{Name: g.name, Wait: g.wait, Snapshot: snapshot}, nil
+		return &v1.RevertActorRequest{Name: g.name, Wait: g.wait, Snapshot: snapshot, Upgrade: upgrade, KeepTemplate: keepTemplate}, nil
 	}})
 	revert.Flags().StringVar(&snapshot, "snapshot", "", "one of its snapshots (default: the latest)")
+	revert.Flags().BoolVar(&upgrade, "upgrade", false, "go back to the template and data from before its last upgrade")
+	revert.Flags().BoolVar(&keepTemplate, "keep-template", false, "do not go back to the snapshot's template too")
 	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete an actor, its volumes and its untagged snapshots", waits: true, request: func(g given) (proto.Message, error) {
 		return &v1.DeleteActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even while it is awake or paused")
 	return []*cobra.Command{
+		a.restartCommand(), a.upgradeCommand(),
 		a.createActorCommand(), a.updateActorCommand(), a.forkCommand(), resume, revert, remove, a.callCommand(), a.logsCommand(kind), a.attachCommand(kind),
 		a.execCommand(), a.copyCommand(),
 		a.verbCommand(verb{kind: kind, name: subjects.Pause, short: "Freeze an actor, which frees its slot and keeps its memory", waits: true, request: func(g given) (proto.Message, error) {
@@ -57,17 +60,20 @@ func workerSelector(labels map[string]string) *v1.WorkerSelector {
 func (a *app) createActorCommand() *cobra.Command {
 	var (
 		template, tag string
+		env           envFlags
 		selector      map[string]string
 	)
 	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g given) (proto.Message, error) {
-		spec := &v1.ActorSpec{Template: template, WorkerSelector: workerSelector(selector)}
+		own, err := env.over(nil)
+		spec := &v1.ActorSpec{Template: template, WorkerSelector: workerSelector(selector), Env: own}
 		if tenant, name, foreign := strings.Cut(tag, "/"); foreign {
 			spec.SourceTag = &v1.TagReference{Tenant: tenant, Name: name}
 		} else if tag != "" {
 			spec.SourceTag = &v1.TagReference{Name: tag}
 		}
-		return &v1.CreateActorRequest{Metadata: g.metadata, Spec: spec}, nil
+		return &v1.CreateActorRequest{Metadata: g.metadata, Spec: spec}, err
 	}})
+	env.bind(cmd)
 	cmd.Flags().StringVar(&template, "template", "", "the template to run, as NAME or TENANT/NAME (required)")
 	cmd.Flags().StringVar(&tag, "from-tag", "", "start from a tag's snapshot, as NAME or TENANT/NAME")
 	cmd.Flags().StringToStringVar(&selector, "worker-selector", nil, "labels that its worker must have, as key=value")
@@ -79,8 +85,9 @@ func (a *app) updateActorCommand() *cobra.Command {
 		labels, selector map[string]string
 		unlabel          []string
 		anyWorker        bool
+		runs             specFlags
 	)
-	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Update, short: "Change an actor's labels or worker selector", request: func(g given) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Update, short: "Change an actor's template, env, labels or worker selector", request: func(g given) (proto.Message, error) {
 		request := &v1.UpdateActorRequest{Name: g.name, Spec: &v1.ActorSpec{WorkerSelector: workerSelector(selector)}, UpdateMask: &fieldmaskpb.FieldMask{}}
 		if len(selector) > 0 || anyWorker {
 			request.UpdateMask.Paths = append(request.UpdateMask.Paths, "spec.workerSelector")
@@ -99,13 +106,14 @@ func (a *app) updateActorCommand() *cobra.Command {
 			}
 			request.UpdateMask.Paths = append(request.UpdateMask.Paths, "metadata.labels")
 		}
-		return request, nil
+		return request, runs.addTo(request, g, a.tenant)
 	}})
+	runs.bind(cmd)
 	cmd.Flags().StringToStringVarP(&labels, "label", "l", nil, "labels to set, as key=value")
 	cmd.Flags().StringSliceVar(&unlabel, "remove-label", nil, "keys of labels to remove")
 	cmd.Flags().StringToStringVar(&selector, "worker-selector", nil, "labels that its worker must have from the next resume on")
 	cmd.Flags().BoolVar(&anyWorker, "any-worker", false, "remove its worker selector")
-	cmd.MarkFlagsOneRequired("label", "remove-label", "worker-selector", "any-worker")
+	cmd.MarkFlagsOneRequired("template", "env", "secret", "remove-env", "label", "remove-label", "worker-selector", "any-worker")
 	cmd.MarkFlagsMutuallyExclusive("worker-selector", "any-worker")
 	return cmd
 }

@@ -126,7 +126,7 @@ func (p *programFlags) text(given string) string {
 func (p *programFlags) anchor(spec *v1.ExecutableSpec) (err error) {
 	var paths []*string
 	// In a sandbox these two are its own.
-	if !spec.MaySandbox() && strings.Contains(spec.GetExecutablePath(), "/") && spec.GetWorkingDirectory() == "" {
+	if !spec.MaySandbox() && strings.Contains(spec.GetExecutablePath(), "/") && spec.GetWorkingDirectory() == "" && !strings.HasPrefix(spec.GetExecutablePath(), "$") {
 		paths = append(paths, &spec.ExecutablePath)
 	}
 	if !spec.MaySandbox() && p.startsHere && len(p.selector) == 0 {

@@ -26,7 +26,7 @@ type cell struct {
 func ownCells(object kinds.Object) []cell {
 	switch o := object.(type) {
 	case *v1.Actor:
-		return []cell{{"TEMPLATE", o.GetSpec().GetTemplate()}, {"WORKER", o.GetStatus().GetWorker()}, {"SNAPSHOT", o.GetStatus().GetLatestSnapshot()}}
+		return []cell{{"TEMPLATE", templateCell(o)}, {"WORKER", o.GetStatus().GetWorker()}, {"SNAPSHOT", o.GetStatus().GetLatestSnapshot()}}
 	case *v1.Template:
 		return []cell{{"ACCESS", cmp.Or(o.GetSpec().GetAccess(), v1.TemplateSpec_PRIVATE).String()}, commandCell(o.GetSpec().GetExecutable())}
 	case *v1.Executable:
@@ -44,7 +44,7 @@ func ownCells(object kinds.Object) []cell {
 	case *v1.Item:
 		return itemCells(o)
 	case *v1.Snapshot:
-		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
+		return []cell{{"ACTOR", o.GetSpec().GetActor()}, {"TEMPLATE", o.GetSpec().GetTemplate()}, {"BYTES", strconv.FormatUint(o.GetSpec().GetContent().GetSizeBytes(), 10)}}
 	case *v1.Token:
 		return tokenCells(o)
 	case *v1.Tag:

@@ -24,22 +24,25 @@ type templateFlags struct {
 	scope                                   scopeFlag
 	start, pauseAfter, suspendAfter         time.Duration
 	volumes                                 map[string]string
+	from                                    string
 }
 
 func (a *app) templateCommands() []*cobra.Command {
 	var t templateFlags
 	create := a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", waits: true, send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
-		executable, err := a.specOf(&t.program, g.rest)
+		spec, err := a.specWithCode(g, &t)
 		if err != nil {
 			return nil, err
 		}
 		defer a.tellDelays(ctx, g)()
-		return g.client.CreateTemplate(ctx, a.tenant, &v1.CreateTemplateRequest{Metadata: g.metadata, Spec: t.spec(executable), Wait: g.wait}, options...)
+		return g.client.CreateTemplate(ctx, a.tenant, &v1.CreateTemplateRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, options...)
 	}})
 	t.program.takeProgram(create)
 	create.Example = `  roost template create web --public -- sh -c 'exec python3 -m http.server --bind "$HOST" "$PORT"'
+  roost template create notes --from ./notes -- python3 app.py
   roost template create agent --sandbox --mount ./agent:/app --memory 512Mi --internet -- python3 /app/main.py`
 	flags := create.Flags()
+	flags.StringVar(&t.from, "from", "", "a folder of code to ship, which its programs have at $ROOST_CODE_DIR")
 	flags.BoolVar(&t.public, "public", false, "let the router pass requests that have no token")
 	t.scope.bind(create)
 	flags.DurationVar(&t.pauseAfter, "pause-after", 0, "pause an actor after this long without a request")
@@ -56,9 +59,12 @@ func (a *app) templateCommands() []*cobra.Command {
 			return g.client.PrepareTemplate(ctx, a.tenant, &v1.PrepareTemplateRequest{Name: g.name, Wait: g.wait}, options...)
 		},
 	})
-	return []*cobra.Command{create, prepare, a.verbCommand(verb{kind: kinds.Template, name: subjects.Delete, short: "Delete a template that no actor uses", request: func(g given) (proto.Message, error) {
-		return &v1.DeleteTemplateRequest{Name: g.name}, nil
-	}})}
+	var force bool
+	remove := a.verbCommand(verb{kind: kinds.Template, name: subjects.Delete, short: "Delete a template that no actor uses", request: func(g given) (proto.Message, error) {
+		return &v1.DeleteTemplateRequest{Name: g.name, Force: force}, nil
+	}})
+	remove.Flags().BoolVar(&force, "force", false, "delete it even if actors could still be reverted to it")
+	return []*cobra.Command{create, a.uploadCommand(), prepare, remove}
 }
 
 // tellDelays says what holds a template's preparation up, until stop is called.

@@ -67,6 +67,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.Lookup("slots").Usage += "; 0 for no embedded worker"
 	flags.DurationVar(&w.Lease, "worker-lease", 30*time.Second, "how long another worker runs actors without an answer; it is lost after half as long again")
 	flags.IntVar(&s.Actors.KeepSnapshots, "keep-snapshots", 3, "snapshots kept for each actor")
+	flags.DurationVar(&w.KeepBundles, "keep-bundles", time.Hour, "how long uploaded code is kept that no template has named yet")
 	flags.DurationVar(&w.SweepInterval, "sweep-interval", 10*time.Minute, "how often half-written snapshots are looked for")
 	flags.Int64Var(&w.MaxCopyBytes, "max-copy-bytes", 1<<30, "the most that one copy into or out of an actor may hold")
 	flags.DurationVar(&s.Actors.CrashBackoff, "crash-backoff", time.Second, "how long no request wakes an actor after its second crash in a row; it doubles six times")
