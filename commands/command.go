@@ -39,6 +39,8 @@ type envelope struct {
 	verb        subjects.Verb
 	id          string
 	traceparent string
+	// epoch is set if only the writer of that epoch may decide the command.
+	epoch uint64
 	// size is what the command counts against the queue's bytes.
 	size int
 	// gone is closed once the caller has hung up, if its door can tell.
@@ -48,13 +50,13 @@ type envelope struct {
 // command is a valid request on its way through the writer.
 type command struct {
 	envelope
-	rules    *decision.Verb[views.State]
-	ref      kinds.Ref
-	request  proto.Message
-	bodyHash []byte
-	wait     time.Duration
-	arrived  time.Time
-	claim    decision.Claim
+	rules           *decision.Verb[views.State]
+	ref             kinds.Ref
+	request         proto.Message
+	bodyHash        []byte
+	wait            time.Duration
+	arrived, queued time.Time
+	claim           decision.Claim
 	// place is set while the command is in the waitlist.
 	place *place
 

@@ -3,7 +3,6 @@ package commands
 import (
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
@@ -55,6 +54,7 @@ func (q *queue) admit(c *command) error {
 		}
 		return overloaded(tenant, "%d commands are open", places.Used())
 	}
+	c.queued = c.arrived
 	q.commands <- c
 	return nil
 }
@@ -86,14 +86,18 @@ func (q *queue) release(c *command) {
 	}
 }
 
-// take waits for a command, or returns nil at the alarm. It reports false once the queue is closed and empty.
-func (q *queue) take(alarm <-chan time.Time) (*command, bool) {
-	select {
-	case c, open := <-q.commands:
-		return c, open
-	case <-alarm:
-		return nil, true
+// again queues a command that was admitted before, and is still on the bounds.
+func (q *queue) again(c *command) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.closed:
+		return errStopping
+	case len(q.commands) == cap(q.commands):
+		return errUntaken
 	}
+	q.commands <- c
+	return nil
 }
 
 // poll returns nil if no command is queued.

@@ -39,6 +39,9 @@ type rehearsal struct {
 
 // rehearse decides commands as the writer would, but beside it, so that it holds up nobody.
 func (w *Writer) rehearse(ctx context.Context, caller access.Caller, steps []step) (*v1.RehearsalReply, error) {
+	if err := w.config.Store.Current(ctx); err != nil {
+		return nil, err
+	}
 	reply := &v1.RehearsalReply{}
 	return reply, w.config.Store.Sketch(func(txn *projections.Txn) error {
 		now := time.Now().Truncate(time.Microsecond)

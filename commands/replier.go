@@ -14,6 +14,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
+var errWaitCut = apierr.New(v1.Error_UNAVAILABLE, "the writer is shutting down or handing over, and the work goes on; retry with the same command id")
+
 // maxUnanswered is how many commits the replier may be behind the writer.
 const maxUnanswered = 16
 
@@ -141,7 +143,7 @@ func (r *replier) end(w *waiter, err error) {
 func (r *replier) endAll() {
 	for _, waiters := range r.waiters {
 		for _, w := range slices.Clone(waiters) {
-			r.end(w, errStopping)
+			r.end(w, errWaitCut)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -14,12 +15,15 @@ import (
 	"github.com/roost/roost/proto/trace"
 )
 
+const maxViewsWait = 5 * time.Second
+
 // Sender is the door of the server's own parts. It may use internal verbs.
 type Sender struct {
 	writer    *Writer
 	principal Principal
 	caller    access.Caller
 	worker    string
+	epoch     uint64
 }
 
 // As returns a sender whose commands are logged as the principal's.
@@ -31,6 +35,12 @@ func (w *Writer) As(principal Principal) Sender {
 func (w *Writer) AsWorker(name string) Sender {
 	s := w.As(Principal("worker:" + name))
 	s.worker = name
+	return s
+}
+
+// InEpoch returns a sender whose commands no later writer takes: they rest on what this one knew.
+func (s Sender) InEpoch(epoch uint64) Sender {
+	s.epoch = epoch
 	return s
 }
 
@@ -57,7 +67,7 @@ func (s Sender) Call(ctx context.Context, ref kinds.Ref, verb subjects.Verb, req
 }
 
 func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) result {
-	e := envelope{principal: s.principal, caller: s.caller, worker: s.worker, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
+	e := envelope{principal: s.principal, caller: s.caller, worker: s.worker, epoch: s.epoch, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
 	answered := make(chan result, 1)
 	s.writer.submit(e, func(into proto.Message, _ *apierr.Faults) error {
 		proto.Merge(into, request)
@@ -65,9 +75,19 @@ func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb s
 	}, func(r result) { answered <- r })
 	select {
 	case r := <-answered:
+		s.writer.awaitViews(ctx, r.after.Position)
 		return r
 	case <-ctx.Done():
 		return result{err: ctx.Err()}
+	}
+}
+
+// awaitViews lets a sender on another server than the writer's read what it has written.
+func (w *Writer) awaitViews(ctx context.Context, position uint64) {
+	if store := w.config.Store; store.Head().Position < position {
+		ctx, cancel := context.WithTimeout(ctx, maxViewsWait)
+		defer cancel()
+		_ = store.Await(ctx, func(head events.Head) bool { return head.Position >= position }) // the command's outcome stands
 	}
 }
 

@@ -23,6 +23,13 @@ func (w *Writer) Opened() {
 	w.uptime.since, w.uptime.open = wallClock(), true
 }
 
+// shut begins an outage, which lasts until Opened.
+func (u *uptime) shut() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.open = false
+}
+
 // pulse is how often an idle writer has to beat.
 func (u *uptime) pulse() time.Duration {
 	if u.stall == 0 {

@@ -3,14 +3,13 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -44,15 +43,18 @@ type Config struct {
 // Writer decides commands one after another, and makes many durable with one fsync.
 type Writer struct {
 	config  Config
-	logID   string
-	epoch   uint64
 	queue   *queue
-	replier *replier
 	metrics *metrics
+	rates   rates
+	uptime  uptime
+	begun   atomic.Uint64
 
-	rates    rates
+	// These are made anew for each term.
+	peers    Peers
+	logID    string
+	epoch    uint64
+	replier  *replier
 	waitlist *waitlist
-	uptime   uptime
 }
 
 const resendDelay = 100 * time.Millisecond
@@ -62,59 +64,28 @@ var (
 	errStopping = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down; retry with the same command id")
 )
 
-// NewWriter takes over the log with an empty commit of the next epoch, which any
-// earlier writer's next append then fails against.
-func NewWriter(ctx context.Context, config Config) (*Writer, error) {
-	head := config.Store.Head()
-	w := &Writer{config: config, logID: cmp.Or(head.LogID, uuid.NewString()), epoch: head.Epoch + 1, queue: newQueue(config.QueueLength)}
+// New returns a writer that only queues commands, until TakeOver and Lead, or a Forwarder.
+func New(config Config) *Writer {
+	w := &Writer{config: config, queue: newQueue(config.QueueLength)}
 	w.metrics = newMetrics(config.Metrics, w.queue)
-	w.waitlist, w.uptime.stall = newWaitlist(config.TicketTTL), config.Stall
+	w.uptime.stall = config.Stall
 	w.rates.store, w.rates.paid = config.Store, map[string]time.Time{}
-	w.replier = newReplier(config.Store, w.finish)
-	b := w.newBatch()
-	defer b.txn.Discard()
-	if err := w.store(ctx, b); err != nil {
-		return nil, fmt.Errorf("take over the log: %w", err)
-	}
-	return w, nil
+	return w
+}
+
+// NewWriter returns the writer of a server that has no peers, once it has taken over the log.
+func NewWriter(ctx context.Context, config Config) (*Writer, error) {
+	w := New(config)
+	return w, w.TakeOver(ctx, alone{})
 }
 
 // Run serves commands until ctx ends, and then answers those that it has taken.
 // An error means that the server must stop.
 func (w *Writer) Run(ctx context.Context) error {
-	// A commit that has begun is finished, shutdown or not.
-	steady := context.WithoutCancel(ctx)
-	go w.replier.run(steady)
-	defer w.replier.stop()
+	defer w.Close()
 	defer context.AfterFunc(ctx, w.queue.close)()
-	defer func() {
-		for _, c := range w.waitlist.all() {
-			w.finish(c, result{err: errStopping})
-		}
-	}()
-	alarm := time.NewTimer(0)
-	for first := w.first(alarm); first != nil; first = w.first(alarm) {
-		if err := w.serve(steady, first); err != nil {
-			w.queue.close()
-			w.refuseQueued(errStopping)
-			return err
-		}
-	}
-	return nil
-}
-
-// first waits for a command to decide. It returns nil once the queue is closed and empty.
-func (w *Writer) first(alarm *time.Timer) *command {
-	for {
-		if c := w.waitlist.next(); c != nil {
-			return c
-		}
-		alarm.Reset(min(w.waitlist.untilDue(), w.uptime.pulse()))
-		if c, open := w.queue.take(alarm.C); c != nil || !open {
-			return c
-		}
-		w.uptime.beat()
-	}
+	// A commit that has begun is finished, shutdown or not.
+	return w.Lead(context.WithoutCancel(ctx), nil)
 }
 
 // serve makes one commit of a command and of those that queue up behind it.
@@ -130,6 +101,8 @@ func (w *Writer) serve(ctx context.Context, first *command) error {
 	err := b.addVerdicts(w.config.Registry)
 	if err == nil && len(b.commit.GetEvents())+len(b.commit.GetReceipts()) > 0 {
 		err = w.store(ctx, b)
+	} else if err == nil && len(b.commands) > 0 {
+		err = w.confirm(ctx, b)
 	}
 	if err != nil {
 		w.abandon(b)
@@ -138,6 +111,18 @@ func (w *Writer) serve(ctx context.Context, first *command) error {
 	// Refusals wait for the commit too, since they may rest on its events.
 	w.replier.send(b.commands, b.txn.Applied())
 	return nil
+}
+
+// confirm stands in for a commit: a refusal or a no-op is true only if the views were the newest.
+func (w *Writer) confirm(ctx context.Context, b *batch) error {
+	err := w.peers.Confirm(ctx)
+	if err != nil {
+		for _, c := range b.commands {
+			w.passOn(c)
+		}
+		b.commands = nil
+	}
+	return err
 }
 
 // follower returns a command to join the batch, or nil. Before it gives up it lets
@@ -157,6 +142,10 @@ func (w *Writer) follower() *command {
 // decide adds a command to the batch. If its events cannot be applied, which is a
 // bug, the others are decided again without them.
 func (w *Writer) decide(ctx context.Context, b *batch, c *command) *batch {
+	if c.epoch != 0 && c.epoch != w.epoch {
+		w.finish(c, result{err: errUntaken})
+		return b
+	}
 	err := b.add(ctx, c)
 	if err == nil || b.txn.Err() != nil {
 		return b
@@ -193,7 +182,8 @@ func (w *Writer) store(ctx context.Context, b *batch) error {
 	if err != nil {
 		return err
 	}
-	if err = w.config.Log.Append(ctx, sealed); errors.Is(err, events.ErrInDoubt) {
+	w.begun.Store(sealed.GetSequence())
+	if err = w.config.Log.Append(ctx, sealed); errors.Is(err, events.ErrInDoubt) && ctx.Err() == nil {
 		w.config.Logger.Warn("sending a commit again", zap.Uint64("sequence", sealed.GetSequence()), zap.Error(err))
 		w.abandon(b)
 		err = w.settle(ctx, sealed)
@@ -201,6 +191,7 @@ func (w *Writer) store(ctx context.Context, b *batch) error {
 	if err != nil {
 		return fmt.Errorf("append commit %d: %w", sealed.GetSequence(), err)
 	}
+	w.peers.Share(sealed)
 	w.metrics.committed(sealed, time.Since(began))
 	return b.txn.Commit(sealed)
 }

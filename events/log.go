@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -30,7 +31,8 @@ type Config struct {
 	// MarkPath is a file outside the stream that remembers how far the log reached.
 	MarkPath string
 	// Timeout bounds each request to JetStream.
-	Timeout time.Duration
+	Timeout     time.Duration
+	Replication Replication
 }
 
 // Log is the stream of commits. Reads may run beside each other and beside the one writer.
@@ -39,6 +41,10 @@ type Log struct {
 	js      jetstream.JetStream
 	mark    *mark
 	timeout time.Duration
+
+	replication Replication
+	// known is the last commit that this server has seen, and readable the last that its copy is known to have.
+	known, readable atomic.Uint64
 }
 
 // Open opens the log, or makes it. It returns ErrDamaged if the log has lost its end.
@@ -51,7 +57,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &Log{conn: config.Conn, js: js, mark: mark, timeout: config.Timeout}
+	log := &Log{conn: config.Conn, js: js, mark: mark, timeout: config.Timeout, replication: config.Replication}
 	if err := log.prepare(ctx, reached); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
@@ -59,6 +65,9 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 }
 
 func (l *Log) prepare(ctx context.Context, reached Head) error {
+	if l.replicated() {
+		return l.join(ctx, reached)
+	}
 	end, err := l.End(ctx)
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound) && reached.Sequence == 0:
@@ -87,6 +96,7 @@ func (l *Log) create(ctx context.Context) error {
 		DenyDelete:  true,
 		DenyPurge:   true,
 		AllowDirect: true,
+		Replicas:    l.replication.Copies,
 	})
 	if err != nil {
 		return fmt.Errorf("create the log: %w", err)
@@ -99,6 +109,9 @@ func (l *Log) Close() error { return l.mark.close() }
 
 // End returns the sequence of the last commit.
 func (l *Log) End(ctx context.Context) (uint64, error) {
+	if l.replicated() {
+		return l.replicaEnd(ctx)
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	stream, err := l.js.Stream(ctx, Stream)
@@ -138,5 +151,5 @@ func (l *Log) Append(ctx context.Context, commit Sealed) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInDoubt, err)
 	}
-	return l.mark.advance(commit.Head())
+	return l.Witness(commit.Head())
 }

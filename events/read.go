@@ -49,6 +49,9 @@ func (l *Log) Replay(ctx context.Context, head Head, end uint64, visit func(Seal
 // fetch returns from one to count consecutive commits. It uses JetStream's
 // batched direct get, which needs no consumer and marks the end of its answer.
 func (l *Log) fetch(ctx context.Context, first, count uint64) ([]Sealed, error) {
+	if err := l.awaitReplica(ctx, first); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	inbox, err := l.conn.SubscribeSync(l.conn.NewInbox())
@@ -57,7 +60,7 @@ func (l *Log) fetch(ctx context.Context, first, count uint64) ([]Sealed, error) 
 	}
 	defer func() { _ = inbox.Unsubscribe() }() // fails only on a closed connection
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, first, count, fetchBytes)
-	if err := l.conn.PublishRequest("$JS.API.DIRECT.GET."+Stream, inbox.Subject, request); err != nil {
+	if err := l.conn.PublishRequest(DirectGet, inbox.Subject, request); err != nil {
 		return nil, fmt.Errorf("read commit %d: %w", first, err)
 	}
 	var commits []Sealed

@@ -12,6 +12,7 @@ type feed struct {
 	mu        sync.Mutex
 	head      events.Head
 	advanced  chan struct{} // made when someone waits
+	moved     chan struct{} // likewise, and closed by commits without events too
 	listeners []*func(Applied)
 }
 
@@ -39,6 +40,15 @@ func (s *Store) Passed(position uint64) <-chan struct{} {
 	return f.advanced
 }
 
+func (f *feed) watch() (events.Head, <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.moved == nil {
+		f.moved = make(chan struct{})
+	}
+	return f.head, f.moved
+}
+
 // Listen calls listener with each event from now on, in order, once a read would
 // see it. It runs in the writer, so it must be quick and must not wait for a command.
 func (s *Store) Listen(listener func(Applied)) (stop func()) {
@@ -59,6 +69,10 @@ func (f *feed) publish(head events.Head, applied []Applied) {
 	if f.advanced != nil && len(applied) > 0 {
 		close(f.advanced)
 		f.advanced = nil
+	}
+	if f.moved != nil {
+		close(f.moved)
+		f.moved = nil
 	}
 	listeners := f.listeners
 	f.mu.Unlock()

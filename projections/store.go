@@ -11,6 +11,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -45,6 +46,9 @@ type Store struct {
 	verifying sync.Mutex
 
 	feed feed
+	// barrier is nil outside a cluster.
+	barrier  Barrier
+	patience time.Duration
 	// held is the position after which the window is kept for the relay.
 	held atomic.Uint64
 

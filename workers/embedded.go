@@ -28,16 +28,20 @@ type ownServer struct {
 	desk.Counter
 }
 
-func (s *Set) startEmbedded(ctx context.Context, hosting host.Config) error {
-	config := s.config
-	hosting.Server = ownServer{s.senderFor(EmbeddedName), s.desk.For(EmbeddedName)}
+func (s *Set) startEmbedded(ctx context.Context) error {
+	config, sender := s.config, s.config.Writer.AsWorker(EmbeddedName)
+	hosting, err := config.Host.hostConfig(EmbeddedName, config.WorkerDir, config.Logger.Named("worker"), config.Metrics)
+	if err != nil {
+		return err
+	}
+	hosting.Server = ownServer{sender, s.desk.For(EmbeddedName)}
 	s.agent = host.NewAgent(hosting)
 	s.unlisten = config.Store.Listen(s.tellEmbedded)
 	var (
 		known    *v1.Worker
 		standing host.Standing
 	)
-	err := config.Store.Read(func(state views.State) {
+	err = config.Store.Read(func(state views.State) {
 		known, standing.Actors, standing.Executables = state.Worker(EmbeddedName), state.ActorsOn(EmbeddedName), state.ExecutablesKeptBy(EmbeddedName)
 	})
 	if err != nil || known == nil && config.Host.Slots == 0 {
@@ -47,7 +51,7 @@ func (s *Set) startEmbedded(ctx context.Context, hosting host.Config) error {
 	if config.Host.Slots == 0 {
 		registration.Spec.MaxExecutables = 0
 	}
-	if err := s.senderFor(EmbeddedName).Send(ctx, "", kinds.Worker, subjects.Register, registration); err != nil {
+	if err := sender.Send(ctx, "", kinds.Worker, subjects.Register, registration); err != nil {
 		return err
 	}
 	if err := s.agent.Sync(standing); err != nil {

@@ -1,6 +1,8 @@
 package workers
 
 import (
+	"context"
+
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
@@ -15,10 +17,28 @@ type Keys struct {
 }
 
 // NewKeys returns those in a directory, which is made with the first.
-func NewKeys(store *projections.Store, dir string) *Keys { return &Keys{store, keys.NewRing(dir)} }
+func NewKeys(store *projections.Store, dir string) *Keys {
+	return &Keys{store, keys.NewRing(keys.Folder(dir))}
+}
+
+// SharedKeysConfig says how to open a cluster's keys.
+type SharedKeysConfig = keys.StreamConfig
+
+// OpenSharedKeys returns a cluster's. It moves there what a restore has left in a directory.
+func OpenSharedKeys(ctx context.Context, store *projections.Store, dir string, config SharedKeysConfig) (*Keys, error) {
+	vault, err := keys.OpenStream(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Keys{store, keys.NewRing(vault)}, keys.Move(keys.Folder(dir), vault)
+}
 
 // Seal returns nil for a tenant that does not exist.
 func (k *Keys) Seal(secret kinds.Ref, value string) (*v1.SealedValue, error) {
+	// The tenant may just have been made through another server.
+	if err := k.store.Current(context.Background()); err != nil {
+		return nil, err
+	}
 	var uid string
 	if err := k.store.Read(func(s views.State) { uid = s.Tenant(secret.Tenant).GetMetadata().GetUid() }); err != nil || uid == "" {
 		return nil, err

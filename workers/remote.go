@@ -29,7 +29,10 @@ type RemoteConfig struct {
 	DiskID, LogID string
 	Joined        func(logID string) error
 
+	// ServerURL may be several, between commas.
 	ServerURL, Token string
+	// Successor is for a server's own worker, which waits until one of its name with another disk is lost.
+	Successor bool
 	// Trust is for a server with TLS, and nil for the system's roots.
 	Trust *tls.Config
 	// Certificate, if set, is the listener's, in DER.
@@ -70,7 +73,7 @@ func RunRemote(ctx context.Context, config RemoteConfig) error {
 	defer func() { _ = door.Close() }()
 	go func() { _ = door.Serve(config.Listener) }() // the server finds out if it cannot reach it
 
-	joined := link.New(link.Config{Server: server, Agent: agent, Hello: hello, Logger: config.Logger, Joined: func(welcome *v1.LinkWelcome) error {
+	joined := link.New(link.Config{Server: server, Agent: agent, Hello: hello, Successor: config.Successor, Logger: config.Logger, Joined: func(welcome *v1.LinkWelcome) error {
 		config.Logger.Info("joined", zap.String("server", config.ServerURL), zap.Stringer("ingress", config.Listener.Addr()), zap.Duration("lease", welcome.GetLease().AsDuration()))
 		return config.Joined(welcome.GetLogId())
 	}})

@@ -9,6 +9,7 @@ import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/workers/internal/control"
 	"github.com/roost/roost/workers/internal/fleet"
+	"github.com/roost/roost/workers/internal/report"
 )
 
 // Term is what only the writer's server runs: the controllers, and the workers' connections.
@@ -23,16 +24,24 @@ type Term struct {
 }
 
 // Lead begins a term, which takes up whatever the last one left unfinished. It lasts until End or Stop.
-func (s *Set) Lead() *Term {
-	config, system := s.config, s.config.Writer.As("system")
+func (s *Set) Lead(confirm Confirm) *Term {
+	config, epoch := s.config, s.config.Store.Head().Epoch
+	system := config.Writer.As("system").InEpoch(epoch)
 	running, stopAll := context.WithCancel(s.running)
 	waking, stopWaking := context.WithCancel(s.waking)
 	env := control.Env{Store: config.Store, Sender: system, Logger: config.Logger.Named("control")}
 	t := &Term{Set: s, system: system, links: http.NewServeMux(), stop: func() { stopWaking(); stopAll() }}
-	t.fleet = fleet.New(fleet.Config{
+	workers := fleet.Config{
 		Lease: config.Lease, TransferTimeout: config.Host.Timeouts.Snapshot, Embedded: EmbeddedName,
-		Store: config.Store, Desk: s.desk, System: system, As: s.senderFor, Logger: config.Logger.Named("fleet"),
-	})
+		Store: config.Store, Desk: s.desk, System: system, Confirm: confirm, Logger: config.Logger.Named("fleet"),
+		As: func(worker string) report.Sender { return config.Writer.AsWorker(worker).InEpoch(epoch) },
+	}
+	if s.directory != nil {
+		workers.Embedded, workers.Announce = "", s.directory.Announce
+	}
+	if t.fleet = fleet.New(workers); s.directory != nil {
+		t.control(func() error { s.directory.Repeat(running, t.fleet.Connected); return nil })
+	}
 	t.fleet.Mount(t.links)
 	s.term.Store(t)
 	t.control(func() error { return t.fleet.Run(running) })

@@ -23,10 +23,10 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/control"
 	"github.com/roost/roost/workers/internal/desk"
+	"github.com/roost/roost/workers/internal/directory"
 	"github.com/roost/roost/workers/internal/host"
 	"github.com/roost/roost/workers/internal/ingress"
 	"github.com/roost/roost/workers/internal/link"
-	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/router"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
@@ -58,6 +58,8 @@ type Config struct {
 	Keys      *Keys
 	// CatchUp returns once the views hold all that any server had logged when it was called.
 	CatchUp func(context.Context) error
+	// Cluster is nil for a server without peers.
+	Cluster *Cluster
 	// Fail is called if a controller cannot go on.
 	Fail    func(error)
 	Logger  *zap.Logger
@@ -68,8 +70,10 @@ type Config struct {
 type Set struct {
 	config Config
 	desk   *desk.Desk
-	agent  *host.Agent
-	router *router.Router
+	// A server has either an embedded agent or, in a cluster, a directory.
+	agent     *host.Agent
+	directory *directory.Directory
+	router    *router.Router
 	// term is nil while another server is the writer.
 	term       atomic.Pointer[Term]
 	background errgroup.Group
@@ -82,10 +86,6 @@ type Set struct {
 // Start runs what every server has, until Stop; Lead adds the controllers. Ctx bounds only the
 // start. No caller's command may be let in before it returns.
 func Start(ctx context.Context, config Config) (*Set, error) {
-	hosting, err := config.Host.hostConfig(EmbeddedName, config.WorkerDir, config.Logger.Named("worker"), config.Metrics)
-	if err != nil {
-		return nil, err
-	}
 	store := snapshots.Store{Blobs: config.Blobs}
 	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring, CatchUp: config.CatchUp}}
 	s.desk.Settings = s.tenantEnvironment
@@ -93,7 +93,11 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	waking, stopWaking := context.WithCancel(running)
 	s.waking, s.running, s.stopWaking, s.stopAll = waking, running, stopWaking, stopAll
 	s.background.Go(s.orFail(control.Env{Store: config.Store}.LifecycleMetrics(running, config.Metrics)))
-	if err := s.startEmbedded(ctx, hosting); err != nil {
+	if config.Cluster != nil {
+		if err := s.joinCluster(); err != nil {
+			return nil, errors.Join(err, s.close())
+		}
+	} else if err := s.startEmbedded(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded worker: %w", err), s.close())
 	}
 	s.router = router.New(waking, router.Config{
@@ -103,13 +107,20 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	return s, nil
 }
 
+// LinkRoot starts the paths of workers' requests.
+const LinkRoot = link.Root
+
 // Router is the handler for the router's listener.
 func (s *Set) Router() http.Handler { return s.router }
 
 // Mount adds the routes for workers, and those that a worker's ingress answers. A request's
 // context has its caller.
 func (s *Set) Mount(mux *http.ServeMux) {
-	mux.HandleFunc(link.Root, s.serveLink)
+	var links http.Handler = http.HandlerFunc(s.serveLink)
+	if s.config.Cluster != nil {
+		links = s.config.Cluster.AtWriter(links)
+	}
+	mux.Handle(link.Root, links)
 	s.mountInspector(mux)
 	s.mountBundles(mux)
 }
@@ -119,7 +130,7 @@ func (s *Set) serveLink(w http.ResponseWriter, r *http.Request) {
 		term.links.ServeHTTP(w, r)
 		return
 	}
-	respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")).ToHTTP(w)
+	respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the server is not the writer just now")).ToHTTP(w)
 }
 
 // Stop suspends the embedded worker's actors and then stops its executables, which
@@ -127,6 +138,9 @@ func (s *Set) serveLink(w http.ResponseWriter, r *http.Request) {
 // by then keeps its data directory. Other workers go on for as long as their leases.
 func (s *Set) Stop(ctx context.Context) error {
 	s.stopWaking()
+	if s.agent == nil {
+		return s.close()
+	}
 	err := s.suspendAll(ctx)
 	if s.agent.StopRuns(ctx) != nil {
 		err = errors.Join(err, errors.New("not all executables stopped in time"))
@@ -136,8 +150,10 @@ func (s *Set) Stop(ctx context.Context) error {
 
 func (s *Set) close() error {
 	s.stopAll()
-	s.unlisten()
-	s.agent.Close()
+	if s.agent != nil {
+		s.unlisten()
+		s.agent.Close()
+	}
 	if term := s.term.Load(); term != nil {
 		term.End()
 	}
@@ -153,11 +169,10 @@ func (s *Set) orFail(run func() error) func() error {
 	}
 }
 
-func (s *Set) senderFor(worker string) report.Sender {
-	return s.config.Writer.AsWorker(worker)
-}
-
 func (s *Set) ingressOf(worker string) ingress.Ingress {
+	if s.directory != nil {
+		return s.directory.Ingress(worker)
+	}
 	if worker == EmbeddedName {
 		return s.agent
 	}

@@ -13,7 +13,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -40,13 +39,13 @@ func (d *door) acquire(c call) answer {
 	}
 	ref, reply := d.poolOf(itemType), &v1.PoolReply{}
 	err := d.senderFor(c).Call(c.Context(), ref, subjects.Poll, &v1.AcquirePoolRequest{Name: ref.Name, Owner: owner, Phase: state, Dest: dest, RequestId: id}, reply)
-	switch {
+	switch reason := apierr.From(err).GetReason(); {
 	case err == nil:
 		d.metrics.acquired(itemType, state, dest, id != "", reply.GetWaited().AsDuration())
 		return success(leased(reply.GetItem()), plainText, "")
-	case errors.Is(err, pool.ErrNoItem):
+	case reason == v1.Error_NO_ITEM:
 		return noneAvailable(prefix, itemType)
-	case errors.Is(err, pool.ErrEmpty) || apierr.Code(err) == v1.Error_NOT_FOUND:
+	case reason == v1.Error_EMPTY_POOL || apierr.Code(err) == v1.Error_NOT_FOUND:
 		return refusal(http.StatusNotFound, "%sresource type %q does not exist", prefix, itemType)
 	default:
 		return failure(prefix, err)
@@ -119,11 +118,11 @@ func (d *door) asHolder(c call, verb subjects.Verb, request holderRequest, prefi
 	if err == nil {
 		return done
 	}
-	if mismatch, ok := errors.AsType[pool.OwnerError](err); ok {
-		return refusal(http.StatusUnauthorized, "%sowner mismatch request by %s, currently owned by %s", prefix, request.GetOwner(), mismatch.Holder)
+	if mismatch := apierr.From(err); mismatch.GetReason() == v1.Error_NOT_THE_HOLDER {
+		return refusal(http.StatusUnauthorized, "%sowner mismatch request by %s, currently owned by %s", prefix, request.GetOwner(), mismatch.GetFound())
 	}
-	if mismatch, ok := errors.AsType[pool.PhaseError](err); ok {
-		return refusal(http.StatusConflict, "%sstate mismatch - expected %s, current %s", prefix, mismatch.Phase, c.get("state"))
+	if mismatch := apierr.From(err); mismatch.GetReason() == v1.Error_OTHER_PHASE {
+		return refusal(http.StatusConflict, "%sstate mismatch - expected %s, current %s", prefix, mismatch.GetFound(), c.get("state"))
 	}
 	if apierr.Code(err) == v1.Error_NOT_FOUND {
 		return noneAvailable(prefix, request.GetName())
@@ -168,6 +167,9 @@ func (d *door) metric(c call) answer {
 		return refusal(http.StatusBadRequest, "Type must be set in the request.")
 	}
 	ref := d.poolOf(found.Type)
+	if err := d.config.Store.Current(c.Context()); err != nil {
+		return failure("", err)
+	}
 	if err := access.Check(d.config.Store, access.From(c.Context()), access.Read, ref); err != nil {
 		return failure("", err)
 	}

@@ -29,6 +29,7 @@ type Config struct {
 	// NATSURL, if set, carries commands and queries.
 	NATSURL string
 	// HTTPURL carries watches, and the rest if there is no NATSURL.
+	// For a cluster each is the servers' URLs between commas.
 	HTTPURL string
 	Token   string
 	// TLS is for https:// and tls://. Nil trusts the system's authorities.
@@ -63,6 +64,8 @@ type response struct {
 type transport interface {
 	// roundTrip returns an error without a code if it is worth trying again.
 	roundTrip(context.Context, call) (response, error)
+	// shun moves to another server, if there is one, unless that has happened since a time.
+	shun(since time.Time)
 	close()
 }
 
@@ -136,9 +139,14 @@ func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
 	}
 	giveUp := time.Now().Add(wait + c.timeout)
 	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		began := time.Now()
 		err := c.try(ctx, call, reply, min(wait+tryTimeout, time.Until(giveUp)))
 		if coded, ok := errors.AsType[*v1.Error](err); err == nil || ok && coded.GetCode() != v1.Error_UNAVAILABLE {
 			return err
+		}
+		// One quick refusal is what a change of writer looks like, on any server.
+		if ctx.Err() == nil && (delay > firstDelay || time.Since(began) > lastDelay) {
+			c.transport.shun(began)
 		}
 		if time.Until(giveUp) < 2*delay {
 			return call.unanswered(err)

@@ -54,7 +54,7 @@ func (c *Client) CopyTo(ctx context.Context, tenant, actor, local, remote string
 		return nil, err
 	}
 	body, sending := io.Pipe()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, c.http.base+route, body)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, c.http.base()+route, body)
 	if err != nil {
 		return nil, err
 	}

@@ -3,11 +3,13 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,29 +24,55 @@ import (
 const maxReplyBytes = 16 << 20
 
 type httpTransport struct {
-	base, token string
-	client      *http.Client
+	token  string
+	client *http.Client
+	bases  []string
+
+	mu      sync.Mutex
+	current int
+	moved   time.Time
 }
 
 func newHTTPTransport(config Config) *httpTransport {
-	base := strings.TrimRight(config.HTTPURL, "/")
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
+	var bases []string
+	for base := range strings.SplitSeq(config.HTTPURL, ",") {
+		if base = strings.TrimRight(strings.TrimSpace(base), "/"); !strings.Contains(base, "://") {
+			base = "http://" + base
+		}
+		bases = append(bases, base)
 	}
-	return &httpTransport{base: base, token: config.Token, client: &http.Client{
+	return &httpTransport{bases: bases, token: config.Token, client: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, MaxIdleConnsPerHost: 64, ExpectContinueTimeout: time.Minute},
 	}}
 }
 
 func (t *httpTransport) close() { t.client.CloseIdleConnections() }
 
-func (t *httpTransport) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
-	defer cancel()
-	if _, err := t.fetch(ctx, http.MethodGet, "/healthz", nil, nil); err != nil {
-		return apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", t.base, err)
+// base is the URL of the server that is in use.
+func (t *httpTransport) base() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.bases[t.current]
+}
+
+func (t *httpTransport) shun(since time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.moved.After(since) {
+		t.current, t.moved = (t.current+1)%len(t.bases), time.Now()
 	}
-	return nil
+}
+
+// ping stays with the first server that answers.
+func (t *httpTransport) ping(ctx context.Context) (err error) {
+	for range t.bases {
+		trying, cancel := context.WithTimeout(ctx, tryTimeout/time.Duration(len(t.bases)))
+		_, err = t.fetch(trying, http.MethodGet, "/healthz", nil, nil)
+		if cancel(); err == nil {
+			return nil
+		}
+	}
+	return apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", strings.Join(t.bases, " or "), err)
 }
 
 func (t *httpTransport) roundTrip(ctx context.Context, call call) (response, error) {
@@ -95,7 +123,7 @@ func toParameters(request proto.Message) url.Values {
 }
 
 func (t *httpTransport) open(ctx context.Context, method, path string, body []byte, header http.Header) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, t.base+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, t.base()+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "%v", err)
 	}
@@ -109,7 +137,11 @@ func (t *httpTransport) open(ctx context.Context, method, path string, body []by
 func (t *httpTransport) send(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", "Bearer "+t.token)
 	request.Header.Set("Accept", string(codec.Protobuf))
+	began, base := time.Now(), t.base()
 	reply, err := t.client.Do(request)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		t.shun(began)
+	}
 	if err != nil || reply.StatusCode == http.StatusOK || codec.FormatOf(reply.Header.Get(subjects.HeaderContentType)) == codec.Protobuf {
 		return reply, err
 	}
@@ -120,9 +152,9 @@ func (t *httpTransport) send(request *http.Request) (*http.Response, error) {
 		return nil, failure
 	}
 	if reply.StatusCode < http.StatusInternalServerError {
-		return nil, apierr.New(v1.Error_UNKNOWN, "%s answered %s; is it Roost's HTTP address?", t.base, reply.Status)
+		return nil, apierr.New(v1.Error_UNKNOWN, "%s answered %s; is it Roost's HTTP address?", base, reply.Status)
 	}
-	return nil, fmt.Errorf("%s answered %s", t.base, reply.Status)
+	return nil, fmt.Errorf("%s answered %s", base, reply.Status)
 }
 
 func (t *httpTransport) fetch(ctx context.Context, method, path string, body []byte, header http.Header) (response, error) {

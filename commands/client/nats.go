@@ -21,6 +21,8 @@ type natsTransport struct {
 	// link ends when the connection drops, since the replies on their way are lost then.
 	link context.Context
 	drop context.CancelFunc
+	// moved is when it last dropped.
+	moved time.Time
 }
 
 func dialNATS(config Config) (*natsTransport, error) {
@@ -48,7 +50,21 @@ func (t *natsTransport) relink() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.drop()
+	t.moved = time.Now()
 	t.link, t.drop = context.WithCancel(context.Background())
+}
+
+func (t *natsTransport) shun(since time.Time) {
+	t.mu.Lock()
+	due := t.moved.Before(since) && time.Since(t.moved) > lastDelay
+	if due {
+		t.moved = time.Now()
+	}
+	t.mu.Unlock()
+	// A cluster's servers tell of each other.
+	if due && t.conn.IsConnected() && t.conn.ConnectedClusterName() != "" {
+		_ = t.conn.ForceReconnect() // the next try says if it is closed
+	}
 }
 
 func (t *natsTransport) close() { t.conn.Close() }

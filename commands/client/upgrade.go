@@ -61,7 +61,7 @@ func (c *Client) UploadCode(ctx context.Context, tenant string, folder *bundle.F
 // upload sends the body only once the server has asked for it.
 func (t *httpTransport) upload(ctx context.Context, path string, size int64, write func(io.Writer) error) error {
 	body, pipe := io.Pipe()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, t.base+path, body)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, t.base()+path, body)
 	if err != nil {
 		return err
 	}

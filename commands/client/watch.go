@@ -61,6 +61,7 @@ func (w *watch) run(ctx context.Context) error {
 	}
 	w.heard = time.Now()
 	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		began := time.Now()
 		err := w.stream(ctx)
 		if coded, ok := errors.AsType[*v1.Error](err); errors.Is(err, errStopped) || ok && coded.GetCode() != v1.Error_UNAVAILABLE {
 			return err
@@ -68,6 +69,7 @@ func (w *watch) run(ctx context.Context) error {
 		if err := pause(ctx, delay); err != nil {
 			return err
 		}
+		w.client.http.shun(began)
 		if time.Since(w.heard) > w.client.timeout {
 			return call{}.unanswered(err)
 		}

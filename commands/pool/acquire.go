@@ -19,8 +19,8 @@ import (
 
 // What a poll is refused with. Boskos tells the two apart.
 var (
-	ErrNoItem = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "no item is available")
-	ErrEmpty  = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the pool has no items")
+	errNoItem = apierr.Because(v1.Error_NO_ITEM, "", apierr.New(v1.Error_RESOURCE_EXHAUSTED, "no item is available"))
+	errEmpty  = apierr.Because(v1.Error_EMPTY_POOL, "", apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the pool has no items"))
 )
 
 // terms are those of a lease, as a caller gives them.
@@ -76,8 +76,8 @@ func poll(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 		p.lease(item, &v1.ItemLeased{Owner: request.GetOwner(), Phase: request.GetDest()})
 		return nil
 	}
-	if p.Unserved = ErrNoItem; p.state.PoolSize(p.Ref) == 0 {
-		p.Unserved = ErrEmpty
+	if p.Unserved = errNoItem; p.state.PoolSize(p.Ref) == 0 {
+		p.Unserved = errEmpty
 	}
 	if p.Place.New {
 		p.grow(pool, min(1, p.room(pool)))
@@ -95,7 +95,7 @@ func acquire(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 		return nil
 	}
 	p.grow(pool, min(p.room(pool), p.shortfall(pool, phase)))
-	p.Unserved, p.Again = ErrNoItem, len(p.Facts) > 0
+	p.Unserved, p.Again = errNoItem, len(p.Facts) > 0
 	if !p.Place.Patient {
 		p.explainRefusal(pool, phase)
 	}
@@ -134,7 +134,7 @@ func (p *plan) explainRefusal(pool *v1.Pool, phase string) {
 	if warning := pool.GetStatus().GetWarning(); warning != "" {
 		message += "; " + warning
 	}
-	p.Unserved, p.Details = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", message), &v1.PoolReply{Queue: queue}
+	p.Unserved, p.Details = apierr.Because(v1.Error_NO_ITEM, "", apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", message)), &v1.PoolReply{Queue: queue}
 }
 
 func validateAcquireNamed(request *v1.AcquireItemRequest, faults *apierr.Faults) {

@@ -17,23 +17,6 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// OwnerError says that the caller does not hold the item.
-type OwnerError struct {
-	error
-	// Holder is empty if nobody does.
-	Holder string
-}
-
-func (e OwnerError) Unwrap() error { return e.error }
-
-// PhaseError says that the item is not in the phase that the caller named.
-type PhaseError struct {
-	error
-	Phase string
-}
-
-func (e PhaseError) Unwrap() error { return e.error }
-
 // fence is above the position of every earlier event, so it rises even if an item is made anew.
 func (p *plan) fence() uint64 { return p.Position + 1 }
 
@@ -83,7 +66,7 @@ func requireHeld(item *v1.Item, h holder) error {
 	default:
 		return nil
 	}
-	return OwnerError{apierr.New(v1.Error_ABORTED, "%s %s", kinds.RefOf(item), why), status.GetOwner()}
+	return apierr.Because(v1.Error_NOT_THE_HOLDER, status.GetOwner(), apierr.New(v1.Error_ABORTED, "%s %s", kinds.RefOf(item), why))
 }
 
 func validateRenew(request *v1.RenewItemRequest, faults *apierr.Faults) {
@@ -97,7 +80,7 @@ func renew(p *plan, item *v1.Item, request *v1.RenewItemRequest) error {
 		return err
 	}
 	if phase := item.GetStatus().GetPhase(); request.GetPhase() != "" && request.GetPhase() != phase {
-		return PhaseError{precondition("%s is %s, not %s", p.Ref, apierr.Quote(phase), apierr.Quote(request.GetPhase())), phase}
+		return apierr.Because(v1.Error_OTHER_PHASE, phase, precondition("%s is %s, not %s", p.Ref, apierr.Quote(phase), apierr.Quote(request.GetPhase())))
 	}
 	if err := p.changeUserData(item, request.GetUserData()); err != nil {
 		return err

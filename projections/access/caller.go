@@ -44,6 +44,9 @@ func (c Caller) Principal() string {
 	return "token:" + c.token.GetMetadata().GetName()
 }
 
+// Token is nil for the admin.
+func (c Caller) Token() *v1.Token { return c.token }
+
 // TokenUID tells a token from an earlier one of its name. It is empty for the admin.
 func (c Caller) TokenUID() string { return c.token.GetMetadata().GetUid() }
 

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"crypto/subtle"
+	"errors"
 	"sync"
 	"time"
 
@@ -43,14 +44,20 @@ func NewGate(ctx context.Context, store *projections.Store, adminToken string) *
 	return g
 }
 
-// Admit returns ErrUnknown for a token that opens nothing.
-func (g *Gate) Admit(text string) (Pass, error) {
+// Admit returns ErrUnknown for a token that opens nothing, and UNAVAILABLE if it cannot tell.
+func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
 	// Only hashes are compared and looked up, so the time that this takes tells nothing of a token.
 	hash := v1.TokenHash(text)
 	if subtle.ConstantTimeCompare([]byte(hash), []byte(g.adminHash)) == 1 {
 		return Pass{Caller: Admin(), Valid: context.Background()}, nil
 	}
 	token, err := g.find(hash)
+	if errors.Is(err, ErrUnknown) && g.store.Shared() {
+		// It may just have been made through another server.
+		if err = g.store.Current(ctx); err == nil {
+			token, err = g.find(hash)
+		}
+	}
 	if err != nil {
 		return Pass{}, err
 	}

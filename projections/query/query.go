@@ -55,6 +55,8 @@ type question struct {
 	kind   kinds.Kind
 	verb   subjects.Verb
 	decode func(proto.Message, *apierr.Faults) error
+	// current waits until the views have all that was acknowledged before the query came.
+	current func() error
 }
 
 // answer is a message in wire form.
@@ -66,6 +68,7 @@ type answer struct {
 var changeList = (*v1.ChangeList)(nil).ProtoReflect().Descriptor()
 
 func (s *Service) reply(ctx context.Context, q question, format codec.Format) respond.Reply {
+	q.current = func() error { return s.Store.Current(ctx) }
 	a, err := s.answer(ctx, q)
 	if err != nil {
 		return respond.Failure(format, err)
@@ -104,7 +107,10 @@ func (q question) read(request proto.Message, check func(*apierr.Faults)) error 
 		return err
 	}
 	check(&faults)
-	return faults.Err()
+	if r, ok := request.(interface{ GetStale() bool }); faults.Err() != nil || ok && r.GetStale() {
+		return faults.Err()
+	}
+	return q.current()
 }
 
 // permit returns the position before which the caller sees nothing: what happened until then was another tenant's of the same name.

@@ -17,6 +17,7 @@ const maxWatchers = 4096
 // watch streams changes as server-sent events. A watcher reads the window at its
 // own pace, so a slow one costs no memory and holds nobody up.
 func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
+	q.current = func() error { return s.Store.Current(r.Context()) }
 	wanted, err := s.readStretch(q)
 	var page projections.ChangePage
 	if err == nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,8 @@ type Config struct {
 	Conn *nats.Conn
 	// Keep is how many changes the stream holds.
 	Keep int64
+	// Copies is the number of servers. With more than one, only the writer's runs a relay.
+	Copies int
 	// Timeout bounds each request to JetStream.
 	Timeout time.Duration
 	Logger  *zap.Logger
@@ -65,7 +68,38 @@ func Open(ctx context.Context, config Config) (*Relay, error) {
 		return nil, err
 	}
 	relay := &Relay{Config: config, js: js}
+	if config.Copies > 1 {
+		return relay, relay.joinStream(ctx)
+	}
 	return relay, relay.findEnd(ctx)
+}
+
+// joinStream leaves a cluster's stream to the writer's relay, once it exists.
+func (r *Relay) joinStream(ctx context.Context) error {
+	_, err := r.js.Stream(ctx, subjects.ChangeStream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		_, err = r.js.CreateStream(ctx, r.streamConfig())
+	}
+	return err
+}
+
+// Resume is Run for one term of a cluster's writer. Another's relay may have moved the stream on.
+func (r *Relay) Resume(ctx context.Context) {
+	defer r.Store.Hold(math.MaxUint64)
+	r.unsure = true
+	r.position.Store(0)
+	r.Run(ctx)
+}
+
+func (r *Relay) streamConfig() jetstream.StreamConfig {
+	config := jetstream.StreamConfig{
+		Name: subjects.ChangeStream, Subjects: []string{subjects.ChangeRoot + ">"},
+		Storage: jetstream.FileStorage, Replicas: r.Copies, MaxMsgs: r.Keep, MaxBytes: maxStreamBytes, DenyDelete: true,
+	}
+	if r.Copies <= 1 {
+		config.PersistMode = jetstream.AsyncPersistMode // which NATS refuses for a replicated stream
+	}
+	return config
 }
 
 // Position is the last change that the stream is known to hold.
@@ -166,15 +200,7 @@ func (r *Relay) findEnd(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	// Never delete and create: that would take the users' consumers with it.
-	stream, err := r.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name:        subjects.ChangeStream,
-		Subjects:    []string{subjects.ChangeRoot + ">"},
-		Storage:     jetstream.FileStorage,
-		PersistMode: jetstream.AsyncPersistMode,
-		MaxMsgs:     r.Keep,
-		MaxBytes:    maxStreamBytes,
-		DenyDelete:  true,
-	})
+	stream, err := r.js.CreateOrUpdateStream(ctx, r.streamConfig())
 	if err != nil {
 		return fmt.Errorf("open stream %s: %w", subjects.ChangeStream, err)
 	}

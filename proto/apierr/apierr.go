@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -13,6 +16,20 @@ import (
 // New returns an error with a code.
 func New(code v1.Error_Code, format string, args ...any) error {
 	return &v1.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Because returns err with a reason, and with what was found in place of what the caller expected.
+func Because(reason v1.Error_Reason, found string, err error) error {
+	return &v1.Error{Code: Code(err), Message: From(err).GetMessage(), Reason: reason, Found: found}
+}
+
+// Clean returns a copy that can be marshalled: a system's message may not be UTF-8.
+func Clean(failure *v1.Error) *v1.Error {
+	clean := proto.CloneOf(failure)
+	if clean != nil {
+		clean.Message = strings.ToValidUTF8(clean.GetMessage(), "?")
+	}
+	return clean
 }
 
 // From returns err as callers see it: nil for nil, and INTERNAL if it has no code.

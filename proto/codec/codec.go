@@ -82,8 +82,7 @@ func (f Format) Encode(descriptor protoreflect.MessageDescriptor, wire []byte) (
 
 // EncodeError returns the reply that holds only an error.
 func (f Format) EncodeError(failure *v1.Error) []byte {
-	// Marshal refuses invalid UTF-8, which may come in with a system's message.
-	clean := &v1.Error{Code: failure.GetCode(), Message: strings.ToValidUTF8(failure.GetMessage(), "?"), Fields: failure.GetFields()}
+	clean := apierr.Clean(failure)
 	reply := &v1.ErrorReply{Error: clean}
 	wire, err := Marshal(reply)
 	if err != nil {

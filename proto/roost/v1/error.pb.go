@@ -114,12 +114,73 @@ func (Error_Code) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_error_proto_rawDescGZIP(), []int{0, 0}
 }
 
+// Tells apart the refusals of leases that share a code.
+type Error_Reason int32
+
+const (
+	Error_REASON_UNSPECIFIED Error_Reason = 0
+	// Each of the pool's items is taken, or kept for a caller who came earlier.
+	Error_NO_ITEM    Error_Reason = 1
+	Error_EMPTY_POOL Error_Reason = 2
+	// `found` is the holder, or empty if there is none.
+	Error_NOT_THE_HOLDER Error_Reason = 3
+	// `found` is the item's phase.
+	Error_OTHER_PHASE Error_Reason = 4
+)
+
+// Enum value maps for Error_Reason.
+var (
+	Error_Reason_name = map[int32]string{
+		0: "REASON_UNSPECIFIED",
+		1: "NO_ITEM",
+		2: "EMPTY_POOL",
+		3: "NOT_THE_HOLDER",
+		4: "OTHER_PHASE",
+	}
+	Error_Reason_value = map[string]int32{
+		"REASON_UNSPECIFIED": 0,
+		"NO_ITEM":            1,
+		"EMPTY_POOL":         2,
+		"NOT_THE_HOLDER":     3,
+		"OTHER_PHASE":        4,
+	}
+)
+
+func (x Error_Reason) Enum() *Error_Reason {
+	p := new(Error_Reason)
+	*p = x
+	return p
+}
+
+func (x Error_Reason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Error_Reason) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_error_proto_enumTypes[1].Descriptor()
+}
+
+func (Error_Reason) Type() protoreflect.EnumType {
+	return &file_roost_v1_error_proto_enumTypes[1]
+}
+
+func (x Error_Reason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Error_Reason.Descriptor instead.
+func (Error_Reason) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_error_proto_rawDescGZIP(), []int{0, 1}
+}
+
 // Why a command or query failed.
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=roost.v1.Error_Code" json:"code,omitempty"`
 	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	Fields        []*FieldFault          `protobuf:"bytes,3,rep,name=fields,proto3" json:"fields,omitempty"`
+	Reason        Error_Reason           `protobuf:"varint,4,opt,name=reason,proto3,enum=roost.v1.Error_Reason" json:"reason,omitempty"`
+	Found         string                 `protobuf:"bytes,5,opt,name=found,proto3" json:"found,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +234,20 @@ func (x *Error) GetFields() []*FieldFault {
 		return x.Fields
 	}
 	return nil
+}
+
+func (x *Error) GetReason() Error_Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return Error_REASON_UNSPECIFIED
+}
+
+func (x *Error) GetFound() string {
+	if x != nil {
+		return x.Found
+	}
+	return ""
 }
 
 // One faulty field of a request.
@@ -287,11 +362,13 @@ var File_roost_v1_error_proto protoreflect.FileDescriptor
 
 const file_roost_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/error.proto\x12\broost.v1\"\xc1\x03\n" +
+	"\x14roost/v1/error.proto\x12\broost.v1\"\xeb\x04\n" +
 	"\x05Error\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12,\n" +
-	"\x06fields\x18\x03 \x03(\v2\x14.roost.v1.FieldFaultR\x06fields\"\xc5\x02\n" +
+	"\x06fields\x18\x03 \x03(\v2\x14.roost.v1.FieldFaultR\x06fields\x12.\n" +
+	"\x06reason\x18\x04 \x01(\x0e2\x16.roost.v1.Error.ReasonR\x06reason\x12\x14\n" +
+	"\x05found\x18\x05 \x01(\tR\x05found\"\xc5\x02\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tCANCELLED\x10\x01\x12\v\n" +
@@ -310,7 +387,14 @@ const file_roost_v1_error_proto_rawDesc = "" +
 	"\bINTERNAL\x10\r\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\x0e\x12\r\n" +
 	"\tDATA_LOSS\x10\x0f\x12\x13\n" +
-	"\x0fUNAUTHENTICATED\x10\x10\":\n" +
+	"\x0fUNAUTHENTICATED\x10\x10\"b\n" +
+	"\x06Reason\x12\x16\n" +
+	"\x12REASON_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aNO_ITEM\x10\x01\x12\x0e\n" +
+	"\n" +
+	"EMPTY_POOL\x10\x02\x12\x12\n" +
+	"\x0eNOT_THE_HOLDER\x10\x03\x12\x0f\n" +
+	"\vOTHER_PHASE\x10\x04\":\n" +
 	"\n" +
 	"FieldFault\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
@@ -332,23 +416,25 @@ func file_roost_v1_error_proto_rawDescGZIP() []byte {
 	return file_roost_v1_error_proto_rawDescData
 }
 
-var file_roost_v1_error_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_roost_v1_error_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_roost_v1_error_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_roost_v1_error_proto_goTypes = []any{
 	(Error_Code)(0),    // 0: roost.v1.Error.Code
-	(*Error)(nil),      // 1: roost.v1.Error
-	(*FieldFault)(nil), // 2: roost.v1.FieldFault
-	(*ErrorReply)(nil), // 3: roost.v1.ErrorReply
+	(Error_Reason)(0),  // 1: roost.v1.Error.Reason
+	(*Error)(nil),      // 2: roost.v1.Error
+	(*FieldFault)(nil), // 3: roost.v1.FieldFault
+	(*ErrorReply)(nil), // 4: roost.v1.ErrorReply
 }
 var file_roost_v1_error_proto_depIdxs = []int32{
 	0, // 0: roost.v1.Error.code:type_name -> roost.v1.Error.Code
-	2, // 1: roost.v1.Error.fields:type_name -> roost.v1.FieldFault
-	1, // 2: roost.v1.ErrorReply.error:type_name -> roost.v1.Error
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 1: roost.v1.Error.fields:type_name -> roost.v1.FieldFault
+	1, // 2: roost.v1.Error.reason:type_name -> roost.v1.Error.Reason
+	2, // 3: roost.v1.ErrorReply.error:type_name -> roost.v1.Error
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_error_proto_init() }
@@ -361,7 +447,7 @@ func file_roost_v1_error_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_error_proto_rawDesc), len(file_roost_v1_error_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,

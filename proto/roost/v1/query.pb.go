@@ -250,7 +250,9 @@ type GetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A position, or a time in RFC 3339: the object as it was then. Empty means now.
-	At            string `protobuf:"bytes,65,opt,name=at,proto3" json:"at,omitempty"`
+	At string `protobuf:"bytes,65,opt,name=at,proto3" json:"at,omitempty"`
+	// In a cluster, answer from this server's views as they are, without asking the writer.
+	Stale         bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +301,13 @@ func (x *GetRequest) GetAt() string {
 	return ""
 }
 
+func (x *GetRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0, or more than 1000, means 1000.
@@ -307,6 +316,8 @@ type ListRequest struct {
 	State     string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// Such as "team=ml,tier in (a,b),!trial".
 	LabelSelector string `protobuf:"bytes,4,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
+	// In a cluster, answer from this server's views as they are, without asking the writer.
+	Stale         bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,13 +380,22 @@ func (x *ListRequest) GetLabelSelector() string {
 	return ""
 }
 
+func (x *ListRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 type HistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Only this many of the newest events, as one page.
-	Last          uint32 `protobuf:"varint,73,opt,name=last,proto3" json:"last,omitempty"`
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Last      uint32 `protobuf:"varint,73,opt,name=last,proto3" json:"last,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// In a cluster, answer from this server's views as they are, without asking the writer.
+	Stale         bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,13 +458,22 @@ func (x *HistoryRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *HistoryRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 type ChangesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent means from now on.
-	After         *uint64 `protobuf:"varint,1,opt,name=after,proto3,oneof" json:"after,omitempty"`
-	Kind          string  `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	Name          string  `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	PageSize      int32   `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	After    *uint64 `protobuf:"varint,1,opt,name=after,proto3,oneof" json:"after,omitempty"`
+	Kind     string  `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name     string  `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	PageSize int32   `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// In a cluster, answer from this server's views as they are, without asking the writer.
+	Stale         bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -507,6 +536,13 @@ func (x *ChangesRequest) GetPageSize() int32 {
 	return 0
 }
 
+func (x *ChangesRequest) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 var File_roost_v1_query_proto protoreflect.FileDescriptor
 
 const file_roost_v1_query_proto_rawDesc = "" +
@@ -534,28 +570,32 @@ const file_roost_v1_query_proto_rawDesc = "" +
 	"ChangeList\x12,\n" +
 	"\x05items\x18\x01 \x03(\v2\x10.roost.v1.ChangeB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"6\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"L\n" +
 	"\n" +
 	"GetRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x02at\x18A \x01(\tB\x04\xe8\xe4\x18\x01R\x02at\"\x86\x01\n" +
+	"\x02at\x18A \x01(\tB\x04\xe8\xe4\x18\x01R\x02at\x12\x14\n" +
+	"\x05stale\x18P \x01(\bR\x05stale\"\x9c\x01\n" +
 	"\vListRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12%\n" +
-	"\x0elabel_selector\x18\x04 \x01(\tR\rlabelSelector\"t\n" +
+	"\x0elabel_selector\x18\x04 \x01(\tR\rlabelSelector\x12\x14\n" +
+	"\x05stale\x18P \x01(\bR\x05stale\"\x8a\x01\n" +
 	"\x0eHistoryRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04last\x18I \x01(\rR\x04last\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"z\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05stale\x18P \x01(\bR\x05stale\"\x90\x01\n" +
 	"\x0eChangesRequest\x12\x19\n" +
 	"\x05after\x18\x01 \x01(\x04H\x00R\x05after\x88\x01\x01\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1b\n" +
-	"\tpage_size\x18\x04 \x01(\x05R\bpageSizeB\b\n" +
+	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x14\n" +
+	"\x05stale\x18P \x01(\bR\x05staleB\b\n" +
 	"\x06_afterB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (

@@ -12,20 +12,28 @@ import (
 
 // daemon is a process that can be started again and again.
 type daemon struct {
-	logPath string
-	cmd     *exec.Cmd
-	exited  chan struct{}
+	// Launch, if set, starts the process: in a network namespace, say.
+	Launch func(*exec.Cmd) error
+	// LogPath is beside the data directory, unless it is set.
+	LogPath string
+
+	cmd    *exec.Cmd
+	exited chan struct{}
 }
 
 // start returns once ready says so. If the process exits instead, the error has its log.
 func (d *daemon) start(ctx context.Context, binary string, args, env []string, ready func() bool) error {
-	log, err := os.OpenFile(d.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(d.LogPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	cmd, exited := exec.CommandContext(context.WithoutCancel(ctx), binary, args...), make(chan struct{})
 	cmd.Env, cmd.Stderr = Environment(env...), log
-	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
+	launch := d.Launch
+	if launch == nil {
+		launch = (*exec.Cmd).Start
+	}
+	if err := errors.Join(launch(cmd), log.Close()); err != nil {
 		return err
 	}
 	d.cmd, d.exited = cmd, exited
@@ -82,6 +90,6 @@ func (d *daemon) Kill() {
 
 // Log is all that it has printed, over all starts.
 func (d *daemon) Log() string {
-	text, _ := os.ReadFile(d.logPath)
+	text, _ := os.ReadFile(d.LogPath)
 	return string(text)
 }

@@ -19,8 +19,8 @@ const module = "github.com/roost/roost/"
 
 // Build compiles one of the module's programs to out. Without the race detector it
 // builds as a release does, with no cgo.
-func Build(ctx context.Context, pkg, out string, race bool) error {
-	build := exec.CommandContext(ctx, "go", "build", fmt.Sprint("-race=", race), "-o", out, module+pkg)
+func Build(ctx context.Context, pkg, out string, race bool, flags ...string) error {
+	build := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", fmt.Sprint("-race=", race), "-o", out}, flags, []string{module + pkg})...)
 	if !race {
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +14,7 @@ import (
 const (
 	firstPort = 10000
 	portCount = 20000
+	loopback  = "127.0.0.1"
 )
 
 var (
@@ -21,11 +23,19 @@ var (
 )
 
 // FreeAddr returns a loopback address that this process has not returned before.
-func FreeAddr() (string, error) {
+func FreeAddr() (string, error) { return freeRange(loopback, 1) }
+
+// freeRange returns the first of some ports in a row.
+func freeRange(host string, count int64) (string, error) {
 	for range 1000 {
-		addr := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(firstPort + (portOffset+portsTried.Add(1))%portCount)}
-		if listener, err := net.ListenTCP("tcp", addr); err == nil {
-			return addr.String(), listener.Close()
+		first := firstPort + (portOffset+portsTried.Add(count)-count+1)%portCount
+		free := first+count <= firstPort+portCount
+		for port := first; port < first+count && free; port++ {
+			listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port)})
+			free = err == nil && listener.Close() == nil
+		}
+		if free {
+			return net.JoinHostPort(host, fmt.Sprint(first)), nil
 		}
 	}
 	return "", errors.New("no port is free")
@@ -36,7 +46,7 @@ func (s *Server) choosePorts() error {
 		if *url != "" {
 			continue
 		}
-		addr, err := FreeAddr()
+		addr, err := freeRange(cmp.Or(s.Host, loopback), 1)
 		if err != nil {
 			return err
 		}

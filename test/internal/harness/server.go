@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -13,6 +14,8 @@ type Server struct {
 	daemon
 	Binary, DataDir string
 	Flags, Env      []string
+	// Host is for a server in a network namespace of its own.
+	Host string
 
 	NATSURL   string
 	HTTPURL   string
@@ -26,7 +29,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if err := errors.Join(s.choosePorts(), os.RemoveAll(announcement)); err != nil {
 		return err
 	}
-	s.logPath = s.DataDir + ".log"
+	s.LogPath = cmp.Or(s.LogPath, s.DataDir+".log")
 	err := s.start(ctx, s.Binary, append([]string{
 		"serve", "--data-dir", s.DataDir,
 		"--nats-addr", Addr(s.NATSURL), "--http-addr", Addr(s.HTTPURL), "--router-addr", Addr(s.RouterURL),
@@ -55,16 +58,16 @@ type Worker struct {
 	Name, DataDir string
 	// Env outranks what it would be told of the server.
 	Flags, Env []string
-	// Addr is where it listens.
-	Addr string
+	// Addr is where it listens, on Host if that is set.
+	Addr, Host string
 }
 
 // Start returns once the worker has joined. If it exits instead, the error has its log.
 func (w *Worker) Start(ctx context.Context) (err error) {
-	if w.Addr, err = FreeAddr(); err != nil {
+	if w.Addr, err = freeRange(cmp.Or(w.Host, loopback), 1); err != nil {
 		return err
 	}
-	w.logPath = w.DataDir + ".log"
+	w.LogPath = w.DataDir + ".log"
 	before := w.Joins()
 	return w.start(ctx, w.Server.Binary, append([]string{"worker", "run", "--name", w.Name, "--data-dir", w.DataDir, "--listen", w.Addr}, w.Flags...),
 		append([]string{"ROOST_NATS_URL=" + w.Server.NATSURL, "ROOST_HTTP_URL=" + w.Server.HTTPURL, "ROOST_TOKEN=" + w.Server.Token}, w.Env...),

@@ -97,7 +97,9 @@ func (d *Desk) Confide(tenant string, spec *v1.ExecutableSpec) (*v1.Confidences,
 	for _, name := range names {
 		if sealed[name] == nil {
 			fault = cmp.Or(fault, fmt.Errorf("%s does not exist; create it first", kinds.Secret.Ref(tenant, name)))
-		} else if value, err := d.Keys.Open(sealed[name]); err != nil {
+		} else if value, err := d.Keys.Open(sealed[name]); apierr.Code(err) == v1.Error_UNAVAILABLE {
+			return nil, err
+		} else if err != nil {
 			fault = cmp.Or(fault, err)
 		} else {
 			confidences.Secrets[name] = value

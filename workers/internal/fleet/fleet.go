@@ -33,7 +33,11 @@ type Config struct {
 	// System sends the server's own commands, and As those of a worker.
 	System report.Sender
 	As     func(worker string) report.Sender
-	Logger *zap.Logger
+	// Confirm returns nil if no other server had become the writer at some moment after the call.
+	Confirm func(context.Context) error
+	// Announce, if set, is told how to reach each worker that joins.
+	Announce func(...*v1.PeerIngresses_Entry)
+	Logger   *zap.Logger
 }
 
 // Fleet is safe for concurrent use.
@@ -78,6 +82,18 @@ func (f *Fleet) Ingress(worker string) ingress.Ingress {
 		return m.ingress
 	}
 	return nil
+}
+
+// Connected says how to reach the workers that are.
+func (f *Fleet) Connected() (entries []*v1.PeerIngresses_Entry) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, m := range f.members {
+		if m.session != nil {
+			entries = append(entries, m.session.entry)
+		}
+	}
+	return entries
 }
 
 // Run declares silent workers lost until ctx ends, and then ends the connections.

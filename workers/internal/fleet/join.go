@@ -35,7 +35,11 @@ func (f *Fleet) join(w http.ResponseWriter, r *http.Request) {
 	s := newSession(f, r.PathValue("worker"), conn, up.GetHello(), end)
 	defer f.detach(s)
 	address := reachableAt(s.hello.GetIngressAddress(), r.RemoteAddr)
+	s.entry = &v1.PeerIngresses_Entry{Worker: s.name, Address: address, Key: s.hello.GetIngressKey(), Certificate: s.hello.GetIngressCertificate()}
 	if err = f.admit(ctx, s, address); err == nil {
+		if f.config.Announce != nil {
+			f.config.Announce(s.entry)
+		}
 		err = s.open(ctx, hostForOthers(address))
 	}
 	if err != nil {

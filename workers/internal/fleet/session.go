@@ -24,6 +24,7 @@ type session struct {
 	name   string
 	conn   *websocket.Conn
 	hello  *v1.LinkHello
+	entry  *v1.PeerIngresses_Entry
 	end    context.CancelFunc
 	events chan projections.Applied
 	// answers has those to heartbeats.
@@ -163,6 +164,9 @@ func (s *session) listen(ctx context.Context) {
 			if s.register(ctx) != nil || config.Store.Read(func(state views.State) { answer = s.drainedIf(state.Worker(s.name)) }) != nil {
 				return
 			}
+		case config.Confirm(ctx) != nil:
+			// A later writer counts the worker's silence from its own start, which must come after this heartbeat.
+			return
 		default:
 			answer = &v1.LinkDown{Message: &v1.LinkDown_Heartbeat{Heartbeat: up.GetHeartbeat()}}
 		}

@@ -12,36 +12,36 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/disk"
 )
 
 const (
 	// format is the first byte of a box.
 	format   = 1
 	keyBytes = 32
-	suffix   = ".key"
 )
 
-// Ring is a directory of keys, each named for a tenant's uid.
+// Vault is where keys are kept. What it has written is durable. An error with the code UNAVAILABLE may pass.
+type Vault interface {
+	// Load returns fs.ErrNotExist for a name without a key.
+	Load(name string) ([]byte, error)
+	// Add leaves a key that is there already as it is. One call at a time.
+	Add(name string, key []byte) error
+	Names() ([]string, error)
+	Erase(name string) error
+}
+
+// Ring has keys that are each named for a tenant's uid.
 type Ring struct {
-	dir string
-	// making keeps two first secrets from getting different keys.
+	vault  Vault
 	making sync.Mutex
 }
 
-// NewRing returns the ring in a directory, which need not exist.
-func NewRing(dir string) *Ring { return &Ring{dir: dir} }
-
-func (r *Ring) path(tenantUID string) string {
-	return filepath.Join(r.dir, filepath.Base(tenantUID)+suffix)
-}
+// NewRing returns the ring in a vault.
+func NewRing(vault Vault) *Ring { return &Ring{vault: vault} }
 
 // Seal makes the tenant's key, durably, if it has none. The nonce is derived from the value, so
 // the same secret gives the same box, and no two others share a nonce.
@@ -75,12 +75,12 @@ func (r *Ring) Open(secret *v1.Secret) (string, error) {
 }
 
 func (r *Ring) load(tenantUID string) (_ cipher.AEAD, nonceKey []byte, _ error) {
-	key, err := os.ReadFile(r.path(tenantUID))
+	key, err := r.vault.Load(tenantUID)
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(key) != keyBytes {
-		return nil, nil, apierr.New(v1.Error_DATA_LOSS, "the server's key file %s is damaged", filepath.Base(r.path(tenantUID)))
+		return nil, nil, apierr.New(v1.Error_DATA_LOSS, "the server's key %s is damaged", tenantUID+suffix)
 	}
 	derived, err := hkdf.Expand(sha256.New, key, "roost secrets", 2*keyBytes)
 	if err != nil {
@@ -95,46 +95,33 @@ func (r *Ring) load(tenantUID string) (_ cipher.AEAD, nonceKey []byte, _ error) 
 }
 
 func (r *Ring) ensure(tenantUID string) error {
+	if _, err := r.vault.Load(tenantUID); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	r.making.Lock()
 	defer r.making.Unlock()
-	path := r.path(tenantUID)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	draft := filepath.Join(r.dir, "draft")
-	if err := errors.Join(os.MkdirAll(r.dir, 0o700), os.RemoveAll(draft)); err != nil {
-		return err
-	}
-	err := disk.WriteSynced(draft, func(file *os.File) error {
-		key := make([]byte, keyBytes)
-		_, _ = rand.Read(key) // it cannot fail
-		_, err := file.Write(key)
-		return err
-	})
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	return errors.Join(err, disk.SyncDir(r.dir), disk.SyncDir(filepath.Dir(r.dir)))
+	key := make([]byte, keyBytes)
+	_, _ = rand.Read(key) // it cannot fail
+	return r.vault.Add(tenantUID, key)
 }
 
 // Owners returns the uids of the tenants that have a key.
-func (r *Ring) Owners() (uids []string, _ error) {
-	entries, err := os.ReadDir(r.dir)
-	for _, entry := range entries {
-		if uid, isKey := strings.CutSuffix(entry.Name(), suffix); isKey {
-			uids = append(uids, uid)
-		}
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return uids, err
-}
+func (r *Ring) Owners() ([]string, error) { return r.vault.Names() }
 
 // Erase removes a tenant's key, durably.
-func (r *Ring) Erase(tenantUID string) error {
-	if err := os.Remove(r.path(tenantUID)); err != nil {
-		return err
+func (r *Ring) Erase(tenantUID string) error { return r.vault.Erase(tenantUID) }
+
+// Move takes all keys from one vault to another. It is safe to repeat.
+func Move(from, to Vault) error {
+	names, err := from.Names()
+	for i := 0; i < len(names) && err == nil; i++ {
+		var key []byte
+		if key, err = from.Load(names[i]); err == nil {
+			err = to.Add(names[i], key)
+		}
+		if err == nil {
+			err = from.Erase(names[i])
+		}
 	}
-	return disk.SyncDir(r.dir)
+	return err
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -32,18 +31,16 @@ const (
 
 // Server is the server as a worker in another process sees it. It implements host.Server.
 type Server struct {
-	base, token string
-	client      *http.Client
-	cache       *snapshots.Cache
+	servers *servers
+	token   string
+	client  *http.Client
+	cache   *snapshots.Cache
 }
 
-// NewServer takes the server's HTTP URL.
-func NewServer(url, token, worker string, trust *tls.Config, cache *snapshots.Cache) *Server {
-	if url = strings.TrimRight(url, "/"); !strings.Contains(url, "://") {
-		url = "http://" + url
-	}
+// NewServer takes the server's HTTP URL, or those of a cluster's between commas.
+func NewServer(urls, token, worker string, trust *tls.Config, cache *snapshots.Cache) *Server {
 	return &Server{
-		base: url + Root + worker, token: token, cache: cache,
+		servers: newServers(urls, worker), token: token, cache: cache,
 		client: &http.Client{Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64, MaxConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}},
 	}
 }
@@ -54,7 +51,17 @@ func unavailable(err error) error {
 
 // open returns the body of a success.
 func (s *Server) open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, s.base+path, body)
+	base, ctx, done := s.servers.pick(ctx)
+	answer, err := s.openURL(ctx, method, base+path, body)
+	if err != nil {
+		done()
+		return nil, err
+	}
+	return closingBody{answer, done}, nil
+}
+
+func (s *Server) openURL(ctx context.Context, method, url string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,8 @@ import (
 // heartbeatsPerLease leaves room for several to be lost.
 const heartbeatsPerLease = 6
 
+const electionPatience = 5 * time.Second
+
 // Config is what a link works with.
 type Config struct {
 	Server *Server
@@ -26,7 +28,9 @@ type Config struct {
 	Hello  *v1.LinkHello
 	// Joined is called at each join, before the agent hears of it.
 	Joined func(*v1.LinkWelcome) error
-	Logger *zap.Logger
+	// Successor waits for an earlier worker of its name to be lost, where another would give up.
+	Successor bool
+	Logger    *zap.Logger
 }
 
 // Link keeps a worker joined, and freezes its actors whenever its lease has run out.
@@ -35,6 +39,8 @@ type Link struct {
 	// These close as a shutdown goes on: leaving and left by the worker, drained by the server.
 	leaving, drained, left chan struct{}
 	noteDrained            func()
+	// dialTimeout shrinks with the lease, so that a server which hangs leaves time for another.
+	dialTimeout time.Duration
 
 	// mu orders a lapse and a join, each with what it does to the agent.
 	mu     sync.Mutex
@@ -47,7 +53,7 @@ type Link struct {
 
 // New returns a link that has yet to run.
 func New(config Config) *Link {
-	l := &Link{config: config, leaving: make(chan struct{}), drained: make(chan struct{}), left: make(chan struct{}), hangUp: func() {}}
+	l := &Link{config: config, leaving: make(chan struct{}), drained: make(chan struct{}), left: make(chan struct{}), hangUp: func() {}, dialTimeout: JoinTimeout}
 	l.noteDrained = sync.OnceFunc(func() { close(l.drained) })
 	l.lapse = time.AfterFunc(time.Hour, l.checkLease)
 	l.lapse.Stop()
@@ -63,9 +69,10 @@ func (l *Link) Run(ctx context.Context) error {
 		if ctx.Err() != nil || errors.Is(err, errLeft) {
 			return nil
 		}
-		if refusal, ok := errors.AsType[*v1.Error](err); ok && refusal.GetCode() != v1.Error_UNAVAILABLE {
+		if refusal, ok := errors.AsType[*v1.Error](err); ok && !l.outwaits(refusal.GetCode()) {
 			return err
 		}
+		l.config.Server.servers.moveOn()
 		if joined {
 			delay, told = firstDelay, ""
 		}
@@ -81,22 +88,37 @@ func (l *Link) Run(ctx context.Context) error {
 	}
 }
 
+func (l *Link) outwaits(code v1.Error_Code) bool {
+	return code == v1.Error_UNAVAILABLE || code == v1.Error_ALREADY_EXISTS && l.config.Successor
+}
+
 var errLeft = errors.New("the worker has left")
 
-// Drain has the server suspend the worker's actors, and returns once it has. It does not wait for a server that is away.
+// Drain has the server suspend the worker's actors, and returns once it has. It does not wait for
+// a server that is away, and for a cluster only as long as an election may take.
 func (l *Link) Drain(ctx context.Context) error {
 	close(l.leaving)
-	l.mu.Lock()
-	isUp := l.isUp
-	l.mu.Unlock()
-	if !isUp {
-		return errors.New("the server cannot be reached, so the actors' data stays on the worker")
+	clustered := l.config.Successor || len(l.config.Server.servers.bases) > 1
+	var giveUp time.Time
+	if clustered && l.config.Agent.HasPrograms() {
+		giveUp = time.Now().Add(electionPatience)
 	}
-	select {
-	case <-l.drained:
-		return nil
-	case <-ctx.Done():
-		return errors.New("not all actors were suspended in time; their data stays on the worker")
+	for tick := time.Tick(firstDelay); ; {
+		l.mu.Lock()
+		isUp := l.isUp
+		l.mu.Unlock()
+		if isUp && l.config.Agent.HasPrograms() {
+			giveUp = time.Now().Add(electionPatience)
+		} else if !isUp && time.Now().After(giveUp) {
+			return errors.New("the server cannot be reached, so the actors' data stays on the worker")
+		}
+		select {
+		case <-l.drained:
+			return nil
+		case <-ctx.Done():
+			return errors.New("not all actors were suspended in time; their data stays on the worker")
+		case <-tick:
+		}
 	}
 }
 
@@ -129,6 +151,7 @@ func (l *Link) session(ctx context.Context) (joined bool, err error) {
 		defer l.mu.Unlock()
 		l.isUp = false
 	}()
+	l.dialTimeout = min(JoinTimeout, max(lease/heartbeatsPerLease, lastDelay))
 	var sent sync.Map // when each heartbeat went, by its number
 	go func() {
 		if l.speak(ctx, conn, lease, &sent) != nil {
@@ -161,11 +184,13 @@ func (l *Link) session(ctx context.Context) (joined bool, err error) {
 }
 
 func (l *Link) dial(ctx context.Context) (*websocket.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, JoinTimeout)
+	ctx, cancel := context.WithTimeout(ctx, l.dialTimeout)
 	defer cancel()
 	s := l.config.Server
+	base, ctx, done := s.servers.pick(ctx)
+	defer done()
 	//nolint:bodyclose // Dial does
-	conn, response, err := websocket.Dial(ctx, s.base, &websocket.DialOptions{HTTPClient: s.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + s.token}}})
+	conn, response, err := websocket.Dial(ctx, base, &websocket.DialOptions{HTTPClient: s.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + s.token}}})
 	if err != nil && response != nil && response.Body != nil {
 		return nil, failureOf(response)
 	}

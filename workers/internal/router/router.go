@@ -85,7 +85,7 @@ func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) erro
 	ref, err := rt.target(r)
 	for err == nil {
 		var actor *v1.Actor
-		if actor, err = rt.admit(ref, access.From(r.Context())); err != nil {
+		if actor, err = rt.find(r.Context(), ref); err != nil {
 			break
 		}
 		if status := actor.GetStatus(); status.GetState() == v1.Actor_RUNNING {
@@ -115,6 +115,19 @@ func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
 			rt.config.Domain, subjects.HeaderActor)
 	}
 	return kinds.Actor.Ref(tenant, actor), nil
+}
+
+// find refuses only on views that are current, since the actor may just have been made through
+// another server. It admits on any: the worker checks the attempt, and needs no writer to serve.
+func (rt *Router) find(ctx context.Context, ref kinds.Ref) (*v1.Actor, error) {
+	actor, err := rt.admit(ref, access.From(ctx))
+	if err == nil || !rt.config.Store.Shared() {
+		return actor, err
+	}
+	if err := rt.config.Store.Current(ctx); err != nil {
+		return nil, err
+	}
+	return rt.admit(ref, access.From(ctx))
 }
 
 // admit returns the actor if the caller may reach it. It runs on every try, since

@@ -13,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,8 +52,10 @@ type Config struct {
 	// Tokens gives each token's account.
 	Tokens map[string]Account
 	// TLS is nil for none.
-	TLS    *tls.Config
-	Logger *zap.Logger
+	TLS *tls.Config
+	// Cluster is nil for a server without peers.
+	Cluster *Cluster
+	Logger  *zap.Logger
 }
 
 // Broker is a running NATS server.
@@ -122,6 +125,11 @@ func optionsFor(config Config) (*natsserver.Options, error) {
 	options.JetStream, options.StoreDir, options.JetStreamMaxStore = true, config.Dir, maxStore
 	// By default NATS acknowledges first and syncs every two minutes.
 	options.SyncAlways = true
+	if config.Cluster != nil {
+		if err := config.Cluster.apply(options); err != nil {
+			return nil, err
+		}
+	}
 	if options.DontListen = config.Addr == ""; options.DontListen {
 		return options, nil
 	}
@@ -215,6 +223,16 @@ type logger struct {
 
 func (l *logger) Noticef(format string, args ...any) { l.Debugf(format, args...) }
 func (l *logger) Tracef(format string, args ...any)  { l.Debugf(format, args...) }
+
+// Errorf plays down what is routine in a cluster: that a guest's account is only on one server, and each
+// try to dial a server that is down, which the cluster tells of once.
+func (l *logger) Errorf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); strings.Contains(text, `Unknown account "`+guestPrefix) || strings.Contains(text, "trying to connect to route") {
+		l.Debug(text)
+	} else {
+		l.Error(text)
+	}
+}
 
 func (l *logger) Fatalf(format string, args ...any) {
 	l.Errorf(format, args...)

@@ -14,6 +14,10 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
+const guestPrefix = "TOKEN-"
+
+var errNotOpen = errors.New("the doors are not open yet")
+
 // Guests says how the holders of other tokens than the admin's are let in.
 type Guests struct {
 	Gate *access.Gate
@@ -34,11 +38,15 @@ func (b *Broker) Welcome(guests Guests) error {
 // admitGuest gives a token's first client an account, which lasts for as long as the token.
 func (b *Broker) admitGuest(client natsserver.ClientAuthentication) bool {
 	guests := b.guests.Load()
-	if guests == nil {
-		return false
+	pass, err := access.Pass{}, errNotOpen
+	if guests != nil {
+		pass, err = guests.Gate.Admit(context.Background(), client.GetOpts().Token)
 	}
-	pass, err := guests.Gate.Admit(client.GetOpts().Token)
 	if err != nil {
+		if !errors.Is(err, access.ErrUnknown) {
+			// A client that is told that its token is bad stops trying.
+			_ = b.server.DisconnectClientByID(client.GetID())
+		}
 		return false
 	}
 	account, err := b.accountOf(pass, guests)
@@ -54,7 +62,7 @@ func (b *Broker) admitGuest(client natsserver.ClientAuthentication) bool {
 func (b *Broker) accountOf(pass access.Pass, guests *Guests) (*natsserver.Account, error) {
 	b.opening.Lock()
 	defer b.opening.Unlock()
-	name := Account("TOKEN-" + pass.ID)
+	name := Account(guestPrefix + b.server.Name() + "-" + pass.ID)
 	account, _ := b.server.LookupOrRegisterAccount(string(name))
 	if b.served[name] || pass.Valid.Err() != nil {
 		return account, nil

@@ -103,7 +103,7 @@ diff, wait and run for theirs.`
 	root.PersistentFlags().StringVar(&a.contextName, "context", "", "the context to use in place of the current one")
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return a.prepare(cmd) }
 	root.AddCommand(a.diffCommand(), a.waitCommand(""), a.describeCommand(""), a.eventsCommand(), a.contextCommand())
-	root.AddCommand(a.serveCommand(), a.adminCommand(), a.doctorCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
+	root.AddCommand(a.serveCommand(), a.adminCommand(), a.statusCommand(), a.doctorCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
 	}

@@ -19,6 +19,10 @@ type credential struct {
 
 func adminCredential(settings Settings) (credential, error) {
 	c := credential{token: settings.Token, source: "$ROOST_TOKEN"}
+	if c.token == "" && settings.Cluster.On() {
+		c.token, c.source = settings.Cluster.Secret.AdminToken(), settings.DataDir.TokenFile()
+		return c, settings.DataDir.SetToken(c.token)
+	}
 	if c.token == "" {
 		var err error
 		if c.token, err = settings.DataDir.EnsureToken(); err != nil {

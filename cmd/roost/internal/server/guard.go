@@ -22,7 +22,7 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 }
 
 // identify gives a request its caller, if it has a valid token, and hangs up when that ends.
-// It refuses nobody: each door asks the rule for itself.
+// It refuses only a token that it cannot judge now: each door asks the rule for itself.
 func (s *server) identify(tokenOf func(*http.Request) string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := strings.TrimSpace(tokenOf(r))
@@ -30,7 +30,11 @@ func (s *server) identify(tokenOf func(*http.Request) string, next http.Handler)
 			next.ServeHTTP(w, r)
 			return
 		}
-		pass, err := s.gate.Admit(token)
+		pass, err := s.gate.Admit(r.Context(), token)
+		if apierr.Code(err) == v1.Error_UNAVAILABLE {
+			respond.Failure(codec.JSON, err).ToHTTP(w)
+			return
+		}
 		if conn, ok := r.Context().Value(connKey{}).(net.Conn); ok && err == nil {
 			defer context.AfterFunc(pass.Valid, func() { _ = conn.Close() })() // which also ends a WebSocket
 		}

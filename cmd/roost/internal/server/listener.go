@@ -33,6 +33,10 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) listen(ctx context.Context, flag, addr string, starting http.Handler) (*listener, error) {
+	return s.listenWith(ctx, s.tls, flag, addr, starting)
+}
+
+func (s *server) listenWith(ctx context.Context, secure *tls.Config, flag, addr string, starting http.Handler) (*listener, error) {
 	errorLog, err := zap.NewStdLogAt(s.logger.Named("http"), zap.WarnLevel)
 	if err != nil {
 		return nil, err
@@ -41,8 +45,8 @@ func (s *server) listen(ctx context.Context, flag, addr string, starting http.Ha
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another %s", err, flag)
 	}
-	if s.tls != nil {
-		socket = tls.NewListener(socket, s.tls) // for HTTP/1.1 alone, so that a connection is one caller's at a time
+	if secure != nil {
+		socket = tls.NewListener(socket, secure) // for HTTP/1.1 alone, so that a connection is one caller's at a time
 	}
 	l := &listener{addr: socket.Addr()}
 	l.serve(starting)

@@ -76,3 +76,20 @@ func (c census) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.NewInvalidMetric(objectsMetric, err)
 	}
 }
+
+// passingMetrics registers those of one term, so that the next can register its own.
+type passingMetrics struct {
+	prometheus.Registerer
+	registered []prometheus.Collector
+}
+
+func (p *passingMetrics) MustRegister(collectors ...prometheus.Collector) {
+	p.Registerer.MustRegister(collectors...)
+	p.registered = append(p.registered, collectors...)
+}
+
+func (p *passingMetrics) withdraw() {
+	for _, collector := range p.registered {
+		p.Unregister(collector)
+	}
+}

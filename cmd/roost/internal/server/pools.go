@@ -24,7 +24,6 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers"
 )
 
 // PoolSettings are those of pools and of the Boskos door.
@@ -88,9 +87,8 @@ func (s *server) routerDomain() string {
 }
 
 // syncPools returns once the import and the config are applied.
-func (s *server) syncPools(ctx context.Context) error {
+func (s *server) syncPools(ctx context.Context, undo *teardown, metrics prometheus.Registerer) error {
 	p := s.settings.Pools
-	s.metrics.MustRegister(poolCensus{s.store})
 	if p.boskosTenant() == "" {
 		return nil
 	}
@@ -99,22 +97,18 @@ func (s *server) syncPools(ctx context.Context) error {
 	}
 	syncer, err := boskossync.Start(ctx, boskossync.Config{
 		Tenant: p.BoskosTenant, ConfigFile: p.BoskosConfig, ImportFile: p.BoskosImport, Interval: p.ConfigInterval,
-		Store: s.store, Sender: s.writer.As("boskos-config"), Logger: s.logger.Named("boskos"), Metrics: s.metrics,
+		Store: s.store, Sender: s.writer.As("boskos-config").InEpoch(s.store.Head().Epoch), Logger: s.logger.Named("boskos"), Metrics: metrics,
 	})
 	if err == nil {
-		s.background(ctx, syncer.Run)
+		s.backgroundUntil(ctx, undo, syncer.Run)
 	}
 	return err
 }
 
-// openPools takes the Boskos port last, so that no client meets a server that lacks its lease.
-func (s *server) openPools(ctx context.Context, term *workers.Term) error {
-	if err := s.syncPools(ctx); err != nil {
-		return err
-	}
+// openBoskos takes its port last, so that no client meets a server that lacks its lease.
+func (s *server) openBoskos(ctx context.Context) error {
 	p := s.settings.Pools
-	s.writer.Opened()
-	s.background(ctx, func(ctx context.Context) error { return term.RunPools(ctx, p.MaxChores) })
+	s.metrics.MustRegister(poolCensus{s.store})
 	if p.BoskosAddr == "" {
 		return nil
 	}

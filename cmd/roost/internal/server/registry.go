@@ -24,7 +24,9 @@ func registry(settings Settings, seal secret.Seal) commands.Registry {
 	tenants := settings.Workers.Tenants.Policy(settings.OperationTimeout)
 	tenants.Boskos = settings.Pools.boskosTenant()
 	runs := settings.Executables
-	runs.HomeWorker = workers.EmbeddedName
+	if !settings.Cluster.On() {
+		runs.HomeWorker = workers.EmbeddedName
+	}
 	pools := settings.Pools.policy(runs)
 	return commands.Registry{
 		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},

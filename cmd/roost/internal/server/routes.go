@@ -46,6 +46,7 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 	mux.Handle(commands.RehearsalPath, door.RehearsalHandler())
 	mux.Handle("/v1/", queries)
 	set.Mount(mux)
+	mux.HandleFunc(statusPath, s.forOperators(s.status))
 	mux.HandleFunc("/v1/admin/verify", s.forOperators(func(w http.ResponseWriter, r *http.Request) {
 		// The views cannot close while they are being verified.
 		ctx, cancel := context.WithCancel(r.Context())
@@ -59,7 +60,21 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
 	})
-	return probes(func() bool { return serving.Err() == nil }, s.identify(bearerToken, guard(isKnown, mux)))
+	ready := func() bool { return serving.Err() == nil && s.inTouch(s.settings.Cluster.FailoverWait) }
+	return probes(ready, s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))
+}
+
+// linearizable has each route wait for current views, but for those that see to that themselves or read none.
+func (s *server) linearizable(mux *http.ServeMux) http.Handler {
+	current := s.onCurrentViews(mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch handler, pattern := mux.Handler(r); pattern {
+		case "/v1/", commands.HTTPRoot, commands.RehearsalPath, workers.LinkRoot, statusPath, "/metrics", "/debug/pprof/", "/debug/pprof/profile", "/":
+			handler.ServeHTTP(w, r)
+		default:
+			current.ServeHTTP(w, r)
+		}
+	})
 }
 
 func (s *server) verify(w http.ResponseWriter, r *http.Request) {

@@ -44,6 +44,10 @@ type server struct {
 	storage     storage
 	store       *projections.Store
 	writer      *commands.Writer
+	changes     *relay.Relay
+	// These are nil for a server without peers.
+	cluster        *clustered
+	workersCluster *workers.Cluster
 	// writing ends with the writer.
 	writing context.Context
 }
@@ -74,6 +78,10 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) (err error)
 
 // background runs a part until the teardown reaches it.
 func (s *server) background(ctx context.Context, run func(context.Context) error) {
+	s.backgroundUntil(ctx, &s.undo, run)
+}
+
+func (s *server) backgroundUntil(ctx context.Context, undo *teardown, run func(context.Context) error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
 	go func() {
@@ -83,7 +91,7 @@ func (s *server) background(ctx context.Context, run func(context.Context) error
 			s.fail(err)
 		}
 	}()
-	s.undo.add(func() error {
+	undo.add(func() error {
 		stop()
 		<-done
 		return nil
@@ -101,6 +109,9 @@ func (s *server) claim(ctx context.Context) error {
 	if err := dir.Retract(); err != nil {
 		return err
 	}
+	if err := s.checkMembership(ctx); err != nil {
+		return err
+	}
 	if s.admin, err = adminCredential(s.settings); err != nil {
 		return err
 	}
@@ -115,7 +126,7 @@ func (s *server) claim(ctx context.Context) error {
 }
 
 func (s *server) openViews(ctx context.Context) (err error) {
-	bus := broker.Config{Addr: s.settings.NATSAddr, TLS: s.tls, Tokens: map[string]broker.Account{s.admin.token: broker.AdminAccount}}
+	bus := broker.Config{Addr: s.settings.NATSAddr, TLS: s.tls, Cluster: s.cluster.routes(s.settings.Cluster), Tokens: map[string]broker.Account{s.admin.token: broker.AdminAccount}}
 	if s.storage, err = openStorage(ctx, s.settings, bus, s.logger, &s.undo); err != nil {
 		return err
 	}
@@ -127,12 +138,28 @@ func (s *server) openViews(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	changes, err := relay.Open(ctx, relay.Config{
-		Store: s.store, Conn: conn, Keep: int64(s.settings.ChangeStreamSize), Timeout: s.settings.LogTimeout, Logger: s.logger.Named("relay"),
+	err = untilMajority(ctx, s.settings.Cluster, s.logger, func(ctx context.Context) (err error) {
+		s.changes, err = relay.Open(ctx, relay.Config{
+			Store: s.store, Conn: conn, Keep: int64(s.settings.ChangeStreamSize), Copies: len(s.settings.Cluster.Servers),
+			Timeout: s.settings.LogTimeout, Logger: s.logger.Named("relay"),
+		})
+		return err
 	})
+	stored := s.store.Head()
+	if err == nil && s.cluster == nil {
+		err = s.replay(ctx)
+	}
 	if err != nil {
 		return err
 	}
+	damaged := registerState(s.metrics, s.store, s.changes)
+	s.background(ctx, func(ctx context.Context) error { return s.scrub(ctx, stored.Sequence, damaged) })
+	return nil
+}
+
+// replay brings the views of a server without peers up to the log, and starts its relay.
+func (s *server) replay(ctx context.Context) error {
+	changes := s.changes
 	began, stored := time.Now(), s.store.Head()
 	if err := s.store.CatchUp(ctx); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
@@ -147,38 +174,34 @@ func (s *server) openViews(ctx context.Context) (err error) {
 		}
 		return nil
 	})
-	damaged := registerState(s.metrics, s.store, changes)
-	s.background(ctx, func(ctx context.Context) error {
-		s.scrub(ctx, stored.Sequence, damaged)
-		return nil
-	})
 	return nil
 }
 
 // scrub checks the part of the log that the start did not have to read. The views
-// are whole even if it is not, so the server goes on and says so.
-func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge) {
+// are whole even if it is not, so a server without peers goes on and says so. In a cluster
+// it stops, before another server can copy the damage.
+func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge) error {
 	_, err := s.storage.log.Replay(ctx, events.Head{}, end, func(events.Sealed) error { return nil })
 	switch {
+	case errors.Is(err, events.ErrDamaged) && s.cluster != nil:
+		return fmt.Errorf("%w; %s", err, replaceCopy)
 	case errors.Is(err, events.ErrDamaged):
 		damaged.Set(1)
 		s.logger.Error("the views can no longer be rebuilt; keep them, and restore the log from a copy", zap.Error(err))
 	case err != nil && ctx.Err() == nil:
 		s.logger.Warn("the log could not be checked", zap.Error(err))
 	}
+	return nil
 }
 
 func (s *server) startWriter(ctx context.Context) (err error) {
 	s.settings.Pools.Policy.RouterDomain = s.routerDomain()
 	s.settings.Pools.Policy.RouterScheme, _ = s.settings.TLS.schemes()
+	if s.cluster != nil {
+		return s.joinCluster(ctx)
+	}
 	s.keys = workers.NewKeys(s.store, s.settings.DataDir.Keys())
-	s.writer, err = commands.NewWriter(ctx, commands.Config{
-		Log: s.storage.log, Store: s.store, Registry: registry(s.settings, s.keys.Seal),
-		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
-		TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
-		Logger: s.logger.Named("writer"), Metrics: s.metrics,
-	})
-	if err != nil {
+	if s.writer, err = commands.NewWriter(ctx, s.writerConfig()); err != nil {
 		return err
 	}
 	var ended context.CancelFunc
@@ -190,13 +213,35 @@ func (s *server) startWriter(ctx context.Context) (err error) {
 	return nil
 }
 
+func (s *server) writerConfig() commands.Config {
+	return commands.Config{
+		Log: s.storage.log, Store: s.store, Registry: registry(s.settings, s.keys.Seal),
+		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
+		TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
+		Logger: s.logger.Named("writer"), Metrics: s.metrics,
+	}
+}
+
+// govern logs what callers count on, and starts what the writer's server runs beside the controllers.
+func (s *server) govern(ctx context.Context, undo *teardown, term *workers.Term, metrics prometheus.Registerer) error {
+	if err := s.ensureTenant(ctx, names.DefaultTenant); err != nil {
+		return err
+	}
+	if err := s.syncPools(ctx, undo, metrics); err != nil {
+		return err
+	}
+	s.writer.Opened()
+	s.backgroundUntil(ctx, undo, func(ctx context.Context) error { return term.RunPools(ctx, s.settings.Pools.MaxChores) })
+	return nil
+}
+
 func (s *server) openDoors(ctx context.Context) error {
 	s.background(ctx, trimWhenQuiet)
 	s.gate = access.NewGate(s.writing, s.store, s.admin.token)
 	dir := s.settings.DataDir
 	set, err := workers.Start(ctx, workers.Config{
 		Settings: s.settings.Workers, WorkerDir: dir.Worker(), Blobs: s.storage.blobs, CatchUp: s.catchUp,
-		Store: s.store, Writer: s.writer, Keys: s.keys, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
+		Store: s.store, Writer: s.writer, Keys: s.keys, Cluster: s.workersCluster, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
 	})
 	if err != nil {
 		return err
@@ -208,11 +253,15 @@ func (s *server) openDoors(ctx context.Context) error {
 		defer context.AfterFunc(s.writing, cancel)()
 		return set.Stop(stopping)
 	})
-	term := set.Lead()
-	if err := s.ensureTenant(ctx, names.DefaultTenant); err != nil {
-		return err
+	if s.cluster != nil {
+		err = s.takePart(ctx, set)
+	} else {
+		err = s.govern(ctx, &s.undo, set.Lead(workers.Unrivalled), s.metrics)
 	}
-	if err := s.openPools(ctx, term); err != nil {
+	if err == nil {
+		err = s.openBoskos(ctx)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -232,13 +281,19 @@ func (s *server) openDoors(ctx context.Context) error {
 	endpoints := datadir.Endpoints{
 		NATSURL: urlOf(bus, s.storage.broker.Addr()), HTTPURL: urlOf(web, s.api.addr), RouterURL: urlOf(web, s.router.addr), CertFile: s.settings.TLS.CertFile,
 	}
-	s.router.serve(s.identify(routerToken, set.Router()))
-	s.api.serve(s.routes(ctx, door, queries, set))
+	api := s.routes(ctx, door, queries, set)
+	s.router.serve(s.whileInTouch(s.identify(routerToken, set.Router())))
+	s.api.serve(api)
 	s.undo.add(func() error {
+		s.retire(ctx)
 		door.Close()
 		queries.EndWatches()
+		s.drain(ctx)
 		return dir.Retract()
 	})
+	if err := s.servePeers(ctx, api); err != nil {
+		return err
+	}
 	s.logger.Info("ready", zap.String("nats", endpoints.NATSURL), zap.String("http", endpoints.HTTPURL), zap.String("router", endpoints.RouterURL),
 		zap.String("dataDir", string(dir)), zap.String("token", s.admin.source), zap.Uint64("position", s.store.Head().Position))
 	return dir.Announce(endpoints)

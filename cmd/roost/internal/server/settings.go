@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/roost/roost/cmd/roost/internal/cluster"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
@@ -32,8 +33,9 @@ type Settings struct {
 
 	NATSAddr, HTTPAddr, RouterAddr string
 
-	TLS   TLSSettings
-	Store StoreSettings
+	TLS     TLSSettings
+	Store   StoreSettings
+	Cluster cluster.Settings
 
 	QueueLength, ChangeWindow, ChangeStreamSize int
 
@@ -61,6 +63,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.RouterAddr, "router-addr", DefaultRouterAddr, "address for requests to actors")
 	s.TLS.bind(flags)
 	s.Store.Bind(flags)
+	s.Cluster.Bind(flags)
 
 	w := &s.Workers
 	w.Host.Bind(flags, "worker-label")
@@ -119,6 +122,7 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
 	s.Pools.check(&faults)
 	s.Store.check(&faults)
+	s.checkCluster(&faults)
 	s.Workers.Host.Launch.Sandbox.Private = append(s.Workers.Host.Launch.Sandbox.Private, s.Store.private()...)
 	s.Workers.Tenants.Check(faults.add)
 	s.TLS.check(&faults, map[string]string{"nats-addr": s.NATSAddr, "http-addr": s.HTTPAddr, "router-addr": s.RouterAddr, "boskos-addr": s.Pools.BoskosAddr})

@@ -54,6 +54,9 @@ func (s StoreSettings) open(dir datadir.Dir) blob.Store {
 
 // catchUp returns once the views hold every commit that the log had when it was called.
 func (s *server) catchUp(ctx context.Context) error {
+	if s.store.Shared() {
+		return s.store.Current(ctx)
+	}
 	const poll = 5 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, s.settings.LogTimeout)
 	defer cancel()

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,7 +51,15 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 	if err != nil {
 		return s, err
 	}
-	if s.log, err = events.Open(ctx, events.Config{Conn: conn, MarkPath: settings.DataDir.LogMark(), Timeout: settings.LogTimeout}); err != nil {
+	config := events.Config{
+		Conn: conn, MarkPath: settings.DataDir.LogMark(), Timeout: settings.LogTimeout,
+		Replication: events.Replication{Copies: len(settings.Cluster.Servers), End: s.broker.LogEnd},
+	}
+	err = untilMajority(ctx, settings.Cluster, logger, func(ctx context.Context) (err error) {
+		s.log, err = events.Open(ctx, config)
+		return err
+	})
+	if err != nil {
 		return s, err
 	}
 	undo.add(s.log.Close)
@@ -70,6 +79,9 @@ func openOffline(ctx context.Context, settings Settings, logger *zap.Logger, und
 		return storage{}, err
 	}
 	undo.add(unlock)
+	if membership, err := settings.DataDir.Membership(); err != nil || membership.Cluster != "" {
+		return storage{}, cmp.Or(err, fmt.Errorf("%s belongs to a cluster, whose log cannot be opened alone; verify a running server, and to rebuild remove %s and start it", settings.DataDir, settings.DataDir.Views()))
+	}
 	return openStorage(ctx, settings, broker.Config{}, logger, undo)
 }
 

@@ -15,7 +15,7 @@ import (
 // ensureTenant returns once a tenant is READY, or its operation
 // has failed. One that failed in an earlier run is made anew.
 func (s *server) ensureTenant(ctx context.Context, name string) error {
-	system := s.writer.As("system")
+	system := s.writer.As("system").InEpoch(s.store.Head().Epoch)
 	for first := true; ; first = false {
 		position := s.store.Head().Position
 		var (

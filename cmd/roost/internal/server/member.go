@@ -1,0 +1,200 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/cmd/roost/internal/broker"
+	"github.com/roost/roost/cmd/roost/internal/cluster"
+	"github.com/roost/roost/commands"
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers"
+)
+
+const (
+	joinDelay = 50 * time.Millisecond
+	// tellEvery is how often a server that waits for the others says so.
+	tellEvery = 10 * time.Second
+)
+
+// untilMajority repeats a step of the start for as long as too few servers are up. Outside a cluster it tries once.
+func untilMajority(ctx context.Context, settings cluster.Settings, logger *zap.Logger, step func(context.Context) error) error {
+	if !settings.On() {
+		return step(ctx)
+	}
+	// NATS drops a request that comes before its first election, so the first tries are short.
+	for told, timeout := time.Now(), settings.ElectionTimeout/4; ; timeout = min(timeout*5/4, tellEvery) {
+		trying, cancel := context.WithTimeout(ctx, timeout)
+		err := step(trying)
+		if trying.Err() == nil {
+			timeout = timeout * 4 / 5
+		}
+		if cancel(); err == nil || errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrTooNew) || ctx.Err() != nil {
+			return err
+		}
+		if time.Since(told) > tellEvery {
+			told = time.Now()
+			logger.Warn("waiting for the other servers: all of them at the first start, and later a majority, with the same secret", zap.Error(err))
+		}
+		time.Sleep(joinDelay)
+	}
+}
+
+// joinCluster is startWriter for a server that is the writer only while it is elected.
+func (s *server) joinCluster(ctx context.Context) error {
+	settings, log := s.settings.Cluster, s.storage.log
+	conn, err := s.storage.broker.Connect(broker.LogAccount, "peers")
+	if err != nil {
+		return err
+	}
+	err = untilMajority(ctx, settings, s.logger, func(ctx context.Context) (err error) {
+		if err = log.OpenClaims(ctx); err == nil {
+			s.keys, err = workers.OpenSharedKeys(ctx, s.store, s.settings.DataDir.Keys(), workers.SharedKeysConfig{
+				Conn: conn, Copies: len(settings.Servers), WrappingKey: settings.Secret.WrappingKey(), Timeout: settings.FailoverWait,
+			})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.writer = commands.New(s.writerConfig())
+	var left context.CancelFunc
+	s.writing, left = context.WithCancel(context.WithoutCancel(ctx))
+	s.undo.add(func() error { left(); return nil })
+	s.cluster.member, err = cluster.Join(s.writing, cluster.Config{
+		Settings: settings, Elector: s.storage.broker, Conn: conn, Log: log, Store: s.store, Writer: s.writer,
+		LogTimeout: s.settings.LogTimeout, LogPatience: s.settings.LogPatience, Describe: s.describe, Logger: s.logger.Named("cluster"),
+	})
+	s.workersCluster = &workers.Cluster{Conn: conn, AtWriter: s.atWriter}
+	return err
+}
+
+// atWriter is for a route that needs what only the writer's server has in memory.
+func (s *server) atWriter(here http.Handler) http.Handler {
+	if s.cluster == nil {
+		return here
+	}
+	return s.cluster.peers.AtWriter(s.cluster.member, here)
+}
+
+// takePart follows or leads from now on, and returns once the views are current and the cluster is open.
+func (s *server) takePart(ctx context.Context, set *workers.Set) error {
+	member := s.cluster.member
+	s.background(ctx, func(ctx context.Context) error {
+		err := member.Run(ctx, func(ctx context.Context, term *cluster.Term) error { return s.duties(ctx, set, term) })
+		if errors.Is(err, events.ErrDamaged) {
+			err = fmt.Errorf("%w; %s", err, replaceCopy)
+		}
+		return err
+	})
+	for tell := time.Tick(tellEvery); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tell:
+			s.logger.Warn("waiting for a writer")
+		case <-member.Opened():
+			if s.store.Current(ctx) == nil {
+				return s.bindToLog()
+			}
+		}
+	}
+}
+
+const replaceCopy = "the other servers have their own copies, so start this one with an empty --data-dir"
+
+// duties is what this server does while it is the writer.
+func (s *server) duties(ctx context.Context, set *workers.Set, term *cluster.Term) (err error) {
+	metrics := &passingMetrics{Registerer: s.metrics}
+	defer metrics.withdraw()
+	var undo teardown
+	defer undo.run(&err)
+	s.backgroundUntil(ctx, &undo, func(ctx context.Context) error {
+		s.changes.Resume(ctx)
+		return nil
+	})
+	controllers := set.Lead(term.Confirm)
+	undo.add(func() error { controllers.End(); return nil })
+	if err := s.govern(ctx, &undo, controllers, metrics); err != nil {
+		return err
+	}
+	term.Open()
+	<-ctx.Done()
+	return nil
+}
+
+// servePeers opens the API to the other servers, and to this one's own worker.
+func (s *server) servePeers(ctx context.Context, api http.Handler) error {
+	if s.cluster == nil {
+		return nil
+	}
+	s.cluster.peerPort.serve(cluster.Handler(s.cluster.membership.LogID, api))
+	return s.startOwnWorker(ctx)
+}
+
+// retire hands the writer's work over while the doors are still open, so that no caller is turned away.
+func (s *server) retire(ctx context.Context) {
+	if s.cluster == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.settings.Cluster.FailoverWait)
+	defer cancel()
+	s.cluster.member.HandOver(ctx)
+}
+
+// drain waits for the commands that are with the writer.
+func (s *server) drain(ctx context.Context) {
+	if s.cluster == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	s.cluster.member.Drain(ctx)
+}
+
+// inTouch reports whether a writer has been heard of lately.
+func (s *server) inTouch(within time.Duration) bool {
+	return s.cluster == nil || s.cluster.member.OutOfTouch() < within
+}
+
+// whileInTouch bounds how old the views can be by which the router lets callers in.
+func (s *server) whileInTouch(router http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.inTouch(s.settings.Workers.Lease) {
+			router.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Retry-After", "1")
+		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "this server has lost touch with its cluster; try another")).ToHTTP(w)
+	})
+}
+
+// onCurrentViews makes a route's reads linearizable, unless the caller asks for stale=true.
+func (s *server) onCurrentViews(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		parameters := r.URL.Query()
+		stale, err := strconv.ParseBool(parameters.Get("stale"))
+		if err == nil {
+			parameters.Del("stale")
+			r.URL.RawQuery = parameters.Encode()
+		}
+		if !stale {
+			if err := s.store.Current(r.Context()); err != nil {
+				respond.Failure(codec.JSON, err).ToHTTP(w)
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}

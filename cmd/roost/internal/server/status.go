@@ -1,0 +1,64 @@
+package server
+
+import (
+	"net/http"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/respond"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers"
+)
+
+const statusPath = "/v1/status"
+
+// describe fills in what only this server knows of itself.
+func (s *server) describe(status *v1.ServerStatus) {
+	web, _ := s.settings.TLS.schemes()
+	status.HttpUrl = web + "://" + s.api.addr.String()
+	var disk unix.Statfs_t
+	if unix.Statfs(string(s.settings.DataDir), &disk) == nil {
+		status.FreeBytes = disk.Bavail * uint64(disk.Bsize)
+	}
+}
+
+func (s *server) servers() *v1.Status {
+	if s.cluster != nil {
+		status := s.cluster.member.Status()
+		status.Server = s.settings.Cluster.Own.Name
+		return status
+	}
+	head := s.store.Head()
+	own := &v1.ServerStatus{Name: workers.EmbeddedName, Role: v1.ServerStatus_WRITER, Position: head.Position, HeardTime: timestamppb.Now()}
+	s.describe(own)
+	return &v1.Status{Server: own.GetName(), Writer: own.GetName(), Epoch: head.Epoch, Servers: []*v1.ServerStatus{own}}
+}
+
+// status asks no writer, since it is wanted most when there is none.
+func (s *server) status(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodGet {
+		respond.WrongMethod(w, http.MethodGet)
+		return
+	}
+	status, reply := s.servers(), respond.Reply{Format: codec.JSON}
+	status.LogId = s.store.Head().LogID
+	err := s.store.Read(func(state views.State) {
+		for _, worker := range state.Workers() {
+			name := worker.GetMetadata().GetName()
+			status.Workers = append(status.Workers, &v1.WorkerLoad{
+				Name: name, State: worker.GetStatus().GetState().String(), Unreachable: worker.GetStatus().GetUnreachable(),
+				Slots: worker.GetSpec().GetSlots(), UsedSlots: uint32(state.UsedSlots(name)),
+			})
+		}
+	})
+	if err == nil {
+		reply.Body, err = codec.MarshalJSON(status)
+	}
+	if err != nil {
+		reply = respond.Failure(codec.JSON, err)
+	}
+	reply.ToHTTP(w)
+}

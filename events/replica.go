@@ -1,0 +1,109 @@
+package events
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// DirectGet is where the log is read. In a cluster it must not pass between servers, or
+// any copy might answer: one that lags, or one on a server that has just died.
+const DirectGet = "$JS.API.DIRECT.GET." + Stream
+
+// ErrBehind means that this server's copy of the log does not have a commit yet.
+var ErrBehind = errors.New("this server's copy of the log is behind")
+
+const replicaPoll = 5 * time.Millisecond
+
+// Replication is set in a cluster, where each server has a copy of the log and reads only that.
+type Replication struct {
+	Copies int
+	// End returns the last sequence in this server's copy.
+	End func() uint64
+}
+
+func (l *Log) replicated() bool { return l.replication.Copies > 1 }
+
+// join makes the stream if the cluster has none. It cannot check this server's copy, which may still be catching up.
+func (l *Log) join(ctx context.Context, reached Head) error {
+	l.known.Store(reached.Sequence)
+	asking, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	_, err := l.js.Stream(asking, Stream)
+	switch {
+	case !errors.Is(err, jetstream.ErrStreamNotFound):
+		return err
+	case reached.Sequence > 0:
+		return fmt.Errorf("%w: the cluster has no log, but this server has seen %d commits of one", ErrDamaged, reached.Sequence)
+	}
+	return l.create(ctx)
+}
+
+// awaitReplica returns once this server's copy has a commit, and answers reads.
+func (l *Log) awaitReplica(ctx context.Context, sequence uint64) error {
+	if !l.replicated() || sequence <= l.readable.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	for {
+		end := l.replication.End()
+		if end >= sequence && (l.readable.Load() > 0 || l.answersReads(ctx)) {
+			l.readable.Store(end)
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: it ends at commit %d, and commit %d is needed: %w", ErrBehind, end, sequence, ctx.Err())
+		case <-time.After(replicaPoll):
+		}
+	}
+}
+
+// answersReads is false for some seconds after a start, until NATS finds the copy nearly current.
+func (l *Log) answersReads(ctx context.Context) bool {
+	_, err := l.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: DirectGet, Data: []byte(`{"last_by_subj":"none"}`)})
+	return err == nil
+}
+
+// replicaEnd is at least the last commit that this server has ever seen.
+func (l *Log) replicaEnd(ctx context.Context) (uint64, error) {
+	if err := l.awaitReplica(ctx, l.known.Load()); err != nil {
+		return 0, err
+	}
+	return l.replication.End(), nil
+}
+
+// ReplicaLag is how many commits this server has seen that its copy lacks.
+func (l *Log) ReplicaLag() uint64 {
+	if !l.replicated() {
+		return 0
+	}
+	known := l.known.Load()
+	return known - min(known, l.replication.End())
+}
+
+// Witness notes that the log holds a commit, so that a copy without it never leads.
+func (l *Log) Witness(head Head) error {
+	if head.Sequence <= l.known.Load() {
+		return nil
+	}
+	l.known.Store(head.Sequence)
+	return l.mark.advance(head)
+}
+
+// Frame is the commit as it is stored. Callers must not change it.
+func (s Sealed) Frame() []byte { return s.frame }
+
+// Next reads the frame of the commit that follows the head.
+func (h Head) Next(frame []byte) (Sealed, error) {
+	commit, err := unseal(h.Sequence+1, frame)
+	if err == nil {
+		err = h.admits(commit)
+	}
+	return commit, err
+}

@@ -1,0 +1,92 @@
+package projections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// ErrUnread means that the log could not be read just now. It is worth another try.
+var ErrUnread = errors.New("the log cannot be read")
+
+var errLagging = apierr.New(v1.Error_UNAVAILABLE, "this server is catching up with the log; try again, or another server, or ask for stale=true")
+
+// Follow applies another server's commits up to a sequence. If frame is set it is the
+// last of them, which spares the wait for this server's copy of the log.
+func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error {
+	if sequence <= s.Head().Sequence {
+		return nil
+	}
+	if frame != nil {
+		sequence--
+	}
+	var unapplied error
+	_, err := s.config.Log.Replay(ctx, s.Head(), sequence, func(commit events.Sealed) error {
+		unapplied = s.witness(commit)
+		return unapplied
+	})
+	if err != nil && unapplied == nil && !errors.Is(err, events.ErrDamaged) && !errors.Is(err, events.ErrTooNew) {
+		return fmt.Errorf("%w: %w", ErrUnread, err)
+	}
+	if err != nil || frame == nil {
+		return err
+	}
+	commit, err := s.Head().Next(frame)
+	if err != nil {
+		return err
+	}
+	return s.witness(commit)
+}
+
+func (s *Store) witness(commit events.Sealed) error {
+	if err := s.config.Log.Witness(commit.Head()); err != nil {
+		return err
+	}
+	return s.apply(commit)
+}
+
+// Barrier returns a commit that is no older than any that was acknowledged or shown before the call.
+type Barrier func(context.Context) (sequence uint64, _ error)
+
+// SetBarrier makes the views one of several. Patience bounds each Current.
+func (s *Store) SetBarrier(barrier Barrier, patience time.Duration) {
+	s.barrier, s.patience = barrier, patience
+}
+
+// Shared reports whether other servers have views of the same log.
+func (s *Store) Shared() bool { return s.barrier != nil }
+
+// Current returns once a read would see every command that was acknowledged before the
+// call, by any server. Otherwise it returns UNAVAILABLE.
+func (s *Store) Current(ctx context.Context) error {
+	if !s.Shared() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	defer cancel()
+	sequence, err := s.barrier(ctx)
+	if err != nil {
+		return err
+	}
+	return s.Await(ctx, func(head events.Head) bool { return head.Sequence >= sequence })
+}
+
+// Await returns once the views have got far enough, or UNAVAILABLE if ctx ends first.
+func (s *Store) Await(ctx context.Context, farEnough func(events.Head) bool) error {
+	for {
+		head, moved := s.feed.watch()
+		if farEnough(head) {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return errLagging
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package keys
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/roost/roost/workers/internal/disk"
+)
+
+const suffix = ".key"
+
+// Folder is the vault of a server that has no peers: a file for each key. It need not exist.
+type Folder string
+
+func (f Folder) path(name string) string { return filepath.Join(string(f), filepath.Base(name)+suffix) }
+
+// Load implements Vault.
+func (f Folder) Load(name string) ([]byte, error) { return os.ReadFile(f.path(name)) }
+
+// Add implements Vault.
+func (f Folder) Add(name string, key []byte) error {
+	if _, err := os.Stat(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	dir := string(f)
+	draft := filepath.Join(dir, "draft")
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.RemoveAll(draft)); err != nil {
+		return err
+	}
+	err := disk.WriteSynced(draft, func(file *os.File) error {
+		_, err := file.Write(key)
+		return err
+	})
+	if err == nil {
+		err = os.Rename(draft, f.path(name))
+	}
+	return errors.Join(err, disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir)))
+}
+
+// Names implements Vault.
+func (f Folder) Names() (names []string, _ error) {
+	entries, err := os.ReadDir(string(f))
+	for _, entry := range entries {
+		if name, isKey := strings.CutSuffix(entry.Name(), suffix); isKey {
+			names = append(names, name)
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return names, err
+}
+
+// Erase implements Vault.
+func (f Folder) Erase(name string) error {
+	if err := os.Remove(f.path(name)); err != nil {
+		return err
+	}
+	return disk.SyncDir(string(f))
+}
