@@ -48,3 +48,6 @@ func (r *rates) tidy(now time.Time) {
 	}
 	r.tidied = now
 }
+
+// Charge counts a command that one of the server's own parts sends for a tenant's program against that tenant's quota.
+func (w *Writer) Charge(tenant string) error { return w.rates.admit(tenant, time.Now()) }

@@ -38,6 +38,7 @@ func (s *Store) evolve(current kinds.Object, event *v1.Event, payload proto.Mess
 		return Applied{}, fmt.Errorf("%s is version %d of %s, but the views hold version %d of %s",
 			event.GetType(), event.GetVersion(), event.GetUid(), known.GetVersion(), known.GetUid())
 	}
+	known.UpdateTime = event.GetTime() // by which a fold knows the time
 	next, deleted, err := s.folds[ref.Kind].Apply(current, payload)
 	if err != nil {
 		return Applied{}, err

@@ -170,6 +170,10 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 	if applied.Deleted {
 		t.store.cache.put(ref, cached{})
 		t.delete(objectKey(ref))
+		if bequest := t.store.folds[ref.Kind].Bequest; bequest != nil {
+			kind, sum := bequest(views.State{Rows: t}, applied.Object)
+			t.counted[kindMark{kind, sum.Mark}] += sum.Amount
+		}
 	} else {
 		t.store.cache.put(ref, cached{wire: applied.Wire, decoded: applied.Object})
 		t.set(objectKey(ref), applied.Wire)

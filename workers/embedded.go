@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/workers/internal/desk"
 	"github.com/roost/roost/workers/internal/host"
 	"github.com/roost/roost/workers/internal/report"
+	"github.com/roost/roost/workers/internal/self"
 )
 
 // EmbeddedName is the name of the worker inside the server.
@@ -26,6 +27,7 @@ const EmbeddedName = "local"
 type ownServer struct {
 	report.Sender
 	desk.Counter
+	door *self.Door
 }
 
 func (s *Set) startEmbedded(ctx context.Context) error {
@@ -34,7 +36,7 @@ func (s *Set) startEmbedded(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	hosting.Server = ownServer{sender, s.desk.For(EmbeddedName)}
+	hosting.Server = ownServer{sender, s.desk.For(EmbeddedName), s.door}
 	s.agent = host.NewAgent(hosting)
 	s.unlisten = config.Store.Listen(s.tellEmbedded)
 	var (
@@ -97,7 +99,7 @@ func (s *Set) suspendAll(ctx context.Context) error {
 				// A refusal or a failure shows in the actor's state, which is read again.
 				ref := kinds.RefOf(actor)
 				_ = s.config.Writer.As("system").Send(ctx, ref.Tenant, kinds.Actor, subjects.Suspend,
-					&v1.SuspendActorRequest{Name: ref.Name, Wait: durationpb.New(time.Second)})
+					&v1.SuspendActorRequest{Name: ref.Name, Wait: durationpb.New(time.Second), KeepHolds: true})
 				return nil
 			})
 		}

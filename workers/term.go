@@ -59,6 +59,8 @@ func (s *Set) Lead(confirm Confirm) *Term {
 	t.control(func() error { return env.RunBundleTimers(running) })
 	t.control(func() error { return env.RunTokens(running) })
 	t.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
+	t.control(func() error { return env.RunActorTimers(waking) })
+	t.control(func() error { return env.RunTenantMeter(running, config.UsageInterval) })
 	t.startTenants(running, env)
 	return t
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/roost/roost/workers/internal/ingress"
 	"github.com/roost/roost/workers/internal/link"
 	"github.com/roost/roost/workers/internal/router"
+	"github.com/roost/roost/workers/internal/self"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
@@ -45,6 +46,10 @@ type Settings struct {
 	MaxCopyBytes int64
 	// KeepBundles is how long an upload is kept that no template names.
 	KeepBundles time.Duration
+	// UsageInterval is how often tenants' usage is logged.
+	UsageInterval time.Duration
+	// IdentityIssuer is the claim iss of actors' tokens.
+	IdentityIssuer string
 }
 
 // Config is what the workers work with.
@@ -74,6 +79,7 @@ type Set struct {
 	agent     *host.Agent
 	directory *directory.Directory
 	router    *router.Router
+	door      *self.Door
 	// term is nil while another server is the writer.
 	term       atomic.Pointer[Term]
 	background errgroup.Group
@@ -92,6 +98,11 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
 	waking, stopWaking := context.WithCancel(running)
 	s.waking, s.running, s.stopWaking, s.stopAll = waking, running, stopWaking, stopAll
+	s.router = router.New(waking, router.Config{
+		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.ingressOf,
+		Logger: config.Logger.Named("router"), Metrics: config.Metrics,
+	})
+	s.door = s.newDoor()
 	s.background.Go(s.orFail(control.Env{Store: config.Store}.LifecycleMetrics(running, config.Metrics)))
 	if config.Cluster != nil {
 		if err := s.joinCluster(); err != nil {
@@ -100,10 +111,6 @@ func Start(ctx context.Context, config Config) (*Set, error) {
 	} else if err := s.startEmbedded(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded worker: %w", err), s.close())
 	}
-	s.router = router.New(waking, router.Config{
-		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.ingressOf,
-		Logger: config.Logger.Named("router"), Metrics: config.Metrics,
-	})
 	return s, nil
 }
 
@@ -121,6 +128,7 @@ func (s *Set) Mount(mux *http.ServeMux) {
 		links = s.config.Cluster.AtWriter(links)
 	}
 	mux.Handle(link.Root, links)
+	mux.HandleFunc(link.SelfPattern, s.serveSelf)
 	s.mountInspector(mux)
 	s.mountBundles(mux)
 }

@@ -31,25 +31,29 @@ type Policy struct {
 	KeepSnapshots int
 	// CrashBackoff is how long no request wakes an actor after its second crash in a row.
 	CrashBackoff time.Duration
+	// MaxHold bounds one hold.
+	MaxHold time.Duration
+	// UsageInterval is how often the time of an actor that stays awake is counted. 0 means never.
+	UsageInterval time.Duration
 }
 
 // Verbs returns the commands of actors.
 func Verbs[S Reads](p Policy) []decision.Verb[S] {
-	return []decision.Verb[S]{
+	return append([]decision.Verb[S]{
 		decision.Rules[S, *v1.CreateActorRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
 		decision.Rules[S, *v1.ForkActorRequest]{Validate: validateFork, Decide: fork[S]}.Named(subjects.Fork),
 		decision.Rules[S, *v1.UpdateActorRequest]{Validate: validateUpdate, Decide: existing[S](p, update)}.Named(subjects.Update),
 		decision.Rules[S, *v1.ResumeActorRequest]{Decide: existing[S](p, resume), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Resume),
 		decision.Rules[S, *v1.RestartActorRequest]{Decide: existing[S](p, restart), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Restart),
-		decision.Rules[S, *v1.PauseActorRequest]{Decide: existing[S](p, pause), Goal: reach(v1.Actor_PAUSED)}.Named(subjects.Pause),
-		decision.Rules[S, *v1.SuspendActorRequest]{Decide: existing[S](p, suspend), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Suspend),
-		decision.Rules[S, *v1.RevertActorRequest]{Validate: validateRevert, Decide: existing[S](p, revert), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Revert),
+		decision.Rules[S, *v1.PauseActorRequest]{Decide: existing[S](p, overHolds(pause)), Goal: reach(v1.Actor_PAUSED)}.Named(subjects.Pause),
+		decision.Rules[S, *v1.SuspendActorRequest]{Decide: existing[S](p, overHolds(suspend)), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Suspend),
+		decision.Rules[S, *v1.RevertActorRequest]{Validate: validateRevert, Decide: existing[S](p, overHolds(revert)), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Revert),
 		decision.Rules[S, *v1.DeleteActorRequest]{Decide: existing[S](p, remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[S, *v1.ResumeActorRequest]{Internal: true, Decide: existing[S](p, wake), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Wake),
 		decision.Rules[S, *v1.PlaceActorRequest]{Internal: true, Decide: existing[S](p, placeWaiting)}.Named(subjects.Place),
-		decision.Rules[S, *v1.EvacuateActorRequest]{Internal: true, Decide: existing[S](p, evacuate)}.Named(subjects.Evacuate),
-		decision.Rules[S, *v1.ReportActorRequest]{Internal: true, Decide: existing[S](p, report)}.Named(subjects.Report),
-	}
+		decision.Rules[S, *v1.EvacuateActorRequest]{Internal: true, Decide: existing[S](p, evacuateMetered)}.Named(subjects.Evacuate),
+		decision.Rules[S, *v1.ReportActorRequest]{Internal: true, Decide: existing[S](p, reportWithUpkeep)}.Named(subjects.Report),
+	}, upkeepVerbs[S](p)...)
 }
 
 // subject is the actor that a command names, with all that is known around it.

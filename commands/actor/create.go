@@ -21,6 +21,7 @@ func validateCreate(request *v1.CreateActorRequest, faults *apierr.Faults) {
 	CheckTemplateName(templatePath, spec.GetTemplate(), faults)
 	rules.CheckActorEnv(envPath, spec.GetEnv(), faults)
 	checkSelector(spec.GetWorkerSelector(), faults)
+	checkTTL(request.GetTtl(), faults)
 	if tag := spec.GetSourceTag(); tag != nil {
 		faults.Check("spec.sourceTag.name", kinds.Tag.CheckName(tag.GetName()))
 		if tag.GetTenant() != "" {
@@ -75,7 +76,8 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 		created.Snapshot = names.Generate(ref.Name, stamp.Seed.String())
 		outcome = snapshot.Create(outcome, state.Tenant(ref.Tenant), created.GetSnapshot(), own)
 	}
-	return outcome.And(ref, created), nil
+	created.SnapshotBytes = source.GetSpec().GetContent().GetSizeBytes()
+	return withTTL(outcome.And(ref, created), stamp, request.GetTtl()), nil
 }
 
 func roomForActor(state Reads, tenant string) error {
@@ -168,7 +170,7 @@ func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) 
 		return decision.Outcome{}, err
 	}
 	return stamp.Record(&v1.ActorCreated{
-		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name,
+		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name, SnapshotBytes: sizeOf(state, from.Tenant, name),
 		Spec: forkSpec(state, parent, name),
 	}), nil
 }

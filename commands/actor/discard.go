@@ -28,7 +28,7 @@ func revert(s subject, request *v1.RevertActorRequest) (decision.Outcome, error)
 	}
 	started := &v1.ActorRevertStarted{Worker: s.ifUp(s.status.Host()), Attempt: s.nextAttempt(), Snapshot: name, Template: template}
 	if name != "" && !slices.Contains(s.status.GetSnapshots(), name) {
-		started.ExpiredSnapshots = s.surplusSnapshots()
+		started.ExpiredSnapshots, started.SnapshotBytes = s.surplusSnapshots(), sizeOf(s.state, s.Ref.Tenant, name)
 	}
 	outcome := s.Record(started)
 	if started.GetWorker() == "" {

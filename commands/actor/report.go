@@ -28,7 +28,7 @@ func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error)
 	case request.GetStarted() != nil && state == v1.Actor_RESUMING:
 		started := proto.CloneOf(request.GetStarted())
 		started.Time = timestamppb.New(s.Time)
-		return s.Record(started), nil
+		return s.recordStart(started), nil
 	case request.GetProbed() != nil && state == v1.Actor_RUNNING:
 		return s.probed(request.GetProbed()), nil
 	case idle.GetPause() && state == v1.Actor_RUNNING:
@@ -101,15 +101,20 @@ func (s subject) finishSuspend(stopped *v1.ReportActorRequest_Stopped) (decision
 	if stopped.GetContent() == nil {
 		return decision.Outcome{}, apierr.Invalid("stopped.content", "is required, since %s has data to save", s.Ref)
 	}
-	outcome := snapshot.Create(decision.Outcome{}, s.state.Tenant(tenant), name, &v1.SnapshotSpec{
-		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
-		GivenSecrets: s.givenSecrets(), Template: s.actor.CurrentTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
-		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: stopped.GetContent(),
-	})
+	outcome := s.createSnapshot(name, stopped.GetContent())
 	expired := s.surplusSnapshots()
-	outcome = outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, ExpiredSnapshots: expired, Killed: stopped.GetKilled()})
+	outcome = outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, SnapshotBytes: stopped.GetContent().GetSizeBytes(), ExpiredSnapshots: expired, Killed: stopped.GetKilled()})
 	if s.staysCrashed() {
 		outcome = outcome.And(s.Ref, &v1.ActorCrashed{Code: s.status.GetFailure(), Cause: s.status.GetCrashCause(), Message: s.status.GetMessage(), Crashes: s.status.GetCrashes()})
 	}
 	return snapshot.Release(s.state, outcome, tenant, expired...), nil
+}
+
+func (s subject) createSnapshot(name string, content *v1.SnapshotContent) decision.Outcome {
+	tenant := s.Ref.Tenant
+	return snapshot.Create(decision.Outcome{}, s.state.Tenant(tenant), name, &v1.SnapshotSpec{
+		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
+		GivenSecrets: s.givenSecrets(), Template: s.actor.CurrentTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
+		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: content,
+	})
 }

@@ -26,7 +26,7 @@ func (c *Client) ForkActor(ctx context.Context, tenant string, request *v1.ForkA
 	if err != nil {
 		return reply, err
 	}
-	saved, err := c.SuspendActor(ctx, tenant, &v1.SuspendActorRequest{Name: request.GetFrom(), Wait: request.GetWait()})
+	saved, err := c.SuspendActor(ctx, tenant, &v1.SuspendActorRequest{Name: request.GetFrom(), Wait: request.GetWait(), KeepHolds: true})
 	if err != nil {
 		return reply, err
 	}

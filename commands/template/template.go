@@ -66,6 +66,7 @@ func validateCreate(request *v1.CreateTemplateRequest, faults *apierr.Faults) {
 	rules.CheckVolumes("spec.volumes", spec.GetVolumes(), faults)
 	checkSnapshots(spec, faults)
 	checkCode(spec, faults)
+	checkUpkeep(spec, faults)
 }
 
 func checkSnapshots(spec *v1.TemplateSpec, faults *apierr.Faults) {

@@ -30,6 +30,7 @@ type Reads interface {
 	pool.Reads
 	application.Reads
 	Guests(host string) int
+	TenantUsage(name string) *v1.TenantUsage
 	Borrowers(tenant string) int
 	PathOwners(provisioner, path string) []kinds.Ref
 	RestlessActors(tenant string) []*v1.Actor
@@ -71,6 +72,7 @@ func Verbs[S Reads](p Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.DeleteTenantRequest]{Decide: existing[S](p, remove), Goal: removed}.Named(subjects.Delete),
 		decision.Rules[S, *v1.ReconcileTenantRequest]{Internal: true, Decide: existing[S](p, reconcile)}.Named(subjects.Reconcile),
 		decision.Rules[S, *v1.EraseTenantRequest]{Internal: true, Decide: existing[S](p, erase)}.Named(subjects.Erase),
+		decision.Rules[S, *v1.MeterTenantRequest]{Internal: true, Decide: existing[S](p, meter)}.Named(subjects.Meter),
 	}
 }
 

@@ -111,7 +111,7 @@ func report(s subject, request *v1.ReportWorkerRequest) (decision.Outcome, error
 	case request.GetState() == v1.Worker_OFFLINE && current.Up():
 		return s.Record(&v1.WorkerLeft{}), nil
 	case request.GetState() == v1.Worker_LOST && current.Up():
-		return s.Record(&v1.WorkerLost{Message: request.GetMessage()}), nil
+		return s.Record(&v1.WorkerLost{Message: request.GetMessage(), LastHeartbeatTime: request.GetLastHeartbeatTime()}), nil
 	default:
 		return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "the report is stale: %s is %s", s.Ref, current)
 	}

@@ -14,7 +14,7 @@ import (
 func Actors() Fold {
 	fold := foldOf(newActor, updateActor, actorMarks)
 	fold.RestState = v1.Actor_SUSPENDED.String()
-	return fold
+	return withUpkeep(fold)
 }
 
 // Actor reads one actor.

@@ -14,7 +14,7 @@ import (
 
 // Revision rises whenever a fold or a mark gives another result for the same
 // events. Stored views of another revision are rebuilt.
-const Revision = 1
+const Revision = 2
 
 // Mark is a property by which objects of one kind are listed or counted.
 type Mark string
@@ -63,7 +63,7 @@ type Sum struct {
 type Fold struct {
 	Kind kinds.Kind
 	// Apply may change current, which is nil before the first event. It sets all
-	// but the metadata that the envelope holds.
+	// but the metadata that the envelope holds. The update time of current is the event's.
 	Apply func(current kinds.Object, event proto.Message) (next kinds.Object, deleted bool, err error)
 	Marks func(kinds.Object) Marks
 	// RestState is the state of nearly all objects, if the kind has one. It gets no
@@ -71,6 +71,8 @@ type Fold struct {
 	RestState string
 	// Complete, if set, adds to an object that a query returns what changes too often to be stored in it.
 	Complete func(State, kinds.Object)
+	// Bequest, if set, is what a deleted object adds to a sum of some kind's, for good.
+	Bequest func(State, kinds.Object) (kinds.Kind, Sum)
 }
 
 // fate is what an event does to an object that exists.

@@ -13,14 +13,10 @@ func Tenants() Fold {
 	fold := foldOf(newTenant, updateTenant, tenantMarks)
 	fold.Complete = func(s State, object kinds.Object) {
 		if tenant, ok := object.(*v1.Tenant); ok {
-			name := tenant.GetMetadata().GetName()
-			tenant.Status.Usage = &v1.TenantUsage{
-				Actors: uint64(s.OwnActors(name)), AwakeActors: uint64(s.AwakeActors(name)), Executables: uint64(s.OpenExecutables(name)),
-				SnapshotBytes: uint64(s.SnapshotBytes(name)), Guests: uint64(s.Guests(name)), GuestSnapshotBytes: uint64(s.GuestSnapshotBytes(name)),
-				Items: uint64(s.Held(name, kinds.Item)),
-			}
+			tenant.Status.Usage = s.TenantUsage(tenant.GetMetadata().GetName())
 		}
 	}
+	fold.Bequest = awakeMillisBequest
 	return fold
 }
 
@@ -72,6 +68,10 @@ func newTenant(e *v1.TenantCreated) *v1.Tenant {
 }
 
 func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
+	if counted, ok := event.(*v1.TenantUsageCounted); ok {
+		tenant.Status.Usage = counted.GetUsage()
+		return updated
+	}
 	timed, ok := event.(interface{ GetTime() *timestamppb.Timestamp })
 	if _, gone := event.(*v1.TenantDeleted); gone {
 		return deleted

@@ -37,7 +37,7 @@ func updateWorker(worker *v1.Worker, event proto.Message) fate {
 	s := worker.GetStatus()
 	switch e := event.(type) {
 	case *v1.WorkerRegistered:
-		worker.Metadata.Labels, worker.Spec, s.Unreachable = e.GetLabels(), e.GetSpec(), false
+		worker.Metadata.Labels, worker.Spec, s.Unreachable, s.LastHeartbeatTime = e.GetLabels(), e.GetSpec(), false, nil
 		if s.State, s.Message, s.Leaving = v1.Worker_ACTIVE, "", e.GetLeaving(); s.GetLeaving() || s.GetCordoned() {
 			s.State = v1.Worker_DRAINING
 		}
@@ -58,7 +58,7 @@ func updateWorker(worker *v1.Worker, event proto.Message) fate {
 	case *v1.WorkerLeft:
 		s.State, s.Message, s.Leaving = v1.Worker_OFFLINE, "", false
 	case *v1.WorkerLost:
-		s.State, s.Message = v1.Worker_LOST, e.GetMessage()
+		s.State, s.Message, s.LastHeartbeatTime = v1.Worker_LOST, e.GetMessage(), e.GetLastHeartbeatTime()
 	case *v1.WorkerDeleted:
 		return deleted
 	default:

@@ -640,6 +640,42 @@ func (x *SelfRelease) GetKey() string {
 	return ""
 }
 
+type SelfSuspend struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SelfSuspend) Reset() {
+	*x = SelfSuspend{}
+	mi := &file_roost_v1_schedule_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SelfSuspend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SelfSuspend) ProtoMessage() {}
+
+func (x *SelfSuspend) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_schedule_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SelfSuspend.ProtoReflect.Descriptor instead.
+func (*SelfSuspend) Descriptor() ([]byte, []int) {
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{9}
+}
+
 // What a program's door says of its actor.
 type Self struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -664,7 +700,7 @@ type Self struct {
 
 func (x *Self) Reset() {
 	*x = Self{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[9]
+	mi := &file_roost_v1_schedule_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +712,7 @@ func (x *Self) String() string {
 func (*Self) ProtoMessage() {}
 
 func (x *Self) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[9]
+	mi := &file_roost_v1_schedule_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +725,7 @@ func (x *Self) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Self.ProtoReflect.Descriptor instead.
 func (*Self) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Self) GetTenant() string {
@@ -795,7 +831,7 @@ type IdentityTokenRequest struct {
 
 func (x *IdentityTokenRequest) Reset() {
 	*x = IdentityTokenRequest{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[10]
+	mi := &file_roost_v1_schedule_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +843,7 @@ func (x *IdentityTokenRequest) String() string {
 func (*IdentityTokenRequest) ProtoMessage() {}
 
 func (x *IdentityTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[10]
+	mi := &file_roost_v1_schedule_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +856,7 @@ func (x *IdentityTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentityTokenRequest.ProtoReflect.Descriptor instead.
 func (*IdentityTokenRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *IdentityTokenRequest) GetAudience() string {
@@ -848,7 +884,7 @@ type IdentityToken struct {
 
 func (x *IdentityToken) Reset() {
 	*x = IdentityToken{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[11]
+	mi := &file_roost_v1_schedule_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +896,7 @@ func (x *IdentityToken) String() string {
 func (*IdentityToken) ProtoMessage() {}
 
 func (x *IdentityToken) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[11]
+	mi := &file_roost_v1_schedule_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +909,7 @@ func (x *IdentityToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentityToken.ProtoReflect.Descriptor instead.
 func (*IdentityToken) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *IdentityToken) GetToken() string {
@@ -899,7 +935,7 @@ type ActorHeld struct {
 
 func (x *ActorHeld) Reset() {
 	*x = ActorHeld{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[12]
+	mi := &file_roost_v1_schedule_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +947,7 @@ func (x *ActorHeld) String() string {
 func (*ActorHeld) ProtoMessage() {}
 
 func (x *ActorHeld) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[12]
+	mi := &file_roost_v1_schedule_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +960,7 @@ func (x *ActorHeld) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorHeld.ProtoReflect.Descriptor instead.
 func (*ActorHeld) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ActorHeld) GetHold() *Hold {
@@ -945,7 +981,7 @@ type ActorReleased struct {
 
 func (x *ActorReleased) Reset() {
 	*x = ActorReleased{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[13]
+	mi := &file_roost_v1_schedule_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +993,7 @@ func (x *ActorReleased) String() string {
 func (*ActorReleased) ProtoMessage() {}
 
 func (x *ActorReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[13]
+	mi := &file_roost_v1_schedule_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1006,7 @@ func (x *ActorReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReleased.ProtoReflect.Descriptor instead.
 func (*ActorReleased) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ActorReleased) GetKeys() []string {
@@ -998,7 +1034,7 @@ type ActorWakeScheduled struct {
 
 func (x *ActorWakeScheduled) Reset() {
 	*x = ActorWakeScheduled{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[14]
+	mi := &file_roost_v1_schedule_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1046,7 @@ func (x *ActorWakeScheduled) String() string {
 func (*ActorWakeScheduled) ProtoMessage() {}
 
 func (x *ActorWakeScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[14]
+	mi := &file_roost_v1_schedule_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1059,7 @@ func (x *ActorWakeScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorWakeScheduled.ProtoReflect.Descriptor instead.
 func (*ActorWakeScheduled) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ActorWakeScheduled) GetTime() *timestamppb.Timestamp {
@@ -1050,7 +1086,7 @@ type ActorWakeReached struct {
 
 func (x *ActorWakeReached) Reset() {
 	*x = ActorWakeReached{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[15]
+	mi := &file_roost_v1_schedule_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1098,7 @@ func (x *ActorWakeReached) String() string {
 func (*ActorWakeReached) ProtoMessage() {}
 
 func (x *ActorWakeReached) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[15]
+	mi := &file_roost_v1_schedule_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1111,7 @@ func (x *ActorWakeReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorWakeReached.ProtoReflect.Descriptor instead.
 func (*ActorWakeReached) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ActorWakeReached) GetHold() *Hold {
@@ -1096,7 +1132,7 @@ type ActorWakeDelayed struct {
 
 func (x *ActorWakeDelayed) Reset() {
 	*x = ActorWakeDelayed{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[16]
+	mi := &file_roost_v1_schedule_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1144,7 @@ func (x *ActorWakeDelayed) String() string {
 func (*ActorWakeDelayed) ProtoMessage() {}
 
 func (x *ActorWakeDelayed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[16]
+	mi := &file_roost_v1_schedule_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1157,7 @@ func (x *ActorWakeDelayed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorWakeDelayed.ProtoReflect.Descriptor instead.
 func (*ActorWakeDelayed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ActorWakeDelayed) GetMessage() string {
@@ -1148,7 +1184,7 @@ type ActorExpiryScheduled struct {
 
 func (x *ActorExpiryScheduled) Reset() {
 	*x = ActorExpiryScheduled{}
-	mi := &file_roost_v1_schedule_proto_msgTypes[17]
+	mi := &file_roost_v1_schedule_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1196,7 @@ func (x *ActorExpiryScheduled) String() string {
 func (*ActorExpiryScheduled) ProtoMessage() {}
 
 func (x *ActorExpiryScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_schedule_proto_msgTypes[17]
+	mi := &file_roost_v1_schedule_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1209,7 @@ func (x *ActorExpiryScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorExpiryScheduled.ProtoReflect.Descriptor instead.
 func (*ActorExpiryScheduled) Descriptor() ([]byte, []int) {
-	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ActorExpiryScheduled) GetTime() *timestamppb.Timestamp {
@@ -1226,7 +1262,8 @@ const file_roost_v1_schedule_proto_rawDesc = "" +
 	"\x03for\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03for\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\"\x1f\n" +
 	"\vSelfRelease\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\"\xf3\x04\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\"\r\n" +
+	"\vSelfSuspend\"\xf3\x04\n" +
 	"\x04Self\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1285,7 +1322,7 @@ func file_roost_v1_schedule_proto_rawDescGZIP() []byte {
 	return file_roost_v1_schedule_proto_rawDescData
 }
 
-var file_roost_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_roost_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_roost_v1_schedule_proto_goTypes = []any{
 	(*Hold)(nil),                  // 0: roost.v1.Hold
 	(*HoldActorRequest)(nil),      // 1: roost.v1.HoldActorRequest
@@ -1296,49 +1333,50 @@ var file_roost_v1_schedule_proto_goTypes = []any{
 	(*SelfRequest)(nil),           // 6: roost.v1.SelfRequest
 	(*SelfHold)(nil),              // 7: roost.v1.SelfHold
 	(*SelfRelease)(nil),           // 8: roost.v1.SelfRelease
-	(*Self)(nil),                  // 9: roost.v1.Self
-	(*IdentityTokenRequest)(nil),  // 10: roost.v1.IdentityTokenRequest
-	(*IdentityToken)(nil),         // 11: roost.v1.IdentityToken
-	(*ActorHeld)(nil),             // 12: roost.v1.ActorHeld
-	(*ActorReleased)(nil),         // 13: roost.v1.ActorReleased
-	(*ActorWakeScheduled)(nil),    // 14: roost.v1.ActorWakeScheduled
-	(*ActorWakeReached)(nil),      // 15: roost.v1.ActorWakeReached
-	(*ActorWakeDelayed)(nil),      // 16: roost.v1.ActorWakeDelayed
-	(*ActorExpiryScheduled)(nil),  // 17: roost.v1.ActorExpiryScheduled
-	nil,                           // 18: roost.v1.Self.LabelsEntry
-	nil,                           // 19: roost.v1.Self.AnnotationsEntry
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*SelfSuspend)(nil),           // 9: roost.v1.SelfSuspend
+	(*Self)(nil),                  // 10: roost.v1.Self
+	(*IdentityTokenRequest)(nil),  // 11: roost.v1.IdentityTokenRequest
+	(*IdentityToken)(nil),         // 12: roost.v1.IdentityToken
+	(*ActorHeld)(nil),             // 13: roost.v1.ActorHeld
+	(*ActorReleased)(nil),         // 14: roost.v1.ActorReleased
+	(*ActorWakeScheduled)(nil),    // 15: roost.v1.ActorWakeScheduled
+	(*ActorWakeReached)(nil),      // 16: roost.v1.ActorWakeReached
+	(*ActorWakeDelayed)(nil),      // 17: roost.v1.ActorWakeDelayed
+	(*ActorExpiryScheduled)(nil),  // 18: roost.v1.ActorExpiryScheduled
+	nil,                           // 19: roost.v1.Self.LabelsEntry
+	nil,                           // 20: roost.v1.Self.AnnotationsEntry
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
 }
 var file_roost_v1_schedule_proto_depIdxs = []int32{
-	20, // 0: roost.v1.Hold.until:type_name -> google.protobuf.Timestamp
-	21, // 1: roost.v1.HoldActorRequest.wait:type_name -> google.protobuf.Duration
-	21, // 2: roost.v1.HoldActorRequest.for:type_name -> google.protobuf.Duration
-	21, // 3: roost.v1.ReleaseActorRequest.wait:type_name -> google.protobuf.Duration
-	21, // 4: roost.v1.ScheduleActorRequest.wait:type_name -> google.protobuf.Duration
+	21, // 0: roost.v1.Hold.until:type_name -> google.protobuf.Timestamp
+	22, // 1: roost.v1.HoldActorRequest.wait:type_name -> google.protobuf.Duration
+	22, // 2: roost.v1.HoldActorRequest.for:type_name -> google.protobuf.Duration
+	22, // 3: roost.v1.ReleaseActorRequest.wait:type_name -> google.protobuf.Duration
+	22, // 4: roost.v1.ScheduleActorRequest.wait:type_name -> google.protobuf.Duration
 	4,  // 5: roost.v1.ScheduleActorRequest.wake:type_name -> roost.v1.WakeTime
-	21, // 6: roost.v1.ScheduleActorRequest.ttl:type_name -> google.protobuf.Duration
-	20, // 7: roost.v1.WakeTime.at:type_name -> google.protobuf.Timestamp
-	21, // 8: roost.v1.WakeTime.after:type_name -> google.protobuf.Duration
-	21, // 9: roost.v1.WakeTime.hold:type_name -> google.protobuf.Duration
+	22, // 6: roost.v1.ScheduleActorRequest.ttl:type_name -> google.protobuf.Duration
+	21, // 7: roost.v1.WakeTime.at:type_name -> google.protobuf.Timestamp
+	22, // 8: roost.v1.WakeTime.after:type_name -> google.protobuf.Duration
+	22, // 9: roost.v1.WakeTime.hold:type_name -> google.protobuf.Duration
 	7,  // 10: roost.v1.SelfRequest.hold:type_name -> roost.v1.SelfHold
 	8,  // 11: roost.v1.SelfRequest.release:type_name -> roost.v1.SelfRelease
 	4,  // 12: roost.v1.SelfRequest.wake:type_name -> roost.v1.WakeTime
-	21, // 13: roost.v1.SelfHold.for:type_name -> google.protobuf.Duration
-	18, // 14: roost.v1.Self.labels:type_name -> roost.v1.Self.LabelsEntry
-	19, // 15: roost.v1.Self.annotations:type_name -> roost.v1.Self.AnnotationsEntry
+	22, // 13: roost.v1.SelfHold.for:type_name -> google.protobuf.Duration
+	19, // 14: roost.v1.Self.labels:type_name -> roost.v1.Self.LabelsEntry
+	20, // 15: roost.v1.Self.annotations:type_name -> roost.v1.Self.AnnotationsEntry
 	0,  // 16: roost.v1.Self.holds:type_name -> roost.v1.Hold
-	20, // 17: roost.v1.Self.wake_time:type_name -> google.protobuf.Timestamp
-	20, // 18: roost.v1.Self.expire_time:type_name -> google.protobuf.Timestamp
-	20, // 19: roost.v1.Self.save_time:type_name -> google.protobuf.Timestamp
-	21, // 20: roost.v1.IdentityTokenRequest.ttl:type_name -> google.protobuf.Duration
-	20, // 21: roost.v1.IdentityToken.expire_time:type_name -> google.protobuf.Timestamp
+	21, // 17: roost.v1.Self.wake_time:type_name -> google.protobuf.Timestamp
+	21, // 18: roost.v1.Self.expire_time:type_name -> google.protobuf.Timestamp
+	21, // 19: roost.v1.Self.save_time:type_name -> google.protobuf.Timestamp
+	22, // 20: roost.v1.IdentityTokenRequest.ttl:type_name -> google.protobuf.Duration
+	21, // 21: roost.v1.IdentityToken.expire_time:type_name -> google.protobuf.Timestamp
 	0,  // 22: roost.v1.ActorHeld.hold:type_name -> roost.v1.Hold
-	20, // 23: roost.v1.ActorWakeScheduled.time:type_name -> google.protobuf.Timestamp
-	21, // 24: roost.v1.ActorWakeScheduled.hold:type_name -> google.protobuf.Duration
+	21, // 23: roost.v1.ActorWakeScheduled.time:type_name -> google.protobuf.Timestamp
+	22, // 24: roost.v1.ActorWakeScheduled.hold:type_name -> google.protobuf.Duration
 	0,  // 25: roost.v1.ActorWakeReached.hold:type_name -> roost.v1.Hold
-	20, // 26: roost.v1.ActorWakeDelayed.retry_time:type_name -> google.protobuf.Timestamp
-	20, // 27: roost.v1.ActorExpiryScheduled.time:type_name -> google.protobuf.Timestamp
+	21, // 26: roost.v1.ActorWakeDelayed.retry_time:type_name -> google.protobuf.Timestamp
+	21, // 27: roost.v1.ActorExpiryScheduled.time:type_name -> google.protobuf.Timestamp
 	28, // [28:28] is the sub-list for method output_type
 	28, // [28:28] is the sub-list for method input_type
 	28, // [28:28] is the sub-list for extension type_name
@@ -1364,7 +1402,7 @@ func file_roost_v1_schedule_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_schedule_proto_rawDesc), len(file_roost_v1_schedule_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

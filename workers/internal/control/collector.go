@@ -85,8 +85,8 @@ func unwanted(s views.State, places []snapshots.Place) (found []snapshots.Place)
 	for _, ref := range s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) {
 		tenants[s.Tenant(ref.Name).GetMetadata().GetUid()] = ref.Name
 	}
-	for _, ref := range s.Listed(kinds.Actor, views.InState(v1.Actor_SUSPENDING.String())) {
-		pending[s.Actor(ref.Tenant, ref.Name).GetStatus().GetPendingSnapshot()] = true
+	for _, actor := range s.SavingActors() {
+		pending[actor.GetStatus().GetPendingSnapshot()] = true
 	}
 	for _, place := range places {
 		if tenant, known := tenants[place.Area]; known && !pending[place.Name] && s.Snapshot(tenant, place.Name) == nil {

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/workers/internal/desk"
+	"github.com/roost/roost/workers/internal/keys"
 )
 
 func tenantDeleted(event projections.Applied) bool {
@@ -70,6 +72,7 @@ func (e Env) RunKeyEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 	return e.repeat(ctx, tenantDeleted, func(ctx context.Context) (time.Time, error) {
 		// Listed first: a uid that is no tenant's afterwards never will be.
 		owners, err := d.Keys.Owners()
+		owners = slices.DeleteFunc(owners, func(name string) bool { return name == keys.SigningName })
 		if err == nil && len(owners) > 0 {
 			err = d.CatchUp(ctx)
 		}

@@ -109,7 +109,7 @@ func (c Counter) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place 
 	err = c.Store.Read(func(s views.State) {
 		actor := s.Actor(ref.Tenant, ref.Name)
 		status := actor.GetStatus()
-		if actor.GetMetadata().GetUid() == uid && status.GetAttempt() == attempt && status.GetState() == v1.Actor_SUSPENDING && status.GetWorker() == c.worker {
+		if actor.GetMetadata().GetUid() == uid && status.GetAttempt() == attempt && status.GetWorker() == c.worker {
 			place = snapshots.Place{Area: s.Tenant(ref.Tenant).GetMetadata().GetUid(), Name: status.GetPendingSnapshot()}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
@@ -178,12 +179,23 @@ func (m *member) forget() {
 func (f *Fleet) lose(ctx context.Context, worker string) {
 	message := fmt.Sprint("it sent no heartbeat for ", f.patience())
 	f.config.Logger.Warn("a worker is lost", zap.String("worker", worker), zap.String("cause", message))
-	if err := report.Deliver(ctx, f.config.System, kinds.Worker.Ref("", worker), &v1.ReportWorkerRequest{Name: worker, State: v1.Worker_LOST, Message: message}); err != nil {
+	lost := &v1.ReportWorkerRequest{Name: worker, State: v1.Worker_LOST, Message: message, LastHeartbeatTime: f.lastHeard(worker)}
+	if err := report.Deliver(ctx, f.config.System, kinds.Worker.Ref("", worker), lost); err != nil {
 		return // it stays condemned, and the next look tries again
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.members, worker)
+}
+
+// lastHeard is nil for a worker that has not joined this server.
+func (f *Fleet) lastHeard(worker string) *timestamppb.Timestamp {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if m := f.members[worker]; m != nil && !m.heard.IsZero() {
+		return timestamppb.New(m.heard.Truncate(time.Microsecond))
+	}
+	return nil
 }
 
 func (f *Fleet) observe(event projections.Applied) {

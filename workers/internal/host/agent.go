@@ -5,6 +5,7 @@ package host
 
 import (
 	"context"
+	"net/http"
 	"path/filepath"
 	"sync"
 	"time"
@@ -57,6 +58,8 @@ type Server interface {
 	KeepLogs(ctx context.Context, actor kinds.Ref, uid string, logs *v1.KeptLogs) error
 	// Restore fills an empty directory. A snapshot that is missing or damaged is DATA_LOSS.
 	Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error
+	// ServeSelf answers a request that an actor's program has sent to its own door. It does not outlast an outage.
+	ServeSelf(w http.ResponseWriter, r *http.Request, actor kinds.Ref, uid string)
 }
 
 // Config is what an agent works with.
@@ -82,6 +85,9 @@ type Agent struct {
 	staying, reporting, patient phase
 	// synced is only for Sync.
 	synced bool
+	// lastPulse is when the agent before this one was last alive.
+	lastPulse time.Time
+	hall      hall
 
 	mu             sync.RWMutex
 	tenders        map[string]*tender // by uid

@@ -13,6 +13,8 @@ type gate struct {
 	lastUsed time.Time
 	used     bool
 	drained  chan struct{} // made by close
+	// While held or saving is set the program is not idle. Once ended is, the gate never opens again.
+	held, saving, ended bool
 }
 
 func (g *gate) enter() bool {
@@ -26,8 +28,15 @@ func (g *gate) enter() bool {
 
 func (g *gate) leave() {
 	g.mu.Lock()
-	defer g.mu.Unlock()
 	g.lastUsed, g.used = time.Now(), true
+	g.mu.Unlock()
+	g.leaveUnused()
+}
+
+// leaveUnused is leave for a request of the program's own, after which its idle time runs on.
+func (g *gate) leaveUnused() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if g.open--; g.open == 0 && g.drained != nil {
 		close(g.drained)
 	}
@@ -50,6 +59,7 @@ func (g *gate) lastUse() time.Time {
 func (g *gate) close() <-chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.ended = true
 	g.shut()
 	return g.drained
 }
@@ -75,7 +85,7 @@ func (g *gate) closeIfIdle(least time.Duration) time.Duration {
 // remaining needs g.mu.
 func (g *gate) remaining(least time.Duration) time.Duration {
 	switch idle := time.Since(g.lastUsed); {
-	case g.open > 0 || g.lastUsed.IsZero():
+	case g.open > 0 || g.held || g.saving || g.lastUsed.IsZero():
 		return least
 	case !g.used && idle < firstRequestPatience:
 		return least

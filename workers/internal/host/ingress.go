@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/http/httputil"
 	"slices"
 	"time"
 
@@ -41,7 +40,7 @@ func (a *Agent) Forward(w http.ResponseWriter, r *http.Request, uid string, atte
 	defer v.gate.leave()
 	return ingress.Hop{
 		Name: "the actor's program", Address: v.program.address, Transport: v.program.transport, Cut: v.open,
-		Prepare: (*httputil.ProxyRequest).SetXForwarded, WillChange: v.endsSoon,
+		Prepare: ingress.ToProgram, WillChange: v.endsSoon,
 		Refused: func(response *http.Response) bool {
 			response.Header.Del(ingress.HeaderRefused)
 			return false
@@ -87,5 +86,5 @@ func (a *Agent) Evict(_ context.Context, uid string, attempt uint64) error {
 		return ingress.ErrNotNow
 	}
 	// Whatever becomes of the caller: the gate is closed, and only the log can move the actor on.
-	return a.report(a.reporting, v.actor, idle(v1.Sleep_EVICTED, v.program.idle.GetPauseAfter() != nil))
+	return a.offerSleep(a.reporting, v, v1.Sleep_EVICTED, v.program.idle.GetPauseAfter() != nil)
 }

@@ -42,6 +42,8 @@ func (t *tender) pause(ctx context.Context, actor *v1.Actor) (*v1.ReportActorReq
 			return nil, programFault("%s while it was paused", p.run.Exit())
 		case <-due:
 			return idle(v1.Sleep_IDLE, false), nil
+		case <-t.saveDue:
+			t.saveAside(ctx, actor)
 		case <-t.shelve:
 			switch err := t.checkpoint(ctx); {
 			case err == nil:
@@ -93,6 +95,7 @@ type freezeReason uint8
 const (
 	paused freezeReason = 1 << iota
 	leaseLapsed
+	copying
 )
 
 func (p *program) freezeFor(reason freezeReason, holds bool) error {

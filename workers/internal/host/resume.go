@@ -44,7 +44,7 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 		}
 		return nil, err
 	}
-	return t.supervise(ctx, t.visit)
+	return nil, t.supervise(ctx, t.visit)
 }
 
 // visit is one attempt's time in which a program takes requests.
@@ -64,7 +64,10 @@ func (t *tender) beginVisit(actor *v1.Actor, starting bool) {
 	p := t.program
 	v := &visit{actor: actor, program: p, probes: probe.Start(probe.Config{Probes: p.probes, Target: p.run, Known: p.lastResults, Eager: starting})}
 	v.open, v.cut = context.WithCancel(context.Background())
-	t.set(func() { t.visit = v })
+	t.set(func() {
+		t.visit = v
+		v.gate.heed(t.standing)
+	})
 }
 
 // endVisit lets open requests finish, if there is a visit. It hurries once ctx ends.
@@ -87,8 +90,8 @@ func (t *tender) endVisit(ctx context.Context, drain time.Duration) {
 	v.program.lastResults, v.program.lastUse = v.probes.Results().GetResults(), v.gate.lastUse()
 }
 
-// supervise returns the report of an idle program, or the error of one that ended.
-func (t *tender) supervise(ctx context.Context, v *visit) (*v1.ReportActorRequest, error) {
+// supervise returns when there is a newer order, or with the error of a program that ended.
+func (t *tender) supervise(ctx context.Context, v *visit) error {
 	after, pause := v.program.idle.GetSuspendAfter().AsDuration(), false
 	if sooner := v.program.idle.GetPauseAfter().AsDuration(); sooner > 0 && (after == 0 || sooner < after) {
 		after, pause = sooner, true
@@ -102,19 +105,21 @@ func (t *tender) supervise(ctx context.Context, v *visit) (*v1.ReportActorReques
 	for {
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		case <-v.program.run.Exited():
-			return nil, programFault("%s", v.program.run.Exit())
+			return programFault("%s", v.program.run.Exit())
 		case <-v.probes.Changed():
 			if err := t.agent.report(ctx, v.actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Probed{Probed: v.probes.Results()}}); err != nil {
-				return nil, err
+				return err
 			}
+		case <-t.saveDue:
+			t.saveAside(ctx, v.actor)
 		case <-due.C:
-			remaining := v.gate.closeIfIdle(after)
-			if remaining == 0 {
-				return idle(v1.Sleep_IDLE, pause), nil
+			if remaining := v.gate.closeIfIdle(after); remaining > 0 {
+				due.Reset(remaining)
+			} else if t.agent.offerSleep(ctx, v, v1.Sleep_IDLE, pause) != nil {
+				due.Reset(after) // otherwise the next order is on its way
 			}
-			due.Reset(remaining)
 		}
 	}
 }

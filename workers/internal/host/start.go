@@ -177,6 +177,9 @@ func (s starter) launch(ctx context.Context, fromMemory, onlyCopy bool) (*progra
 	if err := errors.Join(s.folder.writeIdentity(s.actor), s.folder.writeEnv(s.envFiles), os.RemoveAll(s.folder.spent())); err != nil {
 		return nil, err
 	}
+	if err := s.door.addTo(&order); err != nil {
+		return nil, err
+	}
 	// Whichever way the program starts, its data will no longer go with this memory.
 	if err := os.Rename(checkpoint, s.folder.spent()); err != nil && (fromMemory || !errors.Is(err, os.ErrNotExist)) {
 		return nil, err

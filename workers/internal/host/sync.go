@@ -83,6 +83,7 @@ func (a *Agent) origin() (origin, error) {
 		return fresh, nil
 	}
 	a.synced = true
+	a.startPulse()
 	bootFile, found := filepath.Join(a.config.Dir, "boot"), afterReboot
 	if last, err := os.ReadFile(bootFile); err == nil && len(last) > 0 && string(last) == process.BootID() {
 		found = afterRestart
@@ -145,6 +146,8 @@ func (t *tender) takeOver() {
 		t.logger.Error("a program of the last start may still run", zap.Error(err))
 	}
 	if state := status.GetState(); status.GetWorker() == a.config.Name && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED && !t.folder.checkpoint().Exists()) {
-		_ = a.report(a.reporting, actor, restarted()) // the order that follows reports it again
+		_ = a.report(a.reporting, actor, a.afterDowntime(restarted())) // the order that follows reports it again
+	} else if status.GetWorker() == a.config.Name && status.GetHoldsSlot() {
+		_ = a.report(a.reporting, actor, a.afterDowntime(&v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_TakenOver{TakenOver: true}})) // it bears only on usage
 	}
 }

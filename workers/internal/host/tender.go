@@ -26,6 +26,10 @@ type tender struct {
 	wake   chan struct{}
 	// shelve asks for a frozen sandbox to be written to disk.
 	shelve chan struct{}
+	// saveDue asks for a look at standing, and savedAside is the last snapshot that was taken for that.
+	saveDue    chan struct{}
+	savedAside string
+	door       *door
 	// inherited is set if an earlier agent may have left a program.
 	inherited bool
 	// superseded is the cached memory that the next suspend makes useless.
@@ -35,7 +39,8 @@ type tender struct {
 	code func()
 
 	// Guarded by agent.mu.
-	order       *v1.Actor // how the actor stood when it got its current attempt, or left
+	order       *v1.Actor       // how the actor stood when it got its current attempt, or left
+	standing    *v1.ActorStatus // how it stands now
 	traceparent string
 	mine        bool
 	pending     bool
@@ -49,14 +54,17 @@ type tender struct {
 
 func newTender(agent *Agent, actor *v1.Actor) *tender {
 	uid := actor.GetMetadata().GetUid()
-	return &tender{
+	t := &tender{
 		agent: agent, uid: uid, folder: agent.folderOf(uid), wake: make(chan struct{}, 1), shelve: make(chan struct{}, 1), cancel: func() {},
 		logger: agent.config.Logger.WithLazy(zap.String("tenant", actor.GetMetadata().GetTenant()), zap.String("actor", actor.GetMetadata().GetName())),
 	}
+	t.saveDue, t.door = make(chan struct{}, 1), newDoor(t)
+	return t
 }
 
 // assign needs agent.mu.
 func (t *tender) assign(actor *v1.Actor, traceparent string) {
+	t.heed(actor.GetStatus())
 	mine := actor.GetStatus().GetWorker() == t.agent.config.Name
 	if mine && t.mine && actor.GetStatus().GetAttempt() == t.order.GetStatus().GetAttempt() {
 		return
@@ -139,7 +147,7 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 	case state == v1.Actor_PAUSED && t.folder.checkpoint().Exists():
 		outcome = idle(v1.Sleep_PAUSED_LIMIT, false) // an earlier agent has left it whole
 	default:
-		outcome = restarted()
+		outcome = t.agent.afterDowntime(restarted())
 	}
 	if ctx.Err() != nil {
 		return // a newer order takes it from here

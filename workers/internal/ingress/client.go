@@ -79,7 +79,7 @@ func (c *Client) pass(w http.ResponseWriter, r *http.Request, call *v1.IngressCa
 
 // Forward implements Ingress.
 func (c *Client) Forward(w http.ResponseWriter, r *http.Request, uid string, attempt uint64) bool {
-	return c.pass(w, r, &v1.IngressCall{Call: &v1.IngressCall_Forward{Forward: &v1.IngressCall_Attempt{Uid: uid, Attempt: attempt, RemoteAddress: r.RemoteAddr}}})
+	return c.pass(w, r, &v1.IngressCall{Call: &v1.IngressCall_Forward{Forward: &v1.IngressCall_Attempt{Uid: uid, Attempt: attempt, RemoteAddress: r.RemoteAddr, Caller: callerOf(r)}}})
 }
 
 // ServeLogs implements Ingress.

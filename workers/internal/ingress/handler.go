@@ -53,6 +53,7 @@ func Handler(in Ingress, key string, rest http.Handler) http.Handler {
 func serve(in Ingress, w http.ResponseWriter, r *http.Request, call *v1.IngressCall) error {
 	switch c := call.GetCall().(type) {
 	case *v1.IngressCall_Forward:
+		r = r.WithContext(WithCaller(r.Context(), c.Forward.GetCaller()))
 		if r.RemoteAddr = c.Forward.GetRemoteAddress(); !in.Forward(w, r, c.Forward.GetUid(), c.Forward.GetAttempt()) {
 			return ErrNotNow
 		}

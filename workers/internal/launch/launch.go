@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -106,6 +107,8 @@ type Order struct {
 	Limits              *v1.Limits
 	ImageDigest, Memory string
 	StartTimeout        time.Duration
+	// Door is what a sandbox reaches at $ROOST_SELF_URL.
+	Door http.Handler
 }
 
 // Path is a directory that a program finds through a variable.

@@ -134,7 +134,7 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 func (r *Run) sandboxSurroundings() sandbox.Spec {
 	given := r.order.Spec.GetSandbox()
 	spec := sandbox.Spec{
-		Folder: r.order.Folder, Record: filepath.Join(r.order.Folder, processFile), DataDir: r.order.Home, Memory: r.order.Memory,
+		Folder: r.order.Folder, Record: filepath.Join(r.order.Folder, processFile), DataDir: r.order.Home, Memory: r.order.Memory, Door: r.order.Door,
 		Terminal: r.order.Spec.GetTerminal() != nil, Limits: cmp.Or(r.order.Limits, given.GetLimits()), Outbound: given.GetOutbound(), Published: map[string]uint16{},
 	}
 	if r.order.Serves {
@@ -176,6 +176,15 @@ func (r *Run) Sandboxed() bool { return r.inSandbox }
 func (r *Run) Checkpoint(ctx context.Context, dir string) error {
 	if box, ok := r.instance.(*sandbox.Sandbox); ok {
 		return box.Checkpoint(ctx, dir)
+	}
+	return errors.ErrUnsupported
+}
+
+// CheckpointAside saves a frozen sandbox's memory into an empty directory, and calls meanwhile before
+// the program can have moved. It leaves the sandbox frozen, unless that has exited.
+func (r *Run) CheckpointAside(ctx context.Context, dir string, meanwhile func() error) error {
+	if box, ok := r.instance.(*sandbox.Sandbox); ok {
+		return box.CheckpointAside(ctx, dir, meanwhile)
 	}
 	return errors.ErrUnsupported
 }

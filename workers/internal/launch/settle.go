@@ -14,7 +14,11 @@ import (
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/envfile"
+	"github.com/roost/roost/workers/internal/sandbox"
 )
+
+// DoorVariable has the URL of an actor's own door.
+const DoorVariable = "ROOST_SELF_URL"
 
 // settled is what a program starts with, whichever execution type starts it.
 type settled struct {
@@ -165,6 +169,9 @@ func (r *Run) addOwn(s *settled) {
 		if s.env[own.Variable] = (variable{value: own.Host}); r.inSandbox {
 			s.env[own.Variable] = variable{value: own.Inside}
 		}
+	}
+	if r.inSandbox && r.order.Door != nil {
+		s.env[DoorVariable] = variable{value: sandbox.DoorURL()}
 	}
 	if r.inSandbox {
 		return

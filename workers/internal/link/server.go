@@ -35,6 +35,7 @@ type Server struct {
 	token   string
 	client  *http.Client
 	cache   *snapshots.Cache
+	doorway doorway
 }
 
 // NewServer takes the server's HTTP URL, or those of a cluster's between commas.

@@ -17,7 +17,7 @@ import (
 
 const (
 	dnsPort = 53
-	// relayPort takes every TCP connection that comes from the sandbox.
+	// relayPort takes every TCP connection that comes from the sandbox, but those to its door.
 	relayPort = 1
 )
 
@@ -61,6 +61,14 @@ func redirect() error {
 	defer func() { go conn.CloseLasting() }() //nolint:errcheck // the rule is in force or not by then
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "roost"})
 	chain := conn.AddChain(&nftables.Chain{Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityNATDest})
+	const addressOffset, portOffset = 16, 2 // of the destination, in the headers of IPv4 and TCP
+	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
+		&expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: addressOffset, Len: 4, DestRegister: 1},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: gatewayEnd.ip.AsSlice()},
+		&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: portOffset, Len: 2, DestRegister: 1},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binary.BigEndian.AppendUint16(nil, doorPort)},
+		&expr.Verdict{Kind: expr.VerdictAccept},
+	}})
 	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{unix.IPPROTO_TCP}},

@@ -38,6 +38,26 @@ func (s *Sandbox) Checkpoint(ctx context.Context, dir string) error {
 		return nil
 	}
 	_ = os.RemoveAll(dir) // now, so that its pages no longer count
+	s.goOnFrozen()
+	return cmp.Or(ctx.Err(), err)
+}
+
+// CheckpointAside is Checkpoint for a sandbox that is to go on. It calls meanwhile before the
+// program can have moved, and leaves the sandbox frozen, unless that has exited.
+func (s *Sandbox) CheckpointAside(ctx context.Context, dir string, meanwhile func() error) error {
+	if err := s.Checkpoint(ctx, dir); err != nil {
+		return err
+	}
+	defer s.goOnFrozen()
+	if err := meanwhile(); err != nil || s.limits.memory == 0 {
+		return err
+	}
+	return disk.SyncTree(ctx, dir) // its pages are charged to the sandbox, and only clean ones give way to the limit
+}
+
+// goOnFrozen undoes what a checkpoint has changed, or else ends the sandbox.
+func (s *Sandbox) goOnFrozen() {
+	group := s.record.Group
 	_, stuck := s.runtime.ask(s.flags("resume", s.record.ID)...)
 	if s.limits.memory > 0 {
 		stuck = errors.Join(stuck, group.LimitMemory(s.limits.memory))
@@ -46,7 +66,6 @@ func (s *Sandbox) Checkpoint(ctx context.Context, dir string) error {
 		group.Kill()
 		<-s.Exited()
 	}
-	return cmp.Or(ctx.Err(), err)
 }
 
 // save leaves the sandbox there, paused: gVisor would otherwise end it even if the checkpoint failed.

@@ -122,9 +122,15 @@ func (s *Sandbox) confine(Spec) (err error) {
 	return err
 }
 
+// DoorURL is where every sandbox finds the Door of its spec.
+func DoorURL() string { return network.DoorURL() }
+
 func (s *Sandbox) connect(spec Spec) (err error) {
 	if policy := network.PolicyOf(spec.Outbound); policy.Open() {
 		err = s.network.LetOut(policy, s.runtime.settings.NameServers)
+	}
+	if spec.Door != nil {
+		err = errors.Join(err, s.network.ServeDoor(spec.Door))
 	}
 	for address, port := range spec.Published {
 		err = errors.Join(err, s.network.Publish(address, port))

@@ -28,6 +28,10 @@ func Examine(Settings) (*Runtime, []Finding) {
 
 func EndLeftovers(string) error { return nil }
 
+func DoorURL() string { return "" }
+
+func (*Sandbox) CheckpointAside(context.Context, string, func() error) error { return errNotLinux }
+
 func (*Runtime) Platform() *v1.SandboxPlatform                 { return nil }
 func (*Runtime) CheckShown(string) error                       { return errNotLinux }
 func (*Runtime) Start(context.Context, Spec) (*Sandbox, error) { return nil, errNotLinux }

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"net/http"
 	"net/netip"
 	"os"
 
@@ -44,6 +45,8 @@ type Spec struct {
 	Published map[string]uint16
 	// Memory is a checkpoint to go on from, or empty.
 	Memory string
+	// Door, if set, answers the sandbox at DoorURL.
+	Door http.Handler
 }
 
 // Mount shows a file or directory of the worker at a path in the sandbox.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/roost/roost/commands/client"
@@ -37,7 +39,7 @@ func (a *app) actorCommands() []*cobra.Command {
 		return &v1.DeleteActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even while it is awake or paused")
-	return []*cobra.Command{
+	return append([]*cobra.Command{
 		a.restartCommand(), a.upgradeCommand(),
 		a.createActorCommand(), a.updateActorCommand(), a.forkCommand(), resume, revert, remove, a.callCommand(), a.logsCommand(kind), a.attachCommand(kind),
 		a.execCommand(), a.copyCommand(),
@@ -47,7 +49,7 @@ func (a *app) actorCommands() []*cobra.Command {
 		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Save an actor's state in a snapshot, and end its program", waits: true, request: func(g given) (proto.Message, error) {
 			return &v1.SuspendActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
-	}
+	}, a.upkeepCommands()...)
 }
 
 func workerSelector(labels map[string]string) *v1.WorkerSelector {
@@ -61,6 +63,7 @@ func (a *app) createActorCommand() *cobra.Command {
 	var (
 		template, tag string
 		env           envFlags
+		ttl           time.Duration
 		selector      map[string]string
 	)
 	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g given) (proto.Message, error) {
@@ -71,10 +74,15 @@ func (a *app) createActorCommand() *cobra.Command {
 		} else if tag != "" {
 			spec.SourceTag = &v1.TagReference{Name: tag}
 		}
-		return &v1.CreateActorRequest{Metadata: g.metadata, Spec: spec}, err
+		request := &v1.CreateActorRequest{Metadata: g.metadata, Spec: spec}
+		if ttl != 0 {
+			request.Ttl = durationpb.New(ttl)
+		}
+		return request, err
 	}})
 	env.bind(cmd)
 	cmd.Flags().StringVar(&template, "template", "", "the template to run, as NAME or TENANT/NAME (required)")
+	cmd.Flags().DurationVar(&ttl, "ttl", 0, "delete it, with its data, this long from now")
 	cmd.Flags().StringVar(&tag, "from-tag", "", "start from a tag's snapshot, as NAME or TENANT/NAME")
 	cmd.Flags().StringToStringVar(&selector, "worker-selector", nil, "labels that its worker must have, as key=value")
 	return cmd

@@ -22,6 +22,8 @@ type templateFlags struct {
 	program                                 programFlags
 	public, stayCrashed, dataOnly, noGolden bool
 	scope                                   scopeFlag
+	maxUnsavedAge                           time.Duration
+	calls                                   []string
 	start, pauseAfter, suspendAfter         time.Duration
 	volumes                                 map[string]string
 	from                                    string
@@ -47,6 +49,8 @@ func (a *app) templateCommands() []*cobra.Command {
 	t.scope.bind(create)
 	flags.DurationVar(&t.pauseAfter, "pause-after", 0, "pause an actor after this long without a request")
 	flags.DurationVar(&t.suspendAfter, "suspend-after", 0, "suspend an actor after this long without a request")
+	flags.DurationVar(&t.maxUnsavedAge, "max-unsaved-age", 0, "take a snapshot of an actor whose state has been unsaved for this long")
+	flags.StringSliceVar(&t.calls, "calls", nil, "actors of their own tenant that its actors may call, as NAME or PREFIX*")
 	flags.DurationVar(&t.start, "start-timeout", 0, "how long the program may take to become ready, if not the worker's default")
 	flags.BoolVar(&t.stayCrashed, "stay-crashed", false, "let no request wake an actor that has crashed")
 	flags.BoolVar(&t.dataOnly, "data-only", false, "have a sandbox's suspend save only its data directory")
@@ -96,6 +100,7 @@ func (t *templateFlags) spec(executable *v1.ExecutableSpec) *v1.TemplateSpec {
 	flags := t.program.flags
 	spec := &v1.TemplateSpec{Executable: executable, StartTimeout: ifGiven(flags, "start-timeout", t.start), WorkerSelector: executable.GetWorkerSelector()}
 	executable.WorkerSelector = nil
+	spec.Calls, spec.MaxUnsavedAge = t.calls, ifGiven(flags, "max-unsaved-age", t.maxUnsavedAge)
 	if t.public {
 		spec.Access = v1.TemplateSpec_PUBLIC
 	}

@@ -61,7 +61,7 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
 	})
 	ready := func() bool { return serving.Err() == nil && s.inTouch(s.settings.Cluster.FailoverWait) }
-	return probes(ready, s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))
+	return probes(ready, set.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux)))))
 }
 
 // linearizable has each route wait for current views, but for those that see to that themselves or read none.

@@ -74,6 +74,9 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&w.SweepInterval, "sweep-interval", 10*time.Minute, "how often half-written snapshots are looked for")
 	flags.Int64Var(&w.MaxCopyBytes, "max-copy-bytes", 1<<30, "the most that one copy into or out of an actor may hold")
 	flags.DurationVar(&s.Actors.CrashBackoff, "crash-backoff", time.Second, "how long no request wakes an actor after its second crash in a row; it doubles six times")
+	flags.DurationVar(&s.Actors.MaxHold, "max-hold", actor.DefaultMaxHold, "how long one hold may keep an actor awake before it has to be taken again")
+	flags.DurationVar(&s.Actors.UsageInterval, "usage-interval", 5*time.Minute, "how often the usage of tenants, and of actors that stay awake, is logged")
+	flags.StringVar(&w.IdentityIssuer, "identity-issuer", "roost", "the issuer in actors' identity tokens; for OpenID discovery, the URL at which verifiers reach --http-addr")
 	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
 	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")
 
@@ -120,6 +123,7 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	}
 	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
+	s.Workers.UsageInterval = s.Actors.UsageInterval
 	s.Pools.check(&faults)
 	s.Store.check(&faults)
 	s.checkCluster(&faults)

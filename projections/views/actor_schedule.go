@@ -1,0 +1,136 @@
+package views
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// SavingActors returns the actors of which a snapshot is being written.
+func (s State) SavingActors() []*v1.Actor { return listed[*v1.Actor](s, kinds.Actor, beingSaved) }
+
+const beingSaved Mark = "saving"
+
+// withUpkeep adds what goes on beside an actor's life cycle: its schedule, its snapshots and its usage.
+func withUpkeep(fold Fold) Fold {
+	life, lifeMarks := fold.Apply, fold.Marks
+	fold.Apply = func(current kinds.Object, event proto.Message) (next kinds.Object, deleted bool, err error) {
+		before, _ := current.(*v1.Actor)
+		attempt, now := before.GetStatus().GetAttempt(), before.GetMetadata().GetUpdateTime()
+		if next = current; before == nil || !slices.Contains(upkeepLife[kinds.TypeOf(event)], before.GetStatus().GetState()) {
+			next, deleted, err = life(current, event)
+		}
+		if actor, ok := next.(*v1.Actor); ok && err == nil {
+			s := actor.GetStatus()
+			schedule(s, event)
+			save(s, event, s.GetAttempt() != attempt, now)
+			meter(s, event, now)
+		}
+		return next, deleted, err
+	}
+	fold.Marks = func(object kinds.Object) Marks {
+		marks := lifeMarks(object)
+		actor, _ := object.(*v1.Actor)
+		status := actor.GetStatus()
+		if due := status.NextDue(); due != nil {
+			marks.Listed = append(marks.Listed, dueAt(due))
+		}
+		if status.GetPendingSnapshot() != "" {
+			marks.Listed = append(marks.Listed, beingSaved)
+		}
+		if awake := status.GetUsage().GetAwakeTime().AsDuration().Milliseconds(); awake > 0 {
+			marks.Summed = append(marks.Summed, Sum{awakeMillisIn(actor.GetMetadata().GetTenant()), int(awake)})
+		}
+		return marks
+	}
+	fold.Bequest = awakeMillisBequest
+	return fold
+}
+
+// upkeepLife has the states in which each event of the upkeep may happen. None changes the state.
+var upkeepLife = map[kinds.EventType][]v1.Actor_State{
+	"ActorHeld":              living,
+	"ActorReleased":          living,
+	"ActorWakeScheduled":     living,
+	"ActorWakeReached":       in(v1.Actor_RESUMING, v1.Actor_RUNNING),
+	"ActorWakeDelayed":       atRest,
+	"ActorExpiryScheduled":   living,
+	"ActorSnapshotRequested": living,
+	"ActorSnapshotStarted":   in(v1.Actor_RUNNING, v1.Actor_PAUSED),
+	"ActorSnapshotTaken":     in(v1.Actor_RUNNING, v1.Actor_PAUSED),
+	"ActorSnapshotFailed":    in(v1.Actor_RUNNING, v1.Actor_PAUSED, v1.Actor_CRASHED),
+	"ActorUsageCounted":      in(v1.Actor_RUNNING),
+	"ActorUsageInterrupted":  append(in(v1.Actor_DELETING), living...),
+}
+
+func schedule(s *v1.ActorStatus, event proto.Message) {
+	switch e := event.(type) {
+	case *v1.ActorHeld:
+		hold(s, e.GetHold())
+	case *v1.ActorReleased:
+		s.Holds = slices.DeleteFunc(s.GetHolds(), func(held *v1.Hold) bool { return slices.Contains(e.GetKeys(), held.GetKey()) })
+	case *v1.ActorWakeScheduled:
+		s.WakeTime, s.WakeHold, s.WakeRetryTime, s.WakeDelays = e.GetTime(), e.GetHold(), nil, 0
+	case *v1.ActorWakeReached:
+		s.WakeTime, s.WakeHold = nil, nil
+		hold(s, e.GetHold())
+	case *v1.ActorWakeDelayed:
+		if s.WakeRetryTime, s.WakeDelays = e.GetRetryTime(), s.GetWakeDelays()+1; s.GetFailure() == v1.Error_CODE_UNSPECIFIED {
+			s.Message = e.GetMessage()
+		}
+	case *v1.ActorExpiryScheduled:
+		s.ExpireTime = e.GetTime()
+	case *v1.ActorPlaced:
+		s.WakeRetryTime, s.WakeDelays, s.SleepCause = nil, 0, v1.Sleep_CAUSE_UNSPECIFIED
+	case *v1.ActorPauseRequested:
+		s.SleepCause = e.GetCause()
+	case *v1.ActorSuspendRequested:
+		s.SleepCause = e.GetCause()
+	}
+}
+
+func hold(s *v1.ActorStatus, taken *v1.Hold) {
+	s.Holds = append(slices.DeleteFunc(s.GetHolds(), func(held *v1.Hold) bool { return held.GetKey() == taken.GetKey() }), taken)
+}
+
+// save follows the snapshots. One that is taken without a suspend ends with its attempt, and is then due again.
+func save(s *v1.ActorStatus, event proto.Message, newAttempt bool, now *timestamppb.Timestamp) {
+	saving := s.GetSaving()
+	if saving == nil {
+		saving = &v1.Saving{}
+	}
+	if newAttempt && s.IsSaving() {
+		s.PendingSnapshot = ""
+	}
+	switch e := event.(type) {
+	case *v1.ActorStarted:
+		saving.NextTime = v1.Earlier(saving.GetNextTime(), e.GetNextSaveTime())
+	case *v1.ActorSuspended:
+		if e.GetSnapshot() != "" {
+			s.SaveTime = now
+		}
+	case *v1.ActorSnapshotRequested:
+		saving.RequestTime, saving.NextTime, saving.Failure = now, v1.Earlier(saving.GetNextTime(), now), nil
+	case *v1.ActorSnapshotStarted:
+		s.PendingSnapshot, saving.StartTime = e.GetSnapshot(), now
+	case *v1.ActorSnapshotTaken:
+		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
+		s.PendingSnapshot, s.SaveTime, saving.NextTime, saving.Failure = "", saving.GetStartTime(), e.GetNextTime(), nil
+		if !saving.GetRequestTime().AsTime().After(s.GetSaveTime().AsTime()) {
+			saving.RequestTime = nil
+		}
+		saving.NextTime = v1.Earlier(saving.GetNextTime(), saving.GetRequestTime())
+	case *v1.ActorSnapshotFailed:
+		s.PendingSnapshot, saving = "", &v1.Saving{NextTime: e.GetNextTime(), Failure: e.GetFailure()}
+	}
+	if !s.IsSaving() {
+		saving.StartTime = nil
+	}
+	if s.Saving = saving; s.GetUnsavedOn() == "" || proto.Size(saving) == 0 {
+		s.Saving = nil
+	}
+}

@@ -1,0 +1,112 @@
+package e2e_test
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// checkSnapshotInService leaves the door program of actor a at the count 2, and its latest snapshot at 1.
+func checkSnapshotInService(t *testing.T, s *server) {
+	t.Helper()
+	a := knocker{s, "default", "a"}
+	stream, err := open(t.Context(), http.MethodGet, s.RouterURL+"/stream", nil, "Roost-Actor", "default/a")
+	must(t, err)
+	defer func() { _ = stream.Body.Close() }()
+	lines := bufio.NewReader(stream.Body)
+	_, err = lines.ReadString('\n')
+	must(t, err)
+	before, saved := a.status(), s.reach("snapshot", "a")
+	equal(t, saved.pick("state", "attempt", "snapshots.0"), "RUNNING "+before.at("attempt")+" "+saved.at("latestSnapshot"))
+	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "1 1")
+	rest, err := io.ReadAll(lines)
+	must(t, err)
+	equal(t, string(rest), "after\n")
+
+	contains(t, s.succeeds("actor snapshot a"), "is saved in snapshot")
+	equal(t, timeAt(t, a.status(), "saveTime").After(timeAt(t, saved, "saveTime")), true)
+	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "2 2")
+}
+
+func timeAt(t *testing.T, d doc, path string) time.Time {
+	t.Helper()
+	parsed, err := time.Parse(time.RFC3339, d.at(path))
+	must(t, err)
+	return parsed
+}
+
+func awakeTime(t *testing.T, status doc) time.Duration {
+	t.Helper()
+	parsed, err := time.ParseDuration(status.at("usage.awakeTime"))
+	must(t, err)
+	return parsed
+}
+
+func TestAProcessIsSavedAndGoesOn(t *testing.T) {
+	s := serve(t, "--keep-snapshots", "2", "--sweep-interval", "1ms", "--usage-interval", "200ms")
+	s.actorOf("a", "", doorProgram(t, ""))
+	a := knocker{s, "default", "a"}
+	contains(t, s.succeeds("actor snapshot a"), "has nothing to save")
+	checkSnapshotInService(t, s)
+	s.reach("revert", "a")
+	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "1 2")
+	s.reach("pause", "a")
+	equal(t, s.reach("snapshot", "a").at("state"), "PAUSED")
+	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "2 3")
+
+	// Time is counted while it stays awake, and the tenant's sum outlasts the actor.
+	await(t, "a second to be counted", func() bool { return a.status().number("usage.awakeSeconds") >= 1 })
+	status, stored := s.reach("suspend", "a"), 0
+	for i := range 2 {
+		stored += s.get("/v1/tenants/default/snapshots/" + status.at("snapshots."+strconv.Itoa(i))).number("spec.content.sizeBytes")
+	}
+	equal(t, status.number("usage.storedBytes"), stored)
+	sums := "usage.awakeSeconds usage.snapshotBytes"
+	equal(t, s.tenantStatus("default").pick(strings.Fields(sums)...), status.pick("usage.awakeSeconds", "usage.storedBytes"))
+	s.succeeds("actor delete a")
+	await(t, "the sums in a change", func() bool {
+		changes := s.get("/v1/tenants/default/history").each("object.status")
+		return doc(changes[len(changes)-1]).pick(strings.Fields(sums)...) == status.at("usage.awakeSeconds")+" 0"
+	})
+	equal(t, s.api(http.MethodPost, "/v1/admin/verify", "").status, http.StatusOK)
+}
+
+func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
+	s := serveWorkers(t, "--worker-lease", shortLease)
+	w1 := s.worker("w1")
+	s.actorOf("a", `"maxUnsavedAge":"1s",`, doorProgram(t, ""))
+	a := knocker{s, "default", "a"}
+	equal(t, a.ok("POST", "/count", "").at("disk"), "1")
+	written, since := time.Now(), timeAt(t, a.status(), "usage.awakeSince")
+	await(t, "a snapshot", func() bool { return a.status().at("saveTime") != "" && timeAt(t, a.status(), "saveTime").After(written) })
+	equal(t, a.ok("GET", "/", "").at("ram"), "1")
+
+	w1.Kill()
+	killed, crashed := time.Now(), s.awaitState("a", "CRASHED")
+	heartbeat := timeAt(t, s.get("/v1/workers/w1"), "status.lastHeartbeatTime")
+	equal(t, heartbeat.Before(killed.Add(2*time.Second)), true)
+	equal(t, awakeTime(t, crashed), heartbeat.Sub(since))
+
+	s.worker("w2")
+	equal(t, a.ok("GET", "/", "").pick("ram", "disk"), "0 1")
+	w1.start() // which ends the program that it left
+	await(t, "its data to be set aside", func() bool { return a.status().at("salvage") != "" })
+}
+
+func TestAwakeTimeEndsWithAKilledServer(t *testing.T) {
+	s := serve(t)
+	s.actor("a", "", program("roost-counter"))
+	since := timeAt(t, s.reach("resume", "a"), "usage.awakeSince")
+	await(t, "a heartbeat", func() bool { return len(s.files("worker/heartbeat")) > 0 })
+	s.Kill()
+	killed := time.Now()
+	await(t, "some downtime", func() bool { return time.Since(killed) > 2*time.Second })
+	s.start()
+	if awake := awakeTime(t, s.awaitState("a", "CRASHED")); awake <= 0 || awake > killed.Sub(since)+time.Second {
+		t.Fatalf("it was awake for %s, and %s are counted", killed.Sub(since), awake)
+	}
+}
