@@ -28,11 +28,11 @@ func checkSnapshotInService(t *testing.T, s *server) {
 	equal(t, string(rest), "after\n")
 
 	contains(t, s.succeeds("actor snapshot a"), "is saved in snapshot")
-	equal(t, timeAt(t, a.status(), "saveTime").After(timeAt(t, saved, "saveTime")), true)
+	equal(t, timeIn(t, a.status(), "saveTime").After(timeIn(t, saved, "saveTime")), true)
 	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "2 2")
 }
 
-func timeAt(t *testing.T, d doc, path string) time.Time {
+func timeIn(t *testing.T, d doc, path string) time.Time {
 	t.Helper()
 	parsed, err := time.Parse(time.RFC3339, d.at(path))
 	must(t, err)
@@ -67,7 +67,7 @@ func TestAProcessIsSavedAndGoesOn(t *testing.T) {
 	equal(t, status.number("usage.storedBytes"), stored)
 	sums := "usage.awakeSeconds usage.snapshotBytes"
 	equal(t, s.tenantStatus("default").pick(strings.Fields(sums)...), status.pick("usage.awakeSeconds", "usage.storedBytes"))
-	s.succeeds("actor delete a")
+	s.succeeds("actor delete a --yes")
 	await(t, "the sums in a change", func() bool {
 		changes := s.get("/v1/tenants/default/history").each("object.status")
 		return doc(changes[len(changes)-1]).pick(strings.Fields(sums)...) == status.at("usage.awakeSeconds")+" 0"
@@ -81,13 +81,13 @@ func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 	s.actorOf("a", `"maxUnsavedAge":"1s",`, doorProgram(t, ""))
 	a := knocker{s, "default", "a"}
 	equal(t, a.ok("POST", "/count", "").at("disk"), "1")
-	written, since := time.Now(), timeAt(t, a.status(), "usage.awakeSince")
-	await(t, "a snapshot", func() bool { return a.status().at("saveTime") != "" && timeAt(t, a.status(), "saveTime").After(written) })
+	written, since := time.Now(), timeIn(t, a.status(), "usage.awakeSince")
+	await(t, "a snapshot", func() bool { return a.status().at("saveTime") != "" && timeIn(t, a.status(), "saveTime").After(written) })
 	equal(t, a.ok("GET", "/", "").at("ram"), "1")
 
 	w1.Kill()
 	killed, crashed := time.Now(), s.awaitState("a", "CRASHED")
-	heartbeat := timeAt(t, s.get("/v1/workers/w1"), "status.lastHeartbeatTime")
+	heartbeat := timeIn(t, s.get("/v1/workers/w1"), "status.lastHeartbeatTime")
 	equal(t, heartbeat.Before(killed.Add(2*time.Second)), true)
 	equal(t, awakeTime(t, crashed), heartbeat.Sub(since))
 
@@ -100,7 +100,7 @@ func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 func TestAwakeTimeEndsWithAKilledServer(t *testing.T) {
 	s := serve(t)
 	s.actor("a", "", program("roost-counter"))
-	since := timeAt(t, s.reach("resume", "a"), "usage.awakeSince")
+	since := timeIn(t, s.reach("resume", "a"), "usage.awakeSince")
 	await(t, "a heartbeat", func() bool { return len(s.files("worker/heartbeat")) > 0 })
 	s.Kill()
 	killed := time.Now()

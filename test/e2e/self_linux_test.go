@@ -26,7 +26,7 @@ func TestAnUntrustedSandboxHasItsOwnDoorOnEveryWorker(t *testing.T) {
 
 func TestASandboxIsSavedWithItsMemoryAndGoesOn(t *testing.T) {
 	s := serveSandboxes(t, "--max-paused", "0")
-	s.sandboxed(noGolden+`"resources":{"limits":{"memory":"256Mi"}},`, doorProgram(t, inSandbox+`"sandbox":{"outbound":{"allow":["127.0.0.1:9"]}},`), "a")
+	s.sandboxed(noGolden+`"resources":{"limits":{"memory":"256Mi"}},`, doorProgram(t, inSandbox+`"sandbox":{"outbound":{"internet":true}},`), "a")
 	a := knocker{s, "default", "a"}
 	equal(t, a.ok("GET", "/door/", "").at("name"), "a") // also past the rule for outbound connections
 	checkSnapshotInService(t, s)
