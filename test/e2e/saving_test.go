@@ -69,7 +69,7 @@ func TestAProcessIsSavedAndGoesOn(t *testing.T) {
 	equal(t, s.tenantStatus("default").pick(strings.Fields(sums)...), status.pick("usage.awakeSeconds", "usage.storedBytes"))
 	s.succeeds("actor delete a --yes")
 	await(t, "the sums in a change", func() bool {
-		changes := s.get("/v1/tenants/default/history").each("object.status")
+		changes := s.request("roost.query._.changes", `{"after":"0","kind":"tenant"}`).each("object.status")
 		return doc(changes[len(changes)-1]).pick(strings.Fields(sums)...) == status.at("usage.awakeSeconds")+" 0"
 	})
 	equal(t, s.api(http.MethodPost, "/v1/admin/verify", "").status, http.StatusOK)
