@@ -82,7 +82,7 @@ func (b *batch) add(ctx context.Context, c *command) error {
 
 // decide records what one decision yields.
 func (b *batch) decide(c *command, stamp decision.Stamp) (decision.Outcome, error) {
-	stamp.Seed, stamp.Position = uuid.New(), b.txn.Position()
+	stamp.Seed, stamp.Position, stamp.ByTenant = uuid.New(), b.txn.Position(), c.caller.Tenant() != ""
 	var outcome decision.Outcome
 	state := views.State{Rows: b.txn}
 	err := c.permitted(state)

@@ -27,6 +27,8 @@ type Stamp struct {
 	Position uint64
 	// Since is when the server last came back from an outage. Before it no caller could be heard.
 	Since time.Time
+	// ByTenant is set if a tenant's token sent it. Work that goes on later must have no more rights than that.
+	ByTenant bool
 	// Place is set for a verb with a Claim.
 	Place Place
 }

@@ -82,7 +82,7 @@ func start[S Reads](state S, stamp decision.Stamp, request *v1.UpgradeActorsRequ
 		Rollout: &v1.RolloutSpec{
 			LabelSelector: request.GetLabelSelector(), Template: request.GetTemplate(), TemplateUid: template.GetMetadata().GetUid(),
 			BatchSize: cmp.Or(request.GetBatchSize(), defaultBatch), MaxFailures: request.GetMaxFailures(),
-			MinReady: request.GetMinReady(), SlotTimeout: cmp.Or(request.GetSlotTimeout(), durationpb.New(defaultSlotTimeout)),
+			ByTenant: stamp.ByTenant, MinReady: request.GetMinReady(), SlotTimeout: cmp.Or(request.GetSlotTimeout(), durationpb.New(defaultSlotTimeout)),
 		},
 	}
 	if err = cmp.Or(rules.RequireReady(tenant, state.Tenant(tenant)), err, mayRun(state, spec)); err != nil {
@@ -124,7 +124,9 @@ func steer(state Reads, stamp decision.Stamp, operation *v1.Operation, verb subj
 	case verb == subjects.Cancel && now == v1.Operation_CANCELLED, verb == subjects.Retry && now == v1.Operation_RUNNING:
 		return decision.Outcome{}, nil
 	case verb == subjects.Retry && now.Retriable():
-		return stamp.Record(&v1.OperationRetried{Spec: operation.GetSpec()}), mayRun(state, operation.GetSpec())
+		spec := proto.CloneOf(operation.GetSpec())
+		spec.Rollout.ByTenant = stamp.ByTenant
+		return stamp.Record(&v1.OperationRetried{Spec: spec}), mayRun(state, spec)
 	default:
 		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has %s already", stamp.Ref, now)
 	}

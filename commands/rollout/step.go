@@ -13,6 +13,7 @@ import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sandboxes"
 	"github.com/roost/roost/proto/selector"
 )
 
@@ -67,11 +68,11 @@ func reconcile[S Reads](state S, stamp decision.Stamp, request *v1.ReconcileRoll
 	case len(s.status.GetBatch()) > 0:
 		s.followBatch()
 	case s.status.GetFailed() > s.spec.GetMaxFailures():
-		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s; actor %q: %s", s.progress(), failures[0].GetActor(), failures[0].GetMessage())}), nil
+		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s; actor %q: %s", s.status.Summary(), failures[0].GetActor(), failures[0].GetMessage())}), nil
 	case s.status.GetCancelled():
-		return s.end(&v1.OperationCancelled{Message: "it was cancelled with " + s.progress()}), nil
+		return s.end(&v1.OperationCancelled{Message: "it was cancelled with " + s.status.Summary()}), nil
 	case s.obstacle != nil:
-		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s: %s", s.progress(), apierr.From(s.obstacle).GetMessage())}), nil
+		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s: %s", s.status.Summary(), apierr.From(s.obstacle).GetMessage())}), nil
 	case len(request.GetActors()) > 0 || !request.GetLast():
 		s.beginBatch(request)
 	case s.status.GetPostponed() && !s.status.GetSecondPass():
@@ -97,7 +98,7 @@ func (s *step) beginBatch(request *v1.ReconcileRolloutRequest) {
 
 func (s *step) begin(found *v1.Actor) {
 	name, handle := found.GetMetadata().GetName(), actor.HandleOf(s.state, s.Stamp, found)
-	busy := s.cannotStop(found)
+	busy := s.stranded(found) || s.held(found)
 	if busy && !s.status.GetSecondPass() {
 		s.status.Postponed = true
 		return
@@ -124,11 +125,7 @@ func (s *step) begin(found *v1.Actor) {
 
 func (s *step) slotDeadline() time.Time { return s.Time.Add(s.spec.GetSlotTimeout().AsDuration()) }
 
-// cannotStop reports whether to start the actor afresh now would lose its data or its work.
-func (s *step) cannotStop(found *v1.Actor) bool {
-	return s.stranded(found) || s.held(found)
-}
-
+// held reports whether the actor is at work in the background.
 func (s *step) held(found *v1.Actor) bool {
 	return found.GetStatus().GetState() == v1.Actor_RUNNING &&
 		slices.ContainsFunc(found.GetStatus().GetHolds(), func(hold *v1.Hold) bool { return hold.GetUntil().AsTime().After(s.Time) })
@@ -146,16 +143,16 @@ func (s *step) stranded(found *v1.Actor) bool {
 	return away(found.GetStatus().Host()) || away(found.GetStatus().GetVolumeWorker())
 }
 
-// checkTrust keeps a tenant's token from taking over what the admin runs for it outside a sandbox. A step does not know who began it.
+// checkTrust keeps a tenant's token from taking over an actor that it could not update.
 func (s *step) checkTrust(found *v1.Actor) error {
 	tenant := s.operation.GetSpec().GetTenant()
-	sandboxed := func(template string) bool {
-		return s.state.Template(v1.SplitTemplate(tenant, template)).GetSpec().GetExecutable().NeedsSandbox()
+	reaches := func(template string) bool {
+		return sandboxes.Reach(s.state.Template(v1.SplitTemplate(tenant, template)).GetSpec().GetExecutable()) != ""
 	}
-	if s.state.Tenant(tenant).GetSpec().GetTrusted() || !sandboxed(s.spec.GetTemplate()) || sandboxed(found.GetSpec().GetTemplate()) && sandboxed(found.CurrentTemplate()) {
+	if !s.spec.GetByTenant() || s.state.Tenant(tenant).GetSpec().GetTrusted() || !reaches(found.GetSpec().GetTemplate()) && !reaches(found.DataTemplate()) {
 		return nil
 	}
-	return apierr.New(v1.Error_FAILED_PRECONDITION, "it runs outside a sandbox in a tenant that is not trusted, so only the admin's update can move it into one")
+	return apierr.New(v1.Error_PERMISSION_DENIED, "its tenant is not trusted, and it runs outside a sandbox or has paths or networks of its worker, so only the admin can upgrade it")
 }
 
 func (s *step) full() bool {
@@ -175,13 +172,11 @@ func (s *step) fail(name, cause string) {
 	s.status.Failures = append(s.status.Failures, &v1.RolloutStatus_Failure{Actor: name, Message: cause})
 }
 
-func (s *step) progress() string { return s.status.Summary() }
-
 func (s *step) record() decision.Outcome {
 	if proto.Equal(s.status, s.operation.GetStatus().GetRollout()) {
 		return s.outcome
 	}
-	return s.outcome.And(s.Ref, &v1.RolloutAdvanced{Status: s.status, Progress: s.progress()})
+	return s.outcome.And(s.Ref, &v1.RolloutAdvanced{Status: s.status, Progress: s.status.Summary()})
 }
 
 func (s *step) end(event proto.Message) decision.Outcome { return s.record().And(s.Ref, event) }

@@ -19,8 +19,6 @@ import (
 // What the admin has set up for it, it may wake, call, lease, stop and delete, but if that runs
 // outside a sandbox it may not make more of it, change it, or type into it.
 
-const unsandboxed = "run a program outside a sandbox"
-
 func (c Caller) distrust(state views.State, reason string) error {
 	if reason == "" || state.Tenant(c.Tenant()).GetSpec().GetTrusted() {
 		return nil
@@ -30,8 +28,11 @@ func (c Caller) distrust(state views.State, reason string) error {
 
 func (c Caller) checkTrust(state views.State, ref kinds.Ref, verb subjects.Verb, request proto.Message) error {
 	reason := reachIn(request.ProtoReflect())
-	if reason == "" && slices.ContainsFunc(append(startedBy(state, ref, verb, request), c.switchedTo(state, ref, request)...), outsideSandbox) {
-		reason = unsandboxed
+	if reason == "" && slices.ContainsFunc(startedBy(state, ref, verb, request), outsideSandbox) {
+		reason = sandboxes.Outside
+	}
+	if reason == "" && slices.ContainsFunc(c.reprogrammed(state, ref, request), reaches) {
+		reason = "change the template or env of a program that runs outside a sandbox, or that has paths or networks of its worker"
 	}
 	return c.distrust(state, reason)
 }
@@ -45,7 +46,7 @@ func (c Caller) checkTerminal(state views.State, ref kinds.Ref) error {
 
 // checkEntry lets a caller run its own commands only where it could have put a program of its own.
 func (c Caller) checkEntry(state views.State, ref kinds.Ref) error {
-	if slices.ContainsFunc(programsOf(state, ref), func(spec *v1.ExecutableSpec) bool { return spec != nil && reachOf(spec) != "" }) {
+	if slices.ContainsFunc(programsOf(state, ref), reaches) {
 		return c.distrust(state, "look inside a program that runs outside a sandbox, or that has paths or networks of its worker")
 	}
 	return nil
@@ -56,12 +57,14 @@ func (c Caller) Distrusted(state views.State) bool {
 	return !c.admin && !state.Tenant(c.Tenant()).GetSpec().GetTrusted()
 }
 
+func reaches(spec *v1.ExecutableSpec) bool { return spec != nil && sandboxes.Reach(spec) != "" }
+
 func outsideSandbox(spec *v1.ExecutableSpec) bool { return spec != nil && !spec.NeedsSandbox() }
 
 // reachIn looks at every part of a request, so that it also holds for kinds that are added later.
 func reachIn(message protoreflect.Message) (reason string) {
 	if spec, ok := message.Interface().(*v1.ExecutableSpec); ok {
-		return reachOf(spec)
+		return sandboxes.Reach(spec)
 	}
 	if annotated, ok := message.Interface().(interface{ GetAnnotations() map[string]string }); ok && annotated.GetAnnotations()[v1.PortsAnnotation] != "" {
 		return "declare ports by the annotation " + v1.PortsAnnotation
@@ -86,30 +89,6 @@ func reachIn(message protoreflect.Message) (reason string) {
 	return reason
 }
 
-// reachOf says how a program would reach its worker, or is empty.
-func reachOf(spec *v1.ExecutableSpec) string {
-	sandbox := spec.GetSandbox()
-	image, _ := sandboxes.ParseImage(sandbox.GetImage()) // none counts as a registry's
-	readsFiles := func(probe *v1.HealthProbe) bool {
-		return len(probe.GetExecutableProbe().GetExecutableTemplate().GetEnvFiles()) > 0
-	}
-	switch {
-	case !spec.NeedsSandbox():
-		return unsandboxed + "; give executionType SANDBOX, and no fallback"
-	case len(spec.GetEnvFiles()) > 0 || slices.ContainsFunc(spec.GetHealthProbes(), readsFiles):
-		return "name a path of the worker in envFiles"
-	case len(sandbox.GetMounts()) > 0 || sandbox.GetRootDirectory() != "" || image.Source != sandboxes.Registry:
-		return "name a path of the worker as a mount, a root or an image; use an image from a registry"
-	case spec.GetTerminal().GetUdsPath() != "":
-		return "name a path of the worker in terminal.udsPath"
-	case len(sandbox.GetOutbound().GetAllow()) > 0:
-		return "open private networks by outbound.allow"
-	case slices.ContainsFunc(spec.GetPorts(), func(port *v1.Port) bool { return port.GetPort() != 0 || port.GetAddress() != "" }):
-		return "choose a port's number or address"
-	}
-	return ""
-}
-
 // startedBy returns the stored programs that a command would make more of, or change.
 func startedBy(state views.State, ref kinds.Ref, verb subjects.Verb, request proto.Message) []*v1.ExecutableSpec {
 	switch r := request.(type) {
@@ -120,7 +99,7 @@ func startedBy(state views.State, ref kinds.Ref, verb subjects.Verb, request pro
 		}
 		return programsOf(state, template)
 	case *v1.ForkActorRequest:
-		return programsOf(state, kinds.Actor.Ref(ref.Tenant, r.GetFrom()))
+		return append(programsOf(state, kinds.Actor.Ref(ref.Tenant, r.GetFrom())), forkedFrom(state, ref.Tenant, r)...)
 	case *v1.CreateTagRequest:
 		return programsOf(state, kinds.Snapshot.Ref(ref.Tenant, r.GetSpec().GetSnapshot())) // a pool clones whatever its tag names
 	case *v1.CreateItemRequest:
@@ -150,7 +129,8 @@ func programsOf(state views.State, ref kinds.Ref) []*v1.ExecutableSpec {
 	case *v1.ReplicaSet:
 		return []*v1.ExecutableSpec{object.GetSpec().GetTemplate().GetSpec()}
 	case *v1.Actor:
-		return append(programsOf(state, kinds.Template.Ref(object.GetSpec().TemplateIn(ref.Tenant))), state.TemplateOf(object).GetSpec().GetExecutable())
+		return append(programsOf(state, kinds.Template.Ref(object.GetSpec().TemplateIn(ref.Tenant))),
+			state.TemplateOf(object).GetSpec().GetExecutable(), state.Template(v1.SplitTemplate(ref.Tenant, object.DataTemplate())).GetSpec().GetExecutable())
 	case *v1.Snapshot:
 		return programsOf(state, kinds.Template.Ref((&v1.ActorSpec{Template: object.GetSpec().GetTemplate()}).TemplateIn(ref.Tenant)))
 	case *v1.Tag:

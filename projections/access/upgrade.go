@@ -1,6 +1,10 @@
 package access
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/projections/views"
@@ -22,26 +26,41 @@ func (c Caller) ownRollout(state views.State, ref kinds.Ref) *v1.RolloutSpec {
 	return state.Operation(ref.Name).GetSpec().GetRollout()
 }
 
-// switchedTo returns the programs that a command would have actors change to.
-func (c Caller) switchedTo(state views.State, ref kinds.Ref, request proto.Message) []*v1.ExecutableSpec {
-	ofSnapshot := func(name string) []*v1.ExecutableSpec { return programsOf(state, kinds.Snapshot.Ref(ref.Tenant, name)) }
+// reprogrammed returns the programs whose code, data or env a command would choose. That is as good as looking inside them.
+func (c Caller) reprogrammed(state views.State, ref kinds.Ref, request proto.Message) []*v1.ExecutableSpec {
 	switch r := request.(type) {
+	case *v1.CreateActorRequest:
+		if len(r.GetSpec().GetEnv()) > 0 {
+			return usablePrograms(state, ref.Tenant, r.GetSpec().GetTemplate())
+		}
 	case *v1.UpdateActorRequest:
-		return usablePrograms(state, ref.Tenant, r.GetSpec().GetTemplate())
+		if slices.ContainsFunc(r.GetUpdateMask().GetPaths(), func(path string) bool {
+			path = strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(path, "_", "")), "spec.")
+			return path == "template" || path == "env"
+		}) {
+			return append(programsOf(state, ref), usablePrograms(state, ref.Tenant, r.GetSpec().GetTemplate())...)
+		}
 	case *v1.UpgradeActorsRequest:
 		return usablePrograms(state, ref.Tenant, r.GetTemplate())
 	case *v1.RetryOperationRequest:
 		return usablePrograms(state, c.Tenant(), c.ownRollout(state, ref).GetTemplate())
-	case *v1.ForkActorRequest:
-		return append(ofSnapshot(r.GetSnapshot()), ofSnapshot(state.Actor(ref.Tenant, r.GetFrom()).GetStatus().GetLatestSnapshot())...)
 	case *v1.RevertActorRequest:
 		return revertedTo(state, state.Actor(ref.Tenant, ref.Name), r)
 	}
 	return nil
 }
 
-// revertedTo is empty for a revert that keeps the template. Otherwise it has the programs before and after.
+// forkedFrom has the program of the snapshot that a fork starts from, which may not be its parent's any more.
+func forkedFrom(state views.State, tenant string, request *v1.ForkActorRequest) []*v1.ExecutableSpec {
+	name := cmp.Or(request.GetSnapshot(), state.Actor(tenant, request.GetFrom()).GetStatus().GetLatestSnapshot())
+	return programsOf(state, kinds.Snapshot.Ref(tenant, name))
+}
+
+// revertedTo is empty for a revert to the template that the actor has. Otherwise it has the programs before and after.
 func revertedTo(state views.State, actor *v1.Actor, request *v1.RevertActorRequest) []*v1.ExecutableSpec {
+	if actor == nil {
+		return nil
+	}
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
 	template, name := actor.DataTemplate(), request.GetSnapshot()
 	if name == "" && (!request.GetUpgrade() || status.UpgradePending()) {
@@ -52,7 +71,7 @@ func revertedTo(state views.State, actor *v1.Actor, request *v1.RevertActorReque
 	} else if previous != "" {
 		template = previous
 	}
-	if request.GetKeepTemplate() || kinds.Template.Ref(v1.SplitTemplate(tenant, template)) == kinds.Template.Ref(actor.GetSpec().TemplateIn(tenant)) {
+	if kinds.Template.Ref(v1.SplitTemplate(tenant, template)) == kinds.Template.Ref(actor.GetSpec().TemplateIn(tenant)) {
 		return nil
 	}
 	return append(usablePrograms(state, tenant, template), programsOf(state, kinds.RefOf(actor))...)

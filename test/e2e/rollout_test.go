@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"flag"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -19,10 +20,25 @@ var customers = flag.Int("customers", 200, "how many actors the test of a roll-o
 // python is the one that a sandbox sees too.
 const python = "/usr/bin/python3"
 
+// codeDir is a TempDir for code that is to be shipped. Workers unpack that read-only, which only root could clean up.
+func codeDir(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	t.Cleanup(func() {
+		_ = filepath.WalkDir(filepath.Dir(dir), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && strings.Contains(path, "/worker/code/") {
+				_ = os.Chmod(path, 0o700) // the removal reports what is left
+			}
+			return nil
+		})
+	})
+	return dir
+}
+
 // notesFolder is a version of the tutorial's service. Version 3 wrecks its data, and then fails.
 func notesFolder(t *testing.T, version int) string {
 	t.Helper()
-	dir := filepath.Join(t.TempDir(), "notes")
+	dir := filepath.Join(codeDir(t), "notes")
 	must(t, os.CopyFS(dir, os.DirFS("../../docs/examples/notes")))
 	store, err := os.ReadFile("../../docs/examples/store_v2.py")
 	must(t, err)

@@ -108,7 +108,9 @@ func TestForkIsOneStep(t *testing.T) {
 	}
 	equal(t, s.cli("apply", "-f", manifest("a")).out, "actor \"default/b\" updated\n")
 	s.template("other", "", spec("", "true"))
-	contains(t, s.cli("apply", "-f", manifest("other")).err, `"spec.template" cannot be changed`)
+	equal(t, s.cli("apply", "-f", manifest("other")).out, "actor \"default/b\" updated\n")
+	equal(t, s.status("b").at("upgrade.pendingFrom"), "a")
+	contains(t, s.cli("apply", "-f", manifest("other, sourceTag: {name: t}")).err, `"spec.sourceTag" cannot be changed`)
 }
 
 func TestTwoHundredSleepsLeaveStorageBounded(t *testing.T) {

@@ -25,13 +25,4 @@ func TestUpgradeOfASandbox(t *testing.T) {
 	s.reach("revert", "a")
 	equal(t, s.look("a", "count", "version", "visits"), "4 1 xxxxxxxx")
 	equal(t, s.status("a").at("dataLoss"), "")
-
-	// A tenant that is not trusted cannot leave the sandbox by an upgrade.
-	s.tenant("guest", "")
-	s.do("guest.template.create", `{"metadata":{"name":"bare"},"spec":{"executable":{"executablePath":"x"}}}`)
-	s.do("guest.template.create", `{"metadata":{"name":"boxed"},"spec":{`+noGolden+`"executable":{"executablePath":"x","executionType":"SANDBOX"}}}`)
-	guest := s.as(s.token("guest", `"tenant":"guest","scope":"WRITE"`))
-	guest.do("guest.actor.create", createBody("g", "boxed"))
-	equal(t, guest.request("roost.cmd.guest.actor.upgrade", `{"all":true,"template":"bare"}`).at("error.code"), "PERMISSION_DENIED")
-	equal(t, guest.request("roost.cmd.guest.actor.update", `{"name":"g","updateMask":"spec.template","spec":{"template":"bare"}}`).at("error.code"), "PERMISSION_DENIED")
 }

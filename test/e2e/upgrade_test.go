@@ -95,7 +95,7 @@ HTTPServer((os.environ["HOST"], int(os.environ["PORT"])), Mirror).serve_forever(
 // mirrorFolder takes further files as pairs of name and text.
 func mirrorFolder(t *testing.T, version string, more ...string) string {
 	t.Helper()
-	dir := t.TempDir()
+	dir := codeDir(t)
 	more = append(more, "mirror.py", mirror, "version", version)
 	for i := 0; i < len(more); i += 2 {
 		path := filepath.Join(dir, more[i])
@@ -217,4 +217,28 @@ func TestBundlesAreSharedCheckedAndCollected(t *testing.T) {
 	await(t, "all bundles to go", func() bool { return bundles() == "" && len(s.files("snapshots/*/code-*")) == 0 })
 	equal(t, s.upload("vendor", good).status, http.StatusOK)
 	s.do("_.tenant.delete", `{"name":"vendor","cascade":true,"wait":"80s"}`)
+}
+
+func TestAnUpgradeGivesAnUntrustedTenantNoMoreReach(t *testing.T) {
+	s := serveWorkers(t)
+	s.tenant("guest", "")
+	for name, fields := range map[string]string{"bare": ``, "own": `,"executionType":"SANDBOX"`, "mounts": `,"executionType":"SANDBOX","sandbox":{"mounts":[{"hostPath":"/srv"}]}`} {
+		s.do("guest.template.create", `{"metadata":{"name":"`+name+`"},"spec":{"executable":{"executablePath":"x"`+fields+`}}}`)
+	}
+	guest := s.as(s.token("guest", `"tenant":"guest","scope":"WRITE"`))
+	guest.do("guest.actor.create", `{"metadata":{"name":"own"},"spec":{"template":"own","env":[{"name":"A"}]}}`)
+	guest.do("guest.actor.create", `{"metadata":{"name":"mounts","labels":{"m":"1"}},"spec":{"template":"mounts"}}`)
+	for _, command := range []string{
+		`upgrade {"all":true,"template":"bare"}`,
+		`update {"name":"own","updateMask":"template","spec":{"template":"bare"}}`,
+		`update {"name":"own","updateMask":"spec.template","spec":{"template":"mounts"}}`,
+		`update {"name":"mounts","updateMask":"spec.template","spec":{"template":"own"}}`,
+		`update {"name":"mounts","updateMask":"spec.env","spec":{"env":[{"name":"LD_PRELOAD"}]}}`,
+		`create {"metadata":{"name":"b"},"spec":{"template":"mounts","env":[{"name":"LD_PRELOAD"}]}}`,
+	} {
+		verb, body, _ := strings.Cut(command, " ")
+		equal(t, command+guest.request("roost.cmd.guest.actor."+verb, body).at("error.code"), command+"PERMISSION_DENIED")
+	}
+	name := guest.do("guest.actor.upgrade", `{"labelSelector":"m","template":"own"}`).at("operation.metadata.name")
+	contains(t, s.awaitRollout(name).at("message"), "only the admin can upgrade it")
 }

@@ -292,6 +292,8 @@ type RolloutSpec struct {
 	MaxFailures   uint32                 `protobuf:"varint,5,opt,name=max_failures,json=maxFailures,proto3" json:"max_failures,omitempty"`
 	MinReady      *durationpb.Duration   `protobuf:"bytes,6,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
 	SlotTimeout   *durationpb.Duration   `protobuf:"bytes,7,opt,name=slot_timeout,json=slotTimeout,proto3" json:"slot_timeout,omitempty"`
+	// A tenant's token began or retried it, so the tenant's trust bounds it.
+	ByTenant      bool `protobuf:"varint,8,opt,name=by_tenant,json=byTenant,proto3" json:"by_tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,6 +377,13 @@ func (x *RolloutSpec) GetSlotTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *RolloutSpec) GetByTenant() bool {
+	if x != nil {
+		return x.ByTenant
+	}
+	return false
+}
+
 type RolloutStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The actors that it found to upgrade when it began.
@@ -383,7 +392,7 @@ type RolloutStatus struct {
 	Failed   uint32 `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
 	// They could not be stopped without loss, and take the template at their next wake.
 	Deferred uint32 `protobuf:"varint,4,opt,name=deferred,proto3" json:"deferred,omitempty"`
-	// The first ten.
+	// Only the first ten have a message.
 	Failures []*RolloutStatus_Failure `protobuf:"bytes,5,rep,name=failures,proto3" json:"failures,omitempty"`
 	Batch    []*RolloutStatus_Member  `protobuf:"bytes,6,rep,name=batch,proto3" json:"batch,omitempty"`
 	// The last name that it has looked at.
@@ -791,7 +800,7 @@ const file_roost_v1_upgrade_proto_rawDesc = "" +
 	"batch_size\x18\x04 \x01(\rR\tbatchSize\x12!\n" +
 	"\fmax_failures\x18\x05 \x01(\rR\vmaxFailures\x126\n" +
 	"\tmin_ready\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bminReady\x12<\n" +
-	"\fslot_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\vslotTimeout\"\xab\x02\n" +
+	"\fslot_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\vslotTimeout\"\xc8\x02\n" +
 	"\vRolloutSpec\x12%\n" +
 	"\x0elabel_selector\x18\x01 \x01(\tR\rlabelSelector\x12\x1a\n" +
 	"\btemplate\x18\x02 \x01(\tR\btemplate\x12!\n" +
@@ -800,7 +809,8 @@ const file_roost_v1_upgrade_proto_rawDesc = "" +
 	"batch_size\x18\x04 \x01(\rR\tbatchSize\x12!\n" +
 	"\fmax_failures\x18\x05 \x01(\rR\vmaxFailures\x126\n" +
 	"\tmin_ready\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bminReady\x12<\n" +
-	"\fslot_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\vslotTimeout\"\xc9\x04\n" +
+	"\fslot_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\vslotTimeout\x12\x1b\n" +
+	"\tby_tenant\x18\b \x01(\bR\bbyTenant\"\xc9\x04\n" +
 	"\rRolloutStatus\x12\x1a\n" +
 	"\x05total\x18\x01 \x01(\rB\x04\xe8\xe0\x18\x01R\x05total\x12 \n" +
 	"\bupgraded\x18\x02 \x01(\rB\x04\xe8\xe0\x18\x01R\bupgraded\x12\x1c\n" +
