@@ -35,6 +35,7 @@ type batch struct {
 	now      time.Time
 	since    time.Time
 	waitlist *waitlist
+	room     func(newWork bool) error
 	commands []*command
 
 	receipts     map[receiptKey]*v1.Receipt
@@ -52,7 +53,7 @@ func (b *batch) full() bool {
 
 // add decides a command and sets its result, or leaves it in the waitlist. An error leaves the batch unusable.
 func (b *batch) add(ctx context.Context, c *command) error {
-	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Since: b.since, Place: b.waitlist.enter(c)}
+	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Floor: b.txn.Floor(), Since: b.since, Place: b.waitlist.enter(c)}
 	before := b.txn.Position()
 	var (
 		outcome decision.Outcome
@@ -88,6 +89,9 @@ func (b *batch) decide(c *command, stamp decision.Stamp) (decision.Outcome, erro
 	err := c.permitted(state)
 	if err == nil {
 		outcome, err = c.rules.Decide(state, stamp, c.request)
+	}
+	if err == nil && b.room != nil && len(outcome.Facts) > 0 {
+		err = b.room(c.isNewWork())
 	}
 	var events []*v1.Event
 	if err == nil {

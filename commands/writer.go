@@ -35,7 +35,9 @@ type Config struct {
 	// TicketTTL is how long a caller who was refused keeps its place in a queue.
 	TicketTTL time.Duration
 	// Stall is how long the writer must stand still for that to count as an outage.
-	Stall   time.Duration
+	Stall time.Duration
+	// Room returns an error if the disk has none for new work or, without newWork, for anything. It may be nil.
+	Room    func(newWork bool) error
 	Logger  *zap.Logger
 	Metrics prometheus.Registerer
 }
@@ -167,7 +169,7 @@ func (w *Writer) newBatch() *batch {
 	}
 	return &batch{
 		txn: w.config.Store.Begin(),
-		now: now, since: w.uptime.beat(), waitlist: w.waitlist,
+		now: now, since: w.uptime.beat(), waitlist: w.waitlist, room: w.config.Room,
 		commit: &v1.Commit{
 			LogId: w.logID, Epoch: w.epoch,
 			Time: timestamppb.New(now), ReceiptsExpireTime: timestamppb.New(now.Add(w.config.ReceiptTTL)),

@@ -45,8 +45,10 @@ type Head struct {
 	Sequence uint64
 	// Position is that of the last event.
 	Position uint64
-	Hash     Hash
-	Time     time.Time
+	// Floor is where positions, epochs and attempts went on from after the last restore.
+	Floor uint64
+	Hash  Hash
+	Time  time.Time
 }
 
 // Sealed is a commit with its place in the chain. It must not be changed.
@@ -58,7 +60,8 @@ type Sealed struct {
 
 // Seal links commit to the head. The caller sets its log id, epoch, time and contents.
 func Seal(head Head, commit *v1.Commit) (Sealed, error) {
-	commit.Sequence, commit.FirstPosition = head.Sequence+1, head.Position+1
+	commit.Floor = max(commit.GetFloor(), head.Floor)
+	commit.Sequence, commit.FirstPosition = head.Sequence+1, max(head.Position, commit.GetFloor())+1
 	if head.Sequence > 0 {
 		commit.PreviousHash = head.Hash[:]
 	}
@@ -80,6 +83,7 @@ func (s Sealed) Head() Head {
 		Epoch:    s.GetEpoch(),
 		Sequence: s.GetSequence(),
 		Position: s.GetFirstPosition() + uint64(len(s.GetEvents())) - 1,
+		Floor:    s.GetFloor(),
 		Hash:     s.hash,
 		Time:     s.GetTime().AsTime(),
 	}
@@ -111,15 +115,18 @@ func unseal(sequence uint64, frame []byte) (Sealed, error) {
 
 // admits checks that next is the commit that follows the head.
 func (h Head) admits(next Sealed) error {
-	sequence := h.Sequence + 1
+	sequence, position := h.Sequence+1, max(h.Position, next.GetFloor())+1
+	restores := next.GetFloor() > h.Position && len(next.GetEvents()) == 0
 	switch {
 	case next.GetSequence() != sequence:
 		return missing(sequence)
-	case next.GetFirstPosition() != h.Position+1:
-		return damaged(sequence, "starts at position %d, not %d", next.GetFirstPosition(), h.Position+1)
+	case next.GetFirstPosition() != position:
+		return damaged(sequence, "starts at position %d, not %d", next.GetFirstPosition(), position)
+	case next.GetFloor() != h.Floor && !restores:
+		return damaged(sequence, "has the floor %d, not %d", next.GetFloor(), h.Floor)
 	case h.Sequence == 0:
 		return nil
-	case next.GetLogId() != h.LogID:
+	case next.GetLogId() != h.LogID && !restores:
 		return damaged(sequence, "belongs to log %s, not %s", next.GetLogId(), h.LogID)
 	case !bytes.Equal(next.GetPreviousHash(), h.Hash[:]):
 		return damaged(sequence, "does not follow the commit before it")

@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roost/roost/proto/blob"
 )
 
 // Where the log lives, in an account that no token reaches.
@@ -30,6 +32,8 @@ type Config struct {
 	Conn *nats.Conn
 	// MarkPath is a file outside the stream that remembers how far the log reached.
 	MarkPath string
+	// Archive is the snapshot store, or nil for a log that is all in its stream.
+	Archive blob.Store
 	// Timeout bounds each request to JetStream.
 	Timeout     time.Duration
 	Replication Replication
@@ -40,6 +44,7 @@ type Log struct {
 	conn    *nats.Conn
 	js      jetstream.JetStream
 	mark    *mark
+	archive *archive
 	timeout time.Duration
 
 	replication Replication
@@ -57,7 +62,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &Log{conn: config.Conn, js: js, mark: mark, timeout: config.Timeout, replication: config.Replication}
+	log := &Log{conn: config.Conn, js: js, mark: mark, archive: newArchive(config.Archive), timeout: config.Timeout, replication: config.Replication}
 	if err := log.prepare(ctx, reached); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
@@ -86,15 +91,22 @@ func (l *Log) prepare(ctx context.Context, reached Head) error {
 }
 
 func (l *Log) create(ctx context.Context) error {
+	first, err := l.beginning(ctx)
+	if err != nil {
+		if _, absent := l.stream(ctx); !errors.Is(absent, jetstream.ErrStreamNotFound) {
+			return absent // another server of the cluster was quicker
+		}
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	_, err := l.js.CreateStream(ctx, jetstream.StreamConfig{
+	_, err = l.js.CreateStream(ctx, jetstream.StreamConfig{
 		Name:        Stream,
 		Subjects:    []string{Subject},
 		Storage:     jetstream.FileStorage,
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
-		DenyPurge:   true,
+		FirstSeq:    first,
 		AllowDirect: true,
 		Replicas:    l.replication.Copies,
 	})

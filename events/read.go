@@ -2,6 +2,7 @@ package events
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -14,9 +15,12 @@ const (
 	fetchBytes   = 8 << 20
 )
 
-// Read returns one commit, checked against its own hash.
+// listTimeouts is how many time-outs a listing of the archive may take, since it is many requests.
+const listTimeouts = 6
+
+// Read returns one commit, from the stream or the archive, checked against its own hash.
 func (l *Log) Read(ctx context.Context, sequence uint64) (Sealed, error) {
-	commits, err := l.fetch(ctx, sequence, 1)
+	commits, err := l.fetchAnywhere(ctx, sequence, 1)
 	if err != nil {
 		return Sealed{}, err
 	}
@@ -29,7 +33,7 @@ func (l *Log) Read(ctx context.Context, sequence uint64) (Sealed, error) {
 // is ErrDamaged.
 func (l *Log) Replay(ctx context.Context, head Head, end uint64, visit func(Sealed) error) (Head, error) {
 	for head.Sequence < end {
-		commits, err := l.fetch(ctx, head.Sequence+1, min(end-head.Sequence, fetchCommits))
+		commits, err := l.fetchAnywhere(ctx, head.Sequence+1, end-head.Sequence)
 		if err != nil {
 			return head, err
 		}
@@ -46,7 +50,43 @@ func (l *Log) Replay(ctx context.Context, head Head, end uint64, visit func(Seal
 	return head, nil
 }
 
-// fetch returns from one to count consecutive commits. It uses JetStream's
+// fetchAnywhere returns from one to count consecutive commits. A commit is in the archive before
+// it leaves the stream, so one that the stream lacks is in a listing that is made afterwards.
+func (l *Log) fetchAnywhere(ctx context.Context, first, count uint64) ([]Sealed, error) {
+	commits, listed, unread := l.fetchArchived(ctx, first, count)
+	if listed && unread == nil {
+		return commits, nil
+	}
+	commits, err := l.fetch(ctx, first, min(count, fetchCommits))
+	switch {
+	case err == nil || ctx.Err() != nil || errors.Is(err, ErrTooNew):
+		return commits, err
+	case listed && !errors.Is(unread, ErrDamaged):
+		return nil, unread
+	}
+	listing, cancel := context.WithTimeout(ctx, listTimeouts*l.timeout)
+	defer cancel()
+	if _, err := l.archive.list(listing); err != nil {
+		return nil, fmt.Errorf("read commit %d: %w", first, err)
+	}
+	if commits, listed, unread = l.fetchArchived(ctx, first, count); listed {
+		return commits, unread
+	}
+	return nil, err
+}
+
+func (l *Log) fetchArchived(ctx context.Context, first, count uint64) (_ []Sealed, listed bool, _ error) {
+	s, listed := l.archive.find(first)
+	if !listed {
+		return nil, false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	commits, err := l.archive.fetch(ctx, s, first, count)
+	return commits, true, err
+}
+
+// fetch returns from one to count consecutive commits of the stream. It uses JetStream's
 // batched direct get, which needs no consumer and marks the end of its answer.
 func (l *Log) fetch(ctx context.Context, first, count uint64) ([]Sealed, error) {
 	if err := l.awaitReplica(ctx, first); err != nil {

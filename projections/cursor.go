@@ -49,13 +49,13 @@ func describeField(field protoreflect.FieldDescriptor) string {
 	return text
 }
 
-// The cursor is the layout, the head's hash, four numbers and the log id.
+// The cursor is the layout, the head's hash, five numbers and the log id.
 const cursorNumbersAt = 2 * sha256.Size
 
 func encodeCursor(head events.Head) []byte {
 	sum := layout()
 	row := slices.Concat(sum[:], head.Hash[:])
-	for _, number := range []uint64{head.Epoch, head.Sequence, head.Position, uint64(head.Time.UnixNano())} {
+	for _, number := range []uint64{head.Epoch, head.Sequence, head.Position, uint64(head.Time.UnixNano()), head.Floor} {
 		row = numbered(row, number)
 	}
 	return append(row, head.LogID...)
@@ -65,7 +65,7 @@ func decodeCursor(row []byte) (events.Head, error) {
 	if row == nil {
 		return events.Head{}, nil
 	}
-	if sum := layout(); !bytes.HasPrefix(row, sum[:]) || len(row) < cursorNumbersAt+4*8 {
+	if sum := layout(); !bytes.HasPrefix(row, sum[:]) || len(row) < cursorNumbersAt+5*8 {
 		return events.Head{}, errOtherLayout
 	}
 	number := func(i int) uint64 { return binary.BigEndian.Uint64(row[cursorNumbersAt+8*i:]) }
@@ -75,6 +75,7 @@ func decodeCursor(row []byte) (events.Head, error) {
 		Sequence: number(1),
 		Position: number(2),
 		Time:     time.Unix(0, int64(number(3))).UTC(),
-		LogID:    string(row[cursorNumbersAt+4*8:]),
+		Floor:    number(4),
+		LogID:    string(row[cursorNumbersAt+5*8:]),
 	}, nil
 }

@@ -158,6 +158,7 @@ func (s *Store) checkCursor(ctx context.Context, head events.Head) (uint64, erro
 func (s *Store) apply(commit events.Sealed) error {
 	txn := s.Begin()
 	defer txn.Discard()
+	txn.head.Position = commit.GetFirstPosition() - 1 // a restore makes it jump
 	for _, event := range commit.GetEvents() {
 		payload, wire, err := events.Decode(event)
 		if err == nil {

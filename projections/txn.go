@@ -73,6 +73,9 @@ func (t *Txn) Err() error { return t.stored.err }
 // Position is that of the last event, pending ones included.
 func (t *Txn) Position() uint64 { return t.head.Position + uint64(len(t.applied)) }
 
+// Floor is what fencing numbers have to be beyond, since the log was last restored.
+func (t *Txn) Floor() uint64 { return t.head.Floor }
+
 // Applied returns the pending events, each with the object that it left.
 func (t *Txn) Applied() []Applied { return t.applied }
 

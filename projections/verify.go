@@ -41,7 +41,12 @@ func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, rep
 	if err != nil {
 		return err
 	}
-	if _, err := s.config.Log.Replay(ctx, events.Head{}, head.Sequence, replayed.apply); err != nil {
+	apply := func(commit events.Sealed) error {
+		report.Events += uint64(len(commit.GetEvents()))
+		return replayed.apply(commit)
+	}
+	s.config.Log.Forget()
+	if _, err := s.config.Log.Replay(ctx, events.Head{}, head.Sequence, apply); err != nil {
 		return err
 	}
 	err = replayed.view(func(expected *reader) (err error) {
@@ -51,8 +56,8 @@ func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, rep
 	if err != nil {
 		return err
 	}
-	last, err := s.config.Log.Replay(ctx, replayed.Head(), end, replayed.apply)
-	report.Commits, report.Events, report.ViewsPosition = last.Sequence, last.Position, head.Position
+	last, err := s.config.Log.Replay(ctx, replayed.Head(), end, apply)
+	report.Commits, report.ViewsPosition = last.Sequence, head.Position
 	return err
 }
 

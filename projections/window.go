@@ -65,7 +65,7 @@ func (s *Store) WindowStart() (uint64, error) {
 		start, err = r.windowStart()
 		return err
 	})
-	return max(start, minus(s.Head().Position, s.kept())), err
+	return max(start, s.Head().Floor, minus(s.Head().Position, s.kept())), err
 }
 
 func (r *reader) windowStart() (uint64, error) {
@@ -85,6 +85,9 @@ func (s *Store) changes(after uint64, filter ChangeFilter, limit int, window uin
 		}
 		if after > head.Position {
 			return apierr.New(v1.Error_OUT_OF_RANGE, "position %d is ahead of the log, which is at %d; list again and go on from the list's position", after, head.Position)
+		}
+		if after < head.Floor {
+			return apierr.New(v1.Error_OUT_OF_RANGE, "position %d is from before the log was restored; list again and go on from the list's position", after)
 		}
 		if head.Position-after > window {
 			return tooOld(after)

@@ -76,7 +76,7 @@ func existing[S Reads, R any](policy Policy, decide func(subject, R) (decision.O
 	}
 }
 
-func (s subject) nextAttempt() uint64 { return s.status.GetAttempt() + 1 }
+func (s subject) nextAttempt() uint64 { return max(s.status.GetAttempt(), s.Floor) + 1 }
 
 // ifUp returns the worker's name if it can be given work, and otherwise "".
 func (s subject) ifUp(worker string) string {

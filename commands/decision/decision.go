@@ -25,6 +25,8 @@ type Stamp struct {
 	Seed uuid.UUID
 	// Position is that of the last event before the command's.
 	Position uint64
+	// Floor is beyond every attempt that was given out before the log was last restored.
+	Floor uint64
 	// Since is when the server last came back from an outage. Before it no caller could be heard.
 	Since time.Time
 	// ByTenant is set if a tenant's token sent it. Work that goes on later must have no more rights than that.

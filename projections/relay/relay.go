@@ -183,8 +183,10 @@ func (r *Relay) skipToWindow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.Logger.Error("the change stream is older than the window, so its subscribers must list again",
-		zap.Uint64("from", r.Position()), zap.Uint64("to", start))
+	if restored := start == r.Store.Head().Floor; !restored {
+		r.Logger.Error("the change stream is older than the window, so its subscribers must list again",
+			zap.Uint64("from", r.Position()), zap.Uint64("to", start))
+	}
 	stream, err := r.js.Stream(ctx, subjects.ChangeStream)
 	if err == nil {
 		err = stream.Purge(ctx, jetstream.WithPurgeSequence(start+1))

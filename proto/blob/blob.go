@@ -7,7 +7,7 @@
 //
 // Two servers may write at once, so a key should be written with one content only: name it for its
 // digest, or at random. Erase only what the log has let go of, or what views that have caught up
-// since it was listed do not name.
+// since it was listed do not name. During a backup a removal returns ErrHeld.
 package blob
 
 import (
@@ -20,6 +20,9 @@ import (
 	"time"
 )
 
+// ProbeFolder is for trying out whether a store works.
+const ProbeFolder = "_probe"
+
 // Store is safe for concurrent use, and every method is safe to repeat. An error
 // with the code UNAVAILABLE may pass.
 type Store interface {
@@ -28,6 +31,8 @@ type Store interface {
 	Put(ctx context.Context, key string, write func(io.Writer) error) error
 	// Open returns fs.ErrNotExist for a key that holds nothing. Ctx bounds the reading too.
 	Open(ctx context.Context, key string) (Object, error)
+	// ReadAt fills a buffer from part of an object, or returns ErrTooShort.
+	ReadAt(ctx context.Context, key string, into []byte, offset int64) error
 	// Walk visits every object under a folder, in no set order. The folder "" is the whole store.
 	Walk(ctx context.Context, folder string, visit func(Info) error) error
 	// Folders returns the names of those directly in a folder. They may hold only drafts.
@@ -77,8 +82,12 @@ func Write(ctx context.Context, store Store, key string, content []byte) error {
 	})
 }
 
-// ErrTooLarge is Read's error for an object past its limit.
-var ErrTooLarge = errors.New("it is too large")
+var (
+	// ErrTooLarge is Read's error for an object past its limit.
+	ErrTooLarge = errors.New("it is too large")
+	// ErrTooShort is ReadAt's for one that ends too soon.
+	ErrTooShort = errors.New("it is too short")
+)
 
 // Read returns a whole object of at most limit bytes.
 func Read(ctx context.Context, store Store, key string, limit int64) ([]byte, error) {

@@ -98,6 +98,21 @@ func (d Dir) Open(_ context.Context, key string) (Object, error) {
 	return file{opened, info.Size()}, nil
 }
 
+// ReadAt implements Store.
+func (d Dir) ReadAt(_ context.Context, key string, into []byte, offset int64) error {
+	if err := CheckKey(key); err != nil {
+		return err
+	}
+	opened, err := os.Open(d.path(key))
+	if err != nil {
+		return err
+	}
+	if _, err = opened.ReadAt(into, offset); errors.Is(err, io.EOF) {
+		err = ErrTooShort
+	}
+	return errors.Join(err, opened.Close())
+}
+
 // Walk implements Store.
 func (d Dir) Walk(ctx context.Context, folder string, visit func(Info) error) error {
 	return d.walk(ctx, folder, func(info Info) error {

@@ -41,8 +41,11 @@ type Commit struct {
 	Receipts []*Receipt             `protobuf:"bytes,8,rep,name=receipts,proto3" json:"receipts,omitempty"`
 	// When this commit's receipts may be forgotten.
 	ReceiptsExpireTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=receipts_expire_time,json=receiptsExpireTime,proto3" json:"receipts_expire_time,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Positions, epochs and attempts are beyond this. It is 0 until a restore, whose own
+	// commit raises it, has another log id and no events.
+	Floor         uint64 `protobuf:"varint,75,opt,name=floor,proto3" json:"floor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Commit) Reset() {
@@ -136,6 +139,13 @@ func (x *Commit) GetReceiptsExpireTime() *timestamppb.Timestamp {
 		return x.ReceiptsExpireTime
 	}
 	return nil
+}
+
+func (x *Commit) GetFloor() uint64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
 }
 
 // A fact about one object, in its envelope.
@@ -375,7 +385,7 @@ var File_roost_v1_log_proto protoreflect.FileDescriptor
 
 const file_roost_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x12roost/v1/log.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf3\x02\n" +
+	"\x12roost/v1/log.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x03\n" +
 	"\x06Commit\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1a\n" +
@@ -385,7 +395,8 @@ const file_roost_v1_log_proto_rawDesc = "" +
 	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x06events\x18\a \x03(\v2\x0f.roost.v1.EventR\x06events\x12-\n" +
 	"\breceipts\x18\b \x03(\v2\x11.roost.v1.ReceiptR\breceipts\x12L\n" +
-	"\x14receipts_expire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x12receiptsExpireTime\"\xd7\x02\n" +
+	"\x14receipts_expire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x12receiptsExpireTime\x12\x14\n" +
+	"\x05floor\x18K \x01(\x04R\x05floor\"\xd7\x02\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12%\n" +
 	"\x0eschema_version\x18\x02 \x01(\rR\rschemaVersion\x12\x16\n" +

@@ -30,9 +30,9 @@ func Build(ctx context.Context, pkg, out string, race bool, flags ...string) err
 	return nil
 }
 
-// Environment is this process's, less what would point roost at another server.
+// Environment is this process's, less what would point roost at another server or bucket.
 func Environment(more ...string) []string {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "ROOST_") })
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "ROOST_") || strings.HasPrefix(entry, "AWS_") })
 	// The race detector otherwise sleeps for a second at every exit.
 	return append(append(env, "GORACE=atexit_sleep_ms=0"), more...)
 }

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/desk"
@@ -28,7 +32,7 @@ func (e Env) RunCollector(ctx context.Context, d *desk.Desk) error {
 		case err == nil && state == v1.Snapshot_COPYING:
 			err = copySnapshot(ctx, d, snapshot)
 		case err == nil && state == v1.Snapshot_DELETING:
-			err = d.Snapshots.Remove(ctx, desk.PlaceOf(snapshot))
+			err = blob.UnlessHeld(d.Snapshots.Remove(ctx, desk.PlaceOf(snapshot)))
 		default:
 			return time.Time{}, err
 		}
@@ -74,10 +78,28 @@ func (e Env) RunSweeper(ctx context.Context, d *desk.Desk, interval time.Duratio
 			err = d.Snapshots.Remove(ctx, places[i])
 		}
 		if err == nil {
+			err = sweepAreas(ctx, d)
+		}
+		if err == nil {
 			err = d.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-draftAge))
 		}
-		return time.Now().Add(interval), err
+		return time.Now().Add(interval), blob.UnlessHeld(err)
 	})
+}
+
+// sweepAreas erases those of tenants that are gone: a backup or a late upload has kept them, or a restore brought them.
+func sweepAreas(ctx context.Context, d *desk.Desk) error {
+	areas, err := d.Snapshots.Blobs.Folders(ctx, "")
+	if err == nil {
+		err = d.CatchUp(ctx)
+	}
+	if err == nil {
+		areas, err = d.Gone(ctx, slices.DeleteFunc(areas, func(name string) bool { return uuid.Validate(name) != nil }))
+	}
+	for i := 0; i < len(areas) && err == nil; i++ {
+		err = d.Snapshots.Blobs.RemoveFolder(ctx, areas[i])
+	}
+	return err
 }
 
 func unwanted(s views.State, places []snapshots.Place) (found []snapshots.Place) {

@@ -1,16 +1,20 @@
 package desk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
@@ -139,16 +143,40 @@ func (c Counter) Fetch(ctx context.Context, ref kinds.Ref) (blob.Object, error) 
 }
 
 // Save stores a data directory or a checkpoint on this machine as an actor's pending snapshot.
-func (c Counter) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error) {
-	return c.Receive(ctx, kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
-		func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
+func (c Counter) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (stored *v1.SnapshotSpec, err error) {
+	err = outlast(ctx, func() error {
+		stored, err = c.Receive(ctx, kinds.RefOf(actor), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt(), scope,
+			func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
+		return err
+	})
+	return stored, err
 }
 
 // Restore fills an empty directory on this machine.
 func (c Counter) Restore(ctx context.Context, snapshot *v1.Snapshot, into string) error {
-	file, err := c.Open(ctx, kinds.RefOf(snapshot))
-	if err != nil {
+	return outlast(ctx, func() error {
+		file, err := c.Open(ctx, kinds.RefOf(snapshot))
+		if err != nil {
+			return err
+		}
+		if err = errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close()); apierr.Code(err) == v1.Error_UNAVAILABLE {
+			return cmp.Or(errors.Join(disk.RemoveAll(into), os.Mkdir(into, 0o700)), err)
+		}
 		return err
+	})
+}
+
+// outlast tries again, until ctx ends, while the snapshot store is out of reach.
+func outlast(ctx context.Context, try func() error) error {
+	const firstDelay, lastDelay = 50 * time.Millisecond, 2 * time.Second
+	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		if err := try(); apierr.Code(err) != v1.Error_UNAVAILABLE {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(delay):
+		}
 	}
-	return errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -64,6 +65,8 @@ func (c Counter) logsFor(ctx context.Context, actor kinds.Ref, uid string, statu
 	if status.GetUnsavedOn() == c.worker {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // nor waits long for a store that is silent
+	defer cancel()
 	kept, _ := c.KeptLogs(ctx, actor, uid)
 	return kept
 }

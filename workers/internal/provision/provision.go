@@ -69,7 +69,7 @@ func (l Local) Ensure(ctx context.Context, job Job) (Step, error) {
 
 // Remove implements Provisioner.
 func (l Local) Remove(ctx context.Context, job Job) (Step, error) {
-	return Step{}, l.Snapshots.RemoveFolder(ctx, job.UID)
+	return Step{}, blob.UnlessHeld(l.Snapshots.RemoveFolder(ctx, job.UID))
 }
 
 // Environment implements Provisioner.

@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) adminCommand() *cobra.Command {
-	cmd := group("admin", "Check and repair a data directory")
+	cmd := group("admin", "Back up, restore, check and repair a server's data")
 	cmd.AddCommand(&cobra.Command{
 		Use:   "rebuild",
 		Short: "Make the views anew from the log; the server must be stopped",
@@ -29,6 +29,10 @@ If a server is running on the data directory, it does the check and goes on serv
 		Args: cobra.NoArgs,
 		RunE: a.offline(a.verify),
 	})
+	for _, offline := range cmd.Commands() {
+		a.bindStore(offline)
+	}
+	cmd.AddCommand(a.backupCommand(), a.restoreCommand())
 	return cmd
 }
 
@@ -40,6 +44,7 @@ func (a *app) offline(run func(context.Context, server.Settings, *zap.Logger) er
 			return err
 		}
 		settings := server.Defaults()
+		settings.Store = a.store
 		if settings.DataDir, err = a.absoluteDataDir(); err != nil {
 			return err
 		}
@@ -50,7 +55,7 @@ func (a *app) offline(run func(context.Context, server.Settings, *zap.Logger) er
 func (a *app) rebuild(ctx context.Context, settings server.Settings, logger *zap.Logger) error {
 	head, err := server.Rebuild(ctx, settings, logger)
 	if err == nil {
-		_, err = fmt.Fprintf(a.out, "rebuilt the views from %d events in %d commits\n", head.Position, head.Sequence)
+		_, err = fmt.Fprintf(a.out, "rebuilt the views from %d commits, up to position %d\n", head.Sequence, head.Position)
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/contexts"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/cmd/roost/internal/server"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
@@ -55,6 +56,8 @@ type app struct {
 	// context is nil if the environment or the data directory says where the server is.
 	context     *contexts.Context
 	contextName string
+	// store is for the commands on a data directory.
+	store server.StoreSettings
 	// running is set once the arguments have been accepted.
 	running bool
 }

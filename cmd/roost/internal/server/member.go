@@ -39,7 +39,7 @@ func untilMajority(ctx context.Context, settings cluster.Settings, logger *zap.L
 		if trying.Err() == nil {
 			timeout = timeout * 4 / 5
 		}
-		if cancel(); err == nil || errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrTooNew) || ctx.Err() != nil {
+		if cancel(); err == nil || errors.Is(err, events.ErrDamaged) || errors.Is(err, events.ErrTooNew) || errors.Is(err, events.ErrForeignStore) || ctx.Err() != nil {
 			return err
 		}
 		if time.Since(told) > tellEvery {
@@ -91,6 +91,7 @@ func (s *server) atWriter(here http.Handler) http.Handler {
 // takePart follows or leads from now on, and returns once the views are current and the cluster is open.
 func (s *server) takePart(ctx context.Context, set *workers.Set) error {
 	member := s.cluster.member
+	s.background(ctx, s.watchPeersDisks)
 	s.background(ctx, func(ctx context.Context) error {
 		err := member.Run(ctx, func(ctx context.Context, term *cluster.Term) error { return s.duties(ctx, set, term) })
 		if errors.Is(err, events.ErrDamaged) {
@@ -106,7 +107,7 @@ func (s *server) takePart(ctx context.Context, set *workers.Set) error {
 			s.logger.Warn("waiting for a writer")
 		case <-member.Opened():
 			if s.store.Current(ctx) == nil {
-				return s.bindToLog()
+				return errors.Join(s.bindToLog(), s.bindStore(ctx))
 			}
 		}
 	}
@@ -124,6 +125,9 @@ func (s *server) duties(ctx context.Context, set *workers.Set, term *cluster.Ter
 		s.changes.Resume(ctx)
 		return nil
 	})
+	if err := s.bindStore(ctx); err != nil {
+		return err
+	}
 	controllers := set.Lead(term.Confirm)
 	undo.add(func() error { controllers.End(); return nil })
 	if err := s.govern(ctx, &undo, controllers, metrics); err != nil {

@@ -54,6 +54,7 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 		defer context.AfterFunc(serving, cancel)()
 		s.verify(w, r.WithContext(ctx))
 	}))
+	mux.Handle("/v1/admin/backup", s.forOperators(s.backupHandler(serving)))
 	mux.Handle("/metrics", s.forOperators(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}).ServeHTTP))
 	mux.HandleFunc("/debug/pprof/", s.forOperators(pprof.Index))
 	mux.HandleFunc("/debug/pprof/profile", s.forOperators(pprof.Profile))

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/broker"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/cmd/roost/internal/space"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/events"
@@ -42,9 +45,14 @@ type server struct {
 
 	api, router *listener
 	storage     storage
-	store       *projections.Store
-	writer      *commands.Writer
-	changes     *relay.Relay
+	binding     sync.Mutex
+	storeBound  bool
+	disk        *space.Gauge
+	// lowPeer has the refusal while another server's disk is low.
+	lowPeer atomic.Pointer[error]
+	store   *projections.Store
+	writer  *commands.Writer
+	changes *relay.Relay
 	// These are nil for a server without peers.
 	cluster        *clustered
 	workersCluster *workers.Cluster
@@ -58,7 +66,7 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) (err error)
 	defer fail(nil)
 	s := &server{settings: settings, logger: logger, metrics: newMetrics(), fail: fail}
 	defer s.undo.run(&err)
-	for _, step := range []func(context.Context) error{s.claim, s.openViews, s.startWriter, s.openDoors} {
+	for _, step := range []func(context.Context) error{s.claim, s.watchDisk, s.openViews, s.startWriter, s.openDoors} {
 		if err = step(serving); err != nil {
 			break
 		}
@@ -181,13 +189,13 @@ func (s *server) replay(ctx context.Context) error {
 // are whole even if it is not, so a server without peers goes on and says so. In a cluster
 // it stops, before another server can copy the damage.
 func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge) error {
-	_, err := s.storage.log.Replay(ctx, events.Head{}, end, func(events.Sealed) error { return nil })
+	err := s.storage.log.Scrub(ctx, end)
 	switch {
-	case errors.Is(err, events.ErrDamaged) && s.cluster != nil:
+	case errors.Is(err, events.ErrDamaged) && s.cluster != nil && !errors.Is(err, events.ErrArchiveGap):
 		return fmt.Errorf("%w; %s", err, replaceCopy)
 	case errors.Is(err, events.ErrDamaged):
 		damaged.Set(1)
-		s.logger.Error("the views can no longer be rebuilt; keep them, and restore the log from a copy", zap.Error(err))
+		s.logger.Error("the views can no longer be rebuilt; keep them, and restore a backup", zap.Error(err))
 	case err != nil && ctx.Err() == nil:
 		s.logger.Warn("the log could not be checked", zap.Error(err))
 	}
@@ -210,14 +218,14 @@ func (s *server) startWriter(ctx context.Context) (err error) {
 		defer ended()
 		return s.writer.Run(ctx)
 	})
-	return nil
+	return s.bindStore(ctx)
 }
 
 func (s *server) writerConfig() commands.Config {
 	return commands.Config{
 		Log: s.storage.log, Store: s.store, Registry: registry(s.settings, s.keys.Seal),
 		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
-		TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
+		Room: s.room, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
 	}
 }
@@ -231,6 +239,7 @@ func (s *server) govern(ctx context.Context, undo *teardown, term *workers.Term,
 		return err
 	}
 	s.writer.Opened()
+	s.backgroundUntil(ctx, undo, s.archive)
 	s.backgroundUntil(ctx, undo, func(ctx context.Context) error { return term.RunPools(ctx, s.settings.Pools.MaxChores) })
 	return nil
 }
@@ -240,7 +249,7 @@ func (s *server) openDoors(ctx context.Context) error {
 	s.gate = access.NewGate(s.writing, s.store, s.admin.token)
 	dir := s.settings.DataDir
 	set, err := workers.Start(ctx, workers.Config{
-		Settings: s.settings.Workers, WorkerDir: dir.Worker(), Blobs: s.storage.blobs, CatchUp: s.catchUp,
+		Settings: s.settings.Workers, WorkerDir: dir.Worker(), Blobs: s.workersStore(), CatchUp: s.catchUp,
 		Store: s.store, Writer: s.writer, Keys: s.keys, Cluster: s.workersCluster, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
 	})
 	if err != nil {

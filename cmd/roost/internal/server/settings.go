@@ -36,6 +36,8 @@ type Settings struct {
 	TLS     TLSSettings
 	Store   StoreSettings
 	Cluster cluster.Settings
+	Archive ArchiveSettings
+	Disk    DiskSettings
 
 	QueueLength, ChangeWindow, ChangeStreamSize int
 
@@ -62,7 +64,9 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.HTTPAddr, "http-addr", DefaultHTTPAddr, "address of the HTTP API")
 	flags.StringVar(&s.RouterAddr, "router-addr", DefaultRouterAddr, "address for requests to actors")
 	s.TLS.bind(flags)
-	s.Store.Bind(flags)
+	s.Store.bindForServing(flags)
+	s.Archive.bind(flags)
+	s.Disk.bind(flags)
 	s.Cluster.Bind(flags)
 
 	w := &s.Workers
@@ -127,6 +131,8 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	s.Pools.check(&faults)
 	s.Store.check(&faults)
 	s.checkCluster(&faults)
+	s.Archive.check(&faults)
+	s.Disk.check(&faults)
 	s.Workers.Host.Launch.Sandbox.Private = append(s.Workers.Host.Launch.Sandbox.Private, s.Store.private()...)
 	s.Workers.Tenants.Check(faults.add)
 	s.TLS.check(&faults, map[string]string{"nats-addr": s.NATSAddr, "http-addr": s.HTTPAddr, "router-addr": s.RouterAddr, "boskos-addr": s.Pools.BoskosAddr})

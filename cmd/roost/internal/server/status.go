@@ -3,7 +3,6 @@ package server
 import (
 	"net/http"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/projections/views"
@@ -19,10 +18,8 @@ const statusPath = "/v1/status"
 func (s *server) describe(status *v1.ServerStatus) {
 	web, _ := s.settings.TLS.schemes()
 	status.HttpUrl = web + "://" + s.api.addr.String()
-	var disk unix.Statfs_t
-	if unix.Statfs(string(s.settings.DataDir), &disk) == nil {
-		status.FreeBytes = disk.Bavail * uint64(disk.Bsize)
-	}
+	disk := s.disk.Read()
+	status.FreeBytes, status.DiskLow = disk.FreeBytes, disk.Low
 }
 
 func (s *server) servers() *v1.Status {

@@ -41,7 +41,9 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 		s   storage
 		err error
 	)
-	s.blobs = settings.Store.open(settings.DataDir)
+	if s.blobs, err = openStore(ctx, settings, logger); err != nil {
+		return s, err
+	}
 	nats.Dir, nats.Logger = settings.DataDir.NATS(), logger.Named("nats")
 	if s.broker, err = broker.Start(nats); err != nil {
 		return s, err
@@ -52,7 +54,7 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 		return s, err
 	}
 	config := events.Config{
-		Conn: conn, MarkPath: settings.DataDir.LogMark(), Timeout: settings.LogTimeout,
+		Conn: conn, MarkPath: settings.DataDir.LogMark(), Archive: s.blobs, Timeout: settings.LogTimeout,
 		Replication: events.Replication{Copies: len(settings.Cluster.Servers), End: s.broker.LogEnd},
 	}
 	err = untilMajority(ctx, settings.Cluster, logger, func(ctx context.Context) (err error) {
@@ -81,6 +83,11 @@ func openOffline(ctx context.Context, settings Settings, logger *zap.Logger, und
 	undo.add(unlock)
 	if membership, err := settings.DataDir.Membership(); err != nil || membership.Cluster != "" {
 		return storage{}, cmp.Or(err, fmt.Errorf("%s belongs to a cluster, whose log cannot be opened alone; verify a running server, and to rebuild remove %s and start it", settings.DataDir, settings.DataDir.Views()))
+	}
+	if !settings.Store.Shared() {
+		if settings.Store.place, err = settings.DataDir.Store(); err != nil {
+			return storage{}, err
+		}
 	}
 	return openStorage(ctx, settings, broker.Config{}, logger, undo)
 }

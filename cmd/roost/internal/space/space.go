@@ -1,0 +1,188 @@
+// Package space watches the free space of the disk under a data directory, so that the log never meets a full one.
+package space
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/blob"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const (
+	// Without a setting, the minimum is a quarter of the disk, or this if that is less.
+	usualMinimum = 1 << 30
+	// The reserve is a quarter of the minimum, or this if that is less.
+	usualReserve = 16 << 20
+	// maxAge is how long one reading serves.
+	maxAge       = 10 * time.Millisecond
+	tendInterval = 250 * time.Millisecond
+)
+
+// Reading is how the disk stands.
+type Reading struct {
+	FreeBytes, MinimumBytes uint64
+	// Low is set while new work is refused. It ends a tenth above the minimum, so that it does not flicker.
+	Low bool
+}
+
+// Config says what to watch.
+type Config struct {
+	Dir string
+	// ReservePath is a file in it that is given up when another has filled the disk, so that deletes can still be logged.
+	ReservePath string
+	// MinimumBytes of 0 means the default.
+	MinimumBytes uint64
+	Logger       *zap.Logger
+}
+
+// Gauge is safe for concurrent use.
+type Gauge struct {
+	config       Config
+	reserveBytes uint64
+
+	mu      sync.Mutex
+	reading Reading
+	readAt  time.Time
+}
+
+func measure(dir string) (free, total uint64, _ error) {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(dir, &stat); err != nil {
+		return 0, 0, fmt.Errorf("measure the disk under %s: %w", dir, err)
+	}
+	return stat.Bavail * uint64(stat.Bsize), stat.Blocks * uint64(stat.Bsize), nil
+}
+
+// New gives up the reserve if the disk is full, so that a server can start on it.
+func New(config Config) (*Gauge, error) {
+	_, total, err := measure(config.Dir)
+	if config.MinimumBytes == 0 {
+		config.MinimumBytes = min(total/4, usualMinimum)
+	}
+	g := &Gauge{config: config, reserveBytes: min(config.MinimumBytes/4, usualReserve), reading: Reading{MinimumBytes: config.MinimumBytes}}
+	g.Read()
+	return g, err
+}
+
+// Read is cheap enough for every command.
+func (g *Gauge) Read() Reading {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Since(g.readAt) < maxAge {
+		return g.reading
+	}
+	free, _, err := measure(g.config.Dir)
+	if err == nil && free < g.reserveBytes && os.Remove(g.config.ReservePath) == nil {
+		free, _, err = measure(g.config.Dir)
+	}
+	if g.readAt = time.Now(); err != nil {
+		return g.reading // a disk that cannot be measured fails the next write, which says more
+	}
+	minimum, wasLow := g.reading.MinimumBytes, g.reading.Low
+	g.reading.FreeBytes, g.reading.Low = free, free < minimum || wasLow && free < minimum+minimum/10
+	if g.reading.Low && !wasLow {
+		g.config.Logger.Warn("the disk is low, so new work is refused", zap.Uint64("freeBytes", free), zap.Uint64("minimumBytes", minimum))
+	} else if wasLow && !g.reading.Low {
+		g.config.Logger.Info("the disk has room again", zap.Uint64("freeBytes", free))
+	}
+	return g.reading
+}
+
+// Room returns RESOURCE_EXHAUSTED if the disk has none for new work or, without newWork, for any commit.
+func (g *Gauge) Room(newWork bool) error {
+	switch r := g.Read(); {
+	case r.FreeBytes < g.reserveBytes/4:
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server's disk is full, with %s free, so this was not applied; make room on it", size(r.FreeBytes))
+	case r.Low && newWork:
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server's disk is low, with %s free, and it takes no new work until it has %s; deleting, stopping and suspending still work",
+			size(r.FreeBytes), size(r.MinimumBytes+r.MinimumBytes/10))
+	}
+	return nil
+}
+
+func size(bytes uint64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20)) }
+
+// Run keeps the reserve, and the reading fresh, until ctx ends.
+func (g *Gauge) Run(ctx context.Context) error {
+	for tick := time.Tick(tendInterval); ; {
+		if r := g.Read(); r.FreeBytes > 2*r.MinimumBytes {
+			if err := g.fillReserve(); err != nil {
+				g.config.Logger.Debug("the disk's reserve cannot be made", zap.Error(err))
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		}
+	}
+}
+
+func (g *Gauge) fillReserve() error {
+	if info, err := os.Stat(g.config.ReservePath); err == nil && uint64(info.Size()) == g.reserveBytes {
+		return nil
+	}
+	file, err := os.OpenFile(g.config.ReservePath, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if allocate(file, int64(g.reserveBytes)) != nil {
+		// Zeros would take no space on a file system that compresses.
+		_, err = io.CopyN(file, rand.Reader, int64(g.reserveBytes))
+	}
+	return errors.Join(err, file.Close())
+}
+
+// Guard returns a store that leaves the last half of the minimum to the log, if it shares the log's disk.
+func (g *Gauge) Guard(store blob.Store) blob.Store {
+	if dir, local := store.(blob.Dir); local {
+		return guarded{dir, g}
+	}
+	return store
+}
+
+type guarded struct {
+	blob.Dir
+	gauge *Gauge
+}
+
+func (s guarded) Put(ctx context.Context, key string, write func(io.Writer) error) error {
+	var own, logs syscall.Stat_t
+	if syscall.Stat(string(s.Dir), &own) != nil || syscall.Stat(s.gauge.config.Dir, &logs) != nil || own.Dev != logs.Dev {
+		return s.Dir.Put(ctx, key, write)
+	}
+	return s.Dir.Put(ctx, key, func(to io.Writer) error {
+		w := &sparingWriter{to: to, dir: s.gauge.config.Dir, spared: s.gauge.config.MinimumBytes / 2}
+		if err := write(w); w.err == nil {
+			return err
+		}
+		return w.err
+	})
+}
+
+type sparingWriter struct {
+	to     io.Writer
+	dir    string
+	spared uint64
+	err    error
+}
+
+// Write measures anew, since a fast disk takes megabytes while a reading lasts.
+func (w *sparingWriter) Write(data []byte) (int, error) {
+	if free, _, err := measure(w.dir); err == nil && free < w.spared+uint64(len(data)) {
+		w.err = apierr.New(v1.Error_UNAVAILABLE, "the server's disk has only %s free, which is kept for the log", size(free))
+		return 0, w.err
+	}
+	return w.to.Write(data)
+}

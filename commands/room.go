@@ -1,0 +1,21 @@
+package commands
+
+import (
+	"slices"
+
+	"github.com/roost/roost/proto/subjects"
+)
+
+// windingDown are the verbs that free space, end work or keep a lease that is held already.
+var windingDown = []subjects.Verb{
+	subjects.Delete, subjects.Stop, subjects.Suspend, subjects.Pause, subjects.Revert, subjects.Drain,
+	subjects.Renew, subjects.Release, subjects.Cancel, subjects.Reset,
+}
+
+// ownPrincipals carry on with what was accepted before, and are needed for a server to start.
+var ownPrincipals = []Principal{"system", "boskos-config"}
+
+// isNewWork reports whether a low disk refuses the command.
+func (c *command) isNewWork() bool {
+	return c.worker == "" && !slices.Contains(ownPrincipals, c.principal) && !slices.Contains(windingDown, c.verb)
+}

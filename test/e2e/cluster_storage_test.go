@@ -1,0 +1,56 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+)
+
+func TestOneServerBecomesAClusterOnS3(t *testing.T) {
+	single := serve(t)
+	single.do("default.secret.create", `{"metadata":{"name":"key"},"spec":{"value":"sesame"}}`)
+	single.actorOf("a", "", spec(`"env":[{"name":"KEY","secret":"key"}],`, program("guest")))
+	equal(t, single.route("a", "/count"), ok("1"))
+	single.reach("suspend", "a")
+	file := single.backup()
+	single.stop()
+
+	bucket := startS3(t)
+	c := newCluster(t, 3, slices.Concat(calm, bucket.Flags("cluster"), []string{"--archive-after", "1ms", "--archive-interval", "100ms"})...)
+	for _, s := range c.all {
+		s.Env = bucket.Env()
+	}
+	c.all[0].restore(file, bucket.Flags("cluster")...)
+	c.start()
+	writer, followers := c.roles()
+	equal(t, followers[0].route("a", "/count"), ok("2"))
+	contains(t, followers[1].route("a", "/").body.at("Env"), "KEY=sesame")
+	followers[0].reach("suspend", "a")
+
+	// One falls behind what the stream still has, and another starts empty.
+	for i, s := range followers {
+		s.stop()
+		for j := range 5 {
+			writer.do("default.actor.create", createBody(fmt.Sprint("b", i, "-", j), "a"))
+		}
+		writer.awaitArchived()
+		if i == 1 {
+			must(t, os.RemoveAll(s.DataDir))
+		}
+		s.start()
+		equal(t, s.get("/v1/actors"), writer.get("/v1/actors"))
+		equal(t, s.events("a"), writer.events("a"))
+	}
+
+	// The next writer goes on archiving, and any server gives a backup.
+	writer.stop()
+	next, rest := c.roles()
+	next.do("default.actor.create", createBody("c", "a"))
+	next.awaitArchived()
+	back := newServer(t)
+	equal(t, back.restore(rest[0].backup()).at("missingSnapshots"), "[]")
+	back.start()
+	contains(t, back.route("a", "/").body.at("Env"), "KEY=sesame")
+	equal(t, back.route("a", "/count"), ok("3"))
+}
