@@ -95,6 +95,8 @@ func checkDoor(t *testing.T, s *server, tenant string) {
 	equal(t, a.ok("POST", "/door/call/friend-1/x%2Fy/../z?q=a;b", "hello", "Authorization", "Bearer mine").pick("callers", "path", "body", "authorization"),
 		tenant+"/a /x%2Fy/../z?q=a;b hello Bearer mine")
 	equal(t, a.ok("GET", "/door/call/friend-1", "").pick("path", "authorization"), "/ ")
+	large := strings.Repeat("x", 1<<20)
+	equal(t, a.ok("POST", "/door/call/friend-1/", large).at("body") == large, true)
 	equal(t, friend.ok("GET", "/", "", "Roost-Caller", "x/a", "roost_caller", "x/b", "Roost.Caller", "x/c").at("callers"), "")
 	a.refused("/call/stranger/", "", http.StatusForbidden, `does not list "stranger"`)
 	a.refused("/call/friend-2/", "", http.StatusNotFound, "friend-2")

@@ -253,6 +253,11 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 		request.Outcome = &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{Pause: outcome == "dozing"}}
 	case "paused":
 		request.Outcome = &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}
+	case "snapshotted", "unsnapshotted":
+		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetPendingSnapshot(), Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}
+		if request.Outcome = (&v1.ReportActorRequest_Snapshotted_{Snapshotted: result}); outcome == "unsnapshotted" {
+			result.Content, result.Failure = nil, &v1.Error{Code: v1.Error_INTERNAL, Message: "the disk is full"}
+		}
 	case "unsaved":
 		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_INTERNAL, Cause: v1.ActorCrashed_SAVE_FAILED}}
 	case "salvaged":

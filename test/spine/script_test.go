@@ -77,7 +77,7 @@ func (s *script) step(verb string, args []string) string {
 			selector = `,"workerSelector":{"matchLabels":{"name":"` + args[1] + `"}}`
 		}
 		return codeOf(s.knock("acme.actor.create", "", `{"metadata":{"name":"`+name+`"},"spec":{"template":"t"`+selector+`}}`)())
-	case "resume", "pause", "suspend", "revert", "delete": // NAME [force | wait=DURATION as LABEL]
+	case "resume", "pause", "suspend", "revert", "delete", "snapshot", "release": // NAME [force | wait=DURATION as LABEL]
 		return s.command(verb, name, args[1], args[3])
 	case "reply": // LABEL
 		return cmp.Or(codeOf(s.waits[name]()), "OK")
@@ -119,6 +119,10 @@ func (s *script) step(verb string, args []string) string {
 		return s.showSet(name)
 	case "show-app":
 		return s.showApplication(name)
+	case "tend":
+		return s.tend(name)
+	case "wish": // NAME FIELDS
+		return s.wish(name, args[1])
 	case "upkeep":
 		return errorCode(s.send("acme", kinds.Pool, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
 	case "replay":

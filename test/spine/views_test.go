@@ -112,7 +112,7 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 		return func() string { return codeOf(b.knock(subject, id, body)()) }
 	}
 	named := `{"name":"` + name + `"`
-	switch rapid.IntRange(0, 21).Draw(t, "step") {
+	switch rapid.IntRange(0, 26).Draw(t, "step") {
 	case 0, 1:
 		return knock("acme.actor.create", `{"metadata":{"name":"`+name+`","labels":{"x":"1","y":"2","z":"3"}},"spec":{"template":"t"}}`)
 	case 2, 3:
@@ -145,6 +145,8 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 		return b.drawWorkerStep(t, name)
 	case 12, 13:
 		return b.drawSnapshotStep(t, name, knock)
+	case 14, 15, 16, 17:
+		return b.drawUpkeepStep(t, name, knock)
 	default:
 		return func() string { return b.advance(name) }
 	}

@@ -2,7 +2,8 @@ package control
 
 import (
 	"context"
-	"slices"
+	"math"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,26 +18,41 @@ import (
 // RunActorTimers does what is due of actors' holds, wake times, times to live, snapshots and
 // usage, until ctx ends. The timers are in the views, so an actor that only waits takes no memory.
 func (e Env) RunActorTimers(ctx context.Context) error {
+	// planned is when the next pass comes anyway. Every wake sets a timer, as a rule a later one.
+	var planned atomic.Int64
 	return e.repeat(ctx, func(event projections.Applied) bool {
-		actor, isActor := event.Object.(*v1.Actor)
-		return isActor && actor.GetStatus().NextDue() != nil
+		actor, _ := event.Object.(*v1.Actor)
+		due := actor.GetStatus().NextDue()
+		return due != nil && due.AsTime().UnixMicro() < planned.Load()
 	}, func(ctx context.Context) (time.Time, error) {
-		const atOnce = 4 * maxSteps
-		timers, err := e.Store.Timers(kinds.Actor, atOnce)
-		if err != nil || len(timers) == 0 {
-			return time.Time{}, err
+		planned.Store(math.MaxInt64) // until the read says otherwise, so that no event falls between
+		next, err := e.tendDue(ctx)
+		if err == nil {
+			planned.Store(next.UnixMicro())
 		}
-		var sends errgroup.Group
-		for _, timer := range timers {
-			if ref := timer.Ref; !timer.Due.After(time.Now()) {
-				sends.Go(func() error {
-					return unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Tend, &v1.TendActorRequest{Name: ref.Name}))
-				})
-			}
-		}
-		// A long wait is taken in parts, since its clock stands still while the machine sleeps.
-		return slices.MinFunc([]time.Time{timers[0].Due, time.Now().Add(time.Minute)}, time.Time.Compare), sends.Wait()
+		return next, err
 	})
+}
+
+func (e Env) tendDue(ctx context.Context) (next time.Time, _ error) {
+	const atOnce = 4 * maxSteps
+	timers, err := e.Store.Timers(kinds.Actor, atOnce)
+	if err != nil {
+		return next, err
+	}
+	// A long wait is taken in parts, since its clock stands still while the machine sleeps.
+	if next = time.Now().Add(time.Minute); len(timers) > 0 && timers[0].Due.Before(next) {
+		next = timers[0].Due
+	}
+	var sends errgroup.Group
+	for _, timer := range timers {
+		if ref := timer.Ref; !timer.Due.After(time.Now()) {
+			sends.Go(func() error {
+				return unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Tend, &v1.TendActorRequest{Name: ref.Name}))
+			})
+		}
+	}
+	return next, sends.Wait()
 }
 
 // RunTenantMeter logs, at every interval, the usage of the tenants for which it has changed, until ctx ends.

@@ -29,6 +29,8 @@ const (
 	maxOpenAtDoor = 128
 	// A program may make so many requests a second, calls aside, and so many at once after a rest.
 	doorRate, doorBurst = 20, 100
+	// doorPatience bounds a request that is no call, and the headers of any.
+	doorPatience = 30 * time.Second
 	// farewell is how long a program gets to read the answer to its suspend.
 	farewell = time.Second
 )
@@ -47,7 +49,11 @@ func newDoor(t *tender) *door {
 }
 
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !strings.HasPrefix(r.URL.EscapedPath(), ingress.CallPath) && !d.pace.Allow() || !d.open.TryAcquire(1) {
+	isCall := strings.HasPrefix(r.URL.EscapedPath(), ingress.CallPath)
+	if !isCall {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(doorPatience)) // a closed connection needs none
+	}
+	if !isCall && !d.pace.Allow() || !d.open.TryAcquire(1) {
 		w.Header().Set("Retry-After", "1")
 		respond.Failure(codec.JSON, apierr.New(v1.Error_RESOURCE_EXHAUSTED,
 			"the door takes %d requests at a time and, calls aside, %d a second; nothing was done", maxOpenAtDoor, doorRate)).ToHTTP(w)
@@ -108,7 +114,7 @@ func (h *hall) open(a *Agent) (address string, _ error) {
 	if err != nil {
 		return "", err
 	}
-	server := &http.Server{Handler: http.HandlerFunc(a.findDoor), ReadHeaderTimeout: dialTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
+	server := &http.Server{Handler: http.HandlerFunc(a.findDoor), ReadHeaderTimeout: doorPatience, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
 	context.AfterFunc(a.patient, func() { _ = server.Close() })
 	go func() { _ = server.Serve(listener) }() // it ends only when it is closed
 	h.address = listener.Addr().String()

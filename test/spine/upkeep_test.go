@@ -1,0 +1,49 @@
+package spine_test
+
+import (
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// tend waits for a timer that is about to be due. It is INTERNAL if one is due and nothing moves, since the controller would spin.
+func (b *bed) tend(name string) string {
+	before := b.actor(name)
+	due := before.GetStatus().NextDue()
+	soon := due != nil && time.Until(due.AsTime()) < 2*time.Second
+	if soon {
+		time.Sleep(time.Until(due.AsTime()))
+	}
+	outcome := errorCode(b.send("acme", kinds.Actor, subjects.Tend, &v1.TendActorRequest{Name: name}))
+	if after := b.actor(name).GetMetadata(); soon && after.GetUid() == before.GetMetadata().GetUid() && after.GetVersion() == before.GetMetadata().GetVersion() {
+		return v1.Error_INTERNAL.String()
+	}
+	return outcome
+}
+
+// wish sends what a program on worker w asks at its door.
+func (b *bed) wish(name, fields string) string {
+	request := &v1.SelfRequest{Name: name, Uid: b.actor(name).GetMetadata().GetUid(), Worker: "w"}
+	if err := codec.JSON.Decode([]byte(fields), request, &apierr.Faults{}); err != nil {
+		return err.Error()
+	}
+	return errorCode(b.send("acme", kinds.Actor, subjects.Self, request))
+}
+
+func (b *bed) drawUpkeepStep(t *rapid.T, name string, knock func(subject, body string) func() string) func() string {
+	named := `{"name":"` + name + `"`
+	tend := func() string { return b.tend(name) }
+	return rapid.SampledFrom([]func() string{
+		tend, tend, tend,
+		knock("acme.actor.hold", named+`,"for":"1ms"}`), knock("acme.actor.hold", named+`,"for":"1h","key":"long"}`), knock("acme.actor.release", named+`}`),
+		knock("acme.actor.schedule", named+`,"wake":{"after":"0s","hold":"1ms"}}`), knock("acme.actor.snapshot", named+`}`),
+		func() string { return errorCode(b.report(name, "snapshotted", 0)) }, func() string { return errorCode(b.report(name, "unsnapshotted", 0)) },
+		func() string { return b.wish(name, `{"suspend":true}`) }, func() string { return b.wish(name, `{"hold":{"for":"1ms"}}`) },
+	}).Draw(t, "upkeep")
+}
