@@ -27,9 +27,16 @@ func checkSnapshotInService(t *testing.T, s *server) {
 	must(t, err)
 	equal(t, string(rest), "after\n")
 
+	// A command outlasts it too.
+	command := make(chan outcome, 1)
+	go func() {
+		command <- s.cli("actor", "exec", "a", "--", "sh", "-c", `touch began; until [ "$(cat count)" = 2 ]; do sleep 0.05; done; echo ended`)
+	}()
+	await(t, "the command", func() bool { return len(s.files("worker/actors/*/data/began")) > 0 })
 	contains(t, s.succeeds("actor snapshot a"), "is saved in snapshot")
 	equal(t, timeIn(t, a.status(), "saveTime").After(timeIn(t, saved, "saveTime")), true)
 	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "2 2")
+	equal(t, <-command, outcome{out: "ended\n"})
 }
 
 func timeIn(t *testing.T, d doc, path string) time.Time {
@@ -82,7 +89,9 @@ func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 	a := knocker{s, "default", "a"}
 	equal(t, a.ok("POST", "/count", "").at("disk"), "1")
 	written, since := time.Now(), timeIn(t, a.status(), "usage.awakeSince")
-	await(t, "a snapshot", func() bool { return a.status().at("saveTime") != "" && timeIn(t, a.status(), "saveTime").After(written) })
+	await(t, "a snapshot", func() bool {
+		return a.status().at("saveTime") != "" && timeIn(t, a.status(), "saveTime").After(written)
+	})
 	equal(t, a.ok("GET", "/", "").at("ram"), "1")
 
 	w1.Kill()

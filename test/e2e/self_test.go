@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 // pythonOf is the spec of a script that needs no file, so that an untrusted tenant can run it.
@@ -175,7 +178,9 @@ func TestAProcessHasItsOwnDoorOnAnotherWorker(t *testing.T) {
 	s.succeeds("actor hold stranger")
 	knocker{s, "default", "a"}.refused("/call/friend-1/", "", http.StatusServiceUnavailable, "cannot be woken now")
 	s.succeeds("actor release stranger")
-	await(t, "the call to get the slot", func() bool { return knocker{s, "default", "a"}.send("GET", "/door/call/friend-1/", "").status == http.StatusOK })
+	await(t, "the call to get the slot", func() bool {
+		return knocker{s, "default", "a"}.send("GET", "/door/call/friend-1/", "").status == http.StatusOK
+	})
 }
 
 func TestAHeldActorFinishesItsBackgroundWork(t *testing.T) {
@@ -199,4 +204,30 @@ func TestAHeldActorFinishesItsBackgroundWork(t *testing.T) {
 	// A hold that runs out lets it sleep too.
 	s.succeeds("actor hold job --for 1s --wait 0")
 	await(t, "the hold to end", func() bool { return s.status("job").pick("state", "holds") == "SUSPENDED " })
+}
+
+func TestDoorsAndKeysAreTheSameOnEveryServerOfACluster(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, append([]string{"--slots", "0"}, calm...)...)
+	c.start()
+	writer, followers := c.roles()
+	followers[0].worker("w1")
+	writer.doorActors("default", "", doorProgram(t, ""))
+	checkDoor(t, followers[1], "default")
+
+	// Also through the Go client.
+	ctx, wait, operator := t.Context(), durationpb.New(time.Minute), followers[0].client("")
+	_, err := operator.HoldActor(ctx, "default", &v1.HoldActorRequest{Name: "stranger", For: wait, Wait: wait})
+	must(t, err)
+	saved, err := operator.SnapshotActor(ctx, "default", &v1.SnapshotActorRequest{Name: "stranger", Wait: wait})
+	must(t, err)
+	equal(t, len(saved.GetActor().GetStatus().GetSnapshots()), 1)
+	released, err := operator.ReleaseActor(ctx, "default", &v1.ReleaseActorRequest{Name: "stranger"})
+	must(t, err)
+	equal(t, len(released.GetActor().GetStatus().GetHolds()), 0)
+	_, err = operator.ScheduleActor(ctx, "default", &v1.ScheduleActorRequest{Name: "stranger", Ttl: durationpb.New(time.Second)})
+	must(t, err)
+	await(t, "the end of its time", func() bool {
+		return writer.api("GET", "/v1/tenants/default/actors/stranger", "").status == http.StatusNotFound
+	})
 }

@@ -250,7 +250,7 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 	case "released":
 		request.Outcome = &v1.ReportActorRequest_Released_{Released: &v1.ReportActorRequest_Released{}}
 	case "idle", "dozing":
-		request.Outcome = &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{Pause: outcome == "dozing"}}
+		request.Outcome = &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{Cause: v1.Sleep_IDLE, Pause: outcome == "dozing"}}
 	case "paused":
 		request.Outcome = &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}
 	case "snapshotted", "unsnapshotted":
