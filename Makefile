@@ -70,14 +70,20 @@ lint: $(GOLANGCI_LINT) $(BUF)
 	go mod tidy -diff
 	cd test/boskosclient && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
 
+GENERATED_DOCS ?= docs
+
 generate: $(BUF) $(PROTOC_GEN_GO)
 	cd proto && PATH="$(dir $(PROTOC_GEN_GO)):$$PATH" "$(BUF)" generate $(GENERATE_FLAGS)
+	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
+	"$(BIN)/roost" api openapi > "$(GENERATED_DOCS)/openapi.json"
+	"$(BIN)/roost" api subjects > "$(GENERATED_DOCS)/subjects.md"
 
 check-generated:
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
-	$(MAKE) --no-print-directory generate GENERATE_FLAGS="--output $$fresh" && \
+	$(MAKE) --no-print-directory generate GENERATE_FLAGS="--output $$fresh" GENERATED_DOCS="$$fresh" && \
 	mkdir "$$fresh/committed" && cp proto/roost/v1/*.pb.go "$$fresh/committed" && \
-	diff -r "$$fresh/committed" "$$fresh/roost/v1" && echo "generated code is current"
+	diff -r "$$fresh/committed" "$$fresh/roost/v1" && \
+	diff docs/openapi.json "$$fresh" && diff docs/subjects.md "$$fresh" && echo "generated code and docs are current"
 
 $(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO):
 	GOBIN="$(@D)" go install $($(@F)_package)@$(lastword $(subst @, ,$(@D)))

@@ -49,15 +49,14 @@ func (d *Door) Close() { d.closed.Store(true) }
 
 // ServeNATS takes the commands of one account until its connection closes. A NATS
 // message names no sender, so the account is the caller's identity.
-func (d *Door) ServeNATS(conn *nats.Conn, caller access.Caller) error {
+func (d *Door) ServeNATS(conn *nats.Conn, caller access.Caller, meter respond.Meter) error {
 	subscription, err := conn.Subscribe(subjects.CommandRoot+">", func(message *nats.Msg) {
-		inbox := message.Reply
 		d.take(knock{
 			caller: caller,
 			words:  strings.Split(strings.TrimPrefix(message.Subject, subjects.CommandRoot), "."),
 			header: func(name string) string { return respond.Header(message, name) },
 			body:   message.Data,
-		}, func(reply respond.Reply) { reply.ToNATS(conn, inbox) })
+		}, meter.Replier(conn, message))
 	})
 	if err != nil {
 		return err

@@ -74,8 +74,8 @@ func (s *Set) copy(w http.ResponseWriter, r *http.Request, faults *apierr.Faults
 	if err := filetree.CheckPath(request.GetPath()); err != nil {
 		faults.Add("path", "%v; a copy stays in the actor's data directory", err)
 	}
-	if filetree.CheckPath(request.GetName()) != nil || strings.Contains(request.GetName(), "/") {
-		faults.Add("name", "must be that of one file or folder")
+	if filetree.CheckPath(request.GetEntry()) != nil || strings.Contains(request.GetEntry(), "/") {
+		faults.Add("entry", "must be the name of one file or folder")
 	}
 	_, err := filetree.ParseMode(request.GetMode())
 	faults.Check("mode", err)

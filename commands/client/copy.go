@@ -49,7 +49,7 @@ func (c *Client) CopyTo(ctx context.Context, tenant, actor, local, remote string
 	}
 	defer source.Close()
 	route, err := c.inspectPath(kinds.Actor.Ref(tenant, actor), subjects.Files,
-		&v1.CopyRequest{Path: remote, Name: nameOf(local), Mode: filetree.FormatMode(source.Mode), Size: source.Bytes})
+		&v1.CopyRequest{Path: remote, Entry: nameOf(local), Mode: filetree.FormatMode(source.Mode), Size: source.Bytes})
 	if err != nil {
 		return nil, err
 	}

@@ -25,10 +25,10 @@ const (
 )
 
 // ServeNATS answers the queries of one account, until its connection closes.
-func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.Caller) error {
+func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.Caller, meter respond.Meter) error {
 	queued, running := semaphore.NewWeighted(maxQueued), semaphore.NewWeighted(maxRunning)
 	_, err := conn.Subscribe(subjects.QueryRoot+">", func(message *nats.Msg) {
-		format := respond.FormatOf(message)
+		format, reply := respond.FormatOf(message), meter.Replier(conn, message)
 		q, err := parseSubject(message.Subject)
 		q.caller = caller
 		weight := int64(1 + len(message.Data)/queueUnit)
@@ -36,7 +36,7 @@ func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.
 			err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d queries are waiting; try again later", maxQueued)
 		}
 		if err != nil {
-			respond.Failure(format, err).ToNATS(conn, message.Reply)
+			reply(respond.Failure(format, err))
 			return
 		}
 		q.decode = func(request proto.Message, faults *apierr.Faults) error {
@@ -46,7 +46,7 @@ func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.
 			defer queued.Release(weight)
 			if running.Acquire(ctx, 1) == nil {
 				defer running.Release(1)
-				s.reply(ctx, q, format).ToNATS(conn, message.Reply)
+				reply(s.reply(ctx, q, format))
 			}
 		}()
 	})

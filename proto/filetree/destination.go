@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -26,6 +27,8 @@ type Destination struct {
 	// Scratch is a directory on the disk of Dir, in which the copy stays until it is whole.
 	Scratch string
 	Limit   Limit
+	// Placing, if set, is held while Dir is changed.
+	Placing sync.Locker
 	// Owner, if set, gets all that is made.
 	Owner *Owner
 }
@@ -49,6 +52,10 @@ func (d Destination) Receive(from io.Reader, mode fs.FileMode) (*v1.CopyResult, 
 	result, err := d.stage(scratch, from, mode)
 	if err != nil {
 		return nil, explain(target, err)
+	}
+	if d.Placing != nil {
+		d.Placing.Lock()
+		defer d.Placing.Unlock()
 	}
 	// A root renames only within itself.
 	arrived := filepath.Base(scratch)

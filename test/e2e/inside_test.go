@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,6 +60,7 @@ func (s *server) checkInside() {
 	defer c.Close()
 	s.checkExec(c)
 	s.checkExecEnds(c)
+	s.checkExecDuringSnapshots(c)
 	s.checkExecTerminal()
 	s.checkCopies()
 }
@@ -124,6 +126,25 @@ func (s *server) checkExecEnds(c *client.Client) {
 	}
 }
 
+func (s *server) checkExecDuringSnapshots(c *client.Client) {
+	t := s.t
+	input, typed := io.Pipe()
+	_, ended := s.background(t.Context(), c, `echo began; read word; echo "$word" > heard`, input)
+	saved := make(chan doc, 1)
+	go func() {
+		saved <- s.api(http.MethodPost, "/v1/commands/default/actor/snapshot", `{"name":"a","wait":"80s"}`).body
+	}()
+	for len(saved) == 0 {
+		equal(t, s.sh(`echo runs`).pick("stdout", "stderr"), "runs\n ")
+	}
+	equal(t, (<-saved).pick("error", "actor.status.state"), " RUNNING")
+	_, err := io.WriteString(typed, "afterwards\n")
+	must(t, errors.Join(err, typed.Close(), <-ended))
+	equal(t, s.sh(`cat heard`).at("stdout"), "afterwards\n")
+	s.reach("revert", "a")
+	equal(t, s.sh(`[ -e heard ]`).at("exitCode"), "1")
+}
+
 func (s *server) checkExecTerminal() {
 	c := s.console(nil, "actor", "exec", "a")
 	c.retype(`echo "size $(stty size) $TERM"`, "size 30 90 xterm-256color")
@@ -183,6 +204,14 @@ func TestACommandKeepsItsActorAwake(t *testing.T) {
 	raise()
 	equal(t, (<-ended).at("stdout"), "done\n")
 	s.awaitState("a", "SUSPENDED")
+}
+
+func TestACommandFindsItsActorsCodeReadOnly(t *testing.T) {
+	s, code := serve(t), t.TempDir()
+	must(t, os.WriteFile(filepath.Join(code, "note"), []byte("shipped"), 0o600))
+	equal(t, s.cli("template", "create", "a", "--from", code, "--", program("guest")).code, 0)
+	s.do("default.actor.create", createBody("a", "a"))
+	equal(t, s.sh(`cd "$ROOST_CODE_DIR"; touch added; echo more >> note; ls; cat note`).at("stdout"), "note\nshipped")
 }
 
 // counting prints a line at each start, and leaves another unfinished until the next.
@@ -258,4 +287,19 @@ func TestKeptLogsAreBoundedAndStraysAreSwept(t *testing.T) {
 	must(t, os.WriteFile(stray, nil, 0o600))
 	await(t, "the stray to be erased", func() bool { return !exists(stray) })
 	equal(t, exists(stored[0]), true)
+}
+
+func TestAnyServerOfAClusterLooksInside(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, calm...)
+	c.start()
+	c.all[0].actor("a", "", "sh", "-c", counting, program("guest"))
+	for i, s := range c.all {
+		next := c.all[(i+1)%len(c.all)]
+		equal(t, s.api(http.MethodPut, actorA+"/files?path=f", fmt.Sprint(i)).status, http.StatusOK)
+		equal(t, next.cli("actor", "exec", "a", "--", "cat", "f"), outcome{0, fmt.Sprint(i), ""})
+		s.reach("suspend", "a")
+		equal(t, next.get(actorA+"/logs?tail=2"), doc(fmt.Sprint("start ", i+1, "\nthe")))
+		equal(t, s.request("$SRV.PING", "").at("name"), "roost")
+	}
 }

@@ -172,7 +172,7 @@ func (b *bed) start() {
 	must(b.t, err)
 	b.writer.Opened()
 	door := b.connect()
-	must(b.t, commands.NewDoor(b.writer, harness.Patience).ServeNATS(door, access.Admin()))
+	must(b.t, commands.NewDoor(b.writer, harness.Patience).ServeNATS(door, access.Admin(), nil))
 	must(b.t, door.Flush())
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))

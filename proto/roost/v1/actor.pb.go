@@ -1504,7 +1504,7 @@ func (x *UpdateActorRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
 	return nil
 }
 
-// The router sends it under the verb wake, which heeds onCrash and the back-off.
+// Wakes an actor. The router sends it under the verb wake, which heeds onCrash and the back-off.
 type ResumeActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

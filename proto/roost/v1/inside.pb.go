@@ -198,7 +198,7 @@ type CopyRequest struct {
 	// Relative to the actor's data directory, which is the default.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// For a PUT: if path is a folder, the copy goes into that under this name.
-	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Entry string `protobuf:"bytes,2,opt,name=entry,proto3" json:"entry,omitempty"`
 	// For a PUT of one file: its permissions, in octal. Empty means 644.
 	Mode string `protobuf:"bytes,3,opt,name=mode,proto3" json:"mode,omitempty"`
 	// For a PUT: the bytes in all its files, so that too many are refused before they are sent.
@@ -244,9 +244,9 @@ func (x *CopyRequest) GetPath() string {
 	return ""
 }
 
-func (x *CopyRequest) GetName() string {
+func (x *CopyRequest) GetEntry() string {
 	if x != nil {
-		return x.Name
+		return x.Entry
 	}
 	return ""
 }
@@ -336,10 +336,10 @@ const file_roost_v1_inside_proto_rawDesc = "" +
 	"\texit_code\x18\x01 \x01(\x05B\x04\xe8\xe0\x18\x01R\bexitCode\x12\x1c\n" +
 	"\x06stdout\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\x06stdout\x12\x1c\n" +
 	"\x06stderr\x18\x03 \x01(\tB\x04\xe8\xe0\x18\x01R\x06stderr\x12\x1c\n" +
-	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"]\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"_\n" +
 	"\vCopyRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
+	"\x05entry\x18\x02 \x01(\tR\x05entry\x12\x12\n" +
 	"\x04mode\x18\x03 \x01(\tR\x04mode\x12\x12\n" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\"D\n" +
 	"\n" +

@@ -36,7 +36,8 @@ func (a *Agent) ServeInside(w http.ResponseWriter, r *http.Request, call *v1.Ins
 	}
 	folder := a.folderOf(call.GetUid())
 	return inside.Actor{
-		Run: v.program.run, DataDir: folder.data(), Scratch: string(folder), Awake: v.open, Frozen: v.program.frozen, CopyTimeout: a.config.Timeouts.Snapshot,
+		Run: v.program.run, DataDir: folder.data(), Scratch: string(folder), Awake: v.open, Frozen: v.program.frozen,
+		Moving: v.program.still.RLocker(), CopyTimeout: a.config.Timeouts.Snapshot,
 	}.Serve(w, r, call)
 }
 

@@ -39,6 +39,9 @@ type program struct {
 	lastResults []*v1.ProbeResult
 	lastUse     time.Time
 
+	// still is held while its state is copied, and read-held while a command starts or a copy is put in place.
+	still sync.RWMutex
+
 	mu       sync.Mutex
 	reasons  freezeReason
 	stopping bool

@@ -83,6 +83,8 @@ func (t *tender) saveCopy(ctx context.Context, actor *v1.Actor) (*v1.SnapshotCon
 // copyFrozen fills dir with the state of one moment: the data directory, or a checkpoint that has it.
 func (t *tender) copyFrozen(ctx context.Context, dir string) error {
 	p := t.program
+	p.still.Lock()
+	defer p.still.Unlock()
 	defer p.freezeFor(copying, false) //nolint:errcheck // only freezing can fail
 	if err := p.freezeFor(copying, true); err != nil {
 		return err

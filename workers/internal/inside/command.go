@@ -88,7 +88,10 @@ func (a Actor) run(wanted context.Context, c *command, stdout, stderr io.Writer)
 		}
 		stop()
 	})()
-	code, notStarted := a.Run.RunGuest(running, a.Awake, c.request, c.theirs)
+	a.Moving.Lock()
+	started := sync.OnceFunc(a.Moving.Unlock)
+	code, notStarted := a.Run.RunGuest(running, a.Awake, c.request, c.theirs, started)
+	started()
 	closeAll(c.theirs[:]...)
 	_, _ = c.output.SetReadDeadline(time.Now().Add(lastWords)), c.errors.SetReadDeadline(time.Now().Add(lastWords)) // the second may be nil
 	pumps.Wait()

@@ -52,7 +52,7 @@ func (a Actor) bound(w http.ResponseWriter) (done func()) {
 func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error {
 	defer a.bound(w)()
 	request := call.GetCopyIn()
-	to := filetree.Destination{Dir: a.DataDir, Path: request.GetPath(), Name: request.GetName(), Scratch: a.Scratch, Limit: CopyLimit(call.GetMaxCopyBytes())}
+	to := filetree.Destination{Dir: a.DataDir, Path: request.GetPath(), Name: request.GetEntry(), Scratch: a.Scratch, Placing: a.Moving, Limit: CopyLimit(call.GetMaxCopyBytes())}
 	if limit := a.Run.DiskLimit(); limit > 0 {
 		// Past it the program would be killed.
 		if room := max(0, limit-disk.Usage(a.DataDir)); room < to.Limit.Bytes {

@@ -5,6 +5,7 @@ package inside
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/roost/roost/proto/apierr"
@@ -20,7 +21,9 @@ type Actor struct {
 	// Awake ends when all in it must stop at once.
 	Awake context.Context
 	// Frozen reports whether nothing in it may run now, not even to end.
-	Frozen      func() bool
+	Frozen func() bool
+	// Moving is held to start a command or to put a copy in place, neither of which a snapshot may see half of.
+	Moving      sync.Locker
 	CopyTimeout time.Duration
 }
 

@@ -20,14 +20,14 @@ const signalBase = 128
 
 // RunGuest runs a caller's command beside an actor's program, with that program's environment and
 // directory. It returns the code as a shell would give it, or why the command did not start.
-// Once wanted ends the command is stopped, and without grace if patient has ended too.
-func (r *Run) RunGuest(wanted, patient context.Context, request *v1.ExecRequest, files [3]*os.File) (code int32, _ error) {
+// Once wanted ends the command is stopped, and without grace if patient has ended too. It calls started once the command runs.
+func (r *Run) RunGuest(wanted, patient context.Context, request *v1.ExecRequest, files [3]*os.File, started func()) (code int32, _ error) {
 	switch running := r.instance.(type) {
 	case *sandbox.Sandbox:
 		dir, env := running.Surroundings()
 		dir = under(dir, request.GetDirectory())
 		code, err := running.RunGuest(wanted, patient, sandbox.Guest{
-			Args: request.GetCommand(), Env: guestEnvironment(env, dir, request), Dir: dir, Files: files, Terminal: request.GetTerminal(),
+			Args: request.GetCommand(), Env: guestEnvironment(env, dir, request), Dir: dir, Files: files, Terminal: request.GetTerminal(), Started: started,
 		})
 		return int32(code), err
 	case *process.Process:
@@ -37,8 +37,12 @@ func (r *Run) RunGuest(wanted, patient context.Context, request *v1.ExecRequest,
 		if err != nil {
 			return 0, err
 		}
-		exit, err := running.RunGuest(wanted, patient, process.Spec{
-			Path: path, Name: name, Args: request.GetCommand()[1:], Env: env, Dir: dir, Files: files, Terminal: request.GetTerminal(),
+		exit, err := running.RunGuest(wanted, patient, process.Guest{
+			Name: name, Within: func(fork func() error) error {
+				defer started()
+				return r.guardingCode(fork)
+			},
+			Spec: process.Spec{Path: path, Args: request.GetCommand()[1:], Env: env, Dir: dir, Files: files, Terminal: request.GetTerminal()},
 		})
 		switch {
 		case err != nil:

@@ -10,17 +10,30 @@ import (
 // GuestGrace is how long a guest that nobody waits for any more has between SIGTERM and SIGKILL.
 const GuestGrace = time.Second
 
+// Guest is a further program beside one that runs. Its Record and Adjust are not used.
+type Guest struct {
+	Spec
+	// Name is what it is called in its own arguments.
+	Name string
+	// Within calls fork in the surroundings that the guest is to inherit.
+	Within func(fork func() error) error
+}
+
 // RunGuest runs a further program until it exits. Once wanted ends it stops that with all in its
 // session, and at once if patient has ended too. The guest wears the program's mark: so it needs
 // no record, and what it leaves running is frozen, stopped and found after a crash with the program.
-func (p *Process) RunGuest(wanted, patient context.Context, spec Spec) (Exit, error) {
-	path, err := locate(spec)
+func (p *Process) RunGuest(wanted, patient context.Context, spec Guest) (Exit, error) {
+	path, err := locate(spec.Spec)
 	if err != nil {
 		return Exit{}, err
 	}
-	pid, err := forkMarked(p.tree.Mark, path, append([]string{spec.Name}, spec.Args...), &syscall.ProcAttr{
-		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+	var pid int
+	err = spec.Within(func() (err error) {
+		pid, err = forkMarked(p.tree.Mark, path, append([]string{spec.Name}, spec.Args...), &syscall.ProcAttr{
+			Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
+			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+		})
+		return err
 	})
 	runtime.KeepAlive(spec.Files)
 	if err != nil {

@@ -20,8 +20,6 @@ import (
 type Spec struct {
 	// Path is a file, or a bare name to find on this process's PATH.
 	Path string
-	// Name is what a guest is called in its own arguments.
-	Name string
 	Args []string
 	// Env is the whole environment.
 	Env []string

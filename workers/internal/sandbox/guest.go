@@ -40,16 +40,21 @@ func (s *Sandbox) RunGuest(wanted, patient context.Context, guest Guest) (code i
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	exited, ended := make(chan struct{}), make(chan struct{})
-	spared := context.AfterFunc(wanted, func() {
-		defer close(ended)
-		defer abandon()
-		s.endGuest(patient, pidFile, guest.Terminal, exited)
-	})
+	exited, tended := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(tended)
+		pid := awaitPid(pidFile, exited)
+		guest.Started()
+		select {
+		case <-exited:
+		case <-wanted.Done():
+			s.endGuest(patient, pid, guest.Terminal, exited)
+			abandon()
+		}
+	}()
 	_ = cmd.Wait() // the code says
-	if close(exited); !spared() {
-		<-ended
-	}
+	close(exited)
+	<-tended
 	if _, err := os.Stat(pidFile); err != nil {
 		cause := strings.TrimSpace(string(said.text))
 		return 0, fmt.Errorf("%q cannot be run in %s of the sandbox:%s", guest.Args[0], guest.Dir, cause[strings.LastIndex(cause, ":")+1:])
@@ -57,23 +62,27 @@ func (s *Sandbox) RunGuest(wanted, patient context.Context, guest Guest) (code i
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-func (s *Sandbox) endGuest(patient context.Context, pidFile string, terminal bool, exited <-chan struct{}) {
-	var pid []byte
-	for began := time.Now(); len(pid) == 0; {
-		if pid, _ = os.ReadFile(pidFile); len(pid) > 0 { // or else it has yet to start
-			break
-		}
+// awaitPid is empty if runsc exits first, or takes too long.
+func awaitPid(file string, exited <-chan struct{}) string {
+	for began := time.Now(); time.Since(began) < commandTimeout; {
 		select {
 		case <-exited:
-			return
+			return ""
 		case <-time.After(10 * time.Millisecond):
 		}
-		if time.Since(began) > commandTimeout {
-			return
+		if pid, _ := os.ReadFile(file); len(pid) > 0 { // or else it has yet to start
+			return string(pid)
 		}
 	}
+	return ""
+}
+
+func (s *Sandbox) endGuest(patient context.Context, pid string, terminal bool, exited <-chan struct{}) {
+	if pid == "" {
+		return
+	}
 	send := func(signal string) {
-		_, _ = s.runtime.ask(s.flags("kill", "--pgid", string(pid), s.record.ID, signal)...)
+		_, _ = s.runtime.ask(s.flags("kill", "--pgid", pid, s.record.ID, signal)...)
 	} // it has just ended
 	if patient.Err() == nil {
 		if terminal {

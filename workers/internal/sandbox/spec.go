@@ -71,6 +71,8 @@ type Guest struct {
 	Dir       string
 	Files     [3]*os.File
 	Terminal  bool
+	// Started is called once it runs, or will not.
+	Started func()
 }
 
 // Finding is one thing that sandboxes need of a machine.

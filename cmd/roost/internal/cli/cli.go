@@ -110,6 +110,7 @@ diff, wait and run for theirs.`
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
 	}
+	root.AddCommand(a.apiCommand())
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/roost/roost/cmd/roost/internal/apidoc"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
@@ -55,6 +56,7 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 		s.verify(w, r.WithContext(ctx))
 	}))
 	mux.Handle("/v1/admin/backup", s.forOperators(s.backupHandler(serving)))
+	mux.HandleFunc("GET "+apidoc.Path, serveOpenAPI)
 	mux.Handle("/metrics", s.forOperators(promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}).ServeHTTP))
 	mux.HandleFunc("/debug/pprof/", s.forOperators(pprof.Index))
 	mux.HandleFunc("/debug/pprof/profile", s.forOperators(pprof.Profile))

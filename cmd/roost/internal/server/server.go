@@ -18,6 +18,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/broker"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/cmd/roost/internal/discovery"
 	"github.com/roost/roost/cmd/roost/internal/space"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/application"
@@ -280,8 +281,10 @@ func (s *server) openDoors(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	service := discovery.New(Endpoints())
 	serve := func(conn *nats.Conn, caller access.Caller) error {
-		return errors.Join(door.ServeNATS(conn, caller), queries.ServeNATS(context.WithoutCancel(ctx), conn, caller))
+		account := service.For(caller)
+		return errors.Join(door.ServeNATS(conn, caller, account.Count), queries.ServeNATS(context.WithoutCancel(ctx), conn, caller, account.Count), account.Serve(conn))
 	}
 	if err := errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(broker.Guests{Gate: s.gate, Serve: serve})); err != nil {
 		return err
