@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -17,7 +16,10 @@ const DirectGet = "$JS.API.DIRECT.GET." + Stream
 // ErrBehind means that this server's copy of the log does not have a commit yet.
 var ErrBehind = errors.New("this server's copy of the log is behind")
 
-const replicaPoll = 5 * time.Millisecond
+const (
+	replicaPoll  = 5 * time.Millisecond
+	probeTimeout = 200 * time.Millisecond
+)
 
 // Replication is set in a cluster, where each server has a copy of the log and reads only that.
 type Replication struct {
@@ -64,9 +66,12 @@ func (l *Log) awaitReplica(ctx context.Context, sequence uint64) error {
 	}
 }
 
-// answersReads is false for some seconds after a start, until NATS finds the copy nearly current.
+// answersReads is false for some seconds after a start, until NATS finds the copy nearly
+// current. A read that comes before then is dropped without a word.
 func (l *Log) answersReads(ctx context.Context) bool {
-	_, err := l.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: DirectGet, Data: []byte(`{"last_by_subj":"none"}`)})
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_, err := l.conn.RequestWithContext(ctx, DirectGet, []byte(`{"last_by_subj":"none"}`))
 	return err == nil
 }
 
