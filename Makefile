@@ -15,7 +15,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build demo demo-sandbox runsc test test-long test-boskos-client bench bench-smoke lint generate check-generated clean
+.PHONY: build demo demo-cluster demo-sandbox faults runsc test test-long test-boskos-client bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -23,6 +23,9 @@ build:
 
 demo: build
 	@PATH="$(BIN):$$PATH" docs/examples/demo.sh
+
+demo-cluster: build
+	@PATH="$(BIN):$$PATH" docs/examples/demo-cluster.sh
 
 demo-sandbox: build
 	@PATH="$(BIN):$$PATH:$(GVISOR)" docs/examples/demo-sandbox.sh
@@ -51,6 +54,11 @@ test:
 test-long:
 	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
 	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill' -crashes=10
+
+# Needs root, for network namespaces and disk images. Fourteen rounds have each fault once.
+FAULT_FLAGS ?= -rounds 100
+faults:
+	go test -count=1 -timeout 60m -v ./test/faults $(FAULT_FLAGS)
 
 # Boskos's own client brings Kubernetes libraries, so it has a module of its own.
 test-boskos-client:

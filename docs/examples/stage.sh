@@ -10,22 +10,34 @@ daemons=
 trap 'for pid in $daemons; do kill "$pid" 2>/dev/null && wait "$pid"; done; rm -rf "$scratch"' EXIT
 trap 'exit 130' INT TERM
 
-# start WORD ARGS... runs roost in the background, and waits up to 30 seconds for it to log the word.
-start() {
-	word=$1
+# launch LOG ARGS... runs roost in the background.
+launch() {
+	log=$1
 	shift
-	log=$(mktemp "$scratch/log.XXXXXX")
-	roost "$@" --log-format json 2>"$log" &
+	: >"$log"
+	roost "$@" --log-format json 2>>"$log" &
 	daemons="$! $daemons"
+}
+
+# await WORD LOG PID waits up to 30 seconds for a process to log the word.
+await() {
 	tries=300
-	until grep -q "\"msg\":\"$word\"" "$log"; do
+	until grep -q "\"msg\":\"$1\"" "$2"; do
 		tries=$((tries - 1))
-		if [ "$tries" -eq 0 ] || ! kill -0 $! 2>/dev/null; then
-			cat "$log" >&2
+		if [ "$tries" -eq 0 ] || ! kill -0 "$3" 2>/dev/null; then
+			cat "$2" >&2
 			exit 1
 		fi
 		sleep 0.1
 	done
+}
+
+# start WORD ARGS... does both.
+start() {
+	word=$1
+	shift
+	launch "$(mktemp "$scratch/log.XXXXXX")" "$@"
+	await "$word" "$log" $!
 }
 
 serve() { start ready serve --nats-addr 127.0.0.1:0 --http-addr 127.0.0.1:0 --router-addr 127.0.0.1:0 "$@"; }

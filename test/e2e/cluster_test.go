@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -218,6 +219,10 @@ func TestAwakeActorsServeWhileThereIsNoWriter(t *testing.T) {
 	equal(t, survivor.route("a", "/count"), ok("1"))
 	attempt := survivor.read("/v1/tenants/default/actors/a").at("status.attempt")
 
+	survivor.insist("default/pool/create", `{"metadata":{"name":"p"},"spec":{}}`)
+	survivor.insist("default/item/create", `{"metadata":{"name":"i"},"spec":{"pool":"p"}}`)
+	const ttl = 5 * time.Second
+	equal(t, survivor.insist("default/pool/acquire", `{"name":"p","owner":"me","ttl":"`+ttl.String()+`"}`).at("item.status.owner"), "me")
 	writer.Kill()
 	followers[1].Kill()
 	await(t, "the survivor to notice", func() bool { return survivor.get("/v1/status").at("writer") == "" })
@@ -230,13 +235,17 @@ func TestAwakeActorsServeWhileThereIsNoWriter(t *testing.T) {
 	status := survivor.cli("status")
 	equal(t, status.code != 0 && strings.Count(status.out, "UNREACHABLE") == 2, true)
 
-	joins := w.Joins()
+	joins, restarted := w.Joins(), time.Now()
 	c.start()
 	await(t, "the worker to join again", func() bool { return w.Joins() > joins })
 	equal(t, writer.route("a", "/count"), ok("3"))
 	equal(t, writer.read("/v1/tenants/default/actors/a").at("status.attempt"), attempt)
 	equal(t, writer.read("/v1/tenants/default/actors/b").at("error.code"), "NOT_FOUND")
-	equal(t, strings.Contains(string(writer.read("/v1/workers/w/history")), "LOST"), false)
+	equal(t, strings.Contains(string(writer.read("/v1/workers/w/history")), "WorkerLost"), false)
+	await(t, "the lease to run out", func() bool { return writer.read("/v1/tenants/default/items/i").at("status.owner") == "" })
+	ended, err := time.Parse(time.RFC3339, writer.read("/v1/tenants/default/items/i").at("status.touchTime"))
+	must(t, err)
+	equal(t, ended.After(restarted.Add(ttl)), true)
 }
 
 func TestADeposedWriterAnswersNothingFromItsOldViews(t *testing.T) {
