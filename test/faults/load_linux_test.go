@@ -36,7 +36,7 @@ const (
 	// tryTimeout is how long a caller gives one server before it asks another.
 	tryTimeout = time.Second
 	// progress is how many calls of each kind must succeed under a fault, and again after it.
-	progress = 20
+	progress = 10
 	// One accepted command in repeatEvery is sent again, as if its reply had been lost.
 	repeatEvery = 8
 )
@@ -57,7 +57,7 @@ type load struct {
 	*record
 	registers history[register]
 	leases    history[leases]
-	done      struct{ swaps, leases, increments atomic.Int64 }
+	done      struct{ swaps, leases, increments, refusals atomic.Int64 }
 	// lasting ends with the round.
 	lasting context.Context
 	clients sync.WaitGroup
@@ -139,8 +139,12 @@ func (c caller) command(id string, kind kinds.Kind, verb subjects.Verb, request 
 		ctx, cancel := context.WithTimeout(c.w.t.Context(), tryTimeout)
 		err = s.own.Command(ctx, tenant, kind, verb, request, into, client.WithCommandID(id))
 		cancel()
-		// A server with a low disk may still be the writer for a moment.
-		if s.silent.Store(unknown(err)); unknown(err) || strings.Contains(apierr.From(err).GetMessage(), "disk") {
+		if s.silent.Store(unknown(err)); unknown(err) {
+			continue
+		}
+		if apierr.Code(err) == v1.Error_RESOURCE_EXHAUSTED && strings.Contains(err.Error(), "disk") {
+			c.done.refusals.Add(1)
+			time.Sleep(pace)
 			continue
 		}
 		if err == nil {

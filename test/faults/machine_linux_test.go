@@ -147,8 +147,8 @@ func (m *machine) restorePower() error {
 	return m.mountDisk()
 }
 
-// fillDisk leaves so many bytes free, and returns what undoes that.
-func (m *machine) fillDisk(spare int64) (free func() error, _ error) {
+// fillDisk returns what undoes that.
+func (m *machine) fillDisk() (free func() error, _ error) {
 	file, err := os.CreateTemp(m.mount, "ballast")
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (m *machine) fillDisk(spare int64) (free func() error, _ error) {
 	var disk unix.Statfs_t
 	err = unix.Fstatfs(int(file.Fd()), &disk)
 	if err == nil {
-		err = unix.Fallocate(int(file.Fd()), 0, 0, int64(disk.Bavail)*disk.Bsize-spare)
+		err = unix.Fallocate(int(file.Fd()), 0, 0, int64(disk.Bavail)*disk.Bsize)
 	}
 	if errors.Is(err, unix.ENOSPC) {
 		err = nil // it has what there was

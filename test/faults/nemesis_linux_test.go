@@ -29,7 +29,7 @@ var faults = []fault{
 	{name: "stop-follower", strike: func(w *world) { w.without(w.follower(), w.stop) }},
 	{name: "cut-writer", strike: func(w *world) { w.without(w.agree(w.servers), w.cut) }},
 	{name: "cut-follower", strike: func(w *world) { w.without(w.follower(), w.cut) }},
-	{name: "fill-disk", strike: func(w *world) { w.without(w.anyServer(), w.fill) }},
+	{name: "fill-disk", strike: (*world).fillDisk},
 	{name: "damage-log", strike: func(w *world) { w.without(w.anyServer(), w.damage) }},
 	{name: "replace-server", strike: func(w *world) { w.without(w.anyServer(), w.replace) }},
 	{name: "power-cut", strike: func(w *world) { w.without(w.anyServer(), w.powerCut) }},
@@ -50,7 +50,7 @@ func (w *world) without(s *server, takeOut func(*server) (bringBack func())) {
 	defer bringBack()
 	w.await("the others to miss "+s.name, func() bool {
 		return slices.ContainsFunc(w.others(s)[0].status(w.t.Context()).GetServers(), func(seen *v1.ServerStatus) bool {
-			return seen.GetName() == s.name && (seen.GetRole() == v1.ServerStatus_UNREACHABLE || seen.GetDiskLow() && seen.GetRole() != v1.ServerStatus_WRITER)
+			return seen.GetName() == s.name && seen.GetRole() == v1.ServerStatus_UNREACHABLE
 		})
 	})
 	w.agree(w.others(s))
@@ -99,18 +99,21 @@ func (w *world) part(m *machine, from []*machine) (mend func()) {
 	return func() { set(true) }
 }
 
-// fill takes every byte at once, so the server may have to stop. It must come back as it is.
-func (w *world) fill(s *server) func() {
-	free, err := s.fillDisk(0)
+// fillDisk takes every byte at once. The cluster refuses new work until there is room, or the server
+// is stopped. If a write has failed first it may have to stop by itself, and must then come back as it is.
+func (w *world) fillDisk() {
+	s := w.anyServer()
+	free, err := s.fillDisk()
 	must(w.t, err)
-	return func() {
-		must(w.t, free())
-		w.await(s.name+" to recover or stop", func() bool {
-			status := s.status(w.t.Context())
-			return !s.Running() || status.GetWriter() != "" && !slices.ContainsFunc(status.GetServers(), (*v1.ServerStatus).GetDiskLow) && w.verifies(s)
-		})
-		w.startAll()
+	refusals := w.load.done.refusals.Load() + progress
+	w.await("refusals, or "+s.name+" to stop", func() bool { return !s.Running() || w.load.done.refusals.Load() > refusals })
+	if w.random.IntN(2) == 0 {
+		s.Kill()
+		w.load.awaitProgress()
 	}
+	must(w.t, free())
+	w.await(s.name+" to recover or stop", func() bool { return !s.Running() || w.verifies(s) })
+	w.startAll()
 }
 
 func (w *world) verifies(s *server) bool {

@@ -86,7 +86,11 @@ func newWorld(t *testing.T, binary string, seed uint64) *world {
 	return w
 }
 
-var serverFlags = []string{"--allow-plaintext", "--slots", "0", "--worker-lease", workerLease, "--crash-backoff", "50ms", "--failover-wait", "2s"}
+var serverFlags = []string{
+	"--allow-plaintext", "--slots", "0", "--worker-lease", workerLease, "--crash-backoff", "50ms", "--failover-wait", "2s", "--log-patience", "15s",
+	// The stream is trimmed all the while, so servers that come back need the archive.
+	"--archive-after", "4s", "--archive-interval", "2s",
+}
 
 func (w *world) startAll() {
 	w.t.Helper()

@@ -42,6 +42,7 @@ func (a *app) runWorkerCommand() *cobra.Command {
 		Short: "Run a worker in this process",
 		Long: `Run a worker for the server at ROOST_HTTP_URL, with ROOST_TOKEN, as from
 'roost token create NAME --worker NAME'. ROOST_CA_FILE names who signed the server's certificate.
+For a cluster, ROOST_HTTP_URL has all its servers, between commas.
 
 Without those it works for the server on this machine. --data-dir is the worker's own
 directory; by default, or if it names a server's, that is <data-dir>-worker-<name>.

@@ -35,8 +35,9 @@ const (
 	maxUnappliedBytes = 64 << 20
 )
 
-// Elector is NATS's election for the log's stream. Whom it elects becomes the writer.
-type Elector interface {
+// Replica is this server's copy of the log's stream. Whose copy NATS elects becomes the writer.
+type Replica interface {
+	LogEnd() uint64
 	LeadsLog() bool
 	YieldLog() error
 }
@@ -44,7 +45,7 @@ type Elector interface {
 // Config is what a member works with.
 type Config struct {
 	Settings
-	Elector
+	Replica
 	// Conn is in the log's account.
 	Conn   *nats.Conn
 	Log    *events.Log

@@ -73,7 +73,7 @@ func (s *server) joinCluster(ctx context.Context) error {
 	s.writing, left = context.WithCancel(context.WithoutCancel(ctx))
 	s.undo.add(func() error { left(); return nil })
 	s.cluster.member, err = cluster.Join(s.writing, cluster.Config{
-		Settings: settings, Elector: s.storage.broker, Conn: conn, Log: log, Store: s.store, Writer: s.writer,
+		Settings: settings, Replica: s.storage.broker, Conn: conn, Log: log, Store: s.store, Writer: s.writer,
 		LogTimeout: s.settings.LogTimeout, LogPatience: s.settings.LogPatience, Describe: s.describe, Logger: s.logger.Named("cluster"),
 	})
 	s.workersCluster = &workers.Cluster{Conn: conn, AtWriter: s.atWriter}
@@ -92,6 +92,8 @@ func (s *server) atWriter(here http.Handler) http.Handler {
 func (s *server) takePart(ctx context.Context, set *workers.Set) error {
 	member := s.cluster.member
 	s.background(ctx, s.watchPeersDisks)
+	registerMember(s.metrics, member, s.storage.log)
+	s.background(ctx, member.WatchReplica)
 	s.background(ctx, func(ctx context.Context) error {
 		err := member.Run(ctx, func(ctx context.Context, term *cluster.Term) error { return s.duties(ctx, set, term) })
 		if errors.Is(err, events.ErrDamaged) {

@@ -5,10 +5,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/roost/roost/cmd/roost/internal/cluster"
+	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/relay"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 func newMetrics() *prometheus.Registry {
@@ -27,6 +30,23 @@ func registerState(registry *prometheus.Registry, store *projections.Store, chan
 		func() float64 { return float64(changes.Position()) })
 	registry.MustRegister(census{store})
 	return with.NewGauge(prometheus.GaugeOpts{Name: "roost_log_damaged", Help: "1 if the check of the log at start found damage."})
+}
+
+// registerMember adds those of a server in a cluster.
+func registerMember(registry *prometheus.Registry, member *cluster.Member, log *events.Log) {
+	with := promauto.With(registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_cluster_writer_silence_seconds", Help: "Time since this server last heard a writer, itself included."},
+		func() float64 { return member.OutOfTouch().Seconds() })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_cluster_replica_lag_commits", Help: "Commits that this server has seen and its copy of the log lacks."},
+		func() float64 { return float64(log.ReplicaLag()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_cluster_servers_unreachable", Help: "Servers that this one does not hear."}, func() (count float64) {
+		for _, server := range member.Status().GetServers() {
+			if server.GetRole() == v1.ServerStatus_UNREACHABLE {
+				count++
+			}
+		}
+		return count
+	})
 }
 
 // census reports the views' counters, whatever the number of objects.
