@@ -179,6 +179,7 @@ func TestEveryDoorAgainstEveryToken(t *testing.T) {
 		"HTTP terminal, process":  {httpDoor(get, "/v1/tenants/acme/actors/a/attach", ""), ""},
 		"HTTP metrics":            {httpDoor(get, "/metrics", ""), ""},
 		"HTTP profiles":           {httpDoor(get, "/debug/pprof/", ""), ""},
+		"HTTP backup":             {httpDoor(get, "/v1/admin/backup", ""), ""},
 		"HTTP verify":             {httpDoor(get, "/v1/admin/verify", ""), ""},
 		"router":                  {routerDoor("acme/a"), "call write"},
 		"router, other actor":     {routerDoor("acme/b"), "write"},

@@ -60,16 +60,8 @@ func (s *server) archive(ctx context.Context) error {
 }
 
 func (s *server) archiveOnce(ctx context.Context) (uint64, error) {
-	store, head := s.storage.blobs, s.store.Head()
-	if s.settings.Store.Shared() {
-		// A mount may have gone since the start.
-		owner, err := events.ReadOwner(ctx, store)
-		if err == nil && owner.LogID != head.LogID {
-			err = foreignStore(store, owner, head)
-		}
-		if err != nil {
-			return 0, err
-		}
+	if err := s.checkStore(ctx); err != nil {
+		return 0, err
 	}
 	return s.storage.log.Archive(ctx, s.settings.Archive.policy, time.Now())
 }

@@ -49,7 +49,7 @@ func (s *server) backup(ctx context.Context, w http.ResponseWriter) {
 	err := backup.Write(ctx, buffered, backup.Source{
 		Log: s.storage.log, Store: s.storage.blobs, Keys: s.keys.Export, ListPath: s.settings.DataDir.BackupList(),
 		Head: func(ctx context.Context) (events.Head, error) {
-			err := s.catchUp(ctx)
+			err := errors.Join(s.checkStore(ctx), s.catchUp(ctx))
 			return s.store.Head(), err
 		},
 	})

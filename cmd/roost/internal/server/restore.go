@@ -61,8 +61,8 @@ func CheckBackup(ctx context.Context, file io.Reader, cut Cut) (*v1.BackupReport
 func Restore(ctx context.Context, settings Settings, file io.ReadSeeker, cut Cut, logger *zap.Logger) (_ *v1.RestoreReport, err error) {
 	dir := settings.DataDir
 	checkNoLog := func() error {
-		if dir.IsServers() {
-			return fmt.Errorf("the data directory %s has a log, and a restore replaces nothing; move it away, or name another with --data-dir", dir)
+		if _, unmarked := os.Stat(dir.LogMark()); dir.IsServers() || unmarked == nil {
+			return fmt.Errorf("the data directory %s has a log or what is left of one, and a restore replaces nothing; move it away, or name another with --data-dir", dir)
 		}
 		return nil
 	}

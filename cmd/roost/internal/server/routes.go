@@ -86,7 +86,11 @@ func (s *server) verify(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	reply := respond.Reply{Format: codec.JSON}
-	report, err := s.store.Verify(r.Context())
+	var report *v1.VerifyReport
+	err := s.disk.Room(true) // for a second copy of the views
+	if err == nil {
+		report, err = s.store.Verify(r.Context())
+	}
 	if err == nil {
 		reply.Body, err = codec.MarshalJSON(report)
 	}

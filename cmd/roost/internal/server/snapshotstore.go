@@ -174,8 +174,24 @@ func (s *server) claimStore(ctx context.Context) error {
 	return dir.RememberStore(settings.place)
 }
 
+// checkStore sees that the store still is the log's: a mount may have gone since the start.
+func (s *server) checkStore(ctx context.Context) error {
+	if !s.settings.Store.Shared() {
+		return nil
+	}
+	switch owner, err := events.ReadOwner(ctx, s.storage.blobs); {
+	case err != nil:
+		return err
+	case owner.LogID == "":
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "the snapshot store %s no longer says that it is this log's; is it mounted?", s.storage.blobs)
+	case owner.LogID != s.store.Head().LogID:
+		return foreignStore(s.storage.blobs, owner, s.store.Head())
+	}
+	return nil
+}
+
 func foreignStore(store blob.Store, owner events.Owner, head events.Head) error {
-	return fmt.Errorf("the snapshot store %s %w: %s, and this server's is %s", store, events.ErrForeignStore, cmp.Or(owner.LogID, "none"), head.LogID)
+	return fmt.Errorf("the snapshot store %s %w: %s, and this server's is %s", store, events.ErrForeignStore, owner.LogID, head.LogID)
 }
 
 // checkUnused lets a new log take a store that has no owner.
