@@ -6,10 +6,10 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// windingDown are the verbs that free space, end work or keep a lease that is held already.
+// windingDown are the verbs that free space, end work, or see work through that is under way.
 var windingDown = []subjects.Verb{
 	subjects.Delete, subjects.Stop, subjects.Suspend, subjects.Pause, subjects.Revert, subjects.Drain,
-	subjects.Renew, subjects.Release, subjects.Cancel, subjects.Reset,
+	subjects.Renew, subjects.Release, subjects.Cancel, subjects.Reset, subjects.Hold, subjects.Self,
 }
 
 // ownPrincipals carry on with what was accepted before, and are needed for a server to start.
