@@ -99,15 +99,15 @@ func (f *follower) look() (actor *v1.Actor, _ error) {
 
 // readOnce reads all that there is where the log is now, and follows a program that runs there to its end.
 func (f *follower) readOnce(ctx context.Context, worker string) error {
-	// A new worker has begun with what is stored, which is less than was read if the last one was lost.
-	if worker == "" || f.call.GetContinued() && worker != f.worker {
-		if err := f.readStored(ctx); err != nil || worker == "" {
-			f.worker = ""
-			return err
-		}
+	moved := worker != f.worker
+	if f.worker = worker; worker == "" {
+		return f.readStored(ctx)
 	}
-	f.worker = worker
-	served, err := false, error(ingress.ErrNotNow)
+	// A new worker has begun with what is stored, which is less than was read if the last one was lost.
+	if moved && f.call.GetContinued() && f.readStored(ctx) != nil && f.broken != nil {
+		return f.broken
+	}
+	served, err := false, ingress.ErrNotNow
 	if in := f.ingressOf(worker); in != nil {
 		err = in.ReadActorLog(ctx, f.call, func(piece *v1.LogPiece) error {
 			served = true

@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"go.uber.org/zap"
+
 	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -99,6 +101,8 @@ func (s *Set) copy(w http.ResponseWriter, r *http.Request, faults *apierr.Faults
 // enter wakes an actor as a request would, and hands the call to its worker. For one that is awake it logs nothing.
 func (s *Set) enter(w http.ResponseWriter, r *http.Request, ref kinds.Ref, call *v1.InsideCall) error {
 	ctx, arrived := trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent)), time.Now()
+	// The event log has no record of this. The query is left out, since a command may hold secrets.
+	s.config.Logger.Info("a caller looks inside an actor", zap.String("principal", access.From(ctx).Principal()), zap.Stringer("actor", ref), zap.String("route", r.Pattern))
 	for {
 		actor, err := s.admit(access.From(ctx), ref, call)
 		if err != nil {

@@ -152,16 +152,16 @@ func (w *walk) add(name string) error {
 		return err
 	}
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
-	switch info.Mode().Type() {
-	case 0:
+	switch mode := info.Mode(); {
+	case mode.IsRegular():
 		return w.addRegular(header)
-	case fs.ModeDir:
+	case mode.IsDir():
 		header.Typeflag, header.Name = tar.TypeDir, name+"/"
 		if err := w.write(header); err != nil {
 			return err
 		}
 		return w.addChildren(name)
-	case fs.ModeSymlink:
+	case mode.Type() == fs.ModeSymlink:
 		if header.Linkname, err = w.root.Readlink(name); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package inside
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,10 @@ func (a Actor) run(wanted context.Context, c *command, stdout, stderr io.Writer)
 	})()
 	a.Moving.Lock()
 	started := sync.OnceFunc(a.Moving.Unlock)
-	code, notStarted := a.Run.RunGuest(running, a.Awake, c.request, c.theirs, started)
+	notStarted := cmp.Or(wanted.Err(), running.Err())
+	if notStarted == nil {
+		code, notStarted = a.Run.RunGuest(running, a.Awake, c.request, c.theirs, started)
+	}
 	started()
 	closeAll(c.theirs[:]...)
 	_, _ = c.output.SetReadDeadline(time.Now().Add(lastWords)), c.errors.SetReadDeadline(time.Now().Add(lastWords)) // the second may be nil

@@ -29,8 +29,9 @@ const (
 
 // stream is a command's caller, who speaks the frames of package hmp over a WebSocket.
 type stream struct {
-	conn net.Conn
-	gone context.CancelFunc
+	conn  net.Conn
+	gone  context.CancelFunc
+	awake context.Context
 
 	mu sync.Mutex
 }
@@ -43,13 +44,11 @@ func (a Actor) execStreamed(w http.ResponseWriter, r *http.Request, request *v1.
 	defer c.close()
 	socket, err := websocket.Accept(w, r, nil)
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered
+		return nil // Accept has answered
 	}
-	hangUp := func() { _ = socket.CloseNow() } // it may be closed already
 	present, gone := context.WithCancel(context.Background())
-	context.AfterFunc(present, hangUp)
-	defer context.AfterFunc(a.Awake, func() { time.AfterFunc(cutPatience+lastWords, hangUp) })()
-	s := &stream{conn: websocket.NetConn(context.Background(), socket, websocket.MessageBinary), gone: gone}
+	context.AfterFunc(present, func() { _ = socket.CloseNow() }) // it may be closed already
+	s := &stream{conn: websocket.NetConn(context.Background(), socket, websocket.MessageBinary), gone: gone, awake: a.Awake}
 	go s.listen(c)
 
 	code, err := a.run(present, c, frames{s, hmp.Output}, frames{s, hmp.ErrorOutput})
@@ -102,8 +101,17 @@ func (s *stream) knockWhile(feed func()) {
 func (s *stream) send(frame hmp.Frame) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.conn.SetWriteDeadline(time.Now().Add(ingress.ReaderPatience)) // it only sets a timer
-	defer func() { _ = s.conn.SetWriteDeadline(time.Time{}) }()
+	patience := time.AfterFunc(ingress.ReaderPatience, s.gone)
+	defer patience.Stop()
+	sending, sent := context.WithCancel(context.Background())
+	defer sent()
+	defer context.AfterFunc(s.awake, func() {
+		select {
+		case <-sending.Done():
+		case <-time.After(cutPatience):
+			s.gone()
+		}
+	})()
 	err := frame.Send(s.conn)
 	if err != nil {
 		s.gone()

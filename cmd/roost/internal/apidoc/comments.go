@@ -44,9 +44,10 @@ func readComments(text string, into map[string]string) {
 			above = strings.TrimSpace(above + words)
 			continue
 		}
-		scope, words, inner := scopes[len(scopes)-1], strings.Fields(line), ""
+		scope, words := scopes[len(scopes)-1], strings.Fields(line)
+		inner := scope
 		declared, _, isField := strings.Cut(line, " = ")
-		switch inner = scope; {
+		switch {
 		case len(words) > 2 && (words[0] == "message" || words[0] == "enum"):
 			into[scope+words[1]], inner = above, scope+words[1]+"."
 		case isField:

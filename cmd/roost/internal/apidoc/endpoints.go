@@ -51,7 +51,7 @@ func Endpoints(registry commands.Registry) []Endpoint {
 	slices.SortStableFunc(all, func(a, b Endpoint) int { return cmp.Compare(a.Kind, b.Kind) })
 	return append(all,
 		Endpoint{false, "", subjects.Changes, descriptor(&v1.ChangesRequest{}), changes},
-		Endpoint{true, kinds.Kind(subjects.Commands), subjects.Rehearse, descriptor(&v1.RehearsalRequest{}), descriptor(&v1.RehearsalReply{})})
+		Endpoint{true, subjects.Commands, subjects.Rehearse, descriptor(&v1.RehearsalRequest{}), descriptor(&v1.RehearsalReply{})})
 }
 
 // OfAKind reports whether the endpoint is about objects of one kind.
