@@ -15,7 +15,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build demo demo-cluster demo-sandbox faults runsc test test-long test-boskos-client bench bench-smoke lint generate check-generated clean
+.PHONY: build demo demo-cluster demo-sandbox tutorial faults runsc test test-long test-boskos-client bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -26,6 +26,9 @@ demo: build
 
 demo-cluster: build
 	@PATH="$(BIN):$$PATH" docs/examples/demo-cluster.sh
+
+tutorial: build
+	@PATH="$(BIN):$$PATH" docs/examples/tutorial.sh
 
 demo-sandbox: build
 	@PATH="$(BIN):$$PATH:$(GVISOR)" docs/examples/demo-sandbox.sh
