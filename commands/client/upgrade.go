@@ -86,7 +86,7 @@ func (t *httpTransport) upload(ctx context.Context, path string, size int64, wri
 	case err != nil:
 		return apierr.New(v1.Error_UNAVAILABLE, "the upload broke off: %v", err)
 	case reply.StatusCode != http.StatusOK:
-		return cmp.Or(readFailure(text), error(apierr.New(v1.Error_UNKNOWN, "the upload was answered with %s", reply.Status)))
+		return cmp.Or(readFailure(text), apierr.New(v1.Error_UNKNOWN, "the upload was answered with %s", reply.Status))
 	}
 	return nil
 }

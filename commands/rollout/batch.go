@@ -56,7 +56,7 @@ func (t trial) beforeStart() (over bool) {
 		t.callOff()
 	case failed && (t.overdue() || cause != v1.ActorCrashed_WORKER_LOST && cause != v1.ActorCrashed_WORKER_RESTARTED):
 		t.giveUp(t.now.GetMessage())
-	case t.obstacle != nil || t.status.GetCancelled():
+	case t.obstacle != "" || t.status.GetCancelled():
 		t.callOff()
 	case t.now.WaitsForSlot():
 		return false
@@ -88,7 +88,7 @@ func (t trial) giveUp(cause string) {
 func (t trial) conclude(cause string, notReverted error, atRest bool) {
 	if notReverted != nil {
 		cause += "; it was not reverted: " + apierr.From(notReverted).GetMessage()
-	} else if t.member.GetAwake() && atRest && t.obstacle == nil {
+	} else if t.member.GetAwake() && atRest && t.obstacle == "" {
 		t.outcome = t.handle.Wake(t.outcome, t.slotDeadline())
 	}
 	t.fail(t.member.GetName(), cause)

@@ -25,14 +25,14 @@ type step struct {
 	spec      *v1.RolloutSpec
 	status    *v1.RolloutStatus
 	outcome   decision.Outcome
-	// obstacle is why it cannot go on, or nil.
-	obstacle error
+	// obstacle is why it cannot go on, or empty.
+	obstacle string
 }
 
 func stepOf(state Reads, stamp decision.Stamp, operation *v1.Operation) *step {
 	return &step{
 		Stamp: stamp, state: state, operation: operation, spec: operation.GetSpec().GetRollout(),
-		status: proto.CloneOf(cmp.Or(operation.GetStatus().GetRollout(), &v1.RolloutStatus{})), obstacle: obstacle(state, operation.GetSpec()),
+		status: proto.CloneOf(cmp.Or(operation.GetStatus().GetRollout(), &v1.RolloutStatus{})), obstacle: apierr.From(obstacle(state, operation.GetSpec())).GetMessage(),
 	}
 }
 
@@ -71,8 +71,8 @@ func reconcile[S Reads](state S, stamp decision.Stamp, request *v1.ReconcileRoll
 		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s; actor %q: %s", s.status.Summary(), failures[0].GetActor(), failures[0].GetMessage())}), nil
 	case s.status.GetCancelled():
 		return s.end(&v1.OperationCancelled{Message: "it was cancelled with " + s.status.Summary()}), nil
-	case s.obstacle != nil:
-		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s: %s", s.status.Summary(), apierr.From(s.obstacle).GetMessage())}), nil
+	case s.obstacle != "":
+		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s: %s", s.status.Summary(), s.obstacle)}), nil
 	case len(request.GetActors()) > 0 || !request.GetLast():
 		s.beginBatch(request)
 	case s.status.GetPostponed() && !s.status.GetSecondPass():

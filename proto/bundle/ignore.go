@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 )
 
-// IgnoreFile, at the top of a folder, names what to leave out, in the syntax of .gitignore.
+// IgnoreFile is at the top of a folder, and names what to leave out, in the syntax of .gitignore.
 const IgnoreFile = ".roostignore"
 
 // alwaysFirst comes before the file's own lines, which can undo it.

@@ -222,4 +222,23 @@ func TestRolloutIsSteeredAndOutlastsARestart(t *testing.T) {
 	equal(t, s.awaitState("a", "RUNNING").at("upgrade"), "")
 	equal(t, s.note("a", ""), `2 ["a"]`)
 	contains(t, strings.Join(s.get("/v1/tenants/default/snapshots?labelSelector=actor=a").each("spec.template"), " "), "v4")
+
+	// An actor that is at work is not stopped for it.
+	s.do("default.actor.hold", `{"name":"a","for":"10m","wait":"80s"}`)
+	equal(t, s.awaitRollout(s.beginRollout(`"all":true,"template":"v1"`)).pick(rolloutCounts...), "SUCCEEDED 3 2 0 1")
+	equal(t, s.note("a", "")+" "+s.status("a").at("upgrade.pendingFrom"), `2 ["a"] v2`)
+}
+
+func TestAnyServerTakesCodeAndRollouts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, calm...)
+	c.start()
+	_, followers := c.roles()
+	followers[0].shipNotes(1)
+	followers[1].shipNotes(2)
+	s := followers[0]
+	s.do("default.actor.create", createBody("a", "v1"))
+	equal(t, s.note("a", "one"), `1 ["one"]`)
+	contains(t, followers[1].succeed("actor", "upgrade", "--all", "--template", "v2"), "1 of 1 upgraded")
+	equal(t, s.note("a", ""), `2 ["one"]`)
 }

@@ -23,7 +23,7 @@ func withOwnEnv(brief *v1.ActorBrief) *v1.Template {
 	template := proto.CloneOf(brief.GetTemplate())
 	executable := template.GetSpec().GetExecutable()
 	executable.Env = executable.EnvWith(brief.GetEnv())
-	for _, variable := range executable.Env[len(executable.GetEnv())-len(brief.GetEnv()):] {
+	for _, variable := range executable.GetEnv()[len(executable.GetEnv())-len(brief.GetEnv()):] {
 		variable.Value = strings.ReplaceAll(variable.GetValue(), "{{", `{{"{{"}}`)
 		if strings.HasPrefix(variable.GetValue(), "$") {
 			variable.Value = `{{""}}` + variable.GetValue()
@@ -77,7 +77,7 @@ func (f folder) writeEnv(files map[string]string) error {
 // refreshEnv comes before a frozen program goes on. One that has no such files is spared the server's answer.
 func (t *tender) refreshEnv(ctx context.Context, actor *v1.Actor) error {
 	if _, none := os.Stat(t.folder.env()); none != nil && len(actor.GetSpec().GetEnv()) == 0 {
-		return nil //nolint:nilerr // it has none
+		return nil
 	}
 	brief, err := t.agent.config.Server.Brief(ctx, kinds.RefOf(actor), t.uid)
 	if err != nil || brief.GetConfidences() == nil {
