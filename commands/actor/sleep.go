@@ -61,23 +61,23 @@ func (s subject) suspendStarted() *v1.ActorSuspendStarted {
 }
 
 // evacuate suspends an actor whose worker drains, and ends what one that is down was doing.
-func evacuate(s subject, _ *v1.EvacuateActorRequest) (decision.Outcome, error) {
+func (s subject) evacuate() decision.Outcome {
 	name, state := s.status.Host(), s.status.GetState()
 	switch worker := s.state.Worker(name).GetStatus().GetState(); {
 	case worker == v1.Worker_DRAINING && s.status.CanBeDrained() && s.staysCrashed():
-		return s.Record(s.suspendStarted()), nil
+		return s.Record(s.suspendStarted())
 	case worker == v1.Worker_DRAINING && s.status.CanBeDrained():
-		return s.putToSleep(v1.Sleep_DRAINED), nil
+		return s.putToSleep(v1.Sleep_DRAINED)
 	case worker.Up() || s.status.GetWorker() == "":
-		return decision.Outcome{}, nil
+		return decision.Outcome{}
 	case state == v1.Actor_DELETING:
-		return s.finishDelete(decision.Outcome{}), nil
+		return s.finishDelete(decision.Outcome{})
 	case state == v1.Actor_REVERTING:
-		return s.Record(&v1.ActorReverted{WorkerLost: true}), nil
+		return s.Record(&v1.ActorReverted{WorkerLost: true})
 	case s.status.GetUnsavedOn() == "":
-		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST, fmt.Sprintf("worker %q went down before the program had served", name)), nil
+		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST, fmt.Sprintf("worker %q went down before the program had served", name))
 	default:
 		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST,
-			fmt.Sprintf("worker %q is down, with the work since %s; unless it is back by the next start, that work is lost", name, s.lastSave())), nil
+			fmt.Sprintf("worker %q is down, with the work since %s; unless it is back by the next start, that work is lost", name, s.lastSave()))
 	}
 }

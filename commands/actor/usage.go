@@ -58,12 +58,12 @@ func (s subject) awakeUntil(lastAlive *timestamppb.Timestamp, outcome decision.O
 }
 
 // evacuateMetered is evacuate, which ends the awake time at a lost worker's last heartbeat.
-func evacuateMetered(s subject, request *v1.EvacuateActorRequest) (decision.Outcome, error) {
-	outcome, err := evacuate(s, request)
+func evacuateMetered(s subject, _ *v1.EvacuateActorRequest) (decision.Outcome, error) {
+	outcome := s.evacuate()
 	if len(outcome.Facts) == 0 {
-		return outcome, err
+		return outcome, nil
 	}
-	return s.awakeUntil(s.lastHeartbeat(), outcome), err
+	return s.awakeUntil(s.lastHeartbeat(), outcome), nil
 }
 
 // reportWithUpkeep takes the reports on the current attempt that bear on holds, snapshots

@@ -10,7 +10,7 @@ func TestAnUntrustedSandboxHasItsOwnDoorOnEveryWorker(t *testing.T) {
 	s := serveWorkers(t)
 	s.worker("w1", "--runsc", runsc(t))
 	s.tenant("acme", "")
-	s.as(s.token("acme", `"scope":"WRITE","tenant":"acme"`)).doorActors("acme", "", doorProgram(t, inSandbox))
+	s.as(s.token("acme", `"scope":"WRITE","tenant":"acme"`)).doorActors("acme", doorProgram(t, inSandbox))
 	a := knocker{s, "acme", "a"}
 	equal(t, a.ok("POST", "/count", "").pick("ram", "atStart"), "1 400") // its memory is the golden snapshot's, which gets no token
 	checkDoor(t, s, "acme")

@@ -130,9 +130,9 @@ func checkDoor(t *testing.T, s *server, tenant string) {
 	contains(t, strings.Join(s.get("/v1/tenants/"+tenant+"/actors/a/history").each("principal"), " "), "actor:a")
 }
 
-func (s *server) doorActors(tenant, more, executable string) {
+func (s *server) doorActors(tenant, executable string) {
 	s.t.Helper()
-	s.do(tenant+".template.create", `{"metadata":{"name":"door"},"wait":"80s","spec":{"access":"PUBLIC","calls":["friend-*"],`+more+`"executable":`+executable+`}}`)
+	s.do(tenant+".template.create", `{"metadata":{"name":"door"},"wait":"80s","spec":{"access":"PUBLIC","calls":["friend-*"],"executable":`+executable+`}}`)
 	for _, name := range []string{"a", "friend-1", "stranger"} {
 		s.do(tenant+".actor.create", createBody(name, "door"))
 	}
@@ -140,7 +140,7 @@ func (s *server) doorActors(tenant, more, executable string) {
 
 func TestAProcessHasItsOwnDoor(t *testing.T) {
 	s := serve(t, "--sweep-interval", "50ms")
-	s.doorActors("default", "", doorProgram(t, ""))
+	s.doorActors("default", doorProgram(t, ""))
 	checkDoor(t, s, "default")
 	a := knocker{s, "default", "a"}
 	seen := a.ok("GET", "/", "")
@@ -166,7 +166,7 @@ func TestAProcessHasItsOwnDoor(t *testing.T) {
 func TestAProcessHasItsOwnDoorOnAnotherWorker(t *testing.T) {
 	s := serveWorkers(t, "--router-slot-wait", "2s")
 	s.as(s.token("w1", `"scope":"WORKER","names":["w1"]`)).worker("w1", "--slots", "2")
-	s.doorActors("default", "", doorProgram(t, ""))
+	s.doorActors("default", doorProgram(t, ""))
 	checkDoor(t, s, "default")
 
 	other, path := s.as(s.token("w2", `"scope":"WORKER","names":["w2"]`)), "/self/default/a/"+s.get("/v1/tenants/default/actors/a").at("metadata.uid")
@@ -212,7 +212,7 @@ func TestDoorsAndKeysAreTheSameOnEveryServerOfACluster(t *testing.T) {
 	c.start()
 	writer, followers := c.roles()
 	followers[0].worker("w1")
-	writer.doorActors("default", "", doorProgram(t, ""))
+	writer.doorActors("default", doorProgram(t, ""))
 	checkDoor(t, followers[1], "default")
 
 	// Also through the Go client.

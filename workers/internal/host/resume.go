@@ -11,7 +11,7 @@ import (
 )
 
 // resume thaws or starts the program, and looks after it until it ends, idles, or is wanted otherwise.
-func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRequest, error) {
+func (t *tender) resume(ctx context.Context, actor *v1.Actor) error {
 	t.endVisit(ctx, 0)
 	started := &v1.ActorStarted{Source: v1.ActorStarted_MEMORY, DataAttempt: actor.GetStatus().GetDataAttempt()}
 	if p := t.program; p != nil && p.ready && !p.run.HasExited() && actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
@@ -26,7 +26,7 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 		t.kill()
 		var err error
 		if started, err = t.start(ctx, actor); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	started.ExecutionType = t.program.run.Launch().GetExecutionType()
@@ -42,9 +42,9 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRe
 		if wasSaved {
 			t.noteSaved(actor, started.GetDataAttempt(), true)
 		}
-		return nil, err
+		return err
 	}
-	return nil, t.supervise(ctx, t.visit)
+	return t.supervise(ctx, t.visit)
 }
 
 // visit is one attempt's time in which a program takes requests.

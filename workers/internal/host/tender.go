@@ -137,7 +137,7 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 	switch {
 	case ctx.Err() != nil:
 	case state == v1.Actor_RESUMING:
-		outcome, err = t.resume(ctx, actor)
+		err = t.resume(ctx, actor)
 	case state == v1.Actor_SUSPENDING:
 		outcome, err = t.suspend(ctx, actor)
 	case state == v1.Actor_DELETING || state == v1.Actor_REVERTING:
