@@ -212,8 +212,8 @@ func (s State) explain(ref kinds.Ref, object kinds.Object) string {
 
 func (s State) explainSet(ref kinds.Ref, set *v1.ReplicaSet) string {
 	for _, replica := range s.Listed(kinds.Executable, inGroup(ref.Tenant, ref.Name, failedReplicas)) {
-		state, message := replica.Kind.Status(s.Get(replica))
-		return fmt.Sprintf("replica %q is %s: %s", replica.Name, state, message)
+		status := s.Executable(replica.Tenant, replica.Name).GetStatus()
+		return fmt.Sprintf("replica %q is %s: %s", replica.Name, status.GetState(), status.GetMessage())
 	}
 	return fmt.Sprintf("%d of %d replicas are healthy", s.CountReplicas(ref, HealthyReplicas), set.GetSpec().Wanted())
 }
