@@ -137,6 +137,7 @@ func (r RollUp) Finish() {
 			r.stir(r.state.applicationsWith(withCore(was.ref.Tenant, was.ref.Name))...)
 		case kinds.Application:
 			r.followApplication(was.ref)
+		default:
 		}
 	}
 }

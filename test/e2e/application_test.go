@@ -157,6 +157,8 @@ func TestAnUnreachableWorkersComponentsAreStale(t *testing.T) {
 		return s.components("shop", "", "name", "reason", "stale") == "asleep CannotWake false, awake Crashed false, job Lost false, web ReplicaFailed false"
 	})
 	s.awaitLogged("mall", "FAILED ComponentFailed 0")
+	s.awaitLogged("sleepers", "PROGRESSING WaitingForComponents 0")
+	equal(t, s.verdicts("sleepers", began), "PROGRESSING")
 	equal(t, strings.ReplaceAll(s.verdicts("shop", began), "PROGRESSING ", ""), "READY FAILED")
 	w.start() // it ends what it had left running
 }

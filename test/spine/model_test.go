@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -155,7 +154,8 @@ func (m model) actor(status *v1.ActorStatus) verdict {
 }
 
 func hasFailed(status *v1.ExecutableStatus) bool {
-	return strings.Contains("FAILED_TO_START UNKNOWN", status.GetState().String()) || status.GetState() == v1.Executable_FINISHED && status.GetExitCode() != 0
+	state := status.GetState()
+	return state == v1.Executable_FAILED_TO_START || state == v1.Executable_UNKNOWN || state == v1.Executable_FINISHED && status.GetExitCode() != 0
 }
 
 func (m model) run(status *v1.ExecutableStatus) verdict {
