@@ -180,3 +180,11 @@ func (k Kind) Status(object Object) (state, message string) {
 	}
 	return state, status.Get(s.message).String()
 }
+
+// StatusOf returns the whole status of an object of the kind, or nil if the kind has none.
+func (k Kind) StatusOf(object Object) proto.Message {
+	if field := schemas[k].status; field != nil {
+		return object.ProtoReflect().Get(field).Message().Interface()
+	}
+	return nil
+}

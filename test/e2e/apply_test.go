@@ -80,13 +80,13 @@ func TestWhatIsPrintedAppliesAgain(t *testing.T) {
 	s.actorOf("a", "", spec("", program("guest")))
 	for _, line := range []string{
 		"actor resume a", "actor suspend a", "tag create v1 --actor a", "actor create b --template a --from-tag v1", "token create r --read",
-		"exe create job -- true", "exers create web --replicas 2 -- sleep 600", "pool create p --items x,y",
+		"exe create job -- true", "exers create web --replicas 2 -- sleep 600", "pool create p --items x,y", "application create app -c actor/a",
 	} {
 		s.succeeds(line)
 	}
 	equal(t, s.piped("v", "secret create s").code, 0)
 	var all []string
-	for kind := range strings.FieldsSeq("tenant operation worker token template actor snapshot tag secret executable replicaset pool item") {
+	for kind := range strings.FieldsSeq("tenant operation worker token template actor snapshot tag secret executable replicaset pool item application") {
 		list := s.cli(kind, "list", "-o", "yaml").out
 		contains(t, list, "- kind: ")
 		all = append(all, list, s.cli(kind, "get", doc(s.cli(kind, "list", "-o", "json").out).at("items.0.metadata.name"), "-o", "yaml").out)
@@ -118,7 +118,9 @@ func TestPruneTakesOnlyWhatApplyCreated(t *testing.T) {
 	contains(t, s.piped(kept, "apply -f - --prune -l !trial").err, "--prune needs -l")
 	contains(t, s.piped(kept, "apply -f - --prune -l app=other -y").err, `stdin:2: metadata.labels: do not match "app=other"`)
 	contains(t, s.piped("items: []", prune+" -y").err, "--prune needs a document")
-	contains(t, s.piped(shopDocument("Actor", "old", "{template: old}"), prune+" -y").err, `template "acme/old" cannot be pruned`, "Nothing was changed.")
+	needed := s.piped(shopDocument("Actor", "old", "{template: old}"), prune+" --dry-run")
+	contains(t, needed.err, `not pruned yet: template "acme/old" is in use`, `not pruned yet: template "acme/kept" is in use`)
+	equal(t, strings.Contains(needed.out, "template"), false)
 	contains(t, s.piped(kept, prune+" --dry-run").out, `actor "acme/old" pruned (dry run)`)
 	refused := s.piped(kept, prune)
 	equal(t, refused.code, 2)

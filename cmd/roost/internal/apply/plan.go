@@ -203,7 +203,7 @@ func (s *Step) change() error {
 	changed := document.Differences(s.Existing)
 	state, _ := kind.Status(s.Existing)
 	run, _ := s.Existing.(*v1.Executable)
-	switch leaving := !document.ServerMade() && (state == "DELETING" || run.GetStatus().GetDeleting()); {
+	switch leaving := !document.ServerMade() && isLeaving(s.Existing); {
 	case leaving && kind != kinds.Pool: // whose update calls that off
 		return document.Fault("metadata.name", "%s is being deleted; apply again once it has gone", s.Ref)
 	case len(changed) == 0 && !leaving:
@@ -222,6 +222,13 @@ func (s *Step) change() error {
 	}
 	s.Outcome, s.verb, s.request = Updated, subjects.Update, document.Update(s.Existing)
 	return nil
+}
+
+func isLeaving(object kinds.Object) bool {
+	kind := kinds.Of(object)
+	state, _ := kind.Status(object)
+	status, _ := kind.StatusOf(object).(interface{ GetDeleting() bool })
+	return state == "DELETING" || status != nil && status.GetDeleting()
 }
 
 func (s *Step) frozen(paths []string, why string, args ...any) error {

@@ -116,6 +116,21 @@ func deletion(ref kinds.Ref) proto.Message {
 	return request.Interface()
 }
 
+// spared marks a step that is to leave the plan.
+const spared Outcome = "spared"
+
+// spare keeps a template that actors still need, and the secrets that it needs. Were that a
+// fault, no apply could both move actors to a new template and drop the old one's document.
+func (p *Plan) spare(step *Step, why string) {
+	step.Outcome, p.Notes = spared, append(p.Notes, "not pruned yet: "+why)
+	template, _ := step.Existing.(*v1.Template)
+	for _, name := range template.GetSpec().GetExecutable().SecretNames() {
+		if secret := p.byRef[kinds.Secret.Ref(step.Ref.Tenant, name)]; secret != nil && secret.Outcome == Pruned {
+			p.spare(secret, fmt.Sprint(secret.Ref, " is named by ", step.Ref))
+		}
+	}
+}
+
 // stillPrunable is asked just before the delete, since a person may have taken long to agree to it.
 func (p *Plan) stillPrunable(ctx context.Context, step *Step) (bool, error) {
 	now, err := p.lookUp(ctx, step.Ref)

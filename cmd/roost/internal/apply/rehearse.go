@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -10,6 +11,7 @@ import (
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -32,14 +34,21 @@ func (p *Plan) rehearse(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the documents cannot be checked: %w", err)
 	}
+	planned := len(p.Steps)
 	for i, outcome := range outcomes {
 		switch step := steps[i]; {
+		case step.Outcome == Pruned && step.Ref.Kind == kinds.Template && outcome.GetError().GetCode() == v1.Error_FAILED_PRECONDITION:
+			p.spare(step, outcome.GetError().GetMessage())
 		case outcome.GetError() != nil && (step.fault == nil || outcome.GetError().GetCode() == v1.Error_INVALID_ARGUMENT):
 			step.fault = step.locate(outcome.GetError())
 		case !outcome.GetChanges() && step.Outcome == Updated:
 			// Only the server knows a secret's value.
 			step.Outcome, step.request = Unchanged, nil
 		}
+	}
+	p.Steps = slices.DeleteFunc(p.Steps, func(step *Step) bool { return step.Outcome == spared })
+	if len(outcomes) < len(steps) && len(p.Steps) < planned && p.faults() == nil {
+		return p.rehearse(ctx) // the server stopped early, at refusals that are now out of the way
 	}
 	return nil
 }

@@ -63,17 +63,8 @@ func stateGoal(kind kinds.Kind, list string) (goal, error) {
 	}), nil
 }
 
-// statusOf is nil for a kind that has none.
-func statusOf(object kinds.Object) protoreflect.ProtoMessage {
-	message := object.ProtoReflect()
-	if field := message.Descriptor().Fields().ByName("status"); field != nil {
-		return message.Get(field).Message().Interface()
-	}
-	return nil
-}
-
 func conditionsOf(object kinds.Object) (_ []*v1.Condition, possible bool) {
-	if status, ok := statusOf(object).(interface{ GetConditions() []*v1.Condition }); ok {
+	if status, ok := kinds.Of(object).StatusOf(object).(interface{ GetConditions() []*v1.Condition }); ok {
 		return status.GetConditions(), true
 	}
 	return nil, false

@@ -46,9 +46,14 @@ var leadingLine = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
 
 // LocateSyntax gives a parser's error the form of the others.
 func LocateSyntax(file string, err error) error {
+	line, message := splitLine(err)
+	return fmt.Errorf("%s: %s", Place(file, line), message)
+}
+
+func splitLine(err error) (line int, message string) {
 	found := leadingLine.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(found[1]) // then it has none
-	return fmt.Errorf("%s: %s", Place(file, line), err.Error()[len(found[0]):])
+	line, _ = strconv.Atoi(found[1]) // then it has none
+	return line, err.Error()[len(found[0]):]
 }
 
 // Place reads "file:line", or "file" if the line is 0.

@@ -53,7 +53,7 @@ func parseYAML(text []byte) ([]codec.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return roots, nil
 		} else if err != nil {
-			return nil, err
+			return nil, explain(text, err)
 		}
 		for _, content := range document.Content {
 			root, err := c.convert(content, 1)
