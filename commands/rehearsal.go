@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/google/uuid"
@@ -70,6 +71,9 @@ func (r *rehearsal) try(s step) (*v1.RehearsalOutcome, error) {
 	if refusal != nil {
 		return &v1.RehearsalOutcome{Error: apierr.From(refusal)}, nil //nolint:nilerr // a refusal is the step's outcome
 	}
+	if upload, err := r.assumeUpload(c, s.GetCodeBytes()); err != nil || upload.err != nil {
+		return &v1.RehearsalOutcome{Error: apierr.From(upload.err)}, err
+	}
 	before := r.txn.Position()
 	if _, err := r.decide(c, r.stamp(c.ref)); err != nil {
 		return nil, err
@@ -110,17 +114,10 @@ func (r *rehearsal) prepare(s step) (*command, error) {
 func (r *rehearsal) settle(ref kinds.Ref) error {
 	switch object := r.txn.Get(ref).(type) {
 	case *v1.Tenant:
-		verb, err := r.registry.find(kinds.Operation, subjects.Report, true)
-		if err != nil {
-			return err
-		}
 		name := object.GetStatus().GetOperation()
 		attempts := views.State{Rows: r.txn}.Operation(name).GetStatus().GetAttempts()
-		report := &command{
-			envelope: envelope{caller: access.Admin(), kind: kinds.Operation}, rules: verb, ref: kinds.Operation.Ref("", name),
-			request: &v1.ReportOperationRequest{Name: name, Attempt: attempts + 1},
-		}
-		_, err = r.decide(report, r.stamp(report.ref)) // it is refused if no provisioner is at work
+		// It is refused if no provisioner is at work.
+		_, err := r.asServer(kinds.Operation.Ref("", name), subjects.Report, &v1.ReportOperationRequest{Name: name, Attempt: attempts + 1})
 		return err
 	case *v1.Actor:
 		if object.GetStatus().GetState() == v1.Actor_DELETING {
@@ -138,4 +135,31 @@ func (r *rehearsal) assume(ref kinds.Ref, event proto.Message) error {
 		_, err = r.txn.Record(events[0], event)
 	}
 	return err
+}
+
+// asServer decides a command of the server's own parts.
+func (r *rehearsal) asServer(ref kinds.Ref, name subjects.Verb, request proto.Message) (result, error) {
+	verb, err := r.registry.find(ref.Kind, name, true)
+	if err != nil {
+		return result{}, err
+	}
+	c := &command{envelope: envelope{caller: access.Admin(), kind: ref.Kind}, rules: verb, ref: ref, request: request}
+	_, err = r.decide(c, r.stamp(ref))
+	return c.result, err
+}
+
+// assumeUpload records the bundle that a template names, as its upload would. The result's error is the quota's, or the tenant's.
+func (r *rehearsal) assumeUpload(c *command, size uint64) (result, error) {
+	state := views.State{Rows: r.txn}
+	template, _ := c.request.(*v1.CreateTemplateRequest)
+	digest := template.GetSpec().GetCode().GetDigest()
+	if size == 0 || digest == "" || c.permitted(state) != nil || state.Bundle(c.tenant, digest) != nil {
+		return result{}, nil //nolint:nilerr // the command's own decision says that it is not permitted
+	}
+	ref := kinds.Snapshot.Ref(c.tenant, uuid.NewString())
+	reserved, err := r.asServer(ref, subjects.Reserve, &v1.ReserveBundleRequest{Digest: digest, SizeBytes: min(size, math.MaxInt32)})
+	if err != nil || reserved.err != nil {
+		return reserved, err
+	}
+	return r.asServer(ref, subjects.Finish, &v1.FinishBundleRequest{Content: &v1.SnapshotContent{Scope: v1.SnapshotSpec_CODE, SizeBytes: min(size, math.MaxInt32)}})
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -20,6 +21,8 @@ type Step struct {
 	Kind    kinds.Kind
 	Verb    subjects.Verb
 	Request proto.Message
+	// CodeBytes is the size of a template's bundle, if that is to be uploaded first.
+	CodeBytes uint64
 }
 
 // Rehearse returns what would become of commands that were sent in this order, and changes
@@ -32,7 +35,10 @@ func (c *Client) Rehearse(ctx context.Context, steps []Step) ([]*v1.RehearsalOut
 		if err != nil {
 			return nil, err
 		}
-		request.Steps = append(request.Steps, &v1.RehearsalStep{Tenant: step.Tenant, Kind: string(step.Kind), Verb: string(step.Verb), Request: body})
+		request.Steps = append(request.Steps, &v1.RehearsalStep{Tenant: step.Tenant, Kind: string(step.Kind), Verb: string(step.Verb), Request: body, CodeBytes: step.CodeBytes})
+	}
+	if c.http == nil && slices.ContainsFunc(steps, func(step Step) bool { return step.CodeBytes > 0 }) {
+		return nil, apierr.New(v1.Error_FAILED_PRECONDITION, "uploading code needs the server's HTTP URL")
 	}
 	through := c
 	if size := proto.Size(request); size > codec.MaxBodyBytes && c.http == nil {

@@ -3,9 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -39,15 +37,14 @@ func (c *Client) UploadCode(ctx context.Context, tenant string, folder *bundle.F
 	if err := names.Check(tenant); err != nil {
 		return nil, apierr.Invalid("tenant", "%v", err)
 	}
-	sum := sha256.New()
-	measured := &countingWriter{to: sum}
-	if err := folder.Archive(measured); err != nil {
+	digest, size, err := folder.Measure()
+	if err != nil {
 		return nil, err
 	}
-	code := &v1.Code{Digest: fmt.Sprintf("sha256:%x", sum.Sum(nil))}
+	code := &v1.Code{Digest: digest}
 	for delay, giveUp := firstDelay, time.Now().Add(c.timeout); ; delay = min(2*delay, lastDelay) {
-		err := c.http.upload(ctx, "/v1/tenants/"+tenant+"/bundles/"+code.GetDigest(), measured.count, func(to io.Writer) error {
-			return folder.Archive(&sentWriter{to: to, total: measured.count, progress: progress})
+		err := c.http.upload(ctx, "/v1/tenants/"+tenant+"/bundles/"+code.GetDigest(), size, func(to io.Writer) error {
+			return folder.Archive(&sentWriter{to: to, total: size, progress: progress})
 		})
 		if err == nil {
 			return code, nil

@@ -94,7 +94,7 @@ func TestWhatIsPrintedAppliesAgain(t *testing.T) {
 	got := s.piped(strings.Join(all, "---\n"), "apply -f -")
 	equal(t, got, outcome{out: got.out})
 	equal(t, strings.Count(got.out, " unchanged\n"), strings.Count(got.out, "\n"))
-	equal(t, strings.Count(got.out, "\n"), strings.Count(strings.Join(all, ""), "- kind: "))
+	equal(t, strings.Count(got.out, "\n"), strings.Count(strings.Join(all, ""), "\n  - kind: "))
 
 	s.succeeds("exers scale web 0")
 	s.succeeds("wait exers/web --for status.observedReplicas=0")
@@ -146,4 +146,34 @@ func TestApplyOfMoreThanACommandHolds(t *testing.T) {
 	equal(t, len(s.get("/v1/actors").each("spec")), 0)
 	equal(t, doc(s.piped(all.String(), "apply -f - -o json").out).pick("items.299.name", "items.299.outcome"), "a299 created")
 	s.succeeds("wait tenant/default --for status.usage.actors=300 --timeout 0")
+}
+
+func TestApplyShipsCodeAndMovesActors(t *testing.T) {
+	s := serve(t)
+	dir := writeTree(t, map[string]string{"code/run.sh": "exec " + program("guest") + " one\n"})
+	apply := func(version, quota string, flags ...string) outcome {
+		text := "kind: Tenant\nmetadata: {name: acme}\nspec: {quotas: {snapshotBytes: " + quota + "}}\n---\n" +
+			shopDocument("Template", version, "{code: {from: ./code}, executable: {executablePath: sh, args: [$ROOST_CODE_DIR/run.sh]}}") +
+			shopDocument("Actor", "a", "{template: "+version+", env: [{name: V, value: "+version+"}]}") +
+			shopDocument("Application", "shop", "{components: [{kind: actor, name: a}]}")
+		must(t, os.WriteFile(filepath.Join(dir, "shop.yaml"), []byte(text), 0o600))
+		return s.cli(append([]string{"apply", "-f", dir, "--prune", "-l", "app=shop", "-y"}, flags...)...)
+	}
+	before := s.logPosition()
+	contains(t, apply("v1", "100").err, "shop.yaml:5: RESOURCE_EXHAUSTED")
+	equal(t, apply("v1", "0", "--dry-run").code, 0)
+	equal(t, s.logPosition(), before)
+	equal(t, strings.Count(apply("v1", "0").out, " created\n"), 4)
+	s.succeeds("wait -t acme application/shop --for ready")
+	contains(t, s.succeeds("-t acme actor call a"), `"Args":["one"]`, `"V=v1"`)
+	equal(t, s.cli("diff", "-f", dir), outcome{})
+
+	must(t, os.WriteFile(filepath.Join(dir, "code/run.sh"), []byte("exec "+program("guest")+" two\n"), 0o600))
+	contains(t, apply("v1", "0").err, "shop.yaml:7: spec.code.from: differs", "use a new name")
+	moved := apply("v2", "0")
+	contains(t, moved.out, "template \"acme/v2\" created\nactor \"acme/a\" updated\n")
+	contains(t, moved.err, `not pruned yet: template "acme/v1"`)
+	s.succeeds("-t acme actor restart a")
+	contains(t, s.succeeds("-t acme actor call a"), `"Args":["two"]`, `"V=v2"`)
+	contains(t, s.piped(shopDocument("Application", "b", "{core: none}"), "apply -f -").err, `stdin:3: spec.core: executable "acme/none" does not exist, so application "acme/b" will not be READY`)
 }

@@ -85,7 +85,9 @@ type RehearsalStep struct {
 	Kind   string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Verb   string `protobuf:"bytes,3,opt,name=verb,proto3" json:"verb,omitempty"`
 	// The command's body. In JSON it is an object, not base64.
-	Request       []byte `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	Request []byte `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	// For a template's create: the size of the bundle that it names, if that is to be uploaded first.
+	CodeBytes     uint64 `protobuf:"varint,5,opt,name=code_bytes,json=codeBytes,proto3" json:"code_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,6 +148,13 @@ func (x *RehearsalStep) GetRequest() []byte {
 		return x.Request
 	}
 	return nil
+}
+
+func (x *RehearsalStep) GetCodeBytes() uint64 {
+	if x != nil {
+		return x.CodeBytes
+	}
+	return 0
 }
 
 type RehearsalReply struct {
@@ -272,12 +281,14 @@ const file_roost_v1_rehearsal_proto_rawDesc = "" +
 	"\x18roost/v1/rehearsal.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14roost/v1/error.proto\x1a\x16roost/v1/options.proto\"p\n" +
 	"\x10RehearsalRequest\x12-\n" +
 	"\x05steps\x18\x01 \x03(\v2\x17.roost.v1.RehearsalStepR\x05steps\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"i\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x88\x01\n" +
 	"\rRehearsalStep\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04verb\x18\x03 \x01(\tR\x04verb\x12\x18\n" +
-	"\arequest\x18\x04 \x01(\fR\arequest\"\x91\x01\n" +
+	"\arequest\x18\x04 \x01(\fR\arequest\x12\x1d\n" +
+	"\n" +
+	"code_bytes\x18\x05 \x01(\x04R\tcodeBytes\"\x91\x01\n" +
 	"\x0eRehearsalReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12<\n" +

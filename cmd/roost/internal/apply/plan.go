@@ -57,6 +57,7 @@ type Plan struct {
 	client *client.Client
 	config Config
 	byRef  map[kinds.Ref]*Step
+	code   map[string]*code
 }
 
 // Config says how to read the documents.
@@ -82,11 +83,15 @@ const atOnce = 16
 
 // New changes nothing. It returns every fault that sending the plan's commands would meet now.
 func New(ctx context.Context, c *client.Client, documents []manifest.Document, config Config) (*Plan, error) {
-	p := &Plan{client: c, config: config, byRef: map[kinds.Ref]*Step{}}
+	measured, err := measureCode(documents)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{client: c, config: config, byRef: map[kinds.Ref]*Step{}, code: measured}
 	if err := p.gather(documents); err != nil {
 		return nil, err
 	}
-	err := each(ctx, p.Steps, atOnce, p.compare)
+	err = each(ctx, p.Steps, atOnce, p.compare)
 	for _, stage := range []func(context.Context) error{p.prune, p.checkReferences, p.rehearse} {
 		if err == nil {
 			err = stage(ctx)
@@ -234,6 +239,9 @@ func isLeaving(object kinds.Object) bool {
 func (s *Step) frozen(paths []string, why string, args ...any) error {
 	faults := make([]error, len(paths))
 	for i, path := range paths {
+		if manifest.Within(path, "spec.code") && s.Document.CodeFolder != "" {
+			path = manifest.CodePath
+		}
 		faults[i] = s.Document.Fault(path, "differs from that of %s, but %s", s.Ref, fmt.Sprintf(why, args...))
 	}
 	return errors.Join(faults...)

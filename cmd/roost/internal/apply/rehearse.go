@@ -22,10 +22,14 @@ func (p *Plan) rehearse(ctx context.Context) error {
 		commands []client.Step
 	)
 	for _, step := range p.Steps {
-		if step.request != nil {
-			steps = append(steps, step)
-			commands = append(commands, client.Step{Tenant: step.Ref.Tenant, Kind: step.Ref.Kind, Verb: step.verb, Request: step.request})
+		if step.request == nil {
+			continue
 		}
+		command := client.Step{Tenant: step.Ref.Tenant, Kind: step.Ref.Kind, Verb: step.verb, Request: step.request}
+		if c := p.codeOf(step); c != nil {
+			command.CodeBytes = uint64(c.bytes)
+		}
+		steps, commands = append(steps, step), append(commands, command)
 	}
 	if len(steps) == 0 {
 		return nil

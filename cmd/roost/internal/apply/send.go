@@ -14,14 +14,17 @@ import (
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/bundle"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Observer hears how a plan is sent.
+// Observer has the parts of sending a plan that a person sees.
 type Observer struct {
 	// Waiting is called before a command that waits for its goal, and what it returns after it.
 	Waiting func(kinds.Ref) (done func())
+	// Upload stores a template's code.
+	Upload func(ctx context.Context, tenant string, folder *bundle.Folder) (*v1.Code, error)
 	// Done is called for each step that has had its outcome, in the plan's order.
 	Done func(*Step)
 }
@@ -68,8 +71,10 @@ func (p *Plan) sendStep(ctx context.Context, step *Step, wait time.Duration, obs
 	needed := step.request != nil
 	if step.Outcome == Pruned {
 		needed, err = p.stillPrunable(ctx, step)
+	} else {
+		err = p.upload(ctx, step, observer)
 	}
-	if needed {
+	if needed && err == nil {
 		// What is in a tenant needs it READY, and a template cannot go before its actors have.
 		if step.Ref.Kind == kinds.Tenant || step.Ref.Kind == kinds.Actor && step.Outcome == Pruned {
 			request := step.request.ProtoReflect()

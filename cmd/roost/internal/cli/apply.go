@@ -13,6 +13,7 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/apply"
 	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/bundle"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -105,7 +106,12 @@ rehearses all commands first, and none is sent if it would refuse any.`,
 		if err := a.confirmPruning(ctx, given, plan); err != nil {
 			return err
 		}
-		err := plan.Send(ctx, defaultWait, apply.Observer{Done: report.add, Waiting: func(ref kinds.Ref) func() { return a.tellProgress(ctx, c, ref) }})
+		err := plan.Send(ctx, defaultWait, apply.Observer{
+			Done: report.add, Waiting: func(ref kinds.Ref) func() { return a.tellProgress(ctx, c, ref) },
+			Upload: func(ctx context.Context, tenant string, folder *bundle.Folder) (*v1.Code, error) {
+				return a.upload(ctx, c, tenant, folder)
+			},
+		})
 		faults := []error{err, report.finish()}
 		// Only now, since one may need another that comes after it.
 		giveUp := time.Now().Add(defaultWait)

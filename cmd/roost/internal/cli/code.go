@@ -22,7 +22,7 @@ func (a *app) uploadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			code, err := a.upload(ctx, c, folder)
+			code, err := a.upload(ctx, c, a.tenant, folder)
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func (a *app) specWithCode(g given, t *templateFlags) (*v1.TemplateSpec, error) 
 	}
 	spec := t.spec(executable)
 	if folder != nil {
-		spec.Code, err = a.upload(g.ctx, g.client, folder)
+		spec.Code, err = a.upload(g.ctx, g.client, a.tenant, folder)
 	}
 	return spec, err
 }
@@ -70,10 +70,10 @@ func inBundle(folder *bundle.Folder, command []string) (words []string) {
 	return words
 }
 
-func (a *app) upload(ctx context.Context, c *client.Client, folder *bundle.Folder) (*v1.Code, error) {
+func (a *app) upload(ctx context.Context, c *client.Client, tenant string, folder *bundle.Folder) (*v1.Code, error) {
 	const spacing = time.Second
 	sentAny, told := false, time.Now()
-	code, err := c.UploadCode(ctx, a.tenant, folder, func(sent, total int64) {
+	code, err := c.UploadCode(ctx, tenant, folder, func(sent, total int64) {
 		if sentAny = true; time.Since(told) >= spacing {
 			told = time.Now()
 			a.notice("uploading: %d%% of %s", 100*sent/total, byteSize(total))

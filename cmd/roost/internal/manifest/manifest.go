@@ -25,6 +25,8 @@ type Document struct {
 	// Request is the body of the kind's create or, if only the server makes them, the object.
 	Request kinds.Object
 	File    string
+	// CodeFolder is where a template's CodePath points, if it has that.
+	CodeFolder string
 
 	root codec.Node
 }
@@ -118,6 +120,7 @@ func (d *Document) decode() error {
 			body.Children = append(body.Children, child)
 		}
 	}
+	d.takeCodeFolder(&body, &faults)
 	codec.Fill(d.Request, body, &faults)
 	return faults.Err()
 }
