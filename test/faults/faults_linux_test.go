@@ -108,7 +108,7 @@ var bugs = []struct {
 	file, sound, broken string
 	breaks              promise
 }{
-	{"projections/follow.go", "if !s.Shared() {", "if s.Shared() {", linearUpdates},
+	{"projections/query/query.go", "return q.current()", "return nil", linearUpdates},
 	{"commands/batch.go", `if c.id == "" {
 		return result{}, false`, `if c.id == "" || c.kind == kinds.Item {
 		return result{}, false`, linearLeases},
