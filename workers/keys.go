@@ -21,6 +21,9 @@ func NewKeys(store *projections.Store, dir string) *Keys {
 	return &Keys{store, keys.NewRing(keys.Folder(dir))}
 }
 
+// KeyStream holds a cluster's keys.
+const KeyStream = keys.StreamName
+
 // SharedKeysConfig says how to open a cluster's keys.
 type SharedKeysConfig = keys.StreamConfig
 

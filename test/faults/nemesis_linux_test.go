@@ -112,13 +112,15 @@ func (w *world) fillDisk() {
 		w.load.awaitProgress()
 	}
 	must(w.t, free())
-	w.await(s.name+" to recover or stop", func() bool { return !s.Running() || w.verifies(s) })
+	w.load.awaitProgress()
+	w.await(s.name+" to recover or stop", func() bool { return !s.Running() || w.keepsUp(s) })
 	w.startAll()
 }
 
-func (w *world) verifies(s *server) bool {
-	_, err := s.own.Verify(w.t.Context())
-	return err == nil
+func (w *world) keepsUp(s *server) bool {
+	return slices.ContainsFunc(s.status(w.t.Context()).GetServers(), func(seen *v1.ServerStatus) bool {
+		return seen.GetName() == s.name && !seen.GetDiskLow() && !seen.GetCatchingUp()
+	})
 }
 
 func (w *world) replace(s *server) func() {
@@ -148,7 +150,9 @@ func (w *world) damage(s *server) func() {
 	return func() {
 		before := len(s.Log())
 		if s.Start(w.t.Context()) == nil {
-			w.await(s.name+" to have a whole log, or to stop", func() bool { return !s.Running() || w.verifies(s) })
+			w.await(s.name+" to have a whole log, or to stop", func() bool {
+				return !s.Running() || strings.Contains(s.Log()[before:], "copy of the log is sound")
+			})
 		}
 		if !s.Running() {
 			if said := s.Log()[before:]; !strings.Contains(said, "the log is damaged") {

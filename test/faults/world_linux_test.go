@@ -183,13 +183,10 @@ func (w *world) awaitWhole() {
 		return len(status.GetWorkers()) == workerCount &&
 			!slices.ContainsFunc(status.GetWorkers(), func(l *v1.WorkerLoad) bool { return l.GetState() != v1.Worker_ACTIVE.String() || l.GetUnreachable() }) &&
 			!slices.ContainsFunc(status.GetServers(), func(s *v1.ServerStatus) bool {
-				return s.GetRole() == v1.ServerStatus_UNREACHABLE || s.GetDiskLow() || s.GetPosition() < goal || s.GetReplicaLag() > maxReplicaLag
+				return s.GetRole() == v1.ServerStatus_UNREACHABLE || s.GetDiskLow() || s.GetPosition() < goal || s.GetCatchingUp()
 			})
 	})
 }
-
-// maxReplicaLag is the commits that a healthy copy under load may have been told of and not yet have applied.
-const maxReplicaLag = 8
 
 func (w *world) await(what string, done func() bool) {
 	w.t.Helper()

@@ -177,7 +177,9 @@ type ServerStatus struct {
 	DiskLow   bool   `protobuf:"varint,7,opt,name=disk_low,json=diskLow,proto3" json:"disk_low,omitempty"`
 	HttpUrl   string `protobuf:"bytes,8,opt,name=http_url,json=httpUrl,proto3" json:"http_url,omitempty"`
 	// Absent if it has not been heard.
-	HeardTime     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=heard_time,json=heardTime,proto3" json:"heard_time,omitempty"`
+	HeardTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=heard_time,json=heardTime,proto3" json:"heard_time,omitempty"`
+	// One of its copies does not keep up yet. Take no other server down meanwhile.
+	CatchingUp    bool `protobuf:"varint,10,opt,name=catching_up,json=catchingUp,proto3" json:"catching_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +277,13 @@ func (x *ServerStatus) GetHeardTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ServerStatus) GetCatchingUp() bool {
+	if x != nil {
+		return x.CatchingUp
+	}
+	return false
+}
+
 type WorkerLoad struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -363,7 +372,7 @@ const file_roost_v1_status_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x15\n" +
 	"\x06log_id\x18\x04 \x01(\tR\x05logId\x126\n" +
 	"\aservers\x18\x05 \x03(\v2\x16.roost.v1.ServerStatusB\x04\xe8\xe0\x18\x01R\aservers\x124\n" +
-	"\aworkers\x18\x06 \x03(\v2\x14.roost.v1.WorkerLoadB\x04\xe8\xe0\x18\x01R\aworkers\"\x99\x03\n" +
+	"\aworkers\x18\x06 \x03(\v2\x14.roost.v1.WorkerLoadB\x04\xe8\xe0\x18\x01R\aworkers\"\xc0\x03\n" +
 	"\fServerStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x1b.roost.v1.ServerStatus.RoleR\x04role\x12 \n" +
@@ -376,7 +385,10 @@ const file_roost_v1_status_proto_rawDesc = "" +
 	"\bdisk_low\x18\a \x01(\bB\x04\xe8\xe0\x18\x01R\adiskLow\x12\x19\n" +
 	"\bhttp_url\x18\b \x01(\tR\ahttpUrl\x129\n" +
 	"\n" +
-	"heard_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\theardTime\"G\n" +
+	"heard_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\theardTime\x12%\n" +
+	"\vcatching_up\x18\n" +
+	" \x01(\bB\x04\xe8\xe0\x18\x01R\n" +
+	"catchingUp\"G\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +

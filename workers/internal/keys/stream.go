@@ -16,10 +16,10 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-const (
-	streamName  = "ROOST_KEYS"
-	subjectRoot = "roost.keys."
-)
+// StreamName is that of a cluster's vault.
+const StreamName = "ROOST_KEYS"
+
+const subjectRoot = "roost.keys."
 
 // StreamConfig says how to open a cluster's vault.
 type StreamConfig struct {
@@ -53,9 +53,9 @@ func OpenStream(ctx context.Context, config StreamConfig) (*Stream, error) {
 	if s.js, err = jetstream.New(config.Conn); err != nil {
 		return nil, err
 	}
-	if s.stream, err = s.js.Stream(ctx, streamName); errors.Is(err, jetstream.ErrStreamNotFound) {
+	if s.stream, err = s.js.Stream(ctx, StreamName); errors.Is(err, jetstream.ErrStreamNotFound) {
 		// No direct reads, so the leader answers, which has every key.
-		s.stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{Name: streamName, Subjects: []string{subjectRoot + "*"}, Replicas: config.Copies})
+		s.stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{Name: StreamName, Subjects: []string{subjectRoot + "*"}, Replicas: config.Copies})
 	}
 	return s, err
 }
@@ -106,7 +106,7 @@ func (s *Stream) Names() (names []string, _ error) {
 	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
 	defer cancel()
 	// A handle of its own, since Info writes to it.
-	stream, err := s.js.Stream(ctx, streamName)
+	stream, err := s.js.Stream(ctx, StreamName)
 	if err != nil {
 		return nil, unreachable(err)
 	}

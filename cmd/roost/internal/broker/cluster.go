@@ -9,6 +9,7 @@ import (
 
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/workers"
 )
 
 // Cluster makes a server one of several.
@@ -50,6 +51,15 @@ func (b *Broker) LeadsLog() bool {
 // YieldLog has another server elected at once, if this one leads.
 func (b *Broker) YieldLog() error {
 	return b.server.JetStreamStepdownStream(string(LogAccount), events.Stream)
+}
+
+// Copies says for each replicated stream whether this server's copy has applied all that it knows to be committed.
+func (b *Broker) Copies() map[string]bool {
+	current := map[string]bool{subjects.ChangeStream: b.server.JetStreamIsStreamCurrent(string(AdminAccount), subjects.ChangeStream)}
+	for _, stream := range []string{events.Stream, events.ClaimStream, workers.KeyStream} {
+		current[stream] = b.server.JetStreamIsStreamCurrent(string(LogAccount), stream)
+	}
+	return current
 }
 
 // LogEnd is the last sequence in this server's copy of the log.

@@ -70,8 +70,12 @@ func serverRow(server *v1.ServerStatus) []cell {
 			disk += ", low"
 		}
 	}
+	role := server.GetRole().String()
+	if server.GetCatchingUp() && server.GetRole() == v1.ServerStatus_FOLLOWER {
+		role += " (catching up)"
+	}
 	return []cell{
-		{"SERVER", server.GetName()}, {"ROLE", server.GetRole().String()}, {"POSITION", position}, {"LAG", lag},
+		{"SERVER", server.GetName()}, {"ROLE", role}, {"POSITION", position}, {"LAG", lag},
 		{"FREE DISK", disk}, {"HEARD", heard}, {"URL", server.GetHttpUrl()},
 	}
 }

@@ -43,7 +43,7 @@ func (m *Member) announce() {
 func (m *Member) describe() *v1.PeerBeat {
 	position := m.config.Store.Head().Position
 	beat := &v1.PeerBeat{Retiring: isClosed(m.retiring), Status: &v1.ServerStatus{
-		Name: m.config.Own.Name, Position: position, Lag: m.roster.lagOf(position), ReplicaLag: m.config.Log.ReplicaLag(),
+		Name: m.config.Own.Name, Position: position, Lag: m.roster.lagOf(position), ReplicaLag: m.config.Log.ReplicaLag(), CatchingUp: !m.settled.Load(),
 	}}
 	m.config.Describe(beat.GetStatus())
 	if term := m.term.Load(); term != nil {

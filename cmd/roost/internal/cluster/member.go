@@ -37,6 +37,7 @@ const (
 
 // Replica is this server's copy of the log's stream. Whose copy NATS elects becomes the writer.
 type Replica interface {
+	Copies() map[string]bool
 	LogEnd() uint64
 	LeadsLog() bool
 	YieldLog() error
@@ -68,6 +69,8 @@ type Member struct {
 	barriers  rounds
 	forwarder *commands.Forwarder
 	term      atomic.Pointer[Term]
+	// settled is set while the server could stand in for another.
+	settled atomic.Bool
 	// announcing keeps a beat from overtaking a later one.
 	announcing sync.Mutex
 	// retiring is closed by HandOver.
@@ -88,6 +91,7 @@ func Join(ctx context.Context, config Config) (_ *Member, err error) {
 	_, noBeats := config.Conn.Subscribe(beatSubject, m.hear)
 	_, noBarriers := config.Conn.Subscribe(barrierSubject+config.Own.Name, m.serveBarrier)
 	go m.beat(ctx)
+	go m.watchCopies(ctx)
 	return m, errors.Join(noBeats, noBarriers, config.Writer.ServePeers(config.Conn, config.Own.Name))
 }
 

@@ -27,3 +27,33 @@ func (m *Member) WatchReplica(ctx context.Context) error {
 	}
 	return nil
 }
+
+// watchCopies tells when every stream's copy keeps up. One look says little: a copy
+// under load is current only now and then, and one without a leader seems so until it has one.
+func (m *Member) watchCopies(ctx context.Context) {
+	seenCurrent, since := map[string]time.Time{}, time.Now()
+	for last := since; pause(ctx, m.config.ElectionTimeout/50); last = time.Now() {
+		now, gap := time.Now(), m.config.ElectionTimeout/2
+		if now.Sub(last) > m.config.ElectionTimeout || m.roster.writer() == nil {
+			since = now
+		}
+		for stream, current := range m.config.Copies() {
+			if current {
+				seenCurrent[stream] = now
+			} else if now.Sub(seenCurrent[stream]) > gap {
+				since = now
+			}
+		}
+		m.settled.Store(now.Sub(since) > m.config.ElectionTimeout)
+	}
+}
+
+// AwaitSettled returns once the server could stand in for another, or ctx ends.
+func (m *Member) AwaitSettled(ctx context.Context) bool {
+	for !m.settled.Load() {
+		if !pause(ctx, electionPoll) {
+			return false
+		}
+	}
+	return true
+}

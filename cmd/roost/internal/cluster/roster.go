@@ -128,8 +128,15 @@ func (r *roster) lagOf(position uint64) uint64 {
 	return r.position - min(r.position, position)
 }
 
-// Opened is closed once the cluster has been heard to be open for callers.
-func (m *Member) Opened() <-chan struct{} { return m.roster.opened }
+// AwaitOpened returns once the cluster has been heard to be open for callers, or ctx ends.
+func (m *Member) AwaitOpened(ctx context.Context) bool {
+	select {
+	case <-m.roster.opened:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
 
 // OutOfTouch is how long ago a writer was last heard.
 func (m *Member) OutOfTouch() time.Duration {

@@ -101,18 +101,16 @@ func (s *server) takePart(ctx context.Context, set *workers.Set) error {
 		}
 		return err
 	})
-	for tell := time.Tick(tellEvery); ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-tell:
-			s.logger.Warn("waiting for a writer")
-		case <-member.Opened():
-			if s.store.Current(ctx) == nil {
-				return errors.Join(s.bindToLog(), s.bindStore(ctx))
-			}
+	// Ready means that the next server may be restarted.
+	for ctx.Err() == nil {
+		waiting, cancel := context.WithTimeout(ctx, tellEvery)
+		ready := member.AwaitOpened(waiting) && member.AwaitSettled(waiting) && s.store.Current(waiting) == nil
+		if cancel(); ready {
+			return s.bindToLog()
 		}
+		s.logger.Warn("waiting for a writer, and to catch up with it", zap.Uint64("position", s.store.Head().Position))
 	}
+	return ctx.Err()
 }
 
 const replaceCopy = "the other servers have their own copies, so start this one with an empty --data-dir"

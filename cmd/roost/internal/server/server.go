@@ -191,7 +191,13 @@ func (s *server) replay(ctx context.Context) error {
 // it stops, before another server can copy the damage.
 func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge) error {
 	err := s.storage.log.Scrub(ctx, end)
+	for s.cluster != nil && err != nil && !errors.Is(err, events.ErrDamaged) && ctx.Err() == nil {
+		time.Sleep(s.settings.Cluster.ElectionTimeout) // its copy is still catching up
+		err = s.storage.log.Scrub(ctx, end)
+	}
 	switch {
+	case err == nil && s.cluster != nil:
+		s.logger.Info("this server's copy of the log is sound", zap.Uint64("commits", end))
 	case errors.Is(err, events.ErrDamaged) && s.cluster != nil && !errors.Is(err, events.ErrArchiveGap):
 		return fmt.Errorf("%w; %s", err, replaceCopy)
 	case errors.Is(err, events.ErrDamaged):
