@@ -47,8 +47,17 @@ func TestSegmentsThatOverlapGiveEveryCommit(t *testing.T) {
 		cut(t, part, func(key string, content []byte) error { return blob.Write(t.Context(), store, key, content) })
 	}
 	log := &Log{archive: newArchive(store), timeout: time.Minute}
-	if segments, err := log.archive.list(t.Context()); err != nil || len(segments) != 4 {
+	segments, err := log.archive.list(t.Context())
+	if err != nil || len(segments) != 4 {
 		t.Fatal(segments, err)
+	}
+	// As a restore reads them.
+	var reached Head
+	for _, s := range segments[1:] {
+		content, _ := blob.Read(t.Context(), store, s.key, MaxSegmentBytes) // then it is damaged
+		if reached, err = ReadSegment(s.key, content, reached, func(Sealed) error { return nil }); err != nil || reached.Sequence != s.last {
+			t.Fatal(reached, err)
+		}
 	}
 	for _, want := range slices.Backward(commits) {
 		if got, err := log.Read(t.Context(), want.GetSequence()); err != nil || got.Head() != want.Head() {

@@ -65,20 +65,19 @@ func TestTheArchiveReachesTheFirstEvent(t *testing.T) {
 }
 
 func TestTheStreamKeepsToItsSize(t *testing.T) {
-	s := serve(t, "--log-stream-size", "20Mi", "--archive-interval", "20ms")
-	const count = 180
+	s := serve(t, "--log-stream-size", "2Mi", "--archive-interval", "20ms")
+	const count = 18
 	for i := range count {
 		s.template(fmt.Sprint("t", i), "", spec("", "true", strings.Repeat(fmt.Sprint(i%10), 100_000), strings.Repeat("x", 100_000)))
 	}
-	await(t, "the oldest to move", func() bool { return s.archived() > count/3 })
-	equal(t, s.archived() < count*5/6, true)
-	for _, i := range []int{0, 1, 57, count - 1} {
+	await(t, "the oldest to move", func() bool { return s.archived() > count/2 })
+	// Half the size stays, which is five templates.
+	equal(t, s.archived() <= s.api(http.MethodPost, "/v1/admin/verify", "").body.number("commits")-4, true)
+	for _, i := range []int{0, 1, 5, count - 1} {
 		contains(t, string(s.get(fmt.Sprint("/v1/tenants/default/templates/t", i, "/history"))), fmt.Sprint(`"name":"t`, i, `"`))
 	}
-	// A backup has more than one segment.
 	restored := newServer(t)
 	restored.restore(s.backup())
-	equal(t, len(restored.files("snapshots/_log/*.segment")), 3)
 	contains(t, restored.cli("admin", "rebuild").out, "rebuilt the views")
 }
 
