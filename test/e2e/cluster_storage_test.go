@@ -7,6 +7,16 @@ import (
 	"testing"
 )
 
+// awaitAbsence returns once no actor would be placed on these workers of the old log.
+func (s *server) awaitAbsence(isOld func(name string) bool) {
+	s.t.Helper()
+	for _, name := range s.get("/v1/workers").each("metadata.name") {
+		await(s.t, name+" to be missed", func() bool {
+			return !isOld(name) || s.get("/v1/workers/"+name).pick("status.state", "status.unreachable") != "ACTIVE "
+		})
+	}
+}
+
 func TestOneServerBecomesAClusterOnS3(t *testing.T) {
 	single := serve(t)
 	single.do("default.secret.create", `{"metadata":{"name":"key"},"spec":{"value":"sesame"}}`)
@@ -24,6 +34,7 @@ func TestOneServerBecomesAClusterOnS3(t *testing.T) {
 	c.all[0].restore(file, bucket.Flags("cluster")...)
 	c.start()
 	writer, followers := c.roles()
+	writer.awaitAbsence(func(name string) bool { return name == "local" })
 	equal(t, followers[0].route("a", "/count"), ok("2"))
 	contains(t, followers[1].route("a", "/").body.at("Env"), "KEY=sesame")
 	followers[0].reach("suspend", "a")
@@ -51,6 +62,7 @@ func TestOneServerBecomesAClusterOnS3(t *testing.T) {
 	back := newServer(t)
 	equal(t, back.restore(rest[0].backup()).at("missingSnapshots"), "[]")
 	back.start()
+	back.awaitAbsence(func(name string) bool { return name != "local" })
 	contains(t, back.route("a", "/").body.at("Env"), "KEY=sesame")
 	equal(t, back.route("a", "/count"), ok("3"))
 }
