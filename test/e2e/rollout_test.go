@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -137,7 +138,9 @@ func TestRolloutWhileAWorkerIsDown(t *testing.T) {
 	equal(t, s.note("c0", ""), `1 ["c0"]`)
 	s.pin("c0", "")
 	await(t, "all to be at rest", func() bool {
-		return len(s.get("/v1/tenants/default/actors?state=SUSPENDING").each("metadata.name")) == 0
+		return !slices.ContainsFunc([]string{"PAUSING", "PAUSED", "SUSPENDING"}, func(state string) bool {
+			return len(s.get("/v1/tenants/default/actors?state="+state).each("metadata.name")) > 0
+		})
 	})
 	stranded := 0
 	for _, worker := range s.get("/v1/tenants/default/actors?state=RUNNING").each("status.worker") {
@@ -145,9 +148,11 @@ func TestRolloutWhileAWorkerIsDown(t *testing.T) {
 			stranded++
 		}
 	}
+	must(t, down.Signal(syscall.SIGSTOP))
+	began, operation := time.Now(), s.beginRollout(`"labelSelector":"app=notes","template":"v2"`)
+	await(t, "the first batch", func() bool { return s.get("/v1/operations/"+operation).at("status.rollout") != "" })
 	down.Kill()
-	began := time.Now()
-	status := s.awaitRollout(s.beginRollout(`"labelSelector":"app=notes","template":"v2"`))
+	status := s.awaitRollout(operation)
 	t.Logf("%s in %s", status.at("rollout"), time.Since(began))
 	equal(t, status.pick(rolloutCounts...), fmt.Sprint("SUCCEEDED ", *customers, *customers-stranded, 0, stranded))
 	equal(t, s.status("c0").pick("unsavedOn", "upgrade.pendingFrom"), "w3 v1")

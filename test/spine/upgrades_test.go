@@ -1,0 +1,79 @@
+package spine_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Upgrades, restarts and roll-outs come at random amid all else that happens to actors.
+func TestNewCodeNeverStartsOverUnsavedData(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := readyBed(t)
+		for range 200 {
+			step := b.drawStep(t)
+			if rapid.IntRange(0, 2).Draw(t, "on upgrades") == 0 {
+				step = b.drawUpgradeStep(t)
+			}
+			if step() == "INTERNAL" {
+				t.Fatal("a decision gave events that its fold refuses")
+			}
+			b.read(func(s views.State) {
+				for _, name := range actorNames {
+					checkUpgrade(t, s, s.Actor("acme", name))
+				}
+			})
+		}
+		_, err := b.store.Verify(t.Context())
+		must(t, err)
+	})
+}
+
+func checkUpgrade(t *rapid.T, s views.State, actor *v1.Actor) {
+	status, upgrade := actor.GetStatus(), actor.GetStatus().GetUpgrade()
+	switch previous := upgrade.GetPreviousSnapshot(); {
+	case actor == nil || status.GetState() == v1.Actor_DELETING:
+	case upgrade.GetStarting() != "" && status.GetUnsavedOn() != "":
+		t.Fatalf("new code starts over unsaved data: %v", actor)
+	case previous != "" && (!slices.Contains(status.GetSnapshots(), previous) || s.Snapshot("acme", previous).GetStatus().GetState() != v1.Snapshot_READY):
+		t.Fatalf("the snapshot from before is gone: %v", actor)
+	case s.TemplateOf(actor) == nil:
+		t.Fatalf("the template is gone: %v", actor)
+	}
+}
+
+func (b *bed) drawUpgradeStep(t *rapid.T) func() string {
+	name, template, flag := rapid.SampledFrom(actorNames).Draw(t, "name"), rapid.SampledFrom([]string{"t", "u", "acme/u"}).Draw(t, "template"), rapid.Bool().Draw(t, "flag")
+	knock := func(subject, format string, args ...any) func() string {
+		return func() string { return codeOf(b.knock("acme."+subject, "", fmt.Sprintf(format, args...))()) }
+	}
+	create := knock("template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
+	return rapid.SampledFrom([]func() string{
+		b.advanceRollouts, b.advanceRollouts, b.advanceRollouts, create, create,
+		knock("actor.update", `{"name":%q,"updateMask":"template","spec":{"template":%q}}`, name, template),
+		knock("actor.restart", `{"name":%q}`, name),
+		knock("actor.upgrade", `{"all":true,"template":%q,"minReady":%q}`, template, map[bool]string{true: "1h", false: "0s"}[flag]),
+		knock("actor.revert", `{"name":%q,"upgrade":%t,"keepTemplate":%t}`, name, flag, !flag),
+		knock("template.delete", `{"name":"u","force":%t}`, flag),
+	}).Draw(t, "step")
+}
+
+func (b *bed) advanceRollouts() (code string) {
+	var running []*v1.Operation
+	b.read(func(s views.State) { running = s.Rollouts() })
+	for i := 0; i < len(running) && code == ""; i++ {
+		request := &v1.ReconcileRolloutRequest{Name: running[i].GetMetadata().GetName(), Version: running[i].GetMetadata().GetVersion(), Cursor: "c", Last: true}
+		if running[i].GetStatus().GetRollout().GetCursor() == "" {
+			request.Actors = actorNames
+		}
+		code = errorCode(b.send("", kinds.Operation, subjects.Reconcile, request))
+	}
+	return code
+}
