@@ -15,7 +15,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build demo demo-cluster demo-sandbox tutorial faults runsc test test-long test-boskos-client bench bench-smoke lint generate check-generated clean
+.PHONY: build demo demo-cluster demo-sandbox tutorial faults runsc test test-long test-boskos-client test-browser bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -67,12 +67,16 @@ faults:
 test-boskos-client:
 	cd test/boskosclient && go test -count=1 -timeout 10m ./...
 
+# The browser's driver has a module of its own too. Without chromium on PATH, or in $CHROMIUM, these tests skip.
+test-browser:
+	cd test/browser && go test -count=1 -timeout 10m -v ./...
+
 bench:
 	go run ./test/bench $(BENCH_FLAGS)
 
 # Shows that the benchmark works, not how fast anything is.
 bench-smoke:
-	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --items 100,1000 --idle 100ms
+	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --console-actors 100,300 --items 100,1000 --idle 100ms
 
 lint: $(GOLANGCI_LINT) $(BUF)
 	go vet ./...
@@ -80,6 +84,7 @@ lint: $(GOLANGCI_LINT) $(BUF)
 	cd proto && "$(BUF)" lint && "$(BUF)" format --diff --exit-code
 	go mod tidy -diff
 	cd test/boskosclient && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
+	cd test/browser && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
 
 GENERATED_DOCS ?= docs
 

@@ -145,7 +145,7 @@ func (b *batch) envelop(c *command, stamp decision.Stamp, facts []decision.Fact)
 		events[i] = &v1.Event{
 			Type: string(eventType), SchemaVersion: schema.Version, Payload: payload,
 			Tenant: fact.Ref.Tenant, Kind: string(fact.Ref.Kind), Name: fact.Ref.Name, Uid: stamp.UID(fact.Ref),
-			Time: b.commit.GetTime(), Principal: string(c.principal), CommandId: c.id, Traceparent: c.traceparent,
+			Time: b.commit.GetTime(), Principal: string(c.principal), CommandId: c.id, Traceparent: c.traceparent, Further: i > 0,
 		}
 	}
 	if len(events) > maxDecisionEvents || size > maxDecisionBytes {

@@ -55,6 +55,7 @@ type ticket struct {
 type place struct {
 	queue            *claimQueue
 	ticket           ticket
+	claim            decision.Claim
 	since, keptUntil time.Time
 	held             []*command
 }
@@ -78,6 +79,9 @@ func newWaitlist(ticketTTL time.Duration) *waitlist {
 
 // enter gives a claim its place, which hold or leave must then settle.
 func (l *waitlist) enter(c *command) decision.Place {
+	if c.claim.Survey {
+		return l.survey(c.ref)
+	}
 	if c.claim.Line == "" {
 		return decision.Place{}
 	}
@@ -121,7 +125,7 @@ func (l *waitlist) join(c *command, now time.Time) bool {
 	c.place = q.byTicket[own]
 	isNew := c.place == nil
 	if isNew {
-		c.place = &place{queue: q, ticket: own, since: now}
+		c.place = &place{queue: q, ticket: own, claim: c.claim, since: now}
 		q.places, l.places = append(q.places, c.place), l.places+1
 	}
 	if own != (ticket{}) {

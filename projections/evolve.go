@@ -58,6 +58,9 @@ func (s *Store) marksOf(kind kinds.Kind, object kinds.Object) views.Marks {
 	state, _ := kind.Status(object)
 	inState := views.InState(state)
 	marks.Counted = append(marks.Counted, inState)
+	if tenant := object.GetMetadata().GetTenant(); tenant != "" && state != "" {
+		marks.Counted = append(marks.Counted, views.InStateOf(tenant, state))
+	}
 	if state != s.folds[kind].RestState {
 		marks.Listed = append(marks.Listed, inState)
 	}

@@ -23,6 +23,7 @@ const (
 	lineTable    = 'l' // kind, mark, rank, tenant, name → nothing
 	objectTable  = 'o' // kind, tenant, name → object
 	pastTable    = 'p' // kind, tenant, name, position → the object then, for every 64th version
+	pulseTable   = 's' // tenant, place in the ring → what happened in one step of time
 	receiptTable = 'r' // receipt id → commit sequence
 	windowTable  = 'w' // a commit's last position → its changes
 )

@@ -43,6 +43,8 @@ type ListFilter struct {
 	Tenant string
 	State  string
 	Labels selector.Selector
+	// NamePrefix costs a seek for each tenant, whatever the number of other names.
+	NamePrefix string
 }
 
 // List returns a page of objects, by tenant and name.
@@ -66,7 +68,7 @@ func (s *Store) List(filter ListFilter, paging Paging) (Page, error) {
 		}
 		return nil, nil
 	}
-	return s.page(query, paging)
+	return s.page(query.named(table, filter.NamePrefix), paging)
 }
 
 func (f ListFilter) selects(object kinds.Object) bool {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"iter"
 	"slices"
 
 	"github.com/roost/roost/events"
@@ -59,6 +60,8 @@ type scan struct {
 	filter string
 	// begin, if set, may refuse the query before its first row.
 	begin func(r *reader) error
+	// rows, if set, may pass over rows that item would not take.
+	rows func(r *reader, lower, upper []byte) iter.Seq2[[]byte, []byte]
 	// item returns what a row adds to the page, or nil.
 	item func(r *reader, key, value []byte) ([]byte, error)
 }
@@ -78,7 +81,10 @@ func (s *Store) page(query scan, paging Paging) (Page, error) {
 			return err
 		}
 		budget := pageBudget{items: paging.Size}
-		for key, value := range r.rows(slices.Concat(query.prefix, from), beyond(query.prefix)) {
+		if query.rows == nil {
+			query.rows = (*reader).rows
+		}
+		for key, value := range query.rows(r, slices.Concat(query.prefix, from), beyond(query.prefix)) {
 			if !budget.examine() {
 				page.NextToken = query.token(head, page.Position, key[len(query.prefix):])
 				break

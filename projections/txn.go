@@ -31,6 +31,7 @@ type Txn struct {
 	ranked  map[kindMark]map[views.Ranked]bool
 	joined  []views.Mark
 	stirred stirred
+	pulses  map[pulseKey]*v1.ActivityRow
 
 	applied []Applied
 	changes []byte
@@ -153,6 +154,7 @@ func (t *Txn) fold(event *v1.Event, payload proto.Message, payloadWire []byte) (
 func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
 	ref := refOf(event)
 	before := t.store.marksOf(ref.Kind, current)
+	t.notePulse(current, event, payload)
 	applied, err := t.store.evolve(current, event, payload)
 	if err == nil {
 		applied.Position = t.Position() + 1
@@ -240,6 +242,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 			head.Sequence, head.Position, t.head.Sequence+1, t.Position())
 	}
 	t.storeCounts()
+	t.storePulses()
 	t.storeReceipts(commit)
 	t.storeWindow()
 	t.set(key(cursorTable), encodeCursor(head))

@@ -64,6 +64,9 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 	for _, volume := range template.GetSpec().GetVolumes() {
 		created.Volumes = append(created.Volumes, volume.GetName())
 	}
+	if source.GetMetadata().GetTenant() == ref.Tenant {
+		created.Origin = &v1.ActorOrigin{Actor: source.GetSpec().GetActor(), ActorUid: source.GetSpec().GetActorUid(), Snapshot: created.GetSnapshot()}
+	}
 	var outcome decision.Outcome
 	if source != nil && source.GetMetadata().GetTenant() != ref.Tenant {
 		if err := rules.RoomForSnapshots(state, state.Tenant(ref.Tenant), int(source.GetSpec().GetContent().GetSizeBytes())); err != nil {
@@ -172,6 +175,7 @@ func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) 
 	return stamp.Record(&v1.ActorCreated{
 		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name, SnapshotBytes: sizeOf(state, from.Tenant, name),
 		Spec: forkSpec(state, parent, name),
+		Origin: &v1.ActorOrigin{Actor: from.Name, ActorUid: parent.GetMetadata().GetUid(), Snapshot: name},
 	}), nil
 }
 

@@ -36,7 +36,7 @@ func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome
 	}
 	wait := request.GetWait().AsDuration()
 	booting := s.status.GetStartOptions().GetBoot()
-	requested := &v1.ActorResumeRequested{SlotDeadline: s.status.GetSlotDeadline(), Forced: request.GetForce() || s.status.GetForced(), Boot: request.GetBoot() || booting}
+	requested := &v1.ActorResumeRequested{Time: timestamppb.New(s.Time), SlotDeadline: s.status.GetSlotDeadline(), Forced: request.GetForce() || s.status.GetForced(), Boot: request.GetBoot() || booting}
 	// A second resume may lengthen the wait for a slot, but never cuts it short.
 	if requested.GetSlotDeadline().AsTime().Before(s.Time.Add(wait)) {
 		requested.SlotDeadline = timestamppb.New(s.Time.Add(wait))

@@ -14,6 +14,16 @@ type Claim struct {
 	Ticket string
 	// Withdraw gives up the ticket's place.
 	Withdraw bool
+	// Survey, in place of all else, asks who waits for the command's object.
+	Survey bool
+	// Who and What describe the claim to a survey.
+	Who, What string
+}
+
+// Waiter is a claim as a survey finds it.
+type Waiter struct {
+	Claim
+	Waited time.Duration
 }
 
 // Place is where a claim stands in its queue.
@@ -24,4 +34,6 @@ type Place struct {
 	// Patient is set if the command will wait, so that nobody would see a refusal.
 	Patient bool
 	Waited  time.Duration
+	// Waiters answers a survey with the first of all that are Ahead.
+	Waiters []Waiter
 }

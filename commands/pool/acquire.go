@@ -51,7 +51,7 @@ func validateCancel(request *v1.CancelPoolRequest, faults *apierr.Faults) {
 func wanted(phase string) string { return cmp.Or(phase, v1.PhaseFree) }
 
 func claim(pool kinds.Ref, request *v1.AcquirePoolRequest) decision.Claim {
-	return decision.Claim{Line: views.Idle(wanted(request.GetPhase())).In(pool), Ticket: request.GetRequestId()}
+	return decision.Claim{Line: views.Idle(wanted(request.GetPhase())).In(pool), Ticket: request.GetRequestId(), Who: request.GetOwner(), What: wanted(request.GetPhase())}
 }
 
 func withdrawal(pool kinds.Ref, request *v1.CancelPoolRequest) decision.Claim {

@@ -52,6 +52,7 @@ func Verbs[S Reads](p Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.CancelPoolRequest]{Validate: validateCancel, Claim: withdrawal, Decide: ofPool[S](p, cancel)}.Named(subjects.Cancel),
 		decision.Rules[S, *v1.ResetPoolRequest]{Validate: validateReset, Decide: ofPool[S](p, reset)}.Named(subjects.Reset),
 		decision.Rules[S, *v1.AcquirePoolRequest]{Internal: true, Validate: validateAcquire, Claim: claim, Decide: ofPool[S](p, poll)}.Named(subjects.Poll),
+		decision.Rules[S, *v1.SurveyPoolRequest]{Internal: true, Claim: surveyClaim, Decide: ofPool[S](p, survey)}.Named(subjects.Survey),
 		decision.Rules[S, *v1.ReconcilePoolRequest]{Internal: true, Decide: ofPool[S](p, reconcile)}.Named(subjects.Reconcile),
 		decision.Rules[S, *v1.ReconcilePoolRequest]{Internal: true, Decide: ofPool[S](p, tend)}.Named(subjects.Tend),
 		decision.Rules[S, *v1.SyncPoolRequest]{Internal: true, Decide: planned[S](p, syncPool)}.Named(subjects.Sync),

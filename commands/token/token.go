@@ -22,6 +22,7 @@ type Reads interface {
 	Tenant(name string) *v1.Tenant
 	Token(name string) *v1.Token
 	TokenWithHash(hash string) *v1.Token
+	SessionsOf(token *v1.TokenReference) []*v1.Token
 }
 
 const (
@@ -35,6 +36,8 @@ func Verbs[S Reads]() []decision.Verb[S] {
 		decision.Rules[S, *v1.CreateTokenRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
 		decision.Rules[S, *v1.RevokeTokenRequest]{Decide: revoke[S]}.Named(subjects.Revoke),
 		decision.Rules[S, *v1.ExpireTokenRequest]{Internal: true, Decide: expire[S]}.Named(subjects.Expire),
+		decision.Rules[S, *v1.InviteTokenRequest]{Internal: true, Decide: invite[S]}.Named(subjects.Invite),
+		decision.Rules[S, *v1.RedeemTokenRequest]{Internal: true, Decide: redeem[S]}.Named(subjects.Redeem),
 	}
 }
 
@@ -56,6 +59,9 @@ func validateCreate(request *v1.CreateTokenRequest, faults *apierr.Faults) {
 	switch {
 	case scope == v1.TokenSpec_SCOPE_UNSPECIFIED:
 		faults.Add("spec.scope", "is required: READ, WRITE, CALL, LEASE or WORKER")
+		return
+	case scope == v1.TokenSpec_CONSOLE || spec.GetActsFor() != nil:
+		faults.Add("spec.scope", "CONSOLE and actsFor are for the sessions that `roost ui` opens")
 		return
 	case scope != v1.TokenSpec_WORKER:
 		faults.Check("spec.tenant", names.Check(spec.GetTenant()))
@@ -108,6 +114,9 @@ func expire[S Reads](state S, stamp decision.Stamp, _ *v1.ExpireTokenRequest) (d
 	case tenant != "" && state.Tenant(tenant).GetMetadata().GetUid() != status.GetTenantUid():
 		return stamp.Record(&v1.TokenRevoked{}), nil
 	case status.GetState() == v1.Token_ACTIVE && status.GetExpireTime() != nil && !stamp.Time.Before(status.GetExpireTime().AsTime()):
+		if token.GetSpec().GetScope() == v1.TokenSpec_CONSOLE {
+			return stamp.Record(&v1.TokenRevoked{}), nil // nobody else would clear it away
+		}
 		return stamp.Record(&v1.TokenExpired{}), nil
 	}
 	return decision.Outcome{}, nil

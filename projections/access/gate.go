@@ -51,6 +51,10 @@ func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
 	if subtle.ConstantTimeCompare([]byte(hash), []byte(g.adminHash)) == 1 {
 		return Pass{Caller: Admin(), Valid: context.Background()}, nil
 	}
+	return g.admitHash(ctx, hash)
+}
+
+func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
 	token, err := g.find(hash)
 	if errors.Is(err, ErrUnknown) && g.store.Shared() {
 		// It may just have been made through another server.

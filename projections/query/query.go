@@ -172,6 +172,7 @@ func (s *Service) list(q question) (answer, error) {
 		}
 		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), faults), Token: request.GetPageToken()}
 		var err error
+		filter.NamePrefix = request.GetNamePrefix()
 		filter.Labels, err = selector.Parse(request.GetLabelSelector())
 		faults.Check("labelSelector", err)
 		if states := q.kind.States(); request.GetState() != "" && states == nil {

@@ -63,6 +63,7 @@ var actorLife = map[kinds.EventType]actorStep{
 func newActor(e *v1.ActorCreated) *v1.Actor {
 	status := &v1.ActorStatus{State: v1.Actor_SUSPENDED, Goal: v1.Actor_SUSPENDED, Golden: e.GetGolden(), GivenSecrets: len(e.GetSpec().SecretNames()) > 0}
 	useSnapshot(status, e.GetSnapshot(), nil)
+	status.Origin = e.GetOrigin()
 	for _, name := range e.GetVolumes() {
 		status.Volumes = append(status.Volumes, &v1.VolumeStatus{Name: name, State: v1.VolumeStatus_PENDING})
 	}
@@ -106,6 +107,7 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 func wake(s *v1.ActorStatus, event proto.Message) {
 	switch e := event.(type) {
 	case *v1.ActorResumeRequested:
+		s.ResumeRequestTime = cmp.Or(s.GetResumeRequestTime(), e.GetTime())
 		aim(s, v1.Actor_RUNNING)
 		s.SlotDeadline, s.Message, s.Forced = e.GetSlotDeadline(), e.GetMessage(), e.GetForced()
 		if e.GetBoot() {
@@ -129,7 +131,7 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorStarted:
 		s.UnsavedOn, s.DataAttempt, s.StartTime, s.StartOptions = s.GetWorker(), e.GetDataAttempt(), e.GetTime(), nil
-		s.ExecutionType = e.GetExecutionType()
+		s.ExecutionType, s.ResumeRequestTime = e.GetExecutionType(), nil
 		for _, volume := range s.GetVolumes() {
 			volume.State = v1.VolumeStatus_CREATED
 		}
@@ -177,6 +179,9 @@ func sleep(s *v1.ActorStatus, event proto.Message) {
 
 // aim sets the goal, and drops what was said of the one before.
 func aim(s *v1.ActorStatus, goal v1.Actor_State) {
+	if goal != v1.Actor_RUNNING {
+		s.ResumeRequestTime = nil
+	}
 	s.Goal, s.Failure, s.Message, s.SlotDeadline, s.Forced, s.StartOptions = goal, v1.Error_CODE_UNSPECIFIED, "", nil, false, nil
 }
 

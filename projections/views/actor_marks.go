@@ -10,6 +10,9 @@ func (s State) ActorsOn(worker string) []*v1.Actor {
 	return listed[*v1.Actor](s, kinds.Actor, onWorker(worker))
 }
 
+// ConcernsOf lists the same actors, for a reader that takes them page by page.
+func ConcernsOf(worker string) Mark { return onWorker(worker) }
+
 // WaitingActors returns the actors that wait for a slot.
 func (s State) WaitingActors() []*v1.Actor {
 	return listed[*v1.Actor](s, kinds.Actor, waitingForSlot)
@@ -63,6 +66,7 @@ func ofTemplate(tenant, name string) Mark { return Mark("template/" + tenant + "
 func actorMarks(actor *v1.Actor) Marks {
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
 	marks := Marks{Counted: []Mark{inTenant(tenant)}}
+	addForkMarks(&marks, actor)
 	if !status.GetGolden() {
 		marks.Counted = append(marks.Counted, ownedBy(tenant), ofTemplate(actor.GetSpec().TemplateIn(tenant)))
 	}

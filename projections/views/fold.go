@@ -22,6 +22,9 @@ type Mark string
 // InState marks every object by its status.state.
 func InState(state string) Mark { return Mark("state/" + state) }
 
+// InStateOf counts a tenant's objects by their status.state.
+func InStateOf(tenant, state string) Mark { return Mark("states/" + tenant + "/" + state) }
+
 // DuePrefix starts the marks of timers. They sort by time.
 const DuePrefix = "due/"
 

@@ -84,6 +84,11 @@ func (s State) ItemLine(pool kinds.Ref, group ItemGroup) iter.Seq[*v1.Item] {
 	return inLine[*v1.Item](s, kinds.Item, group.In(pool))
 }
 
+// HeldItems returns up to limit of a pool's leases in a phase, longest untouched first.
+func (s State) HeldItems(pool kinds.Ref, phase string, limit int) []*v1.Item {
+	return front[*v1.Item](s, kinds.Item, Held(phase).In(pool), min(limit, s.CountItems(pool, Held(phase))))
+}
+
 // ItemBehind returns the item that has so many before it in a line, or nil.
 func (s State) ItemBehind(pool kinds.Ref, group ItemGroup, ahead int) *v1.Item {
 	if s.CountItems(pool, group) <= ahead {

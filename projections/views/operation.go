@@ -10,7 +10,7 @@ import (
 )
 
 // Operations is the fold of operations.
-func Operations() Fold { return foldOf(newOperation, updateOperation, operationMarks) }
+func Operations() Fold { return foldOf(newOperation, updateOperation, rankedOperationMarks) }
 
 // Operation reads one operation.
 func (s State) Operation(name string) *v1.Operation {

@@ -37,6 +37,7 @@ func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant +
 func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
 	if snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {
 		marks.Counted = append(marks.Counted, inTenant(snapshot.GetMetadata().GetTenant()))
+		addSavedMarks(&marks, snapshot)
 		size := int(snapshot.GetSpec().GetContent().GetSizeBytes())
 		marks.Summed = []Sum{{bytesOf(snapshot.GetMetadata().GetTenant()), size}}
 		if host := snapshot.GetMetadata().GetLabels()[hostLabel]; host != "" {

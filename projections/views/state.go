@@ -44,6 +44,16 @@ func listed[T kinds.Object](rows Rows, kind kinds.Kind, mark Mark) []T {
 	return objects
 }
 
+func front[T kinds.Object](rows Rows, kind kinds.Kind, line Mark, limit int) (objects []T) {
+	if limit <= 0 {
+		return nil
+	}
+	for _, entry := range rows.Front(kind, line, limit) {
+		objects = append(objects, get[T](rows, entry.Ref))
+	}
+	return objects
+}
+
 // inLine yields a line's objects from the front, and reads little more than is taken.
 func inLine[T kinds.Object](rows Rows, kind kinds.Kind, line Mark) iter.Seq[T] {
 	return func(yield func(T) bool) {

@@ -24,6 +24,13 @@ func (s State) TokenWithHash(hash string) *v1.Token {
 // TokensOf names those of the tenants that have had a name or, for "", of all tenants.
 func (s State) TokensOf(tenant string) []kinds.Ref { return s.Listed(kinds.Token, inTenant(tenant)) }
 
+// SessionsOf returns the console's tickets and sessions that act for a token or, for nil, for the admin.
+func (s State) SessionsOf(token *v1.TokenReference) []*v1.Token {
+	return listed[*v1.Token](s, kinds.Token, sessionOf(token))
+}
+
+func sessionOf(token *v1.TokenReference) Mark { return Mark("session/" + token.GetUid()) }
+
 func withHash(hash string) Mark { return Mark("hash/" + hash) }
 
 func newToken(e *v1.TokenCreated) *v1.Token {
@@ -34,7 +41,10 @@ func newToken(e *v1.TokenCreated) *v1.Token {
 }
 
 func updateToken(token *v1.Token, event proto.Message) fate {
-	switch event.(type) {
+	switch e := event.(type) {
+	case *v1.TokenRedeemed:
+		token.Spec.Hash, token.Status.ExpireTime, token.Status.Redeemed = e.GetHash(), e.GetExpireTime(), true
+		return updated
 	case *v1.TokenExpired:
 		token.Status.State = v1.Token_EXPIRED
 		return updated
@@ -47,6 +57,9 @@ func updateToken(token *v1.Token, event proto.Message) fate {
 
 func tokenMarks(token *v1.Token) Marks {
 	marks := Marks{Listed: []Mark{withHash(token.GetSpec().GetHash())}}
+	if token.GetSpec().GetScope() == v1.TokenSpec_CONSOLE {
+		marks.Listed = append(marks.Listed, sessionOf(token.GetSpec().GetActsFor()))
+	}
 	if tenant := token.GetSpec().GetTenant(); tenant != "" {
 		marks.Listed = append(marks.Listed, inTenant(tenant), inTenant(""))
 	}

@@ -27,6 +27,7 @@ type options struct {
 	clients                          []int
 	leases                           leaseOptions
 	components                       int
+	consoleActors                    []int
 	// scratch holds the binaries and the data directories.
 	scratch string
 }
@@ -41,8 +42,9 @@ func main() {
 	flag.IntVar(&o.tenants, "tenants", 10_000, "tenants to create")
 	flag.IntVar(&o.components, "components", 10_000, "components of the large application")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "exec", "tenants", "applications"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "exec", "tenants", "applications", "console"}, "what to measure")
 	flag.IntSliceVar(&o.leases.items, "items", []int{100, 100_000}, "sizes of the pools to lease from, each 64 or more")
+	flag.IntSliceVar(&o.consoleActors, "console-actors", []int{100, 100_000}, "the two numbers of actors with which the console's queries are timed, each 100 or more")
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
@@ -79,6 +81,8 @@ func (o options) run(ctx context.Context) error {
 		switch {
 		case name == "commands":
 			err = o.benchCommands(ctx)
+		case name == "console":
+			err = o.benchConsole(ctx)
 		case name == "sandboxes":
 			err = o.benchSandboxes(ctx)
 		case name == "exec":

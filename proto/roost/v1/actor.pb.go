@@ -142,7 +142,7 @@ func (x VolumeStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use VolumeStatus_State.Descriptor instead.
 func (VolumeStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type Sleep_Cause int32
@@ -206,7 +206,7 @@ func (x Sleep_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Sleep_Cause.Descriptor instead.
 func (Sleep_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 0}
 }
 
 // Where its state came from.
@@ -272,7 +272,7 @@ func (x ActorStarted_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorStarted_Source.Descriptor instead.
 func (ActorStarted_Source) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27, 0}
 }
 
 type ActorCrashed_Cause int32
@@ -337,7 +337,7 @@ func (x ActorCrashed_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorCrashed_Cause.Descriptor instead.
 func (ActorCrashed_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35, 0}
 }
 
 // A durable identity with state. It holds a slot only while awake.
@@ -551,6 +551,10 @@ type ActorStatus struct {
 	UnsavedOn string `protobuf:"bytes,11,opt,name=unsaved_on,json=unsavedOn,proto3" json:"unsaved_on,omitempty"`
 	// When a resume stops waiting for a slot.
 	SlotDeadline *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
+	// When the resume that waits or is under way was first asked for.
+	ResumeRequestTime *timestamppb.Timestamp `protobuf:"bytes,70,opt,name=resume_request_time,json=resumeRequestTime,proto3" json:"resume_request_time,omitempty"`
+	// Set on a fork, and on a clone of an actor of its own tenant.
+	Origin *ActorOrigin `protobuf:"bytes,71,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Set while it is RUNNING, if its template has probes.
 	HealthStatus       Health_Status  `protobuf:"varint,13,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
 	HealthProbeResults []*ProbeResult `protobuf:"bytes,14,rep,name=health_probe_results,json=healthProbeResults,proto3" json:"health_probe_results,omitempty"`
@@ -722,6 +726,20 @@ func (x *ActorStatus) GetUnsavedOn() string {
 func (x *ActorStatus) GetSlotDeadline() *timestamppb.Timestamp {
 	if x != nil {
 		return x.SlotDeadline
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetResumeRequestTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResumeRequestTime
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetOrigin() *ActorOrigin {
+	if x != nil {
+		return x.Origin
 	}
 	return nil
 }
@@ -950,6 +968,68 @@ func (x *ActorStatus) GetSleepCause() Sleep_Cause {
 	return Sleep_CAUSE_UNSPECIFIED
 }
 
+// The actor whose state another began with.
+type ActorOrigin struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Actor    string                 `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
+	ActorUid string                 `protobuf:"bytes,2,opt,name=actor_uid,json=actorUid,proto3" json:"actor_uid,omitempty"`
+	// Empty if that actor had saved nothing.
+	Snapshot      string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorOrigin) Reset() {
+	*x = ActorOrigin{}
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorOrigin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorOrigin) ProtoMessage() {}
+
+func (x *ActorOrigin) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorOrigin.ProtoReflect.Descriptor instead.
+func (*ActorOrigin) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ActorOrigin) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *ActorOrigin) GetActorUid() string {
+	if x != nil {
+		return x.ActorUid
+	}
+	return ""
+}
+
+func (x *ActorOrigin) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
 type StartOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Do not start from the golden snapshot.
@@ -964,7 +1044,7 @@ type StartOptions struct {
 
 func (x *StartOptions) Reset() {
 	*x = StartOptions{}
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1056,7 @@ func (x *StartOptions) String() string {
 func (*StartOptions) ProtoMessage() {}
 
 func (x *StartOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1069,7 @@ func (x *StartOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOptions.ProtoReflect.Descriptor instead.
 func (*StartOptions) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StartOptions) GetBoot() bool {
@@ -1024,7 +1104,7 @@ type Salvage struct {
 
 func (x *Salvage) Reset() {
 	*x = Salvage{}
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1116,7 @@ func (x *Salvage) String() string {
 func (*Salvage) ProtoMessage() {}
 
 func (x *Salvage) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1129,7 @@ func (x *Salvage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Salvage.ProtoReflect.Descriptor instead.
 func (*Salvage) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Salvage) GetWorker() string {
@@ -1078,7 +1158,7 @@ type VolumeStatus struct {
 
 func (x *VolumeStatus) Reset() {
 	*x = VolumeStatus{}
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1170,7 @@ func (x *VolumeStatus) String() string {
 func (*VolumeStatus) ProtoMessage() {}
 
 func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1183,7 @@ func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeStatus.ProtoReflect.Descriptor instead.
 func (*VolumeStatus) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *VolumeStatus) GetName() string {
@@ -1142,7 +1222,7 @@ type ActorReply struct {
 
 func (x *ActorReply) Reset() {
 	*x = ActorReply{}
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1234,7 @@ func (x *ActorReply) String() string {
 func (*ActorReply) ProtoMessage() {}
 
 func (x *ActorReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1247,7 @@ func (x *ActorReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReply.ProtoReflect.Descriptor instead.
 func (*ActorReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ActorReply) GetPosition() uint64 {
@@ -1216,7 +1296,7 @@ type ActorList struct {
 
 func (x *ActorList) Reset() {
 	*x = ActorList{}
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1308,7 @@ func (x *ActorList) String() string {
 func (*ActorList) ProtoMessage() {}
 
 func (x *ActorList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1321,7 @@ func (x *ActorList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorList.ProtoReflect.Descriptor instead.
 func (*ActorList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ActorList) GetItems() []*Actor {
@@ -1280,7 +1360,7 @@ type CreateActorRequest struct {
 
 func (x *CreateActorRequest) Reset() {
 	*x = CreateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1372,7 @@ func (x *CreateActorRequest) String() string {
 func (*CreateActorRequest) ProtoMessage() {}
 
 func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1385,7 @@ func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateActorRequest.ProtoReflect.Descriptor instead.
 func (*CreateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateActorRequest) GetMetadata() *Metadata {
@@ -1359,7 +1439,7 @@ type ForkActorRequest struct {
 
 func (x *ForkActorRequest) Reset() {
 	*x = ForkActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1451,7 @@ func (x *ForkActorRequest) String() string {
 func (*ForkActorRequest) ProtoMessage() {}
 
 func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1464,7 @@ func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkActorRequest.ProtoReflect.Descriptor instead.
 func (*ForkActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ForkActorRequest) GetName() string {
@@ -1434,7 +1514,7 @@ type UpdateActorRequest struct {
 
 func (x *UpdateActorRequest) Reset() {
 	*x = UpdateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1526,7 @@ func (x *UpdateActorRequest) String() string {
 func (*UpdateActorRequest) ProtoMessage() {}
 
 func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1539,7 @@ func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateActorRequest.ProtoReflect.Descriptor instead.
 func (*UpdateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UpdateActorRequest) GetMetadata() *Metadata {
@@ -1521,7 +1601,7 @@ type ResumeActorRequest struct {
 
 func (x *ResumeActorRequest) Reset() {
 	*x = ResumeActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1613,7 @@ func (x *ResumeActorRequest) String() string {
 func (*ResumeActorRequest) ProtoMessage() {}
 
 func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1626,7 @@ func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeActorRequest.ProtoReflect.Descriptor instead.
 func (*ResumeActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResumeActorRequest) GetName() string {
@@ -1587,7 +1667,7 @@ type PauseActorRequest struct {
 
 func (x *PauseActorRequest) Reset() {
 	*x = PauseActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1599,7 +1679,7 @@ func (x *PauseActorRequest) String() string {
 func (*PauseActorRequest) ProtoMessage() {}
 
 func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1612,7 +1692,7 @@ func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseActorRequest.ProtoReflect.Descriptor instead.
 func (*PauseActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PauseActorRequest) GetName() string {
@@ -1641,7 +1721,7 @@ type SuspendActorRequest struct {
 
 func (x *SuspendActorRequest) Reset() {
 	*x = SuspendActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1653,7 +1733,7 @@ func (x *SuspendActorRequest) String() string {
 func (*SuspendActorRequest) ProtoMessage() {}
 
 func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1666,7 +1746,7 @@ func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendActorRequest.ProtoReflect.Descriptor instead.
 func (*SuspendActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SuspendActorRequest) GetName() string {
@@ -1707,7 +1787,7 @@ type RevertActorRequest struct {
 
 func (x *RevertActorRequest) Reset() {
 	*x = RevertActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1799,7 @@ func (x *RevertActorRequest) String() string {
 func (*RevertActorRequest) ProtoMessage() {}
 
 func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1812,7 @@ func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertActorRequest.ProtoReflect.Descriptor instead.
 func (*RevertActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RevertActorRequest) GetName() string {
@@ -1782,7 +1862,7 @@ type DeleteActorRequest struct {
 
 func (x *DeleteActorRequest) Reset() {
 	*x = DeleteActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +1874,7 @@ func (x *DeleteActorRequest) String() string {
 func (*DeleteActorRequest) ProtoMessage() {}
 
 func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +1887,7 @@ func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteActorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteActorRequest) GetName() string {
@@ -1841,7 +1921,7 @@ type PlaceActorRequest struct {
 
 func (x *PlaceActorRequest) Reset() {
 	*x = PlaceActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +1933,7 @@ func (x *PlaceActorRequest) String() string {
 func (*PlaceActorRequest) ProtoMessage() {}
 
 func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +1946,7 @@ func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceActorRequest.ProtoReflect.Descriptor instead.
 func (*PlaceActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PlaceActorRequest) GetName() string {
@@ -1886,7 +1966,7 @@ type EvacuateActorRequest struct {
 
 func (x *EvacuateActorRequest) Reset() {
 	*x = EvacuateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +1978,7 @@ func (x *EvacuateActorRequest) String() string {
 func (*EvacuateActorRequest) ProtoMessage() {}
 
 func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +1991,7 @@ func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateActorRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EvacuateActorRequest) GetName() string {
@@ -1930,7 +2010,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2022,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2035,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
 }
 
 // From a worker: what became of an attempt.
@@ -1985,7 +2065,7 @@ type ReportActorRequest struct {
 
 func (x *ReportActorRequest) Reset() {
 	*x = ReportActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1997,7 +2077,7 @@ func (x *ReportActorRequest) String() string {
 func (*ReportActorRequest) ProtoMessage() {}
 
 func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,7 +2090,7 @@ func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReportActorRequest) GetName() string {
@@ -2210,7 +2290,8 @@ type ActorCreated struct {
 	Annotations map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Spec        *ActorSpec             `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// What a clone or a fork starts from.
-	Snapshot string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Snapshot string       `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Origin   *ActorOrigin `protobuf:"bytes,70,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The names of its template's volumes.
 	Volumes []string `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	Golden  bool     `protobuf:"varint,6,opt,name=golden,proto3" json:"golden,omitempty"`
@@ -2222,7 +2303,7 @@ type ActorCreated struct {
 
 func (x *ActorCreated) Reset() {
 	*x = ActorCreated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2315,7 @@ func (x *ActorCreated) String() string {
 func (*ActorCreated) ProtoMessage() {}
 
 func (x *ActorCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2328,7 @@ func (x *ActorCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCreated.ProtoReflect.Descriptor instead.
 func (*ActorCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ActorCreated) GetLabels() map[string]string {
@@ -2276,6 +2357,13 @@ func (x *ActorCreated) GetSnapshot() string {
 		return x.Snapshot
 	}
 	return ""
+}
+
+func (x *ActorCreated) GetOrigin() *ActorOrigin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
 }
 
 func (x *ActorCreated) GetVolumes() []string {
@@ -2310,7 +2398,7 @@ type ActorUpdated struct {
 
 func (x *ActorUpdated) Reset() {
 	*x = ActorUpdated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2322,7 +2410,7 @@ func (x *ActorUpdated) String() string {
 func (*ActorUpdated) ProtoMessage() {}
 
 func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2335,7 +2423,7 @@ func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorUpdated.ProtoReflect.Descriptor instead.
 func (*ActorUpdated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ActorUpdated) GetLabels() map[string]string {
@@ -2362,6 +2450,7 @@ func (x *ActorUpdated) GetSpec() *ActorSpec {
 type ActorResumeRequested struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	SlotDeadline *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
+	Time         *timestamppb.Timestamp `protobuf:"bytes,70,opt,name=time,proto3" json:"time,omitempty"`
 	// Why it has to wait.
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	Forced        bool   `protobuf:"varint,3,opt,name=forced,proto3" json:"forced,omitempty"`
@@ -2372,7 +2461,7 @@ type ActorResumeRequested struct {
 
 func (x *ActorResumeRequested) Reset() {
 	*x = ActorResumeRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2384,7 +2473,7 @@ func (x *ActorResumeRequested) String() string {
 func (*ActorResumeRequested) ProtoMessage() {}
 
 func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2397,12 +2486,19 @@ func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeRequested.ProtoReflect.Descriptor instead.
 func (*ActorResumeRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ActorResumeRequested) GetSlotDeadline() *timestamppb.Timestamp {
 	if x != nil {
 		return x.SlotDeadline
+	}
+	return nil
+}
+
+func (x *ActorResumeRequested) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
 	}
 	return nil
 }
@@ -2438,7 +2534,7 @@ type ActorResumeAbandoned struct {
 
 func (x *ActorResumeAbandoned) Reset() {
 	*x = ActorResumeAbandoned{}
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2450,7 +2546,7 @@ func (x *ActorResumeAbandoned) String() string {
 func (*ActorResumeAbandoned) ProtoMessage() {}
 
 func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2463,7 +2559,7 @@ func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeAbandoned.ProtoReflect.Descriptor instead.
 func (*ActorResumeAbandoned) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ActorResumeAbandoned) GetMessage() string {
@@ -2491,7 +2587,7 @@ type ActorPlaced struct {
 
 func (x *ActorPlaced) Reset() {
 	*x = ActorPlaced{}
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2503,7 +2599,7 @@ func (x *ActorPlaced) String() string {
 func (*ActorPlaced) ProtoMessage() {}
 
 func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2516,7 +2612,7 @@ func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPlaced.ProtoReflect.Descriptor instead.
 func (*ActorPlaced) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ActorPlaced) GetWorker() string {
@@ -2589,7 +2685,7 @@ type ActorStarted struct {
 
 func (x *ActorStarted) Reset() {
 	*x = ActorStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2601,7 +2697,7 @@ func (x *ActorStarted) String() string {
 func (*ActorStarted) ProtoMessage() {}
 
 func (x *ActorStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2614,7 +2710,7 @@ func (x *ActorStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorStarted.ProtoReflect.Descriptor instead.
 func (*ActorStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ActorStarted) GetSource() ActorStarted_Source {
@@ -2683,7 +2779,7 @@ type ActorProbed struct {
 
 func (x *ActorProbed) Reset() {
 	*x = ActorProbed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2695,7 +2791,7 @@ func (x *ActorProbed) String() string {
 func (*ActorProbed) ProtoMessage() {}
 
 func (x *ActorProbed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2708,7 +2804,7 @@ func (x *ActorProbed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorProbed.ProtoReflect.Descriptor instead.
 func (*ActorProbed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ActorProbed) GetProbes() *ProbeResults {
@@ -2727,7 +2823,7 @@ type ActorPauseRequested struct {
 
 func (x *ActorPauseRequested) Reset() {
 	*x = ActorPauseRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +2835,7 @@ func (x *ActorPauseRequested) String() string {
 func (*ActorPauseRequested) ProtoMessage() {}
 
 func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +2848,7 @@ func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPauseRequested.ProtoReflect.Descriptor instead.
 func (*ActorPauseRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ActorPauseRequested) GetCause() Sleep_Cause {
@@ -2771,7 +2867,7 @@ type ActorPauseStarted struct {
 
 func (x *ActorPauseStarted) Reset() {
 	*x = ActorPauseStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2783,7 +2879,7 @@ func (x *ActorPauseStarted) String() string {
 func (*ActorPauseStarted) ProtoMessage() {}
 
 func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2796,7 +2892,7 @@ func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPauseStarted.ProtoReflect.Descriptor instead.
 func (*ActorPauseStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ActorPauseStarted) GetAttempt() uint64 {
@@ -2814,7 +2910,7 @@ type ActorPaused struct {
 
 func (x *ActorPaused) Reset() {
 	*x = ActorPaused{}
-	mi := &file_roost_v1_actor_proto_msgTypes[30]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2826,7 +2922,7 @@ func (x *ActorPaused) String() string {
 func (*ActorPaused) ProtoMessage() {}
 
 func (x *ActorPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[30]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2839,7 +2935,7 @@ func (x *ActorPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPaused.ProtoReflect.Descriptor instead.
 func (*ActorPaused) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
 }
 
 type ActorSuspendRequested struct {
@@ -2851,7 +2947,7 @@ type ActorSuspendRequested struct {
 
 func (x *ActorSuspendRequested) Reset() {
 	*x = ActorSuspendRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[31]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2863,7 +2959,7 @@ func (x *ActorSuspendRequested) String() string {
 func (*ActorSuspendRequested) ProtoMessage() {}
 
 func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[31]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2876,7 +2972,7 @@ func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendRequested.ProtoReflect.Descriptor instead.
 func (*ActorSuspendRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ActorSuspendRequested) GetCause() Sleep_Cause {
@@ -2900,7 +2996,7 @@ type ActorSuspendStarted struct {
 
 func (x *ActorSuspendStarted) Reset() {
 	*x = ActorSuspendStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[32]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2912,7 +3008,7 @@ func (x *ActorSuspendStarted) String() string {
 func (*ActorSuspendStarted) ProtoMessage() {}
 
 func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[32]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2925,7 +3021,7 @@ func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendStarted.ProtoReflect.Descriptor instead.
 func (*ActorSuspendStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ActorSuspendStarted) GetWorker() string {
@@ -2965,7 +3061,7 @@ type ActorSuspended struct {
 
 func (x *ActorSuspended) Reset() {
 	*x = ActorSuspended{}
-	mi := &file_roost_v1_actor_proto_msgTypes[33]
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2977,7 +3073,7 @@ func (x *ActorSuspended) String() string {
 func (*ActorSuspended) ProtoMessage() {}
 
 func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[33]
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2990,7 +3086,7 @@ func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspended.ProtoReflect.Descriptor instead.
 func (*ActorSuspended) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ActorSuspended) GetSnapshot() string {
@@ -3036,7 +3132,7 @@ type ActorCrashed struct {
 
 func (x *ActorCrashed) Reset() {
 	*x = ActorCrashed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3048,7 +3144,7 @@ func (x *ActorCrashed) String() string {
 func (*ActorCrashed) ProtoMessage() {}
 
 func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3061,7 +3157,7 @@ func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCrashed.ProtoReflect.Descriptor instead.
 func (*ActorCrashed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ActorCrashed) GetCode() Error_Code {
@@ -3125,7 +3221,7 @@ type ActorRevertStarted struct {
 
 func (x *ActorRevertStarted) Reset() {
 	*x = ActorRevertStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3137,7 +3233,7 @@ func (x *ActorRevertStarted) String() string {
 func (*ActorRevertStarted) ProtoMessage() {}
 
 func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3150,7 +3246,7 @@ func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorRevertStarted.ProtoReflect.Descriptor instead.
 func (*ActorRevertStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ActorRevertStarted) GetWorker() string {
@@ -3205,7 +3301,7 @@ type ActorReverted struct {
 
 func (x *ActorReverted) Reset() {
 	*x = ActorReverted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3217,7 +3313,7 @@ func (x *ActorReverted) String() string {
 func (*ActorReverted) ProtoMessage() {}
 
 func (x *ActorReverted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3230,7 +3326,7 @@ func (x *ActorReverted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReverted.ProtoReflect.Descriptor instead.
 func (*ActorReverted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ActorReverted) GetWorkerLost() bool {
@@ -3251,7 +3347,7 @@ type ActorSalvaged struct {
 
 func (x *ActorSalvaged) Reset() {
 	*x = ActorSalvaged{}
-	mi := &file_roost_v1_actor_proto_msgTypes[37]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3263,7 +3359,7 @@ func (x *ActorSalvaged) String() string {
 func (*ActorSalvaged) ProtoMessage() {}
 
 func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[37]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3276,7 +3372,7 @@ func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSalvaged.ProtoReflect.Descriptor instead.
 func (*ActorSalvaged) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ActorSalvaged) GetSalvage() *Salvage {
@@ -3297,7 +3393,7 @@ type ActorDeleteRequested struct {
 
 func (x *ActorDeleteRequested) Reset() {
 	*x = ActorDeleteRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[38]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3309,7 +3405,7 @@ func (x *ActorDeleteRequested) String() string {
 func (*ActorDeleteRequested) ProtoMessage() {}
 
 func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[38]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3322,7 +3418,7 @@ func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleteRequested.ProtoReflect.Descriptor instead.
 func (*ActorDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ActorDeleteRequested) GetWorker() string {
@@ -3347,7 +3443,7 @@ type ActorDeleted struct {
 
 func (x *ActorDeleted) Reset() {
 	*x = ActorDeleted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[39]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3359,7 +3455,7 @@ func (x *ActorDeleted) String() string {
 func (*ActorDeleted) ProtoMessage() {}
 
 func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[39]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3372,7 +3468,7 @@ func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleted.ProtoReflect.Descriptor instead.
 func (*ActorDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{39}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{40}
 }
 
 // The program has no open request, and takes none any more.
@@ -3387,7 +3483,7 @@ type ReportActorRequest_Idle struct {
 
 func (x *ReportActorRequest_Idle) Reset() {
 	*x = ReportActorRequest_Idle{}
-	mi := &file_roost_v1_actor_proto_msgTypes[40]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3399,7 +3495,7 @@ func (x *ReportActorRequest_Idle) String() string {
 func (*ReportActorRequest_Idle) ProtoMessage() {}
 
 func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[40]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3412,7 +3508,7 @@ func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Idle.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Idle) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *ReportActorRequest_Idle) GetCause() Sleep_Cause {
@@ -3442,7 +3538,7 @@ type ReportActorRequest_Stopped struct {
 
 func (x *ReportActorRequest_Stopped) Reset() {
 	*x = ReportActorRequest_Stopped{}
-	mi := &file_roost_v1_actor_proto_msgTypes[41]
+	mi := &file_roost_v1_actor_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3454,7 +3550,7 @@ func (x *ReportActorRequest_Stopped) String() string {
 func (*ReportActorRequest_Stopped) ProtoMessage() {}
 
 func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[41]
+	mi := &file_roost_v1_actor_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3467,7 +3563,7 @@ func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Stopped.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Stopped) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 1}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 1}
 }
 
 func (x *ReportActorRequest_Stopped) GetContent() *SnapshotContent {
@@ -3493,7 +3589,7 @@ type ReportActorRequest_Released struct {
 
 func (x *ReportActorRequest_Released) Reset() {
 	*x = ReportActorRequest_Released{}
-	mi := &file_roost_v1_actor_proto_msgTypes[42]
+	mi := &file_roost_v1_actor_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3505,7 +3601,7 @@ func (x *ReportActorRequest_Released) String() string {
 func (*ReportActorRequest_Released) ProtoMessage() {}
 
 func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[42]
+	mi := &file_roost_v1_actor_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3518,7 +3614,7 @@ func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Released.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Released) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 2}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 2}
 }
 
 // The pending snapshot of an actor that goes on. It has content or a failure.
@@ -3533,7 +3629,7 @@ type ReportActorRequest_Snapshotted struct {
 
 func (x *ReportActorRequest_Snapshotted) Reset() {
 	*x = ReportActorRequest_Snapshotted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[43]
+	mi := &file_roost_v1_actor_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3545,7 +3641,7 @@ func (x *ReportActorRequest_Snapshotted) String() string {
 func (*ReportActorRequest_Snapshotted) ProtoMessage() {}
 
 func (x *ReportActorRequest_Snapshotted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[43]
+	mi := &file_roost_v1_actor_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3558,7 +3654,7 @@ func (x *ReportActorRequest_Snapshotted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Snapshotted.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Snapshotted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 3}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 3}
 }
 
 func (x *ReportActorRequest_Snapshotted) GetSnapshot() string {
@@ -3612,7 +3708,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x03env\x18\x1e \x03(\v2\x10.roost.v1.EnvVarR\x03env\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xc0\x0f\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xbb\x10\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3628,7 +3724,9 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	" \x01(\tR\x0fpendingSnapshot\x12\x1d\n" +
 	"\n" +
 	"unsaved_on\x18\v \x01(\tR\tunsavedOn\x12?\n" +
-	"\rslot_deadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12<\n" +
+	"\rslot_deadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12J\n" +
+	"\x13resume_request_time\x18F \x01(\v2\x1a.google.protobuf.TimestampR\x11resumeRequestTime\x12-\n" +
+	"\x06origin\x18G \x01(\v2\x15.roost.v1.ActorOriginR\x06origin\x12<\n" +
 	"\rhealth_status\x18\r \x01(\x0e2\x17.roost.v1.Health.StatusR\fhealthStatus\x12G\n" +
 	"\x14health_probe_results\x18\x0e \x03(\v2\x15.roost.v1.ProbeResultR\x12healthProbeResults\x12\x1f\n" +
 	"\vlast_worker\x18\x0f \x01(\tR\n" +
@@ -3670,7 +3768,11 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06saving\x18/ \x01(\v2\x10.roost.v1.SavingR\x06saving\x12*\n" +
 	"\x05usage\x180 \x01(\v2\x14.roost.v1.ActorUsageR\x05usage\x126\n" +
 	"\vsleep_cause\x181 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\n" +
-	"sleepCause\"g\n" +
+	"sleepCause\"\\\n" +
+	"\vActorOrigin\x12\x14\n" +
+	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x1b\n" +
+	"\tactor_uid\x18\x02 \x01(\tR\bactorUid\x12\x1a\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\"g\n" +
 	"\fStartOptions\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\bR\x04boot\x12&\n" +
 	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\x12\x1b\n" +
@@ -3782,12 +3884,13 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x123\n" +
 	"\acontent\x18\x02 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12)\n" +
 	"\afailure\x18\x03 \x01(\v2\x0f.roost.v1.ErrorR\afailureB\t\n" +
-	"\aoutcome\"\xb4\x03\n" +
+	"\aoutcome\"\xe3\x03\n" +
 	"\fActorCreated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.ActorCreated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.ActorCreated.AnnotationsEntryR\vannotations\x12'\n" +
 	"\x04spec\x18\x03 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12\x1a\n" +
-	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\x12\x18\n" +
+	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\x12-\n" +
+	"\x06origin\x18F \x01(\v2\x15.roost.v1.ActorOriginR\x06origin\x12\x18\n" +
 	"\avolumes\x18\x05 \x03(\tR\avolumes\x12\x16\n" +
 	"\x06golden\x18\x06 \x01(\bR\x06golden\x12%\n" +
 	"\x0esnapshot_bytes\x18( \x01(\x04R\rsnapshotBytes\x1a9\n" +
@@ -3806,9 +3909,10 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xa3\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xd3\x01\n" +
 	"\x14ActorResumeRequested\x12?\n" +
-	"\rslot_deadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12\x18\n" +
+	"\rslot_deadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fslotDeadline\x12.\n" +
+	"\x04time\x18F \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
 	"\x06forced\x18\x03 \x01(\bR\x06forced\x12\x12\n" +
 	"\x04boot\x18\x04 \x01(\bR\x04boot:\x04\xe8\xe0\x18\x01\"6\n" +
@@ -3909,7 +4013,7 @@ func file_roost_v1_actor_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
 var file_roost_v1_actor_proto_goTypes = []any{
 	(Actor_State)(0),                       // 0: roost.v1.Actor.State
 	(VolumeStatus_State)(0),                // 1: roost.v1.VolumeStatus.State
@@ -3920,165 +4024,170 @@ var file_roost_v1_actor_proto_goTypes = []any{
 	(*ActorSpec)(nil),                      // 6: roost.v1.ActorSpec
 	(*TagReference)(nil),                   // 7: roost.v1.TagReference
 	(*ActorStatus)(nil),                    // 8: roost.v1.ActorStatus
-	(*StartOptions)(nil),                   // 9: roost.v1.StartOptions
-	(*Salvage)(nil),                        // 10: roost.v1.Salvage
-	(*VolumeStatus)(nil),                   // 11: roost.v1.VolumeStatus
-	(*ActorReply)(nil),                     // 12: roost.v1.ActorReply
-	(*ActorList)(nil),                      // 13: roost.v1.ActorList
-	(*CreateActorRequest)(nil),             // 14: roost.v1.CreateActorRequest
-	(*ForkActorRequest)(nil),               // 15: roost.v1.ForkActorRequest
-	(*UpdateActorRequest)(nil),             // 16: roost.v1.UpdateActorRequest
-	(*ResumeActorRequest)(nil),             // 17: roost.v1.ResumeActorRequest
-	(*PauseActorRequest)(nil),              // 18: roost.v1.PauseActorRequest
-	(*SuspendActorRequest)(nil),            // 19: roost.v1.SuspendActorRequest
-	(*RevertActorRequest)(nil),             // 20: roost.v1.RevertActorRequest
-	(*DeleteActorRequest)(nil),             // 21: roost.v1.DeleteActorRequest
-	(*PlaceActorRequest)(nil),              // 22: roost.v1.PlaceActorRequest
-	(*EvacuateActorRequest)(nil),           // 23: roost.v1.EvacuateActorRequest
-	(*Sleep)(nil),                          // 24: roost.v1.Sleep
-	(*ReportActorRequest)(nil),             // 25: roost.v1.ReportActorRequest
-	(*ActorCreated)(nil),                   // 26: roost.v1.ActorCreated
-	(*ActorUpdated)(nil),                   // 27: roost.v1.ActorUpdated
-	(*ActorResumeRequested)(nil),           // 28: roost.v1.ActorResumeRequested
-	(*ActorResumeAbandoned)(nil),           // 29: roost.v1.ActorResumeAbandoned
-	(*ActorPlaced)(nil),                    // 30: roost.v1.ActorPlaced
-	(*ActorStarted)(nil),                   // 31: roost.v1.ActorStarted
-	(*ActorProbed)(nil),                    // 32: roost.v1.ActorProbed
-	(*ActorPauseRequested)(nil),            // 33: roost.v1.ActorPauseRequested
-	(*ActorPauseStarted)(nil),              // 34: roost.v1.ActorPauseStarted
-	(*ActorPaused)(nil),                    // 35: roost.v1.ActorPaused
-	(*ActorSuspendRequested)(nil),          // 36: roost.v1.ActorSuspendRequested
-	(*ActorSuspendStarted)(nil),            // 37: roost.v1.ActorSuspendStarted
-	(*ActorSuspended)(nil),                 // 38: roost.v1.ActorSuspended
-	(*ActorCrashed)(nil),                   // 39: roost.v1.ActorCrashed
-	(*ActorRevertStarted)(nil),             // 40: roost.v1.ActorRevertStarted
-	(*ActorReverted)(nil),                  // 41: roost.v1.ActorReverted
-	(*ActorSalvaged)(nil),                  // 42: roost.v1.ActorSalvaged
-	(*ActorDeleteRequested)(nil),           // 43: roost.v1.ActorDeleteRequested
-	(*ActorDeleted)(nil),                   // 44: roost.v1.ActorDeleted
-	(*ReportActorRequest_Idle)(nil),        // 45: roost.v1.ReportActorRequest.Idle
-	(*ReportActorRequest_Stopped)(nil),     // 46: roost.v1.ReportActorRequest.Stopped
-	(*ReportActorRequest_Released)(nil),    // 47: roost.v1.ReportActorRequest.Released
-	(*ReportActorRequest_Snapshotted)(nil), // 48: roost.v1.ReportActorRequest.Snapshotted
-	nil,                                    // 49: roost.v1.ActorCreated.LabelsEntry
-	nil,                                    // 50: roost.v1.ActorCreated.AnnotationsEntry
-	nil,                                    // 51: roost.v1.ActorUpdated.LabelsEntry
-	nil,                                    // 52: roost.v1.ActorUpdated.AnnotationsEntry
-	(*Metadata)(nil),                       // 53: roost.v1.Metadata
-	(*WorkerSelector)(nil),                 // 54: roost.v1.WorkerSelector
-	(*EnvVar)(nil),                         // 55: roost.v1.EnvVar
-	(Error_Code)(0),                        // 56: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),          // 57: google.protobuf.Timestamp
-	(Health_Status)(0),                     // 58: roost.v1.Health.Status
-	(*ProbeResult)(nil),                    // 59: roost.v1.ProbeResult
-	(*Resources)(nil),                      // 60: roost.v1.Resources
-	(ExecutableSpec_ExecutionType)(0),      // 61: roost.v1.ExecutableSpec.ExecutionType
-	(*UpgradeStatus)(nil),                  // 62: roost.v1.UpgradeStatus
-	(*Hold)(nil),                           // 63: roost.v1.Hold
-	(*durationpb.Duration)(nil),            // 64: google.protobuf.Duration
-	(*Saving)(nil),                         // 65: roost.v1.Saving
-	(*ActorUsage)(nil),                     // 66: roost.v1.ActorUsage
-	(*Error)(nil),                          // 67: roost.v1.Error
-	(*Operation)(nil),                      // 68: roost.v1.Operation
-	(*fieldmaskpb.FieldMask)(nil),          // 69: google.protobuf.FieldMask
-	(*ProbeResults)(nil),                   // 70: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),                // 71: roost.v1.SnapshotContent
+	(*ActorOrigin)(nil),                    // 9: roost.v1.ActorOrigin
+	(*StartOptions)(nil),                   // 10: roost.v1.StartOptions
+	(*Salvage)(nil),                        // 11: roost.v1.Salvage
+	(*VolumeStatus)(nil),                   // 12: roost.v1.VolumeStatus
+	(*ActorReply)(nil),                     // 13: roost.v1.ActorReply
+	(*ActorList)(nil),                      // 14: roost.v1.ActorList
+	(*CreateActorRequest)(nil),             // 15: roost.v1.CreateActorRequest
+	(*ForkActorRequest)(nil),               // 16: roost.v1.ForkActorRequest
+	(*UpdateActorRequest)(nil),             // 17: roost.v1.UpdateActorRequest
+	(*ResumeActorRequest)(nil),             // 18: roost.v1.ResumeActorRequest
+	(*PauseActorRequest)(nil),              // 19: roost.v1.PauseActorRequest
+	(*SuspendActorRequest)(nil),            // 20: roost.v1.SuspendActorRequest
+	(*RevertActorRequest)(nil),             // 21: roost.v1.RevertActorRequest
+	(*DeleteActorRequest)(nil),             // 22: roost.v1.DeleteActorRequest
+	(*PlaceActorRequest)(nil),              // 23: roost.v1.PlaceActorRequest
+	(*EvacuateActorRequest)(nil),           // 24: roost.v1.EvacuateActorRequest
+	(*Sleep)(nil),                          // 25: roost.v1.Sleep
+	(*ReportActorRequest)(nil),             // 26: roost.v1.ReportActorRequest
+	(*ActorCreated)(nil),                   // 27: roost.v1.ActorCreated
+	(*ActorUpdated)(nil),                   // 28: roost.v1.ActorUpdated
+	(*ActorResumeRequested)(nil),           // 29: roost.v1.ActorResumeRequested
+	(*ActorResumeAbandoned)(nil),           // 30: roost.v1.ActorResumeAbandoned
+	(*ActorPlaced)(nil),                    // 31: roost.v1.ActorPlaced
+	(*ActorStarted)(nil),                   // 32: roost.v1.ActorStarted
+	(*ActorProbed)(nil),                    // 33: roost.v1.ActorProbed
+	(*ActorPauseRequested)(nil),            // 34: roost.v1.ActorPauseRequested
+	(*ActorPauseStarted)(nil),              // 35: roost.v1.ActorPauseStarted
+	(*ActorPaused)(nil),                    // 36: roost.v1.ActorPaused
+	(*ActorSuspendRequested)(nil),          // 37: roost.v1.ActorSuspendRequested
+	(*ActorSuspendStarted)(nil),            // 38: roost.v1.ActorSuspendStarted
+	(*ActorSuspended)(nil),                 // 39: roost.v1.ActorSuspended
+	(*ActorCrashed)(nil),                   // 40: roost.v1.ActorCrashed
+	(*ActorRevertStarted)(nil),             // 41: roost.v1.ActorRevertStarted
+	(*ActorReverted)(nil),                  // 42: roost.v1.ActorReverted
+	(*ActorSalvaged)(nil),                  // 43: roost.v1.ActorSalvaged
+	(*ActorDeleteRequested)(nil),           // 44: roost.v1.ActorDeleteRequested
+	(*ActorDeleted)(nil),                   // 45: roost.v1.ActorDeleted
+	(*ReportActorRequest_Idle)(nil),        // 46: roost.v1.ReportActorRequest.Idle
+	(*ReportActorRequest_Stopped)(nil),     // 47: roost.v1.ReportActorRequest.Stopped
+	(*ReportActorRequest_Released)(nil),    // 48: roost.v1.ReportActorRequest.Released
+	(*ReportActorRequest_Snapshotted)(nil), // 49: roost.v1.ReportActorRequest.Snapshotted
+	nil,                                    // 50: roost.v1.ActorCreated.LabelsEntry
+	nil,                                    // 51: roost.v1.ActorCreated.AnnotationsEntry
+	nil,                                    // 52: roost.v1.ActorUpdated.LabelsEntry
+	nil,                                    // 53: roost.v1.ActorUpdated.AnnotationsEntry
+	(*Metadata)(nil),                       // 54: roost.v1.Metadata
+	(*WorkerSelector)(nil),                 // 55: roost.v1.WorkerSelector
+	(*EnvVar)(nil),                         // 56: roost.v1.EnvVar
+	(Error_Code)(0),                        // 57: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),          // 58: google.protobuf.Timestamp
+	(Health_Status)(0),                     // 59: roost.v1.Health.Status
+	(*ProbeResult)(nil),                    // 60: roost.v1.ProbeResult
+	(*Resources)(nil),                      // 61: roost.v1.Resources
+	(ExecutableSpec_ExecutionType)(0),      // 62: roost.v1.ExecutableSpec.ExecutionType
+	(*UpgradeStatus)(nil),                  // 63: roost.v1.UpgradeStatus
+	(*Hold)(nil),                           // 64: roost.v1.Hold
+	(*durationpb.Duration)(nil),            // 65: google.protobuf.Duration
+	(*Saving)(nil),                         // 66: roost.v1.Saving
+	(*ActorUsage)(nil),                     // 67: roost.v1.ActorUsage
+	(*Error)(nil),                          // 68: roost.v1.Error
+	(*Operation)(nil),                      // 69: roost.v1.Operation
+	(*fieldmaskpb.FieldMask)(nil),          // 70: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                   // 71: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),                // 72: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
-	53, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
+	54, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
 	6,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
 	8,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
-	54, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	55, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
 	7,  // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
-	55, // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
+	56, // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
 	0,  // 6: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
 	0,  // 7: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	56, // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	57, // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	58, // 10: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
-	59, // 11: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
-	57, // 12: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
-	60, // 13: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
-	4,  // 14: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
-	57, // 15: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
-	10, // 16: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
-	11, // 17: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
-	9,  // 18: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
-	61, // 19: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	62, // 20: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
-	63, // 21: roost.v1.ActorStatus.holds:type_name -> roost.v1.Hold
-	57, // 22: roost.v1.ActorStatus.wake_time:type_name -> google.protobuf.Timestamp
-	64, // 23: roost.v1.ActorStatus.wake_hold:type_name -> google.protobuf.Duration
-	57, // 24: roost.v1.ActorStatus.wake_retry_time:type_name -> google.protobuf.Timestamp
-	57, // 25: roost.v1.ActorStatus.expire_time:type_name -> google.protobuf.Timestamp
-	57, // 26: roost.v1.ActorStatus.save_time:type_name -> google.protobuf.Timestamp
-	65, // 27: roost.v1.ActorStatus.saving:type_name -> roost.v1.Saving
-	66, // 28: roost.v1.ActorStatus.usage:type_name -> roost.v1.ActorUsage
-	2,  // 29: roost.v1.ActorStatus.sleep_cause:type_name -> roost.v1.Sleep.Cause
-	1,  // 30: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
-	67, // 31: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	5,  // 32: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	68, // 33: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
-	5,  // 34: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	53, // 35: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 36: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 37: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	64, // 38: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 39: roost.v1.CreateActorRequest.ttl:type_name -> google.protobuf.Duration
-	64, // 40: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
-	53, // 41: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 42: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 43: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
-	64, // 44: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
-	69, // 45: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
-	64, // 46: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 47: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 48: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 49: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
-	64, // 50: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	31, // 51: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	39, // 52: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	46, // 53: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	47, // 54: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	45, // 55: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	70, // 56: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	35, // 57: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
-	10, // 58: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
-	48, // 59: roost.v1.ReportActorRequest.snapshotted:type_name -> roost.v1.ReportActorRequest.Snapshotted
-	64, // 60: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
-	49, // 61: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	50, // 62: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	6,  // 63: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	51, // 64: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	52, // 65: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	6,  // 66: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	57, // 67: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	60, // 68: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	11, // 69: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	9,  // 70: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
-	3,  // 71: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	70, // 72: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	57, // 73: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	61, // 74: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	57, // 75: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
-	57, // 76: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
-	70, // 77: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	2,  // 78: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	2,  // 79: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	56, // 80: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	4,  // 81: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	57, // 82: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	57, // 83: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
-	10, // 84: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	2,  // 85: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	71, // 86: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	71, // 87: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
-	67, // 88: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
-	89, // [89:89] is the sub-list for method output_type
-	89, // [89:89] is the sub-list for method input_type
-	89, // [89:89] is the sub-list for extension type_name
-	89, // [89:89] is the sub-list for extension extendee
-	0,  // [0:89] is the sub-list for field type_name
+	57, // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	58, // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	58, // 10: roost.v1.ActorStatus.resume_request_time:type_name -> google.protobuf.Timestamp
+	9,  // 11: roost.v1.ActorStatus.origin:type_name -> roost.v1.ActorOrigin
+	59, // 12: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	60, // 13: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	58, // 14: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
+	61, // 15: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
+	4,  // 16: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
+	58, // 17: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
+	11, // 18: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
+	12, // 19: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
+	10, // 20: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
+	62, // 21: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	63, // 22: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
+	64, // 23: roost.v1.ActorStatus.holds:type_name -> roost.v1.Hold
+	58, // 24: roost.v1.ActorStatus.wake_time:type_name -> google.protobuf.Timestamp
+	65, // 25: roost.v1.ActorStatus.wake_hold:type_name -> google.protobuf.Duration
+	58, // 26: roost.v1.ActorStatus.wake_retry_time:type_name -> google.protobuf.Timestamp
+	58, // 27: roost.v1.ActorStatus.expire_time:type_name -> google.protobuf.Timestamp
+	58, // 28: roost.v1.ActorStatus.save_time:type_name -> google.protobuf.Timestamp
+	66, // 29: roost.v1.ActorStatus.saving:type_name -> roost.v1.Saving
+	67, // 30: roost.v1.ActorStatus.usage:type_name -> roost.v1.ActorUsage
+	2,  // 31: roost.v1.ActorStatus.sleep_cause:type_name -> roost.v1.Sleep.Cause
+	1,  // 32: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	68, // 33: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	5,  // 34: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	69, // 35: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
+	5,  // 36: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	54, // 37: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 38: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 39: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	65, // 40: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	65, // 41: roost.v1.CreateActorRequest.ttl:type_name -> google.protobuf.Duration
+	65, // 42: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	54, // 43: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	6,  // 44: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	8,  // 45: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	65, // 46: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	70, // 47: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	65, // 48: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	65, // 49: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	65, // 50: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	65, // 51: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	65, // 52: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	32, // 53: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	40, // 54: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	47, // 55: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	48, // 56: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	46, // 57: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	71, // 58: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	36, // 59: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	11, // 60: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	49, // 61: roost.v1.ReportActorRequest.snapshotted:type_name -> roost.v1.ReportActorRequest.Snapshotted
+	65, // 62: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
+	50, // 63: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	51, // 64: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	6,  // 65: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	9,  // 66: roost.v1.ActorCreated.origin:type_name -> roost.v1.ActorOrigin
+	52, // 67: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	53, // 68: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	6,  // 69: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	58, // 70: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	58, // 71: roost.v1.ActorResumeRequested.time:type_name -> google.protobuf.Timestamp
+	61, // 72: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	12, // 73: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	10, // 74: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	3,  // 75: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	71, // 76: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	58, // 77: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	62, // 78: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	58, // 79: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
+	58, // 80: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
+	71, // 81: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	2,  // 82: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	2,  // 83: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	57, // 84: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	4,  // 85: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	58, // 86: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	58, // 87: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	11, // 88: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	2,  // 89: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	72, // 90: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	72, // 91: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
+	68, // 92: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
+	93, // [93:93] is the sub-list for method output_type
+	93, // [93:93] is the sub-list for method input_type
+	93, // [93:93] is the sub-list for extension type_name
+	93, // [93:93] is the sub-list for extension extendee
+	0,  // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -4097,8 +4206,8 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_upgrade_proto_init()
 	file_roost_v1_usage_proto_init()
 	file_roost_v1_worker_proto_init()
-	file_roost_v1_actor_proto_msgTypes[7].OneofWrappers = []any{}
-	file_roost_v1_actor_proto_msgTypes[20].OneofWrappers = []any{
+	file_roost_v1_actor_proto_msgTypes[8].OneofWrappers = []any{}
+	file_roost_v1_actor_proto_msgTypes[21].OneofWrappers = []any{
 		(*ReportActorRequest_Started)(nil),
 		(*ReportActorRequest_Crashed)(nil),
 		(*ReportActorRequest_Stopped_)(nil),
@@ -4116,7 +4225,7 @@ func file_roost_v1_actor_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_actor_proto_rawDesc), len(file_roost_v1_actor_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   48,
+			NumMessages:   49,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -164,8 +164,10 @@ type Event struct {
 	Principal string                 `protobuf:"bytes,9,opt,name=principal,proto3" json:"principal,omitempty"`
 	CommandId string                 `protobuf:"bytes,10,opt,name=command_id,json=commandId,proto3" json:"command_id,omitempty"`
 	// W3C trace context.
-	Traceparent   string `protobuf:"bytes,11,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
-	Payload       []byte `protobuf:"bytes,12,opt,name=payload,proto3" json:"payload,omitempty"`
+	Traceparent string `protobuf:"bytes,11,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Payload     []byte `protobuf:"bytes,12,opt,name=payload,proto3" json:"payload,omitempty"`
+	// The event before it is of the same command.
+	Further       bool `protobuf:"varint,70,opt,name=further,proto3" json:"further,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +286,13 @@ func (x *Event) GetPayload() []byte {
 	return nil
 }
 
+func (x *Event) GetFurther() bool {
+	if x != nil {
+		return x.Further
+	}
+	return false
+}
+
 // The outcome of an accepted command that had an id.
 type Receipt struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -396,7 +405,7 @@ const file_roost_v1_log_proto_rawDesc = "" +
 	"\x06events\x18\a \x03(\v2\x0f.roost.v1.EventR\x06events\x12-\n" +
 	"\breceipts\x18\b \x03(\v2\x11.roost.v1.ReceiptR\breceipts\x12L\n" +
 	"\x14receipts_expire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x12receiptsExpireTime\x12\x14\n" +
-	"\x05floor\x18K \x01(\x04R\x05floor\"\xd7\x02\n" +
+	"\x05floor\x18K \x01(\x04R\x05floor\"\xf1\x02\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12%\n" +
 	"\x0eschema_version\x18\x02 \x01(\rR\rschemaVersion\x12\x16\n" +
@@ -411,7 +420,8 @@ const file_roost_v1_log_proto_rawDesc = "" +
 	"command_id\x18\n" +
 	" \x01(\tR\tcommandId\x12 \n" +
 	"\vtraceparent\x18\v \x01(\tR\vtraceparent\x12\x18\n" +
-	"\apayload\x18\f \x01(\fR\apayload\"\xcb\x01\n" +
+	"\apayload\x18\f \x01(\fR\apayload\x12\x18\n" +
+	"\afurther\x18F \x01(\bR\afurther\"\xcb\x01\n" +
 	"\aReceipt\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x1d\n" +
 	"\n" +

@@ -612,7 +612,9 @@ type PoolReply struct {
 	// The command did only a part, or may have made more work: send it again.
 	More bool `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
 	// For the controller: when the same command will next have something to do.
-	DueTime       *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=due_time,json=dueTime,proto3" json:"due_time,omitempty"`
+	DueTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=due_time,json=dueTime,proto3" json:"due_time,omitempty"`
+	// For a survey: the first of those that wait. Their number is queue.length.
+	Waiters       []*PoolWaiter `protobuf:"bytes,70,rep,name=waiters,proto3" json:"waiters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -710,6 +712,127 @@ func (x *PoolReply) GetDueTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *PoolReply) GetWaiters() []*PoolWaiter {
+	if x != nil {
+		return x.Waiters
+	}
+	return nil
+}
+
+// A caller in one of a pool's queues, of which each phase has one.
+type PoolWaiter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Phase         string                 `protobuf:"bytes,2,opt,name=phase,proto3" json:"phase,omitempty"`
+	RequestId     string                 `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Waited        *durationpb.Duration   `protobuf:"bytes,4,opt,name=waited,proto3" json:"waited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolWaiter) Reset() {
+	*x = PoolWaiter{}
+	mi := &file_roost_v1_pool_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolWaiter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolWaiter) ProtoMessage() {}
+
+func (x *PoolWaiter) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_pool_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolWaiter.ProtoReflect.Descriptor instead.
+func (*PoolWaiter) Descriptor() ([]byte, []int) {
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PoolWaiter) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *PoolWaiter) GetPhase() string {
+	if x != nil {
+		return x.Phase
+	}
+	return ""
+}
+
+func (x *PoolWaiter) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *PoolWaiter) GetWaited() *durationpb.Duration {
+	if x != nil {
+		return x.Waited
+	}
+	return nil
+}
+
+// From the console: say who waits.
+type SurveyPoolRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SurveyPoolRequest) Reset() {
+	*x = SurveyPoolRequest{}
+	mi := &file_roost_v1_pool_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyPoolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyPoolRequest) ProtoMessage() {}
+
+func (x *SurveyPoolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_pool_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyPoolRequest.ProtoReflect.Descriptor instead.
+func (*SurveyPoolRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SurveyPoolRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type PoolList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Items         []*Pool                `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
@@ -721,7 +844,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_roost_v1_pool_proto_msgTypes[7]
+	mi := &file_roost_v1_pool_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +856,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[7]
+	mi := &file_roost_v1_pool_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +869,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PoolList) GetItems() []*Pool {
@@ -783,7 +906,7 @@ type CreatePoolRequest struct {
 
 func (x *CreatePoolRequest) Reset() {
 	*x = CreatePoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[8]
+	mi := &file_roost_v1_pool_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -795,7 +918,7 @@ func (x *CreatePoolRequest) String() string {
 func (*CreatePoolRequest) ProtoMessage() {}
 
 func (x *CreatePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[8]
+	mi := &file_roost_v1_pool_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -808,7 +931,7 @@ func (x *CreatePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePoolRequest.ProtoReflect.Descriptor instead.
 func (*CreatePoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreatePoolRequest) GetMetadata() *Metadata {
@@ -853,7 +976,7 @@ type UpdatePoolRequest struct {
 
 func (x *UpdatePoolRequest) Reset() {
 	*x = UpdatePoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[9]
+	mi := &file_roost_v1_pool_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +988,7 @@ func (x *UpdatePoolRequest) String() string {
 func (*UpdatePoolRequest) ProtoMessage() {}
 
 func (x *UpdatePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[9]
+	mi := &file_roost_v1_pool_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +1001,7 @@ func (x *UpdatePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePoolRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpdatePoolRequest) GetMetadata() *Metadata {
@@ -926,7 +1049,7 @@ type DeletePoolRequest struct {
 
 func (x *DeletePoolRequest) Reset() {
 	*x = DeletePoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[10]
+	mi := &file_roost_v1_pool_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1061,7 @@ func (x *DeletePoolRequest) String() string {
 func (*DeletePoolRequest) ProtoMessage() {}
 
 func (x *DeletePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[10]
+	mi := &file_roost_v1_pool_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1074,7 @@ func (x *DeletePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePoolRequest.ProtoReflect.Descriptor instead.
 func (*DeletePoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeletePoolRequest) GetName() string {
@@ -989,7 +1112,7 @@ type AcquirePoolRequest struct {
 
 func (x *AcquirePoolRequest) Reset() {
 	*x = AcquirePoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[11]
+	mi := &file_roost_v1_pool_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1124,7 @@ func (x *AcquirePoolRequest) String() string {
 func (*AcquirePoolRequest) ProtoMessage() {}
 
 func (x *AcquirePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[11]
+	mi := &file_roost_v1_pool_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1137,7 @@ func (x *AcquirePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquirePoolRequest.ProtoReflect.Descriptor instead.
 func (*AcquirePoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AcquirePoolRequest) GetName() string {
@@ -1079,7 +1202,7 @@ type CancelPoolRequest struct {
 
 func (x *CancelPoolRequest) Reset() {
 	*x = CancelPoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[12]
+	mi := &file_roost_v1_pool_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1214,7 @@ func (x *CancelPoolRequest) String() string {
 func (*CancelPoolRequest) ProtoMessage() {}
 
 func (x *CancelPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[12]
+	mi := &file_roost_v1_pool_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1227,7 @@ func (x *CancelPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelPoolRequest.ProtoReflect.Descriptor instead.
 func (*CancelPoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CancelPoolRequest) GetName() string {
@@ -1144,7 +1267,7 @@ type ResetPoolRequest struct {
 
 func (x *ResetPoolRequest) Reset() {
 	*x = ResetPoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[13]
+	mi := &file_roost_v1_pool_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1279,7 @@ func (x *ResetPoolRequest) String() string {
 func (*ResetPoolRequest) ProtoMessage() {}
 
 func (x *ResetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[13]
+	mi := &file_roost_v1_pool_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1292,7 @@ func (x *ResetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetPoolRequest.ProtoReflect.Descriptor instead.
 func (*ResetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResetPoolRequest) GetName() string {
@@ -1210,7 +1333,7 @@ type ReconcilePoolRequest struct {
 
 func (x *ReconcilePoolRequest) Reset() {
 	*x = ReconcilePoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[14]
+	mi := &file_roost_v1_pool_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1345,7 @@ func (x *ReconcilePoolRequest) String() string {
 func (*ReconcilePoolRequest) ProtoMessage() {}
 
 func (x *ReconcilePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[14]
+	mi := &file_roost_v1_pool_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1358,7 @@ func (x *ReconcilePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcilePoolRequest.ProtoReflect.Descriptor instead.
 func (*ReconcilePoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReconcilePoolRequest) GetName() string {
@@ -1261,7 +1384,7 @@ type SyncPoolRequest struct {
 
 func (x *SyncPoolRequest) Reset() {
 	*x = SyncPoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[15]
+	mi := &file_roost_v1_pool_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1396,7 @@ func (x *SyncPoolRequest) String() string {
 func (*SyncPoolRequest) ProtoMessage() {}
 
 func (x *SyncPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[15]
+	mi := &file_roost_v1_pool_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1409,7 @@ func (x *SyncPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncPoolRequest.ProtoReflect.Descriptor instead.
 func (*SyncPoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SyncPoolRequest) GetName() string {
@@ -1335,7 +1458,7 @@ type ReportPoolRequest struct {
 
 func (x *ReportPoolRequest) Reset() {
 	*x = ReportPoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[16]
+	mi := &file_roost_v1_pool_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1470,7 @@ func (x *ReportPoolRequest) String() string {
 func (*ReportPoolRequest) ProtoMessage() {}
 
 func (x *ReportPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[16]
+	mi := &file_roost_v1_pool_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1483,7 @@ func (x *ReportPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportPoolRequest.ProtoReflect.Descriptor instead.
 func (*ReportPoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReportPoolRequest) GetName() string {
@@ -1389,7 +1512,7 @@ type ImportPoolRequest struct {
 
 func (x *ImportPoolRequest) Reset() {
 	*x = ImportPoolRequest{}
-	mi := &file_roost_v1_pool_proto_msgTypes[17]
+	mi := &file_roost_v1_pool_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1524,7 @@ func (x *ImportPoolRequest) String() string {
 func (*ImportPoolRequest) ProtoMessage() {}
 
 func (x *ImportPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[17]
+	mi := &file_roost_v1_pool_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1537,7 @@ func (x *ImportPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportPoolRequest.ProtoReflect.Descriptor instead.
 func (*ImportPoolRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ImportPoolRequest) GetName() string {
@@ -1451,7 +1574,7 @@ type PoolCreated struct {
 
 func (x *PoolCreated) Reset() {
 	*x = PoolCreated{}
-	mi := &file_roost_v1_pool_proto_msgTypes[18]
+	mi := &file_roost_v1_pool_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1586,7 @@ func (x *PoolCreated) String() string {
 func (*PoolCreated) ProtoMessage() {}
 
 func (x *PoolCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[18]
+	mi := &file_roost_v1_pool_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1599,7 @@ func (x *PoolCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolCreated.ProtoReflect.Descriptor instead.
 func (*PoolCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PoolCreated) GetLabels() map[string]string {
@@ -1528,7 +1651,7 @@ type PoolUpdated struct {
 
 func (x *PoolUpdated) Reset() {
 	*x = PoolUpdated{}
-	mi := &file_roost_v1_pool_proto_msgTypes[19]
+	mi := &file_roost_v1_pool_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1663,7 @@ func (x *PoolUpdated) String() string {
 func (*PoolUpdated) ProtoMessage() {}
 
 func (x *PoolUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[19]
+	mi := &file_roost_v1_pool_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1676,7 @@ func (x *PoolUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolUpdated.ProtoReflect.Descriptor instead.
 func (*PoolUpdated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PoolUpdated) GetLabels() map[string]string {
@@ -1601,7 +1724,7 @@ type PoolConfigChecked struct {
 
 func (x *PoolConfigChecked) Reset() {
 	*x = PoolConfigChecked{}
-	mi := &file_roost_v1_pool_proto_msgTypes[20]
+	mi := &file_roost_v1_pool_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1736,7 @@ func (x *PoolConfigChecked) String() string {
 func (*PoolConfigChecked) ProtoMessage() {}
 
 func (x *PoolConfigChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[20]
+	mi := &file_roost_v1_pool_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1749,7 @@ func (x *PoolConfigChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolConfigChecked.ProtoReflect.Descriptor instead.
 func (*PoolConfigChecked) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PoolConfigChecked) GetError() string {
@@ -1646,7 +1769,7 @@ type PoolWarned struct {
 
 func (x *PoolWarned) Reset() {
 	*x = PoolWarned{}
-	mi := &file_roost_v1_pool_proto_msgTypes[21]
+	mi := &file_roost_v1_pool_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1781,7 @@ func (x *PoolWarned) String() string {
 func (*PoolWarned) ProtoMessage() {}
 
 func (x *PoolWarned) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[21]
+	mi := &file_roost_v1_pool_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1794,7 @@ func (x *PoolWarned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolWarned.ProtoReflect.Descriptor instead.
 func (*PoolWarned) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PoolWarned) GetWarning() string {
@@ -1690,7 +1813,7 @@ type PoolChoreFailed struct {
 
 func (x *PoolChoreFailed) Reset() {
 	*x = PoolChoreFailed{}
-	mi := &file_roost_v1_pool_proto_msgTypes[22]
+	mi := &file_roost_v1_pool_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1825,7 @@ func (x *PoolChoreFailed) String() string {
 func (*PoolChoreFailed) ProtoMessage() {}
 
 func (x *PoolChoreFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[22]
+	mi := &file_roost_v1_pool_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +1838,7 @@ func (x *PoolChoreFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolChoreFailed.ProtoReflect.Descriptor instead.
 func (*PoolChoreFailed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PoolChoreFailed) GetFailure() *PoolStatus_Failure {
@@ -1735,7 +1858,7 @@ type PoolDeleteRequested struct {
 
 func (x *PoolDeleteRequested) Reset() {
 	*x = PoolDeleteRequested{}
-	mi := &file_roost_v1_pool_proto_msgTypes[23]
+	mi := &file_roost_v1_pool_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1747,7 +1870,7 @@ func (x *PoolDeleteRequested) String() string {
 func (*PoolDeleteRequested) ProtoMessage() {}
 
 func (x *PoolDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[23]
+	mi := &file_roost_v1_pool_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1760,7 +1883,7 @@ func (x *PoolDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDeleteRequested.ProtoReflect.Descriptor instead.
 func (*PoolDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{23}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PoolDeleteRequested) GetConfigured() bool {
@@ -1778,7 +1901,7 @@ type PoolDeleted struct {
 
 func (x *PoolDeleted) Reset() {
 	*x = PoolDeleted{}
-	mi := &file_roost_v1_pool_proto_msgTypes[24]
+	mi := &file_roost_v1_pool_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1913,7 @@ func (x *PoolDeleted) String() string {
 func (*PoolDeleted) ProtoMessage() {}
 
 func (x *PoolDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[24]
+	mi := &file_roost_v1_pool_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +1926,7 @@ func (x *PoolDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDeleted.ProtoReflect.Descriptor instead.
 func (*PoolDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{24}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{26}
 }
 
 // What a builder is told. Roost does not read it.
@@ -1817,7 +1940,7 @@ type PoolSpec_Config struct {
 
 func (x *PoolSpec_Config) Reset() {
 	*x = PoolSpec_Config{}
-	mi := &file_roost_v1_pool_proto_msgTypes[25]
+	mi := &file_roost_v1_pool_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1952,7 @@ func (x *PoolSpec_Config) String() string {
 func (*PoolSpec_Config) ProtoMessage() {}
 
 func (x *PoolSpec_Config) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[25]
+	mi := &file_roost_v1_pool_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +1995,7 @@ type PoolStatus_Failure struct {
 
 func (x *PoolStatus_Failure) Reset() {
 	*x = PoolStatus_Failure{}
-	mi := &file_roost_v1_pool_proto_msgTypes[27]
+	mi := &file_roost_v1_pool_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2007,7 @@ func (x *PoolStatus_Failure) String() string {
 func (*PoolStatus_Failure) ProtoMessage() {}
 
 func (x *PoolStatus_Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[27]
+	mi := &file_roost_v1_pool_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1940,7 +2063,7 @@ type PoolReply_Queue struct {
 
 func (x *PoolReply_Queue) Reset() {
 	*x = PoolReply_Queue{}
-	mi := &file_roost_v1_pool_proto_msgTypes[29]
+	mi := &file_roost_v1_pool_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2075,7 @@ func (x *PoolReply_Queue) String() string {
 func (*PoolReply_Queue) ProtoMessage() {}
 
 func (x *PoolReply_Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[29]
+	mi := &file_roost_v1_pool_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1999,7 +2122,7 @@ type SyncPoolRequest_Listed struct {
 
 func (x *SyncPoolRequest_Listed) Reset() {
 	*x = SyncPoolRequest_Listed{}
-	mi := &file_roost_v1_pool_proto_msgTypes[32]
+	mi := &file_roost_v1_pool_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2134,7 @@ func (x *SyncPoolRequest_Listed) String() string {
 func (*SyncPoolRequest_Listed) ProtoMessage() {}
 
 func (x *SyncPoolRequest_Listed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[32]
+	mi := &file_roost_v1_pool_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2147,7 @@ func (x *SyncPoolRequest_Listed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncPoolRequest_Listed.ProtoReflect.Descriptor instead.
 func (*SyncPoolRequest_Listed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{15, 0}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *SyncPoolRequest_Listed) GetName() string {
@@ -2055,7 +2178,7 @@ type ImportPoolRequest_Record struct {
 
 func (x *ImportPoolRequest_Record) Reset() {
 	*x = ImportPoolRequest_Record{}
-	mi := &file_roost_v1_pool_proto_msgTypes[33]
+	mi := &file_roost_v1_pool_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2190,7 @@ func (x *ImportPoolRequest_Record) String() string {
 func (*ImportPoolRequest_Record) ProtoMessage() {}
 
 func (x *ImportPoolRequest_Record) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_pool_proto_msgTypes[33]
+	mi := &file_roost_v1_pool_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2203,7 @@ func (x *ImportPoolRequest_Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportPoolRequest_Record.ProtoReflect.Descriptor instead.
 func (*ImportPoolRequest_Record) Descriptor() ([]byte, []int) {
-	return file_roost_v1_pool_proto_rawDescGZIP(), []int{17, 0}
+	return file_roost_v1_pool_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *ImportPoolRequest_Record) GetName() string {
@@ -2199,7 +2322,7 @@ const file_roost_v1_pool_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x1a9\n" +
 	"\vPhasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xeb\x04\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x9b\x05\n" +
 	"\tPoolReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
 	"\x05error\x18\x02 \x01(\v2\x0f.roost.v1.ErrorR\x05error\x12\"\n" +
@@ -2209,7 +2332,8 @@ const file_roost_v1_pool_proto_rawDesc = "" +
 	"\x05queue\x18\x06 \x01(\v2\x19.roost.v1.PoolReply.QueueR\x05queue\x127\n" +
 	"\x06reaped\x18\a \x03(\v2\x1f.roost.v1.PoolReply.ReapedEntryR\x06reaped\x12\x12\n" +
 	"\x04more\x18\b \x01(\bR\x04more\x125\n" +
-	"\bdue_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x1a\xaf\x01\n" +
+	"\bdue_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x12.\n" +
+	"\awaiters\x18F \x03(\v2\x14.roost.v1.PoolWaiterR\awaiters\x1a\xaf\x01\n" +
 	"\x05Queue\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\rR\x05place\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\rR\x06length\x12=\n" +
@@ -2219,7 +2343,16 @@ const file_roost_v1_pool_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a9\n" +
 	"\vReapedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x01\n" +
+	"\n" +
+	"PoolWaiter\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\x121\n" +
+	"\x06waited\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06waited\"'\n" +
+	"\x11SurveyPoolRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x86\x01\n" +
 	"\bPoolList\x12*\n" +
 	"\x05items\x18\x01 \x03(\v2\x0e.roost.v1.PoolB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
@@ -2341,7 +2474,7 @@ func file_roost_v1_pool_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_pool_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_roost_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_roost_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_roost_v1_pool_proto_goTypes = []any{
 	(Pool_State)(0),                  // 0: roost.v1.Pool.State
 	(*Pool)(nil),                     // 1: roost.v1.Pool
@@ -2351,108 +2484,112 @@ var file_roost_v1_pool_proto_goTypes = []any{
 	(*PoolActors)(nil),               // 5: roost.v1.PoolActors
 	(*PoolStatus)(nil),               // 6: roost.v1.PoolStatus
 	(*PoolReply)(nil),                // 7: roost.v1.PoolReply
-	(*PoolList)(nil),                 // 8: roost.v1.PoolList
-	(*CreatePoolRequest)(nil),        // 9: roost.v1.CreatePoolRequest
-	(*UpdatePoolRequest)(nil),        // 10: roost.v1.UpdatePoolRequest
-	(*DeletePoolRequest)(nil),        // 11: roost.v1.DeletePoolRequest
-	(*AcquirePoolRequest)(nil),       // 12: roost.v1.AcquirePoolRequest
-	(*CancelPoolRequest)(nil),        // 13: roost.v1.CancelPoolRequest
-	(*ResetPoolRequest)(nil),         // 14: roost.v1.ResetPoolRequest
-	(*ReconcilePoolRequest)(nil),     // 15: roost.v1.ReconcilePoolRequest
-	(*SyncPoolRequest)(nil),          // 16: roost.v1.SyncPoolRequest
-	(*ReportPoolRequest)(nil),        // 17: roost.v1.ReportPoolRequest
-	(*ImportPoolRequest)(nil),        // 18: roost.v1.ImportPoolRequest
-	(*PoolCreated)(nil),              // 19: roost.v1.PoolCreated
-	(*PoolUpdated)(nil),              // 20: roost.v1.PoolUpdated
-	(*PoolConfigChecked)(nil),        // 21: roost.v1.PoolConfigChecked
-	(*PoolWarned)(nil),               // 22: roost.v1.PoolWarned
-	(*PoolChoreFailed)(nil),          // 23: roost.v1.PoolChoreFailed
-	(*PoolDeleteRequested)(nil),      // 24: roost.v1.PoolDeleteRequested
-	(*PoolDeleted)(nil),              // 25: roost.v1.PoolDeleted
-	(*PoolSpec_Config)(nil),          // 26: roost.v1.PoolSpec.Config
-	nil,                              // 27: roost.v1.PoolSpec.NeedsEntry
-	(*PoolStatus_Failure)(nil),       // 28: roost.v1.PoolStatus.Failure
-	nil,                              // 29: roost.v1.PoolStatus.PhasesEntry
-	(*PoolReply_Queue)(nil),          // 30: roost.v1.PoolReply.Queue
-	nil,                              // 31: roost.v1.PoolReply.ReapedEntry
-	nil,                              // 32: roost.v1.PoolReply.Queue.PhasesEntry
-	(*SyncPoolRequest_Listed)(nil),   // 33: roost.v1.SyncPoolRequest.Listed
-	(*ImportPoolRequest_Record)(nil), // 34: roost.v1.ImportPoolRequest.Record
-	nil,                              // 35: roost.v1.ImportPoolRequest.Record.UserDataEntry
-	nil,                              // 36: roost.v1.PoolCreated.LabelsEntry
-	nil,                              // 37: roost.v1.PoolCreated.AnnotationsEntry
-	nil,                              // 38: roost.v1.PoolUpdated.LabelsEntry
-	nil,                              // 39: roost.v1.PoolUpdated.AnnotationsEntry
-	(*Metadata)(nil),                 // 40: roost.v1.Metadata
-	(*durationpb.Duration)(nil),      // 41: google.protobuf.Duration
-	(*ExecutableSpec)(nil),           // 42: roost.v1.ExecutableSpec
-	(*RestartBackoff)(nil),           // 43: roost.v1.RestartBackoff
-	(*TagReference)(nil),             // 44: roost.v1.TagReference
-	(*Error)(nil),                    // 45: roost.v1.Error
-	(*Item)(nil),                     // 46: roost.v1.Item
-	(*timestamppb.Timestamp)(nil),    // 47: google.protobuf.Timestamp
+	(*PoolWaiter)(nil),               // 8: roost.v1.PoolWaiter
+	(*SurveyPoolRequest)(nil),        // 9: roost.v1.SurveyPoolRequest
+	(*PoolList)(nil),                 // 10: roost.v1.PoolList
+	(*CreatePoolRequest)(nil),        // 11: roost.v1.CreatePoolRequest
+	(*UpdatePoolRequest)(nil),        // 12: roost.v1.UpdatePoolRequest
+	(*DeletePoolRequest)(nil),        // 13: roost.v1.DeletePoolRequest
+	(*AcquirePoolRequest)(nil),       // 14: roost.v1.AcquirePoolRequest
+	(*CancelPoolRequest)(nil),        // 15: roost.v1.CancelPoolRequest
+	(*ResetPoolRequest)(nil),         // 16: roost.v1.ResetPoolRequest
+	(*ReconcilePoolRequest)(nil),     // 17: roost.v1.ReconcilePoolRequest
+	(*SyncPoolRequest)(nil),          // 18: roost.v1.SyncPoolRequest
+	(*ReportPoolRequest)(nil),        // 19: roost.v1.ReportPoolRequest
+	(*ImportPoolRequest)(nil),        // 20: roost.v1.ImportPoolRequest
+	(*PoolCreated)(nil),              // 21: roost.v1.PoolCreated
+	(*PoolUpdated)(nil),              // 22: roost.v1.PoolUpdated
+	(*PoolConfigChecked)(nil),        // 23: roost.v1.PoolConfigChecked
+	(*PoolWarned)(nil),               // 24: roost.v1.PoolWarned
+	(*PoolChoreFailed)(nil),          // 25: roost.v1.PoolChoreFailed
+	(*PoolDeleteRequested)(nil),      // 26: roost.v1.PoolDeleteRequested
+	(*PoolDeleted)(nil),              // 27: roost.v1.PoolDeleted
+	(*PoolSpec_Config)(nil),          // 28: roost.v1.PoolSpec.Config
+	nil,                              // 29: roost.v1.PoolSpec.NeedsEntry
+	(*PoolStatus_Failure)(nil),       // 30: roost.v1.PoolStatus.Failure
+	nil,                              // 31: roost.v1.PoolStatus.PhasesEntry
+	(*PoolReply_Queue)(nil),          // 32: roost.v1.PoolReply.Queue
+	nil,                              // 33: roost.v1.PoolReply.ReapedEntry
+	nil,                              // 34: roost.v1.PoolReply.Queue.PhasesEntry
+	(*SyncPoolRequest_Listed)(nil),   // 35: roost.v1.SyncPoolRequest.Listed
+	(*ImportPoolRequest_Record)(nil), // 36: roost.v1.ImportPoolRequest.Record
+	nil,                              // 37: roost.v1.ImportPoolRequest.Record.UserDataEntry
+	nil,                              // 38: roost.v1.PoolCreated.LabelsEntry
+	nil,                              // 39: roost.v1.PoolCreated.AnnotationsEntry
+	nil,                              // 40: roost.v1.PoolUpdated.LabelsEntry
+	nil,                              // 41: roost.v1.PoolUpdated.AnnotationsEntry
+	(*Metadata)(nil),                 // 42: roost.v1.Metadata
+	(*durationpb.Duration)(nil),      // 43: google.protobuf.Duration
+	(*ExecutableSpec)(nil),           // 44: roost.v1.ExecutableSpec
+	(*RestartBackoff)(nil),           // 45: roost.v1.RestartBackoff
+	(*TagReference)(nil),             // 46: roost.v1.TagReference
+	(*Error)(nil),                    // 47: roost.v1.Error
+	(*Item)(nil),                     // 48: roost.v1.Item
+	(*timestamppb.Timestamp)(nil),    // 49: google.protobuf.Timestamp
 }
 var file_roost_v1_pool_proto_depIdxs = []int32{
-	40, // 0: roost.v1.Pool.metadata:type_name -> roost.v1.Metadata
+	42, // 0: roost.v1.Pool.metadata:type_name -> roost.v1.Metadata
 	2,  // 1: roost.v1.Pool.spec:type_name -> roost.v1.PoolSpec
 	6,  // 2: roost.v1.Pool.status:type_name -> roost.v1.PoolStatus
-	41, // 3: roost.v1.PoolSpec.lifespan:type_name -> google.protobuf.Duration
-	27, // 4: roost.v1.PoolSpec.needs:type_name -> roost.v1.PoolSpec.NeedsEntry
-	26, // 5: roost.v1.PoolSpec.config:type_name -> roost.v1.PoolSpec.Config
-	41, // 6: roost.v1.PoolSpec.lease_ttl:type_name -> google.protobuf.Duration
+	43, // 3: roost.v1.PoolSpec.lifespan:type_name -> google.protobuf.Duration
+	29, // 4: roost.v1.PoolSpec.needs:type_name -> roost.v1.PoolSpec.NeedsEntry
+	28, // 5: roost.v1.PoolSpec.config:type_name -> roost.v1.PoolSpec.Config
+	43, // 6: roost.v1.PoolSpec.lease_ttl:type_name -> google.protobuf.Duration
 	3,  // 7: roost.v1.PoolSpec.reaper:type_name -> roost.v1.Reaper
 	4,  // 8: roost.v1.PoolSpec.janitor:type_name -> roost.v1.ChoreSpec
 	4,  // 9: roost.v1.PoolSpec.builder:type_name -> roost.v1.ChoreSpec
 	5,  // 10: roost.v1.PoolSpec.actors:type_name -> roost.v1.PoolActors
 	4,  // 11: roost.v1.PoolSpec.cleaner:type_name -> roost.v1.ChoreSpec
-	41, // 12: roost.v1.Reaper.expire:type_name -> google.protobuf.Duration
-	42, // 13: roost.v1.ChoreSpec.executable:type_name -> roost.v1.ExecutableSpec
-	41, // 14: roost.v1.ChoreSpec.timeout:type_name -> google.protobuf.Duration
-	43, // 15: roost.v1.ChoreSpec.backoff:type_name -> roost.v1.RestartBackoff
-	44, // 16: roost.v1.PoolActors.tag:type_name -> roost.v1.TagReference
+	43, // 12: roost.v1.Reaper.expire:type_name -> google.protobuf.Duration
+	44, // 13: roost.v1.ChoreSpec.executable:type_name -> roost.v1.ExecutableSpec
+	43, // 14: roost.v1.ChoreSpec.timeout:type_name -> google.protobuf.Duration
+	45, // 15: roost.v1.ChoreSpec.backoff:type_name -> roost.v1.RestartBackoff
+	46, // 16: roost.v1.PoolActors.tag:type_name -> roost.v1.TagReference
 	0,  // 17: roost.v1.PoolStatus.state:type_name -> roost.v1.Pool.State
-	29, // 18: roost.v1.PoolStatus.phases:type_name -> roost.v1.PoolStatus.PhasesEntry
-	28, // 19: roost.v1.PoolStatus.last_failure:type_name -> roost.v1.PoolStatus.Failure
-	45, // 20: roost.v1.PoolReply.error:type_name -> roost.v1.Error
+	31, // 18: roost.v1.PoolStatus.phases:type_name -> roost.v1.PoolStatus.PhasesEntry
+	30, // 19: roost.v1.PoolStatus.last_failure:type_name -> roost.v1.PoolStatus.Failure
+	47, // 20: roost.v1.PoolReply.error:type_name -> roost.v1.Error
 	1,  // 21: roost.v1.PoolReply.pool:type_name -> roost.v1.Pool
-	46, // 22: roost.v1.PoolReply.item:type_name -> roost.v1.Item
-	41, // 23: roost.v1.PoolReply.waited:type_name -> google.protobuf.Duration
-	30, // 24: roost.v1.PoolReply.queue:type_name -> roost.v1.PoolReply.Queue
-	31, // 25: roost.v1.PoolReply.reaped:type_name -> roost.v1.PoolReply.ReapedEntry
-	47, // 26: roost.v1.PoolReply.due_time:type_name -> google.protobuf.Timestamp
-	1,  // 27: roost.v1.PoolList.items:type_name -> roost.v1.Pool
-	40, // 28: roost.v1.CreatePoolRequest.metadata:type_name -> roost.v1.Metadata
-	2,  // 29: roost.v1.CreatePoolRequest.spec:type_name -> roost.v1.PoolSpec
-	6,  // 30: roost.v1.CreatePoolRequest.status:type_name -> roost.v1.PoolStatus
-	41, // 31: roost.v1.CreatePoolRequest.wait:type_name -> google.protobuf.Duration
-	40, // 32: roost.v1.UpdatePoolRequest.metadata:type_name -> roost.v1.Metadata
-	2,  // 33: roost.v1.UpdatePoolRequest.spec:type_name -> roost.v1.PoolSpec
-	6,  // 34: roost.v1.UpdatePoolRequest.status:type_name -> roost.v1.PoolStatus
-	41, // 35: roost.v1.UpdatePoolRequest.wait:type_name -> google.protobuf.Duration
-	41, // 36: roost.v1.DeletePoolRequest.wait:type_name -> google.protobuf.Duration
-	41, // 37: roost.v1.AcquirePoolRequest.wait:type_name -> google.protobuf.Duration
-	41, // 38: roost.v1.AcquirePoolRequest.ttl:type_name -> google.protobuf.Duration
-	41, // 39: roost.v1.ResetPoolRequest.expire:type_name -> google.protobuf.Duration
-	2,  // 40: roost.v1.SyncPoolRequest.spec:type_name -> roost.v1.PoolSpec
-	33, // 41: roost.v1.SyncPoolRequest.listed:type_name -> roost.v1.SyncPoolRequest.Listed
-	34, // 42: roost.v1.ImportPoolRequest.records:type_name -> roost.v1.ImportPoolRequest.Record
-	36, // 43: roost.v1.PoolCreated.labels:type_name -> roost.v1.PoolCreated.LabelsEntry
-	37, // 44: roost.v1.PoolCreated.annotations:type_name -> roost.v1.PoolCreated.AnnotationsEntry
-	2,  // 45: roost.v1.PoolCreated.spec:type_name -> roost.v1.PoolSpec
-	38, // 46: roost.v1.PoolUpdated.labels:type_name -> roost.v1.PoolUpdated.LabelsEntry
-	39, // 47: roost.v1.PoolUpdated.annotations:type_name -> roost.v1.PoolUpdated.AnnotationsEntry
-	2,  // 48: roost.v1.PoolUpdated.spec:type_name -> roost.v1.PoolSpec
-	28, // 49: roost.v1.PoolChoreFailed.failure:type_name -> roost.v1.PoolStatus.Failure
-	47, // 50: roost.v1.PoolStatus.Failure.time:type_name -> google.protobuf.Timestamp
-	32, // 51: roost.v1.PoolReply.Queue.phases:type_name -> roost.v1.PoolReply.Queue.PhasesEntry
-	47, // 52: roost.v1.ImportPoolRequest.Record.touch_time:type_name -> google.protobuf.Timestamp
-	35, // 53: roost.v1.ImportPoolRequest.Record.user_data:type_name -> roost.v1.ImportPoolRequest.Record.UserDataEntry
-	47, // 54: roost.v1.ImportPoolRequest.Record.expire_time:type_name -> google.protobuf.Timestamp
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	48, // 22: roost.v1.PoolReply.item:type_name -> roost.v1.Item
+	43, // 23: roost.v1.PoolReply.waited:type_name -> google.protobuf.Duration
+	32, // 24: roost.v1.PoolReply.queue:type_name -> roost.v1.PoolReply.Queue
+	33, // 25: roost.v1.PoolReply.reaped:type_name -> roost.v1.PoolReply.ReapedEntry
+	49, // 26: roost.v1.PoolReply.due_time:type_name -> google.protobuf.Timestamp
+	8,  // 27: roost.v1.PoolReply.waiters:type_name -> roost.v1.PoolWaiter
+	43, // 28: roost.v1.PoolWaiter.waited:type_name -> google.protobuf.Duration
+	1,  // 29: roost.v1.PoolList.items:type_name -> roost.v1.Pool
+	42, // 30: roost.v1.CreatePoolRequest.metadata:type_name -> roost.v1.Metadata
+	2,  // 31: roost.v1.CreatePoolRequest.spec:type_name -> roost.v1.PoolSpec
+	6,  // 32: roost.v1.CreatePoolRequest.status:type_name -> roost.v1.PoolStatus
+	43, // 33: roost.v1.CreatePoolRequest.wait:type_name -> google.protobuf.Duration
+	42, // 34: roost.v1.UpdatePoolRequest.metadata:type_name -> roost.v1.Metadata
+	2,  // 35: roost.v1.UpdatePoolRequest.spec:type_name -> roost.v1.PoolSpec
+	6,  // 36: roost.v1.UpdatePoolRequest.status:type_name -> roost.v1.PoolStatus
+	43, // 37: roost.v1.UpdatePoolRequest.wait:type_name -> google.protobuf.Duration
+	43, // 38: roost.v1.DeletePoolRequest.wait:type_name -> google.protobuf.Duration
+	43, // 39: roost.v1.AcquirePoolRequest.wait:type_name -> google.protobuf.Duration
+	43, // 40: roost.v1.AcquirePoolRequest.ttl:type_name -> google.protobuf.Duration
+	43, // 41: roost.v1.ResetPoolRequest.expire:type_name -> google.protobuf.Duration
+	2,  // 42: roost.v1.SyncPoolRequest.spec:type_name -> roost.v1.PoolSpec
+	35, // 43: roost.v1.SyncPoolRequest.listed:type_name -> roost.v1.SyncPoolRequest.Listed
+	36, // 44: roost.v1.ImportPoolRequest.records:type_name -> roost.v1.ImportPoolRequest.Record
+	38, // 45: roost.v1.PoolCreated.labels:type_name -> roost.v1.PoolCreated.LabelsEntry
+	39, // 46: roost.v1.PoolCreated.annotations:type_name -> roost.v1.PoolCreated.AnnotationsEntry
+	2,  // 47: roost.v1.PoolCreated.spec:type_name -> roost.v1.PoolSpec
+	40, // 48: roost.v1.PoolUpdated.labels:type_name -> roost.v1.PoolUpdated.LabelsEntry
+	41, // 49: roost.v1.PoolUpdated.annotations:type_name -> roost.v1.PoolUpdated.AnnotationsEntry
+	2,  // 50: roost.v1.PoolUpdated.spec:type_name -> roost.v1.PoolSpec
+	30, // 51: roost.v1.PoolChoreFailed.failure:type_name -> roost.v1.PoolStatus.Failure
+	49, // 52: roost.v1.PoolStatus.Failure.time:type_name -> google.protobuf.Timestamp
+	34, // 53: roost.v1.PoolReply.Queue.phases:type_name -> roost.v1.PoolReply.Queue.PhasesEntry
+	49, // 54: roost.v1.ImportPoolRequest.Record.touch_time:type_name -> google.protobuf.Timestamp
+	37, // 55: roost.v1.ImportPoolRequest.Record.user_data:type_name -> roost.v1.ImportPoolRequest.Record.UserDataEntry
+	49, // 56: roost.v1.ImportPoolRequest.Record.expire_time:type_name -> google.protobuf.Timestamp
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_pool_proto_init() }
@@ -2473,7 +2610,7 @@ func file_roost_v1_pool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_pool_proto_rawDesc), len(file_roost_v1_pool_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -317,7 +317,9 @@ type ListRequest struct {
 	// Such as "team=ml,tier in (a,b),!trial".
 	LabelSelector string `protobuf:"bytes,4,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	// In a cluster, answer from this server's views as they are, without asking the writer.
-	Stale         bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Only the names that start with this.
+	NamePrefix    string `protobuf:"bytes,74,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +387,13 @@ func (x *ListRequest) GetStale() bool {
 		return x.Stale
 	}
 	return false
+}
+
+func (x *ListRequest) GetNamePrefix() string {
+	if x != nil {
+		return x.NamePrefix
+	}
+	return ""
 }
 
 type HistoryRequest struct {
@@ -575,14 +584,16 @@ const file_roost_v1_query_proto_rawDesc = "" +
 	"GetRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x02at\x18A \x01(\tB\x04\xe8\xe4\x18\x01R\x02at\x12\x14\n" +
-	"\x05stale\x18P \x01(\bR\x05stale\"\x9c\x01\n" +
+	"\x05stale\x18P \x01(\bR\x05stale\"\xbd\x01\n" +
 	"\vListRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12%\n" +
 	"\x0elabel_selector\x18\x04 \x01(\tR\rlabelSelector\x12\x14\n" +
-	"\x05stale\x18P \x01(\bR\x05stale\"\x8a\x01\n" +
+	"\x05stale\x18P \x01(\bR\x05stale\x12\x1f\n" +
+	"\vname_prefix\x18J \x01(\tR\n" +
+	"namePrefix\"\x8a\x01\n" +
 	"\x0eHistoryRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04last\x18I \x01(\rR\x04last\x12\x1b\n" +

@@ -86,17 +86,20 @@ const (
 	TokenSpec_LEASE TokenSpec_Scope = 4
 	// The work of the named workers. It has no tenant.
 	TokenSpec_WORKER TokenSpec_Scope = 5
+	// A session of the console, which acts for another token. Only the server makes them.
+	TokenSpec_CONSOLE TokenSpec_Scope = 70
 )
 
 // Enum value maps for TokenSpec_Scope.
 var (
 	TokenSpec_Scope_name = map[int32]string{
-		0: "SCOPE_UNSPECIFIED",
-		1: "READ",
-		2: "WRITE",
-		3: "CALL",
-		4: "LEASE",
-		5: "WORKER",
+		0:  "SCOPE_UNSPECIFIED",
+		1:  "READ",
+		2:  "WRITE",
+		3:  "CALL",
+		4:  "LEASE",
+		5:  "WORKER",
+		70: "CONSOLE",
 	}
 	TokenSpec_Scope_value = map[string]int32{
 		"SCOPE_UNSPECIFIED": 0,
@@ -105,6 +108,7 @@ var (
 		"CALL":              3,
 		"LEASE":             4,
 		"WORKER":            5,
+		"CONSOLE":           70,
 	}
 )
 
@@ -205,7 +209,9 @@ type TokenSpec struct {
 	// "sha256:" and the hex digest of the token's text.
 	Hash string `protobuf:"bytes,4,opt,name=hash,proto3" json:"hash,omitempty"`
 	// From its creation. Absent means for ever.
-	Ttl           *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Ttl *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// For CONSOLE. Absent means the admin's.
+	ActsFor       *TokenReference `protobuf:"bytes,70,opt,name=acts_for,json=actsFor,proto3" json:"acts_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,20 +281,81 @@ func (x *TokenSpec) GetTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *TokenSpec) GetActsFor() *TokenReference {
+	if x != nil {
+		return x.ActsFor
+	}
+	return nil
+}
+
+type TokenReference struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Uid           string                 `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TokenReference) Reset() {
+	*x = TokenReference{}
+	mi := &file_roost_v1_token_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TokenReference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TokenReference) ProtoMessage() {}
+
+func (x *TokenReference) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_token_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TokenReference.ProtoReflect.Descriptor instead.
+func (*TokenReference) Descriptor() ([]byte, []int) {
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TokenReference) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TokenReference) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
 type TokenStatus struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	State      Token_State            `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Token_State" json:"state,omitempty"`
 	Message    string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// A later tenant of the same name is another.
-	TenantUid     string `protobuf:"bytes,4,opt,name=tenant_uid,json=tenantUid,proto3" json:"tenant_uid,omitempty"`
+	TenantUid string `protobuf:"bytes,4,opt,name=tenant_uid,json=tenantUid,proto3" json:"tenant_uid,omitempty"`
+	// For CONSOLE: its ticket has been exchanged for a session.
+	Redeemed      bool `protobuf:"varint,70,opt,name=redeemed,proto3" json:"redeemed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TokenStatus) Reset() {
 	*x = TokenStatus{}
-	mi := &file_roost_v1_token_proto_msgTypes[2]
+	mi := &file_roost_v1_token_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +367,7 @@ func (x *TokenStatus) String() string {
 func (*TokenStatus) ProtoMessage() {}
 
 func (x *TokenStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[2]
+	mi := &file_roost_v1_token_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +380,7 @@ func (x *TokenStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenStatus.ProtoReflect.Descriptor instead.
 func (*TokenStatus) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{2}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TokenStatus) GetState() Token_State {
@@ -344,6 +411,13 @@ func (x *TokenStatus) GetTenantUid() string {
 	return ""
 }
 
+func (x *TokenStatus) GetRedeemed() bool {
+	if x != nil {
+		return x.Redeemed
+	}
+	return false
+}
+
 type TokenReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Position      uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
@@ -355,7 +429,7 @@ type TokenReply struct {
 
 func (x *TokenReply) Reset() {
 	*x = TokenReply{}
-	mi := &file_roost_v1_token_proto_msgTypes[3]
+	mi := &file_roost_v1_token_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -367,7 +441,7 @@ func (x *TokenReply) String() string {
 func (*TokenReply) ProtoMessage() {}
 
 func (x *TokenReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[3]
+	mi := &file_roost_v1_token_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -380,7 +454,7 @@ func (x *TokenReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenReply.ProtoReflect.Descriptor instead.
 func (*TokenReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{3}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TokenReply) GetPosition() uint64 {
@@ -415,7 +489,7 @@ type TokenList struct {
 
 func (x *TokenList) Reset() {
 	*x = TokenList{}
-	mi := &file_roost_v1_token_proto_msgTypes[4]
+	mi := &file_roost_v1_token_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +501,7 @@ func (x *TokenList) String() string {
 func (*TokenList) ProtoMessage() {}
 
 func (x *TokenList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[4]
+	mi := &file_roost_v1_token_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +514,7 @@ func (x *TokenList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenList.ProtoReflect.Descriptor instead.
 func (*TokenList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TokenList) GetItems() []*Token {
@@ -477,7 +551,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_roost_v1_token_proto_msgTypes[5]
+	mi := &file_roost_v1_token_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +563,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[5]
+	mi := &file_roost_v1_token_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +576,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CreateTokenRequest) GetMetadata() *Metadata {
@@ -544,7 +618,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_roost_v1_token_proto_msgTypes[6]
+	mi := &file_roost_v1_token_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -556,7 +630,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[6]
+	mi := &file_roost_v1_token_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -569,7 +643,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RevokeTokenRequest) GetName() string {
@@ -596,7 +670,7 @@ type ExpireTokenRequest struct {
 
 func (x *ExpireTokenRequest) Reset() {
 	*x = ExpireTokenRequest{}
-	mi := &file_roost_v1_token_proto_msgTypes[7]
+	mi := &file_roost_v1_token_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +682,7 @@ func (x *ExpireTokenRequest) String() string {
 func (*ExpireTokenRequest) ProtoMessage() {}
 
 func (x *ExpireTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[7]
+	mi := &file_roost_v1_token_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +695,7 @@ func (x *ExpireTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExpireTokenRequest.ProtoReflect.Descriptor instead.
 func (*ExpireTokenRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ExpireTokenRequest) GetName() string {
@@ -629,6 +703,196 @@ func (x *ExpireTokenRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+// From the console: make a ticket.
+type InviteTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Hash          string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	Ttl           *durationpb.Duration   `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	ActsFor       *TokenReference        `protobuf:"bytes,4,opt,name=acts_for,json=actsFor,proto3" json:"acts_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InviteTokenRequest) Reset() {
+	*x = InviteTokenRequest{}
+	mi := &file_roost_v1_token_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InviteTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InviteTokenRequest) ProtoMessage() {}
+
+func (x *InviteTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_token_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InviteTokenRequest.ProtoReflect.Descriptor instead.
+func (*InviteTokenRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *InviteTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *InviteTokenRequest) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *InviteTokenRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *InviteTokenRequest) GetActsFor() *TokenReference {
+	if x != nil {
+		return x.ActsFor
+	}
+	return nil
+}
+
+// From the console: turn a ticket into a session.
+type RedeemTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	TicketHash    string                 `protobuf:"bytes,2,opt,name=ticket_hash,json=ticketHash,proto3" json:"ticket_hash,omitempty"`
+	SessionHash   string                 `protobuf:"bytes,3,opt,name=session_hash,json=sessionHash,proto3" json:"session_hash,omitempty"`
+	Ttl           *durationpb.Duration   `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedeemTokenRequest) Reset() {
+	*x = RedeemTokenRequest{}
+	mi := &file_roost_v1_token_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedeemTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedeemTokenRequest) ProtoMessage() {}
+
+func (x *RedeemTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_token_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedeemTokenRequest.ProtoReflect.Descriptor instead.
+func (*RedeemTokenRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RedeemTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RedeemTokenRequest) GetTicketHash() string {
+	if x != nil {
+		return x.TicketHash
+	}
+	return ""
+}
+
+func (x *RedeemTokenRequest) GetSessionHash() string {
+	if x != nil {
+		return x.SessionHash
+	}
+	return ""
+}
+
+func (x *RedeemTokenRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+type TokenRedeemed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hash          string                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TokenRedeemed) Reset() {
+	*x = TokenRedeemed{}
+	mi := &file_roost_v1_token_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TokenRedeemed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TokenRedeemed) ProtoMessage() {}
+
+func (x *TokenRedeemed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_token_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TokenRedeemed.ProtoReflect.Descriptor instead.
+func (*TokenRedeemed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *TokenRedeemed) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *TokenRedeemed) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
 }
 
 type TokenCreated struct {
@@ -644,7 +908,7 @@ type TokenCreated struct {
 
 func (x *TokenCreated) Reset() {
 	*x = TokenCreated{}
-	mi := &file_roost_v1_token_proto_msgTypes[8]
+	mi := &file_roost_v1_token_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +920,7 @@ func (x *TokenCreated) String() string {
 func (*TokenCreated) ProtoMessage() {}
 
 func (x *TokenCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[8]
+	mi := &file_roost_v1_token_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +933,7 @@ func (x *TokenCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenCreated.ProtoReflect.Descriptor instead.
 func (*TokenCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TokenCreated) GetLabels() map[string]string {
@@ -715,7 +979,7 @@ type TokenExpired struct {
 
 func (x *TokenExpired) Reset() {
 	*x = TokenExpired{}
-	mi := &file_roost_v1_token_proto_msgTypes[9]
+	mi := &file_roost_v1_token_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +991,7 @@ func (x *TokenExpired) String() string {
 func (*TokenExpired) ProtoMessage() {}
 
 func (x *TokenExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[9]
+	mi := &file_roost_v1_token_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1004,7 @@ func (x *TokenExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenExpired.ProtoReflect.Descriptor instead.
 func (*TokenExpired) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{13}
 }
 
 type TokenRevoked struct {
@@ -751,7 +1015,7 @@ type TokenRevoked struct {
 
 func (x *TokenRevoked) Reset() {
 	*x = TokenRevoked{}
-	mi := &file_roost_v1_token_proto_msgTypes[10]
+	mi := &file_roost_v1_token_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +1027,7 @@ func (x *TokenRevoked) String() string {
 func (*TokenRevoked) ProtoMessage() {}
 
 func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_token_proto_msgTypes[10]
+	mi := &file_roost_v1_token_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +1040,7 @@ func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
 func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_roost_v1_token_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_token_proto_rawDescGZIP(), []int{14}
 }
 
 var File_roost_v1_token_proto protoreflect.FileDescriptor
@@ -792,13 +1056,14 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x01\x12\v\n" +
-	"\aEXPIRED\x10\x02\"\x81\x02\n" +
+	"\aEXPIRED\x10\x02\"\xc3\x02\n" +
 	"\tTokenSpec\x12/\n" +
 	"\x05scope\x18\x01 \x01(\x0e2\x19.roost.v1.TokenSpec.ScopeR\x05scope\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05names\x18\x03 \x03(\tR\x05names\x12\x12\n" +
 	"\x04hash\x18\x04 \x01(\tR\x04hash\x12+\n" +
-	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"T\n" +
+	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x123\n" +
+	"\bacts_for\x18F \x01(\v2\x18.roost.v1.TokenReferenceR\aactsFor\"a\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04READ\x10\x01\x12\t\n" +
@@ -806,14 +1071,19 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\x04CALL\x10\x03\x12\t\n" +
 	"\x05LEASE\x10\x04\x12\n" +
 	"\n" +
-	"\x06WORKER\x10\x05\"\xb0\x01\n" +
+	"\x06WORKER\x10\x05\x12\v\n" +
+	"\aCONSOLE\x10F\"6\n" +
+	"\x0eTokenReference\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xcc\x01\n" +
 	"\vTokenStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Token.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12;\n" +
 	"\vexpire_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12\x1d\n" +
 	"\n" +
-	"tenant_uid\x18\x04 \x01(\tR\ttenantUid\"v\n" +
+	"tenant_uid\x18\x04 \x01(\tR\ttenantUid\x12\x1a\n" +
+	"\bredeemed\x18F \x01(\bR\bredeemed\"v\n" +
 	"\n" +
 	"TokenReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
@@ -832,7 +1102,22 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"(\n" +
 	"\x12ExpireTokenRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x9b\x03\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x9e\x01\n" +
+	"\x12InviteTokenRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12+\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x123\n" +
+	"\bacts_for\x18\x04 \x01(\v2\x18.roost.v1.TokenReferenceR\aactsFor\"\x99\x01\n" +
+	"\x12RedeemTokenRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
+	"\vticket_hash\x18\x02 \x01(\tR\n" +
+	"ticketHash\x12!\n" +
+	"\fsession_hash\x18\x03 \x01(\tR\vsessionHash\x12+\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"f\n" +
+	"\rTokenRedeemed\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\tR\x04hash\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime:\x04\xe8\xe0\x18\x01\"\x9b\x03\n" +
 	"\fTokenCreated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.TokenCreated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.TokenCreated.AnnotationsEntryR\vannotations\x12'\n" +
@@ -863,53 +1148,62 @@ func file_roost_v1_token_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_token_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_roost_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_roost_v1_token_proto_goTypes = []any{
 	(Token_State)(0),              // 0: roost.v1.Token.State
 	(TokenSpec_Scope)(0),          // 1: roost.v1.TokenSpec.Scope
 	(*Token)(nil),                 // 2: roost.v1.Token
 	(*TokenSpec)(nil),             // 3: roost.v1.TokenSpec
-	(*TokenStatus)(nil),           // 4: roost.v1.TokenStatus
-	(*TokenReply)(nil),            // 5: roost.v1.TokenReply
-	(*TokenList)(nil),             // 6: roost.v1.TokenList
-	(*CreateTokenRequest)(nil),    // 7: roost.v1.CreateTokenRequest
-	(*RevokeTokenRequest)(nil),    // 8: roost.v1.RevokeTokenRequest
-	(*ExpireTokenRequest)(nil),    // 9: roost.v1.ExpireTokenRequest
-	(*TokenCreated)(nil),          // 10: roost.v1.TokenCreated
-	(*TokenExpired)(nil),          // 11: roost.v1.TokenExpired
-	(*TokenRevoked)(nil),          // 12: roost.v1.TokenRevoked
-	nil,                           // 13: roost.v1.TokenCreated.LabelsEntry
-	nil,                           // 14: roost.v1.TokenCreated.AnnotationsEntry
-	(*Metadata)(nil),              // 15: roost.v1.Metadata
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*Error)(nil),                 // 18: roost.v1.Error
+	(*TokenReference)(nil),        // 4: roost.v1.TokenReference
+	(*TokenStatus)(nil),           // 5: roost.v1.TokenStatus
+	(*TokenReply)(nil),            // 6: roost.v1.TokenReply
+	(*TokenList)(nil),             // 7: roost.v1.TokenList
+	(*CreateTokenRequest)(nil),    // 8: roost.v1.CreateTokenRequest
+	(*RevokeTokenRequest)(nil),    // 9: roost.v1.RevokeTokenRequest
+	(*ExpireTokenRequest)(nil),    // 10: roost.v1.ExpireTokenRequest
+	(*InviteTokenRequest)(nil),    // 11: roost.v1.InviteTokenRequest
+	(*RedeemTokenRequest)(nil),    // 12: roost.v1.RedeemTokenRequest
+	(*TokenRedeemed)(nil),         // 13: roost.v1.TokenRedeemed
+	(*TokenCreated)(nil),          // 14: roost.v1.TokenCreated
+	(*TokenExpired)(nil),          // 15: roost.v1.TokenExpired
+	(*TokenRevoked)(nil),          // 16: roost.v1.TokenRevoked
+	nil,                           // 17: roost.v1.TokenCreated.LabelsEntry
+	nil,                           // 18: roost.v1.TokenCreated.AnnotationsEntry
+	(*Metadata)(nil),              // 19: roost.v1.Metadata
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*Error)(nil),                 // 22: roost.v1.Error
 }
 var file_roost_v1_token_proto_depIdxs = []int32{
-	15, // 0: roost.v1.Token.metadata:type_name -> roost.v1.Metadata
+	19, // 0: roost.v1.Token.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Token.spec:type_name -> roost.v1.TokenSpec
-	4,  // 2: roost.v1.Token.status:type_name -> roost.v1.TokenStatus
+	5,  // 2: roost.v1.Token.status:type_name -> roost.v1.TokenStatus
 	1,  // 3: roost.v1.TokenSpec.scope:type_name -> roost.v1.TokenSpec.Scope
-	16, // 4: roost.v1.TokenSpec.ttl:type_name -> google.protobuf.Duration
-	0,  // 5: roost.v1.TokenStatus.state:type_name -> roost.v1.Token.State
-	17, // 6: roost.v1.TokenStatus.expire_time:type_name -> google.protobuf.Timestamp
-	18, // 7: roost.v1.TokenReply.error:type_name -> roost.v1.Error
-	2,  // 8: roost.v1.TokenReply.token:type_name -> roost.v1.Token
-	2,  // 9: roost.v1.TokenList.items:type_name -> roost.v1.Token
-	15, // 10: roost.v1.CreateTokenRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 11: roost.v1.CreateTokenRequest.spec:type_name -> roost.v1.TokenSpec
-	4,  // 12: roost.v1.CreateTokenRequest.status:type_name -> roost.v1.TokenStatus
-	16, // 13: roost.v1.CreateTokenRequest.wait:type_name -> google.protobuf.Duration
-	16, // 14: roost.v1.RevokeTokenRequest.wait:type_name -> google.protobuf.Duration
-	13, // 15: roost.v1.TokenCreated.labels:type_name -> roost.v1.TokenCreated.LabelsEntry
-	14, // 16: roost.v1.TokenCreated.annotations:type_name -> roost.v1.TokenCreated.AnnotationsEntry
-	3,  // 17: roost.v1.TokenCreated.spec:type_name -> roost.v1.TokenSpec
-	17, // 18: roost.v1.TokenCreated.expire_time:type_name -> google.protobuf.Timestamp
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	20, // 4: roost.v1.TokenSpec.ttl:type_name -> google.protobuf.Duration
+	4,  // 5: roost.v1.TokenSpec.acts_for:type_name -> roost.v1.TokenReference
+	0,  // 6: roost.v1.TokenStatus.state:type_name -> roost.v1.Token.State
+	21, // 7: roost.v1.TokenStatus.expire_time:type_name -> google.protobuf.Timestamp
+	22, // 8: roost.v1.TokenReply.error:type_name -> roost.v1.Error
+	2,  // 9: roost.v1.TokenReply.token:type_name -> roost.v1.Token
+	2,  // 10: roost.v1.TokenList.items:type_name -> roost.v1.Token
+	19, // 11: roost.v1.CreateTokenRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 12: roost.v1.CreateTokenRequest.spec:type_name -> roost.v1.TokenSpec
+	5,  // 13: roost.v1.CreateTokenRequest.status:type_name -> roost.v1.TokenStatus
+	20, // 14: roost.v1.CreateTokenRequest.wait:type_name -> google.protobuf.Duration
+	20, // 15: roost.v1.RevokeTokenRequest.wait:type_name -> google.protobuf.Duration
+	20, // 16: roost.v1.InviteTokenRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 17: roost.v1.InviteTokenRequest.acts_for:type_name -> roost.v1.TokenReference
+	20, // 18: roost.v1.RedeemTokenRequest.ttl:type_name -> google.protobuf.Duration
+	21, // 19: roost.v1.TokenRedeemed.expire_time:type_name -> google.protobuf.Timestamp
+	17, // 20: roost.v1.TokenCreated.labels:type_name -> roost.v1.TokenCreated.LabelsEntry
+	18, // 21: roost.v1.TokenCreated.annotations:type_name -> roost.v1.TokenCreated.AnnotationsEntry
+	3,  // 22: roost.v1.TokenCreated.spec:type_name -> roost.v1.TokenSpec
+	21, // 23: roost.v1.TokenCreated.expire_time:type_name -> google.protobuf.Timestamp
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_token_proto_init() }
@@ -926,7 +1220,7 @@ func file_roost_v1_token_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_token_proto_rawDesc), len(file_roost_v1_token_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/roost/roost/cmd/roost/internal/apidoc"
+	"github.com/roost/roost/cmd/roost/internal/console"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
@@ -48,6 +49,8 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 	mux.Handle("/v1/", queries)
 	set.Mount(mux)
 	mux.HandleFunc(statusPath, s.forOperators(s.status))
+	web := console.New(console.Config{Settings: s.settings.Console, Store: s.store, Gate: s.gate, Sender: s.writer.As("console"), WatchKeepalive: s.settings.WatchKeepalive})
+	web.Mount(mux)
 	mux.HandleFunc("/v1/admin/verify", s.forOperators(func(w http.ResponseWriter, r *http.Request) {
 		// The views cannot close while they are being verified.
 		ctx, cancel := context.WithCancel(r.Context())
@@ -64,7 +67,7 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
 	})
 	ready := func() bool { return serving.Err() == nil && s.inTouch(s.settings.Cluster.FailoverWait) }
-	return probes(ready, set.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux)))))
+	return probes(ready, web.Front(bearerToken, s.linearizable(mux), set.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))))
 }
 
 // linearizable has each route wait for current views, but for those that see to that themselves or read none.

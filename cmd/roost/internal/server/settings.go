@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/roost/roost/cmd/roost/internal/cluster"
+	"github.com/roost/roost/cmd/roost/internal/console"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/actor"
@@ -44,6 +45,7 @@ type Settings struct {
 	ReceiptTTL, LogTimeout, LogPatience, OperationTimeout time.Duration
 	HTTPTimeout, WatchKeepalive, ShutdownTimeout          time.Duration
 
+	Console     console.Settings
 	Actors      actor.Policy
 	Executables executable.Policy
 	Workers     workers.Settings
@@ -92,6 +94,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.IntVar(&w.Router.MaxParked, "router-max-parked", 4096, "requests that may wait for their actors at once")
 
 	s.Pools.bind(flags)
+	s.Console.Bind(flags)
 
 	flags.IntVar(&s.QueueLength, "queue-length", 8192, "commands that may wait for the writer")
 	flags.DurationVar(&s.ReceiptTTL, "receipt-ttl", time.Hour, "how long a command id is remembered")

@@ -1,0 +1,96 @@
+package projections
+
+import (
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// The views count commands and time wakes, for each tenant and for all, in a ring of rows.
+// The figures come from the log, so every server has the same, also after a restart.
+const (
+	activityStep = 10 * time.Second
+	// MaxActivitySpan is how far back the ring reaches.
+	MaxActivitySpan = time.Hour
+	ringRows        = int64(MaxActivitySpan/activityStep) + 1
+)
+
+type pulseKey struct {
+	// tenant is empty for all together.
+	tenant string
+	step   int64
+}
+
+func stepAt(t time.Time) int64 { return t.Unix() / int64(activityStep/time.Second) }
+
+func (k pulseKey) key() []byte { return numbered(key(pulseTable, k.tenant), uint64(k.step%ringRows)) }
+
+// pulse returns an empty row in place of one from an earlier round of the ring.
+func (r *reader) pulse(k pulseKey) *v1.ActivityRow {
+	row := &v1.ActivityRow{}
+	if r.fail(proto.Unmarshal(r.row(k.key()), row)); row.GetStep() != k.step {
+		return &v1.ActivityRow{Step: k.step}
+	}
+	return row
+}
+
+// notePulse takes an event before it is applied to current.
+func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Message) {
+	if _, gone := payload.(*v1.TenantDeleted); gone {
+		t.forgetPulses(event.GetName())
+	}
+	now := event.GetTime().AsTime()
+	note := func(k pulseKey) {
+		row := t.pulses[k]
+		if row == nil {
+			row = t.stored.pulse(k)
+			t.pulses[k] = row
+		}
+		switch principal := event.GetPrincipal(); {
+		case event.GetFurther():
+		case principal == "system" || strings.HasPrefix(principal, "worker:"):
+			row.OwnCommands++
+		default:
+			row.Commands++
+		}
+		if _, started := payload.(*v1.ActorStarted); started {
+			actor, _ := current.(*v1.Actor)
+			if asked := actor.GetStatus().GetResumeRequestTime(); asked != nil {
+				addWake(row, now.Sub(asked.AsTime()))
+			}
+		}
+	}
+	if t.pulses == nil {
+		t.pulses = map[pulseKey]*v1.ActivityRow{}
+	}
+	note(pulseKey{step: stepAt(now)})
+	if tenant := event.GetTenant(); tenant != "" {
+		note(pulseKey{tenant, stepAt(now)})
+	}
+}
+
+// forgetPulses keeps a tenant's figures from the next one of its name.
+func (t *Txn) forgetPulses(tenant string) {
+	for k := range t.pulses {
+		if k.tenant == tenant {
+			delete(t.pulses, k)
+		}
+	}
+	prefix := key(pulseTable, tenant)
+	for key := range t.stored.rows(prefix, beyond(prefix)) {
+		t.delete(key)
+	}
+}
+
+func (t *Txn) storePulses() {
+	for k, row := range t.pulses {
+		wire, err := codec.Marshal(row)
+		t.stored.fail(err)
+		t.set(k.key(), wire)
+	}
+}

@@ -1,0 +1,42 @@
+package views
+
+import (
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// ForksOf is the line of the actors that were made from the one with a uid, oldest first. It can be counted.
+func ForksOf(actorUID string) Mark { return Mark("forks/" + actorUID) }
+
+// SavedBy returns up to limit of the snapshots that an actor has made, newest first.
+func (s State) SavedBy(actorUID string, limit int) []*v1.Snapshot {
+	// Asking for no more than there are spares a walk over all that have expired.
+	return front[*v1.Snapshot](s, kinds.Snapshot, savedBy(actorUID), min(limit, s.Count(kinds.Snapshot, savedBy(actorUID))))
+}
+
+// TagsOf returns up to limit of a snapshot's tags, by name.
+func (s State) TagsOf(snapshot kinds.Ref, limit int) []*v1.Tag {
+	return front[*v1.Tag](s, kinds.Tag, usesSnapshot(snapshot.Tenant, snapshot.Name), limit)
+}
+
+func savedBy(actorUID string) Mark { return Mark("saved/" + actorUID) }
+
+func made(object kinds.Object) int64 {
+	return object.GetMetadata().GetCreateTime().AsTime().UnixMicro()
+}
+
+func addForkMarks(marks *Marks, actor *v1.Actor) {
+	if origin := actor.GetStatus().GetOrigin(); origin != nil {
+		line := ForksOf(origin.GetActorUid())
+		marks.Counted, marks.Ranked = append(marks.Counted, line), append(marks.Ranked, Rank{Line: line, At: made(actor)})
+	}
+}
+
+func addSavedMarks(marks *Marks, snapshot *v1.Snapshot) {
+	line := savedBy(snapshot.GetSpec().GetActorUid())
+	marks.Counted, marks.Ranked = append(marks.Counted, line), append(marks.Ranked, Rank{Line: line, At: -made(snapshot)})
+}
+
+func tagRank(tag *v1.Tag) Rank {
+	return Rank{Line: usesSnapshot(tag.GetMetadata().GetTenant(), tag.GetSpec().GetSnapshot())}
+}

@@ -1,0 +1,4 @@
+package subjects
+
+// Survey asks the writer who waits in a pool's queues.
+const Survey Verb = "survey"
