@@ -174,7 +174,7 @@ func fork[S Reads](state S, stamp decision.Stamp, request *v1.ForkActorRequest) 
 	}
 	return stamp.Record(&v1.ActorCreated{
 		Labels: parent.GetMetadata().GetLabels(), Annotations: parent.GetMetadata().GetAnnotations(), Snapshot: name, SnapshotBytes: sizeOf(state, from.Tenant, name),
-		Spec: forkSpec(state, parent, name),
+		Spec:   forkSpec(state, parent, name),
 		Origin: &v1.ActorOrigin{Actor: from.Name, ActorUid: parent.GetMetadata().GetUid(), Snapshot: name},
 	}), nil
 }

@@ -149,7 +149,7 @@ func TestABackupUnderLoadRestoresToIdenticalViews(t *testing.T) {
 		await(t, name+" to settle", func() bool {
 			return !slices.Contains([]string{"SUSPENDING", "RESUMING"}, restored.status(name).at("state"))
 		})
-		equal(t, restored.route(name, "/count"), ok(fmt.Sprint((`{"n":` + saved + `}`).number("n")+1)))
+		equal(t, restored.route(name, "/count"), ok(fmt.Sprint((`{"n":`+saved+`}`).number("n")+1)))
 	}
 	contains(t, restored.route("big", "/").body.at("Env"), "KEY=sesame")
 	contains(t, restored.cli("admin", "verify").out, "ok: ")

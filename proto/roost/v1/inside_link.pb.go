@@ -333,7 +333,7 @@ type KeptLogs_Stream struct {
 	MidLine bool   `protobuf:"varint,4,opt,name=mid_line,json=midLine,proto3" json:"mid_line,omitempty"`
 	Text    []byte `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
 	// For each time stamp its offset and its Unix microseconds, both as the step from the one before.
-	Stamps        []int64 `protobuf:"zigzag64,6,rep,packed,name=stamps,proto3" json:"stamps,omitempty"`
+	Stamps        []int64 `protobuf:"varint,6,rep,packed,name=stamps,proto3" json:"stamps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,7 +441,7 @@ const file_roost_v1_inside_link_proto_rawDesc = "" +
 	"\x05lines\x18\x03 \x01(\x03R\x05lines\x12\x19\n" +
 	"\bmid_line\x18\x04 \x01(\bR\amidLine\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\fR\x04text\x12\x16\n" +
-	"\x06stamps\x18\x06 \x03(\x12R\x06stampsB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x06stamps\x18\x06 \x03(\x03R\x06stampsB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_inside_link_proto_rawDescOnce sync.Once
