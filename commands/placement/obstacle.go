@@ -16,11 +16,23 @@ func Obstacle[S Reads](state S, actor *v1.Actor) (obstacle string, final bool) {
 	if refusal := n.pinToVolumes(state, actor.GetStatus(), false); refusal != "" {
 		return refusal, true
 	}
-	var furthest hurdle
-	for _, worker := range state.ActiveWorkers() {
-		if furthest = max(furthest, n.firstFailed(worker, "")); furthest >= isConnected {
-			return "", false
-		}
+	workers := state.ActiveWorkers()
+	furthest := n.furthestOf(workers)
+	if n.relax(furthest, template.GetSpec(), false) {
+		furthest = n.furthestOf(workers)
+	}
+	if furthest >= isConnected {
+		return "", false
 	}
 	return n.whyNone(furthest), false
+}
+
+// furthestOf stops at the first worker that would do.
+func (n needs) furthestOf(workers []*v1.Worker) (furthest hurdle) {
+	for _, worker := range workers {
+		if furthest = max(furthest, n.firstFailed(worker, "")); furthest >= isConnected {
+			break
+		}
+	}
+	return furthest
 }

@@ -216,3 +216,25 @@ func (b *bed) showApplication(name string) string {
 	}
 	return "none"
 }
+
+// The bed's worker runs no sandboxes.
+func TestASleeperThatMayFallBackToAProcessIsReady(t *testing.T) {
+	b := readyBed(t)
+	for name, c := range map[string]struct{ fallbacks, want string }{
+		"lenient": {`["PROCESS"]`, "READY Ready"},
+		"strict":  {`[]`, "PROGRESSING WaitingForComponents strict CannotWake"},
+	} {
+		for _, step := range [][2]string{
+			{"template", `{"executable":{"executablePath":"true","executionType":"SANDBOX","fallbackExecutionTypes":` + c.fallbacks + `}}`},
+			{"actor", `{"template":"` + name + `"}`},
+			{"application", `{"components":[{"kind":"actor","name":"` + name + `"}]}`},
+		} {
+			if code := codeOf(b.knock("acme."+step[0]+".create", "", `{"metadata":{"name":"`+name+`"},"spec":`+step[1]+`}`)()); code != "" {
+				t.Fatal(step, code)
+			}
+		}
+		if got := b.showApplication(name); got != c.want {
+			t.Errorf("%s is %s, want %s", name, got, c.want)
+		}
+	}
+}
