@@ -135,6 +135,19 @@ func TestPruneTakesOnlyWhatApplyCreated(t *testing.T) {
 	}
 }
 
+func TestPruneLeavesTheTagThatAPoolNeeds(t *testing.T) {
+	s := serve(t)
+	s.actorOf("a", "", spec("", program("guest")))
+	s.succeeds("actor resume a")
+	snapshot := s.actorVerb("suspend", "a").at("actor.status.latestSnapshot")
+	inDefault := strings.NewReplacer("acme", "default")
+	tag := inDefault.Replace(shopDocument("Tag", "v1", "{scope: TENANT, snapshot: "+snapshot+"}"))
+	pool := inDefault.Replace(shopDocument("Pool", "p", "{maxCount: 1, actors: {tag: {name: v1}}}"))
+	equal(t, s.piped(pool+tag, "apply -f -"), outcome{out: "tag \"default/v1\" created\npool \"default/p\" created\n"})
+	contains(t, s.piped(pool, "apply -f - --prune -l app=shop -y").err, `stdin:3: spec.actors.tag: tag "default/v1" would be pruned`, "Nothing was changed.")
+	s.succeeds("tag get v1")
+}
+
 func TestApplyOfMoreThanACommandHolds(t *testing.T) {
 	s := serve(t)
 	s.template("t", "", spec("", "true"))

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,8 @@ func referencesOf(step *Step) (all []reference) {
 			add(path+".secret", kinds.Secret.Ref(tenant, part.GetSecret()), false)
 		case *v1.ItemSpec:
 			add(path+".pool", kinds.Pool.Ref(tenant, part.GetPool()), false)
+		case *v1.PoolActors:
+			add(path+".tag", kinds.Tag.Ref(cmp.Or(part.GetTag().GetTenant(), tenant), part.GetTag().GetName()), false)
 		case *v1.ApplicationSpec:
 			add(path+".core", kinds.Executable.Ref(tenant, part.GetCore()), true)
 			add(path+".parent", step.Ref.Kind.Ref(tenant, part.GetParent()), true)

@@ -24,7 +24,8 @@ func explain(text []byte, err error) error {
 	line, message := splitLine(err)
 	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
 		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
-		return fmt.Errorf("line %d: %s; an anchor must come earlier in the same file, and a value that starts with * needs quotes", 1+bytes.Count(before, []byte("\n")), message)
+		// It is not named, since it may be a password.
+		return fmt.Errorf("line %d: unknown anchor; an anchor must come earlier in the same file, and a value that starts with * needs quotes", 1+bytes.Count(before, []byte("\n")))
 	}
 	// The parser leaves out the number of the first line, and is often one off.
 	number := 0

@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 const maxFileBytes = 16 << 20
@@ -121,6 +122,10 @@ func (d *Document) decode() error {
 		}
 	}
 	d.takeCodeFolder(&body, &faults)
+	// A secret without a value matches any that exists, so one whose value got lost must not pass for that.
+	if value := body.Child("spec").Child("value"); d.Kind == kinds.Secret && value != nil && value.Text == "" && len(value.Children) == 0 {
+		faults.Add("spec.value", "is empty; put quotes around a value that starts with # or &, or is null or ~")
+	}
 	codec.Fill(d.Request, body, &faults)
 	return faults.Err()
 }
@@ -128,7 +133,21 @@ func (d *Document) decode() error {
 // ServerMade reports whether the document was printed from an object that no user created.
 func (d *Document) ServerMade() bool {
 	status := d.root.Child("status")
-	return status != nil && d.Kind.CreateType() == nil || status.Child("replica") != nil || status.Child("golden") != nil || status.Child("dynamic") != nil
+	if status == nil {
+		return false
+	}
+	annotations, pool := d.Request.GetMetadata().GetAnnotations(), d.Request.GetMetadata().GetLabels()[v1.PoolLabel]
+	switch request := d.Request.(type) {
+	case *v1.CreateExecutableRequest:
+		return status.Child("replica") != nil || pool != "" && annotations[v1.ItemAnnotation] != ""
+	case *v1.CreateActorRequest:
+		return status.Child("golden") != nil || pool != "" && annotations[v1.PoolLabel] == pool
+	case *v1.CreateItemRequest:
+		return status.Child("dynamic") != nil
+	case *v1.CreateTokenRequest:
+		return request.GetSpec().GetScope() == v1.TokenSpec_CONSOLE
+	}
+	return d.Kind.CreateType() == nil
 }
 
 // KindName is how a manifest spells a kind.

@@ -68,13 +68,42 @@ f:16: kind: is required: one of Actor, Application, Executable, Item, Pool, Repl
 		"kind: Actor\n\nspec: *s\n":                      "f:3: unknown anchor",
 		"kind: Actor\n# caf\xe9\n":                       "f is not UTF-8 on line 2",
 		clean + clean:                                    "f:1: kind: is given twice; put a line of ---",
-		"kind: Actor\nspec:\n  template: !env T\n":       `f:3: the tag "!env" means nothing`,
+		"kind: Actor\nspec:\n  template: !env T\n":       "f:3: a tag means nothing",
 		"{\"kind\": \"Actor\"}\n{\"kind\": \"Actor\",\n\"x\": \"\\ud83d\\ude00\"}": "f:3: x: unknown field",
 		"{\"kind\": \"Actor\",\n\"spec\": {}\n\"x\": 1}":                           "f:3: it is not JSON",
 		"a: &a [*a]\n": "f:1: nested more than 32 levels deep",
 	} {
 		if _, err := manifest.Read("f", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got: %v\nwant: %s", err, want)
+		}
+	}
+}
+
+func TestASecretThatYAMLMisreadsIsRefusedAndNotShown(t *testing.T) {
+	for _, value := range []string{"!hunter2", "*hunter2", "&hunter2", "#hunter2", "", `""`, "~"} {
+		_, err := manifest.Read("f", strings.NewReader("kind: Secret\nmetadata: {name: s}\nspec:\n  value: "+value+"\n"))
+		if err == nil || !strings.HasPrefix(err.Error(), "f:4: ") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s gave %v", value, err)
+		}
+	}
+}
+
+func TestWhatTheServerMadeIsKnownByItsPrint(t *testing.T) {
+	for text, want := range map[string]bool{
+		"kind: Executable\nmetadata: {labels: {pool: p}, annotations: {item: i}}": true,
+		"kind: Actor\nmetadata: {labels: {pool: p}, annotations: {pool: p}}":      true,
+		"kind: Token\nspec: {scope: CONSOLE}":                                     true,
+		"kind: Snapshot":                                                          true,
+		"kind: Token\nspec: {scope: READ}":                                        false,
+		"kind: Executable\nmetadata: {annotations: {item: i}}":                    false,
+		"kind: Actor\nmetadata: {labels: {pool: p}}":                              false,
+	} {
+		documents, err := manifest.Read("f", strings.NewReader(text+"\nstatus: {message: m}\n---\n"+text))
+		if err != nil {
+			t.Fatal(text, err)
+		}
+		if printed, written := documents[0].ServerMade(), documents[1].ServerMade(); printed != want || written {
+			t.Errorf("%s: %t as printed, and %t as written", text, printed, written)
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 )
 
@@ -81,7 +80,8 @@ func (c *converter) convert(from *yaml.Node, depth int) (codec.Node, error) {
 	case from.Kind == yaml.AliasNode:
 		return c.convert(from.Alias, depth+1)
 	case strings.HasPrefix(from.Tag, "!") && !strings.HasPrefix(from.Tag, "!!"):
-		return node, fmt.Errorf("line %d: the tag %s means nothing here; put quotes around a value that starts with !", from.Line, apierr.Quote(from.Tag))
+		// It is not quoted, since it may be a password.
+		return node, fmt.Errorf("line %d: a tag means nothing here; put quotes around a value that starts with !", from.Line)
 	case from.Kind == yaml.MappingNode:
 		return c.mapping(from, depth)
 	case from.Kind == yaml.SequenceNode:
