@@ -110,7 +110,7 @@ func TestConsoleSessionHasAtMostItsOpenersRights(t *testing.T) {
 	for _, path := range []string{"/v1/console/tickets", "/v1/commands/_/token/create", "/v1/commands/acme/executable/create", "/v1/commands/acme/actor/delete"} {
 		equal(t, admin.api(http.MethodPost, path, "{}").status, http.StatusForbidden)
 	}
-	for _, path := range []string{"/v1/tokens", "/v1/tenants/acme/secrets", "/v1/tenants/acme/actors/own/attach", "/metrics"} {
+	for _, path := range []string{"/v1/tokens", "/v1/tenants/acme/secrets", "/v1/tenants/acme%2Fsecrets", "/v1/tenants/_%2ftokens", "/v1/tenants/acme/actors/own/attach", "/metrics"} {
 		equal(t, admin.statusOf(path), http.StatusForbidden)
 	}
 	equal(t, admin.conn, nil)
@@ -135,6 +135,32 @@ func TestConsoleSessionHasAtMostItsOpenersRights(t *testing.T) {
 		s.ticket()
 	}
 	equal(t, s.api(http.MethodPost, "/v1/console/tickets", "").status, http.StatusTooManyRequests)
+}
+
+// Only the writer's server has the queues, and a ticket may be made, redeemed and used on three servers.
+func TestConsoleOnAServerThatIsNotTheWriter(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, calm...)
+	c.start()
+	writer, followers := c.roles()
+	session := followers[0].as(followers[1].redeem(followers[0].ticket()).body.at("secret"))
+	writer.poolOf("p", "", "only")
+	writer.lease("p", "")
+	must(t, writer.conn.PublishRequest("roost.cmd.default.pool.acquire", writer.conn.NewInbox(), []byte(`{"name":"p","owner":"next","wait":"80s"}`)))
+	await(t, "the holder and the waiter", func() bool {
+		return session.get("/v1/console/tenants/default/pools/p/use").pick("held.0.status.owner", "queue.0.owner") == "me next"
+	})
+
+	writer.actorOf("a", "", shell("", "echo awake; exec "+program("guest")))
+	equal(t, session.api(http.MethodPost, "/v1/commands/default/actor/resume", `{"name":"a","wait":"80s"}`).body.at("actor.status.state"), "RUNNING")
+	await(t, "its log", func() bool {
+		return strings.Contains(string(session.get("/v1/tenants/default/actors/a/logs")), "awake")
+	})
+	equal(t, session.get("/v1/console/activity").at("wakes.count"), "1")
+
+	equal(t, session.api(http.MethodDelete, "/v1/console/session", "").status, http.StatusOK)
+	equal(t, session.statusOf("/v1/console/viewer"), http.StatusUnauthorized)
+	equal(t, writer.as(session.Token).statusOf("/v1/console/viewer"), http.StatusUnauthorized)
 }
 
 func TestSearchByTheStartOfAName(t *testing.T) {

@@ -90,6 +90,7 @@ func TestALowDiskRefusesNewWorkAndRecovers(t *testing.T) {
 	s.reach("suspend", "small")
 	s.do("default.item.renew", `{"name":"p1","fence":"`+fence+`"}`)
 	s.do("default.actor.delete", `{"name":"doomed"}`)
+	equal(t, s.session().api(http.MethodDelete, "/v1/console/session", "").status, http.StatusOK)
 	raise()
 	s.awaitRun("job", "state", "FINISHED")
 	// Its snapshot would take what is kept for the log.

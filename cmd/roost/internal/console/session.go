@@ -97,8 +97,17 @@ func (c *Console) forSessions(api http.Handler) http.Handler {
 	for _, verb := range []subjects.Verb{subjects.Resume, subjects.Pause, subjects.Suspend, subjects.Fork} {
 		mux.Handle("POST "+commands.HTTPRoot+"{tenant}/actor/"+string(verb), api)
 	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		reply(w, r, nil, apierr.New(v1.Error_PERMISSION_DENIED, "a session of the console may only look, and resume, pause, suspend and fork actors"))
+	mux.HandleFunc("/", refuseSession)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// An escaped slash is part of a name here, and to the API a way to another route.
+		if strings.Count(r.URL.Path, "/") != strings.Count(r.URL.EscapedPath(), "/") {
+			refuseSession(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
 	})
-	return mux
+}
+
+func refuseSession(w http.ResponseWriter, r *http.Request) {
+	reply(w, r, nil, apierr.New(v1.Error_PERMISSION_DENIED, "a session of the console may only look, and resume, pause, suspend and fork actors"))
 }
