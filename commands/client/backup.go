@@ -14,7 +14,7 @@ func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	if c.http == nil {
 		return nil, errNeedsHTTP
 	}
-	reply, err := c.http.open(ctx, http.MethodPost, "/v1/admin/backup", nil, nil)
+	reply, err := c.http.live(ctx).open(ctx, http.MethodPost, "/v1/admin/backup", nil, nil)
 	if err != nil {
 		return nil, err
 	}

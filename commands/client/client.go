@@ -88,7 +88,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	case config.NATSURL != "":
 		c.transport, err = dialNATS(config)
 	case c.http != nil:
-		c.transport, err = c.http, c.http.ping(ctx)
+		c.transport, err = c.http, c.http.ping(ctx, "/healthz")
 	default:
 		err = errors.New("the client needs a NATS URL or an HTTP URL")
 	}

@@ -54,7 +54,7 @@ func (c *Client) CopyTo(ctx context.Context, tenant, actor, local, remote string
 		return nil, err
 	}
 	body, sending := io.Pipe()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, c.http.base()+route, body)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, c.http.live(ctx).base()+route, body)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (c *Client) CopyFrom(ctx context.Context, tenant, actor, remote, local stri
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.http.open(ctx, http.MethodGet, route, nil, nil)
+	reply, err := c.http.live(ctx).open(ctx, http.MethodGet, route, nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -63,14 +63,24 @@ func (t *httpTransport) shun(since time.Time) {
 	}
 }
 
-// ping stays with the first server that answers.
-func (t *httpTransport) ping(ctx context.Context) (err error) {
+// live is for a call that is tried once. Of several servers it moves to one that is ready, or else to one that is up.
+func (t *httpTransport) live(ctx context.Context) *httpTransport {
+	if len(t.bases) > 1 && t.ping(ctx, "/readyz") != nil {
+		_ = t.ping(ctx, "/healthz") // the call says so
+	}
+	return t
+}
+
+// ping stays with the first server that passes a probe.
+func (t *httpTransport) ping(ctx context.Context, probe string) (err error) {
 	for range t.bases {
+		began := time.Now()
 		trying, cancel := context.WithTimeout(ctx, tryTimeout/time.Duration(len(t.bases)))
-		_, err = t.fetch(trying, http.MethodGet, "/healthz", nil, nil)
+		_, err = t.fetch(trying, http.MethodGet, probe, nil, nil)
 		if cancel(); err == nil {
 			return nil
 		}
+		t.shun(began)
 	}
 	return apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", strings.Join(t.bases, " or "), err)
 }
@@ -184,7 +194,7 @@ func (c *Client) Verify(ctx context.Context) (*v1.VerifyReport, error) {
 	if c.http == nil {
 		return nil, errNeedsHTTP
 	}
-	answer, err := c.http.fetch(ctx, http.MethodPost, "/v1/admin/verify", nil, nil)
+	answer, err := c.http.live(ctx).fetch(ctx, http.MethodPost, "/v1/admin/verify", nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func (c *Client) Logs(ctx context.Context, ref kinds.Ref, request *v1.LogsReques
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.http.open(ctx, http.MethodGet, path, nil, nil)
+	reply, err := c.http.live(ctx).open(ctx, http.MethodGet, path, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (c *Client) Attach(ctx context.Context, ref kinds.Ref, request *v1.AttachRe
 
 func (c *Client) dial(ctx context.Context, ref kinds.Ref, path string) (*websocket.Conn, error) {
 	//nolint:bodyclose // Dial does
-	socket, reply, err := websocket.Dial(ctx, c.http.base()+path, &websocket.DialOptions{
+	socket, reply, err := websocket.Dial(ctx, c.http.live(ctx).base()+path, &websocket.DialOptions{
 		HTTPClient: c.http.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.http.token}},
 	})
 	if err == nil {

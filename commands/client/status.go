@@ -15,7 +15,7 @@ func (c *Client) Status(ctx context.Context) (*v1.Status, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	answer, err := c.http.fetch(ctx, http.MethodGet, "/v1/status", nil, nil)
+	answer, err := c.http.live(ctx).fetch(ctx, http.MethodGet, "/v1/status", nil, nil)
 	if err != nil {
 		return nil, err
 	}

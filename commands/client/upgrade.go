@@ -43,7 +43,7 @@ func (c *Client) UploadCode(ctx context.Context, tenant string, folder *bundle.F
 	}
 	code := &v1.Code{Digest: digest}
 	for delay, giveUp := firstDelay, time.Now().Add(c.timeout); ; delay = min(2*delay, lastDelay) {
-		err := c.http.upload(ctx, "/v1/tenants/"+tenant+"/bundles/"+code.GetDigest(), size, func(to io.Writer) error {
+		err := c.http.live(ctx).upload(ctx, "/v1/tenants/"+tenant+"/bundles/"+code.GetDigest(), size, func(to io.Writer) error {
 			return folder.Archive(&sentWriter{to: to, total: size, progress: progress})
 		})
 		if err == nil {

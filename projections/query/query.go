@@ -29,6 +29,8 @@ type Config struct {
 	// WatchKeepalive is how often a quiet watch is written to, and how long a
 	// watcher may take to accept a write.
 	WatchKeepalive time.Duration
+	// InTouch reports whether the views still hear of new commits. It may be nil.
+	InTouch func() bool
 	// WakeCheck is the one that the fold of applications has.
 	WakeCheck views.WakeCheck
 }
@@ -222,6 +224,7 @@ type stretch struct {
 	after  uint64
 	filter projections.ChangeFilter
 	limit  int
+	stale  bool
 }
 
 func (s *Service) readStretch(q question) (stretch, error) {
@@ -230,7 +233,7 @@ func (s *Service) readStretch(q question) (stretch, error) {
 		wanted  stretch
 	)
 	err := q.read(&request, func(faults *apierr.Faults) {
-		wanted.limit = checkPageSize(request.GetPageSize(), faults)
+		wanted.limit, wanted.stale = checkPageSize(request.GetPageSize(), faults), request.GetStale()
 		wanted.filter = projections.ChangeFilter{Tenant: q.ownTenant(), Name: request.GetName()}
 		if q.tenant != "" {
 			faults.Check("tenant", names.Check(q.tenant))

@@ -47,7 +47,7 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 		case <-s.stopping:
 			return
 		case <-keepalive.C:
-			open = stream.bookmark(page.Through)
+			open = stream.bookmark(page.Through) && s.mayGoOn(wanted, &stream)
 		case <-s.Store.Passed(page.Through):
 		}
 		if page, err = s.Store.Changes(page.Through, wanted.filter, wanted.limit); err != nil {
@@ -55,6 +55,15 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 			return
 		}
 	}
+}
+
+// mayGoOn ends a watch on a server that is cut off, whose keepalives would say that nothing happens.
+func (s *Service) mayGoOn(wanted stretch, stream *eventStream) bool {
+	if wanted.stale || s.InTouch == nil || s.InTouch() {
+		return true
+	}
+	stream.fail(apierr.New(v1.Error_UNAVAILABLE, "this server has lost touch with its cluster; go on from the last id at another"))
+	return false
 }
 
 // eventStream's methods report whether the watcher is still there.

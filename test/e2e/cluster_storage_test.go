@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/roost/roost/test/internal/harness"
 )
 
 // awaitAbsence returns once no actor would be placed on these workers of the old log.
@@ -65,4 +68,42 @@ func TestOneServerBecomesAClusterOnS3(t *testing.T) {
 	back.awaitAbsence(func(name string) bool { return name != "local" })
 	contains(t, back.route("a", "/").body.at("Env"), "KEY=sesame")
 	equal(t, back.route("a", "/count"), ok("3"))
+}
+
+func TestAFailoverFindsNoFaultThatWasThereBefore(t *testing.T) {
+	t.Parallel()
+	config, imported := writeFile(t, "boskos.yaml", "resources: [{type: p, names: [p1]}]"), writeFile(t, "import.json", `{"resources":[{"name":"p1","type":"p","state":"free"}]}`)
+	c := newCluster(t, 3, append([]string{"--slots", "0", "--boskos-config", config, "--boskos-import", imported}, calm...)...)
+	c.start()
+	writer, followers := c.roles()
+	s, file := followers[0], writer.backup()
+	flags := s.Flags
+	s.stop()
+
+	// A follower refuses a store that only it has, with its data directory or an empty one.
+	s.Flags = slices.Concat(flags, []string{"--snapshot-store", t.TempDir()})
+	contains(t, s.refusal(), "does not say that it is this log's")
+	must(t, os.RemoveAll(s.DataDir))
+	contains(t, s.refusal(), "does not say that it is this log's")
+
+	// The cluster's own backup, once restored, is another log.
+	must(t, os.RemoveAll(s.DataDir))
+	s.restore(file, s.Flags[len(flags):]...)
+	contains(t, s.refusal(), "belong to different clusters")
+	must(t, os.RemoveAll(s.DataDir))
+	s.Flags = flags
+	s.start()
+
+	// A file that has gone bad stops no later writer.
+	must(t, os.WriteFile(imported, []byte("{"), 0o600))
+	writer, _ = c.roles()
+	writer.stop()
+	next, _ := c.roles()
+	await(t, "the fault to be logged", func() bool { return strings.Contains(next.Log(), "the cluster goes on as it is") })
+	equal(t, next.insist("default/pool/acquire", `{"name":"p","owner":"me"}`).at("item.status.owner"), "me")
+
+	// A call that is tried once passes over a server that is down, though NATS is what the CLI has connected to.
+	first := slices.Index(c.all, writer)
+	env := []string{"ROOST_TOKEN=" + next.Token, "ROOST_HTTP_URL=" + c.URLs(first, harness.HTTPURL), "ROOST_NATS_URL=" + c.URLs(first, harness.NATSURL)}
+	contains(t, next.run(env, "", program("roost"), "status").out, "WRITER", "FOLLOWER")
 }

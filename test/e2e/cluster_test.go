@@ -2,7 +2,9 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -126,6 +128,23 @@ func (s *server) read(path string) (found doc) {
 	return found
 }
 
+// openWatch returns a function that reads a watch, which is open by then, until the server ends it.
+func (s *server) openWatch() func() string {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	s.t.Cleanup(cancel)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.HTTPURL+"/v1/watch", http.NoBody)
+	must(s.t, err)
+	request.Header.Set("Authorization", "Bearer "+s.Token)
+	reply, err := http.DefaultClient.Do(request) //nolint:bodyclose // the function does
+	must(s.t, err)
+	return func() string {
+		text, err := io.ReadAll(reply.Body)
+		must(s.t, errors.Join(err, reply.Body.Close()))
+		return string(text)
+	}
+}
+
 func TestAnyServerOfAClusterServesEveryDoor(t *testing.T) {
 	t.Parallel()
 	config := filepath.Join(t.TempDir(), "boskos.yaml")
@@ -209,7 +228,7 @@ func TestAnyServerOfAClusterServesEveryDoor(t *testing.T) {
 
 func TestAwakeActorsServeWhileThereIsNoWriter(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 3, "--slots", "0", "--failover-wait", "2s", "--worker-lease", "10m", "--lease-grace", "10m")
+	c := newCluster(t, 3, "--slots", "0", "--failover-wait", "2s", "--worker-lease", "10m", "--lease-grace", "10m", "--watch-keepalive", "2s")
 	c.start()
 	w := c.worker("w")
 	writer, followers := c.roles()
@@ -223,6 +242,10 @@ func TestAwakeActorsServeWhileThereIsNoWriter(t *testing.T) {
 	survivor.insist("default/item/create", `{"metadata":{"name":"i"},"spec":{"pool":"p"}}`)
 	const ttl = 5 * time.Second
 	equal(t, survivor.insist("default/pool/acquire", `{"name":"p","owner":"me","ttl":"`+ttl.String()+`"}`).at("item.status.owner"), "me")
+	const token = "the text of a tenant's token"
+	equal(t, survivor.insist("_/token/create", `{"metadata":{"name":"k"},"spec":{"tenant":"default","scope":"WRITE","hash":"`+v1.TokenHash(token)+`"}}`).at("error"), "")
+	survivor.read("/v1/tokens/k")
+	watched := survivor.openWatch()
 	writer.Kill()
 	followers[1].Kill()
 	await(t, "the survivor to notice", func() bool { return survivor.get("/v1/status").at("writer") == "" })
@@ -232,6 +255,12 @@ func TestAwakeActorsServeWhileThereIsNoWriter(t *testing.T) {
 	contains(t, survivor.api(http.MethodGet, "/v1/tenants/default/actors/a", "").body.at("error.message"), "no writer", "stale=true")
 	contains(t, survivor.request("roost.cmd.default.actor.create", createBody("b", "t")).at("error.message"), "no writer", "not applied")
 	equal(t, survivor.fetch(http.MethodGet, survivor.HTTPURL+"/readyz", "").status, http.StatusServiceUnavailable)
+	contains(t, watched(), "event: error", "UNAVAILABLE", "lost touch")
+	asHolder := func(path string) doc {
+		return survivor.fetch(http.MethodGet, survivor.HTTPURL+"/v1/tenants/default/actors/"+path, "", "Authorization", "Bearer "+token).body
+	}
+	equal(t, asHolder("a?stale=true").at("status.state"), "RUNNING")
+	contains(t, asHolder("a/files?path=count&stale=true").at("error.message"), "no writer")
 	status := survivor.cli("status")
 	equal(t, status.code != 0 && strings.Count(status.out, "UNREACHABLE") == 2, true)
 

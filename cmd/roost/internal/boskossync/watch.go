@@ -79,9 +79,15 @@ func Start(ctx context.Context, config Config) (*Syncer, error) {
 	}
 	s.unlisten = s.Store.Listen(s.note)
 	if faulty != nil {
-		return s, s.reject(ctx, faulty)
+		err = s.reject(ctx, faulty)
+	} else {
+		err = s.accept(ctx, parsed)
 	}
-	return s, s.accept(ctx, parsed)
+	if err != nil {
+		s.unlisten()
+		return nil, err
+	}
+	return s, nil
 }
 
 // Run follows the file until ctx ends.

@@ -128,6 +128,9 @@ func (r *roster) lagOf(position uint64) uint64 {
 	return r.position - min(r.position, position)
 }
 
+// IsOpen reports whether the cluster has been heard to be open for callers.
+func (m *Member) IsOpen() bool { return isClosed(m.roster.opened) }
+
 // AwaitOpened returns once the cluster has been heard to be open for callers, or ctx ends.
 func (m *Member) AwaitOpened(ctx context.Context) bool {
 	select {
@@ -147,7 +150,6 @@ func (m *Member) OutOfTouch() time.Duration {
 
 // Status has the servers and the writer.
 func (m *Member) Status() *v1.Status {
-
 	r := m.roster
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -8,7 +8,7 @@ import (
 	"os"
 )
 
-// Membership says whose copy of which cluster's log a directory holds. It is zero outside a cluster.
+// Membership says whose copy of which cluster's log a directory holds. Outside a cluster it is zero, but for the LogID of a restore.
 type Membership struct {
 	Cluster string `json:"cluster"`
 	Server  string `json:"server"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,10 +15,12 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/cluster"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/events"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/workers"
 )
 
@@ -106,6 +109,10 @@ func (s *server) takePart(ctx context.Context, set *workers.Set) error {
 		waiting, cancel := context.WithTimeout(ctx, tellEvery)
 		ready := member.AwaitOpened(waiting) && member.AwaitSettled(waiting) && s.store.Current(waiting) == nil
 		if cancel(); ready {
+			// A follower too, or a store that is not the cluster's would show only at a failover.
+			if err := s.bindStore(ctx); err != nil {
+				return err
+			}
 			return s.bindToLog()
 		}
 		s.logger.Warn("waiting for a writer, and to catch up with it", zap.Uint64("position", s.store.Head().Position))
@@ -136,6 +143,33 @@ func (s *server) duties(ctx context.Context, set *workers.Set, term *cluster.Ter
 	term.Open()
 	<-ctx.Done()
 	return nil
+}
+
+// keepPrepared is prepare for a cluster that is open. A fault that stopped this writer's server would stop each next one's too.
+func (s *server) keepPrepared(ctx context.Context) error {
+	for {
+		err := s.whilePrepared(ctx)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // the term is over
+		}
+		s.logger.Error("the default tenant or the Boskos flags cannot be applied; the cluster goes on as it is", zap.Duration("retry", tellEvery), zap.Error(err))
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(tellEvery):
+		}
+	}
+}
+
+func (s *server) whilePrepared(ctx context.Context) (err error) {
+	metrics := &passingMetrics{Registerer: s.metrics}
+	defer metrics.withdraw()
+	var undo teardown
+	defer undo.run(&err)
+	if err = s.prepare(ctx, &undo, metrics); err == nil {
+		<-ctx.Done()
+	}
+	return err
 }
 
 // servePeers opens the API to the other servers, and to this one's own worker.
@@ -172,6 +206,9 @@ func (s *server) inTouch(within time.Duration) bool {
 	return s.cluster == nil || s.cluster.member.OutOfTouch() < within
 }
 
+// hearsWriter is false for a server that its callers should leave for another.
+func (s *server) hearsWriter() bool { return s.inTouch(s.settings.Cluster.FailoverWait) }
+
 // whileInTouch bounds how old the views can be by which the router lets callers in.
 func (s *server) whileInTouch(router http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -184,7 +221,8 @@ func (s *server) whileInTouch(router http.Handler) http.Handler {
 	})
 }
 
-// onCurrentViews makes a route's reads linearizable, unless the caller asks for stale=true.
+// onCurrentViews makes a route's reads linearizable, unless the caller asks for stale=true. A token
+// gets only logs that way: one that was revoked must not reach inside actors through a server that is cut off.
 func (s *server) onCurrentViews(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		parameters := r.URL.Query()
@@ -193,7 +231,8 @@ func (s *server) onCurrentViews(next http.Handler) http.Handler {
 			parameters.Del("stale")
 			r.URL.RawQuery = parameters.Encode()
 		}
-		if !stale {
+		mayBeStale := access.From(r.Context()).IsAdmin() || strings.HasSuffix(r.URL.Path, "/"+string(subjects.Logs))
+		if !stale || !mayBeStale {
 			if err := s.store.Current(r.Context()); err != nil {
 				respond.Failure(codec.JSON, err).ToHTTP(w)
 				return

@@ -43,7 +43,7 @@ func (s *server) checkMembership(ctx context.Context) error {
 	case found.Cluster == "" && dir.IsServers():
 		return fmt.Errorf("%s belongs to a server without a cluster; to move its data over, use `roost admin backup` and `roost admin restore`", dir)
 	case found.Cluster == "":
-		found = datadir.Membership{Cluster: settings.Secret.ID(), Server: settings.Own.Name}
+		found.Cluster, found.Server = settings.Secret.ID(), settings.Own.Name
 	case found.Cluster != settings.Secret.ID():
 		return fmt.Errorf("%s belongs to another cluster, or --cluster-secret-file is another's; give the right one, or an empty --data-dir", dir)
 	case found.Server != settings.Own.Name:

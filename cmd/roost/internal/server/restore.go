@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/cmd/roost/internal/backup"
+	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
@@ -106,7 +107,8 @@ func Restore(ctx context.Context, settings Settings, file io.ReadSeeker, cut Cut
 	if err := errors.Join(err, r.views.Close()); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Rename(scratch, dir.Views()), dir.RememberStore(settings.Store.place)); err != nil {
+	// The log's id keeps these views out of a cluster that has another log, such as the one that was backed up.
+	if err := errors.Join(dir.SetMembership(datadir.Membership{LogID: r.logID}), os.Rename(scratch, dir.Views()), dir.RememberStore(settings.Store.place)); err != nil {
 		return nil, err
 	}
 	return restored, events.Owner{LogID: r.logID, Begins: r.views.Head().Sequence + 1}.Write(ctx, r.blobs)

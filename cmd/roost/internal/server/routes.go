@@ -66,7 +66,7 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
 	})
-	ready := func() bool { return serving.Err() == nil && s.inTouch(s.settings.Cluster.FailoverWait) }
+	ready := func() bool { return serving.Err() == nil && s.hearsWriter() }
 	return probes(ready, web.Front(bearerToken, s.linearizable(mux), set.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))))
 }
 

@@ -237,12 +237,19 @@ func (s *server) writerConfig() commands.Config {
 	}
 }
 
-// govern logs what callers count on, and starts what the writer's server runs beside the controllers.
-func (s *server) govern(ctx context.Context, undo *teardown, term *workers.Term, metrics prometheus.Registerer) error {
+// prepare logs what callers count on.
+func (s *server) prepare(ctx context.Context, undo *teardown, metrics prometheus.Registerer) error {
 	if err := s.ensureTenant(ctx, names.DefaultTenant); err != nil {
 		return err
 	}
-	if err := s.syncPools(ctx, undo, metrics); err != nil {
+	return s.syncPools(ctx, undo, metrics)
+}
+
+// govern prepares, and starts what the writer's server runs beside the controllers.
+func (s *server) govern(ctx context.Context, undo *teardown, term *workers.Term, metrics prometheus.Registerer) error {
+	if s.cluster != nil && s.cluster.member.IsOpen() {
+		s.backgroundUntil(ctx, undo, s.keepPrepared)
+	} else if err := s.prepare(ctx, undo, metrics); err != nil {
 		return err
 	}
 	s.writer.Opened()
@@ -282,7 +289,7 @@ func (s *server) openDoors(ctx context.Context) error {
 	}
 
 	door := commands.NewDoor(s.writer, s.settings.HTTPTimeout)
-	queries := query.New(query.Config{Store: s.store, WatchKeepalive: s.settings.WatchKeepalive, WakeCheck: application.WakeCheck})
+	queries := query.New(query.Config{Store: s.store, WatchKeepalive: s.settings.WatchKeepalive, InTouch: s.hearsWriter, WakeCheck: application.WakeCheck})
 	conn, err := s.storage.broker.Connect(broker.AdminAccount, "door")
 	if err != nil {
 		return err

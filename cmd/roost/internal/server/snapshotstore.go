@@ -133,9 +133,25 @@ func openStore(ctx context.Context, settings Settings, logger *zap.Logger) (blob
 		return nil, fmt.Errorf("a restore into the snapshot store %s has not finished; run it again", store)
 	}
 	if settings.Store.excused(settings.DataDir, err) {
-		err = nil
+		return store, nil
+	}
+	if err == nil && settings.Cluster.On() {
+		err = checkMembersStore(settings, store, owner)
 	}
 	return store, err
+}
+
+// checkMembersStore comes before NATS starts, which might elect the server.
+func checkMembersStore(settings Settings, store blob.Store, owner events.Owner) error {
+	switch member, err := settings.DataDir.Membership(); {
+	case err != nil || member.LogID == "" || member.LogID == owner.LogID:
+		return err
+	case owner.LogID != "":
+		return foreignStore(store, owner, events.Head{LogID: member.LogID})
+	case !settings.Store.adopt:
+		return unownedStore(store)
+	}
+	return nil
 }
 
 // bindStore ties the snapshot store to the log, which must have an id, before anything is erased from it.
@@ -194,6 +210,10 @@ func foreignStore(store blob.Store, owner events.Owner, head events.Head) error 
 	return fmt.Errorf("the snapshot store %s %w: %s, and this server's is %s", store, events.ErrForeignStore, owner.LogID, head.LogID)
 }
 
+func unownedStore(store blob.Store) error {
+	return fmt.Errorf("the snapshot store %s does not say that it is this log's; is it the right one, and mounted? If its contents were moved there by hand, or are lost, start once with --adopt-store", store)
+}
+
 // checkUnused lets a new log take a store that has no owner.
 func checkUnused(ctx context.Context, store blob.Store, head events.Head) error {
 	folders, err := store.Folders(ctx, "")
@@ -205,7 +225,7 @@ func checkUnused(ctx context.Context, store blob.Store, head events.Head) error 
 	}
 	switch {
 	case head.Position > 0:
-		return fmt.Errorf("the snapshot store %s does not say that it is this log's; is it the right one, and mounted? If its contents were moved there by hand, or are lost, start once with --adopt-store", store)
+		return unownedStore(store)
 	case slices.ContainsFunc(folders, func(name string) bool { return !blob.Reserved(name) }):
 		return fmt.Errorf("the snapshot store %s is not empty, and the server erases what its log does not name; give it a directory or a prefix of its own", store)
 	}
