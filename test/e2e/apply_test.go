@@ -148,6 +148,25 @@ func TestPruneLeavesTheTagThatAPoolNeeds(t *testing.T) {
 	s.succeeds("tag get v1")
 }
 
+func TestPruneLeavesAPoolsSecretUntilItHasGone(t *testing.T) {
+	s := serve(t)
+	s.succeeds("tenant create acme")
+	flag, raise := flagFile(t)
+	cleaner := fmt.Sprintf("{executablePath: sh, args: [-c, %q], env: [{name: KEY, secret: key}]}", awaitFlag(flag))
+	kept := shopDocument("Secret", "kept", "{value: v}")
+	old := shopDocument("Secret", "key", "{value: v}") + shopDocument("Pool", "p", "{minCount: 1, maxCount: 1, cleaner: {executable: "+cleaner+"}}")
+	equal(t, s.piped(kept+old, "apply -f -").err, "")
+	await(t, "an item", func() bool { return len(s.get("/v1/items").each("spec")) == 1 })
+
+	const prune = "apply -f - --prune -l app=shop -y"
+	equal(t, s.piped(kept, prune), outcome{
+		out: "secret \"acme/kept\" unchanged\npool \"acme/p\" pruned\n", err: "not pruned yet: secret \"acme/key\" is named by pool \"acme/p\"\n",
+	})
+	raise()
+	s.succeeds("wait -t acme pool/p --for delete")
+	contains(t, s.piped(kept, prune).out, `secret "acme/key" pruned`)
+}
+
 func TestApplyOfMoreThanACommandHolds(t *testing.T) {
 	s := serve(t)
 	s.template("t", "", spec("", "true"))

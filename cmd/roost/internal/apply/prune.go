@@ -40,6 +40,13 @@ func (p *Plan) prune(ctx context.Context) error {
 			}
 		}
 	}
+	// A pool outlasts its delete until its items have gone, and its cleaner needs its secrets for that.
+	for _, step := range p.Steps {
+		if step.Outcome == Pruned && step.Ref.Kind == kinds.Pool {
+			p.spareSecretsOf(step)
+		}
+	}
+	p.dropSpared()
 	return nil
 }
 
@@ -123,12 +130,20 @@ const spared Outcome = "spared"
 // fault, no apply could both move actors to a new template and drop the old one's document.
 func (p *Plan) spare(step *Step, why string) {
 	step.Outcome, p.Notes = spared, append(p.Notes, "not pruned yet: "+why)
-	template, _ := step.Existing.(*v1.Template)
-	for _, name := range template.GetSpec().GetExecutable().SecretNames() {
-		if secret := p.byRef[kinds.Secret.Ref(step.Ref.Tenant, name)]; secret != nil && secret.Outcome == Pruned {
+	p.spareSecretsOf(step)
+}
+
+func (p *Plan) spareSecretsOf(step *Step) {
+	walk("", step.Existing.ProtoReflect(), func(_ string, message protoreflect.Message) {
+		variable, _ := message.Interface().(*v1.EnvVar)
+		if secret := p.byRef[kinds.Secret.Ref(step.Ref.Tenant, variable.GetSecret())]; secret != nil && secret.Outcome == Pruned {
 			p.spare(secret, fmt.Sprint(secret.Ref, " is named by ", step.Ref))
 		}
-	}
+	})
+}
+
+func (p *Plan) dropSpared() {
+	p.Steps = slices.DeleteFunc(p.Steps, func(step *Step) bool { return step.Outcome == spared })
 }
 
 // stillPrunable is asked just before the delete, since a person may have taken long to agree to it.

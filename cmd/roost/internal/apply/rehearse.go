@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -50,7 +49,7 @@ func (p *Plan) rehearse(ctx context.Context) error {
 			step.Outcome, step.request = Unchanged, nil
 		}
 	}
-	p.Steps = slices.DeleteFunc(p.Steps, func(step *Step) bool { return step.Outcome == spared })
+	p.dropSpared()
 	if len(outcomes) < len(steps) && len(p.Steps) < planned && p.faults() == nil {
 		return p.rehearse(ctx) // the server stopped early, at refusals that are now out of the way
 	}
