@@ -120,19 +120,25 @@ func (s subject) revertTarget(request *v1.RevertActorRequest) (name, template st
 	if err != nil || request.GetKeepTemplate() {
 		return name, "", err
 	}
-	if name == "" {
-		template = cmp.Or(upgrade.GetPreviousTemplate(), s.actor.DataTemplate())
-		err = s.checkTemplate(template)
-	} else {
-		template, err = s.templateOfSnapshot(name)
-	}
-	if err != nil {
+	if template, err = s.templateToRestore(name, request.GetUpgrade()); err != nil {
 		return "", "", precondition("%s; with `keepTemplate` only the data goes back", apierr.From(err).GetMessage())
 	}
 	if template == s.actor.GetSpec().GetTemplate() && !s.status.UpgradePending() {
 		template = ""
 	}
 	return name, template, nil
+}
+
+// templateToRestore undoes no more than one upgrade, even if the template from before that has left no snapshot of its own.
+func (s subject) templateToRestore(snapshot string, upgrade bool) (string, error) {
+	template := cmp.Or(s.status.GetUpgrade().GetPreviousTemplate(), s.actor.DataTemplate())
+	if upgrade {
+		template = s.status.TemplateBefore()
+	}
+	if snapshot == "" || upgrade && s.spelling(s.state.Snapshot(s.Ref.Tenant, snapshot).GetSpec().GetTemplate()) != template {
+		return template, s.checkTemplate(template)
+	}
+	return s.templateOfSnapshot(snapshot)
 }
 
 // templateOfSnapshot returns the template with which one of the actor's was taken.

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -97,8 +98,10 @@ func (t trial) conclude(cause string, notReverted error, atRest bool) {
 func (t trial) afterStart() (over bool) {
 	minReady, state := t.spec.GetMinReady().AsDuration(), t.now.GetState()
 	switch {
-	case minReady > 0 && state == v1.Actor_CRASHED && t.now.GetCrashCause().OwnFault():
-		t.member.Failure = fmt.Sprintf("%.512s", t.now.GetMessage())
+	case minReady > 0 && t.now.GetCrashes() > 0: // not by its state, since a request or a hold may have woken it again
+		if t.member.Failure = "the program crashed within minReady; its logs may say why"; t.now.GetCrashCause().OwnFault() {
+			t.member.Failure = fmt.Sprintf("%.512s", cmp.Or(t.now.GetMessage(), t.member.GetFailure()))
+		}
 		t.outcome = t.handle.Rest(t.outcome)
 		return false
 	case state == v1.Actor_RUNNING && t.Time.Before(t.now.GetStartTime().AsTime().Add(minReady)):

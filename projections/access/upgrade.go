@@ -62,14 +62,11 @@ func revertedTo(state views.State, actor *v1.Actor, request *v1.RevertActorReque
 		return nil
 	}
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
-	template, name := actor.DataTemplate(), request.GetSnapshot()
-	if name == "" && (!request.GetUpgrade() || status.UpgradePending()) {
-		name = status.GetLatestSnapshot()
-	}
-	if previous := status.GetUpgrade().GetPreviousTemplate(); name != "" {
+	template := cmp.Or(status.GetUpgrade().GetPreviousTemplate(), actor.DataTemplate())
+	if name := cmp.Or(request.GetSnapshot(), status.GetLatestSnapshot()); request.GetUpgrade() {
+		template = cmp.Or(status.TemplateBefore(), template)
+	} else if name != "" {
 		template = state.Snapshot(tenant, name).GetSpec().GetTemplate()
-	} else if previous != "" {
-		template = previous
 	}
 	if kinds.Template.Ref(v1.SplitTemplate(tenant, template)) == kinds.Template.Ref(actor.GetSpec().TemplateIn(tenant)) {
 		return nil

@@ -66,6 +66,7 @@ func noteUpgrade(actor *v1.Actor, event proto.Message) {
 	case *v1.ActorStarted:
 		if u.GetStarting() != "" {
 			u.PreviousTemplate, u.PreviousSnapshot, data = data, s.GetLatestSnapshot(), u.GetStarting()
+			s.Crashes = 0 // from here on they are the new program's
 		}
 		u.Starting, s.Restarting = "", false
 	case *v1.ActorSuspended:

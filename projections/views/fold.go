@@ -14,7 +14,7 @@ import (
 
 // Revision rises whenever a fold or a mark gives another result for the same
 // events. Stored views of another revision are rebuilt.
-const Revision = 2
+const Revision = 3
 
 // Mark is a property by which objects of one kind are listed or counted.
 type Mark string

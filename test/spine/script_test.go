@@ -123,6 +123,10 @@ func (s *script) step(verb string, args []string) string {
 		return s.tend(name)
 	case "wish": // NAME FIELDS
 		return s.wish(name, args[1])
+	case "roll": // [ACTOR]
+		return errorCode(s.roll(name))
+	case "show-template": // ACTOR
+		return s.actor(name).GetSpec().GetTemplate()
 	case "upkeep":
 		return errorCode(s.send("acme", kinds.Pool, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
 	case "replay":

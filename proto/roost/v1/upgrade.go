@@ -29,6 +29,11 @@ func (x *Actor) CurrentTemplate() string {
 // UpgradePending reports whether the spec's template has yet to start over the actor's data.
 func (x *ActorStatus) UpgradePending() bool { return x.GetUpgrade().GetPendingFrom() != "" }
 
+// TemplateBefore is the one that the actor had before its pending upgrade, or else before its last.
+func (x *ActorStatus) TemplateBefore() string {
+	return cmp.Or(x.GetUpgrade().GetPendingFrom(), x.GetUpgrade().GetPreviousTemplate())
+}
+
 // BootsCold reports whether the next start is to be a new program, over saved data.
 func (x *ActorStatus) BootsCold() bool { return x.GetRestarting() || x.UpgradePending() }
 
