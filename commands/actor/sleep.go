@@ -60,11 +60,11 @@ func (s subject) suspendStarted() *v1.ActorSuspendStarted {
 	return started
 }
 
-// evacuate suspends an actor whose worker drains, and ends what one that is down was doing.
+// evacuate suspends an actor whose worker drains or is back with data that is due to be saved, and ends what one that is down was doing.
 func (s subject) evacuate() decision.Outcome {
 	name, state := s.status.Host(), s.status.GetState()
 	switch worker := s.state.Worker(name).GetStatus().GetState(); {
-	case worker == v1.Worker_DRAINING && s.status.CanBeDrained() && s.staysCrashed():
+	case worker == v1.Worker_DRAINING && s.status.CanBeDrained() && s.staysCrashed(), worker.Up() && s.status.SaveAwaitsWorker():
 		return s.Record(s.suspendStarted())
 	case worker == v1.Worker_DRAINING && s.status.CanBeDrained():
 		return s.putToSleep(v1.Sleep_DRAINED)

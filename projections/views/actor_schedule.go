@@ -13,7 +13,14 @@ import (
 // SavingActors returns the actors of which a snapshot is being written.
 func (s State) SavingActors() []*v1.Actor { return listed[*v1.Actor](s, kinds.Actor, beingSaved) }
 
+// ActorsToSaveOn returns the crashed actors whose snapshots have waited for a worker's return.
+func (s State) ActorsToSaveOn(worker string) []kinds.Ref {
+	return s.Listed(kinds.Actor, toSaveOn(worker))
+}
+
 const beingSaved Mark = "saving"
+
+func toSaveOn(worker string) Mark { return "unsaved/" + onWorker(worker) }
 
 // withUpkeep adds what goes on beside an actor's life cycle: its schedule, its snapshots and its usage.
 func withUpkeep(fold Fold) Fold {
@@ -41,6 +48,9 @@ func withUpkeep(fold Fold) Fold {
 		}
 		if status.GetPendingSnapshot() != "" {
 			marks.Listed = append(marks.Listed, beingSaved)
+		}
+		if status.SaveAwaitsWorker() {
+			marks.Listed = append(marks.Listed, toSaveOn(status.GetUnsavedOn()))
 		}
 		if awake := status.GetUsage().GetAwakeTime().AsDuration().Milliseconds(); awake > 0 {
 			marks.Summed = append(marks.Summed, Sum{awakeMillisIn(actor.GetMetadata().GetTenant()), int(awake)})

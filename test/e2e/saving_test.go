@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -93,6 +94,8 @@ func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 		return a.status().at("saveTime") != "" && timeIn(t, a.status(), "saveTime").After(written)
 	})
 	equal(t, a.ok("GET", "/", "").at("ram"), "1")
+	s.actorOf("b", `"maxUnsavedAge":"1h",`, spec("", program("guest")))
+	equal(t, s.route("b", "/count"), ok("1"))
 
 	w1.Kill()
 	killed, crashed := time.Now(), s.awaitState("a", "CRASHED")
@@ -102,8 +105,33 @@ func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 
 	s.worker("w2")
 	equal(t, a.ok("GET", "/", "").pick("ram", "disk"), "0 1")
+	equal(t, s.awaitState("b", "CRASHED").pick("unsavedOn", "latestSnapshot"), "w1 ")
 	w1.start() // which ends the program that it left
 	await(t, "its data to be set aside", func() bool { return a.status().at("salvage") != "" })
+
+	// One that nobody has woken meanwhile is saved unasked.
+	equal(t, s.awaitState("b", "SUSPENDED").at("unsavedOn"), "")
+	equal(t, s.route("b", "/count"), ok("2"))
+}
+
+func TestACrashIsNoticedWhileASnapshotWaitsForTheStore(t *testing.T) {
+	t.Parallel()
+	bucket := startS3(t)
+	s := newServerOn(t, bucket.S3, "")
+	s.start()
+	die, raise := flagFile(t)
+	s.actor("a", "", "sh", "-c", `"$0" & until [ -e "$1" ]; do sleep 0.05; done; echo words >last; exit 3`, program("guest"), die)
+	bucket.Down.Store(true)
+	equal(t, s.route("a", "/count"), ok("1"))
+	before := bucket.Refused.Load()
+	s.do("default.actor.snapshot", `{"name":"a"}`)
+	await(t, "the upload", func() bool { return bucket.Refused.Load() > before })
+	raise()
+	contains(t, s.awaitState("a", "SUSPENDING").at("message"), "code 3")
+	bucket.Down.Store(false)
+	s.awaitState("a", "SUSPENDED")
+	must(t, os.Remove(die))
+	equal(t, s.cli("actor", "exec", "a", "--", "cat", "last"), outcome{out: "words\n"})
 }
 
 func TestAwakeTimeEndsWithAKilledServer(t *testing.T) {

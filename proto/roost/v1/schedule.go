@@ -58,6 +58,11 @@ func (x *ActorStatus) SaveDue() *timestamppb.Timestamp {
 	return x.GetSaving().GetNextTime()
 }
 
+// SaveAwaitsWorker reports whether a crashed actor is to be saved as soon as its worker is back. No timer runs for that.
+func (x *ActorStatus) SaveAwaitsWorker() bool {
+	return x.GetState() == Actor_CRASHED && x.CanBeDrained() && x.GetSaving() != nil && x.SaveDue() == nil
+}
+
 // CountDue is when the actor's awake time is next to be counted, or nil.
 func (x *ActorStatus) CountDue() *timestamppb.Timestamp {
 	if x.GetState() != Actor_RUNNING {

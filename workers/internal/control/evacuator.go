@@ -16,8 +16,8 @@ import (
 	"github.com/roost/roost/workers/internal/report"
 )
 
-// RunEvacuator suspends the actors of workers that drain, and ends what those that
-// are down were doing, until ctx ends.
+// RunEvacuator suspends the actors of workers that drain, ends what those that are down
+// were doing, and has those that are back save what is overdue, until ctx ends.
 func (e Env) RunEvacuator(ctx context.Context) error {
 	var troubled atomic.Bool
 	return e.repeat(ctx, func(event projections.Applied) bool {
@@ -51,6 +51,7 @@ func (v *evacuation) survey(s views.State) {
 	for _, worker := range s.Workers() {
 		name, state := worker.GetMetadata().GetName(), worker.GetStatus().GetState()
 		if state == v1.Worker_ACTIVE || state == v1.Worker_DRAINED {
+			v.objects = append(v.objects, s.ActorsToSaveOn(name)...)
 			continue
 		}
 		busy := false

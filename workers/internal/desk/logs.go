@@ -62,7 +62,8 @@ func (d *Desk) KeptLogs(ctx context.Context, actor kinds.Ref, uid string) (*v1.K
 
 // logsFor is what an actor's next start begins its logs with. No start fails for want of them.
 func (c Counter) logsFor(ctx context.Context, actor kinds.Ref, uid string, status *v1.ActorStatus) *v1.KeptLogs {
-	if status.GetUnsavedOn() == c.worker {
+	// An actor that has never given up a slot has none, so its first wake is spared the store's answer.
+	if status.GetUnsavedOn() == c.worker || status.GetUsage().GetAwakeTime() == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // nor waits long for a store that is silent

@@ -19,6 +19,8 @@ import (
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
+var errExited = errors.New("the program has exited")
+
 // aside is where the state of a program that goes on is copied to, so that it is not frozen for the upload.
 func (f folder) aside() string { return filepath.Join(string(f), "aside") }
 
@@ -38,8 +40,8 @@ func (t *tender) saveAside(ctx context.Context, actor *v1.Actor) {
 		save = t.save
 	}
 	content, err := save(inTime, actor)
-	if ctx.Err() != nil {
-		return // the log has dropped it with the attempt
+	if ctx.Err() != nil || errors.Is(err, errExited) {
+		return // the log drops it with the attempt, or with the crash
 	}
 	result := &v1.ReportActorRequest_Snapshotted{Snapshot: t.savedAside, Content: content}
 	if err != nil {
@@ -64,6 +66,25 @@ func (t *tender) saveCopy(ctx context.Context, actor *v1.Actor) (*v1.SnapshotCon
 	if err := t.copyFrozen(ctx, dir); err != nil {
 		return nil, err
 	}
+	// An upload may wait for minutes, and until it ends nothing reports a crash.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	exited := t.program.run.Exited()
+	go func() {
+		select {
+		case <-exited:
+			cancel(errExited)
+		case <-ctx.Done():
+		}
+	}()
+	content, err := t.uploadCopy(ctx, actor, dir)
+	if err != nil && errors.Is(context.Cause(ctx), errExited) {
+		return nil, errExited
+	}
+	return content, err
+}
+
+func (t *tender) uploadCopy(ctx context.Context, actor *v1.Actor, dir string) (*v1.SnapshotContent, error) {
 	if !t.program.suspendsMemory {
 		stored, err := t.agent.config.Server.Save(ctx, actor, v1.SnapshotSpec_DATA, dir)
 		return stored.GetContent(), err
