@@ -2,7 +2,7 @@
 import { h } from '../core/dom.js';
 import { capital, number, span, words } from '../core/format.js';
 import { hrefOf } from '../core/route.js';
-import { bar, callout, empty, heading, link, note, stateOf, when } from '../parts/bits.js';
+import { bar, callout, card, empty, heading, link, note, stateOf, when } from '../parts/bits.js';
 import { detail } from '../parts/detail.js';
 import { pager, readPage, table } from '../parts/table.js';
 
@@ -39,18 +39,24 @@ export const operations = {
   ],
 };
 
+function failures(tenant, { failures: listed, failed }) {
+  return card('Failed actors', failed > listed.length && `the first ${listed.length} of ${number(failed)}`,
+    h('.headless', table(listed, { Actor: ({ actor }) => link('actor', tenant, actor), 'Why.wide': ({ message }) => note(message) }, ({ actor }) => actor)));
+}
+
 export const operation = detail({
   kind: 'operation', section: 'Operations',
   about: (item) => {
     const { spec, status } = item;
     return {
       Action: capital(words(spec.action)), Tenant: link('tenant', '', spec.tenant), Template: spec.template ?? spec.rollout?.template, Selector: spec.rollout?.labelSelector,
-      Actors: status.rollout && rollout(status.rollout), Progress: status.progress, Attempts: status.attempts, Took: took(item),
+      Actors: status.rollout && rollout(status.rollout), Progress: status.progress,
+      'In this batch': status.rollout?.batch?.map(({ name }, i) => [i > 0 && ', ', link('actor', spec.tenant, name)]), Attempts: status.attempts, Took: took(item),
       'Next try': when(status.retryTime), Deadline: status.state === 'RUNNING' && when(spec.deadline),
     };
   },
   alerts: ({ spec, status }) => [
     status.message && callout(status.state === 'FAILED' ? 'bad' : 'busy', capital(status.message)),
-    status.rollout?.failures?.map((failure) => callout('bad', link('actor', spec.tenant, failure.actor), ': ', note(failure.message))),
+    status.rollout?.failures && failures(spec.tenant, status.rollout),
   ],
 });

@@ -64,7 +64,8 @@ function workerCard(loads, scope) {
 function operationCard(operations, scope) {
   return card('Operations', h('a', { href: href(['operations']) }, 'all'), operations.length
     ? h('.headless', table(operations.slice(0, shown), {
-      Operation: (o) => subject(o, scope), State: (o) => stateOf('operation', o), 'Progress.wide': progress, 'Started.number.faint': (o) => when(o.metadata.createTime),
+      // Half the page has no room for both the progress and the time.
+      Operation: (o) => subject(o, scope), State: (o) => stateOf('operation', o), 'Progress.wide': (o) => progress(o) || h('span.faint', when(o.metadata.createTime)),
     }))
     : empty('There are no operations.'));
 }

@@ -19,11 +19,14 @@ async function submit(event) {
   redraw();
 }
 
+// The autofocus attribute works only once in a document, and so not after a sign-out.
+const focus = (node) => node.focus();
+
 export function signIn() {
   return h('form.form.card.sign-in', { onsubmit: submit },
     h('h1.brand', h('img', { src: 'icon.svg', alt: '' }), 'Roost'),
     state.signInError && callout('bad', capital(state.signInError.message)),
     h('p', 'To sign in, run ', h('code', 'roost ui'), ' in a terminal.'),
-    h('label', 'Or paste a token, which the browser does not keep', h('input', { name: 'token', type: 'password', required: true, autofocus: true, autocomplete: 'off' })),
+    h('label', 'Or paste a token, which the browser does not keep', h('input', { name: 'token', type: 'password', required: true, autocomplete: 'off', created: focus })),
     h('footer', h('button.primary', { type: 'submit' }, 'Sign in')));
 }
