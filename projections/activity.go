@@ -20,9 +20,14 @@ func (s *Store) Activity(tenant string, now time.Time, span time.Duration) (*v1.
 	}
 	activity := &v1.Activity{StartTime: timeOf(first), EndTime: timestamppb.New(now), Step: durationpb.New(activityStep)}
 	all := &v1.ActivityRow{Wakes: map[uint32]uint32{}}
+	var keys [][]byte
+	for step := first; step <= stepAt(now); step++ {
+		keys = append(keys, pulseKey{tenant, step}.key())
+	}
 	err := s.view(func(r *reader) error {
-		for step := first; step <= stepAt(now); step++ {
-			row := r.pulse(pulseKey{tenant, step})
+		for i, wire := range r.sparse(keys) {
+			step := first + int64(i)
+			row := r.decodePulse(wire, step)
 			if row.GetCommands()+row.GetOwnCommands() == 0 && len(row.GetWakes()) == 0 {
 				continue
 			}

@@ -30,11 +30,11 @@ func stepAt(t time.Time) int64 { return t.Unix() / int64(activityStep/time.Secon
 
 func (k pulseKey) key() []byte { return numbered(key(pulseTable, k.tenant), uint64(k.step%ringRows)) }
 
-// pulse returns an empty row in place of one from an earlier round of the ring.
-func (r *reader) pulse(k pulseKey) *v1.ActivityRow {
+// decodePulse returns an empty row in place of one from an earlier round of the ring.
+func (r *reader) decodePulse(wire []byte, step int64) *v1.ActivityRow {
 	row := &v1.ActivityRow{}
-	if r.fail(proto.Unmarshal(r.row(k.key()), row)); row.GetStep() != k.step {
-		return &v1.ActivityRow{Step: k.step}
+	if r.fail(proto.Unmarshal(wire, row)); row.GetStep() != step {
+		return &v1.ActivityRow{Step: step}
 	}
 	return row
 }
@@ -48,7 +48,7 @@ func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Mes
 	note := func(k pulseKey) {
 		row := t.pulses[k]
 		if row == nil {
-			row = t.stored.pulse(k)
+			row = t.stored.decodePulse(t.stored.row(k.key()), k.step)
 			t.pulses[k] = row
 		}
 		switch principal := event.GetPrincipal(); {

@@ -24,22 +24,32 @@ func (c *Console) viewer(q question) (proto.Message, error) {
 // census reads only counters.
 func (c *Console) census(q question) (proto.Message, error) {
 	census := &v1.Census{}
-	return census, c.read(q, q.all(), func(s views.State) {
-		for _, kind := range kinds.All() {
-			for _, state := range kind.States() {
-				mark := views.InState(state)
-				if q.tenant != "" && (!kind.Global() || !q.caller.IsAdmin()) {
-					mark = views.InStateOf(q.tenant, state)
-				}
-				if count := s.Count(kind, mark); count > 0 {
-					census.Counts = append(census.Counts, &v1.Census_Count{Kind: string(kind), State: state, Count: uint32(count)})
-				}
-			}
-		}
+	err := c.read(q, q.all(), func(s views.State) {
 		if q.tenant == "" {
 			census.WaitingActors = uint32(s.QueueLength())
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	var counters []projections.Counter
+	var states []string
+	for _, kind := range kinds.All() {
+		for _, state := range kind.States() {
+			mark := views.InState(state)
+			if q.tenant != "" && (!kind.Global() || !q.caller.IsAdmin()) {
+				mark = views.InStateOf(q.tenant, state)
+			}
+			counters, states = append(counters, projections.Counter{Kind: kind, Mark: mark}), append(states, state)
+		}
+	}
+	counts, err := c.Store.Counts(counters)
+	for i, count := range counts {
+		if count > 0 {
+			census.Counts = append(census.Counts, &v1.Census_Count{Kind: string(counters[i].Kind), State: states[i], Count: uint32(count)})
+		}
+	}
+	return census, err
 }
 
 func (c *Console) activity(q question) (proto.Message, error) {
