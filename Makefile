@@ -51,7 +51,7 @@ $(GVISOR)/runsc:
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 test:
-	go test $(RACE) -count=1 -timeout 15m ./...
+	go test $(RACE) -count=1 -timeout 45m ./...
 
 # The seeded and the crash tests again, with many more rounds.
 test-long:

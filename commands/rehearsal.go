@@ -69,7 +69,7 @@ func (w *Writer) rehearse(ctx context.Context, caller access.Caller, steps []ste
 func (r *rehearsal) try(s step) (*v1.RehearsalOutcome, error) {
 	c, refusal := r.prepare(s)
 	if refusal != nil {
-		return &v1.RehearsalOutcome{Error: apierr.From(refusal)}, nil //nolint:nilerr // a refusal is the step's outcome
+		return &v1.RehearsalOutcome{Error: apierr.From(refusal)}, nil
 	}
 	if upload, err := r.assumeUpload(c, s.GetCodeBytes()); err != nil || upload.err != nil {
 		return &v1.RehearsalOutcome{Error: apierr.From(upload.err)}, err

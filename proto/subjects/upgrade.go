@@ -5,7 +5,8 @@ const (
 	Restart Verb = "restart"
 	// Upgrade starts a roll-out. It names no actor.
 	Upgrade Verb = "upgrade"
-	// Reserve and Finish are the server's own, around the upload of a bundle.
+	// Reserve is the server's own, before the upload of a bundle.
 	Reserve Verb = "reserve"
-	Finish  Verb = "finish"
+	// Finish is the server's own, after it.
+	Finish Verb = "finish"
 )

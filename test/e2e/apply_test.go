@@ -172,7 +172,7 @@ func TestApplyOfMoreThanACommandHolds(t *testing.T) {
 	s.template("t", "", spec("", "true"))
 	var all strings.Builder
 	for i := range 300 {
-		all.WriteString(fmt.Sprintf(`{"kind":"Actor","metadata":{"name":"a%d","annotations":{"a":%q}},"spec":{"template":"t"}}`+"\n", i, strings.Repeat("x", 4000)))
+		fmt.Fprintf(&all, `{"kind":"Actor","metadata":{"name":"a%d","annotations":{"a":%q}},"spec":{"template":"t"}}`+"\n", i, strings.Repeat("x", 4000))
 	}
 	contains(t, s.piped(all.String()+`{"kind":"Actor","metadata":{"name":"z"},"spec":{"template":"u"}}`, "apply -f -").err, "stdin:301: spec.template")
 	equal(t, len(s.get("/v1/actors").each("spec")), 0)

@@ -62,9 +62,9 @@ func (s *server) succeed(args ...string) string {
 	return result.out + result.err
 }
 
-func (s *server) shipNotes(version int, flags ...string) {
+func (s *server) shipNotes(version int) {
 	s.t.Helper()
-	s.succeed(slices.Concat([]string{"template", "create", fmt.Sprint("v", version), "--public", "--from", notesFolder(s.t, version)}, flags, []string{"--", python, "app.py"})...)
+	s.succeed("template", "create", fmt.Sprint("v", version), "--public", "--from", notesFolder(s.t, version), "--", python, "app.py")
 }
 
 // note adds one unless the text is empty, and reads "VERSION NOTES".

@@ -105,11 +105,11 @@ func mirrorFolder(t *testing.T, version string, more ...string) string {
 	return dir
 }
 
-func (s *server) look(actor string, paths ...string) string {
+func (s *server) look(paths ...string) string {
 	s.t.Helper()
-	reply := s.route(actor, "/")
+	reply := s.route("a", "/")
 	if reply.status != http.StatusOK {
-		s.t.Fatalf("%s: %+v", actor, reply)
+		s.t.Fatalf("%+v", reply)
 	}
 	return reply.body.pick(paths...)
 }
@@ -122,15 +122,15 @@ func checkOwnSettings(s *server, sleep string, flags ...string) {
 	s.succeed(append(append([]string{"template", "create", "m", "--public", "--from", mirrorFolder(t, "1"), "-e", "PLAN=free", "-e", "LIB=$ROOST_CODE_DIR/lib"}, flags...), "--", python, "mirror.py")...)
 	const plan = "$ROOST_CODE_DIR/{{.Name}}"
 	s.succeed("actor", "create", "a", "--template", "m", "-e", "PLAN="+plan, "-e", "OLD=1", "--secret", "KEY=key")
-	equal(t, s.look("a", "count", "env.PLAN", "files.PLAN", "env.KEY", "files.KEY", "writable"), "1 "+plan+" "+plan+" first first false")
-	equal(t, s.look("a", "env.LIB"), s.look("a", "env.ROOST_CODE_DIR")+"/lib")
+	equal(t, s.look("count", "env.PLAN", "files.PLAN", "env.KEY", "files.KEY", "writable"), "1 "+plan+" "+plan+" first first false")
+	equal(t, s.look("env.LIB"), s.look("env.ROOST_CODE_DIR")+"/lib")
 
 	s.reach(sleep, "a")
 	s.do("default.secret.update", `{"name":"key","spec":{"value":"second"}}`)
 	s.succeed("actor", "update", "a", "-e", "PLAN=pro", "--remove-env", "OLD")
-	equal(t, s.look("a", "count", "env.KEY", "files.KEY", "files.PLAN", "files.OLD", "stopped"), "4 first second pro  false")
+	equal(t, s.look("count", "env.KEY", "files.KEY", "files.PLAN", "files.OLD", "stopped"), "4 first second pro  false")
 	s.succeed("actor", "restart", "a")
-	equal(t, s.look("a", "count", "env.KEY", "env.PLAN", "env.OLD", "visits", "stopped"), "1 second pro  xxxxx true")
+	equal(t, s.look("count", "env.KEY", "env.PLAN", "env.OLD", "visits", "stopped"), "1 second pro  xxxxx true")
 	equal(t, s.status("a").at("dataLoss"), "")
 	if history := string(s.get("/v1/tenants/default/actors/a/history")); strings.Contains(history, "second") {
 		t.Fatal("a secret is in", history)
@@ -180,7 +180,7 @@ func TestBundlesAreSharedCheckedAndCollected(t *testing.T) {
 
 	// Another tenant runs it, and cannot name it. The worker's bound spares only what runs.
 	s.do("default.actor.create", createBody("a", "vendor/m"))
-	equal(t, s.look("a", "code"), "lib lib/a.py mirror.py version")
+	equal(t, s.look("code"), "lib lib/a.py mirror.py version")
 	equal(t, len(w.files("code/*")), 1)
 	s.reach("suspend", "a")
 	await(t, "the worker to drop the code", func() bool { return len(w.files("code/*")) == 0 })

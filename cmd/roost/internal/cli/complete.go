@@ -123,7 +123,10 @@ func (a *app) namesOf(cmd *cobra.Command, kind kinds.Kind, typed string) (names 
 		return nil
 	}
 	defer c.Close()
-	for page := range c.ListKind(ctx, a.tenantFor(kind), kind, &v1.ListRequest{}) {
+	for page, err := range c.ListKind(ctx, a.tenantFor(kind), kind, &v1.ListRequest{}) {
+		if err != nil {
+			break
+		}
 		for _, object := range page.Items {
 			name := object.GetMetadata().GetName()
 			if strings.HasPrefix(name, typed) {

@@ -26,7 +26,7 @@ func (a *app) describeCommand(kind kinds.Kind) *cobra.Command {
 	)
 	cmd := &cobra.Command{Use: targetsUsage("describe", kind), Short: "Show all of an object, with its conditions and recent events"}
 	cmd.Flags().Uint32VarP(&events, "events", "n", 10, "how many events to show")
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
 		if a.format != formatTable && variable("ROOST_OUTPUT") == "" {
 			return fmt.Errorf("describe is for people; for %s use get and history", a.format)
 		}
@@ -56,7 +56,7 @@ type description struct{ strings.Builder }
 
 func (d *description) line(name, text string) {
 	if text != "" {
-		d.WriteString(fmt.Sprintf("%-9s %s\n", name+":", printable(text)))
+		_, _ = fmt.Fprintf(d, "%-9s %s\n", name+":", printable(text)) // into memory
 	}
 }
 

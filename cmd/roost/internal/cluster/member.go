@@ -196,7 +196,8 @@ func (m *Member) HandOver(ctx context.Context) {
 
 // Drain waits for the answers to forwarded commands, until ctx ends.
 func (m *Member) Drain(ctx context.Context) {
-	for m.forwarder.Busy() && pause(ctx, electionPoll) {
+	for m.forwarder.Busy() && ctx.Err() == nil {
+		pause(ctx, electionPoll)
 	}
 }
 

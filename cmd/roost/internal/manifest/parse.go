@@ -81,7 +81,7 @@ func (c *converter) convert(from *yaml.Node, depth int) (codec.Node, error) {
 		return c.convert(from.Alias, depth+1)
 	case strings.HasPrefix(from.Tag, "!") && !strings.HasPrefix(from.Tag, "!!"):
 		// It is not quoted, since it may be a password.
-		return node, fmt.Errorf("line %d: a tag means nothing here; put quotes around a value that starts with !", from.Line)
+		return node, fmt.Errorf("line %d: a tag means nothing here; put quotes around a value that starts with '!'", from.Line)
 	case from.Kind == yaml.MappingNode:
 		return c.mapping(from, depth)
 	case from.Kind == yaml.SequenceNode:

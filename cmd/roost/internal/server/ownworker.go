@@ -42,7 +42,7 @@ func (s *server) startOwnWorker(ctx context.Context) error {
 		err := workers.RunRemote(ctx, config)
 		if err != nil && ctx.Err() != nil {
 			s.logger.Warn("the server's worker did not stop in order", zap.Error(err))
-			return nil
+			return nil //nolint:nilerr // the last servers of a cluster to stop have no writer left
 		}
 		return err
 	})
