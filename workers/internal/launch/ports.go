@@ -27,9 +27,10 @@ const loopback = "127.0.0.1"
 
 // portTable is a run's named ports. Once it is sealed it is only read.
 type portTable struct {
-	taken  *sync.Map
-	ports  []*v1.Port
-	chosen []uint32
+	taken   *sync.Map
+	ports   []*v1.Port
+	chosen  []uint32
+	unlocks []func()
 	// fixed are the numbers that the spec gives.
 	fixed  []uint32
 	sealed bool
@@ -122,11 +123,16 @@ func (t *portTable) firstPrivate() uint32 {
 }
 
 func (t *portTable) hold(number uint32) bool {
-	_, taken := t.taken.LoadOrStore(number, true)
-	if !taken {
-		t.chosen = append(t.chosen, number)
+	if _, taken := t.taken.LoadOrStore(number, true); taken {
+		return false
 	}
-	return !taken
+	unlock, ours := lockPort(number)
+	if !ours {
+		t.taken.Delete(number)
+		return false
+	}
+	t.chosen, t.unlocks = append(t.chosen, number), append(t.unlocks, unlock)
+	return true
 }
 
 func freePort(port *v1.Port) (uint32, error) {
@@ -177,10 +183,11 @@ func (t *portTable) serve(name string) (*v1.Port, error) {
 func (t *portTable) seal() { t.sealed = true }
 
 func (t *portTable) release() {
-	for _, number := range t.chosen {
+	for i, number := range t.chosen {
+		t.unlocks[i]()
 		t.taken.Delete(number)
 	}
-	t.chosen = nil
+	t.chosen, t.unlocks = nil, nil
 }
 
 // published has the addresses to connect to. Host, if it is not empty, stands for a wildcard.

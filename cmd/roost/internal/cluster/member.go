@@ -71,6 +71,7 @@ type Member struct {
 	term      atomic.Pointer[Term]
 	// settled is set while the server could stand in for another.
 	settled atomic.Bool
+	behind  atomic.Pointer[[]string]
 	// announcing keeps a beat from overtaking a later one.
 	announcing sync.Mutex
 	// retiring is closed by HandOver.

@@ -37,15 +37,25 @@ func (m *Member) watchCopies(ctx context.Context) {
 		if now.Sub(last) > m.config.ElectionTimeout || m.roster.writer() == nil {
 			since = now
 		}
+		var behind []string
 		for stream, current := range m.config.Copies() {
 			if current {
 				seenCurrent[stream] = now
 			} else if now.Sub(seenCurrent[stream]) > gap {
-				since = now
+				since, behind = now, append(behind, stream)
 			}
 		}
+		m.behind.Store(&behind)
 		m.settled.Store(now.Sub(since) > m.config.ElectionTimeout)
 	}
+}
+
+// Behind names the streams whose copies here do not keep up.
+func (m *Member) Behind() []string {
+	if behind := m.behind.Load(); behind != nil {
+		return *behind
+	}
+	return nil
 }
 
 // AwaitSettled returns once the server could stand in for another, or ctx ends.

@@ -115,7 +115,7 @@ func (s *server) takePart(ctx context.Context, set *workers.Set) error {
 			}
 			return s.bindToLog()
 		}
-		s.logger.Warn("waiting for a writer, and to catch up with it", zap.Uint64("position", s.store.Head().Position))
+		s.logger.Warn("waiting for a writer, and to catch up with it", zap.Uint64("position", s.store.Head().Position), zap.Strings("streamsBehind", member.Behind()))
 	}
 	return ctx.Err()
 }
