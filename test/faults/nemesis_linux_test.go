@@ -119,7 +119,7 @@ func (w *world) fillDisk() {
 
 func (w *world) keepsUp(s *server) bool {
 	return slices.ContainsFunc(s.status(w.t.Context()).GetServers(), func(seen *v1.ServerStatus) bool {
-		return seen.GetName() == s.name && !seen.GetDiskLow() && !seen.GetCatchingUp()
+		return seen.GetName() == s.name && !seen.GetDiskLow() && !seen.GetCatchingUp() && seen.GetReplicaLag() < progress
 	})
 }
 

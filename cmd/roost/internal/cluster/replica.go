@@ -31,22 +31,24 @@ func (m *Member) WatchReplica(ctx context.Context) error {
 // watchCopies tells when every stream's copy keeps up. One look says little: a copy
 // under load is current only now and then, and one without a leader seems so until it has one.
 func (m *Member) watchCopies(ctx context.Context) {
-	seenCurrent, since := map[string]time.Time{}, time.Now()
-	for last := since; pause(ctx, m.config.ElectionTimeout/50); last = time.Now() {
-		now, gap := time.Now(), m.config.ElectionTimeout/2
-		if now.Sub(last) > m.config.ElectionTimeout || m.roster.writer() == nil {
-			since = now
+	timeout := m.config.ElectionTimeout
+	seenCurrent, inTouchSince := map[string]time.Time{}, time.Now()
+	for last := inTouchSince; pause(ctx, timeout/50); last = time.Now() {
+		now := time.Now()
+		if now.Sub(last) > timeout || m.roster.writer() == nil {
+			inTouchSince = now
 		}
 		var behind []string
 		for stream, current := range m.config.Copies() {
 			if current {
 				seenCurrent[stream] = now
-			} else if now.Sub(seenCurrent[stream]) > gap {
-				since, behind = now, append(behind, stream)
+			}
+			if seen := seenCurrent[stream]; seen.Before(inTouchSince.Add(timeout)) || now.Sub(seen) > 2*timeout {
+				behind = append(behind, stream)
 			}
 		}
 		m.behind.Store(&behind)
-		m.settled.Store(now.Sub(since) > m.config.ElectionTimeout)
+		m.settled.Store(len(behind) == 0)
 	}
 }
 
