@@ -166,11 +166,13 @@ func TestRolloutWhileAWorkerIsDown(t *testing.T) {
 	equal(t, result.code, 1)
 	contains(t, result.err, fmt.Sprintf("stopped with 0 of %d upgraded, 3 failed", *customers), "v3 is broken")
 	everyone("", func(name string) string { return `2 ["` + name + `", "again"]` })
+	var templates []string
 	for page := (doc(`{"nextPageToken":"-"}`)); page.at("nextPageToken") != ""; {
 		page = s.get("/v1/tenants/default/actors?labelSelector=app&pageToken=" + strings.TrimPrefix(page.at("nextPageToken"), "-"))
-		equal(t, strings.Join(slices.Compact(page.each("spec.template")), " "), "v2")
+		templates = append(templates, page.each("spec.template")...)
 		equal(t, strings.Join(page.each("status.dataLoss"), ""), "")
 	}
+	equal(t, fmt.Sprint(len(templates), slices.Compact(templates)), fmt.Sprint(*customers, []string{"v2"}))
 	s.succeed("template", "delete", "v3", "--yes")
 }
 
