@@ -26,7 +26,7 @@ for name in a b c; do
 done
 ROOST_TOKEN=$(cat "$scratch/a/admin.token")
 ROOST_HTTP_URL="$(address a httpUrl),$(address b httpUrl),$(address c httpUrl)"
-export ROOST_TOKEN ROOST_HTTP_URL
+export ROOST_TOKEN ROOST_HTTP_URL ROOST_DATA_DIR="$scratch/a" # beside which the workers make theirs
 worker w1
 worker w2
 run roost status

@@ -41,7 +41,7 @@ start() {
 }
 
 serve() { start ready serve --nats-addr 127.0.0.1:0 --http-addr 127.0.0.1:0 --router-addr 127.0.0.1:0 "$@"; }
-worker() { start joined worker run --name "$1" --data-dir "$scratch/$1" --label "name=$1"; }
+worker() { start joined worker run --name "$1" --label "name=$1"; }
 
 say() { printf '\n# %s\n' "$*"; }
 run() {

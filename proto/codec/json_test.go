@@ -28,7 +28,8 @@ import (
 func TestJSONAgreesWithProtojson(t *testing.T) {
 	var types []protoreflect.MessageType
 	protoregistry.GlobalTypes.RangeMessages(func(message protoreflect.MessageType) bool {
-		if d := message.Descriptor(); d.ParentFile().Package() == kinds.Package && !strings.HasPrefix(string(d.Name()), "Change") {
+		// An ActivityRow is only stored in the views, and is never JSON.
+		if d := message.Descriptor(); d.ParentFile().Package() == kinds.Package && !strings.HasPrefix(string(d.Name()), "Change") && d.Name() != "ActivityRow" {
 			types = append(types, message)
 		}
 		return true
