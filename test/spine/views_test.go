@@ -71,14 +71,18 @@ func (b *bed) runGroup(t *rapid.T) {
 	var group sync.WaitGroup
 	workers := fmt.Sprint(b.all(kinds.Worker))
 	outcomes := make([]string, rapid.IntRange(1, 5).Draw(t, "at once"))
-	for i := range outcomes {
-		step := b.drawStep(t)
+	steps := make([]func() string, len(outcomes))
+	for i := range steps {
+		steps[i] = b.drawStep(t)
 		if rapid.Bool().Draw(t, "on executables") {
-			step = b.drawRunStep(t)
+			steps[i] = b.drawRunStep(t)
 		}
 		if rapid.IntRange(0, 3).Draw(t, "on applications") == 0 {
-			step = b.drawApplicationStep(t)
+			steps[i] = b.drawApplicationStep(t)
 		}
+	}
+	// None starts before all are drawn, since a draw can end the run.
+	for i, step := range steps {
 		group.Go(func() { outcomes[i] = step() })
 	}
 	group.Wait()
