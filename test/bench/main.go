@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -30,10 +31,11 @@ type options struct {
 	consoleActors                    []int
 	// scratch holds the binaries and the data directories.
 	scratch string
+	scores  *scoreboard
 }
 
 func main() {
-	var o options
+	o := options{scores: new(scoreboard)}
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of each load; the median counts")
 	flag.DurationVar(&o.duration, "duration", 2*time.Second, "length of a round")
 	flag.IntSliceVar(&o.clients, "clients", []int{1, 64, 256}, "numbers of concurrent clients")
@@ -42,7 +44,7 @@ func main() {
 	flag.IntVar(&o.tenants, "tenants", 10_000, "tenants to create")
 	flag.IntVar(&o.components, "components", 10_000, "components of the large application")
 	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch an idle server")
-	flag.StringSliceVar(&o.parts, "parts", []string{"commands", "wakes", "wakes-on-a-worker", "crowd", "starts", "footprint", "leases", "sandboxes", "exec", "tenants", "applications", "console"}, "what to measure")
+	flag.StringSliceVar(&o.parts, "parts", nil, "what to measure (default: all)")
 	flag.IntSliceVar(&o.leases.items, "items", []int{100, 100_000}, "sizes of the pools to lease from, each 64 or more")
 	flag.IntSliceVar(&o.consoleActors, "console-actors", []int{100, 100_000}, "the two numbers of actors with which the console's queries are timed, each 100 or more")
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
@@ -65,36 +67,54 @@ func main() {
 }
 
 func (o options) run(ctx context.Context) error {
+	for _, name := range o.parts {
+		if !slices.ContainsFunc(o.allParts(), func(p namedPart) bool { return p.name == name }) {
+			return fmt.Errorf("there is no part %q", name)
+		}
+	}
 	for name, pkg := range map[string]string{"roost": "cmd/roost", "counter": "docs/examples/counter", "bare": "test/bench"} {
 		if err := harness.Build(ctx, pkg, o.path(name), false); err != nil {
 			return err
 		}
 	}
 	fmt.Printf("%s/%s, %d cores, %s\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	served := map[string]part{
-		"wakes": o.benchWakes, "wakes-on-a-worker": o.onWorker(o.benchWakes), "crowd": o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots)),
-		"starts": o.benchStarts, "footprint": o.benchFootprint, "leases": o.benchLeases, "tenants": o.benchTenants,
-		"applications": o.benchApplications,
-	}
-	for _, name := range o.parts {
-		err := fmt.Errorf("there is no part %q", name)
-		switch {
-		case name == "commands":
-			err = o.benchCommands(ctx)
-		case name == "console":
-			err = o.benchConsole(ctx)
-		case name == "sandboxes":
-			err = o.benchSandboxes(ctx)
-		case name == "exec":
-			err = o.benchExec(ctx)
-		case served[name] != nil:
-			err = o.withServer(ctx, name, served[name])
+	for _, p := range o.allParts() {
+		if len(o.parts) > 0 && !slices.Contains(o.parts, p.name) {
+			continue
 		}
-		if err != nil {
-			return err
+		if err := p.run(ctx); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
+	o.scores.print()
 	return nil
+}
+
+type namedPart struct {
+	name string
+	run  func(context.Context) error
+}
+
+func (o options) allParts() []namedPart {
+	served := func(name string, run part) namedPart {
+		return namedPart{name, func(ctx context.Context) error { return o.withServer(ctx, name, run) }}
+	}
+	return []namedPart{
+		{"commands", o.benchCommands},
+		served("leases", o.benchLeases),
+
+		served("wakes", o.benchWakes),
+		served("wakes-on-a-worker", o.onWorker(o.benchWakes)),
+		served("crowd", o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots))),
+		{"sandboxes", o.benchSandboxes},
+
+		served("starts", o.benchStarts),
+		served("footprint", o.benchFootprint),
+		{"exec", o.benchExec},
+		served("tenants", o.benchTenants),
+		served("applications", o.benchApplications),
+		{"console", o.benchConsole},
+	}
 }
 
 func (o options) path(name string) string { return filepath.Join(o.scratch, name) }

@@ -79,6 +79,8 @@ func (o options) benchWakes(ctx context.Context, server *harness.Server, c *clie
 	printHeading(fmt.Sprintf("The example counter, %d times each (%s)", o.wakes, filepath.Base(server.DataDir)))
 	printComparison("request to reply, from PAUSED", thaws, "one durable command", commands)
 	printComparison("request to reply, from SUSPENDED", wakes, "bare start to first reply", starts)
+	o.scores.add("Wake from PAUSED, p95, to one command ("+filepath.Base(server.DataDir)+")", thaws.percentile(95)/commands.percentile(95), atMost(5))
+	o.scores.add("Wake from SUSPENDED, p95, to a bare start ("+filepath.Base(server.DataDir)+")", wakes.percentile(95)/starts.percentile(95), atMost(3))
 	pauses.print("pause, until frozen")
 	suspends.print("suspend, until durable")
 	return nil
