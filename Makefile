@@ -76,7 +76,7 @@ bench:
 
 # Shows that the benchmark works, not how fast anything is.
 bench-smoke:
-	go run ./test/bench --rounds 1 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --console-actors 100,300 --items 100,1000 --idle 100ms
+	go run ./test/bench --rounds 1 --keys 1000 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --console-actors 100,300 --items 100,1000 --idle 100ms
 
 lint: $(GOLANGCI_LINT) $(BUF)
 	go vet ./...
@@ -84,6 +84,7 @@ lint: $(GOLANGCI_LINT) $(BUF)
 	cd proto && "$(BUF)" lint && "$(BUF)" format --diff --exit-code
 	go mod tidy -diff
 	cd test/boskosclient && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
+	cd test/bench/etcd && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
 	cd test/browser && "$(GOLANGCI_LINT)" run ./... && go mod tidy -diff
 
 GENERATED_DOCS ?= docs

@@ -6,19 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
+	"os/exec"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/test/internal/harness"
 )
 
 // serveBare is the least that a durable command can cost on this design: take
 // requests, pack those that wait into one synced message, and reply. It has no
-// authentication, decoding, decision, receipt, view or change stream. Without pack
-// it appends each request by itself.
-func serveBare(ctx context.Context, addr, dir string, pack bool) error {
+// authentication, decoding, decision, receipt, view or change stream.
+func serveBare(ctx context.Context, addr, dir string) error {
 	at, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return err
@@ -55,7 +57,7 @@ func serveBare(ctx context.Context, addr, dir string, pack bool) error {
 			return nil
 		case first := <-requests:
 			batch := []*nats.Msg{first}
-			for pack && len(requests) > 0 {
+			for len(requests) > 0 {
 				batch = append(batch, <-requests)
 			}
 			if err := appendAndReply(ctx, js, sequence, batch); err != nil && ctx.Err() == nil {
@@ -80,4 +82,35 @@ func appendAndReply(ctx context.Context, js jetstream.JetStream, sequence uint64
 		}
 	}
 	return nil
+}
+
+// startBare returns a contender that is sent the same commands as Roost.
+func (o options) startBare(ctx context.Context) (_ contender, stop func(), err error) {
+	addr, err := harness.FreeAddr()
+	if err != nil {
+		return contender{}, nil, err
+	}
+	process := exec.CommandContext(ctx, o.path("bare"), "--serve-bare", addr, "--dir", o.path("bare-data"))
+	process.Stderr = os.Stderr
+	if err := process.Start(); err != nil {
+		return contender{}, nil, err
+	}
+	var clients actorSet
+	stop = func() {
+		clients.conns.close()
+		_ = process.Process.Kill() // its data is thrown away
+		_ = process.Wait()
+	}
+	err = harness.Await("the bare server", func() (bool, error) {
+		probe, err := dial("nats://"+addr, 1)
+		defer probe.close()
+		return err == nil && send(probe[0], "roost.cmd.ready", "{}") == nil, nil
+	})
+	if err == nil {
+		clients.conns, err = dial("nats://"+addr, sharedConnections)
+	}
+	if err != nil {
+		stop()
+	}
+	return clients.contender("a bare append loop", codec.JSON, process.Process.Pid), stop, err
 }

@@ -2,18 +2,16 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/roost/roost/test/bench/internal/load"
 )
 
 // latencies are sorted by percentile.
 type latencies []time.Duration
 
 // percentile is in milliseconds.
-func (l latencies) percentile(p int) float64 {
-	slices.Sort(l)
-	return float64(l[(len(l)-1)*p/100]) / float64(time.Millisecond)
-}
+func (l latencies) percentile(p int) float64 { return load.Percentile(l, p) }
 
 func (l *latencies) time(work func() error) error {
 	began := time.Now()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,15 +9,11 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"golang.org/x/sync/errgroup"
-
-	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/test/bench/internal/load"
 	"github.com/roost/roost/test/internal/harness"
 )
 
@@ -37,33 +32,32 @@ const (
 
 // boskosTarget is a Boskos server under load.
 type boskosTarget struct {
-	name, url, itemType string
+	url, itemType string
 	// foreign servers may fail requests, which are then counted.
 	foreign bool
 	client  *http.Client
 
 	failures atomic.Int64
-	rounds   []round
 }
 
-func newBoskosTarget(name, url, itemType string) *boskosTarget {
+func newBoskosTarget(url, itemType string) *boskosTarget {
 	return &boskosTarget{
-		name: name, url: strings.TrimRight(url, "/"), itemType: itemType,
+		url: strings.TrimRight(url, "/"), itemType: itemType,
 		client: &http.Client{Timeout: harness.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: manyClients}},
 	}
 }
 
-func (o options) benchLeases(ctx context.Context, server *harness.Server, _ *client.Client) (err error) {
-	plain, err := dial(server.NATSURL, manyClients, nats.Token(server.Token))
+// leasedBytes is about the size of a leased item.
+const leasedBytes = 200
+
+func (o options) benchLeases(ctx context.Context) (err error) {
+	peer, err := o.startEtcd(ctx, 1, leasedBytes)
+	defer peer.stop()
 	if err != nil {
 		return err
 	}
-	defer plain.close()
-	if err := send(plain[0], "roost.cmd.default.template.create", `{"metadata":{"name":"t"},"spec":{"executable":{"executablePath":"true"}}}`); err != nil {
-		return err
-	}
-	fmt.Printf("\nLeases: /acquire and /release through the Boskos door, median of %d rounds of %s\n", o.rounds, o.duration)
-	var targets []*boskosTarget
+	fmt.Println()
+	contenders := []contender{peer.contender()}
 	for _, items := range o.leases.items {
 		pool := &harness.Server{Binary: o.path("roost"), DataDir: o.path(fmt.Sprint("leases-", items))}
 		defer func() { err = errors.Join(err, pool.Stop()) }()
@@ -71,41 +65,22 @@ func (o options) benchLeases(ctx context.Context, server *harness.Server, _ *cli
 		if err != nil {
 			return err
 		}
-		targets = append(targets, newBoskosTarget(fmt.Sprint(items, " items"), url, benchType))
+		contenders = append(contenders, contender{fmt.Sprint("roost, ", items, " items"), []int{pool.Pid()}, pool, newBoskosTarget(url, benchType).load})
 	}
 	if o.leases.url != "" {
-		foreign := newBoskosTarget(o.leases.url, o.leases.url, o.leases.itemType)
-		foreign.foreign, targets = true, append(targets, foreign)
+		foreign := newBoskosTarget(o.leases.url, o.leases.itemType)
+		foreign.foreign, contenders = true, append(contenders, contender{name: o.leases.url, run: foreign.load})
+		defer func() { fmt.Printf("%d requests to %s failed.\n", foreign.failures.Load(), o.leases.url) }()
 	}
-	fmt.Printf("%7s  %-24s %9s %7s %7s %7s %9s %9s %9s\n", "clients", "server", "cycles/s", "p50 ms", "p99 ms", "errors", "to first", "NATS/s", "to NATS")
-	for _, clients := range []int{1, manyClients} {
-		if err := o.compareLeases(ctx, clients, plain[:clients], targets); err != nil {
-			return err
-		}
+	o.printContest("Leases: /acquire and /release through the Boskos door, beside two writes to etcd")
+	if _, err := o.contest(ctx, sharing(load.TwoUpdates, 1), contenders...); err != nil {
+		return err
 	}
-	return nil
-}
-
-// compareLeases has the targets and the plain NATS commands take turns, as compare does.
-func (o options) compareLeases(ctx context.Context, clients int, plain target, targets []*boskosTarget) error {
-	var commands []round
-	for range o.rounds {
-		r, err := plain.load(ctx, clients, o.duration)
-		for i := 0; i < len(targets) && err == nil; i++ {
-			err = targets[i].load(ctx, clients, o.duration)
-		}
-		if commands = append(commands, r); err != nil {
-			return err
-		}
+	standings, err := o.contest(ctx, sharing(load.TwoUpdates, manyClients), contenders...)
+	for i := 0; i < len(o.leases.items) && err == nil; i++ {
+		o.scores.add(fmt.Sprintf("lease cycles, %d items, to two writes to etcd", o.leases.items[i]), standings[i+1].Rate/standings[0].Rate, atLeast(1))
 	}
-	base := median(commands)
-	var first round
-	for _, t := range targets {
-		own := median(t.rounds)
-		first, t.rounds = cmp.Or(first, own), nil
-		fmt.Printf("%7d  %-24s %9.0f %7.2f %7.2f %7d %9.2f %9.0f %9.2f\n", clients, t.name, own.rate, own.p50, own.p99, t.failures.Swap(0), own.rate/first.rate, base.rate, own.rate/base.rate)
-	}
-	return nil
+	return err
 }
 
 func startBoskos(ctx context.Context, server *harness.Server, items int) (url string, err error) {
@@ -124,29 +99,15 @@ func startBoskos(ctx context.Context, server *harness.Server, items int) (url st
 	return "http://" + addr, err
 }
 
-func (t *boskosTarget) load(ctx context.Context, clients int, duration time.Duration) error {
-	group, ctx := errgroup.WithContext(ctx)
-	each, began := make([]latencies, clients), time.Now()
-	for i := range clients {
-		group.Go(func() error {
-			for now := time.Now(); now.Sub(began) < duration; now = time.Now() {
-				// A new owner each time, as each job of a CI system is.
-				if err := t.cycle(ctx, randomWord()); err == nil {
-					each[i] = append(each[i], time.Since(now))
-				} else if t.failures.Add(1); !t.foreign || ctx.Err() != nil {
-					return err
-				}
+func (t *boskosTarget) load(ctx context.Context, job load.Job) (load.Round, error) {
+	return load.Run(ctx, job.Clients, job.Duration, func(int) error {
+		for began := time.Now(); ; t.failures.Add(1) {
+			// A new owner each time, as each job of a CI system is.
+			if err := t.cycle(ctx, randomWord()); err == nil || !t.foreign || ctx.Err() != nil || time.Since(began) > harness.Patience {
+				return err
 			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	var r round
-	if took, all := time.Since(began), slices.Concat(each...); len(all) > 0 {
-		r = round{rate: float64(len(all)) / took.Seconds(), p50: all.percentile(50), p99: all.percentile(99)}
-	}
-	t.rounds = append(t.rounds, r)
-	return err
+		}
+	})
 }
 
 func (t *boskosTarget) cycle(ctx context.Context, owner string) error {

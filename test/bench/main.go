@@ -26,12 +26,14 @@ type options struct {
 	duration, idle                   time.Duration
 	parts                            []string
 	clients                          []int
+	keys                             int
 	leases                           leaseOptions
 	components                       int
 	consoleActors                    []int
 	// scratch holds the binaries and the data directories.
-	scratch string
-	scores  *scoreboard
+	scratch  string
+	profiles string
+	scores   *scoreboard
 }
 
 func main() {
@@ -39,6 +41,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of each load; the median counts")
 	flag.DurationVar(&o.duration, "duration", 2*time.Second, "length of a round")
 	flag.IntSliceVar(&o.clients, "clients", []int{1, 64, 256}, "numbers of concurrent clients")
+	flag.IntVar(&o.keys, "keys", 100_000, "objects that Roost and etcd hold before they are compared, no fewer than clients")
 	flag.IntVar(&o.wakes, "wakes", 200, "wakes, and starts of an executable, to time")
 	flag.IntVar(&o.programs, "programs", 1000, "executables to keep running")
 	flag.IntVar(&o.tenants, "tenants", 10_000, "tenants to create")
@@ -49,15 +52,15 @@ func main() {
 	flag.IntSliceVar(&o.consoleActors, "console-actors", []int{100, 100_000}, "the two numbers of actors with which the console's queries are timed, each 100 or more")
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
+	flag.StringVar(&o.profiles, "profiles", "", "a directory for CPU profiles of the server under each load beside etcd")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
-	pack := flag.Bool("pack", true, "as the baseline server, pack the requests that wait")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	var err error
 	if *bareAddr != "" {
-		err = serveBare(ctx, *bareAddr, *dir, *pack)
+		err = serveBare(ctx, *bareAddr, *dir)
 	} else if o.scratch, err = os.MkdirTemp(*dir, "roost-bench"); err == nil {
 		err = errors.Join(o.run(ctx), os.RemoveAll(o.scratch))
 	}
@@ -100,8 +103,10 @@ func (o options) allParts() []namedPart {
 		return namedPart{name, func(ctx context.Context) error { return o.withServer(ctx, name, run) }}
 	}
 	return []namedPart{
-		{"commands", o.benchCommands},
-		served("leases", o.benchLeases),
+		served("commands", o.benchCommands),
+		{"cluster", o.benchCluster},
+		served("reads", o.benchReads),
+		{"leases", o.benchLeases},
 
 		served("wakes", o.benchWakes),
 		served("wakes-on-a-worker", o.onWorker(o.benchWakes)),
