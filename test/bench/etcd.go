@@ -24,6 +24,9 @@ type etcdPeer struct {
 
 // buildEtcd works in the peer's own module, which lies beside this package's source.
 func (o options) buildEtcd(ctx context.Context) error {
+	if _, err := os.Stat(o.path("etcd")); err == nil {
+		return nil
+	}
 	root, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
 	if err != nil {
 		return err

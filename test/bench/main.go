@@ -31,9 +31,9 @@ type options struct {
 	components                       int
 	consoleActors                    []int
 	// scratch holds the binaries and the data directories.
-	scratch  string
-	profiles string
-	scores   *scoreboard
+	scratch        string
+	profiles, plot string
+	scores         *scoreboard
 }
 
 func main() {
@@ -53,6 +53,7 @@ func main() {
 	flag.StringVar(&o.leases.url, "boskos-url", "", "any other Boskos server to lease from as well")
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
 	flag.StringVar(&o.profiles, "profiles", "", "a directory for CPU profiles of the server under each load beside etcd")
+	flag.StringVar(&o.plot, "plot", "", "an SVG file to draw the ratios and their goals in")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
 	flag.Parse()
@@ -89,7 +90,9 @@ func (o options) run(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
-	o.scores.print()
+	if o.scores.print(); o.plot != "" {
+		return o.scores.plot(o.plot)
+	}
 	return nil
 }
 
