@@ -150,7 +150,8 @@ func hashBody(c *command) ([]byte, error) {
 		defer message.Set(field, message.Get(field))
 		message.Clear(field)
 	}
-	wire, err := codec.Marshal(c.request)
-	sum := sha256.Sum256(append([]byte(subjects.Command(c.tenant, c.kind, c.verb)+" "), wire...))
+	subject := subjects.Command(c.tenant, c.kind, c.verb)
+	text, err := codec.Append(append(append(make([]byte, 0, len(subject)+1+c.size), subject...), ' '), c.request)
+	sum := sha256.Sum256(text)
 	return sum[:], err
 }

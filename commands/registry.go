@@ -41,7 +41,10 @@ func (r Registry) find(kind kinds.Kind, name subjects.Verb, internal bool) (*dec
 				return nil, apierr.New(v1.Error_PERMISSION_DENIED, "only the server itself sends %s.%s", kind, name)
 			case verb.Name == name:
 				return verb, nil
-			case !verb.Internal:
+			}
+		}
+		for _, verb := range registered.Verbs {
+			if !verb.Internal {
 				known = append(known, string(verb.Name))
 			}
 		}

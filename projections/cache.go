@@ -1,6 +1,9 @@
 package projections
 
-import "github.com/roost/roost/proto/kinds"
+import (
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
 
 // The cache is emptied between two commits once it holds this much.
 const (
@@ -14,6 +17,7 @@ const (
 type cache struct {
 	objects map[kinds.Ref]*cached
 	counts  map[kindMark]int
+	pulses  map[pulseKey]*v1.ActivityRow
 	bytes   int
 	// fronts outlast the rest, since they are dear to make again.
 	fronts map[kindMark]*front
@@ -26,7 +30,7 @@ type cached struct {
 }
 
 func newCache() cache {
-	return cache{objects: map[kinds.Ref]*cached{}, counts: map[kindMark]int{}, fronts: map[kindMark]*front{}}
+	return cache{objects: map[kinds.Ref]*cached{}, counts: map[kindMark]int{}, pulses: map[pulseKey]*v1.ActivityRow{}, fronts: map[kindMark]*front{}}
 }
 
 func (c *cache) object(stored *reader, ref kinds.Ref) *cached {
@@ -51,12 +55,20 @@ func (c *cache) count(stored *reader, counter kindMark) int {
 	return count
 }
 
+func (c *cache) pulse(stored *reader, k pulseKey) *v1.ActivityRow {
+	if c.pulses[k] == nil {
+		c.pulses[k] = stored.decodePulse(stored.row(k.key()), k.step)
+	}
+	return c.pulses[k]
+}
+
 func (c *cache) full() bool {
-	return len(c.objects)+len(c.counts) > maxCachedRows || c.bytes > maxCachedBytes
+	return len(c.objects)+len(c.counts)+len(c.pulses) > maxCachedRows || c.bytes > maxCachedBytes
 }
 
 func (c *cache) clear() {
 	clear(c.objects)
 	clear(c.counts)
+	clear(c.pulses)
 	c.bytes = 0
 }

@@ -2,6 +2,10 @@ package projections
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/codec"
@@ -11,6 +15,9 @@ import (
 
 // Get returns one object in wire form, or NOT_FOUND.
 func (s *Store) Get(ref kinds.Ref) ([]byte, error) {
+	if s.folds[ref.Kind].Complete == nil {
+		return s.getRow(ref)
+	}
 	var wire []byte
 	err := s.view(func(r *reader) error {
 		if wire = r.row(objectKey(ref)); wire == nil {
@@ -20,6 +27,23 @@ func (s *Store) Get(ref kinds.Ref) ([]byte, error) {
 		return nil
 	})
 	return wire, err
+}
+
+// getRow does without a snapshot, and stops at the newest level that has the row.
+func (s *Store) getRow(ref kinds.Ref) ([]byte, error) {
+	s.closing.RLock()
+	defer s.closing.RUnlock()
+	if s.db == nil {
+		return nil, errClosed
+	}
+	wire, closer, err := s.db.Get(objectKey(ref))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, ref.NotFound()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the views: %w", err)
+	}
+	return bytes.Clone(wire), closer.Close()
 }
 
 func (s *Store) complete(r *reader, kind kinds.Kind, wire []byte) []byte {

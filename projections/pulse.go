@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"maps"
 	"strings"
 	"time"
 
@@ -48,8 +49,8 @@ func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Mes
 	note := func(k pulseKey) {
 		row := t.pulses[k]
 		if row == nil {
-			row = t.stored.decodePulse(t.stored.row(k.key()), k.step)
-			t.pulses[k] = row
+			row = t.store.cache.pulse(&t.stored, k)
+			t.pulses[k], t.dirty = row, true
 		}
 		switch principal := event.GetPrincipal(); {
 		case event.GetFurther():
@@ -76,11 +77,9 @@ func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Mes
 
 // forgetPulses keeps a tenant's figures from the next one of its name.
 func (t *Txn) forgetPulses(tenant string) {
-	for k := range t.pulses {
-		if k.tenant == tenant {
-			delete(t.pulses, k)
-		}
-	}
+	ofTenant := func(k pulseKey, _ *v1.ActivityRow) bool { return k.tenant == tenant }
+	maps.DeleteFunc(t.pulses, ofTenant)
+	maps.DeleteFunc(t.store.cache.pulses, ofTenant)
 	prefix := key(pulseTable, tenant)
 	for key := range t.stored.rows(prefix, beyond(prefix)) {
 		t.delete(key)

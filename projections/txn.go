@@ -194,11 +194,15 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 }
 
 func (t *Txn) remark(ref kinds.Ref, before, after views.Marks) {
-	for _, mark := range before.Counted {
-		t.counted[kindMark{ref.Kind, mark}]--
+	for i, mark := range before.Counted {
+		if i >= len(after.Counted) || after.Counted[i] != mark {
+			t.counted[kindMark{ref.Kind, mark}]--
+		}
 	}
-	for _, mark := range after.Counted {
-		t.counted[kindMark{ref.Kind, mark}]++
+	for i, mark := range after.Counted {
+		if i >= len(before.Counted) || before.Counted[i] != mark {
+			t.counted[kindMark{ref.Kind, mark}]++
+		}
 	}
 	for _, sum := range before.Summed {
 		t.counted[kindMark{ref.Kind, sum.Mark}] -= sum.Amount

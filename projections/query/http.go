@@ -1,8 +1,10 @@
 package query
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -17,6 +19,14 @@ import (
 )
 
 const watchPath = "/v1/watch"
+
+var byPlural = func() map[string]kinds.Kind {
+	all := map[string]kinds.Kind{}
+	for _, kind := range kinds.All() {
+		all[kind.Plural()] = kind
+	}
+	return all
+}()
 
 // ServeHTTP answers the GET routes under /v1/.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -68,15 +78,10 @@ func parsePath(path string) (q question, name string, err error) {
 	if len(words) > 2 && words[0] == kinds.Tenant.Plural() && words[2] != string(subjects.History) {
 		q.tenant, words = subjects.TenantOf(words[1]), words[2:]
 	}
-	var plurals []string
-	for _, kind := range kinds.All() {
-		if plurals = append(plurals, kind.Plural()); words[0] == kind.Plural() {
-			q.kind = kind
-		}
-	}
+	q.kind = byPlural[words[0]]
 	switch {
 	case q.kind == "":
-		err = apierr.New(v1.Error_NOT_FOUND, "no route has %s; %s", apierr.Quote(words[0]), apierr.Suggest(words[0], plurals))
+		err = apierr.New(v1.Error_NOT_FOUND, "no route has %s; %s", apierr.Quote(words[0]), apierr.Suggest(words[0], slices.Sorted(maps.Keys(byPlural))))
 	case len(words) == 1:
 		q.verb = subjects.List
 	case len(words) == 2:

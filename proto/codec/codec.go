@@ -99,6 +99,11 @@ func Marshal(message proto.Message) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(message)
 }
 
+// Append is Marshal onto the end of a buffer.
+func Append(buffer []byte, message proto.Message) ([]byte, error) {
+	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(buffer, message)
+}
+
 // MarshalJSON returns a message as the API shows it.
 func MarshalJSON(message proto.Message) ([]byte, error) {
 	wire, err := Marshal(message)

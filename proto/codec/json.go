@@ -3,10 +3,9 @@ package codec
 import (
 	"encoding/base64"
 	"fmt"
+	"math/bits"
 	"strconv"
-	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -38,11 +37,11 @@ func (w *jsonWriter) fail(err error) {
 }
 
 func (w *jsonWriter) message(p *plan, wire []byte) {
-	if p.name == durationName || p.name == timestampName {
-		w.time(p.name, wire)
+	if p.isTime() {
+		w.time(p.shape, wire)
 		return
 	}
-	if p.name == fieldMaskName {
+	if p.shape == fieldMaskShape {
 		w.fieldMask(wire)
 		return
 	}
@@ -72,7 +71,7 @@ func (w *jsonWriter) message(p *plan, wire []byte) {
 			w.openField(f)
 			open, written = f, written|1<<i
 		}
-		if p.name == changeName && change.write(w, f, r) {
+		if p.shape == changeShape && change.write(w, f, r) {
 			continue
 		}
 		w.element(f, r)
@@ -83,15 +82,12 @@ func (w *jsonWriter) message(p *plan, wire []byte) {
 }
 
 func (w *jsonWriter) absentFields(p *plan, written uint64) {
-	for i := range p.fields {
-		f := &p.fields[i]
-		if !f.always || written&(1<<i) != 0 {
-			continue
-		}
+	for absent := p.always &^ written; absent != 0; absent &= absent - 1 {
+		f := &p.fields[bits.TrailingZeros64(absent)]
 		w.openField(f)
 		switch {
 		case f.list || f.isMap:
-		case p.name == changeName && f.kind == protoreflect.BytesKind:
+		case p.shape == changeShape && f.kind == protoreflect.BytesKind:
 			w.out = append(w.out, "{}"...)
 		default:
 			w.value(f, record{})
@@ -104,13 +100,7 @@ func (w *jsonWriter) openField(f *fieldPlan) {
 	if w.out[len(w.out)-1] != '{' {
 		w.out = append(w.out, ',')
 	}
-	w.out = append(append(append(w.out, '"'), f.name...), '"', ':')
-	switch {
-	case f.list:
-		w.out = append(w.out, '[')
-	case f.isMap:
-		w.out = append(w.out, '{')
-	}
+	w.out = append(w.out, f.opening...)
 }
 
 func (w *jsonWriter) closeField(f *fieldPlan) {
@@ -156,8 +146,8 @@ func (w *jsonWriter) value(f *fieldPlan, r record) {
 	case protoreflect.BoolKind:
 		w.out = strconv.AppendBool(w.out, protowire.DecodeBool(r.varint))
 	case protoreflect.EnumKind:
-		if value := f.enum.ByNumber(protoreflect.EnumNumber(r.varint)); value != nil {
-			w.out = append(append(append(w.out, '"'), value.Name()...), '"')
+		if word := f.words[protoreflect.EnumNumber(r.varint)]; word != "" {
+			w.out = append(append(append(w.out, '"'), word...), '"')
 		} else {
 			w.out = strconv.AppendInt(w.out, int64(int32(r.varint)), 10)
 		}
@@ -170,41 +160,4 @@ func (w *jsonWriter) value(f *fieldPlan, r record) {
 	default:
 		w.fail(fmt.Errorf("field %s has the type %s, which the API does not use", f.name, f.kind))
 	}
-}
-
-func (w *jsonWriter) text(text []byte) {
-	out, err := jsontext.AppendQuote(w.out, text)
-	w.out = out
-	w.fail(err)
-}
-
-func (w *jsonWriter) time(name protoreflect.FullName, wire []byte) {
-	first, second, err := firstTwo(wire)
-	w.fail(err)
-	seconds, nanos := int64(first.varint), int64(second.varint)
-	w.out = append(w.out, '"')
-	if name == timestampName {
-		w.out = time.Unix(seconds, 0).UTC().AppendFormat(w.out, time.RFC3339)
-		w.out = append(appendFraction(w.out[:len(w.out)-len("Z")], nanos), 'Z', '"')
-		return
-	}
-	if seconds < 0 || nanos < 0 {
-		w.out, seconds, nanos = append(w.out, '-'), -seconds, -nanos
-	}
-	w.out = append(appendFraction(strconv.AppendInt(w.out, seconds, 10), nanos), 's', '"')
-}
-
-// appendFraction writes 0, 3, 6 or 9 digits, as protobuf's JSON does.
-func appendFraction(dst []byte, nanos int64) []byte {
-	if nanos == 0 {
-		return dst
-	}
-	padded := nanos + 1e9 // its leading 1 keeps the zeros, and becomes the point
-	for padded%1000 == 0 {
-		padded /= 1000
-	}
-	point := len(dst)
-	dst = strconv.AppendInt(dst, padded, 10)
-	dst[point] = '.'
-	return dst
 }

@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -204,4 +205,18 @@ func BenchmarkActorToJSON(b *testing.B) {
 			}
 		}
 	})
+}
+
+// Text is looked at eight bytes at a time, so each character has to be tried in each place.
+func TestEveryCharacterIsEscapedWhereverItStands(t *testing.T) {
+	for character := range rune(0x180) {
+		for place := range 19 {
+			sent := &v1.Metadata{Name: strings.Repeat("#", place) + string(character) + strings.Repeat("]", 18-place)}
+			text, err := codec.MarshalJSON(sent)
+			read := &v1.Metadata{}
+			if err = errors.Join(err, protojson.Unmarshal(text, read)); err != nil || read.GetName() != sent.GetName() {
+				t.Fatalf("%q was written as %s: %v", sent.GetName(), text, err)
+			}
+		}
+	}
 }

@@ -25,7 +25,7 @@ type knownChecker struct {
 }
 
 func (c knownChecker) message(p *plan, wire []byte) {
-	if p.name == durationName || p.name == timestampName {
+	if p.isTime() {
 		c.report(checkTime(p.name, wire))
 	}
 	for len(wire) > 0 {
@@ -55,10 +55,10 @@ func (c knownChecker) field(f *fieldPlan, r record) {
 	case f.message != nil:
 		c.message(f.message, r.bytes)
 	}
-	if f.enum == nil {
+	if f.words == nil {
 		return
 	}
-	if i := slices.IndexFunc(values, func(v uint64) bool { return f.enum.ByNumber(protoreflect.EnumNumber(v)) == nil }); i >= 0 {
+	if i := slices.IndexFunc(values, func(v uint64) bool { return f.words[protoreflect.EnumNumber(v)] == "" }); i >= 0 {
 		c.report(fmt.Errorf("unknown enum value %d", int32(values[i])))
 	}
 }

@@ -16,8 +16,28 @@ import (
 // plan is what walking a message's wire form needs of its descriptor, looked up once.
 type plan struct {
 	name   protoreflect.FullName
+	shape  shape
 	fields []fieldPlan // by rising number
+	// indexes has each number's place among the fields, or -1.
+	indexes []int
+	// always has a bit for each field that is always_present.
+	always uint64
 }
+
+// shape tells the messages that have a JSON form of their own.
+type shape int
+
+const (
+	plainShape shape = iota
+	durationShape
+	timestampShape
+	fieldMaskShape
+	changeShape
+)
+
+var shapes = map[protoreflect.FullName]shape{durationName: durationShape, timestampName: timestampShape, fieldMaskName: fieldMaskShape, changeName: changeShape}
+
+func (p *plan) isTime() bool { return p.shape == durationShape || p.shape == timestampShape }
 
 type fieldPlan struct {
 	number   protowire.Number
@@ -27,8 +47,10 @@ type fieldPlan struct {
 	list     bool
 	isMap    bool
 	always   bool
-	enum     protoreflect.EnumValueDescriptors
+	words    map[protoreflect.EnumNumber]protoreflect.Name // of an enum
 	message  *plan
+	// opening is the JSON before the first value.
+	opening string
 }
 
 var (
@@ -53,7 +75,7 @@ func buildPlan(descriptor protoreflect.MessageDescriptor, begun map[protoreflect
 	if p := begun[descriptor.FullName()]; p != nil {
 		return p
 	}
-	p := &plan{name: descriptor.FullName()}
+	p := &plan{name: descriptor.FullName(), shape: shapes[descriptor.FullName()]}
 	begun[p.name] = p
 	for i := range descriptor.Fields().Len() {
 		field := descriptor.Fields().Get(i)
@@ -65,22 +87,31 @@ func buildPlan(descriptor protoreflect.MessageDescriptor, begun map[protoreflect
 		case protoreflect.StringKind, protoreflect.BytesKind:
 			f.wireType = protowire.BytesType
 		case protoreflect.EnumKind:
-			f.enum = field.Enum().Values()
+			f.words = map[protoreflect.EnumNumber]protoreflect.Name{}
+			for values, j := field.Enum().Values(), 0; j < values.Len(); j++ {
+				f.words[values.Get(j).Number()] = values.Get(j).Name()
+			}
+		}
+		if f.opening = `"` + f.name + `":`; f.list {
+			f.opening += "["
+		} else if f.isMap {
+			f.opening += "{"
 		}
 		p.fields = append(p.fields, f)
 	}
 	slices.SortFunc(p.fields, func(a, b fieldPlan) int { return cmp.Compare(a.number, b.number) })
+	for i, f := range p.fields {
+		p.indexes = append(append(p.indexes, slices.Repeat([]int{-1}, int(f.number)-len(p.indexes))...), i)
+		if f.always {
+			p.always |= 1 << i
+		}
+	}
 	return p
 }
 
 func (p *plan) indexOf(number protowire.Number) int {
-	if i := int(number) - 1; i < len(p.fields) && p.fields[i].number == number {
-		return i
-	}
-	for i := range p.fields {
-		if p.fields[i].number == number {
-			return i
-		}
+	if int(number) < len(p.indexes) {
+		return p.indexes[number]
 	}
 	return -1
 }
@@ -101,6 +132,14 @@ type record struct {
 var errMalformed = errors.New("malformed protobuf")
 
 func nextRecord(wire []byte) (r record, rest []byte, err error) {
+	// Most fields have a tag and a length of one byte each.
+	if len(wire) >= 2 && wire[0]|wire[1] < 0x80 && wire[0] >= 8 {
+		r.number, r.wireType = protowire.DecodeTag(uint64(wire[0]))
+		if end := 2 + int(wire[1]); r.wireType == protowire.BytesType && end <= len(wire) {
+			r.bytes = wire[2:end]
+			return r, wire[end:], nil
+		}
+	}
 	var n int
 	if r.number, r.wireType, n = protowire.ConsumeTag(wire); n < 0 {
 		return r, nil, errMalformed
