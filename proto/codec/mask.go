@@ -3,7 +3,6 @@ package codec
 import (
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -33,14 +32,9 @@ func (f filler) fieldMask(mask *fieldmaskpb.FieldMask, node *Node, path string) 
 	}
 }
 
-// fieldMask is left to protojson, since only requests have one.
+// fieldMask spells the paths as they were given. Protojson would refuse one in camelCase, which the decoder takes.
 func (w *jsonWriter) fieldMask(wire []byte) {
 	mask := &fieldmaskpb.FieldMask{}
-	err := proto.Unmarshal(wire, mask)
-	if err == nil {
-		w.out, err = protojson.MarshalOptions{}.MarshalAppend(w.out, mask)
-	}
-	if err != nil {
-		w.fail(err)
-	}
+	w.fail(proto.Unmarshal(wire, mask))
+	w.text([]byte(strings.Join(mask.GetPaths(), ",")))
 }

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"math"
@@ -124,8 +125,10 @@ func parseTime(name protoreflect.FullName, node *Node) (protoreflect.Value, erro
 			unless(err, `a duration with a unit, such as "30s" or "5m"`, node)
 	}
 	instant, err := time.Parse(time.RFC3339Nano, node.Text)
-	return protoreflect.ValueOfMessage(timestamppb.New(instant).ProtoReflect()),
-		unless(err, `a time such as "2026-01-02T15:04:05Z"`, node)
+	stamp := timestamppb.New(instant)
+	// RFC 3339 reaches beyond the years 1 to 9999, and a replay would refuse such a time.
+	return protoreflect.ValueOfMessage(stamp.ProtoReflect()),
+		unless(cmp.Or(err, stamp.CheckValid()), `a time such as "2026-01-02T15:04:05Z"`, node)
 }
 
 func unless(err error, expected string, node *Node) error {
