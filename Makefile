@@ -15,14 +15,37 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build demo demo-cluster demo-sandbox tutorial faults runsc test test-long test-boskos-client test-browser bench bench-smoke lint generate check-generated clean
+.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox tutorial faults fuzz runsc test test-long test-boskos-client test-browser bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
 	CGO_ENABLED=0 go build -o "$(BIN)/roost-counter" ./docs/examples/counter
 
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST := $(CURDIR)/.dist
+stamped := github.com/roost/roost/cmd/roost/internal/cli
+
+dist:
+	rm -rf "$(DIST)"
+	@set -e; for platform in $(PLATFORMS); do \
+		name="roost_$(VERSION)_$${platform%/*}_$${platform#*/}"; echo "$$name.tar.gz"; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -o "$(DIST)/$$name/roost" \
+			-ldflags "-s -w -X $(stamped).release=$(VERSION) -X $(stamped).releaseCommit=$$(git rev-parse HEAD)" ./cmd/roost; \
+		git archive HEAD README.md docs | tar -x -C "$(DIST)/$$name"; \
+		chmod -R u=rwX,go=rX "$(DIST)/$$name"; \
+		tar -C "$(DIST)" --owner=0 --group=0 --numeric-owner -czf "$(DIST)/$$name.tar.gz" "$$name"; \
+		rm -r "$(DIST)/$$name"; \
+	done
+	cd "$(DIST)" && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
+
+# One archive for macOS shows that it still compiles.
+test-install:
+	$(MAKE) --no-print-directory dist PLATFORMS="$$(go env GOOS)/$$(go env GOARCH) darwin/arm64"
+	test/install.sh
+
 demo: build
-	@PATH="$(BIN):$$PATH" docs/examples/demo.sh
+	@"$(BIN)/roost" demo
 
 demo-cluster: build
 	@PATH="$(BIN):$$PATH" docs/examples/demo-cluster.sh
@@ -58,6 +81,20 @@ test-long:
 	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
 	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill' -crashes=10
 
+# Each fuzz target whose name has FUZZ in it, for a time or for so many inputs (5000x). `go test -fuzz` would compile
+# every dependency again to count its branches; this counts only in our packages and the readers of YAML and JSON.
+FUZZ ?=
+FUZZ_TIME ?= 2m
+FUZZ_FLAGS ?=
+fuzzed := github.com/roost/roost/... go.yaml.in/yaml/v3 github.com/go-json-experiment/json/...
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' cmd commands events projections proto workers | grep ':func .*$(FUZZ)' | \
+	while IFS=': ' read -r file _ target; do \
+		echo "$$target, in $$file"; \
+		go test $(fuzzed:%=-gcflags=%=-d=libfuzzer) -v -count=1 -run '^$$' "./$${file%/*}" -args $(FUZZ_FLAGS) -test.fuzz="^$$target$$" \
+			-test.fuzztime=$(FUZZ_TIME) -test.fuzzminimizetime=100x -test.fuzzcachedir="$$(go env GOCACHE)/fuzz/roost" || exit 1; \
+	done
+
 # Needs root, for network namespaces and disk images. Fourteen rounds have each fault once.
 FAULT_FLAGS ?= -rounds 100
 faults:
@@ -78,7 +115,16 @@ bench:
 bench-smoke:
 	go run ./test/bench --rounds 1 --keys 1000 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --console-actors 100,300 --items 100,1000 --idle 100ms
 
-lint: $(GOLANGCI_LINT) $(BUF)
+# The messages as they were frozen. Logs hold them and clients speak them, so they may only be added to.
+FROZEN := test/compat/testdata/messages.binpb.gz
+
+breaking: $(BUF)
+	"$(BUF)" breaking proto --against $(FROZEN)
+
+freeze: breaking
+	"$(BUF)" build proto --exclude-source-info --output $(FROZEN)
+
+lint: $(GOLANGCI_LINT) $(BUF) breaking
 	go vet ./...
 	"$(GOLANGCI_LINT)" run ./...
 	cd proto && "$(BUF)" lint && "$(BUF)" format --diff --exit-code
@@ -106,4 +152,4 @@ $(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO):
 	GOBIN="$(@D)" go install $($(@F)_package)@$(lastword $(subst @, ,$(@D)))
 
 clean:
-	rm -rf "$(BIN)" "$(TOOLS)"
+	rm -rf "$(BIN)" "$(TOOLS)" "$(DIST)"

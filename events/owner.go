@@ -18,10 +18,10 @@ import (
 // OwnerKey is where a snapshot store has its Owner.
 const OwnerKey = ArchiveFolder + "/owner.json"
 
-const (
-	ownerVersion  = 1
-	maxOwnerBytes = 4 << 10
-)
+// OwnerVersion is the format of an Owner that this build writes and reads.
+const OwnerVersion = 1
+
+const maxOwnerBytes = 4 << 10
 
 // ErrForeignStore means that a snapshot store is not this log's. A server erases what its log does not name.
 var ErrForeignStore = errors.New("belongs to another log")
@@ -46,15 +46,15 @@ func ReadOwner(ctx context.Context, store blob.Store) (owner Owner, _ error) {
 		return Owner{}, err
 	case json.Unmarshal(text, &owner) != nil || owner.Format == 0 || owner.LogID == "":
 		return Owner{}, fmt.Errorf("%s in the snapshot store %s is damaged; remove it, and start once with --adopt-store", OwnerKey, store)
-	case owner.Format != ownerVersion:
-		return Owner{}, fmt.Errorf("the snapshot store %s has format %d, and this build reads format %d; upgrade roost", store, owner.Format, ownerVersion)
+	case owner.Format != OwnerVersion:
+		return Owner{}, fmt.Errorf("the snapshot store %s has format %d, and this build reads format %d; upgrade roost", store, owner.Format, OwnerVersion)
 	}
 	return owner, nil
 }
 
 // Write records the owner in a store.
 func (o Owner) Write(ctx context.Context, store blob.Store) error {
-	o.Format = ownerVersion
+	o.Format = OwnerVersion
 	text, err := json.Marshal(o)
 	if err != nil {
 		return err

@@ -66,14 +66,6 @@ func TestTheMainJob(t *testing.T) {
 	equal(t, s.get("/v1/tenants/acme/actors/a1/history").at("items.11.deleted"), "true")
 }
 
-func TestTheDemo(t *testing.T) {
-	t.Parallel()
-	demo := newServer(t).run([]string{"PATH=" + bin + ":" + os.Getenv("PATH")}, "", "../../docs/examples/demo.sh")
-	equal(t, demo.err, "")
-	equal(t, demo.code, 0)
-	contains(t, demo.out, "POST\n3\n", `actor "acme/a1" is SUSPENDED`, "POST\n4\n", `{"source":"SNAPSHOT"`)
-}
-
 func TestAnOperationRetriesAndOutlivesACrash(t *testing.T) {
 	s := serve(t)
 	store := filepath.Join(s.DataDir, "snapshots")

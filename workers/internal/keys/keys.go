@@ -18,11 +18,10 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-const (
-	// format is the first byte of a box.
-	format   = 1
-	keyBytes = 32
-)
+// FormatVersion is the first byte of a box.
+const FormatVersion = 1
+
+const keyBytes = 32
 
 // Vault is where keys are kept. What it has written is durable. An error with the code UNAVAILABLE may pass.
 type Vault interface {
@@ -56,7 +55,7 @@ func (r *Ring) Seal(tenantUID, name, value string) (*v1.SealedValue, error) {
 	mac := hmac.New(sha256.New, nonceKey)
 	_, _ = mac.Write([]byte(name + "\x00" + value))
 	nonce := mac.Sum(nil)[:aead.NonceSize()]
-	return &v1.SealedValue{TenantUid: tenantUID, Box: aead.Seal(append([]byte{format}, nonce...), nonce, []byte(value), []byte(name))}, nil
+	return &v1.SealedValue{TenantUid: tenantUID, Box: aead.Seal(append([]byte{FormatVersion}, nonce...), nonce, []byte(value), []byte(name))}, nil
 }
 
 // Open returns DATA_LOSS if the key is gone, or is not the one that sealed the secret.
@@ -66,7 +65,7 @@ func (r *Ring) Open(secret *v1.Secret) (string, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	if err == nil && len(box) > aead.NonceSize() && box[0] == format {
+	if err == nil && len(box) > aead.NonceSize() && box[0] == FormatVersion {
 		if value, err := aead.Open(nil, box[1:1+aead.NonceSize()], box[1+aead.NonceSize():], []byte(name)); err == nil {
 			return string(value), nil
 		}

@@ -13,7 +13,10 @@ import (
 // A segment is two files. NAME.<first byte>.log is the output as it came. NAME.<first
 // byte>.idx is an indexHeader, then a stamp for each write that began a line.
 
-const indexMagic = "ROOSTLG1"
+// FormatVersion is the last character of an index's magic.
+const FormatVersion = 1
+
+const indexMagic = "ROOSTLG" + string('0'+rune(FormatVersion))
 
 // position is a place in a stream, counted from its very beginning.
 type position struct {

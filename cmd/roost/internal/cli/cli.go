@@ -107,7 +107,7 @@ diff, wait and run for theirs.`
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return a.prepare(cmd) }
 	root.AddCommand(a.diffCommand(), a.waitCommand(""), a.describeCommand(""), a.eventsCommand(), a.contextCommand())
 	root.AddCommand(a.serveCommand(), a.adminCommand(), a.statusCommand(), a.doctorCommand(), a.applyCommand(), a.runCommand(), a.watchCommand(""))
-	root.AddCommand(a.uiCommand())
+	root.AddCommand(a.uiCommand(), a.demoCommand(), a.versionCommand())
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
 	}

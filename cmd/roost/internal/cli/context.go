@@ -17,7 +17,7 @@ import (
 )
 
 // withoutContext are the commands that work on this machine, whichever context is the current one.
-var withoutContext = []string{"roost serve", "roost doctor", "roost worker run", "roost admin rebuild", "roost context", "roost completion", "roost help"}
+var withoutContext = []string{"roost serve", "roost doctor", "roost version", "roost worker run", "roost admin rebuild", "roost context", "roost completion", "roost help"}
 
 // prepare reads the environment, and chooses the context.
 func (a *app) prepare(cmd *cobra.Command) error {

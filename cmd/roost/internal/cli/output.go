@@ -70,10 +70,14 @@ func (a *app) printJSON(text []byte) error {
 // printItems prints a list that no message of the API holds.
 func (a *app) printItems(list codec.Node) error {
 	list.Key = "items"
+	return a.printRecord(record(list))
+}
+
+func (a *app) printRecord(root codec.Node) error {
 	if a.format == formatJSON {
-		return a.printJSON(appendJSON(nil, record(list)))
+		return a.printJSON(appendJSON(nil, root))
 	}
-	return writeYAML(a.out, record(list))
+	return writeYAML(a.out, root)
 }
 
 func record(fields ...codec.Node) codec.Node { return codec.Node{Kind: codec.Object, Children: fields} }
