@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -34,6 +35,8 @@ var (
 // builtVariable hands the binaries to a test that runs in a process of its own.
 const builtVariable = "E2E_BUILT"
 
+const testsPerCPU = 3
+
 func TestMain(m *testing.M) {
 	if bin = os.Getenv(builtVariable); bin != "" {
 		m.Run()
@@ -45,11 +48,15 @@ func TestMain(m *testing.M) {
 	}
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if !race {
+		// Most tests wait more than they work. The command line, which is parsed later, can say otherwise.
+		_ = flag.Set("test.parallel", fmt.Sprint(testsPerCPU*runtime.GOMAXPROCS(0))) // it is a number
+	}
 	ctx := context.Background()
 	err = errors.Join(
-		harness.Build(ctx, "cmd/roost", program("roost"), race),
-		harness.Build(ctx, "docs/examples/counter", program("roost-counter"), false),
-		harness.Build(ctx, "test/internal/guest", program("guest"), false))
+		harness.Build(ctx, "cmd/roost", program("roost"), race, harness.QuickLink),
+		harness.Build(ctx, "docs/examples/counter", program("roost-counter"), false, harness.QuickLink),
+		harness.Build(ctx, "test/internal/guest", program("guest"), false, harness.QuickLink))
 	if err == nil {
 		m.Run()
 	}

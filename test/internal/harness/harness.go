@@ -17,6 +17,9 @@ const Patience = 90 * time.Second
 
 const module = "github.com/roost/roost/"
 
+// QuickLink is a flag for Build that leaves out what only a debugger reads, which is much of the linker's work.
+const QuickLink = "-ldflags=-w"
+
 // Build compiles one of the module's programs to out. Without the race detector it
 // builds as a release does, with no cgo.
 func Build(ctx context.Context, pkg, out string, race bool, flags ...string) error {
@@ -37,17 +40,14 @@ func Environment(more ...string) []string {
 	return append(append(env, "GORACE=atexit_sleep_ms=0"), more...)
 }
 
-// Await polls until done reports true or an error.
+// Await polls until done reports true or an error. It slows down as it goes, so that a long wait costs little.
 func Await(what string, done func() (bool, error)) error {
-	poll := time.NewTicker(2 * time.Millisecond)
-	defer poll.Stop()
-	for giveUp := time.After(Patience); ; {
+	const quickest, slowest = 2 * time.Millisecond, 50 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(min(max(time.Since(began)/10, quickest), slowest)) {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-poll.C:
-		case <-giveUp:
+		if time.Since(began) > Patience {
 			return fmt.Errorf("gave up after %s waiting for %s", Patience, what)
 		}
 	}
