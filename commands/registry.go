@@ -13,6 +13,8 @@ import (
 type Kind struct {
 	Fold  views.Fold
 	Verbs []decision.Verb[views.State]
+	// Erase deletes an object with its tenant. Without it, the kind's delete does that, with `force` if it has one.
+	Erase func(views.State, decision.Stamp) decision.Outcome
 }
 
 // Registry is every kind that a server has.
@@ -25,6 +27,21 @@ func (r Registry) Folds() []views.Fold {
 		folds[i] = kind.Fold
 	}
 	return folds
+}
+
+// Erase decides the end of one object in a tenant's cascade. It takes a pointer so that the tenants' own line can name it.
+func (r *Registry) Erase(state views.State, stamp decision.Stamp) (decision.Outcome, error) {
+	kind := stamp.Ref.Kind
+	for _, registered := range *r {
+		if registered.Fold.Kind == kind && registered.Erase != nil {
+			return registered.Erase(state, stamp), nil
+		}
+	}
+	remove, err := r.find(kind, subjects.Delete, true)
+	if err != nil || kind.Global() {
+		return decision.Outcome{}, apierr.Invalid("kind", "a tenant holds no %s", kind)
+	}
+	return remove.Decide(state, stamp, kind.DeleteRequest(stamp.Ref.Name, true))
 }
 
 // find returns a verb or, if there is none that the caller may use, INVALID_ARGUMENT.

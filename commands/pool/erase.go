@@ -7,7 +7,7 @@ import (
 )
 
 // Erase deletes a pool or an item with its tenant. It waits for no lease and no cleaner.
-func Erase(state Reads, stamp decision.Stamp) decision.Outcome {
+func Erase[S Reads](state S, stamp decision.Stamp) decision.Outcome {
 	p := &plan{Stamp: stamp, state: state}
 	if stamp.Ref.Kind == kinds.Item {
 		item := p.item(stamp.Ref.Name)

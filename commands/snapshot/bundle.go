@@ -67,7 +67,7 @@ func expire[S BundleReads](state S, stamp decision.Stamp, _ *v1.ExpireBundleRequ
 }
 
 // StopKeeping leaves a bundle to the templates that name it. It does nothing to any other snapshot.
-func StopKeeping(state Reads, stamp decision.Stamp) decision.Outcome {
+func StopKeeping[S Reads](state S, stamp decision.Stamp) decision.Outcome {
 	status := state.Snapshot(stamp.Ref.Tenant, stamp.Ref.Name).GetStatus()
 	if status.GetKeepUntil() == nil || status.GetState() == v1.Snapshot_DELETING {
 		return decision.Outcome{}

@@ -2,38 +2,19 @@ package tenant
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/roost/roost/commands/actor"
-	"github.com/roost/roost/commands/application"
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/executable"
-	"github.com/roost/roost/commands/pool"
-	"github.com/roost/roost/commands/replicaset"
-	"github.com/roost/roost/commands/secret"
-	"github.com/roost/roost/commands/snapshot"
-	"github.com/roost/roost/commands/tag"
-	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/subjects"
 )
-
-// Contents are the kinds that a tenant holds, in the order in which a cascade
-// deletes them: what makes or uses another comes first.
-func Contents() []kinds.Kind {
-	return []kinds.Kind{kinds.Application, kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Executable, kinds.Actor, kinds.Tag, kinds.Template, kinds.Secret, kinds.Snapshot}
-}
 
 // holdings reads "2 actors, 1 template", or is empty.
 func (s subject) holdings() string {
 	var held []string
-	for _, kind := range Contents() {
+	for _, kind := range kinds.Contents() {
 		if count := s.state.Held(s.Ref.Name, kind); count > 0 {
 			held = append(held, kind.Counted(count))
 		}
@@ -81,46 +62,20 @@ func (s subject) startDeletion(cascade, abandon bool, retried string) (decision.
 	return join(outcome, operation), nil
 }
 
-// erase deletes one object, so that each decision sees who still needs a snapshot. What cannot go yet is left for a later pass.
-func erase(s subject, request *v1.EraseTenantRequest) (decision.Outcome, error) {
-	if s.status.GetState() != v1.Tenant_DELETING || !s.status.GetEmptying() {
-		return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "%s is not being emptied", s.Ref)
-	}
-	stamp := s.Stamp
-	stamp.Ref = kinds.Kind(request.GetKind()).Ref(s.Ref.Name, request.GetObject())
-	outcome, err := eraseObject(s.state, stamp)
-	if code := apierr.Code(err); code == v1.Error_NOT_FOUND || code == v1.Error_FAILED_PRECONDITION {
-		return decision.Outcome{}, nil
-	}
-	return outcome, err
-}
+// Eraser deletes the object that a stamp names, as a cascade does.
+type Eraser[S any] func(S, decision.Stamp) (decision.Outcome, error)
 
-func eraseObject(state Reads, stamp decision.Stamp) (decision.Outcome, error) {
-	ordinary := func(verbs []decision.Verb[Reads], request proto.Message) (decision.Outcome, error) {
-		at := slices.IndexFunc(verbs, func(verb decision.Verb[Reads]) bool { return verb.Name == subjects.Delete })
-		return verbs[at].Decide(state, stamp, request)
-	}
-	// No delete reads its kind's policy.
-	switch ref := stamp.Ref; ref.Kind {
-	case kinds.Application:
-		return ordinary(application.Verbs[Reads](), &v1.DeleteApplicationRequest{})
-	case kinds.ReplicaSet:
-		return ordinary(replicaset.Verbs[Reads](executable.Policy{}), &v1.DeleteReplicaSetRequest{})
-	case kinds.Pool, kinds.Item:
-		return pool.Erase(state, stamp), nil
-	case kinds.Executable:
-		return ordinary(executable.Verbs[Reads](executable.Policy{}), &v1.DeleteExecutableRequest{Force: true})
-	case kinds.Actor:
-		return ordinary(actor.Verbs[Reads](actor.Policy{}), &v1.DeleteActorRequest{Force: true})
-	case kinds.Tag:
-		return ordinary(tag.Verbs[Reads](), &v1.DeleteTagRequest{})
-	case kinds.Template:
-		return ordinary(template.Verbs[Reads](), &v1.DeleteTemplateRequest{Force: true})
-	case kinds.Secret:
-		return ordinary(secret.Verbs[Reads](nil), &v1.DeleteSecretRequest{})
-	case kinds.Snapshot:
-		return snapshot.StopKeeping(state, stamp), nil // it expires with its last user
-	default:
-		return decision.Outcome{}, apierr.Invalid("kind", "a tenant holds no %s", ref.Kind)
+// erase deletes one object, so that each decision sees who still needs a snapshot. What cannot go yet is left for a later pass.
+func erase[S Reads](eraser Eraser[S]) func(S, decision.Stamp, *v1.EraseTenantRequest) (decision.Outcome, error) {
+	return func(state S, stamp decision.Stamp, request *v1.EraseTenantRequest) (decision.Outcome, error) {
+		if status := state.Tenant(stamp.Ref.Name).GetStatus(); status.GetState() != v1.Tenant_DELETING || !status.GetEmptying() {
+			return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "%s is not being emptied", stamp.Ref)
+		}
+		stamp.Ref = kinds.Kind(request.GetKind()).Ref(stamp.Ref.Name, request.GetObject())
+		outcome, err := eraser(state, stamp)
+		if code := apierr.Code(err); code == v1.Error_NOT_FOUND || code == v1.Error_FAILED_PRECONDITION {
+			return decision.Outcome{}, nil
+		}
+		return outcome, err
 	}
 }

@@ -8,27 +8,19 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/roost/roost/commands/application"
+	"github.com/roost/roost/commands/actor"
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/pool"
-	"github.com/roost/roost/commands/replicaset"
-	"github.com/roost/roost/commands/secret"
-	"github.com/roost/roost/commands/tag"
-	"github.com/roost/roost/commands/template"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
 
-// Reads is the state that these decisions need. A cascade needs that of all that a tenant holds.
+// Reads is the state that these decisions need.
 type Reads interface {
-	template.Reads
-	secret.Reads
-	tag.Reads
-	replicaset.Reads
-	pool.Reads
-	application.Reads
+	actor.Reads
+	Operation(name string) *v1.Operation
+	Held(tenant string, kind kinds.Kind) int
 	Guests(host string) int
 	TenantUsage(name string) *v1.TenantUsage
 	Borrowers(tenant string) int
@@ -59,7 +51,7 @@ type Policy struct {
 }
 
 // Verbs returns the commands of tenants.
-func Verbs[S Reads](p Policy) []decision.Verb[S] {
+func Verbs[S Reads](p Policy, eraser Eraser[S]) []decision.Verb[S] {
 	return []decision.Verb[S]{
 		decision.Rules[S, *v1.CreateTenantRequest]{
 			Validate: func(request *v1.CreateTenantRequest, faults *apierr.Faults) { p.checkSpec(request.GetSpec(), faults) },
@@ -71,7 +63,7 @@ func Verbs[S Reads](p Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.UpdateTenantRequest]{Validate: validateUpdate, Decide: existing[S](p, update), Goal: settled}.Named(subjects.Update),
 		decision.Rules[S, *v1.DeleteTenantRequest]{Decide: existing[S](p, remove), Goal: removed}.Named(subjects.Delete),
 		decision.Rules[S, *v1.ReconcileTenantRequest]{Internal: true, Decide: existing[S](p, reconcile)}.Named(subjects.Reconcile),
-		decision.Rules[S, *v1.EraseTenantRequest]{Internal: true, Decide: existing[S](p, erase)}.Named(subjects.Erase),
+		decision.Rules[S, *v1.EraseTenantRequest]{Internal: true, Decide: erase(eraser)}.Named(subjects.Erase),
 		decision.Rules[S, *v1.MeterTenantRequest]{Internal: true, Decide: existing[S](p, meter)}.Named(subjects.Meter),
 	}
 }

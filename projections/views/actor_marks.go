@@ -65,7 +65,7 @@ func ofTemplate(tenant, name string) Mark { return Mark("template/" + tenant + "
 
 func actorMarks(actor *v1.Actor) Marks {
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
-	marks := Marks{Counted: []Mark{inTenant(tenant)}}
+	marks := Marks{Counted: make([]Mark, 0, 8)}
 	addForkMarks(&marks, actor)
 	if !status.GetGolden() {
 		marks.Counted = append(marks.Counted, ownedBy(tenant), ofTemplate(actor.GetSpec().TemplateIn(tenant)))

@@ -65,7 +65,7 @@ func anchorOf(selector *v1.ComponentSelector) string {
 
 func applicationMarks(app *v1.Application) Marks {
 	tenant, spec := app.GetMetadata().GetTenant(), app.GetSpec()
-	marks := []Mark{inTenant(tenant)}
+	var marks []Mark
 	if spec.GetParent() != "" {
 		marks = append(marks, childOf(kinds.Application.Ref(tenant, spec.GetParent())))
 	}
@@ -78,7 +78,7 @@ func applicationMarks(app *v1.Application) Marks {
 	for key, value := range app.GetMetadata().GetLabels() {
 		marks = append(marks, labelled(tenant, key+"="+value))
 	}
-	return Marks{Listed: marks, Counted: slices.Clone(marks)}
+	return Marks{Listed: append(slices.Clone(marks), inTenant(tenant)), Counted: marks}
 }
 
 func newApplication(e *v1.ApplicationCreated) *v1.Application {

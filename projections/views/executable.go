@@ -50,7 +50,7 @@ func (s State) UnplacedExecutables() []*v1.Executable {
 
 func executableMarks(run *v1.Executable) Marks {
 	tenant, status := run.GetMetadata().GetTenant(), run.GetStatus()
-	marks := Marks{Counted: []Mark{inTenant(tenant)}, Listed: []Mark{keptBy(status.GetWorker())}}
+	marks := Marks{Listed: []Mark{keptBy(status.GetWorker())}}
 	ended, worker := status.GetState().Ended(), onWorker(status.GetWorker())
 	if !ended {
 		marks.Counted = append(marks.Counted, worker, openIn(tenant))

@@ -41,6 +41,8 @@ type Marks struct {
 	Counted []Mark
 	Summed  []Sum
 	Ranked  []Rank
+	// released is for an object that no longer counts among what its tenant holds.
+	released bool
 }
 
 // Rank is an object's place in a line, which is read from its front.
@@ -88,10 +90,11 @@ const (
 	deleted
 )
 
-// foldOf builds a Fold from a kind's first event C and its later ones.
+// foldOf builds a Fold from a kind's first event C and its later ones. Marks may be nil.
 func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, proto.Message) fate, marks func(T) Marks) Fold {
 	var none T
 	kind := kinds.Of(none)
+	tenanted := !kind.Global()
 	return Fold{
 		Kind: kind,
 		Apply: func(current kinds.Object, event proto.Message) (kinds.Object, bool, error) {
@@ -110,11 +113,14 @@ func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, pr
 			}
 			return object, result == deleted, nil
 		},
-		Marks: func(current kinds.Object) Marks {
+		Marks: func(current kinds.Object) (all Marks) {
 			if object, ok := current.(T); ok && marks != nil {
-				return marks(object)
+				all = marks(object)
 			}
-			return Marks{}
+			if tenanted && !all.released {
+				all.Counted = append(all.Counted, inTenant(current.GetMetadata().GetTenant()))
+			}
+			return all
 		},
 	}
 }

@@ -142,7 +142,7 @@ func (m *itemMarker) rank(group ItemGroup, at int64) {
 func itemMarks(item *v1.Item) Marks {
 	tenant, status := item.GetMetadata().GetTenant(), item.GetStatus()
 	m := itemMarker{pool: kinds.Pool.Ref(tenant, item.GetSpec().GetPool())}
-	m.Counted = append(make([]Mark, 0, 10), inTenant(tenant))
+	m.Counted = make([]Mark, 0, 10)
 	m.count(InPhase(status.GetPhase()))
 	origin := StaticItems
 	if status.GetDynamic() {

@@ -37,8 +37,7 @@ func (s State) TendedPools() []kinds.Ref { return s.Listed(kinds.Pool, tended) }
 const tended Mark = "tended"
 
 func poolMarks(pool *v1.Pool) Marks {
-	tenant := inTenant(pool.GetMetadata().GetTenant())
-	marks := Marks{Counted: []Mark{tenant}, Listed: []Mark{tenant}}
+	marks := Marks{Listed: []Mark{inTenant(pool.GetMetadata().GetTenant())}}
 	if pool.GetSpec().Cleans() || pool.GetSpec().GetCleaner().GetExecutable() != nil {
 		marks.Listed = append(marks.Listed, tended)
 	}

@@ -11,7 +11,7 @@ import (
 const ReplicaAnnotationPrefix = "executable-replica-set.usvc-dev.developer.microsoft.com/"
 
 // ReplicaSets is the fold of replica sets.
-func ReplicaSets() Fold { return foldOf(newReplicaSet, updateReplicaSet, replicaSetMarks) }
+func ReplicaSets() Fold { return foldOf(newReplicaSet, updateReplicaSet, nil) }
 
 // ReplicaSet reads one replica set.
 func (s State) ReplicaSet(tenant, name string) *v1.ReplicaSet {
@@ -90,10 +90,6 @@ func addReplicaMarks(marks *Marks, run *v1.Executable) {
 			marks.Listed = append(marks.Listed, mark)
 		}
 	}
-}
-
-func replicaSetMarks(set *v1.ReplicaSet) Marks {
-	return Marks{Counted: []Mark{inTenant(set.GetMetadata().GetTenant())}}
 }
 
 func newReplicaSet(e *v1.ReplicaSetCreated) *v1.ReplicaSet {

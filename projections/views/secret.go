@@ -8,11 +8,7 @@ import (
 )
 
 // Secrets is the fold of secrets.
-func Secrets() Fold {
-	return foldOf(newSecret, updateSecret, func(secret *v1.Secret) Marks {
-		return Marks{Counted: []Mark{inTenant(secret.GetMetadata().GetTenant())}}
-	})
-}
+func Secrets() Fold { return foldOf(newSecret, updateSecret, nil) }
 
 // Secret reads one secret.
 func (s State) Secret(tenant, name string) *v1.Secret {

@@ -35,8 +35,7 @@ func bytesOfGuests(host string) Mark { return Mark("guest-bytes/" + host) }
 func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant + "/" + name) }
 
 func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
-	if snapshot.GetStatus().GetState() != v1.Snapshot_DELETING {
-		marks.Counted = append(marks.Counted, inTenant(snapshot.GetMetadata().GetTenant()))
+	if marks.released = snapshot.GetStatus().GetState() == v1.Snapshot_DELETING; !marks.released {
 		addSavedMarks(&marks, snapshot)
 		size := int(snapshot.GetSpec().GetContent().GetSizeBytes())
 		marks.Summed = []Sum{{bytesOf(snapshot.GetMetadata().GetTenant()), size}}

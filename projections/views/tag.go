@@ -31,5 +31,5 @@ func updateTag(tag *v1.Tag, event proto.Message) fate {
 
 func tagMarks(tag *v1.Tag) Marks {
 	tenant := tag.GetMetadata().GetTenant()
-	return Marks{Counted: []Mark{inTenant(tenant), usesSnapshot(tenant, tag.GetSpec().GetSnapshot())}, Ranked: []Rank{tagRank(tag)}}
+	return Marks{Counted: []Mark{usesSnapshot(tenant, tag.GetSpec().GetSnapshot())}, Ranked: []Rank{tagRank(tag)}}
 }

@@ -50,7 +50,7 @@ func updateTemplate(template *v1.Template, event proto.Message) fate {
 
 func templateMarks(template *v1.Template) Marks {
 	tenant := template.GetMetadata().GetTenant()
-	marks := Marks{Counted: []Mark{inTenant(tenant)}}
+	var marks Marks
 	for _, name := range []string{template.GetStatus().GetGoldenSnapshot(), template.GetStatus().GetBundle()} {
 		if name != "" {
 			marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))

@@ -38,25 +38,32 @@ const (
 	Application Kind = "application"
 )
 
-var schemas = map[Kind]schema{
-	Tenant:    describe(&v1.Tenant{}, global),
-	Operation: describe(&v1.Operation{}, global),
-	Worker:    describe(&v1.Worker{}, global),
-	Template:  describe(&v1.Template{}, tenanted|dotted),
-	Actor:     describe(&v1.Actor{}, tenanted),
-	Snapshot:  describe(&v1.Snapshot{}, tenanted),
-	Tag:       describe(&v1.Tag{}, tenanted|dotted),
-	Secret:    describe(&v1.Secret{}, tenanted|dotted),
-	Token:     describe(&v1.Token{}, global),
-
-	Executable: describe(&v1.Executable{}, tenanted|dotted),
-	ReplicaSet: describe(&v1.ReplicaSet{}, tenanted),
-
-	Pool: describe(&v1.Pool{}, tenanted|dotted),
-	Item: describe(&v1.Item{}, tenanted|subdomain),
-
-	Application: describe(&v1.Application{}, tenanted|dotted),
+// declared has each kind after those that its objects refer to or make.
+var declared = []schema{
+	describe(&v1.Tenant{}, global),
+	describe(&v1.Operation{}, global),
+	describe(&v1.Worker{}, global),
+	describe(&v1.Token{}, global),
+	describe(&v1.Snapshot{}, tenanted),
+	describe(&v1.Secret{}, tenanted|dotted),
+	describe(&v1.Template{}, tenanted|dotted),
+	describe(&v1.Tag{}, tenanted|dotted),
+	describe(&v1.Actor{}, tenanted),
+	describe(&v1.Executable{}, tenanted|dotted),
+	describe(&v1.ReplicaSet{}, tenanted),
+	describe(&v1.Pool{}, tenanted|dotted),
+	describe(&v1.Item{}, tenanted|subdomain),
+	describe(&v1.Application{}, tenanted|dotted),
 }
+
+var schemas = func() map[Kind]schema {
+	byKind := map[Kind]schema{}
+	for rank, s := range declared {
+		s.rank = rank
+		byKind[s.kind] = s
+	}
+	return byKind
+}()
 
 // Object is an object of any kind.
 type Object interface {
@@ -75,9 +82,11 @@ const (
 )
 
 type schema struct {
+	kind                   Kind
+	rank                   int
 	naming                 naming
 	object, reply, list    protoreflect.MessageType
-	create, update         protoreflect.MessageType
+	create, update, remove protoreflect.MessageType
 	status, state, message protoreflect.FieldDescriptor
 }
 
@@ -90,12 +99,14 @@ func describe(object Object, naming naming) schema {
 		return found
 	}
 	s := schema{
+		kind:   Of(object),
 		naming: naming,
 		object: object.ProtoReflect().Type(),
 		reply:  sibling(descriptor.Name() + "Reply"),
 		list:   sibling(descriptor.Name() + "List"),
 		create: sibling("Create" + descriptor.Name() + "Request"),
 		update: sibling("Update" + descriptor.Name() + "Request"),
+		remove: sibling("Delete" + descriptor.Name() + "Request"),
 		status: descriptor.Fields().ByName("status"),
 	}
 	if s.status != nil {
@@ -109,6 +120,19 @@ func describe(object Object, naming naming) schema {
 func All() []Kind {
 	return slices.Sorted(maps.Keys(schemas))
 }
+
+// Contents returns the kinds that a tenant holds, in the order in which to delete them: what uses another comes first.
+func Contents() (contents []Kind) {
+	for _, s := range slices.Backward(declared) {
+		if !s.kind.Global() {
+			contents = append(contents, s.kind)
+		}
+	}
+	return contents
+}
+
+// Rank is the order in which to create objects: a kind ranks after those that it refers to.
+func (k Kind) Rank() int { return schemas[k].rank }
 
 // Parse returns the kind that word names, or INVALID_ARGUMENT.
 func Parse(word string) (Kind, error) {
@@ -153,6 +177,20 @@ func (k Kind) CreateType() protoreflect.MessageType { return schemas[k].create }
 
 // UpdateType is the body of the kind's update, or nil if its objects cannot be changed.
 func (k Kind) UpdateType() protoreflect.MessageType { return schemas[k].update }
+
+// DeleteRequest returns the body of the kind's delete, or nil if it has none. Force counts only if that has such a field.
+func (k Kind) DeleteRequest(name string, force bool) proto.Message {
+	if schemas[k].remove == nil {
+		return nil
+	}
+	request := schemas[k].remove.New()
+	fields := request.Descriptor().Fields()
+	request.Set(fields.ByName("name"), protoreflect.ValueOfString(name))
+	if field := fields.ByName("force"); field != nil {
+		request.Set(field, protoreflect.ValueOfBool(force))
+	}
+	return request.Interface()
+}
 
 // States returns the words of the kind's life cycle, if it has one.
 func (k Kind) States() []string {

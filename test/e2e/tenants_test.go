@@ -186,7 +186,7 @@ func TestACascadeErasesAllAndOutlivesACrash(t *testing.T) {
 	s.do("acme.pool.acquire", `{"name":"p","owner":"me"}`)
 	await(t, "the programs' logs", func() bool { return len(s.filesWith("printed-42")) >= 4 })
 
-	s.refuses("tenant delete -y acme", "1 replicaset, 1 pool", "3 executables, 1102 actors, 1 tag, 1 template, 1 secret, 1 snapshot", "cascade")
+	s.refuses("tenant delete -y acme", "1 pool, 1 replicaset", "3 executables, 1102 actors, 1 tag, 1 template, 1 secret, 1 snapshot", "cascade")
 	operation := s.do("_.tenant.delete", `{"name":"acme","cascade":true}`).at("tenant.status.operation")
 	await(t, "a first step", func() bool { return len(s.get("/v1/tenants/acme/items").each("spec")) == 0 })
 	s.Kill()

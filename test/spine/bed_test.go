@@ -110,18 +110,19 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 	var dueAtOnce executable.Policy // no timer runs here, so a test says when time is up
 	pools := pool.Policy{Grace: time.Hour, NeglectAfter: time.Hour, ConfigTenant: "acme", RouterDomain: "localhost:80"}
 	tenants := tenant.Policy{OperationTimeout: time.Hour, UnitBytes: 100}
-	registry := commands.Registry{
-		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},
+	var registry commands.Registry
+	registry = commands.Registry{
+		{Fold: views.Tenants(), Verbs: tenant.Verbs(tenants, registry.Erase)},
 		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs[views.State]())},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
 		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour}), rollout.ActorVerb[views.State]())},
-		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
+		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State](), Erase: snapshot.StopKeeping[views.State]},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
-		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},
-		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools)},
+		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools), Erase: pool.Erase[views.State]},
+		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools), Erase: pool.Erase[views.State]},
 		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs[views.State]()},
 	}
 	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: registry.Folds(), Window: 1000, Logger: zap.NewNop()}

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/roost/roost/commands/tenant"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -78,7 +77,7 @@ func (t Tenants) reconcileTenant(ctx context.Context, ref kinds.Ref) error {
 
 // empty deletes up to a page of each kind.
 func (t Tenants) empty(ctx context.Context, ref kinds.Ref) error {
-	for _, kind := range tenant.Contents() {
+	for _, kind := range kinds.Contents() {
 		page, err := t.Store.List(projections.ListFilter{Kind: kind, Tenant: ref.Name}, projections.Paging{})
 		var sends errgroup.Group
 		sends.SetLimit(maxSteps)

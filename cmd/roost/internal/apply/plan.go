@@ -68,16 +68,6 @@ type Config struct {
 	Prune selector.Selector
 }
 
-// order puts what is referred to before what refers to it. Other kinds come after these.
-var order = []kinds.Kind{kinds.Tenant, kinds.Token, kinds.Secret, kinds.Template, kinds.Tag, kinds.Actor, kinds.Executable, kinds.ReplicaSet, kinds.Pool, kinds.Item, kinds.Application}
-
-func rank(kind kinds.Kind) int {
-	if at := slices.Index(order, kind); at >= 0 {
-		return at
-	}
-	return len(order)
-}
-
 // atOnce bounds the requests that are open together.
 const atOnce = 16
 
@@ -156,7 +146,7 @@ func (p *Plan) gather(documents []manifest.Document) error {
 	}
 	// A serverless tenant so comes after its host.
 	slices.SortStableFunc(p.Steps, func(x, y *Step) int {
-		return cmp.Or(rank(x.Ref.Kind)-rank(y.Ref.Kind), cmp.Compare(hostOf(x.Document), hostOf(y.Document)))
+		return cmp.Or(x.Ref.Kind.Rank()-y.Ref.Kind.Rank(), cmp.Compare(hostOf(x.Document), hostOf(y.Document)))
 	})
 	return errors.Join(faults...)
 }

@@ -9,9 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
@@ -31,8 +29,7 @@ func (p *Plan) prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	prunable := slices.DeleteFunc(kinds.All(), func(kind kinds.Kind) bool { return kind.Global() || kind.CreateType() == nil })
-	slices.SortStableFunc(prunable, func(x, y kinds.Kind) int { return rank(y) - rank(x) })
+	prunable := slices.DeleteFunc(kinds.Contents(), func(kind kinds.Kind) bool { return kind.CreateType() == nil })
 	for _, kind := range prunable {
 		for _, tenant := range tenants {
 			if err := p.pruneKind(ctx, tenant, kind); err != nil {
@@ -112,15 +109,9 @@ func (p *Plan) created(ctx context.Context, object kinds.Object) (bool, error) {
 	return false, nil
 }
 
+// deletion forces only an actor's, which any request may have woken.
 func deletion(ref kinds.Ref) proto.Message {
-	if ref.Kind == kinds.Actor {
-		return &v1.DeleteActorRequest{Name: ref.Name, Force: true} // any request may have woken it
-	}
-	// Each kind that users create in a tenant has one.
-	found, _ := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName("roost.v1.Delete" + manifest.KindName(ref.Kind) + "Request"))
-	request := found.New()
-	request.Set(request.Descriptor().Fields().ByName("name"), protoreflect.ValueOfString(ref.Name))
-	return request.Interface()
+	return ref.Kind.DeleteRequest(ref.Name, ref.Kind == kinds.Actor)
 }
 
 // spared marks a step that is to leave the plan.

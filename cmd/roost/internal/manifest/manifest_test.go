@@ -55,12 +55,19 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestFaultsNameFileLineAndField(t *testing.T) {
+	var creatable []string
+	for _, kind := range kinds.All() {
+		if kind.CreateType() != nil {
+			creatable = append(creatable, string(kind.ObjectType().Descriptor().Name()))
+		}
+	}
+	choices := strings.Join(creatable, ", ")
 	for text, want := range map[string]string{
 		"": "f holds no documents",
 		clean + "    env:\n    - name: A\n    - nme: B\n  start_timeout: 5\n---\nkind: Actr\n---\nspec: {}\n": `f:11: spec.executable.env[1].nme: unknown field; did you mean "name"?
 f:12: spec.startTimeout: must be a duration with a unit, such as "30s" or "5m", not "5"
-f:14: kind: must be one of Actor, Application, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token, not "Actr"
-f:16: kind: is required: one of Actor, Application, Executable, Item, Pool, ReplicaSet, Secret, Tag, Template, Tenant, Token`,
+f:14: kind: must be one of ` + choices + `, not "Actr"
+f:16: kind: is required: one of ` + choices,
 		"kind: Actor\nmetadata:\n  name: a\n  name: b\n": "f:3: metadata.name: is given twice",
 		"kind: Actor\nmetadata:\n\tname: a\n":            "f:3: found character that cannot start any token: it is indented with a tab",
 		"```yaml\n" + clean:                              "f:1: found character that cannot start any token: remove the ```",

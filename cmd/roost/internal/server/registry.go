@@ -20,7 +20,7 @@ import (
 )
 
 // registry has one line for each kind. Seal may be nil if only the folds are wanted.
-func registry(settings Settings, seal secret.Seal) commands.Registry {
+func registry(settings Settings, seal secret.Seal) (all commands.Registry) {
 	tenants := settings.Workers.Tenants.Policy(settings.OperationTimeout)
 	tenants.Boskos = settings.Pools.boskosTenant()
 	runs := settings.Executables
@@ -29,19 +29,19 @@ func registry(settings Settings, seal secret.Seal) commands.Registry {
 	}
 	pools := settings.Pools.policy(runs)
 	return commands.Registry{
-		{Fold: views.Tenants(), Verbs: tenant.Verbs[views.State](tenants)},
+		{Fold: views.Tenants(), Verbs: tenant.Verbs(tenants, all.Erase)},
 		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs[views.State]())},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
 		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](settings.Actors), rollout.ActorVerb[views.State]())},
-		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State]()},
+		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State](), Erase: snapshot.StopKeeping[views.State]},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Secrets(), Verbs: secret.Verbs[views.State](seal)},
 		{Fold: views.Tokens(), Verbs: token.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](runs)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](runs)},
-		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools)},
-		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools)},
+		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools), Erase: pool.Erase[views.State]},
+		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools), Erase: pool.Erase[views.State]},
 		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs[views.State]()},
 	}
 }
