@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Office is one server's time as the writer, as another knows of it.
@@ -200,7 +201,7 @@ func (f *Forwarder) watch(ctx context.Context) {
 		now := time.Now()
 		f.mu.Lock()
 		for number, sent := range f.open {
-			if soon := now.Add(lastAnswers); isClosed(sent.office.Over) && sent.due.After(soon) {
+			if soon := now.Add(lastAnswers); waits.IsClosed(sent.office.Over) && sent.due.After(soon) {
 				sent.due = soon
 			}
 			if now.After(sent.due) || ctx.Err() != nil {

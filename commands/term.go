@@ -11,6 +11,7 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 // errUntaken is for a command that was never decided, so that another writer may be given it.
@@ -67,7 +68,7 @@ func (w *Writer) Lead(ctx context.Context, enough <-chan struct{}) error {
 
 // first waits for a command to decide. It returns nil once the term is over, or the queue closed and empty.
 func (w *Writer) first(ctx context.Context, enough <-chan struct{}, alarm *time.Timer) *command {
-	for ctx.Err() == nil && !isClosed(enough) {
+	for ctx.Err() == nil && !waits.IsClosed(enough) {
 		if c := w.waitlist.next(); c != nil {
 			return c
 		}
@@ -82,15 +83,6 @@ func (w *Writer) first(ctx context.Context, enough <-chan struct{}, alarm *time.
 		}
 	}
 	return nil
-}
-
-func isClosed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
 }
 
 // passOn queues a command that has had no effect again, for the next writer.

@@ -22,6 +22,7 @@ import (
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Config says how to reach a server. It needs one of the URLs.
@@ -151,7 +152,7 @@ func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
 		if time.Until(giveUp) < 2*delay {
 			return call.unanswered(err)
 		}
-		if err := pause(ctx, delay); err != nil {
+		if err := waits.Sleep(ctx, delay); err != nil {
 			return err
 		}
 	}
@@ -210,13 +211,4 @@ func (c call) unanswered(cause error) error {
 		text += fmt.Sprintf("; the outcome is unknown, so retry with command id %q", c.id)
 	}
 	return apierr.New(v1.Error_UNAVAILABLE, "%s", text)
-}
-
-func pause(ctx context.Context, delay time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(delay):
-		return nil
-	}
 }

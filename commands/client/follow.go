@@ -10,6 +10,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Filter selects changes. An empty part selects all.
@@ -41,7 +42,7 @@ func (c *Client) Follow(ctx context.Context, filter Filter, after uint64) iter.S
 				}
 			}
 			if err == nil && len(page.GetItems()) < size {
-				err = pause(ctx, poll)
+				err = waits.Sleep(ctx, poll)
 			}
 			if at = page.GetPosition(); err != nil {
 				yield(nil, err)

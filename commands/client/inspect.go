@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Log is text from a program's log. Read returns an error other than io.EOF if it was cut short.
@@ -87,7 +88,7 @@ func (c *Client) CopyOutput(ctx context.Context, tenant, name string, source v1.
 		if time.Since(heard) > c.timeout {
 			return missed, call{}.unanswered(err)
 		}
-		if err := pause(ctx, delay); err != nil {
+		if err := waits.Sleep(ctx, delay); err != nil {
 			return missed, err
 		}
 		delay = min(2*delay, lastDelay)

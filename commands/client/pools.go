@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 func (c *Client) toPool(ctx context.Context, tenant string, verb subjects.Verb, request proto.Message, options []Option) (*v1.PoolReply, error) {
@@ -74,7 +75,7 @@ func (c *Client) Acquire(ctx context.Context, tenant string, request *v1.Acquire
 	defer context.AfterFunc(ctx, func() {
 		defer time.AfterFunc(leaveTimeout, abandon).Stop()
 		// Again and again, since it may overtake the round that it is to end.
-		for leave(); pause(steady, 100*time.Millisecond) == nil; {
+		for leave(); waits.Sleep(steady, 100*time.Millisecond) == nil; {
 			leave()
 		}
 	})()

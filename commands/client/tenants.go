@@ -9,6 +9,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // UpdateTenant changes what the request's mask names. With a wait it returns once the tenant is as its spec says.
@@ -47,7 +48,7 @@ func (c *Client) WaitOperation(ctx context.Context, name string, progress func(*
 				shown = version
 				progress(status)
 			}
-			err = pause(ctx, poll)
+			err = waits.Sleep(ctx, poll)
 		}
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return operation, apierr.New(v1.Error_DEADLINE_EXCEEDED, "the wait has run out; %s goes on", ref)

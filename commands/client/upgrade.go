@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // RestartActor saves an actor and starts its program afresh. With a wait it returns once that is RUNNING.
@@ -49,7 +50,7 @@ func (c *Client) UploadCode(ctx context.Context, tenant string, folder *bundle.F
 		if err == nil {
 			return code, nil
 		}
-		if apierr.Code(err) != v1.Error_UNAVAILABLE || time.Now().After(giveUp) || pause(ctx, delay) != nil {
+		if apierr.Code(err) != v1.Error_UNAVAILABLE || time.Now().After(giveUp) || waits.Sleep(ctx, delay) != nil {
 			return nil, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Watch yields the changes that request selects, in order and each once, until ctx
@@ -66,7 +67,7 @@ func (w *watch) run(ctx context.Context) error {
 		if coded, ok := errors.AsType[*v1.Error](err); errors.Is(err, errStopped) || ok && coded.GetCode() != v1.Error_UNAVAILABLE {
 			return err
 		}
-		if err := pause(ctx, delay); err != nil {
+		if err := waits.Sleep(ctx, delay); err != nil {
 			return err
 		}
 		w.client.http.shun(began)

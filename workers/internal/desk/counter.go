@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
@@ -173,10 +174,8 @@ func outlast(ctx context.Context, try func() error) error {
 		if err := try(); apierr.Code(err) != v1.Error_UNAVAILABLE {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(delay):
+		if err := waits.Sleep(ctx, delay); err != nil {
+			return err
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/roost/roost/proto/waits"
 )
 
 const (
@@ -84,10 +86,8 @@ func (c *Client) listen(conn *websocket.Conn) error {
 
 func keepAlive(ctx context.Context, conn *websocket.Conn, heard *atomic.Int64) {
 	for {
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, pingInterval) != nil {
 			return
-		case <-time.After(pingInterval):
 		}
 		before := heard.Load()
 		ping, cancel := context.WithTimeout(ctx, maxSilence-pingInterval)

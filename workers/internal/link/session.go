@@ -13,6 +13,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 	"github.com/roost/roost/workers/internal/host"
 )
 
@@ -125,15 +126,6 @@ func (l *Link) Drain(ctx context.Context) error {
 // Leave makes Run tell the server that the worker is gone, and end.
 func (l *Link) Leave() { close(l.left) }
 
-func closed(channel chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
-}
-
 func (l *Link) session(ctx context.Context) (joined bool, err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
@@ -160,7 +152,7 @@ func (l *Link) session(ctx context.Context) (joined bool, err error) {
 	}()
 	for {
 		down := &v1.LinkDown{}
-		if err := Receive(ctx, conn, down, lease/2); websocket.CloseStatus(err) == websocket.StatusNormalClosure && closed(l.left) {
+		if err := Receive(ctx, conn, down, lease/2); websocket.CloseStatus(err) == websocket.StatusNormalClosure && waits.IsClosed(l.left) {
 			return true, errLeft
 		} else if err != nil {
 			return true, err
@@ -203,7 +195,7 @@ func (l *Link) dial(ctx context.Context) (*websocket.Conn, error) {
 
 func (l *Link) join(ctx context.Context, conn *websocket.Conn, hangUp context.CancelFunc) (lease time.Duration, err error) {
 	hello, asked := proto.CloneOf(l.config.Hello), time.Now()
-	hello.Registration.Leaving = closed(l.leaving)
+	hello.Registration.Leaving = waits.IsClosed(l.leaving)
 	err = Send(ctx, conn, &v1.LinkUp{Message: &v1.LinkUp_Hello{Hello: hello}}, JoinTimeout)
 	var standing host.Standing
 	for err == nil {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 const (
@@ -109,10 +110,8 @@ func (m *Monitor) run(ctx context.Context, index int, last *v1.ProbeResult) {
 	schedule, try := probe.GetSchedule(), newCheck(m.config.Target, index, probe)
 	began, delay, reasonGap, eager := time.Now(), schedule.GetInitialDelay().AsDuration(), firstReasonGap, m.config.Eager
 	for last.GetOutcome() != v1.ProbeResult_SUCCESS || schedule.GetKind() != v1.ProbeSchedule_UNTIL_SUCCESS {
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, delay) != nil {
 			return
-		case <-time.After(delay):
 		}
 		result := attempt(ctx, probe, try)
 		if result.Reason = m.config.Target.Redact(result.GetReason()); ctx.Err() != nil {

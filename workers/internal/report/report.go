@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Sender sends a command and returns its error.
@@ -36,10 +37,8 @@ func Deliver(ctx context.Context, sender Sender, ref kinds.Ref, request proto.Me
 		default:
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(delay):
+		if err := waits.Sleep(ctx, delay); err != nil {
+			return err
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/proto/bundle"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 // Observer has the parts of sending a plan that a person sees.
@@ -100,10 +101,8 @@ func (p *Plan) command(ctx context.Context, step *Step, giveUp time.Time) error 
 		if apierr.Code(err) != v1.Error_RESOURCE_EXHAUSTED || !strings.Contains(err.Error(), "was not applied; try again") || time.Now().After(giveUp) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := waits.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -37,6 +37,17 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprint("exit code ", e.code) }
 
+// withRunFailure is for a command that exits as its program does, so that a failure of its own has a code apart.
+func withRunFailure(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if _, coded := errors.AsType[exitError](err); err != nil && !coded {
+			return exitError{exitRunFailure, err}
+		}
+		return err
+	}
+}
+
 // StopSignals are those that ask a command to end.
 func StopSignals() []os.Signal {
 	if signal.Ignored(syscall.SIGHUP) { // as nohup has it

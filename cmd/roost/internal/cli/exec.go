@@ -61,13 +61,7 @@ could not start, and 125 if Roost itself failed. If this command ends first, so 
 			return exitError{code: code}
 		}
 	})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := run(cmd, args)
-		if _, coded := errors.AsType[exitError](err); err != nil && !coded {
-			return exitError{exitRunFailure, err}
-		}
-		return err
-	}
+	cmd.RunE = withRunFailure(run)
 	return cmd
 }
 

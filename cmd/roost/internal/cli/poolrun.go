@@ -65,13 +65,7 @@ Roost failed.`,
 	cmd.Flags().StringVar(&r.onSuccess, "release-to", "", "the phase to leave the item in (default: the pool's)")
 	cmd.Flags().StringVar(&r.onFailure, "on-failure", "", "the phase to leave it in if the command fails (default: the same)")
 	run := a.connected(r.run)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := run(cmd, args)
-		if _, coded := errors.AsType[exitError](err); err != nil && !coded {
-			return exitError{exitRunFailure, err}
-		}
-		return err
-	}
+	cmd.RunE = withRunFailure(run)
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/waits"
 )
 
 // tellProgress shows a person how an object stands whenever that changes, once a command
@@ -20,10 +21,8 @@ func (a *app) tellProgress(ctx context.Context, c *client.Client, ref kinds.Ref)
 	var telling sync.WaitGroup
 	telling.Go(func() {
 		for told, began := "", time.Now(); ; {
-			select {
-			case <-ctx.Done():
+			if waits.Sleep(ctx, time.Second) != nil {
 				return
-			case <-time.After(time.Second):
 			}
 			// The command itself reports faults.
 			if object, err := fetch(ctx, c, ref); err == nil && standing(object) != told {

@@ -66,13 +66,7 @@ plus the number of a signal that ended the program, 127 if it did not start, and
 		}
 		return a.run(ctx, c, &v1.CreateExecutableRequest{Metadata: &metadata, Spec: spec})
 	})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := run(cmd, args)
-		if _, coded := errors.AsType[exitError](err); err != nil && !coded {
-			return exitError{exitRunFailure, err}
-		}
-		return err
-	}
+	cmd.RunE = withRunFailure(run)
 	return cmd
 }
 

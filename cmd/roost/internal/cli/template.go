@@ -15,6 +15,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
 )
 
 // templateFlags are a template's beyond its program.
@@ -77,10 +78,8 @@ func (a *app) tellDelays(ctx context.Context, g given) (stop func()) {
 	var telling sync.WaitGroup
 	telling.Go(func() {
 		for told := ""; ; {
-			select {
-			case <-ctx.Done():
+			if waits.Sleep(ctx, time.Second) != nil {
 				return
-			case <-time.After(time.Second):
 			}
 			template, _ := client.Get[*v1.Template](ctx, g.client, a.tenant, g.name) // the command itself reports faults
 			if status := template.GetStatus(); status.GetState() == v1.Template_PREPARING && status.GetMessage() != told {

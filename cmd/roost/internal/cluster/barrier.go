@@ -9,6 +9,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 var errNoWriter = apierr.New(v1.Error_UNAVAILABLE, "this server can reach no writer, so it cannot tell what is current; try again, or another server, or ask for stale=true. `roost status` shows which are up")
@@ -67,7 +68,7 @@ func (m *Member) barrier(ctx context.Context) (uint64, error) {
 		if sequence, err := m.barriers.join(ctx); err == nil {
 			return sequence, nil
 		}
-		if !pause(ctx, retryDelay) {
+		if waits.Sleep(ctx, retryDelay) != nil {
 			return 0, errNoWriter
 		}
 	}

@@ -8,13 +8,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 const beatsPerTimeout = 10
 
 func (m *Member) beat(ctx context.Context) {
 	roles := map[string]v1.ServerStatus_Role{}
-	for m.announce(); pause(ctx, m.config.ElectionTimeout/beatsPerTimeout); m.announce() {
+	for m.announce(); waits.Sleep(ctx, m.config.ElectionTimeout/beatsPerTimeout) == nil; m.announce() {
 		m.roster.expire()
 		for _, server := range m.Status().GetServers() {
 			name, role := server.GetName(), server.GetRole()
@@ -42,7 +43,7 @@ func (m *Member) announce() {
 
 func (m *Member) describe() *v1.PeerBeat {
 	position := m.config.Store.Head().Position
-	beat := &v1.PeerBeat{Retiring: isClosed(m.retiring), Status: &v1.ServerStatus{
+	beat := &v1.PeerBeat{Retiring: waits.IsClosed(m.retiring), Status: &v1.ServerStatus{
 		Name: m.config.Own.Name, Position: position, Lag: m.roster.lagOf(position), ReplicaLag: m.config.Log.ReplicaLag(), CatchingUp: !m.settled.Load(),
 	}}
 	m.config.Describe(beat.GetStatus())

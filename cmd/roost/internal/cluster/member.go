@@ -16,6 +16,7 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 // What the servers tell each other, in the log's account.
@@ -125,11 +126,11 @@ func (m *Member) follow(ctx context.Context, windDown func() error) error {
 		if err := windDown(); err != nil {
 			return err
 		}
-		for pause(following, electionPoll) {
+		for waits.Sleep(following, electionPoll) == nil {
 			if !m.config.LeadsLog() {
 				continue
 			}
-			if !isClosed(m.retiring) {
+			if !waits.IsClosed(m.retiring) {
 				break
 			}
 			_ = m.config.YieldLog() // the next round tries again
@@ -158,7 +159,7 @@ func (m *Member) applyCommits(ctx context.Context) error {
 			return nil
 		case errors.Is(err, projections.ErrUnread):
 			m.config.Logger.Warn("the views are behind the writer", zap.Error(err))
-			pause(ctx, m.config.ElectionTimeout/beatsPerTimeout)
+			_ = waits.Sleep(ctx, m.config.ElectionTimeout/beatsPerTimeout) // the loop ends with ctx
 		case err != nil && !errors.Is(err, nats.ErrSlowConsumer):
 			return err
 		}
@@ -188,7 +189,7 @@ func (m *Member) HandOver(ctx context.Context) {
 	close(m.retiring)
 	m.announce()
 	// Without a majority of others there will be none.
-	for m.roster.countHeard() > len(m.config.Servers)/2 && pause(ctx, electionPoll) {
+	for m.roster.countHeard() > len(m.config.Servers)/2 && waits.Sleep(ctx, electionPoll) == nil {
 		if office := m.roster.writer(); office != nil && office.Server != m.config.Own.Name {
 			return
 		}
@@ -198,25 +199,6 @@ func (m *Member) HandOver(ctx context.Context) {
 // Drain waits for the answers to forwarded commands, until ctx ends.
 func (m *Member) Drain(ctx context.Context) {
 	for m.forwarder.Busy() && ctx.Err() == nil {
-		pause(ctx, electionPoll)
-	}
-}
-
-// pause reports whether ctx lasted.
-func pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay):
-		return true
-	}
-}
-
-func isClosed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
+		_ = waits.Sleep(ctx, electionPoll) // the loop ends with ctx
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/roost/roost/proto/waits"
 )
 
 // WatchReplica returns an error if this server's copy of the log has stopped, as NATS has it do after
@@ -14,7 +16,7 @@ func (m *Member) WatchReplica(ctx context.Context) error {
 		still time.Duration
 	)
 	// Counted in looks, so that a process which was stopped is not taken for a copy that was.
-	for every := m.config.ElectionTimeout; pause(ctx, every); {
+	for every := m.config.ElectionTimeout; waits.Sleep(ctx, every) == nil; {
 		before := end
 		end = m.config.LogEnd()
 		if still += every; end != before || m.config.Log.ReplicaLag() == 0 || m.roster.writer() == nil {
@@ -33,7 +35,7 @@ func (m *Member) WatchReplica(ctx context.Context) error {
 func (m *Member) watchCopies(ctx context.Context) {
 	timeout := m.config.ElectionTimeout
 	seenCurrent, inTouchSince := map[string]time.Time{}, time.Now()
-	for last := inTouchSince; pause(ctx, timeout/50); last = time.Now() {
+	for last := inTouchSince; waits.Sleep(ctx, timeout/50) == nil; last = time.Now() {
 		now := time.Now()
 		if now.Sub(last) > timeout || m.roster.writer() == nil {
 			inTouchSince = now
@@ -63,7 +65,7 @@ func (m *Member) Behind() []string {
 // AwaitSettled returns once the server could stand in for another, or ctx ends.
 func (m *Member) AwaitSettled(ctx context.Context) bool {
 	for !m.settled.Load() {
-		if !pause(ctx, electionPoll) {
+		if waits.Sleep(ctx, electionPoll) != nil {
 			return false
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/roost/roost/commands"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 // roster is what this server has heard of all, itself included. It says whom to ask, and is never the proof of anything.
@@ -58,7 +59,7 @@ func (r *roster) note(beat *v1.PeerBeat) {
 		close(r.changed)
 		r.changed = make(chan struct{})
 	}
-	if beat.GetOpened() && !isClosed(r.opened) {
+	if beat.GetOpened() && !waits.IsClosed(r.opened) {
 		close(r.opened)
 	}
 }
@@ -129,7 +130,7 @@ func (r *roster) lagOf(position uint64) uint64 {
 }
 
 // IsOpen reports whether the cluster has been heard to be open for callers.
-func (m *Member) IsOpen() bool { return isClosed(m.roster.opened) }
+func (m *Member) IsOpen() bool { return waits.IsClosed(m.roster.opened) }
 
 // AwaitOpened returns once the cluster has been heard to be open for callers, or ctx ends.
 func (m *Member) AwaitOpened(ctx context.Context) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 )
 
 var (
@@ -70,7 +71,7 @@ func (m *Member) lead(ctx context.Context, duties Duties) (windDown func() error
 // fatal returns nil for what an election or a partition explains.
 func (t *Term) fatal(err error) error {
 	switch {
-	case err == nil, isClosed(t.lasting.Done()):
+	case err == nil, t.lasting.Err() != nil:
 		return nil
 	case errors.Is(err, events.ErrInDoubt), errors.Is(err, events.ErrFenced), errors.Is(err, errUnconfirmed):
 		return nil
@@ -82,7 +83,7 @@ func (t *Term) fatal(err error) error {
 }
 
 func (t *Term) watchElection() {
-	for pause(t.lasting, electionPoll) {
+	for waits.Sleep(t.lasting, electionPoll) == nil {
 		if !t.member.config.LeadsLog() {
 			t.end(errDeposed)
 		}
@@ -133,7 +134,7 @@ func (t *Term) persist(try func(context.Context) error) error {
 		if !errors.Is(err, context.DeadlineExceeded) {
 			timeout /= 2
 		}
-		if errors.Is(err, events.ErrOutclaimed) || !pause(ctx, retryDelay) {
+		if errors.Is(err, events.ErrOutclaimed) || waits.Sleep(ctx, retryDelay) != nil {
 			return fmt.Errorf("%w: %w", errUnconfirmed, err)
 		}
 	}

@@ -237,16 +237,11 @@ func (s *server) catchUp(ctx context.Context) error {
 	if s.store.Shared() {
 		return s.store.Current(ctx)
 	}
-	const poll = 5 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, s.settings.LogTimeout)
 	defer cancel()
 	end, err := s.storage.log.End(ctx)
-	for err == nil && s.store.Head().Sequence < end {
-		select {
-		case <-ctx.Done():
-			err = fmt.Errorf("the views have yet to reach commit %d: %w", end, ctx.Err())
-		case <-time.After(poll):
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return s.store.Await(ctx, func(head events.Head) bool { return head.Sequence >= end })
 }
