@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -151,70 +150,8 @@ func (s subject) templateOfSnapshot(name string) (string, error) {
 	return template, s.checkTemplate(template)
 }
 
-// forkSpec is a parent's spec, with the template of the snapshot that the fork starts from if that is still there.
-func forkSpec(state Reads, parent *v1.Actor, snapshot string) *v1.ActorSpec {
-	spec := proto.CloneOf(parent.GetSpec())
-	if spec.SourceTag = nil; snapshot == "" {
-		return spec
-	}
-	if template, err := subjectOf(state, decision.Stamp{}, parent).templateOfSnapshot(snapshot); err == nil {
-		spec.Template = template
-	}
-	return spec
-}
-
 // givenSecrets reports whether the program's memory may hold a secret of this actor's env, or of one that it was cloned from.
 func (s subject) givenSecrets() bool {
 	latest := s.status.GetLatestSnapshot()
 	return s.status.GetGivenSecrets() || latest != "" && s.state.Snapshot(s.Ref.Tenant, latest).GetSpec().GetGivenSecrets()
-}
-
-// Handle is how a roll-out changes one of its actors. Each method adds to an outcome.
-type Handle struct{ s subject }
-
-// HandleOf returns one for a decision that may change other actors too.
-func HandleOf(state Reads, stamp decision.Stamp, actor *v1.Actor) Handle {
-	stamp.Seed = uuid.NewSHA1(stamp.Seed, []byte(actor.GetMetadata().GetUid())) // or long names could yield one snapshot name
-	return Handle{subjectOf(state, stamp, actor)}
-}
-
-// Has reports whether the actor's spec names the template.
-func (h Handle) Has(template string) bool {
-	return h.s.spelling(template) == h.s.actor.GetSpec().GetTemplate()
-}
-
-// Ran reports whether the actor's data is from the template.
-func (h Handle) Ran(template string) bool { return h.s.spelling(template) == h.s.actor.DataTemplate() }
-
-// Retarget changes the spec's template.
-func (h Handle) Retarget(outcome decision.Outcome, template string) (decision.Outcome, error) {
-	spec, metadata := proto.CloneOf(h.s.actor.GetSpec()), h.s.actor.GetMetadata()
-	spec.Template = h.s.spelling(template)
-	if err := h.s.checkTemplate(spec.GetTemplate()); err != nil || h.Has(template) {
-		return outcome, err
-	}
-	return outcome.And(h.s.Ref, &v1.ActorUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
-}
-
-// Cycle saves and wakes the actor, whose worker must be up.
-func (h Handle) Cycle(outcome decision.Outcome, deadline time.Time) decision.Outcome {
-	return h.s.cycle(outcome, deadline)
-}
-
-// Wake has an actor that is at rest, or being reverted, wait for a slot.
-func (h Handle) Wake(outcome decision.Outcome, deadline time.Time) decision.Outcome {
-	return outcome.And(h.s.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline)})
-}
-
-// Rest suspends the actor, if it can be.
-func (h Handle) Rest(outcome decision.Outcome) decision.Outcome {
-	outcome.Facts = append(outcome.Facts, Rest(h.s.state, h.s.Stamp, h.s.actor).Facts...)
-	return outcome
-}
-
-// Undo reverts the actor to before its upgrade.
-func (h Handle) Undo(outcome decision.Outcome) (decision.Outcome, error) {
-	reverted, err := revert(h.s, &v1.RevertActorRequest{Upgrade: true})
-	outcome.Facts = append(outcome.Facts, reverted.Facts...)
-	return outcome, err
 }

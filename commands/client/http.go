@@ -187,17 +187,3 @@ func readFailure(text []byte) error {
 }
 
 var errNeedsHTTP = apierr.New(v1.Error_FAILED_PRECONDITION, "this call needs the server's HTTP URL")
-
-// Verify has the server check its log's hash chain, and its views against a
-// replay. It takes as long as that does, so only ctx bounds it.
-func (c *Client) Verify(ctx context.Context) (*v1.VerifyReport, error) {
-	if c.http == nil {
-		return nil, errNeedsHTTP
-	}
-	answer, err := c.http.live(ctx).fetch(ctx, http.MethodPost, "/v1/admin/verify", nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	report := &v1.VerifyReport{}
-	return report, codec.UnmarshalReply(answer.body, report)
-}

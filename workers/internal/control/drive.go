@@ -13,7 +13,9 @@ import (
 
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/report"
 )
 
@@ -148,4 +150,43 @@ func signal(wake chan struct{}) {
 	case wake <- struct{}{}:
 	default:
 	}
+}
+
+func unlessGone(err error) error {
+	if apierr.Code(err) == v1.Error_NOT_FOUND {
+		return nil
+	}
+	return err
+}
+
+// repeat makes a pass at once, after the events that matter, and when the pass asks
+// for it, until ctx ends. Passes are spaced, so that a burst of events costs only a few.
+func (e Env) repeat(ctx context.Context, matters func(projections.Applied) bool, pass func(context.Context) (time.Time, error)) error {
+	const spacing = 10 * time.Millisecond
+	wake := make(chan struct{}, 1)
+	defer e.Store.Listen(func(event projections.Applied) {
+		if matters(event) {
+			signal(wake)
+		}
+	})()
+	for delay := firstDelay; ctx.Err() == nil; {
+		next, err := pass(ctx)
+		if err == nil {
+			delay = firstDelay
+		} else if ctx.Err() == nil {
+			e.Logger.Warn("a controller's pass failed", zap.Duration("retry", delay), zap.Error(err))
+			next, delay = time.Now().Add(delay), min(2*delay, lastDelay)
+		}
+		time.Sleep(spacing)
+		var due <-chan time.Time
+		if !next.IsZero() {
+			due = time.After(time.Until(next))
+		}
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-due:
+		}
+	}
+	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -58,30 +60,27 @@ func needOf(spec *v1.ExecutableSpec) workerNeed {
 	return workerNeed{selector.OfWorkers(spec.GetWorkerSelector()).String(), spec.NeedsSandbox()}
 }
 
-// RunReplicaSets reconciles each set when it or one of its replicas changes, and when
-// a restart is due, until ctx ends.
-func (e Env) RunReplicaSets(ctx context.Context) error {
-	return e.drive(ctx, scope{
-		concerns: func(event projections.Applied) (kinds.Ref, bool) {
-			run, _ := event.Object.(*v1.Executable)
-			if replica := run.GetStatus().GetReplica(); replica != nil {
-				return kinds.ReplicaSet.Ref(event.Ref.Tenant, replica.GetSet()), true
-			}
-			return event.Ref, event.Ref.Kind == kinds.ReplicaSet && !event.Deleted
-		},
-		atStart: inState(kinds.ReplicaSet, kinds.ReplicaSet.States()...).atStart,
-	}, e.reconcile)
+// RunExecutableTimers ends overlong waits and deletes old runs, until ctx ends. The
+// timers are in the views, so a run that only waits to be deleted takes no memory.
+func (e Env) RunExecutableTimers(ctx context.Context) error {
+	return e.repeat(ctx, func(event projections.Applied) bool {
+		run, _ := event.Object.(*v1.Executable)
+		return run.GetStatus().GetPendingDeadline() != nil || run.GetStatus().GetCollectTime() != nil
+	}, e.expireDue)
 }
 
-func (e Env) reconcile(ctx context.Context, ref kinds.Ref) (again time.Time, err error) {
-	if err := e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Reconcile, &v1.ReconcileReplicaSetRequest{Name: ref.Name}); err != nil {
-		return time.Time{}, unlessGone(err)
+func (e Env) expireDue(ctx context.Context) (next time.Time, err error) {
+	timers, err := e.Store.Timers(kinds.Executable, maxSteps)
+	if err != nil || len(timers) == 0 {
+		return time.Time{}, err
 	}
-	err = e.Store.Read(func(s views.State) {
-		set := s.ReplicaSet(ref.Tenant, ref.Name).GetStatus()
-		if due := set.GetNextRestartTime(); due != nil && set.GetState() != v1.ReplicaSet_DELETING {
-			again = due.AsTime()
+	var sends errgroup.Group
+	for _, timer := range timers {
+		if ref := timer.Ref; !timer.Due.After(time.Now()) {
+			sends.Go(func() error {
+				return unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Expire, &v1.ExpireExecutableRequest{Name: ref.Name}))
+			})
 		}
-	})
-	return again, err
+	}
+	return timers[0].Due, sends.Wait()
 }

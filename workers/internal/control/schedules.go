@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
@@ -53,32 +52,4 @@ func (e Env) tendDue(ctx context.Context) (next time.Time, _ error) {
 		}
 	}
 	return next, sends.Wait()
-}
-
-// RunTenantMeter logs, at every interval, the usage of the tenants for which it has changed, until ctx ends.
-func (e Env) RunTenantMeter(ctx context.Context, interval time.Duration) error {
-	for tick := time.Tick(interval); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
-		var tenants []kinds.Ref
-		err := e.Store.Read(func(s views.State) {
-			for _, state := range kinds.Tenant.States() {
-				tenants = append(tenants, s.Listed(kinds.Tenant, views.InState(state))...)
-			}
-		})
-		if err != nil {
-			return err
-		}
-		var sends errgroup.Group
-		sends.SetLimit(maxSteps)
-		for _, ref := range tenants {
-			sends.Go(func() error {
-				return e.Sender.Send(ctx, "", kinds.Tenant, subjects.Meter, &v1.MeterTenantRequest{Name: ref.Name})
-			})
-		}
-		_ = sends.Wait() // the next count has all that this one lacks
-	}
 }

@@ -113,3 +113,36 @@ func (p *passingMetrics) withdraw() {
 		p.Unregister(collector)
 	}
 }
+
+// poolCensus reports how each pool stands, at each scrape.
+type poolCensus struct {
+	store *projections.Store
+}
+
+var (
+	poolItemsMetric   = prometheus.NewDesc("roost_pool_items", "A pool's items that are free, dirty, leased, in a chore, or failing their chores.", []string{"tenant", "pool", "group"}, nil)
+	poolWarningMetric = prometheus.NewDesc("roost_pool_warning", "1 while a pool's status has a warning.", []string{"tenant", "pool"}, nil)
+	reportedGroups    = map[string]views.ItemGroup{
+		"free": views.Idle(v1.PhaseFree), "dirty": views.Idle(v1.PhaseDirty), "leased": views.LeasedItems, "chore": views.ChoreItems, "failing": views.FailingItems,
+	}
+)
+
+func (c poolCensus) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- poolItemsMetric
+	descriptions <- poolWarningMetric
+}
+
+func (c poolCensus) Collect(metrics chan<- prometheus.Metric) {
+	err := c.store.Read(func(s views.State) {
+		for _, ref := range s.Listed(kinds.Pool, views.InState(v1.Pool_ACTIVE.String())) {
+			for label, group := range reportedGroups {
+				metrics <- prometheus.MustNewConstMetric(poolItemsMetric, prometheus.GaugeValue, float64(s.CountItems(ref, group)), ref.Tenant, ref.Name, label)
+			}
+			warned := min(1, len(s.Pool(ref.Tenant, ref.Name).GetStatus().GetWarning()))
+			metrics <- prometheus.MustNewConstMetric(poolWarningMetric, prometheus.GaugeValue, float64(warned), ref.Tenant, ref.Name)
+		}
+	})
+	if err != nil {
+		metrics <- prometheus.NewInvalidMetric(poolItemsMetric, err)
+	}
+}

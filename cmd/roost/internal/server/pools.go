@@ -1,29 +1,15 @@
 package server
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
-	"go.uber.org/zap"
 
-	"github.com/roost/roost/cmd/roost/internal/boskosfile"
-	"github.com/roost/roost/cmd/roost/internal/boskossync"
-	"github.com/roost/roost/commands/boskos"
 	"github.com/roost/roost/commands/executable"
 	"github.com/roost/roost/commands/pool"
-	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/access"
-	"github.com/roost/roost/projections/views"
-	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
-	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 // PoolSettings are those of pools and of the Boskos door.
@@ -84,101 +70,4 @@ func (p *PoolSettings) boskosTenant() string {
 func (s *server) routerDomain() string {
 	_, port, _ := net.SplitHostPort(s.router.addr.String()) // a listener's address has one
 	return net.JoinHostPort(s.settings.Workers.Router.Domain, port)
-}
-
-// syncPools returns once the import and the config are applied.
-func (s *server) syncPools(ctx context.Context, undo *teardown, metrics prometheus.Registerer) error {
-	p := s.settings.Pools
-	if p.boskosTenant() == "" {
-		return nil
-	}
-	if err := s.ensureTenant(ctx, p.BoskosTenant); err != nil || p.BoskosConfig == "" {
-		return err
-	}
-	syncer, err := boskossync.Start(ctx, boskossync.Config{
-		Tenant: p.BoskosTenant, ConfigFile: p.BoskosConfig, ImportFile: p.BoskosImport, Interval: p.ConfigInterval,
-		Store: s.store, Sender: s.writer.As("boskos-config").InEpoch(s.store.Head().Epoch), Logger: s.logger.Named("boskos"), Metrics: metrics,
-	})
-	if err == nil {
-		s.backgroundUntil(ctx, undo, syncer.Run)
-	}
-	return err
-}
-
-// openBoskos takes its port last, so that no client meets a server that lacks its lease.
-func (s *server) openBoskos(ctx context.Context) error {
-	p := s.settings.Pools
-	s.metrics.MustRegister(poolCensus{s.store})
-	if p.BoskosAddr == "" {
-		return nil
-	}
-	// Resolved once, so that the address which is judged is the one that is bound.
-	addr, err := net.ResolveTCPAddr("tcp", p.BoskosAddr)
-	if err != nil {
-		return fmt.Errorf("--boskos-addr: %w", err)
-	}
-	callerOf, open, err := p.boskosCaller(addr)
-	if err != nil {
-		return err
-	}
-	door := boskos.NewDoor(boskos.Config{Tenant: p.BoskosTenant, Sender: s.writer.As("boskos"), Store: s.store, BodyTimeout: s.settings.HTTPTimeout, Metrics: s.metrics})
-	l, err := s.listen(ctx, "--boskos-addr", addr.String(), s.identify(basicToken, boskos.Guard(callerOf, door)))
-	if web, _ := s.settings.TLS.schemes(); err == nil {
-		s.logger.Info("serving Boskos clients", zap.String("url", urlOf(web, l.addr)), zap.String("tenant", p.BoskosTenant), zap.Bool("needsPassword", !open))
-	}
-	return err
-}
-
-// boskosCaller says whose rights a request has. An open door and the door's own password give all that the protocol can do.
-func (p *PoolSettings) boskosCaller(addr *net.TCPAddr) (callerOf func(*http.Request) access.Caller, open bool, _ error) {
-	if p.BoskosPasswordFile == "" && (p.BoskosOpen || addr.IP.IsLoopback()) {
-		return func(*http.Request) access.Caller { return access.Admin() }, true, nil
-	}
-	own := credentialOf(rand.Text())
-	if p.BoskosPasswordFile != "" {
-		text, err := boskosfile.ReadPassword(p.BoskosPasswordFile)
-		if err != nil {
-			return nil, false, fmt.Errorf("--boskos-password-file: %w", err)
-		}
-		own = credentialOf(text)
-	}
-	return func(r *http.Request) access.Caller {
-		if own.matches(basicToken(r)) {
-			return access.Admin()
-		}
-		return access.From(r.Context())
-	}, false, nil
-}
-
-// poolCensus reports how each pool stands, at each scrape.
-type poolCensus struct {
-	store *projections.Store
-}
-
-var (
-	poolItemsMetric   = prometheus.NewDesc("roost_pool_items", "A pool's items that are free, dirty, leased, in a chore, or failing their chores.", []string{"tenant", "pool", "group"}, nil)
-	poolWarningMetric = prometheus.NewDesc("roost_pool_warning", "1 while a pool's status has a warning.", []string{"tenant", "pool"}, nil)
-	reportedGroups    = map[string]views.ItemGroup{
-		"free": views.Idle(v1.PhaseFree), "dirty": views.Idle(v1.PhaseDirty), "leased": views.LeasedItems, "chore": views.ChoreItems, "failing": views.FailingItems,
-	}
-)
-
-func (c poolCensus) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- poolItemsMetric
-	descriptions <- poolWarningMetric
-}
-
-func (c poolCensus) Collect(metrics chan<- prometheus.Metric) {
-	err := c.store.Read(func(s views.State) {
-		for _, ref := range s.Listed(kinds.Pool, views.InState(v1.Pool_ACTIVE.String())) {
-			for label, group := range reportedGroups {
-				metrics <- prometheus.MustNewConstMetric(poolItemsMetric, prometheus.GaugeValue, float64(s.CountItems(ref, group)), ref.Tenant, ref.Name, label)
-			}
-			warned := min(1, len(s.Pool(ref.Tenant, ref.Name).GetStatus().GetWarning()))
-			metrics <- prometheus.MustNewConstMetric(poolWarningMetric, prometheus.GaugeValue, float64(warned), ref.Tenant, ref.Name)
-		}
-	})
-	if err != nil {
-		metrics <- prometheus.NewInvalidMetric(poolItemsMetric, err)
-	}
 }

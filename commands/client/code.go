@@ -10,24 +10,11 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/bundle"
-	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/waits"
 )
-
-// RestartActor saves an actor and starts its program afresh. With a wait it returns once that is RUNNING.
-func (c *Client) RestartActor(ctx context.Context, tenant string, request *v1.RestartActorRequest, options ...Option) (*v1.ActorReply, error) {
-	reply := &v1.ActorReply{}
-	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Restart, request, reply, options...)
-}
-
-// UpgradeActors starts a roll-out. The reply has its operation, which WaitOperation follows.
-func (c *Client) UpgradeActors(ctx context.Context, tenant string, request *v1.UpgradeActorsRequest, options ...Option) (*v1.ActorReply, error) {
-	reply := &v1.ActorReply{}
-	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Upgrade, request, reply, options...)
-}
 
 // UploadCode stores a folder, and returns what a template's spec names it by. Nothing is sent of one that the
 // tenant has already. Progress, which may be nil, hears how many bytes of how many are sent. Only ctx bounds a try.

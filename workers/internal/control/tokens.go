@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -11,8 +10,6 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers/internal/desk"
-	"github.com/roost/roost/workers/internal/keys"
 )
 
 func tenantDeleted(event projections.Applied) bool {
@@ -65,23 +62,4 @@ func (e Env) revokeOrphans(ctx context.Context, tenant string) error {
 
 func (e Env) expireToken(ctx context.Context, ref kinds.Ref) error {
 	return e.Sender.Send(ctx, "", kinds.Token, subjects.Expire, &v1.ExpireTokenRequest{Name: ref.Name})
-}
-
-// RunKeyEraser erases the keys of deleted tenants: at once, after each deletion, and at every interval, until ctx ends.
-func (e Env) RunKeyEraser(ctx context.Context, d *desk.Desk, interval time.Duration) error {
-	return e.repeat(ctx, tenantDeleted, func(ctx context.Context) (time.Time, error) {
-		// Listed first: a uid that is no tenant's afterwards never will be.
-		owners, err := d.Keys.Owners()
-		owners = slices.DeleteFunc(owners, func(name string) bool { return name == keys.SigningName })
-		if err == nil && len(owners) > 0 {
-			err = d.CatchUp(ctx)
-		}
-		if err == nil && len(owners) > 0 {
-			owners, err = d.Gone(ctx, owners)
-		}
-		for i := 0; i < len(owners) && err == nil; i++ {
-			err = d.Keys.Erase(owners[i])
-		}
-		return time.Now().Add(interval), err
-	})
 }

@@ -1,0 +1,56 @@
+package client
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// Status says how the servers and workers stand, as the server that answers sees it. It works without a writer.
+func (c *Client) Status(ctx context.Context) (*v1.Status, error) {
+	if c.http == nil {
+		return nil, errNeedsHTTP
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	answer, err := c.http.live(ctx).fetch(ctx, http.MethodGet, "/v1/status", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	status := &v1.Status{}
+	return status, codec.UnmarshalReply(answer.body, status)
+}
+
+// Verify has the server check its log's hash chain, and its views against a
+// replay. It takes as long as that does, so only ctx bounds it.
+func (c *Client) Verify(ctx context.Context) (*v1.VerifyReport, error) {
+	if c.http == nil {
+		return nil, errNeedsHTTP
+	}
+	answer, err := c.http.live(ctx).fetch(ctx, http.MethodPost, "/v1/admin/verify", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	report := &v1.VerifyReport{}
+	return report, codec.UnmarshalReply(answer.body, report)
+}
+
+// Backup streams a backup of the server, which holds the keys to all secrets. Only ctx bounds it.
+func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	if c.http == nil {
+		return nil, errNeedsHTTP
+	}
+	reply, err := c.http.live(ctx).open(ctx, http.MethodPost, "/v1/admin/backup", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	if reply.StatusCode != http.StatusOK {
+		_ = reply.Body.Close() // it is of no use
+		return nil, apierr.New(v1.Error_UNKNOWN, "the server answered %s", reply.Status)
+	}
+	return reply.Body, nil
+}
