@@ -87,5 +87,5 @@ func (s subject) ifUp(worker string) string {
 }
 
 func (s subject) wrongState(advice string) (decision.Outcome, error) {
-	return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s; %s", s.Ref, s.status.GetState(), advice)
+	return decision.Outcome{}, apierr.Precondition("%s is %s; %s", s.Ref, s.status.GetState(), advice)
 }

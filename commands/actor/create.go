@@ -37,10 +37,6 @@ func checkSelector(selector *v1.WorkerSelector, faults *apierr.Faults) {
 	rules.CheckWorkerSelector("spec.workerSelector", selector, faults)
 }
 
-func precondition(format string, args ...any) error {
-	return apierr.New(v1.Error_FAILED_PRECONDITION, format, args...)
-}
-
 // create checks the template, the tag, the tenant, the storage classes and the name, in that order.
 func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorRequest) (decision.Outcome, error) {
 	ref, spec := stamp.Ref, request.GetSpec()
@@ -92,11 +88,11 @@ func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template,
 	template := state.Template(ref.Tenant, ref.Name)
 	switch {
 	case ref.Tenant != tenant && template.GetSpec().GetScope() != v1.Visibility_PUBLISHED:
-		return nil, precondition("%s does not exist, or is not PUBLISHED", ref)
+		return nil, apierr.Precondition("%s does not exist, or is not PUBLISHED", ref)
 	case template == nil:
-		return nil, precondition("%s does not exist; create it first", ref)
+		return nil, apierr.Precondition("%s does not exist; create it first", ref)
 	case ref.Tenant != tenant && state.Tenant(ref.Tenant).GetStatus().GetDeleting():
-		return nil, precondition("%s is being deleted with its tenant", ref)
+		return nil, apierr.Precondition("%s is being deleted with its tenant", ref)
 	}
 	return template, nil
 }
@@ -116,16 +112,16 @@ func findSource(state Reads, tenant string, given *v1.TagReference, template *v1
 	case err != nil:
 		return nil, err
 	case ref.Tenant != tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED:
-		return nil, precondition("%s is not PUBLISHED, so only its own tenant can use it", ref)
+		return nil, apierr.Precondition("%s is not PUBLISHED, so only its own tenant can use it", ref)
 	case source.GetSpec().GetTemplateUid() != template.GetMetadata().GetUid():
-		return nil, precondition("%s was taken with another template than %s, or with an earlier one of that name", ref, kinds.RefOf(template))
+		return nil, apierr.Precondition("%s was taken with another template than %s, or with an earlier one of that name", ref, kinds.RefOf(template))
 	}
 	return source, checkCloneable(template)
 }
 
 func checkCloneable(template *v1.Template) error {
 	if len(template.GetSpec().GetVolumes()) > 0 {
-		return precondition("%s has volumes, which no snapshot holds, so its actors cannot be cloned", kinds.RefOf(template))
+		return apierr.Precondition("%s has volumes, which no snapshot holds, so its actors cannot be cloned", kinds.RefOf(template))
 	}
 	return nil
 }
@@ -133,7 +129,7 @@ func checkCloneable(template *v1.Template) error {
 func checkClasses(state Reads, template *v1.Template) error {
 	for _, volume := range template.GetSpec().GetVolumes() {
 		if !slices.ContainsFunc(state.Workers(), func(worker *v1.Worker) bool { return placement.ClassOf(worker, volume) != nil }) {
-			return precondition("no worker declares the storage class %q; start one with --volume-class", volume.GetStorageClass())
+			return apierr.Precondition("no worker declares the storage class %q; start one with --volume-class", volume.GetStorageClass())
 		}
 	}
 	return nil
@@ -152,7 +148,7 @@ func chooseSnapshot(state Reads, actor *v1.Actor, name string) (string, error) {
 	}
 	found, err := snapshot.Usable(state, actor.GetMetadata().GetTenant(), name)
 	if err == nil && found.GetSpec().GetActorUid() != actor.GetMetadata().GetUid() && !slices.Contains(actor.GetStatus().GetSnapshots(), name) {
-		err = precondition("%s is not one of %s; tag it, and create an actor from the tag", kinds.RefOf(found), kinds.RefOf(actor))
+		err = apierr.Precondition("%s is not one of %s; tag it, and create an actor from the tag", kinds.RefOf(found), kinds.RefOf(actor))
 	}
 	return name, err
 }

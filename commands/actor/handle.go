@@ -51,15 +51,13 @@ func (h Handle) Wake(outcome decision.Outcome, deadline time.Time) decision.Outc
 
 // Rest suspends the actor, if it can be.
 func (h Handle) Rest(outcome decision.Outcome) decision.Outcome {
-	outcome.Facts = append(outcome.Facts, Rest(h.s.state, h.s.Stamp, h.s.actor).Facts...)
-	return outcome
+	return outcome.Then(Rest(h.s.state, h.s.Stamp, h.s.actor))
 }
 
 // Undo reverts the actor to before its upgrade.
 func (h Handle) Undo(outcome decision.Outcome) (decision.Outcome, error) {
 	reverted, err := revert(h.s, &v1.RevertActorRequest{Upgrade: true})
-	outcome.Facts = append(outcome.Facts, reverted.Facts...)
-	return outcome, err
+	return outcome.Then(reverted), err
 }
 
 // These are for the commands of templates, which make a golden snapshot with an actor, and of tenants.

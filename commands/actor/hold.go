@@ -2,7 +2,6 @@ package actor
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -66,7 +65,7 @@ func (s subject) takeHold(key string, duration time.Duration) (decision.Outcome,
 	if err != nil {
 		return decision.Outcome{}, err
 	}
-	return then(s.Record(&v1.ActorHeld{Hold: taken}), outcome), nil
+	return s.Record(&v1.ActorHeld{Hold: taken}).Then(outcome), nil
 }
 
 func release(s subject, request *v1.ReleaseActorRequest) (decision.Outcome, error) {
@@ -96,7 +95,7 @@ func overHolds[R any](decide func(subject, R) (decision.Outcome, error)) func(su
 		if suspension, _ := any(request).(*v1.SuspendActorRequest); err != nil || suspension.GetKeepHolds() {
 			return outcome, err
 		}
-		return then(s.releaseIf(func(*v1.Hold) bool { return true }), outcome), nil
+		return s.releaseIf(func(*v1.Hold) bool { return true }).Then(outcome), nil
 	}
 }
 
@@ -109,7 +108,7 @@ func (s subject) requireOrdinary(participle string) (err error) {
 	if s.status.GetState() == v1.Actor_DELETING {
 		_, err = s.wrongState("it cannot be " + participle)
 	} else if s.status.GetGolden() {
-		err = precondition("%s only makes its template's golden snapshot; it cannot be %s", s.Ref, participle)
+		err = apierr.Precondition("%s only makes its template's golden snapshot; it cannot be %s", s.Ref, participle)
 	}
 	return err
 }
@@ -120,9 +119,4 @@ func (s subject) in(duration time.Duration) *timestamppb.Timestamp {
 
 func (s subject) reached(due *timestamppb.Timestamp) bool {
 	return due != nil && !due.AsTime().After(s.Time)
-}
-
-// then joins the facts of two outcomes.
-func then(first, second decision.Outcome) decision.Outcome {
-	return decision.Outcome{Facts: slices.Concat(first.Facts, second.Facts)}
 }

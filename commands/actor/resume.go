@@ -65,7 +65,7 @@ func (s subject) placeOrQueue(outcome decision.Outcome, requested *v1.ActorResum
 	verdict := placement.Find(s.state, s.actor, requested.GetForced())
 	switch {
 	case verdict.Final:
-		return outcome, precondition("%s cannot resume: %s", s.Ref, verdict.Refusal)
+		return outcome, apierr.Precondition("%s cannot resume: %s", s.Ref, verdict.Refusal)
 	case verdict.Refusal != "" && !mayWait:
 		return outcome, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s cannot resume: %s", s.Ref, verdict.Refusal)
 	case verdict.Refusal != "":

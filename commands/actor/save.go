@@ -34,7 +34,7 @@ func requestSnapshot(s subject, _ *v1.SnapshotActorRequest) (decision.Outcome, e
 	}
 	outcome := s.Record(&v1.ActorSnapshotRequested{})
 	if s.status.GetState() == v1.Actor_CRASHED || s.status.CanBeDrained() && !s.status.IsSaving() {
-		outcome = then(outcome, s.startSave())
+		outcome = outcome.Then(s.startSave())
 	}
 	return outcome, nil
 }

@@ -54,7 +54,7 @@ func (s subject) suspendSelf() (decision.Outcome, error) {
 		// To call the start off would drop what the program has written.
 		return decision.Outcome{}, apierr.New(v1.Error_UNAVAILABLE, "%s can suspend itself only once it is ready; listen on $HOST:$PORT first", s.Ref)
 	case s.status.GetState() == v1.Actor_RUNNING:
-		return then(released, s.putToSleep(v1.Sleep_SELF)), nil
+		return released.Then(s.putToSleep(v1.Sleep_SELF)), nil
 	}
 	return released, nil
 }

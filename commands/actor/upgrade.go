@@ -60,7 +60,7 @@ func (s subject) checkTemplate(template string) error {
 		return err
 	}
 	if !slices.EqualFunc(wanted.GetSpec().GetVolumes(), s.state.TemplateOf(s.actor).GetSpec().GetVolumes(), func(a, b *v1.Volume) bool { return proto.Equal(a, b) }) {
-		return precondition("%s has other volumes than %s; an upgrade needs the same ones, in the same order", kinds.RefOf(wanted), s.Ref)
+		return apierr.Precondition("%s has other volumes than %s; an upgrade needs the same ones, in the same order", kinds.RefOf(wanted), s.Ref)
 	}
 	return nil
 }
@@ -110,9 +110,9 @@ func (s subject) revertTarget(request *v1.RevertActorRequest) (name, template st
 	case !request.GetUpgrade() || s.status.UpgradePending() && s.status.GetUnsavedOn() == "":
 		name, err = chooseSnapshot(s.state, s.actor, request.GetSnapshot())
 	case s.status.UpgradePending():
-		err = precondition("%s still runs template %q; to call the upgrade off, set spec.template to that", s.Ref, s.actor.DataTemplate())
+		err = apierr.Precondition("%s still runs template %q; to call the upgrade off, set spec.template to that", s.Ref, s.actor.DataTemplate())
 	case upgrade.GetPreviousTemplate() == "":
-		err = precondition("%s has no upgrade to undo", s.Ref)
+		err = apierr.Precondition("%s has no upgrade to undo", s.Ref)
 	default:
 		name = upgrade.GetPreviousSnapshot()
 	}
@@ -120,7 +120,7 @@ func (s subject) revertTarget(request *v1.RevertActorRequest) (name, template st
 		return name, "", err
 	}
 	if template, err = s.templateToRestore(name, request.GetUpgrade()); err != nil {
-		return "", "", precondition("%s; with `keepTemplate` only the data goes back", apierr.From(err).GetMessage())
+		return "", "", apierr.Precondition("%s; with `keepTemplate` only the data goes back", apierr.From(err).GetMessage())
 	}
 	if template == s.actor.GetSpec().GetTemplate() && !s.status.UpgradePending() {
 		template = ""
@@ -145,7 +145,7 @@ func (s subject) templateOfSnapshot(name string) (string, error) {
 	taken := s.state.Snapshot(s.Ref.Tenant, name).GetSpec()
 	template := s.spelling(taken.GetTemplate())
 	if s.state.Template(v1.SplitTemplate(s.Ref.Tenant, template)).GetMetadata().GetUid() != taken.GetTemplateUid() {
-		return "", precondition("snapshot %q was taken with template %q, which has been deleted", name, template)
+		return "", apierr.Precondition("snapshot %q was taken with template %q, which has been deleted", name, template)
 	}
 	return template, s.checkTemplate(template)
 }

@@ -54,7 +54,7 @@ func (s subject) awakeUntil(lastAlive *timestamppb.Timestamp, outcome decision.O
 			return outcome
 		}
 	}
-	return then(s.Record(&v1.ActorUsageInterrupted{LastHeartbeatTime: lastAlive}), outcome)
+	return s.Record(&v1.ActorUsageInterrupted{LastHeartbeatTime: lastAlive}).Then(outcome)
 }
 
 // evacuateMetered is evacuate, which ends the awake time at a lost worker's last heartbeat.

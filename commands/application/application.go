@@ -84,7 +84,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateApplicatio
 
 func update(s subject, request *v1.UpdateApplicationRequest) (decision.Outcome, error) {
 	if s.deleting() {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is being deleted, so it cannot be changed", s.Ref)
+		return decision.Outcome{}, apierr.Precondition("%s is being deleted, so it cannot be changed", s.Ref)
 	}
 	metadata, err := rules.Revised(s.Ref, s.app.GetMetadata(), request.GetMetadata())
 	spec := cmp.Or(request.GetSpec(), s.app.GetSpec())
@@ -126,6 +126,6 @@ func settled(object kinds.Object, _ bool) decision.Progress {
 	case status.GetState() == v1.Application_PROGRESSING:
 		return decision.Progress{Err: apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s is still PROGRESSING: %s", kinds.RefOf(app), status.GetMessage())}
 	default:
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s: %s", kinds.RefOf(app), status.GetState(), status.GetMessage())}
+		return decision.Progress{Settled: true, Err: apierr.Precondition("%s is %s: %s", kinds.RefOf(app), status.GetState(), status.GetMessage())}
 	}
 }

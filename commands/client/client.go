@@ -3,6 +3,8 @@
 // Every command gets an id and is retried under it while its outcome is unknown,
 // so it applies once. Errors from the server are *roostv1.Error; apierr.Code
 // gives the code of any error.
+//
+// This package and the API's types under proto/ are all of the module that other programs should import.
 package client
 
 import (
@@ -170,14 +172,19 @@ func (c *Client) try(ctx context.Context, call call, reply proto.Message, timeou
 			return apierr.New(v1.Error_INTERNAL, "the reply cannot be read: %v", err)
 		}
 	}
-	if !answer.failed {
+	return answer.failure()
+}
+
+// failure is nil unless the reply is an error.
+func (r response) failure() error {
+	if !r.failed {
 		return nil
 	}
-	var failure v1.ErrorReply
-	if err := proto.Unmarshal(answer.body, &failure); err != nil || failure.GetError() == nil {
+	var reply v1.ErrorReply
+	if proto.Unmarshal(r.body, &reply) != nil || reply.GetError() == nil {
 		return apierr.New(v1.Error_INTERNAL, "the server's error reply cannot be read")
 	}
-	return failure.GetError()
+	return reply.GetError()
 }
 
 // check keeps the caller's text from becoming part of a subject, a path or a header.

@@ -32,6 +32,21 @@ func (c *Client) CreatePool(ctx context.Context, tenant string, request *v1.Crea
 	return c.toPool(ctx, tenant, subjects.Create, request, options)
 }
 
+// UpdatePool replaces the spec, the labels and annotations, or both.
+func (c *Client) UpdatePool(ctx context.Context, tenant string, request *v1.UpdatePoolRequest, options ...Option) (*v1.PoolReply, error) {
+	return c.toPool(ctx, tenant, subjects.Update, request, options)
+}
+
+// DeletePool begins a pool's deletion. With a wait it returns once the pool is gone.
+func (c *Client) DeletePool(ctx context.Context, tenant string, request *v1.DeletePoolRequest, options ...Option) (*v1.PoolReply, error) {
+	return c.toPool(ctx, tenant, subjects.Delete, request, options)
+}
+
+// DeleteItem takes an item out of its pool. With a wait it returns once the item is gone.
+func (c *Client) DeleteItem(ctx context.Context, tenant string, request *v1.DeleteItemRequest, options ...Option) (*v1.ItemReply, error) {
+	return c.toItem(ctx, tenant, subjects.Delete, request, options)
+}
+
 // CreateItem adds an item to a pool.
 func (c *Client) CreateItem(ctx context.Context, tenant string, request *v1.CreateItemRequest, options ...Option) (*v1.ItemReply, error) {
 	return c.toItem(ctx, tenant, subjects.Create, request, options)

@@ -13,13 +13,7 @@ import (
 
 // Get reads one object, as in Get[*roostv1.Actor](ctx, c, "acme", "a1").
 func Get[T kinds.Object](ctx context.Context, c *Client, tenant, name string) (T, error) {
-	var none T
-	kind := kinds.Of(none)
-	object, _ := kind.New().(T)
-	if err := c.Query(ctx, tenant, kind, subjects.Get, &v1.GetRequest{Name: name}, object); err != nil {
-		return none, err
-	}
-	return object, nil
+	return GetAt[T](ctx, c, tenant, name, "")
 }
 
 // Page is part of a list. A watch after Position misses no later change.

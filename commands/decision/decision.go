@@ -4,6 +4,7 @@ package decision
 
 import (
 	"crypto/sha256"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -79,6 +80,14 @@ func (s Stamp) Record(events ...proto.Message) Outcome {
 func (o Outcome) And(ref kinds.Ref, events ...proto.Message) Outcome {
 	for _, event := range events {
 		o.Facts = append(o.Facts, Fact{Ref: ref, Event: event})
+	}
+	return o
+}
+
+// Then adds the facts of other outcomes.
+func (o Outcome) Then(others ...Outcome) Outcome {
+	for _, other := range others {
+		o.Facts = slices.Concat(o.Facts, other.Facts)
 	}
 	return o
 }

@@ -87,7 +87,7 @@ func poll(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 
 func acquire(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 	if deleting(pool) {
-		return precondition("%s is DELETING", p.Ref)
+		return apierr.Precondition("%s is DELETING", p.Ref)
 	}
 	phase := wanted(request.GetPhase())
 	if item := p.offered(phase); item != nil {
@@ -165,9 +165,9 @@ func (p *plan) eachNamed(request *v1.AcquireItemRequest, lease func(*v1.Item)) e
 		case item == nil:
 			return ref.NotFound()
 		case status.Leased():
-			return precondition("%s is leased to %s", ref, apierr.Quote(status.GetOwner()))
+			return apierr.Precondition("%s is leased to %s", ref, apierr.Quote(status.GetOwner()))
 		case status.GetPhase() != phase:
-			return precondition("%s is %s, not %s", ref, apierr.Quote(status.GetPhase()), apierr.Quote(phase))
+			return apierr.Precondition("%s is %s, not %s", ref, apierr.Quote(status.GetPhase()), apierr.Quote(phase))
 		}
 		items = append(items, item)
 	}

@@ -80,7 +80,7 @@ func renew(p *plan, item *v1.Item, request *v1.RenewItemRequest) error {
 		return err
 	}
 	if phase := item.GetStatus().GetPhase(); request.GetPhase() != "" && request.GetPhase() != phase {
-		return apierr.Because(v1.Error_OTHER_PHASE, phase, precondition("%s is %s, not %s", p.Ref, apierr.Quote(phase), apierr.Quote(request.GetPhase())))
+		return apierr.Because(v1.Error_OTHER_PHASE, phase, apierr.Precondition("%s is %s, not %s", p.Ref, apierr.Quote(phase), apierr.Quote(request.GetPhase())))
 	}
 	if err := p.changeUserData(item, request.GetUserData()); err != nil {
 		return err
@@ -116,7 +116,7 @@ func release(p *plan, item *v1.Item, request *v1.ReleaseItemRequest) error {
 	cause, status := v1.ItemReleased_CAUSE_UNSPECIFIED, item.GetStatus()
 	switch err := requireHeld(item, request); {
 	case request.GetForce() && status.GetChore() != nil:
-		return precondition("Roost is working on %s; to end that, stop executable %q", p.Ref, status.GetChore().GetExecutable())
+		return apierr.Precondition("Roost is working on %s; to end that, stop executable %q", p.Ref, status.GetChore().GetExecutable())
 	case request.GetForce() && status.Leased():
 		cause = v1.ItemReleased_FORCED
 	case err != nil:

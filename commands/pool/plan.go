@@ -11,7 +11,6 @@ import (
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/projections/views"
-	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -138,7 +137,3 @@ func (p *plan) lookAgainAtTenant() {
 
 // room is how many more items the pool that the command names may make.
 func (p *plan) room(pool *v1.Pool) int { return maxCount(pool) - p.count(views.DynamicItems) }
-
-func precondition(format string, args ...any) error {
-	return apierr.New(v1.Error_FAILED_PRECONDITION, format, args...)
-}

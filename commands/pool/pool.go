@@ -46,7 +46,7 @@ func (p *plan) requireTag(given *v1.TagReference) error {
 	}
 	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), p.Ref.Tenant), given.GetName())
 	if tag := p.state.Tag(ref.Tenant, ref.Name); tag == nil || ref.Tenant != p.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED {
-		return apierr.About("spec.actors.tag", precondition("%s does not exist, or is another tenant's and not PUBLISHED", ref))
+		return apierr.About("spec.actors.tag", apierr.Precondition("%s does not exist, or is another tenant's and not PUBLISHED", ref))
 	}
 	return nil
 }
@@ -54,7 +54,7 @@ func (p *plan) requireTag(given *v1.TagReference) error {
 // requireUnconfigured refuses a change that the next sync of the Boskos config would undo.
 func (p *plan) requireUnconfigured(pool *v1.Pool) error {
 	if pool.GetStatus().GetConfigured() && !deleting(pool) && p.policy.ConfigTenant == p.Ref.Tenant {
-		return precondition("the Boskos config defines %s and its items; change that file", kinds.RefOf(pool))
+		return apierr.Precondition("the Boskos config defines %s and its items; change that file", kinds.RefOf(pool))
 	}
 	return nil
 }
@@ -99,11 +99,11 @@ func createItem(p *plan, request *v1.CreateItemRequest) error {
 	case p.item(p.Ref.Name) != nil:
 		return p.Ref.AlreadyExists()
 	case pool == nil:
-		return apierr.About("spec.pool", precondition("%s does not exist; create it first", ref))
+		return apierr.About("spec.pool", apierr.Precondition("%s does not exist; create it first", ref))
 	case deleting(pool):
-		return precondition("%s is DELETING, so it takes no items", ref)
+		return apierr.Precondition("%s is DELETING, so it takes no items", ref)
 	case pool.GetSpec().GetActors() != nil:
-		return precondition("%s is made of actors, and makes its items itself", ref)
+		return apierr.Precondition("%s is made of actors, and makes its items itself", ref)
 	}
 	if err := cmp.Or(p.requireReady(), rules.ItemQuota.Check(p.state.Tenant(p.Ref.Tenant), 1, p.itemsOf)); err != nil {
 		return err

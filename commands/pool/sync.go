@@ -24,7 +24,7 @@ func syncPool(p *plan, request *v1.SyncPoolRequest) error {
 	case pool == nil:
 		p.record(p.Ref, &v1.PoolCreated{Spec: spec, Configured: true, ImportDigest: digest})
 	case pool.GetSpec().GetActors() != nil:
-		return precondition("%s is made of actors, so the config cannot define it", p.Ref)
+		return apierr.Precondition("%s is made of actors, so the config cannot define it", p.Ref)
 	case !proto.Equal(spec, pool.GetSpec()) || !status.GetConfigured() || deleting(pool) || digest != status.GetImportDigest():
 		p.record(p.Ref, &v1.PoolUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Configured: true, ImportDigest: digest})
 	case status.GetConfigError() != "":
@@ -93,7 +93,7 @@ func importItems(p *plan, request *v1.ImportPoolRequest) error {
 	if pool := p.pool(p.Ref.Name); pool == nil {
 		p.record(p.Ref, &v1.PoolCreated{Spec: &v1.PoolSpec{Type: request.GetType()}, Configured: true})
 	} else if pool.GetSpec().GetActors() != nil {
-		return precondition("%s is made of actors, so nothing can be imported into it", p.Ref)
+		return apierr.Precondition("%s is made of actors, so nothing can be imported into it", p.Ref)
 	}
 	more := false
 	for _, record := range request.GetRecords() {
@@ -119,9 +119,9 @@ func (p *plan) keepsOwn(ours *v1.Item, record *v1.ImportPoolRequest_Record) (boo
 	case ours == nil:
 		return false, nil
 	case ours.GetSpec().GetPool() != p.Ref.Name && !p.poolOf(ours).GetStatus().GetConfigured():
-		return false, precondition("%s is in pool %q, which the config does not define", kinds.RefOf(ours), ours.GetSpec().GetPool())
+		return false, apierr.Precondition("%s is in pool %q, which the config does not define", kinds.RefOf(ours), ours.GetSpec().GetPool())
 	case newer && status.Leased() && record.GetOwner() != "" && record.GetOwner() != status.GetOwner():
-		return false, precondition("%s is leased to %s here, and to %s in the file; end one of the leases",
+		return false, apierr.Precondition("%s is leased to %s here, and to %s in the file; end one of the leases",
 			kinds.RefOf(ours), apierr.Quote(status.GetOwner()), apierr.Quote(record.GetOwner()))
 	default:
 		return newer && (status.Leased() || record.GetOwner() == "" && status.GetFence() > 0), nil

@@ -124,7 +124,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateReplicaSet
 
 func update(s subject, request *v1.UpdateReplicaSetRequest) (decision.Outcome, error) {
 	if s.deleting() {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is DELETING, so it cannot be changed", s.Ref)
+		return decision.Outcome{}, apierr.Precondition("%s is DELETING, so it cannot be changed", s.Ref)
 	}
 	metadata, err := rules.Revised(s.Ref, s.set.GetMetadata(), request.GetMetadata())
 	spec := cmp.Or(request.GetSpec(), s.set.GetSpec())

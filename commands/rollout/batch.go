@@ -122,7 +122,7 @@ func (t trial) afterCrash() (over bool) {
 	case t.now.GetState() == v1.Actor_SUSPENDING:
 		return false
 	case t.stranded(t.actor) || t.now.GetCrashCause() == v1.ActorCrashed_SAVE_FAILED || t.Time.After(t.member.GetDeadline().AsTime().Add(t.spec.GetMinReady().AsDuration())):
-		err = apierr.New(v1.Error_FAILED_PRECONDITION, "what it has written since could not be saved")
+		err = apierr.Precondition("what it has written since could not be saved")
 	default:
 		t.outcome = t.handle.Rest(t.outcome)
 		return false

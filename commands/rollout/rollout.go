@@ -105,11 +105,11 @@ func obstacle(state Reads, spec *v1.OperationSpec) error {
 	template, err := actor.FindTemplate(state, spec.GetTenant(), spec.GetRollout().GetTemplate())
 	switch {
 	case tenant.GetMetadata().GetUid() != spec.GetTenantUid():
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "its tenant has been deleted")
+		return apierr.Precondition("its tenant has been deleted")
 	case err != nil || template.GetMetadata().GetUid() != spec.GetRollout().GetTemplateUid():
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "template %q has been deleted", spec.GetRollout().GetTemplate())
+		return apierr.Precondition("template %q has been deleted", spec.GetRollout().GetTemplate())
 	case template.Unpinned():
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "the image of %s is not pinned", kinds.RefOf(template))
+		return apierr.Precondition("the image of %s is not pinned", kinds.RefOf(template))
 	}
 	return cmp.Or(rules.RequireReady(spec.GetTenant(), tenant), rules.RoomForSnapshots(state, tenant, 1))
 }
@@ -128,6 +128,6 @@ func steer(state Reads, stamp decision.Stamp, operation *v1.Operation, verb subj
 		spec.Rollout.ByTenant = stamp.ByTenant
 		return stamp.Record(&v1.OperationRetried{Spec: spec}), mayRun(state, spec)
 	default:
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has %s already", stamp.Ref, now)
+		return decision.Outcome{}, apierr.Precondition("%s has %s already", stamp.Ref, now)
 	}
 }

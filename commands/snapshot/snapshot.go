@@ -28,7 +28,7 @@ func Usable(state Reads, tenant, name string) (*v1.Snapshot, error) {
 		return nil, kinds.Snapshot.Ref(tenant, name).NotFound()
 	}
 	if snapshot.GetSpec().GetCodeDigest() != "" {
-		return nil, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is a template's code, and no actor's state", kinds.RefOf(snapshot))
+		return nil, apierr.Precondition("%s is a template's code, and no actor's state", kinds.RefOf(snapshot))
 	}
 	return snapshot, nil
 }

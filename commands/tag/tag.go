@@ -84,7 +84,7 @@ func checkPublishable(state Reads, tenant string, spec *v1.TagSpec) error {
 	if !taken.GetGivenSecrets() && !rules.GetsSecrets(template.GetSpec().GetExecutable(), state.Tenant(tenant)) {
 		return nil
 	}
-	return apierr.New(v1.Error_FAILED_PRECONDITION, "%s holds the memory of a program that was given secrets or connection settings, so it cannot be PUBLISHED", kinds.Snapshot.Ref(tenant, spec.GetSnapshot()))
+	return apierr.Precondition("%s holds the memory of a program that was given secrets or connection settings, so it cannot be PUBLISHED", kinds.Snapshot.Ref(tenant, spec.GetSnapshot()))
 }
 
 func update[S Reads](state S, stamp decision.Stamp, request *v1.UpdateTagRequest) (decision.Outcome, error) {

@@ -36,7 +36,7 @@ func withCode(state Reads, stamp decision.Stamp, created *v1.TemplateCreated) (d
 	}
 	bundle := state.Bundle(stamp.Ref.Tenant, code.GetDigest())
 	if bundle == nil {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has no bundle %s; upload it first", kinds.Tenant.Ref("", stamp.Ref.Tenant), code.GetDigest())
+		return decision.Outcome{}, apierr.Precondition("%s has no bundle %s; upload it first", kinds.Tenant.Ref("", stamp.Ref.Tenant), code.GetDigest())
 	}
 	if created.Bundle = bundle.GetMetadata().GetName(); bundle.GetStatus().GetKeepUntil() == nil {
 		return stamp.Record(created), nil

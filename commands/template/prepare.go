@@ -39,7 +39,7 @@ func prepare[S Reads](state S, stamp decision.Stamp, _ *v1.PrepareTemplateReques
 	case template == nil:
 		return decision.Outcome{}, stamp.Ref.NotFound()
 	case !template.GetSpec().GetExecutable().MaySandbox():
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has no sandbox, so there is nothing to prepare", stamp.Ref)
+		return decision.Outcome{}, apierr.Precondition("%s has no sandbox, so there is nothing to prepare", stamp.Ref)
 	case template.GetStatus().GetState() == v1.Template_PREPARING:
 		return decision.Outcome{}, nil
 	default:
@@ -53,7 +53,7 @@ func prepared(object kinds.Object, deleted bool) decision.Progress {
 	case deleted:
 		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "%s was deleted", ref)}
 	case status.GetState() == v1.Template_FAILED:
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_FAILED_PRECONDITION, "%s FAILED: %s", ref, status.GetMessage())}
+		return decision.Progress{Settled: true, Err: apierr.Precondition("%s FAILED: %s", ref, status.GetMessage())}
 	default:
 		return decision.Progress{Settled: status.GetState() == v1.Template_READY}
 	}

@@ -103,10 +103,10 @@ func remove[S Reads](state S, stamp decision.Stamp, request *v1.DeleteTemplateRe
 		return decision.Outcome{}, ref.NotFound()
 	}
 	if users := state.TemplateUsers(ref.Tenant, ref.Name); users > 0 {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is in use by %s, which must be deleted first", ref, kinds.Actor.Counted(users))
+		return decision.Outcome{}, apierr.Precondition("%s is in use by %s, which must be deleted first", ref, kinds.Actor.Counted(users))
 	}
 	if heirs := state.TemplateHeirs(ref.Tenant, ref.Name); heirs > 0 && !request.GetForce() {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is what %s had before an upgrade, and could be reverted to; `force` gives that up", ref, kinds.Actor.Counted(heirs))
+		return decision.Outcome{}, apierr.Precondition("%s is what %s had before an upgrade, and could be reverted to; `force` gives that up", ref, kinds.Actor.Counted(heirs))
 	}
 	var outcome decision.Outcome
 	if template.GetStatus().GetState() == v1.Template_PREPARING {

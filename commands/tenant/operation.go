@@ -29,7 +29,7 @@ func ofOperation[S Reads, R any](decide func(subject, *v1.Operation, R) (decisio
 		case operation == nil:
 			return decision.Outcome{}, stamp.Ref.NotFound()
 		case spec.GetAction() == v1.OperationSpec_PREPARE_TEMPLATE:
-			return decision.Outcome{}, precondition("%s prepares %s; run it again with `template prepare`, or end it with `template delete`",
+			return decision.Outcome{}, apierr.Precondition("%s prepares %s; run it again with `template prepare`, or end it with `template delete`",
 				stamp.Ref, kinds.Template.Ref(spec.GetTenant(), spec.GetTemplate()))
 		default:
 			return decide(subjectOf(Policy{}, state, stamp, spec.GetTenant()), operation, request)
@@ -85,7 +85,7 @@ func report(s subject, operation *v1.Operation, request *v1.ReportOperationReque
 		}
 		return outcome, nil
 	case request.GetClaim():
-		return join(s.Record(&v1.TenantClaimed{Time: s.now(), IdempotencyKey: spec.GetIdempotencyKey()}), s.progress(request.GetProgress(), "")), nil
+		return s.Record(&v1.TenantClaimed{Time: s.now(), IdempotencyKey: spec.GetIdempotencyKey()}).Then(s.progress(request.GetProgress(), "")), nil
 	case request.GetProgress() != "":
 		return s.progress(request.GetProgress(), request.GetHandle()), nil
 	}
@@ -102,7 +102,7 @@ func cancel(s subject, operation *v1.Operation, _ *v1.CancelOperationRequest) (d
 	case state == v1.Operation_CANCELLED:
 		return decision.Outcome{}, nil
 	case state != v1.Operation_RUNNING:
-		return decision.Outcome{}, precondition("%s has %s already", kinds.RefOf(operation), state)
+		return decision.Outcome{}, apierr.Precondition("%s has %s already", kinds.RefOf(operation), state)
 	}
 	outcome := s.supersede("it was cancelled")
 	if s.status.GetEmptying() {
@@ -123,11 +123,11 @@ func retry(s subject, operation *v1.Operation, request *v1.RetryOperationRequest
 	case state == v1.Operation_RUNNING:
 		return decision.Outcome{}, nil
 	case !state.Retriable():
-		return decision.Outcome{}, precondition("%s has %s already", ref, state)
+		return decision.Outcome{}, apierr.Precondition("%s has %s already", ref, state)
 	case s.tenant.GetMetadata().GetUid() != spec.GetTenantUid():
-		return decision.Outcome{}, precondition("the tenant of %s has been deleted", ref)
+		return decision.Outcome{}, apierr.Precondition("the tenant of %s has been deleted", ref)
 	case ref != s.operationRef():
-		return decision.Outcome{}, precondition("%s has taken the place of %s", s.operationRef(), ref)
+		return decision.Outcome{}, apierr.Precondition("%s has taken the place of %s", s.operationRef(), ref)
 	case spec.GetAction() == v1.OperationSpec_DELETE_TENANT:
 		return s.startDeletion(spec.GetCascade(), spec.GetAbandon(), ref.Name)
 	}
@@ -135,14 +135,14 @@ func retry(s subject, operation *v1.Operation, request *v1.RetryOperationRequest
 	if err != nil {
 		return decision.Outcome{}, err
 	}
-	return join(s.Record(started), outcome), nil
+	return s.Record(started).Then(outcome), nil
 }
 
 func ended(object kinds.Object, _ bool) decision.Progress {
 	operation, _ := object.(*v1.Operation)
 	status := operation.GetStatus()
 	if status.GetState().Retriable() {
-		return decision.Progress{Settled: true, Err: precondition("%s is %s: %s", kinds.RefOf(operation), status.GetState(), status.GetMessage())}
+		return decision.Progress{Settled: true, Err: apierr.Precondition("%s is %s: %s", kinds.RefOf(operation), status.GetState(), status.GetMessage())}
 	}
 	return decision.Progress{Settled: status.GetState() == v1.Operation_SUCCEEDED}
 }

@@ -32,22 +32,22 @@ func remove(s subject, request *v1.DeleteTenantRequest) (decision.Outcome, error
 		outcome = outcome.And(s.Ref, &v1.TenantFailed{Time: s.now(), Message: why})
 	}
 	deletion, err := s.startDeletion(request.GetCascade(), request.GetAbandon(), "")
-	return join(outcome, deletion), err
+	return outcome.Then(deletion), err
 }
 
 func (s subject) startDeletion(cascade, abandon bool, retried string) (decision.Outcome, error) {
 	held := s.holdings()
 	switch guests, borrowers := s.state.Guests(s.Ref.Name), s.state.Borrowers(s.Ref.Name); {
 	case s.Ref.Name == names.DefaultTenant && s.status.GetState() != v1.Tenant_FAILED:
-		return decision.Outcome{}, precondition("%s cannot be deleted", s.Ref)
+		return decision.Outcome{}, apierr.Precondition("%s cannot be deleted", s.Ref)
 	case s.Ref.Name == s.policy.Boskos && s.status.GetState() != v1.Tenant_FAILED:
-		return decision.Outcome{}, precondition("%s cannot be deleted while it is the server's --boskos-tenant", s.Ref)
+		return decision.Outcome{}, apierr.Precondition("%s cannot be deleted while it is the server's --boskos-tenant", s.Ref)
 	case guests > 0 && s.status.GetApplied().GetKind() == v1.TenantBacking_SHARED && !s.status.GetDeleting():
-		return decision.Outcome{}, precondition("%s is the host of %s; delete its guests first", s.Ref, kinds.Tenant.Counted(guests))
+		return decision.Outcome{}, apierr.Precondition("%s is the host of %s; delete its guests first", s.Ref, kinds.Tenant.Counted(guests))
 	case borrowers > 0:
-		return decision.Outcome{}, precondition("the templates of %s are in use by %s of other tenants, which no cascade deletes", s.Ref, kinds.Actor.Counted(borrowers))
+		return decision.Outcome{}, apierr.Precondition("the templates of %s are in use by %s of other tenants, which no cascade deletes", s.Ref, kinds.Actor.Counted(borrowers))
 	case held != "" && !cascade:
-		return decision.Outcome{}, precondition("%s still has %s; delete what it holds first, or give `cascade`", s.Ref, held)
+		return decision.Outcome{}, apierr.Precondition("%s still has %s; delete what it holds first, or give `cascade`", s.Ref, held)
 	}
 	spec := &v1.OperationSpec{Action: v1.OperationSpec_DELETE_TENANT, Provisioner: v1.LocalProvisioner, IdempotencyKey: s.status.GetClaim(), Cascade: cascade, Abandon: abandon}
 	outside, provisioner := s.status.GetClaim() != "", s.status.GetWanted().GetProvisioner()
@@ -59,7 +59,7 @@ func (s subject) startDeletion(cascade, abandon bool, retried string) (decision.
 	if outside && abandon {
 		outcome = outcome.And(s.Ref, &v1.TenantWarned{Time: s.now(), Message: fmt.Sprintf("its database is abandoned: provisioner %q is not called", provisioner)})
 	}
-	return join(outcome, operation), nil
+	return outcome.Then(operation), nil
 }
 
 // Eraser deletes the object that a stamp names, as a cascade does.

@@ -95,10 +95,6 @@ func existing[S Reads, R any](policy Policy, decide func(subject, R) (decision.O
 
 func (s subject) now() *timestamppb.Timestamp { return timestamppb.New(s.Time) }
 
-func precondition(format string, args ...any) error {
-	return apierr.New(v1.Error_FAILED_PRECONDITION, format, args...)
-}
-
 func (s subject) create(request *v1.CreateTenantRequest) (decision.Outcome, error) {
 	if s.state.Tenant(s.Ref.Name) != nil {
 		return decision.Outcome{}, s.Ref.AlreadyExists()
@@ -109,14 +105,7 @@ func (s subject) create(request *v1.CreateTenantRequest) (decision.Outcome, erro
 		return decision.Outcome{}, err
 	}
 	created := &v1.TenantCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Provisioning: started}
-	return join(s.Record(created), operation), nil
-}
-
-func join(outcomes ...decision.Outcome) (all decision.Outcome) {
-	for _, outcome := range outcomes {
-		all.Facts = append(all.Facts, outcome.Facts...)
-	}
-	return all
+	return s.Record(created).Then(operation), nil
 }
 
 // settled is the goal of a create or an update: the tenant is as its spec says.
@@ -131,7 +120,7 @@ func settled(object kinds.Object, _ bool) decision.Progress {
 	case status.GetState() == v1.Tenant_PAUSING:
 		return decision.Progress{}
 	case provisioned.GetStatus() == v1.Condition_FALSE:
-		return decision.Progress{Settled: true, Err: precondition("%s is %s with the units that it had, since operation %q failed: %s", ref, status.GetState(), status.GetOperation(), provisioned.GetMessage())}
+		return decision.Progress{Settled: true, Err: apierr.Precondition("%s is %s with the units that it had, since operation %q failed: %s", ref, status.GetState(), status.GetOperation(), provisioned.GetMessage())}
 	case provisioned.GetStatus() == v1.Condition_TRUE:
 		return decision.Progress{Settled: true}
 	}
@@ -152,7 +141,7 @@ func removed(object kinds.Object, deleted bool) decision.Progress {
 }
 
 func failed(tenant *v1.Tenant) decision.Progress {
-	return decision.Progress{Settled: true, Err: precondition("%s FAILED: %s", kinds.RefOf(tenant), tenant.GetStatus().GetMessage())}
+	return decision.Progress{Settled: true, Err: apierr.Precondition("%s FAILED: %s", kinds.RefOf(tenant), tenant.GetStatus().GetMessage())}
 }
 
 // underWay has a wait that runs out say what holds the tenant up.

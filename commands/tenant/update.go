@@ -77,12 +77,12 @@ func update(s subject, request *v1.UpdateTenantRequest) (decision.Outcome, error
 	if err != nil {
 		return decision.Outcome{}, err
 	}
-	return join(outcome, s.supersede("a new spec took its place"), s.Record(started), operation), nil
+	return outcome.Then(s.supersede("a new spec took its place"), s.Record(started), operation), nil
 }
 
 func (s subject) checkRevised(spec *v1.TenantSpec) error {
 	if s.status.GetDeleting() {
-		return precondition("%s is being deleted, so it cannot be changed", s.Ref)
+		return apierr.Precondition("%s is being deleted, so it cannot be changed", s.Ref)
 	}
 	var faults apierr.Faults
 	checkFields(spec, &faults) // not the provisioner: a tenant whose own has left the configuration can still be paused

@@ -92,7 +92,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTokenReque
 		return decision.Outcome{}, stamp.Ref.AlreadyExists()
 	}
 	if twin := state.TokenWithHash(spec.GetHash()); twin != nil {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s has that hash already; make a new token", kinds.RefOf(twin))
+		return decision.Outcome{}, apierr.Precondition("%s has that hash already; make a new token", kinds.RefOf(twin))
 	}
 	if ttl := spec.GetTtl(); ttl != nil {
 		created.ExpireTime = timestamppb.New(stamp.Time.Add(ttl.AsDuration().Truncate(time.Microsecond)))

@@ -90,10 +90,10 @@ func resume(s subject, _ *v1.ResumeWorkerRequest) (decision.Outcome, error) {
 
 func remove(s subject, _ *v1.DeleteWorkerRequest) (decision.Outcome, error) {
 	if s.status.GetState().Up() {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s; stop it first", s.Ref, s.status.GetState())
+		return decision.Outcome{}, apierr.Precondition("%s is %s; stop it first", s.Ref, s.status.GetState())
 	}
 	if s.hasActorsAtWork() || len(s.state.ExecutablesOn(s.Ref.Name)) > 0 {
-		return decision.Outcome{}, apierr.New(v1.Error_FAILED_PRECONDITION, "what ran on %s is still being taken off it; try again soon", s.Ref)
+		return decision.Outcome{}, apierr.Precondition("what ran on %s is still being taken off it; try again soon", s.Ref)
 	}
 	return s.Record(&v1.WorkerDeleted{}), nil
 }

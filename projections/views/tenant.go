@@ -25,6 +25,14 @@ func (s State) Tenant(name string) *v1.Tenant {
 	return get[*v1.Tenant](s, kinds.Tenant.Ref("", name))
 }
 
+// Tenants lists all of them, in whatever state.
+func (s State) Tenants() (refs []kinds.Ref) {
+	for _, state := range kinds.Tenant.States() {
+		refs = append(refs, s.Listed(kinds.Tenant, InState(state))...)
+	}
+	return refs
+}
+
 // Held counts a tenant's objects of a kind, less snapshots that have expired.
 func (s State) Held(tenant string, kind kinds.Kind) int {
 	return s.Count(kind, inTenant(tenant))

@@ -50,6 +50,11 @@ func From(err error) *v1.Error {
 	return &v1.Error{Code: code, Message: err.Error()}
 }
 
+// Precondition refuses a request that is sound in itself, for the state that things are in.
+func Precondition(format string, args ...any) error {
+	return New(v1.Error_FAILED_PRECONDITION, format, args...)
+}
+
 // Code returns the code of err, which is CODE_UNSPECIFIED for nil.
 func Code(err error) v1.Error_Code {
 	return From(err).GetCode()

@@ -110,15 +110,15 @@ func RequireReady(name string, tenant *v1.Tenant) error {
 	ref := kinds.Tenant.Ref("", name)
 	switch state := tenant.GetStatus().GetState(); {
 	case tenant == nil:
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s does not exist; create it first", ref)
+		return apierr.Precondition("%s does not exist; create it first", ref)
 	case state == v1.Tenant_PROVISIONING:
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is still PROVISIONING; give its create a `wait`", ref)
+		return apierr.Precondition("%s is still PROVISIONING; give its create a `wait`", ref)
 	case state == v1.Tenant_PENDING:
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is PENDING, %s", ref, tenant.GetStatus().GetMessage())
+		return apierr.Precondition("%s is PENDING, %s", ref, tenant.GetStatus().GetMessage())
 	case state == v1.Tenant_PAUSING || state == v1.Tenant_PAUSED:
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s; resume the tenant first", ref, state)
+		return apierr.Precondition("%s is %s; resume the tenant first", ref, state)
 	case state != v1.Tenant_READY:
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s, not READY", ref, state)
+		return apierr.Precondition("%s is %s, not READY", ref, state)
 	}
 	return nil
 }

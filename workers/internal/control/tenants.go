@@ -142,11 +142,7 @@ func (e Env) RunTenantMeter(ctx context.Context, interval time.Duration) error {
 		case <-tick:
 		}
 		var tenants []kinds.Ref
-		err := e.Store.Read(func(s views.State) {
-			for _, state := range kinds.Tenant.States() {
-				tenants = append(tenants, s.Listed(kinds.Tenant, views.InState(state))...)
-			}
-		})
+		err := e.Store.Read(func(s views.State) { tenants = s.Tenants() })
 		if err != nil {
 			return err
 		}

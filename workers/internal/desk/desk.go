@@ -66,10 +66,8 @@ func PlaceOf(snapshot *v1.Snapshot) snapshots.Place {
 func (d *Desk) Gone(_ context.Context, areas []string) (gone []string, err error) {
 	err = d.Store.Read(func(s views.State) {
 		living := map[string]bool{}
-		for _, state := range kinds.Tenant.States() {
-			for _, ref := range s.Listed(kinds.Tenant, views.InState(state)) {
-				living[s.Tenant(ref.Name).GetMetadata().GetUid()] = true
-			}
+		for _, ref := range s.Tenants() {
+			living[s.Tenant(ref.Name).GetMetadata().GetUid()] = true
 		}
 		gone = slices.DeleteFunc(slices.Clone(areas), func(area string) bool { return living[area] })
 	})

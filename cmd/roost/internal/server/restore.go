@@ -221,10 +221,8 @@ func (r *restore) missing(s views.State) (missing []*v1.RestoreReport_MissingSna
 }
 
 func areasOf(s views.State) (areas []string) {
-	for _, state := range kinds.Tenant.States() {
-		for _, ref := range s.Listed(kinds.Tenant, views.InState(state)) {
-			areas = append(areas, s.Tenant(ref.Name).GetMetadata().GetUid())
-		}
+	for _, ref := range s.Tenants() {
+		areas = append(areas, s.Tenant(ref.Name).GetMetadata().GetUid())
 	}
 	return areas
 }
