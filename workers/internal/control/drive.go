@@ -119,7 +119,9 @@ func (d *driver) tend(ctx context.Context, ref kinds.Ref, wake chan struct{}) {
 		d.slots <- struct{}{}
 		again, err := d.step(ctx, ref)
 		<-d.slots
-		if err != nil && ctx.Err() == nil {
+		if err == nil {
+			delay = firstDelay
+		} else if ctx.Err() == nil {
 			d.Logger.Warn("a controller's step failed", zap.Stringer("object", ref), zap.Duration("retry", delay), zap.Error(err))
 			again, delay = time.Now().Add(delay), min(2*delay, lastDelay)
 		}
