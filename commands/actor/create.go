@@ -45,7 +45,7 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 	if err != nil {
 		return decision.Outcome{}, cmp.Or(notReady, apierr.About("spec.template", err)) // the same code, and the likelier cause
 	}
-	source, err := findSource(state, ref.Tenant, spec.GetSourceTag(), template)
+	source, err := findSource(state, stamp, spec.GetSourceTag(), template)
 	if err = cmp.Or(apierr.About("spec.sourceTag", err), notReady, checkClasses(state, template)); err != nil {
 		return decision.Outcome{}, err
 	}
@@ -98,21 +98,24 @@ func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template,
 }
 
 // findSource returns nil for an actor that is no clone.
-func findSource(state Reads, tenant string, given *v1.TagReference, template *v1.Template) (*v1.Snapshot, error) {
+func findSource(state Reads, stamp decision.Stamp, given *v1.TagReference, template *v1.Template) (*v1.Snapshot, error) {
 	if given == nil {
 		return nil, nil
 	}
-	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), tenant), given.GetName())
+	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), stamp.Ref.Tenant), given.GetName())
 	tag := state.Tag(ref.Tenant, ref.Name)
-	if tag == nil {
+	switch closed := ref.Tenant != stamp.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED; {
+	case closed && stamp.ByTenant: // which must not learn what tags another has
+		return nil, apierr.Precondition("%s does not exist, or is not PUBLISHED", ref)
+	case tag == nil:
 		return nil, ref.NotFound()
+	case closed:
+		return nil, apierr.Precondition("%s is not PUBLISHED, so only its own tenant can use it", ref)
 	}
 	source, err := snapshot.Usable(state, ref.Tenant, tag.GetSpec().GetSnapshot())
 	switch {
 	case err != nil:
 		return nil, err
-	case ref.Tenant != tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED:
-		return nil, apierr.Precondition("%s is not PUBLISHED, so only its own tenant can use it", ref)
 	case source.GetSpec().GetTemplateUid() != template.GetMetadata().GetUid():
 		return nil, apierr.Precondition("%s was taken with another template than %s, or with an earlier one of that name", ref, kinds.RefOf(template))
 	}

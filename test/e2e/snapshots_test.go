@@ -66,6 +66,12 @@ func TestClonesAndWhatTheyKeep(t *testing.T) {
 	contains(t, clone("acme", "default/private", "none"), "FAILED_PRECONDITION", "is not PUBLISHED")
 	contains(t, clone("nowhere", "default/a", "none"), `NOT_FOUND tag`)
 	contains(t, clone("acme", "default/a", "v1"), "FAILED_PRECONDITION tag", "is not PUBLISHED")
+	s.do("_.tenant.update", `{"name":"acme","updateMask":"spec.trusted","spec":{"trusted":true}}`)
+	holder := s.as(s.token("acme", `"tenant":"acme","scope":"WRITE"`))
+	for _, tag := range []string{"v1", "none"} {
+		refusal := holder.request("roost.cmd.acme.actor.create", `{"metadata":{"name":"a"},"spec":{"template":"default/a","sourceTag":{"tenant":"default","name":"`+tag+`"}}}`)
+		equal(t, refusal.pick("error.code", "error.message"), `FAILED_PRECONDITION tag "default/`+tag+`" does not exist, or is not PUBLISHED`)
+	}
 	contains(t, clone("default", "private", "v1"), "FAILED_PRECONDITION", "another template")
 	contains(t, clone("default", "a", "v1"), "ALREADY_EXISTS")
 	equal(t, s.cli("tag", "update", "v1", "--scope", "PUBLISHED").code, 0)
