@@ -211,6 +211,7 @@ func TestRolloutIsSteeredAndOutlastsARestart(t *testing.T) {
 	raise()
 	s.start()
 	equal(t, s.awaitRollout(name).pick(rolloutCounts...), "SUCCEEDED 2 2 0 0")
+	contains(t, s.succeed("operation", "list"), "2 of 2 upgraded")
 	s.awaitState("c", "SUSPENDED")
 	for _, name := range []string{"a", "b", "c"} {
 		equal(t, s.note(name, ""), `2 ["`+name+`"]`)

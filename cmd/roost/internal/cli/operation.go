@@ -61,5 +61,9 @@ func (a *app) waitOperationCommand() *cobra.Command {
 
 func operationCells(operation *v1.Operation) []cell {
 	spec, status := operation.GetSpec(), operation.GetStatus()
-	return []cell{{"ACTION", spec.GetAction().String()}, {"TENANT", spec.GetTenant()}, {"ATTEMPTS", fmt.Sprint(status.GetAttempts())}, {"PROGRESS", status.GetProgress()}}
+	progress := status.GetProgress()
+	if rollout := status.GetRollout(); rollout != nil {
+		progress = rollout.Summary() // which outlasts the operation
+	}
+	return []cell{{"ACTION", spec.GetAction().String()}, {"TENANT", spec.GetTenant()}, {"ATTEMPTS", fmt.Sprint(status.GetAttempts())}, {"PROGRESS", progress}}
 }
