@@ -47,6 +47,10 @@ type RemoteConfig struct {
 	Metrics         prometheus.Registerer
 }
 
+// farewell is how long a worker that has nothing left tries to say that it is gone. A server that
+// does not hear it finds out by the lease.
+const farewell = 3 * time.Second
+
 // RunRemote works for a server until ctx ends or the server refuses it. In the first
 // case it has its actors suspended before it returns.
 func RunRemote(ctx context.Context, config RemoteConfig) error {
@@ -102,7 +106,8 @@ func RunRemote(ctx context.Context, config RemoteConfig) error {
 	joined.Leave()
 	select {
 	case err = <-ended:
-	case <-leaving.Done(): // the server finds out by itself
+	case <-leaving.Done():
+	case <-time.After(farewell):
 	}
 	return err
 }
