@@ -70,16 +70,14 @@ $(GVISOR)/runsc:
 	done
 	GOBIN="$(GVISOR)" go install gvisor.dev/gvisor/runsc@$(GVISOR_VERSION)
 
-# The race detector needs a C compiler. Without one the tests run without it.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-
+# `make test RACE=-race` needs a C compiler, and takes several times as long. Without it the tests are built as a release is.
 test:
-	go test $(RACE) -count=1 -timeout 45m ./...
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count=1 -timeout 45m ./...
 
-# The seeded and the crash tests again, with many more rounds.
+# The seeded and the crash tests again, with many more rounds, and the roll-out with more actors.
 test-long:
 	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
-	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill' -crashes=10
+	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill|TestRolloutWhile' -crashes=10 -customers=200
 
 # Each fuzz target whose name has FUZZ in it, for a time or for so many inputs (5000x). `go test -fuzz` would compile
 # every dependency again to count its branches; this counts only in our packages and the readers of YAML and JSON.

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-var customers = flag.Int("customers", 200, "how many actors the test of a roll-out upgrades")
+var customers = flag.Int("customers", 50, "how many actors the test of a roll-out upgrades")
 
 // python is the one that a sandbox sees too.
 const python = "/usr/bin/python3"
