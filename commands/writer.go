@@ -1,5 +1,7 @@
 // Package commands is the way in for every change: the doors that take commands,
 // and the one writer that decides them and appends their events to the log.
+//
+// Of this folder, only package client is public API.
 package commands
 
 import (

@@ -1,5 +1,7 @@
 // Package events owns the log: the commit format, appending, replay with a check
 // of the hash chain, and the upcasting of old events.
+//
+// It is not public API.
 package events
 
 import (

@@ -1,6 +1,8 @@
 // Package projections keeps the views in Pebble: objects, their indexes and
 // history, receipts, and a window of recent changes. All of it follows from the
 // log, so it can be thrown away and rebuilt.
+//
+// Nothing in this folder is public API.
 package projections
 
 import (

@@ -1,5 +1,7 @@
 // Package workers is all that acts on the world: the controllers, the workers and the
 // router. They read the views and change state only by commands.
+//
+// It is not public API.
 package workers
 
 import (

@@ -24,22 +24,22 @@ var mayImport = map[string][]string{
 
 type goPackage struct {
 	// Paths are relative for the module's own packages.
-	path          string
+	path, doc     string
 	imports, deps []string
 }
 
 func packages(t *testing.T) (all []goPackage) {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}|{{len .CgoFiles}}`, module+"...").Output()
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}|{{len .CgoFiles}}|{{if .GoFiles}}{{or .Doc "none"}}{{end}}`, module+"...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(strings.ReplaceAll(string(output), module, "./")) {
-		parts := strings.Split(strings.TrimSpace(line), "|")
+		parts := strings.SplitN(strings.TrimSpace(line), "|", 5)
 		if parts[3] != "0" {
 			t.Errorf("%s uses cgo", parts[0])
 		}
-		all = append(all, goPackage{parts[0], strings.Fields(parts[1]), strings.Fields(parts[2])})
+		all = append(all, goPackage{parts[0], parts[4], strings.Fields(parts[1]), strings.Fields(parts[2])})
 	}
 	return all
 }
@@ -56,6 +56,15 @@ func TestImportsPointOneWay(t *testing.T) {
 			if under(imported, ".") && !slices.Contains(mayImport[folderOf(p.path)], folderOf(imported)) {
 				t.Errorf("%s must not import %s", p.path, imported)
 			}
+		}
+	}
+}
+
+func TestEachPackageSaysWhatItOwns(t *testing.T) {
+	for _, p := range packages(t) {
+		// One that has only tests has no doc at all.
+		if p.doc != "" && !strings.HasPrefix(p.doc, "Package ") && !strings.HasPrefix(p.doc, "Command ") {
+			t.Errorf(`%s needs a doc comment that begins with "Package" or "Command"`, p.path)
 		}
 	}
 }
