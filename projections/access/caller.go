@@ -111,9 +111,13 @@ func stands(state views.State, token *v1.Token, now time.Time) bool {
 	}
 	current, tenant := state.Token(token.GetMetadata().GetName()), token.GetSpec().GetTenant()
 	status := current.GetStatus()
-	return current.GetMetadata().GetUid() == token.GetMetadata().GetUid() && status.GetState() == v1.Token_ACTIVE &&
-		(status.GetExpireTime() == nil || now.Before(status.GetExpireTime().AsTime())) &&
+	return current.GetMetadata().GetUid() == token.GetMetadata().GetUid() && status.GetState() == v1.Token_ACTIVE && !expired(current, now) &&
 		(tenant == "" || state.Tenant(tenant).GetMetadata().GetUid() == status.GetTenantUid())
+}
+
+func expired(token *v1.Token, now time.Time) bool {
+	expiry := token.GetStatus().GetExpireTime()
+	return expiry != nil && !now.Before(expiry.AsTime())
 }
 
 func (c Caller) allows(state views.State, action Action, ref kinds.Ref) bool {

@@ -30,6 +30,8 @@ type Gate struct {
 	mu sync.Mutex
 	// open has the tokens that have been shown since the start, by uid.
 	open map[string]openPass
+	// sure has, by hash, those of them that no event can have passed by. They need no look at the views.
+	sure sync.Map
 }
 
 type openPass struct {
@@ -55,6 +57,10 @@ func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
 }
 
 func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
+	known, _ := g.sure.Load(hash)
+	if pass, ok := known.(*Pass); ok && pass.Valid.Err() == nil && !expired(pass.token, time.Now()) {
+		return *pass, nil
+	}
 	token, err := g.find(hash)
 	if errors.Is(err, ErrUnknown) && g.store.Shared() {
 		// It may just have been made through another server.
@@ -74,6 +80,8 @@ func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
 		pass.end()
 		return Pass{}, ErrUnknown
 	}
+	g.sure.Store(hash, &pass.Pass)
+	context.AfterFunc(pass.Valid, func() { g.sure.CompareAndDelete(hash, &pass.Pass) })
 	return pass.Pass, nil
 }
 

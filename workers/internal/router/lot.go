@@ -45,12 +45,19 @@ func newLot(ctx context.Context, config Config) *lot {
 	return l
 }
 
-// park returns nil when it is worth looking at the actor again.
-func (l *lot) park(ctx context.Context, actor *v1.Actor, trip *trip) error {
+func (l *lot) isOpen() bool {
 	select {
 	case <-l.closed:
-		return errClosed
+		return false
 	default:
+		return true
+	}
+}
+
+// park returns nil when it is worth looking at the actor again.
+func (l *lot) park(ctx context.Context, actor *v1.Actor, trip *trip) error {
+	if !l.isOpen() {
+		return errClosed
 	}
 	tenant := actor.GetMetadata().GetTenant()
 	if !l.places.Take(tenant, 1) {

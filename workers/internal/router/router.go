@@ -53,12 +53,14 @@ type Config struct {
 type Router struct {
 	config  Config
 	lot     *lot
+	routes  routes
 	metrics metrics
 }
 
 // New returns a router. It stops waking actors when ctx ends.
 func New(ctx context.Context, config Config) *Router {
 	rt := &Router{config: config, lot: newLot(ctx, config)}
+	context.AfterFunc(ctx, config.Store.Listen(rt.routes.observe))
 	rt.metrics = newMetrics(config.Metrics, rt.lot)
 	return rt
 }
@@ -83,20 +85,28 @@ type trip struct {
 
 func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) error {
 	ref, err := rt.target(r)
+	// A router that is closed hears of no more events.
+	if to, known := rt.routes.recall(ref, access.From(r.Context())); known && rt.lot.isOpen() && rt.forward(w, r, to, trip) {
+		return nil
+	}
 	for err == nil {
 		var actor *v1.Actor
 		if actor, err = rt.find(r.Context(), ref); err != nil {
 			break
 		}
-		if status := actor.GetStatus(); status.GetState() == v1.Actor_RUNNING {
-			in := rt.config.Ingress(status.GetWorker())
-			if trip.routed = time.Now(); in != nil && in.Forward(w, r, actor.GetMetadata().GetUid(), status.GetAttempt()) {
-				break
-			}
+		if actor.GetStatus().GetState() == v1.Actor_RUNNING && rt.forward(w, r, destinationOf(actor), trip) {
+			break
 		}
 		err = rt.lot.park(trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent)), actor, trip)
 	}
 	return err
+}
+
+// forward returns false if it has left the request untouched.
+func (rt *Router) forward(w http.ResponseWriter, r *http.Request, to destination, trip *trip) bool {
+	in := rt.config.Ingress(to.worker)
+	trip.routed = time.Now()
+	return in != nil && in.Forward(w, r, to.uid, to.attempt)
 }
 
 func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
@@ -120,14 +130,15 @@ func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
 // find refuses only on views that are current, since the actor may just have been made through
 // another server. It admits on any: the worker checks the attempt, and needs no writer to serve.
 func (rt *Router) find(ctx context.Context, ref kinds.Ref) (*v1.Actor, error) {
-	actor, err := rt.admit(ref, access.From(ctx))
+	caller := access.From(ctx)
+	actor, err := rt.routes.learn(ref, caller, func() (*v1.Actor, error) { return rt.admit(ref, caller) })
 	if err == nil || !rt.config.Store.Shared() {
 		return actor, err
 	}
 	if err := rt.config.Store.Current(ctx); err != nil {
 		return nil, err
 	}
-	return rt.admit(ref, access.From(ctx))
+	return rt.admit(ref, caller)
 }
 
 // admit returns the actor if the caller may reach it. It runs on every try, since
