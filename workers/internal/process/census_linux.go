@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/roost/roost/workers/internal/disk"
 )
 
@@ -89,6 +91,10 @@ func (c *census) take() {
 func (c *census) note(pid int, wanted map[uint64]bool, oldest uint64) bool {
 	mark, cheap := quickMark(pid)
 	if _, others := watched.Load(mark); others && !wanted[mark] {
+		return true
+	}
+	// The kernel's own threads, which are most of a machine's processes, have no session. Every program has.
+	if session, err := unix.Getsid(pid); err == nil && session == 0 && !wanted[mark] {
 		return true
 	}
 	stat, ok := readStat(pid)

@@ -177,3 +177,44 @@ func TestAProgramThatWasStoppedByASignalStillHearsSIGTERM(t *testing.T) {
 		t.Errorf("it %s: %v", p.Exit(), err)
 	}
 }
+
+func stopped(pid int) bool {
+	proc, _ := procfs.NewProc(pid)
+	stat, _ := proc.Stat()
+	return stat.State == "T"
+}
+
+func awaitStopped(t *testing.T, pids []int, wanted bool) {
+	t.Helper()
+	giveUp := time.Now().Add(time.Minute)
+	for _, pid := range pids {
+		for ; stopped(pid) != wanted; time.Sleep(time.Millisecond) {
+			if time.Now().After(giveUp) {
+				t.Fatalf("process %d of %v is stopped: %t", pid, pids, !wanted)
+			}
+		}
+	}
+}
+
+func TestEachFreezeFindsWhatHasBeenStartedSinceTheLast(t *testing.T) {
+	p, record, pids := start(t, `mkfifo go late; (read line <go; (setsid sh -c 'echo $$ >late; exec sleep 600' &); exec sleep 600) & `+stubborn)
+	freezeAndThaw := func() {
+		for range 3 {
+			if err := p.Freeze(); err != nil {
+				t.Fatal(err)
+			}
+			awaitStopped(t, pids, true)
+			p.Thaw()
+			awaitStopped(t, pids, false)
+		}
+	}
+	freezeAndThaw()
+	unsent := os.WriteFile(filepath.Join(filepath.Dir(record), "go"), []byte("\n"), 0o600)
+	text, unread := os.ReadFile(filepath.Join(filepath.Dir(record), "late"))
+	late, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err := errors.Join(unsent, unread, err); err != nil {
+		t.Fatal(err)
+	}
+	pids = append(pids, late)
+	freezeAndThaw()
+}

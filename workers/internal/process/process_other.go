@@ -12,6 +12,8 @@ func BootID() string { return "" }
 
 func startTime(int) uint64 { return 0 }
 
+func forkCount() uint64 { return 0 }
+
 func isInteractiveShell(int) bool { return false }
 
 func lives(int, uint64) bool { return false }

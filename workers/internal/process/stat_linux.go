@@ -2,6 +2,7 @@ package process
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -18,6 +19,27 @@ var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, start times still differ
 	return strings.TrimSpace(string(id))
 })
+
+// forkCount is how many processes and threads the machine has made, or 0 if it does not tell.
+func forkCount() uint64 {
+	buffer := statBuffers.Get().(*bytes.Buffer) //nolint:errcheck // it holds nothing else
+	defer statBuffers.Put(buffer)
+	fd, err := syscall.Open("/proc/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	file := os.NewFile(uintptr(fd), "/proc/stat") // unlike os.Open, this spares the poller
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(file); errors.Join(err, file.Close()) != nil {
+		return 0
+	}
+	_, rest, _ := bytes.Cut(buffer.Bytes(), []byte("\nprocesses "))
+	digits, _, _ := bytes.Cut(rest, []byte("\n"))
+	count, _ := strconv.ParseUint(string(digits), 10, 64)
+	return count
+}
+
+var statBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 type procStat struct {
 	parent, session int

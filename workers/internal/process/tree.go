@@ -35,6 +35,9 @@ type tree struct {
 	strays int
 	// frozen has the pids that freeze stopped, parents first.
 	frozen []int
+	// lastSeen are the members that freeze found when the machine had made forksThen processes.
+	lastSeen  []int
+	forksThen uint64
 }
 
 // watched holds the marks of this process's programs.
@@ -60,23 +63,48 @@ func (t *tree) byAge(a, b int) int { return cmp.Or(cmp.Compare(t.known[a], t.kno
 func (t *tree) freeze() error {
 	const maxLooks = 16
 	for range maxLooks {
-		members, err := t.members()
+		members, err := t.recentMembers()
 		members = slices.DeleteFunc(members, func(pid int) bool { return slices.Contains(t.frozen, pid) })
 		if err != nil || len(members) == 0 {
 			return err
 		}
-		t.signal(members, syscall.SIGSTOP)
+		signalGroups(t.signal(members, syscall.SIGSTOP), syscall.SIGSTOP)
 		t.frozen = append(t.frozen, slices.SortedFunc(slices.Values(members), t.byAge)...)
 	}
 	return errors.New("it starts processes faster than they can be stopped")
 }
 
+// recentMembers may list some that have ended. It spares the look while no process has been made
+// since the last, since one is a member from its birth or never.
+func (t *tree) recentMembers() ([]int, error) {
+	if forks := forkCount(); forks == 0 || forks != t.forksThen {
+		members, err := t.members()
+		if err != nil {
+			return nil, err
+		}
+		t.lastSeen, t.forksThen = members, forks
+	}
+	return slices.Clone(t.lastSeen), nil
+}
+
 // thaw wakes children first, so that no shell sees a job of its own stopped.
 func (t *tree) thaw() {
+	var woken []int
 	for _, pid := range slices.Backward(t.frozen) {
-		t.signal([]int{pid}, syscall.SIGCONT)
+		woken = append(woken, t.signal([]int{pid}, syscall.SIGCONT)...)
 	}
+	signalGroups(woken, syscall.SIGCONT)
 	t.frozen = nil
+}
+
+// signalGroups is for a child that is just being forked, which no look can find. The kernel
+// passes it the signals that go to its whole group.
+func signalGroups(leaders []int, signal syscall.Signal) {
+	for _, pid := range leaders {
+		if pid > 1 {
+			_ = syscall.Kill(-pid, signal) // it leads none
+		}
+	}
 }
 
 // end takes leaderExited as a hint for when to look again.
@@ -164,7 +192,7 @@ func (t *tree) poll(ctx context.Context, hint <-chan struct{}, done func([]int) 
 
 // signal passes over a pid that has come to mean another process. Parents come first,
 // or a script would go on to its next line when its child is killed.
-func (t *tree) signal(pids []int, signals ...syscall.Signal) {
+func (t *tree) signal(pids []int, signals ...syscall.Signal) (reached []int) {
 	for _, pid := range slices.SortedFunc(slices.Values(pids), t.byAge) {
 		if startTime(pid) != t.known[pid] {
 			continue
@@ -172,5 +200,7 @@ func (t *tree) signal(pids []int, signals ...syscall.Signal) {
 		for _, signal := range signals {
 			_ = syscall.Kill(pid, signal) // it has ended, or stays to be counted again
 		}
+		reached = append(reached, pid)
 	}
+	return reached
 }
