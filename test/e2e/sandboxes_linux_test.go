@@ -98,12 +98,22 @@ func (s *server) lastStart(actor string) (started doc) {
 type traces struct {
 	dirs []string
 	pids []doc
+	// spares is a pattern for the folders of the worker's spare sandboxes.
+	spares string
 }
 
 // tracesIn takes the data directory of a server or a worker, which must have a sandbox.
-func tracesIn(t *testing.T, dataDir string) (found traces) {
+func tracesIn(t *testing.T, dataDir string) traces {
 	t.Helper()
-	records, _ := filepath.Glob(filepath.Join(dataDir, "worker/*/*/sandbox.json"))
+	actors, _ := filepath.Glob(filepath.Join(dataDir, "worker/actors/*/sandbox.json"))
+	executables, _ := filepath.Glob(filepath.Join(dataDir, "worker/executables/*/sandbox.json"))
+	found := tracesOf(t, append(actors, executables...))
+	found.spares = filepath.Join(dataDir, "worker/spares/*")
+	return found
+}
+
+func tracesOf(t *testing.T, records []string) (found traces) {
+	t.Helper()
 	for _, path := range records {
 		text, err := os.ReadFile(path)
 		must(t, err)
@@ -123,12 +133,12 @@ func tracesIn(t *testing.T, dataDir string) (found traces) {
 		}
 	}
 	if len(found.pids) == 0 {
-		t.Fatal("there is no sandbox in", dataDir)
+		t.Fatal("there is no sandbox in", records)
 	}
 	return found
 }
 
-// awaitGone takes the process of the worker, which must no longer hold any network namespace.
+// awaitGone takes the process of the worker, which must no longer hold any network namespace but the two of each spare.
 func (found traces) awaitGone(t *testing.T, worker int) {
 	t.Helper()
 	for _, dir := range found.dirs {
@@ -141,12 +151,14 @@ func (found traces) awaitGone(t *testing.T, worker int) {
 	await(t, "the worker to let go of namespaces", func() bool {
 		files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", worker))
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/ns/net", worker))
+		spares, _ := filepath.Glob(found.spares)
+		held := map[string]bool{}
 		for _, link := range append(files, threads...) {
 			if target, _ := os.Readlink(link); strings.HasPrefix(target, "net:") && target != own {
-				return false
+				held[target] = true
 			}
 		}
-		return true
+		return len(held) == 2*len(spares)
 	})
 	if mounts, err := os.ReadFile("/proc/self/mountinfo"); err != nil || strings.Contains(string(mounts), found.dirs[0]) {
 		t.Fatalf("a mount is left: %s %v", mounts, err)

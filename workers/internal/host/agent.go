@@ -111,8 +111,9 @@ func newPhase() phase {
 
 // NewAgent returns an agent with nothing to do. Sync comes first.
 func NewAgent(config Config) *Agent {
+	launcher := launch.New(config.Launch, config.Dir, config.Logger)
 	a := &Agent{
-		config: config, launcher: launch.New(config.Launch, config.Dir, config.Logger), metrics: newMetrics(config.Metrics),
+		config: config, launcher: launcher, metrics: newMetrics(config.Metrics, launcher.Spares),
 		staying: newPhase(), reporting: newPhase(), patient: newPhase(),
 		tenders: map[string]*tender{}, keepers: map[string]*keeper{},
 	}

@@ -10,7 +10,9 @@ type metrics struct {
 	fromCache, fromServer  prometheus.Counter
 }
 
-func newMetrics(registry prometheus.Registerer) metrics {
+func newMetrics(registry prometheus.Registerer, spares func() int) metrics {
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_spare_sandboxes", Help: "Sandboxes that are booted, and wait for a wake."},
+		func() float64 { return float64(spares()) })
 	histogram := func(name, help string, first, factor float64) prometheus.Histogram {
 		return promauto.With(registry).NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(first, factor, 12)})
 	}

@@ -187,7 +187,7 @@ func (s starter) launch(ctx context.Context, fromMemory, onlyCopy bool) (*progra
 	if !fromMemory {
 		return s.agent.launch(ctx, order, s.template)
 	}
-	if order.Memory = s.folder.spent(); onlyCopy {
+	if order.Memory, order.HomeIsCopy = s.folder.spent(), !onlyCopy; onlyCopy {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(s.agent.patient, order.StartTimeout) // a newer order must find it whole
 		defer cancel()

@@ -65,12 +65,20 @@ func New(settings Settings, dir string, logger *zap.Logger) *Launcher {
 		settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce),
 		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes},
 	}
+	settings.Sandbox.SpareDir, settings.Sandbox.Logger = filepath.Join(dir, "spares"), logger
+	if err := endSpares(settings.Sandbox.SpareDir); err != nil {
+		logger.Warn("a spare sandbox of an earlier worker is left", zap.Error(err))
+	}
 	l.sandboxes, l.noSandboxes = sandbox.Detect(settings.Sandbox)
 	return l
 }
 
-// Close ends the connection to the IDE.
-func (l *Launcher) Close() { l.ide.Close() }
+// Close ends the connection to the IDE, and the spare sandboxes.
+func (l *Launcher) Close() {
+	if l.ide.Close(); l.sandboxes != nil {
+		l.sandboxes.Close()
+	}
+}
 
 // Logs returns those of the run in a folder.
 func (l *Launcher) Logs(folder string) *logs.Set {
@@ -107,6 +115,8 @@ type Order struct {
 	Limits              *v1.Limits
 	ImageDigest, Memory string
 	StartTimeout        time.Duration
+	// HomeIsCopy says that Home has just been filled from a snapshot.
+	HomeIsCopy bool
 	// Door is what a sandbox reaches at $ROOST_SELF_URL.
 	Door http.Handler
 }

@@ -21,7 +21,7 @@ const (
 func (r *Run) startProcess() error {
 	r.launcher.starting <- struct{}{}
 	defer func() { <-r.launcher.starting }()
-	return r.startWithFiles(func(files [3]*os.File) error {
+	return r.startWithFiles(r.openFiles, func(files [3]*os.File) error {
 		started, err := process.Start(process.Spec{
 			Path: r.executablePath(), Args: r.settled.args, Env: r.settled.entries(), Dir: r.settled.dir,
 			Files: files, Terminal: r.order.Spec.GetTerminal() != nil, Record: filepath.Join(r.order.Folder, processFile),
@@ -34,11 +34,11 @@ func (r *Run) startProcess() error {
 }
 
 // startWithFiles gives start the program's standard input, output and error.
-func (r *Run) startWithFiles(start func([3]*os.File) error) error {
+func (r *Run) startWithFiles(open func() ([3]*os.File, error), start func([3]*os.File) error) error {
 	if r.order.Withdrawn != nil && r.order.Withdrawn() {
 		return errors.New("it was deleted")
 	}
-	files, err := r.openFiles()
+	files, err := open()
 	if err == nil {
 		err = r.save()
 	}

@@ -29,6 +29,27 @@ func (l *Launcher) Platform() (*v1.SandboxPlatform, error) {
 	return l.sandboxes.Platform(), nil
 }
 
+// Spares is how many sandboxes are booted ahead.
+func (l *Launcher) Spares() int {
+	if l.sandboxes == nil {
+		return 0
+	}
+	return l.sandboxes.Spares()
+}
+
+// endSpares removes those that an earlier worker has left.
+func endSpares(dir string) (err error) {
+	folders, _ := os.ReadDir(dir) // then there are none
+	for _, entry := range folders {
+		folder := filepath.Join(dir, entry.Name())
+		unended := sandbox.EndLeftovers(folder)
+		if err = errors.Join(err, unended); unended == nil {
+			err = errors.Join(err, os.RemoveAll(folder))
+		}
+	}
+	return err
+}
+
 // FetchImage spares a later launch the wait for an image, if the spec has one.
 func (l *Launcher) FetchImage(ctx context.Context, order Order) error {
 	fetched, err := l.imageFor(ctx, order)
@@ -70,7 +91,12 @@ func (r *Run) startInSandbox(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.order.StartTimeout, l.settings.ImageTimeout))
 	defer cancel()
-	return r.startWithFiles(func(files [3]*os.File) error {
+	open := r.openFiles
+	if spec.Spare = l.sandboxes.TakeSpare(spec); spec.Spare != nil {
+		defer l.sandboxes.ReturnSpare(spec.Spare)
+		open = func() (none [3]*os.File, _ error) { return none, r.order.Logs.CaptureFrom(spec.Spare.Pipes) }
+	}
+	return r.startWithFiles(open, func(files [3]*os.File) error {
 		spec.Files = files
 		started, err := l.sandboxes.Start(ctx, spec)
 		if err == nil {
@@ -134,7 +160,7 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 func (r *Run) sandboxSurroundings() sandbox.Spec {
 	given := r.order.Spec.GetSandbox()
 	spec := sandbox.Spec{
-		Folder: r.order.Folder, Record: filepath.Join(r.order.Folder, processFile), DataDir: r.order.Home, Memory: r.order.Memory, Door: r.order.Door,
+		Folder: r.order.Folder, Record: filepath.Join(r.order.Folder, processFile), DataDir: r.order.Home, DataIsCopy: r.order.HomeIsCopy, Memory: r.order.Memory, Door: r.order.Door,
 		Terminal: r.order.Spec.GetTerminal() != nil, Limits: cmp.Or(r.order.Limits, given.GetLimits()), Outbound: given.GetOutbound(), Published: map[string]uint16{},
 	}
 	if r.order.Serves {

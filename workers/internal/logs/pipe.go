@@ -47,6 +47,16 @@ func (s *Set) Capture(stream *Stream) (*os.File, error) {
 	return file, nil
 }
 
+// CaptureFrom is Capture for a program that already has named pipes, as its output and its error. It moves them.
+func (s *Set) CaptureFrom(pipes [2]string) error {
+	for i, stream := range []*Stream{&s.Stdout, &s.Stderr} {
+		if err := errors.Join(stream.Create(), os.Rename(pipes[i], stream.pipePath())); err != nil {
+			return err
+		}
+	}
+	return s.Recapture()
+}
+
 // Recapture goes on reading what a program that an earlier worker started prints.
 func (s *Set) Recapture() error {
 	for _, stream := range []*Stream{&s.Stdout, &s.Stderr} {

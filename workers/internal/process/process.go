@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -39,9 +40,11 @@ type Spec struct {
 type Process struct {
 	tree   tree
 	pid    int
-	record string
 	exited chan struct{}
 	exit   Exit
+
+	recording sync.Mutex
+	record    string
 }
 
 // Start starts a program in a session of its own.
@@ -119,10 +122,23 @@ func explain(path string, err error) error {
 }
 
 func (p *Process) finish(identity identity, exit Exit) {
+	p.recording.Lock()
+	defer p.recording.Unlock()
 	// Without it a crash before the report loses only the exit code.
 	_ = record{identity: identity, Exit: &exit}.write(p.record, os.O_APPEND)
 	p.exit = exit
 	close(p.exited)
+}
+
+// MoveRecord gives the program another Spec.Record.
+func (p *Process) MoveRecord(path string) error {
+	p.recording.Lock()
+	defer p.recording.Unlock()
+	err := os.Rename(p.record, path)
+	if err == nil {
+		p.record = path
+	}
+	return err
 }
 
 // Pid is that of the program itself.

@@ -70,7 +70,7 @@ func processOf(spec Spec, root string, l limits) (*specs.Process, error) {
 // writeBundle writes the OCI configuration, and hands the writable directories to the program's user.
 func (s *Sandbox) writeBundle(folder string) (err error) {
 	config := specs.Spec{
-		Version: "1.2.0", Hostname: hostname, Process: s.process, Root: &specs.Root{Path: stagedRoot(s.record.scratchDir())},
+		Version: "1.2.0", Hostname: hostname, Process: s.process, Hooks: s.hooks, Root: &specs.Root{Path: stagedRoot(s.record.scratchDir())},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/tmp", Type: "tmpfs", Source: "tmpfs", Options: []string{"mode=1777"}},

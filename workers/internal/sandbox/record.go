@@ -33,6 +33,9 @@ func (r record) stateDir() string { return filepath.Join(runDir, r.ID) }
 
 func (r record) scratchDir() string { return filepath.Join(r.stateDir(), "stage") }
 
+// memoryLink is where a spare's runsc looks for its checkpoint.
+func (r record) memoryLink() string { return filepath.Join(r.stateDir(), "memory") }
+
 func (r record) write(folder string) error {
 	text, err := json.Marshal(r)
 	return errors.Join(err, os.WriteFile(filepath.Join(folder, recordFile), text, 0o600))

@@ -36,11 +36,18 @@ type Runtime struct {
 	platform  *v1.SandboxPlatform
 	home      cgroup.Group
 	sums      sync.Map // fileVersion to uint32
+	stock     stock
 }
 
-// Detect returns a runtime, or says what the machine lacks.
-func Detect(settings Settings) (*Runtime, error) {
+func newRuntime(settings Settings) *Runtime {
 	r := &Runtime{settings: settings}
+	r.stock.open, r.stock.shut = context.WithCancel(context.Background())
+	return r
+}
+
+// Detect returns a runtime, which the caller must close, or says what the machine lacks.
+func Detect(settings Settings) (*Runtime, error) {
+	r := newRuntime(settings)
 	for _, check := range r.checks() {
 		if finding := check(); finding.Err != nil {
 			return nil, fmt.Errorf("%s: %w", finding.Need, finding.Err)
@@ -51,7 +58,7 @@ func Detect(settings Settings) (*Runtime, error) {
 
 // Examine goes on past what is missing. The runtime is nil if anything is.
 func Examine(settings Settings) (r *Runtime, findings []Finding) {
-	r = &Runtime{settings: settings}
+	r = newRuntime(settings)
 	for _, check := range r.checks() {
 		findings = append(findings, check())
 	}

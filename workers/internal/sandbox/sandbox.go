@@ -35,6 +35,8 @@ type Sandbox struct {
 	limits  limits
 	view    view
 	process *specs.Process
+	// hooks are only a spare's.
+	hooks *specs.Hooks
 	// needs is what a checkpoint of it will need.
 	needs *v1.SandboxPlatform
 
@@ -51,23 +53,24 @@ type Sandbox struct {
 
 // Start returns once the program runs, or has run. After an error nothing is left of it.
 func (r *Runtime) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
-	id := newID()
-	s := &Sandbox{
-		runtime: r, folder: spec.Folder, record: record{id, r.home.Child(id)}, limits: limitsOf(spec.Limits),
-		needs: r.platform, ended: make(chan struct{}),
-	}
+	s := r.newSandbox(newID(), spec.Folder, spec)
 	if err := s.start(ctx, spec); err != nil {
 		return nil, errors.Join(err, s.destroy())
 	}
+	r.restock(spec)
 	return s, nil
 }
 
-func (s *Sandbox) start(ctx context.Context, spec Spec) (err error) {
-	if err := cmp.Or(s.runtime.checkUnchanged(), EndLeftovers(s.folder)); err != nil {
-		return err
+func (r *Runtime) newSandbox(id, folder string, spec Spec) *Sandbox {
+	return &Sandbox{
+		runtime: r, folder: folder, record: record{id, r.home.Child(id)}, limits: limitsOf(spec.Limits),
+		needs: r.platform, ended: make(chan struct{}),
 	}
-	allowance, err := s.diskAllowance(spec.DataDir)
-	if err != nil {
+}
+
+// plan settles what the sandbox sees and runs, and makes nothing yet.
+func (s *Sandbox) plan(spec Spec) (err error) {
+	if err := cmp.Or(s.runtime.checkUnchanged(), EndLeftovers(s.folder)); err != nil {
 		return err
 	}
 	if s.view, err = s.runtime.viewOf(spec); err != nil {
@@ -77,17 +80,40 @@ func (s *Sandbox) start(ctx context.Context, spec Spec) (err error) {
 		return err
 	}
 	if spec.Memory != "" {
-		if s.needs, err = s.runtime.admit(spec.Memory, s.view); err != nil {
-			return err
-		}
+		s.needs, err = s.runtime.admit(spec.Memory, s.view)
 	}
+	return err
+}
+
+// boot returns once runsc has been started.
+func (s *Sandbox) boot(spec Spec) (err error) {
 	if s.network, err = network.New(network.PolicyOf(spec.Outbound).Open()); err != nil {
 		return err
 	}
-	for _, step := range []func(Spec) error{s.confine, s.connect, s.launch} {
-		if err := step(spec); err != nil {
+	if err := s.confine(); err != nil {
+		return err
+	}
+	// A spare is connected once it is known whose it is.
+	if s.hooks == nil {
+		if err := s.connect(spec); err != nil {
 			return err
 		}
+	}
+	return s.launch(spec)
+}
+
+func (s *Sandbox) start(ctx context.Context, spec Spec) error {
+	allowance, err := s.diskAllowance(spec.DataDir)
+	if err = cmp.Or(s.plan(spec), err); err != nil {
+		return err
+	}
+	if spec.Spare != nil {
+		err = spec.Spare.handTo(s, spec)
+	} else {
+		err = s.boot(spec)
+	}
+	if err != nil {
+		return err
 	}
 	if err := s.awaitRunning(ctx); err != nil {
 		return err
@@ -102,7 +128,7 @@ func (s *Sandbox) start(ctx context.Context, spec Spec) (err error) {
 	return nil
 }
 
-func (s *Sandbox) confine(Spec) (err error) {
+func (s *Sandbox) confine() (err error) {
 	// gVisor counts the program's processes by user. This is for root, who can be many users.
 	const tasksEach, ownTasks = 4, 512
 	group := s.record.Group

@@ -18,6 +18,7 @@ var errNotLinux = errors.New("gVisor runs only on Linux")
 type (
 	Runtime struct{}
 	Sandbox struct{ *process.Process }
+	Spare   struct{ Pipes [2]string }
 )
 
 func Detect(Settings) (*Runtime, error) { return nil, errNotLinux }
@@ -35,6 +36,11 @@ func (*Sandbox) CheckpointAside(context.Context, string, func() error) error { r
 func (*Runtime) Platform() *v1.SandboxPlatform                 { return nil }
 func (*Runtime) CheckShown(string) error                       { return errNotLinux }
 func (*Runtime) Start(context.Context, Spec) (*Sandbox, error) { return nil, errNotLinux }
+
+func (*Runtime) TakeSpare(Spec) *Spare { return nil }
+func (*Runtime) ReturnSpare(*Spare)    {}
+func (*Runtime) Spares() int           { return 0 }
+func (*Runtime) Close()                {}
 
 func (*Runtime) Adopt(_ Spec, runsc *process.Process) (*Sandbox, error) {
 	return &Sandbox{runsc}, errNotLinux

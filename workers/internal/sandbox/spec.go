@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"os"
 
+	"go.uber.org/zap"
+
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -18,6 +20,10 @@ type Settings struct {
 	NameServers []netip.AddrPort
 	// Private are directories of the worker that no sandbox may be shown.
 	Private []string
+	// Spares is how many are kept at most, each in a folder under SpareDir.
+	Spares   uint32
+	SpareDir string
+	Logger   *zap.Logger
 }
 
 // Spec says what to start.
@@ -31,6 +37,8 @@ type Spec struct {
 	Mounts      []Mount
 	// DataDir is the mounted directory that the disk limit holds for, if any.
 	DataDir string
+	// DataIsCopy says that a failed start may lose the directories in Folder, as one in a spare can.
+	DataIsCopy bool
 
 	// Args begins with the program. User is an image's "USER[:GROUP]", or empty for root.
 	Args, Env []string
@@ -45,6 +53,8 @@ type Spec struct {
 	Published map[string]uint16
 	// Memory is a checkpoint to go on from, or empty.
 	Memory string
+	// Spare, if set, is what TakeSpare gave for this spec.
+	Spare *Spare
 	// Door, if set, answers the sandbox at DoorURL.
 	Door http.Handler
 }
