@@ -56,11 +56,14 @@ func main() {
 	flag.StringVar(&o.plot, "plot", "", "an SVG file to draw the ratios and their goals in")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
+	proxyTo := flag.String("proxy-to", "", "as the baseline server, be a reverse proxy for this address")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	var err error
-	if *bareAddr != "" {
+	if *proxyTo != "" {
+		err = serveProxy(ctx, *bareAddr, *proxyTo)
+	} else if *bareAddr != "" {
 		err = serveBare(ctx, *bareAddr, *dir)
 	} else if o.scratch, err = os.MkdirTemp(*dir, "roost-bench"); err == nil {
 		err = errors.Join(o.run(ctx), os.RemoveAll(o.scratch))
@@ -111,6 +114,10 @@ func (o options) allParts() []namedPart {
 		served("reads", o.benchReads),
 		{"leases", o.benchLeases},
 
+		served("router", o.benchRouter(1)),
+		served("router-to-a-worker", o.onWorker(o.benchRouter(2))),
+		served("sustained", o.benchSustained),
+		served("sustained-on-a-worker", o.onWorker(o.benchSustained)),
 		served("wakes", o.benchWakes),
 		served("wakes-on-a-worker", o.onWorker(o.benchWakes)),
 		served("crowd", o.onWorker(o.benchCrowd, fmt.Sprint("--slots=", crowdSlots))),

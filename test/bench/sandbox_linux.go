@@ -2,9 +2,11 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -24,6 +26,10 @@ import (
 
 // benchSandboxes takes turns with a bare runsc, for a program that is small and one that holds 256 MiB.
 func (o options) benchSandboxes(ctx context.Context) error {
+	worker, err := harness.FreeAddr()
+	if err != nil {
+		return err
+	}
 	return o.withSandboxes(ctx, "sandboxes", func(ctx context.Context, server *harness.Server, c *client.Client, runsc string) (err error) {
 		for _, mib := range []int{0, 256} {
 			if err != nil {
@@ -32,16 +38,16 @@ func (o options) benchSandboxes(ctx context.Context) error {
 			done := make(chan error)
 			go func() {
 				runtime.LockOSThread() // for good, since it moves into the bare sandbox's network
-				done <- o.compareWakes(ctx, server, c, &bareSandbox{runsc: runsc, dir: o.path(fmt.Sprint("bare-", mib))}, mib)
+				done <- o.compareWakes(ctx, server, worker, c, &bareSandbox{runsc: runsc, dir: o.path(fmt.Sprint("bare-", mib))}, mib)
 			}()
 			err = <-done
 		}
 		return err
-	})
+	}, "--listen", worker, "--spare-sandboxes=1")
 }
 
 // withSandboxes runs a part that has a worker with gVisor, and the template "guest".
-func (o options) withSandboxes(ctx context.Context, name string, run func(context.Context, *harness.Server, *client.Client, string) error) error {
+func (o options) withSandboxes(ctx context.Context, name string, run func(context.Context, *harness.Server, *client.Client, string) error, flags ...string) error {
 	runsc, err := harness.FindRunsc(ctx, o.path("roost"))
 	if err != nil && !harness.SandboxesRequired() {
 		fmt.Printf("\nSandboxes are skipped: %v\n", err)
@@ -62,19 +68,19 @@ func (o options) withSandboxes(ctx context.Context, name string, run func(contex
 			return err
 		}
 		return run(ctx, server, c, runsc)
-	}, "--runsc", runsc))
+	}, append(flags, "--runsc", runsc)...))
 }
 
-func (o options) compareWakes(ctx context.Context, server *harness.Server, c *client.Client, bare *bareSandbox, mib int) (err error) {
-	const wakesPerSandboxWake = 5 // which take that much longer
+func (o options) compareWakes(ctx context.Context, server *harness.Server, worker string, c *client.Client, bare *bareSandbox, mib int) (err error) {
+	const wakesPerSandboxWake = 25 // which take that much longer
 	name, wait, grow := fmt.Sprint("holds-", mib), durationpb.New(harness.Patience), fmt.Sprint("/do/grow?arg=", mib)
 	defer func() { err = errors.Join(err, bare.remove(ctx)) }()
 	err = errors.Join(bare.start(ctx, o.path("guest")), bare.request(ctx, grow, ""),
 		failure(c.CreateActor(ctx, "default", &v1.CreateActorRequest{Metadata: &v1.Metadata{Name: name}, Spec: &v1.ActorSpec{Template: "guest"}})),
-		touch(ctx, server.RouterURL+grow, name))
+		touch(ctx, server.RouterURL+grow, name), awaitSpare(ctx, server, worker))
 	var thaws, bareThaws, wakes, bareWakes, suspends, bareSuspends latencies
-	rounds := max(1, o.wakes/wakesPerSandboxWake)
-	for i := 0; i < rounds && err == nil; i++ {
+	each := max(1, o.wakes/wakesPerSandboxWake)
+	for i := 0; i < o.rounds*each && err == nil; i++ {
 		first, second := 2*i+1, 2*i+2
 		err = errors.Join(
 			failure(c.PauseActor(ctx, "default", &v1.PauseActorRequest{Name: name, Wait: wait})),
@@ -85,6 +91,7 @@ func (o options) compareWakes(ctx context.Context, server *harness.Server, c *cl
 			awaitCollector(ctx, c),
 			wakes.time(func() error { return count(ctx, server.RouterURL+"/do/add", name, second) }),
 			touch(ctx, server.RouterURL+"/do/sum", name), // so that all its pages are in before the other's turn
+			awaitSpare(ctx, server, worker),
 			bare.run(ctx, "pause", "bare"),
 			bareThaws.time(func() error {
 				return errors.Join(bare.run(ctx, "resume", "bare"), bare.request(ctx, "/do/add", fmt.Sprint(first)))
@@ -100,7 +107,8 @@ func (o options) compareWakes(ctx context.Context, server *harness.Server, c *cl
 	if err != nil {
 		return err
 	}
-	printHeading(fmt.Sprintf("A sandbox that holds %d MiB, %d times each", mib, rounds))
+	o.scores.add(fmt.Sprintf("Wake of a sandbox that holds %d MiB, p50, to a bare restore", mib), o.medianRatio(wakes, bareWakes, 50), atMost(1.1))
+	printHeading(fmt.Sprintf("A sandbox that holds %d MiB, %d rounds of %d times each", mib, o.rounds, each))
 	printComparison("request to reply, from PAUSED", thaws, "bare runsc resume to reply", bareThaws)
 	printComparison("request to reply, from SUSPENDED", wakes, "bare runsc restore to reply", bareWakes)
 	printComparison("suspend, until durable on the server", suspends, "bare runsc checkpoint, not synced", bareSuspends)
@@ -113,6 +121,23 @@ func awaitCollector(ctx context.Context, c *client.Client) error {
 		var page v1.SnapshotList
 		err := c.Query(ctx, "default", kinds.Snapshot, subjects.List, &v1.ListRequest{State: v1.Snapshot_DELETING.String()}, &page)
 		return len(page.GetItems()) == 0, err
+	})
+}
+
+// awaitSpare keeps the boot of the worker's next spare sandbox out of the bare one's turn.
+func awaitSpare(ctx context.Context, server *harness.Server, worker string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+worker+"/metrics", nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+server.Token)
+	return harness.Await("a spare sandbox", func() (bool, error) {
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return false, err
+		}
+		metrics, err := io.ReadAll(response.Body)
+		return bytes.Contains(metrics, []byte("\nroost_spare_sandboxes 1\n")), errors.Join(err, response.Body.Close())
 	})
 }
 

@@ -57,7 +57,7 @@ func (o options) benchWakes(ctx context.Context, server *harness.Server, c *clie
 	err := errors.Join(o.counters(ctx, c, "counter", 1, nil), request())
 	wait := durationpb.New(harness.Patience)
 	var thaws, pauses, commands, wakes, suspends, starts latencies
-	for i := 0; i < o.wakes && err == nil; i++ {
+	for i := 0; i < o.rounds*o.wakes && err == nil; i++ {
 		err = errors.Join(
 			commands.time(func() error {
 				return failure(c.CreateActor(ctx, "default", &v1.CreateActorRequest{Metadata: &v1.Metadata{Name: fmt.Sprint("a", i)}, Spec: &v1.ActorSpec{Template: "counter"}}))
@@ -76,14 +76,24 @@ func (o options) benchWakes(ctx context.Context, server *harness.Server, c *clie
 	if err != nil {
 		return err
 	}
-	printHeading(fmt.Sprintf("The example counter, %d times each (%s)", o.wakes, filepath.Base(server.DataDir)))
+	where := filepath.Base(server.DataDir)
+	o.scores.add("Wake from PAUSED, p95, to one command ("+where+")", o.medianRatio(thaws, commands, 95), atMost(5))
+	o.scores.add("Wake from SUSPENDED, p95, to a bare start ("+where+")", o.medianRatio(wakes, starts, 95), atMost(3))
+	printHeading(fmt.Sprintf("The example counter, %d rounds of %d times each (%s)", o.rounds, o.wakes, where))
 	printComparison("request to reply, from PAUSED", thaws, "one durable command", commands)
 	printComparison("request to reply, from SUSPENDED", wakes, "bare start to first reply", starts)
-	o.scores.add("Wake from PAUSED, p95, to one command ("+filepath.Base(server.DataDir)+")", thaws.percentile(95)/commands.percentile(95), atMost(5))
-	o.scores.add("Wake from SUSPENDED, p95, to a bare start ("+filepath.Base(server.DataDir)+")", wakes.percentile(95)/starts.percentile(95), atMost(3))
 	pauses.print("pause, until frozen")
 	suspends.print("suspend, until durable")
 	return nil
+}
+
+// medianRatio cuts the times into rounds, and returns the median of their ratios at a percentile. The times must still be in the order of their taking.
+func (o options) medianRatio(ours, baseline latencies, percentile int) float64 {
+	ratios, each := make([]float64, o.rounds), len(ours)/o.rounds
+	for i := range ratios {
+		ratios[i] = ours[i*each:][:each].percentile(percentile) / baseline[i*each:][:each].percentile(percentile)
+	}
+	return medianBy(ratios, func(ratio float64) float64 { return ratio })
 }
 
 func failure(_ *v1.ActorReply, err error) error { return err }
