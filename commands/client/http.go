@@ -161,6 +161,9 @@ func (t *httpTransport) send(request *http.Request) (*http.Response, error) {
 	if failure := readFailure(text); err == nil && failure != nil {
 		return nil, failure
 	}
+	if bytes.Contains(text, []byte("HTTP request to an HTTPS server")) {
+		return nil, apierr.New(v1.Error_UNKNOWN, "%s has TLS, so its URL must start with https://", base)
+	}
 	if reply.StatusCode < http.StatusInternalServerError {
 		return nil, apierr.New(v1.Error_UNKNOWN, "%s answered %s; is it Roost's HTTP address?", base, reply.Status)
 	}

@@ -223,7 +223,7 @@ func TestAPoolOfActors(t *testing.T) {
 	s.reach("suspend", "seed")
 	contains(t, s.cli("pool", "create", "p", "--from-tag", "v1").err, `tag "default/v1" does not exist`)
 	equal(t, s.cli("tag", "create", "v1", "--actor", "seed").code, 0)
-	equal(t, s.cli("pool", "create", "p", "--from-tag", "v1", "--warm", "1", "--max", "2").code, 0)
+	equal(t, s.cli("pool", "create", "p", "--from-tag", "v1", "--warm", "1", "--max-count", "2").code, 0)
 	count := func(item doc) response {
 		return s.fetch(http.MethodPost, s.RouterURL+"/count", "", "Host", strings.TrimPrefix(item.at("status.address"), "http://"))
 	}

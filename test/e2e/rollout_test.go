@@ -162,7 +162,7 @@ func TestRolloutWhileAWorkerIsDown(t *testing.T) {
 	everyone("again", func(name string) string { return `2 ["` + name + `", "again"]` })
 
 	// The first batch fails, is reverted, and no other actor is touched.
-	result := s.cli("actor", "upgrade", "-l", "app=notes", "--template", "v3", "--batch", "3")
+	result := s.cli("actor", "upgrade", "-l", "app=notes", "--template", "v3", "--batch-size", "3")
 	equal(t, result.code, 1)
 	contains(t, result.err, fmt.Sprintf("stopped with 0 of %d upgraded, 3 failed", *customers), "v3 is broken")
 	everyone("", func(name string) string { return `2 ["` + name + `", "again"]` })

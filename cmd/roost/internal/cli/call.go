@@ -6,15 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
+
+const routerDialTimeout = 5 * time.Second
 
 func (a *app) callCommand() *cobra.Command {
 	var method, data string
@@ -28,7 +33,7 @@ func (a *app) callCommand() *cobra.Command {
 				method, body = cmp.Or(method, http.MethodPost), strings.NewReader(data)
 			}
 			if data == "-" {
-				body = a.in
+				body = io.NopCloser(a.in) // a router that is down must leave it open for the next
 			}
 			return a.call(ctx, strings.ToUpper(cmp.Or(method, http.MethodGet)), args[0], strings.Join(args[1:], ""), body)
 		}),
@@ -38,34 +43,55 @@ func (a *app) callCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) call(ctx context.Context, method, actor, path string, body io.Reader) error {
-	router := a.endpoints().RouterURL
-	if router == "" {
-		return errors.New("set ROOST_ROUTER_URL to the server's router, such as http://127.0.0.1:7080")
+// route sends the request to the first router that takes a connection. One that has taken it may have
+// passed the request on, so no other is tried.
+func (a *app) route(ctx context.Context, method, actor, path string, body io.Reader) (*http.Response, error) {
+	routers := strings.FieldsFunc(a.endpoints().RouterURL, func(r rune) bool { return r == ',' || r == ' ' })
+	if len(routers) == 0 {
+		return nil, errors.New("set ROOST_ROUTER_URL to the server's router, such as http://127.0.0.1:7080")
 	}
-	token, err := a.token(router)
+	token, err := a.token(routers...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	trust, err := a.trust()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(router, "/")+"/"+strings.TrimPrefix(path, "/"), body)
+	// Not a client, which would follow a program's redirect with the token.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DialContext: (&net.Dialer{Timeout: routerDialTimeout}).DialContext}
+	var faults []error
+	for _, router := range routers {
+		request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(router, "/")+"/"+strings.TrimPrefix(path, "/"), body)
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set(subjects.HeaderActor, a.tenant+"/"+actor)
+		request.Header.Set(subjects.HeaderToken, token)
+		response, err := transport.RoundTrip(request)
+		if err == nil {
+			return response, nil
+		}
+		faults = append(faults, fmt.Errorf("call the router at %s: %w", router, err))
+		if fault, ok := errors.AsType[*net.OpError](err); !ok || fault.Op != "dial" {
+			break
+		}
+	}
+	return nil, errors.Join(faults...)
+}
+
+func (a *app) call(ctx context.Context, method, actor, path string, body io.Reader) error {
+	response, err := a.route(ctx, method, actor, path, body)
 	if err != nil {
 		return err
-	}
-	request.Header.Set(subjects.HeaderActor, a.tenant+"/"+actor)
-	request.Header.Set(subjects.HeaderToken, token)
-	// Not through a client, which would follow a program's redirect with the token.
-	response, err := (&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust}).RoundTrip(request)
-	if err != nil {
-		return fmt.Errorf("call the router at %s: %w", router, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.Header.Get(subjects.HeaderError) != "" {
 		var refusal v1.ErrorReply
 		if text, err := io.ReadAll(io.LimitReader(response.Body, codec.MaxBodyBytes)); err == nil && codec.UnmarshalReply(text, &refusal) == nil && refusal.GetError() != nil {
+			if refusal.GetError().GetCode() == v1.Error_FAILED_PRECONDITION { // the router tells its callers no cause
+				return advised{refusal.GetError(), describeLine(kinds.Actor, a.tenant+"/"+actor) + " shows its status."}
+			}
 			return refusal.GetError()
 		}
 	}

@@ -122,7 +122,7 @@ diff, wait and run for theirs.`
 	for _, kind := range kinds.All() {
 		root.AddCommand(a.kindCommand(kind))
 	}
-	root.AddCommand(a.apiCommand())
+	root.AddCommand(a.apiCommand(), a.envCommand())
 	return root
 }
 

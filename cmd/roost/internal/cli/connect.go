@@ -22,21 +22,31 @@ import (
 	"github.com/roost/roost/proto/tlsfiles"
 )
 
-// endpoints come from one place, so that two servers are never mixed: the context if
-// there is one, else the environment if it names a server, else the data directory.
+// endpoints are the known ones, or else the default addresses.
 func (a *app) endpoints() datadir.Endpoints {
-	found := datadir.Endpoints{NATSURL: variable("ROOST_NATS_URL"), HTTPURL: variable("ROOST_HTTP_URL")}
+	found, err := a.knownEndpoints()
+	if err != nil {
+		found.NATSURL, found.HTTPURL = "nats://"+server.DefaultNATSAddr, "http://"+server.DefaultHTTPAddr
+		found.RouterURL = cmp.Or(found.RouterURL, "http://"+server.DefaultRouterAddr)
+	}
+	return found
+}
+
+// knownEndpoints come from one place, so that two servers are never mixed: the context if
+// there is one, else the environment if it names a server, else the data directory.
+func (a *app) knownEndpoints() (found datadir.Endpoints, err error) {
+	found = datadir.Endpoints{NATSURL: variable("ROOST_NATS_URL"), HTTPURL: variable("ROOST_HTTP_URL")}
 	if a.context != nil {
 		found = datadir.Endpoints{NATSURL: a.context.NATSURL, HTTPURL: a.context.HTTPURL}
 	}
 	if found == (datadir.Endpoints{}) {
 		var announced bool
 		if found, announced = a.serverDir().Endpoints(); !announced {
-			found = datadir.Endpoints{NATSURL: "nats://" + server.DefaultNATSAddr, HTTPURL: "http://" + server.DefaultHTTPAddr, RouterURL: "http://" + server.DefaultRouterAddr}
+			found, err = datadir.Endpoints{}, fmt.Errorf("no server is ready on %s: start one with `roost serve`, or name its --data-dir", a.serverDir())
 		}
 	}
 	found.RouterURL = cmp.Or(a.override("ROOST_ROUTER_URL"), a.saved().RouterURL, found.RouterURL)
-	return found
+	return found, err
 }
 
 // token sends the data directory's token only to this machine.

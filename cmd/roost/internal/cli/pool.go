@@ -53,7 +53,7 @@ func (a *app) poolCreateCommand() *cobra.Command {
 	cmd.Use = "create NAME [flags] [-- JANITOR [ARGS...]]"
 	cmd.Example = `  roost pool create gpus --items gpu-0,gpu-1
   roost pool create projects --items p1,p2 -- ./wipe.sh '{{.Annotations.item}}'
-  roost pool create browsers --from-tag logged-in --warm 4 --max 16`
+  roost pool create browsers --from-tag logged-in --warm 4 --max-count 16`
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 			args = args[:dash]
@@ -63,8 +63,8 @@ func (a *app) poolCreateCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.items, "items", nil, "names of items to create in it")
 	flags.StringVar(&f.spec.InitialPhase, "initial-phase", "", "the phase of new items (default free)")
-	flags.Uint32Var(&f.spec.MinCount, "min", 0, "items that it makes itself, at least")
-	flags.Uint32Var(&f.spec.MaxCount, "max", 0, "and at most, as callers wait")
+	flags.Uint32Var(&f.spec.MinCount, "min-count", 0, "items that it makes itself, at least")
+	flags.Uint32Var(&f.spec.MaxCount, "max-count", 0, "and at most, as callers wait")
 	flags.DurationVar(&f.lifespan, "lifespan", 0, "how long after its last release such an item is removed")
 	flags.DurationVar(&f.ttl, "lease-ttl", 0, "the time to live of a lease that names none (default 30m)")
 	flags.StringVar(&f.tag, "from-tag", "", "make each item a running clone of this tag, as NAME or TENANT/NAME")

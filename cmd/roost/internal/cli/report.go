@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -67,7 +68,7 @@ func (a *app) adviceOn(cmd *cobra.Command, err error) string {
 	case code == v1.Error_UNAUTHENTICATED:
 		return "Check ROOST_TOKEN; the admin makes a new one with `roost token create`."
 	case code == v1.Error_PERMISSION_DENIED:
-		return fmt.Sprintf("This ran in tenant %q; name another with -t, or use a token that may do more.", a.tenant)
+		return a.adviceOnRights(refusal.GetMessage())
 	case code == v1.Error_UNAVAILABLE && a.context != nil:
 		return fmt.Sprintf("The server is that of context %q; `roost context list` shows the others.", a.contextName)
 	case code == v1.Error_UNAVAILABLE && cmd.Flags().Lookup("command-id") != nil && strings.Contains(refusal.GetMessage(), "command id"):
@@ -76,12 +77,23 @@ func (a *app) adviceOn(cmd *cobra.Command, err error) string {
 		return ""
 	case code == v1.Error_NOT_FOUND:
 		return fmt.Sprintf("`roost %s list%s` shows those that exist.", kind, tenantFlag(name))
+	case code == v1.Error_ALREADY_EXISTS && kind == kinds.Template:
+		return "A template never changes: create one with another name, and move actors to it with `roost actor upgrade`."
 	case code == v1.Error_ALREADY_EXISTS:
 		return fmt.Sprintf("Choose another name, or see it with %s.", describeLine(kind, name))
 	case code == v1.Error_DEADLINE_EXCEEDED, code == v1.Error_ABORTED:
 		return describeLine(kind, name) + " shows how it stands."
 	}
 	return ""
+}
+
+var tenantOfScope = regexp.MustCompile(`its scope is .* in tenant "([^"]+)"$`)
+
+func (a *app) adviceOnRights(message string) string {
+	if own := tenantOfScope.FindStringSubmatch(message); own != nil && own[1] != a.tenant {
+		return fmt.Sprintf("This ran in tenant %q; name the token's own with -t %s.", a.tenant, own[1])
+	}
+	return "The admin can make a token that may do more, with `roost token create`."
 }
 
 // subjectOf reads the object that a message starts with, as kinds.Ref spells it.

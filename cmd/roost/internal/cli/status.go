@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,33 +10,80 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
+const statusPoll = 50 * time.Millisecond
+
+var errNoWriter = errors.New("there is no writer; if that lasts, start the servers that are unreachable, or mend the network between them")
+
 func (a *app) statusCommand() *cobra.Command {
-	return &cobra.Command{
+	var wait time.Duration
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the servers, the writer, their lag and disks, and the workers",
 		Long: `Show the servers, the writer, their lag and disks, and the workers.
 
 Any server answers, also one that can reach no other. The command fails if that
 server knows of no writer.`,
-		Args: cobra.NoArgs,
-		RunE: a.action(func(ctx context.Context, _ []string) error {
-			c, err := a.connect(ctx, datadir.Endpoints{HTTPURL: a.endpoints().HTTPURL})
-			if err != nil {
-				return err
+		Example: `  roost serve & roost status --wait 1m`,
+		Args:    cobra.NoArgs,
+		RunE: a.action(func(ctx context.Context, _ []string) (err error) {
+			var status *v1.Status
+			if wait > 0 {
+				status, err = a.awaitStatus(ctx, wait)
+			} else {
+				status, err = a.status(ctx, a.endpoints())
 			}
-			defer c.Close()
-			status, err := c.Status(ctx)
-			if err == nil {
-				err = a.printStatus(status)
-			}
-			if err == nil && status.GetWriter() == "" {
-				err = errors.New("there is no writer; if that lasts, start the servers that are unreachable, or mend the network between them")
+			if status != nil {
+				err = errors.Join(a.printStatus(status), err)
 			}
 			return err
 		}),
+	}
+	cmd.Flags().DurationVar(&wait, "wait", 0, "how long to wait for a server that is starting, and for a writer")
+	return cmd
+}
+
+// status comes beside errNoWriter too.
+func (a *app) status(ctx context.Context, endpoints datadir.Endpoints) (*v1.Status, error) {
+	c, err := a.connect(ctx, datadir.Endpoints{HTTPURL: endpoints.HTTPURL})
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	status, err := c.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if status.GetWriter() == "" {
+		return status, errNoWriter
+	}
+	return status, nil
+}
+
+// awaitStatus never tries the default addresses, where another server may answer.
+func (a *app) awaitStatus(parent context.Context, wait time.Duration) (status *v1.Status, err error) {
+	ctx, cancel := context.WithTimeout(parent, wait)
+	defer cancel()
+	for {
+		var latest *v1.Status
+		endpoints, fault := a.knownEndpoints()
+		if fault == nil {
+			latest, fault = a.status(ctx, endpoints)
+		}
+		if code := apierr.Code(fault); fault == nil || code == v1.Error_UNAUTHENTICATED || code == v1.Error_PERMISSION_DENIED {
+			return latest, fault
+		}
+		if err == nil || ctx.Err() == nil { // a try that was cut short knows no cause
+			status, err = latest, fault
+		}
+		select {
+		case <-time.After(statusPoll):
+		case <-ctx.Done():
+			return status, cmp.Or(parent.Err(), fmt.Errorf("after %s: %w", wait, err))
+		}
 	}
 }
 

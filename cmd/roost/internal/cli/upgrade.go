@@ -39,7 +39,7 @@ func (a *app) upgradeCommand() *cobra.Command {
 	flags.StringVarP(&request.LabelSelector, "selector", "l", "", "the actors, by their labels")
 	flags.BoolVar(&request.All, "all", false, "all of the tenant's actors")
 	flags.StringVar(&request.Template, "template", "", "the new template, as NAME or TENANT/NAME (required)")
-	flags.Uint32Var(&request.BatchSize, "batch", 10, "actors that are upgraded at once")
+	flags.Uint32Var(&request.BatchSize, "batch-size", 10, "actors that are upgraded at once")
 	flags.Uint32Var(&request.MaxFailures, "max-failures", 0, "actors that may fail before it stops")
 	flags.DurationVar(&minReady, "min-ready", 0, "how long the new program must last once it is ready")
 	flags.DurationVar(&slotTimeout, "slot-timeout", 10*time.Minute, "how long an actor may wait for a slot")
