@@ -5,9 +5,11 @@ TOOLS := $(CURDIR)/.tools
 BUF := $(TOOLS)/buf@v1.75.0/buf
 GOLANGCI_LINT := $(TOOLS)/golangci-lint@v2.15.0/golangci-lint
 PROTOC_GEN_GO := $(TOOLS)/protoc-gen-go@v1.36.12/protoc-gen-go
+NATS := $(TOOLS)/nats@v0.5.0/nats
 
 buf_package := github.com/bufbuild/buf/cmd/buf
 golangci-lint_package := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+nats_package := github.com/nats-io/natscli/nats
 protoc-gen-go_package := google.golang.org/protobuf/cmd/protoc-gen-go
 
 # gVisor for the tests and the benchmark. It needs a newer Go, which the go command fetches, and a C compiler.
@@ -15,7 +17,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox tutorial faults fuzz runsc test test-long test-boskos-client test-browser bench bench-smoke lint generate check-generated clean
+.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-long test-boskos-client test-browser bench bench-smoke lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -49,9 +51,6 @@ demo: build
 
 demo-cluster: build
 	@PATH="$(BIN):$$PATH" docs/examples/demo-cluster.sh
-
-tutorial: build
-	@PATH="$(BIN):$$PATH" docs/examples/tutorial.sh
 
 demo-sandbox: build
 	@PATH="$(BIN):$$PATH:$(GVISOR)" docs/examples/demo-sandbox.sh
@@ -97,6 +96,10 @@ fuzz:
 FAULT_FLAGS ?= -rounds 100
 faults:
 	go test -count=1 -timeout 60m -v ./test/faults $(FAULT_FLAGS)
+
+# The manual's examples. DOCS_FLAGS='-run Pages/leases' runs one page.
+test-docs: build $(NATS)
+	PATH="$(dir $(NATS)):$$PATH:$(GVISOR)" go test -count=1 -timeout 30m ./test/docs $(DOCS_FLAGS) -bin "$(BIN)"
 
 # Boskos's own client brings Kubernetes libraries, so it has a module of its own.
 test-boskos-client:
@@ -146,7 +149,7 @@ check-generated:
 	diff -r "$$fresh/committed" "$$fresh/roost/v1" && \
 	diff docs/openapi.json "$$fresh" && diff docs/subjects.md "$$fresh" && echo "generated code and docs are current"
 
-$(BUF) $(GOLANGCI_LINT) $(PROTOC_GEN_GO):
+$(BUF) $(GOLANGCI_LINT) $(NATS) $(PROTOC_GEN_GO):
 	GOBIN="$(@D)" go install $($(@F)_package)@$(lastword $(subst @, ,$(@D)))
 
 clean:
