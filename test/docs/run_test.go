@@ -26,6 +26,8 @@ var (
 	exitsWith  = regexp.MustCompile(` #.*\bexits with (\d+)`)
 	prints     = regexp.MustCompile(` #.*\bprints: (.+)`)
 	untilCtrlC = regexp.MustCompile(` #.*\buntil Ctrl-C`)
+	// outside is what would reach beyond a page's own folder and ports.
+	outside = regexp.MustCompile(`\bsudo |\bgo install |0\.0\.0\.0|s3://|/etc/|/var/`)
 )
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
@@ -126,6 +128,9 @@ func (p page) run(t *testing.T) (stage string, _ error) {
 
 func (p page) check(t *testing.T) (faults []string) {
 	t.Helper()
+	if found := outside.FindString(p.script()); found != "" {
+		return []string{fmt.Sprintf("%s has %q in a block that is not marked as not run", p.path, found)}
+	}
 	stage, failure := p.run(t)
 	var last []byte
 	for _, b := range p.blocks {
@@ -174,6 +179,7 @@ func TestAWrongPageIsCaught(t *testing.T) {
 		"sh\nroost actor get nobody\necho fine":               "NOT_FOUND",
 		"sh\nroost actor get nobody | cat":                    "NOT_FOUND",
 		"sh\nroost run -- false # exits with 3":               "exited with 1",
+		"sh\necho sudo true":                                  "not marked",
 		"sh\necho 1 # prints: 2":                              "printed 1",
 		"sh\necho done # until Ctrl-C":                        "ended by itself",
 		"sh\necho 12\n```\n\n```\n2":                          "but the output is",

@@ -17,6 +17,7 @@ notes() { cp -r docs/examples/notes .; }
 given_README() { :; }
 given_tutorial() { :; }
 given_boskos() { :; }
+given_install() { :; }
 
 given_actors() {
 	serve
