@@ -2,6 +2,8 @@ package image
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -27,10 +29,15 @@ func (f authFile) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--registry-auth: %w", err)
 	}
+	// Docker's reader takes an empty file for one without credentials, and names no line.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+		line := 1 + bytes.Count(text[:max(0, syntax.Offset-1)], []byte("\n"))
+		return nil, fmt.Errorf("--registry-auth: %s is empty or is not JSON, on line %d; JSON has no comments and no comma before a }", f, line)
+	}
 	file, err := config.LoadFromReader(bytes.NewReader(text))
 	if err != nil {
 		// Without the cause, which may quote a password.
-		return nil, fmt.Errorf(`--registry-auth: %s is not like Docker's config.json: {"auths": {"REGISTRY": {"username": "…", "password": "…"}}}`, f)
+		return nil, fmt.Errorf(`--registry-auth: %s is not like Docker's config.json: {"auths": {"REGISTRY": {"username": "…", "password": "…"}}}, or "auth" with USER:PASSWORD in base64`, f)
 	}
 	registry := target.RegistryStr()
 	if registry == name.DefaultRegistry {
