@@ -31,10 +31,10 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	ctx := context.Background()
-	err = errors.Join(os.Chmod(bin, 0o755), harness.Build(ctx, "test/internal/guest", filepath.Join(bin, "guest"), false))
+	err = errors.Join(os.Chmod(bin, 0o755), harness.Build(ctx, "test/internal/guest", filepath.Join(bin, "guest"), false, harness.QuickLink))
 	if *binary == "" {
 		*binary = filepath.Join(bin, "roost")
-		err = errors.Join(err, harness.Build(ctx, "cmd/roost", *binary, false))
+		err = errors.Join(err, harness.Build(ctx, "cmd/roost", *binary, false, harness.QuickLink))
 	}
 	if err == nil {
 		m.Run()
