@@ -86,7 +86,11 @@ func (a *app) trust() (*tls.Config, error) {
 	return config, nil
 }
 
+// isLoopback takes a URL, or a cluster's between commas.
 func isLoopback(address string) bool {
+	if first, rest, several := strings.Cut(address, ","); several {
+		return isLoopback(strings.TrimSpace(first)) && isLoopback(strings.TrimSpace(rest))
+	}
 	if !strings.Contains(address, "://") {
 		address = "//" + address
 	}
