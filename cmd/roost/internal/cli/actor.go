@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -69,10 +68,8 @@ func (a *app) createActorCommand() *cobra.Command {
 	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g given) (proto.Message, error) {
 		own, err := env.over(nil)
 		spec := &v1.ActorSpec{Template: template, WorkerSelector: workerSelector(selector), Env: own}
-		if tenant, name, foreign := strings.Cut(tag, "/"); foreign {
-			spec.SourceTag = &v1.TagReference{Tenant: tenant, Name: name}
-		} else if tag != "" {
-			spec.SourceTag = &v1.TagReference{Name: tag}
+		if tag != "" {
+			spec.SourceTag = tagReference(tag)
 		}
 		request := &v1.CreateActorRequest{Metadata: g.metadata, Spec: spec}
 		if ttl != 0 {

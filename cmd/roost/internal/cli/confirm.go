@@ -40,17 +40,8 @@ func (a *app) confirm(ctx context.Context, given consent, what string) error {
 	if !isTerminal(a.in) || !isTerminal(a.err) {
 		return exitError{exitUsage, fmt.Errorf("there is no terminal to ask on; add --yes to %s", what)}
 	}
-	_, _ = fmt.Fprintf(a.err, "Really %s? [y/N] ", printable(what)) // it can still be answered
-	answered := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.in).ReadString('\n') // no answer is a no
-		answered <- line
-	}()
-	var answer string
-	select {
-	case answer = <-answered:
-	case <-ctx.Done():
-	}
+	_, _ = fmt.Fprintf(a.err, "Really %s? [y/N] ", printable(what))                                           // it can still be answered
+	answer, _ := interruptibly(ctx, func() (string, error) { return bufio.NewReader(a.in).ReadString('\n') }) // no answer is a no
 	if !strings.HasSuffix(answer, "\n") {
 		_, _ = fmt.Fprintln(a.err)
 		return errDeclined

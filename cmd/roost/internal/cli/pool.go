@@ -78,10 +78,7 @@ func (a *app) createPool(ctx context.Context, g given, f *poolFlags, options []c
 	spec, flags := &f.spec, f.janitor.flags
 	spec.Lifespan, spec.LeaseTtl = ifGiven(flags, "lifespan", f.lifespan), ifGiven(flags, "lease-ttl", f.ttl)
 	if f.tag != "" || flags.Changed("warm") {
-		spec.Actors = &v1.PoolActors{Tag: &v1.TagReference{Name: f.tag}, Warm: f.warm}
-		if tenant, name, named := strings.Cut(f.tag, "/"); named {
-			spec.Actors.Tag = &v1.TagReference{Tenant: tenant, Name: name}
-		}
+		spec.Actors = &v1.PoolActors{Tag: tagReference(f.tag), Warm: f.warm}
 	}
 	if len(g.rest) > 0 {
 		program, err := a.specOf(&f.janitor, g.rest)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -62,4 +63,12 @@ func (a *app) tagCommands() []*cobra.Command {
 	return []*cobra.Command{create, update, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tag", request: func(g given) (proto.Message, error) {
 		return &v1.DeleteTagRequest{Name: g.name}, nil
 	}})}
+}
+
+// tagReference reads NAME or TENANT/NAME.
+func tagReference(text string) *v1.TagReference {
+	if tenant, name, foreign := strings.Cut(text, "/"); foreign {
+		return &v1.TagReference{Tenant: tenant, Name: name}
+	}
+	return &v1.TagReference{Name: text}
 }
