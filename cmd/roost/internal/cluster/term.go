@@ -71,7 +71,7 @@ func (m *Member) lead(ctx context.Context, duties Duties) (windDown func() error
 // fatal returns nil for what an election or a partition explains.
 func (t *Term) fatal(err error) error {
 	switch {
-	case err == nil, t.lasting.Err() != nil:
+	case err == nil, waits.IsClosed(t.lasting.Done()):
 		return nil
 	case errors.Is(err, events.ErrInDoubt), errors.Is(err, events.ErrFenced), errors.Is(err, errUnconfirmed):
 		return nil
