@@ -17,7 +17,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-long test-boskos-client test-browser bench bench-smoke lint generate check-generated clean
+.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-long test-boskos-client test-browser bench bench-smoke soak lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -114,7 +114,12 @@ bench:
 
 # Shows that the benchmark works, not how fast anything is.
 bench-smoke:
-	go run ./test/bench --rounds 1 --keys 1000 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --console-actors 100,300 --items 100,1000 --idle 100ms
+	go run ./test/bench --rounds 1 --keys 1000 --duration 200ms --wakes 3 --programs 20 --tenants 50 --components 300 --console-actors 100,300 --items 100,1000 --idle 100ms --soak 3s
+
+# Fails if memory, goroutines, descriptors or disk grow under a steady load.
+SOAK ?= 20m
+soak:
+	go run ./test/bench --parts soak --soak $(SOAK)
 
 # The messages as they were frozen. Logs hold them and clients speak them, so they may only be added to.
 FROZEN := test/compat/testdata/messages.binpb.gz

@@ -30,6 +30,7 @@ type options struct {
 	leases                           leaseOptions
 	components                       int
 	consoleActors                    []int
+	soak                             time.Duration
 	// scratch holds the binaries and the data directories.
 	scratch        string
 	profiles, plot string
@@ -54,6 +55,7 @@ func main() {
 	flag.StringVar(&o.leases.itemType, "boskos-type", benchType, "its type with 64 or more free resources")
 	flag.StringVar(&o.profiles, "profiles", "", "a directory for CPU profiles of the server under each load beside etcd")
 	flag.StringVar(&o.plot, "plot", "", "an SVG file to draw the ratios and their goals in")
+	flag.DurationVar(&o.soak, "soak", 0, "how long the part soak lasts (default: it is left out)")
 	dir := flag.String("dir", "", "a directory on the disk to measure (default: the temporary one)")
 	bareAddr := flag.String("serve-bare", "", "be the baseline server on this address")
 	proxyTo := flag.String("proxy-to", "", "as the baseline server, be a reverse proxy for this address")
@@ -129,6 +131,10 @@ func (o options) allParts() []namedPart {
 		served("tenants", o.benchTenants),
 		served("applications", o.benchApplications),
 		{"console", o.benchConsole},
+		{"million", o.benchMillion},
+		{"rebuild", o.benchRebuild},
+		served("subscribers", o.benchSubscribers),
+		{"soak", o.benchSoak},
 	}
 }
 

@@ -69,8 +69,9 @@ type Broker struct {
 
 	guests atomic.Pointer[Guests]
 	// opening guards served, the accounts of guests that have their doors.
-	opening sync.Mutex
-	served  map[Account]bool
+	opening  sync.Mutex
+	served   map[Account]bool
+	accounts *sync.Map
 }
 
 type grant struct {
@@ -91,6 +92,9 @@ func Start(config Config) (*Broker, error) {
 	options.CustomClientAuthentication = b
 	if b.server, err = natsserver.NewServer(options); err != nil {
 		return nil, fmt.Errorf("configure NATS: %w", err)
+	}
+	if b.accounts, err = accountsOf(b.server); err != nil {
+		return nil, err
 	}
 	log := &logger{SugaredLogger: config.Logger.Sugar(), fatal: make(chan error, 1)}
 	b.server.SetLogger(log, false, false)
@@ -123,6 +127,8 @@ func optionsFor(config Config) (*natsserver.Options, error) {
 	}
 	options.ServerName, options.NoSigs, options.MaxPayload = "roost", true, maxPayload
 	options.JetStream, options.StoreDir, options.JetStreamMaxStore = true, config.Dir, maxStore
+	// By default NATS keeps the last 10,000 closed connections, for a monitoring port that is not open.
+	options.MaxClosedClients = 1
 	// By default NATS acknowledges first and syncs every two minutes.
 	options.SyncAlways = true
 	if config.Cluster != nil {

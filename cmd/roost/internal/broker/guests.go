@@ -50,6 +50,9 @@ func (b *Broker) admitGuest(client natsserver.ClientAuthentication) bool {
 		return false
 	}
 	account, err := b.accountOf(pass, guests)
+	if errors.Is(err, access.ErrUnknown) {
+		return false
+	}
 	if err != nil {
 		b.logger.Error("a token's account could not be opened", zap.String("token", pass.Principal()), zap.Error(err))
 		return false
@@ -63,8 +66,11 @@ func (b *Broker) accountOf(pass access.Pass, guests *Guests) (*natsserver.Accoun
 	b.opening.Lock()
 	defer b.opening.Unlock()
 	name := Account(guestPrefix + b.server.Name() + "-" + pass.ID)
+	if pass.Valid.Err() != nil {
+		return nil, access.ErrUnknown // its account may be gone, and nothing would remove a new one
+	}
 	account, _ := b.server.LookupOrRegisterAccount(string(name))
-	if b.served[name] || pass.Valid.Err() != nil {
+	if b.served[name] {
 		return account, nil
 	}
 	conn, err := b.Connect(name, "door")
@@ -99,4 +105,5 @@ func (b *Broker) evict(name Account, door *nats.Conn) {
 	b.opening.Lock()
 	defer b.opening.Unlock()
 	delete(b.served, name)
+	b.accounts.Delete(string(name))
 }

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"regexp"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -16,7 +18,8 @@ import (
 
 func newMetrics() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	liveHeap := collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile("^/gc/heap/live:bytes$")})
+	registry.MustRegister(collectors.NewGoCollector(liveHeap), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }
 
@@ -59,9 +62,13 @@ var (
 	slotsMetric   = prometheus.NewDesc("roost_worker_slots", "Slots that a worker offers.", []string{"worker"}, nil)
 	waitingMetric = prometheus.NewDesc("roost_scheduler_waiting_actors", "Actors that wait for a slot.", nil, nil)
 	usedMetric    = prometheus.NewDesc("roost_worker_slots_used", "Slots that actors hold.", []string{"worker"}, nil)
+	memoryMetric  = prometheus.NewDesc("roost_views_memory_bytes", "Size of the views' cache and memtables.", nil, nil)
+	historyMetric = prometheus.NewDesc("roost_views_history_bytes", "Disk that the views' index of history takes.", nil, nil)
 )
 
 func (c census) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- memoryMetric
+	descriptions <- historyMetric
 	descriptions <- objectsMetric
 	descriptions <- slotsMetric
 	descriptions <- usedMetric
@@ -71,6 +78,10 @@ func (c census) Describe(descriptions chan<- *prometheus.Desc) {
 func (c census) Collect(metrics chan<- prometheus.Metric) {
 	gauge := func(description *prometheus.Desc, value int, labels ...string) {
 		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
+	}
+	if footprint, err := c.store.Footprint(); err == nil { // the read below tells of a fault
+		gauge(memoryMetric, int(footprint.Memory))
+		gauge(historyMetric, int(footprint.History))
 	}
 	err := c.store.Read(func(s views.State) {
 		for _, kind := range kinds.All() {
