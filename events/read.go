@@ -12,7 +12,7 @@ import (
 // Bounds on one read from the stream.
 const (
 	fetchCommits = 1024
-	fetchBytes   = 8 << 20
+	fetchBytes   = 1 << 20
 )
 
 // listTimeouts is how many time-outs a listing of the archive may take, since it is many requests.

@@ -11,6 +11,7 @@ import (
 type feed struct {
 	mu        sync.Mutex
 	head      events.Head
+	tail      tail
 	advanced  chan struct{} // made when someone waits
 	moved     chan struct{} // likewise, and closed by commits without events too
 	listeners []*func(Applied)
@@ -49,6 +50,18 @@ func (f *feed) watch() (events.Head, <-chan struct{}) {
 	return f.head, f.moved
 }
 
+func (f *feed) end() (head uint64, _ tail) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.head.Position, f.tail
+}
+
+func (f *feed) dropTail() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.tail = tail{}
+}
+
 // Listen calls listener with each event from now on, in order, once a read would
 // see it. It runs in the writer, so it must be quick and must not wait for a command.
 func (s *Store) Listen(listener func(Applied)) (stop func()) {
@@ -63,9 +76,10 @@ func (s *Store) Listen(listener func(Applied)) (stop func()) {
 	}
 }
 
-func (f *feed) publish(head events.Head, applied []Applied) {
+func (f *feed) publish(head events.Head, applied []Applied, changes []byte) {
 	f.mu.Lock()
 	f.head = head
+	f.tail.add(applied, changes)
 	if f.advanced != nil && len(applied) > 0 {
 		close(f.advanced)
 		f.advanced = nil

@@ -26,8 +26,9 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 		sequence--
 	}
 	var unapplied error
-	_, err := s.config.Log.Replay(ctx, s.Head(), sequence, func(commit events.Sealed) error {
-		unapplied = s.witness(commit)
+	cuts := s.shortcutsTo(ctx, sequence)
+	err := s.replay(ctx, sequence, func(commit decoded) error {
+		unapplied = s.witness(commit, cuts)
 		return unapplied
 	})
 	if err != nil && unapplied == nil && !errors.Is(err, events.ErrDamaged) && !errors.Is(err, events.ErrTooNew) {
@@ -40,14 +41,18 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 	if err != nil {
 		return err
 	}
-	return s.witness(commit)
+	last, err := decode(commit)
+	if err != nil {
+		return err
+	}
+	return s.witness(last, cuts)
 }
 
-func (s *Store) witness(commit events.Sealed) error {
+func (s *Store) witness(commit decoded, cuts shortcuts) error {
 	if err := s.config.Log.Witness(commit.Head()); err != nil {
 		return err
 	}
-	return s.apply(commit)
+	return s.apply(commit, cuts)
 }
 
 // Barrier returns a commit that is no older than any that was acknowledged or shown before the call.

@@ -33,9 +33,6 @@ func Rebuild(ctx context.Context, config Config) (events.Head, error) {
 	return fresh.Head(), os.RemoveAll(old)
 }
 
-// Apply adds the next commit to views that no log feeds yet.
-func (s *Store) Apply(commit events.Sealed) error { return s.apply(commit) }
-
 // openScratch opens empty views beside the real ones.
 func openScratch(config Config) (*Store, error) {
 	config.Dir += ".scratch"

@@ -128,6 +128,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.db = nil
+	s.feed.dropTail()
 	return errors.Join(db.Flush(), db.Close())
 }
 
@@ -137,8 +138,8 @@ func (s *Store) CatchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.config.Log.Replay(ctx, s.Head(), end, s.apply)
-	return err
+	cuts := s.shortcutsTo(ctx, end)
+	return s.replay(ctx, end, func(commit decoded) error { return s.apply(commit, cuts) })
 }
 
 // checkCursor makes sure that views at head came from this log, and returns the log's end.
@@ -155,22 +156,6 @@ func (s *Store) checkCursor(ctx context.Context, head events.Head) (uint64, erro
 		err = fmt.Errorf("the views come from another log (%s); run `roost admin rebuild`", head.LogID)
 	}
 	return end, err
-}
-
-func (s *Store) apply(commit events.Sealed) error {
-	txn := s.Begin()
-	defer txn.Discard()
-	txn.head.Position = commit.GetFirstPosition() - 1 // a restore makes it jump
-	for _, event := range commit.GetEvents() {
-		payload, wire, err := events.Decode(event)
-		if err == nil {
-			_, err = txn.fold(event, payload, wire)
-		}
-		if err != nil {
-			return fmt.Errorf("at position %d: %w", txn.Position()+1, err)
-		}
-	}
-	return txn.Commit(commit)
 }
 
 // Read calls read with the views as they stand, and returns any fault of the disk.

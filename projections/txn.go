@@ -35,6 +35,8 @@ type Txn struct {
 
 	applied []Applied
 	changes []byte
+	// windowless is set in a replay, for a commit whose changes nobody could read.
+	windowless bool
 
 	// dirty is set while the cache holds what Pebble does not.
 	dirty bool
@@ -160,7 +162,7 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 		applied.Position = t.Position() + 1
 		applied.Wire, err = codec.Marshal(applied.Object)
 	}
-	if err == nil {
+	if err == nil && !t.windowless {
 		change := changeOf(applied.Position, event, payloadWire)
 		change.Object, change.Deleted = applied.Wire, applied.Deleted
 		t.changes, err = appendChange(t.changes, change)
@@ -258,7 +260,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 	}
 	t.dirty = false
 	t.flagUnsettled()
-	t.store.feed.publish(head, t.applied)
+	t.store.feed.publish(head, t.applied, t.changes)
 	return nil
 }
 

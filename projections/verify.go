@@ -8,7 +8,6 @@ import (
 	"iter"
 	"os"
 
-	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -41,12 +40,12 @@ func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, rep
 	if err != nil {
 		return err
 	}
-	apply := func(commit events.Sealed) error {
+	apply := func(commit decoded) error {
 		report.Events += uint64(len(commit.GetEvents()))
-		return replayed.apply(commit)
+		return replayed.apply(commit, shortcuts{})
 	}
 	s.config.Log.Forget()
-	if _, err := s.config.Log.Replay(ctx, events.Head{}, head.Sequence, apply); err != nil {
+	if err := replayed.replay(ctx, head.Sequence, apply); err != nil {
 		return err
 	}
 	err = replayed.view(func(expected *reader) (err error) {
@@ -56,8 +55,8 @@ func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, rep
 	if err != nil {
 		return err
 	}
-	last, err := s.config.Log.Replay(ctx, replayed.Head(), end, apply)
-	report.Commits, report.ViewsPosition = last.Sequence, head.Position
+	err = replayed.replay(ctx, end, apply)
+	report.Commits, report.ViewsPosition = replayed.Head().Sequence, head.Position
 	return err
 }
 

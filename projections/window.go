@@ -24,7 +24,7 @@ const (
 type Change struct {
 	Position uint64
 	Ref      kinds.Ref
-	// Wire is a roost.v1.Change.
+	// Wire is a roost.v1.Change. Readers share it, so none may change it.
 	Wire []byte
 }
 
@@ -77,6 +77,11 @@ func (r *reader) windowStart() (uint64, error) {
 }
 
 func (s *Store) changes(after uint64, filter ChangeFilter, limit int, window uint64) (ChangePage, error) {
+	if head, newest := s.feed.end(); head-after <= window {
+		if page, held := newest.page(after, head, filter, limit); held {
+			return page, nil
+		}
+	}
 	page := ChangePage{Through: after}
 	err := s.view(func(r *reader) error {
 		head, err := r.head()
@@ -97,6 +102,9 @@ func (s *Store) changes(after uint64, filter ChangeFilter, limit int, window uin
 			if more, err := page.take(row, filter, &budget); !more {
 				return err
 			}
+		}
+		if page.Through < head.Position {
+			return tooOld(after) // a replay has not come to the window yet
 		}
 		return nil
 	})
@@ -134,14 +142,19 @@ func tooOld(after uint64) error {
 
 func (s *Store) kept() uint64 { return max(s.config.Window, minKept) }
 
+// windowFloor is the last change that views at a position need not keep.
+func (s *Store) windowFloor(position uint64) uint64 {
+	floor := minus(position, s.kept())
+	return max(min(floor, s.held.Load()), minus(floor, maxHeld))
+}
+
 func (t *Txn) storeWindow() {
-	if len(t.applied) == 0 {
+	if len(t.changes) == 0 {
 		return
 	}
 	s := t.store
 	t.set(numbered(key(windowTable), t.Position()), t.changes)
-	floor := minus(t.Position(), s.kept())
-	floor = max(min(floor, s.held.Load()), minus(floor, maxHeld))
+	floor := s.windowFloor(t.Position())
 	// Range deletions slow reads down, so trim in large steps.
 	if floor > s.trimmed+minKept/4 {
 		t.stored.fail(t.batch.DeleteRange(numbered(key(windowTable), s.trimmed), numbered(key(windowTable), floor+1), nil))

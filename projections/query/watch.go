@@ -12,7 +12,13 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-const maxWatchers = 4096
+const (
+	maxWatchers = 4096
+	// A watcher that has caught up rests this long for each that is open, so that together they wake
+	// a bounded number of times a second. A lone change still goes out at once.
+	restEach = 400 * time.Microsecond
+	maxRest  = 100 * time.Millisecond
+)
 
 // watch streams changes as server-sent events. A watcher reads the window at its
 // own pace, so a slow one costs no memory and holds nobody up.
@@ -40,7 +46,11 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 	stream := eventStream{w: w, patience: s.WatchKeepalive, told: wanted.after}
 	keepalive := time.NewTicker(s.WatchKeepalive)
 	defer keepalive.Stop()
+	caughtUp := false
 	for open := stream.write(fmt.Appendf(nil, ": after %d\n\n", wanted.after)); open && stream.send(page.Changes); {
+		if caughtUp {
+			time.Sleep(min(time.Duration(s.watchers.Used())*restEach, maxRest))
+		}
 		select {
 		case <-r.Context().Done():
 			return
@@ -50,10 +60,12 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 			open = stream.bookmark(page.Through) && s.mayGoOn(wanted, &stream)
 		case <-s.Store.Passed(page.Through):
 		}
+		head := s.Store.Head().Position
 		if page, err = s.Store.Changes(page.Through, wanted.filter, wanted.limit); err != nil {
 			stream.fail(err)
 			return
 		}
+		caughtUp = page.Through >= head
 	}
 }
 
@@ -75,7 +87,11 @@ type eventStream struct {
 }
 
 func (e *eventStream) send(changes []projections.Change) bool {
-	var text []byte
+	size := 0
+	for _, change := range changes {
+		size += 2 * len(change.Wire) // about that of its JSON
+	}
+	text := make([]byte, 0, size)
 	for _, change := range changes {
 		var err error
 		text, err = codec.AppendJSON(fmt.Appendf(text, "id: %d\ndata: ", change.Position), (*v1.Change)(nil).ProtoReflect().Descriptor(), change.Wire)

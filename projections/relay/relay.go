@@ -32,6 +32,9 @@ const (
 	// pace is the least time between two flushes. A lone change goes out at once;
 	// under load they gather, which costs the writer's cores less.
 	pace = 5 * time.Millisecond
+	// busyPace follows a flush of busyFlush changes or more, since each flush costs a write to every subscriber.
+	busyPace  = 40 * time.Millisecond
+	busyFlush = 64
 )
 
 // Config says what to copy, and where.
@@ -109,9 +112,12 @@ func (r *Relay) Position() uint64 { return r.position.Load() }
 // the queue and has its own bound.
 func (r *Relay) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		began := time.Now()
+		began, from, gap := time.Now(), r.Position(), pace
 		err := r.Flush(ctx)
-		time.Sleep(time.Until(began.Add(pace)))
+		if r.Position() >= from+busyFlush {
+			gap = busyPace
+		}
+		time.Sleep(time.Until(began.Add(gap)))
 		wake, retry := r.Store.Passed(r.Position()), (<-chan time.Time)(nil)
 		if err != nil && ctx.Err() == nil {
 			r.Logger.Warn("the change stream is behind", zap.Uint64("position", r.Position()), zap.Error(err))

@@ -42,7 +42,6 @@ type level struct {
 // medians are those of the second quarter of the samples, and of the last.
 func (l level) medians() (early, late float64) {
 	quarter := len(l.samples) / 4
-	middle := func(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 	return middle(l.samples[quarter : 2*quarter]), middle(l.samples[3*quarter:])
 }
 
