@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/sstable"
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/events"
@@ -53,9 +51,10 @@ type Store struct {
 	patience time.Duration
 	// held is the position after which the window is kept for the relay.
 	held atomic.Uint64
+	// trimmed is the position up to which the window is deleted.
+	trimmed atomic.Uint64
 
 	// Only the one Txn at a time uses these.
-	trimmed      uint64
 	expiry       expiryHint
 	cache        cache
 	spareChanges []byte
@@ -82,26 +81,8 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 }
 
 func open(config Config) (*Store, error) {
-	options := &pebble.Options{
-		// The log is the write-ahead log: the cursor is in the same batch as the
-		// rows, so a crash loses whole commits, which CatchUp applies again.
-		DisableWAL:         true,
-		FormatMajorVersion: pebble.FormatColumnarBlocks,
-		// Pebble takes its memtables, two at most times, out of the cache.
-		CacheSize:             96 << 20,
-		MemTableSize:          16 << 20,
-		L0CompactionThreshold: 4,
-		L0StopWritesThreshold: 24,
-		Logger:                pebbleLogger{config.Logger.Named("pebble").Sugar()},
-	}
-	for i := range options.Levels {
-		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
-		options.Levels[i].IndexBlockSize = 256 << 10
-		options.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.SnappyCompression }
-	}
-	// What lands in the first level is soon rewritten.
-	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
-	db, err := pebble.Open(config.Dir, options)
+	store := &Store{config: config, folds: map[kinds.Kind]views.Fold{}, cache: newCache()}
+	db, err := pebble.Open(config.Dir, store.pebbleOptions())
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +91,7 @@ func open(config Config) (*Store, error) {
 	if err = cmp.Or(stored.close(), err); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	store := &Store{config: config, db: db, folds: map[kinds.Kind]views.Fold{}, cache: newCache()}
-	store.feed.head = head
+	store.db, store.feed.head = db, head
 	store.held.Store(math.MaxUint64)
 	for _, fold := range config.Folds {
 		store.folds[fold.Kind] = fold
@@ -190,8 +170,3 @@ func (s *Store) view(read func(*reader) error) error {
 	// What read concluded from a failed read does not count.
 	return cmp.Or(r.close(), snapshot.Close(), err)
 }
-
-// pebbleLogger keeps Pebble's routine messages out of the ordinary log.
-type pebbleLogger struct{ *zap.SugaredLogger }
-
-func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }

@@ -156,9 +156,9 @@ func (t *Txn) storeWindow() {
 	t.set(numbered(key(windowTable), t.Position()), t.changes)
 	floor := s.windowFloor(t.Position())
 	// Range deletions slow reads down, so trim in large steps.
-	if floor > s.trimmed+minKept/4 {
-		t.stored.fail(t.batch.DeleteRange(numbered(key(windowTable), s.trimmed), numbered(key(windowTable), floor+1), nil))
-		s.trimmed = floor
+	if trimmed := s.trimmed.Load(); floor > trimmed+minKept/4 {
+		t.stored.fail(t.batch.DeleteRange(numbered(key(windowTable), trimmed), numbered(key(windowTable), floor+1), nil))
+		s.trimmed.Store(floor)
 	}
 }
 

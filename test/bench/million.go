@@ -39,7 +39,7 @@ func (o options) benchMillion(ctx context.Context) error {
 		return o.withPopulation(ctx, growth*o.keys, func(many *population) error {
 			both := [2]*population{few, many}
 			against := fmt.Sprint(", ", many.name, " to ", len(few.keys))
-			for _, step := range []func(context.Context, [2]*population, string) error{o.compareRestarts, o.compareLoads, o.compareWakes} {
+			for _, step := range []func(context.Context, [2]*population, string) error{o.compareRestarts, o.compareLoads, o.compareWakesAmong} {
 				if err := step(ctx, both, against); err != nil {
 					return err
 				}
@@ -138,7 +138,7 @@ func (o options) compareLoads(ctx context.Context, both [2]*population, against 
 	return nil
 }
 
-func (o options) compareWakes(ctx context.Context, both [2]*population, against string) error {
+func (o options) compareWakesAmong(ctx context.Context, both [2]*population, against string) error {
 	var p99s [2][]float64
 	for round := range o.rounds {
 		var took [2]latencies

@@ -333,3 +333,28 @@ func TestPagesAndTheWindowAreBounded(t *testing.T) {
 		t.Errorf("the stream is %+v at position %d", state, position)
 	}
 }
+
+// A replay from nothing leaves out the changes that it would trim again, but none that the relay lacks.
+func TestAReplayFromNothingEndsWithTheSameViews(t *testing.T) {
+	t.Parallel()
+	b := readyBed(t)
+	b.fill(60_000)
+	position := b.store.Head().Position
+	b.stop()
+	for held, oldest := range map[uint64]uint64{position: position - 50_000, 7: 7} {
+		config := b.views
+		config.Dir = t.TempDir()
+		store, err := projections.Open(t.Context(), config)
+		must(t, err)
+		store.Hold(held)
+		must(t, store.CatchUp(t.Context()))
+		if page, err := store.HeldChanges(oldest, 1); err != nil || page.Changes[0].Position != oldest+1 {
+			t.Errorf("with the relay at %d, the window lacks position %d: %v", held, oldest+1, err)
+		}
+		if held == position {
+			_, err = store.Verify(t.Context())
+		}
+		must(t, errors.Join(err, store.Close()))
+	}
+	b.start()
+}

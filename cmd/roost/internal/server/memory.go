@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -31,4 +33,17 @@ func trimWhenQuiet(ctx context.Context) error {
 		}
 		atTick = now
 	}
+}
+
+// limitGarbage has the collector run before a large heap doubles, unless $GOGC is set. Most of
+// such a heap is Pebble's cache, which has no pointers and so costs a collection next to nothing.
+func limitGarbage(ctx context.Context) {
+	const garbageBytes, leastPercent, mostPercent = 128 << 20, 50, 100
+	if ctx.Err() != nil || os.Getenv("GOGC") != "" {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*garbageBytes/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
+	runtime.AddCleanup(new(*byte), limitGarbage, ctx) // again after the next collection
 }

@@ -67,6 +67,7 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) (err error)
 	defer fail(nil)
 	s := &server{settings: settings, logger: logger, metrics: newMetrics(), fail: fail}
 	defer s.undo.run(&err)
+	limitGarbage(serving)
 	for _, step := range []func(context.Context) error{s.claim, s.watchDisk, s.openViews, s.startWriter, s.openDoors} {
 		if err = step(serving); err != nil {
 			break

@@ -99,7 +99,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.IntVar(&s.QueueLength, "queue-length", 8192, "commands that may wait for the writer")
 	flags.DurationVar(&s.ReceiptTTL, "receipt-ttl", time.Hour, "how long a command id is remembered")
 	flags.IntVar(&s.ChangeWindow, "change-window", 100_000, "newest changes from which a watch can start")
-	flags.IntVar(&s.ChangeStreamSize, "change-stream-size", 1_000_000, "changes that the stream ROOST_CHANGES keeps")
+	flags.IntVar(&s.ChangeStreamSize, "change-stream-size", 100_000, "changes that the stream ROOST_CHANGES keeps; each object among them takes about 200 bytes of memory")
 	flags.DurationVar(&s.OperationTimeout, "operation-timeout", 10*time.Minute, "how long an operation may take")
 	flags.DurationVar(&s.LogTimeout, "log-timeout", 10*time.Second, "how long one request to JetStream may take")
 	flags.DurationVar(&s.LogPatience, "log-patience", time.Minute, "how long an unconfirmed commit is sent again before the server stops")

@@ -1,0 +1,25 @@
+package broker
+
+import (
+	"testing"
+
+	"go.uber.org/zap"
+)
+
+func TestAnEvictedAccountIsForgotten(t *testing.T) {
+	b, err := Start(Config{Dir: t.TempDir(), Logger: zap.NewNop()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer b.Close()
+	const name = guestPrefix + "a"
+	b.server.LookupOrRegisterAccount(name)
+	door, err := b.Connect(name, "door")
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.evict(name, door)
+	if _, err := b.server.LookupAccount(name); err == nil {
+		t.Error("NATS still has the account")
+	}
+}
