@@ -69,9 +69,15 @@ func (o options) withPopulation(ctx context.Context, actors int, use func(*popul
 		if err != nil {
 			return err
 		}
-		o.rest([]int{server.Pid()})
+		o.settle(server)
 		return use(p)
 	})
+}
+
+// settle is a rest that outlasts the check of the whole log, which follows a start.
+func (o options) settle(server *harness.Server) {
+	o.duration = harness.Patience
+	o.rest([]int{server.Pid()})
 }
 
 func (p *population) wake(ctx context.Context, actor string, expected int, took *latencies) error {
@@ -104,7 +110,7 @@ func (o options) compareRestarts(ctx context.Context, both [2]*population, again
 			if err := errors.Join(p.notePeak(), p.server.Stop(), took[i].time(func() error { return p.start(ctx) })); err != nil {
 				return err
 			}
-			o.rest([]int{p.server.Pid()})
+			o.settle(p.server)
 		}
 	}
 	few, many := took[0].percentile(50), took[1].percentile(50)

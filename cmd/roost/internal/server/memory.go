@@ -35,15 +35,16 @@ func trimWhenQuiet(ctx context.Context) error {
 	}
 }
 
-// limitGarbage has the collector run before a large heap doubles, unless $GOGC is set. Most of
+// limitGarbage keeps a large heap from doubling between two collections, unless $GOMEMLIMIT is set. Most of
 // such a heap is Pebble's cache, which has no pointers and so costs a collection next to nothing.
+// The limit follows what is in use, so a server that needs more is not left collecting all the time.
 func limitGarbage(ctx context.Context) {
-	const garbageBytes, leastPercent, mostPercent = 128 << 20, 50, 100
-	if ctx.Err() != nil || os.Getenv("GOGC") != "" {
+	const leastLimit = 400 << 20
+	if ctx.Err() != nil || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*garbageBytes/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
+	used := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(used)
+	debug.SetMemoryLimit(max(leastLimit, int64(used[0].Value.Uint64()+used[1].Value.Uint64())*3/2))
 	runtime.AddCleanup(new(*byte), limitGarbage, ctx) // again after the next collection
 }
