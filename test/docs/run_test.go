@@ -92,7 +92,7 @@ func freePorts(t *testing.T) (env []string, moved *strings.Replacer) {
 	for port, variable := range map[string]string{":4222": "ROOST_NATS_ADDR", ":7070": "ROOST_HTTP_ADDR", ":7080": "ROOST_ROUTER_ADDR", ":8080": ""} {
 		addr, err := harness.FreeAddr()
 		must(t, err)
-		if pairs = append(pairs, port, addr[strings.Index(addr, ":"):]); variable != "" {
+		if pairs = append(pairs, port, strings.TrimPrefix(addr, "127.0.0.1")); variable != "" {
 			env = append(env, variable+"="+addr)
 		}
 	}
