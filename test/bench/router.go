@@ -142,11 +142,15 @@ func (o options) startProxies(ctx context.Context, hops int, ask errand) (proxie
 	})
 }
 
-// serveProxy is Go's reverse proxy at its best: it keeps a connection for each client, and uses its buffers again.
+// serveProxy is Go's reverse proxy at its best: it keeps a connection for each client, and uses its buffers again. Like
+// the router, it tells the program who has called.
 func serveProxy(ctx context.Context, addr, to string) error {
 	target := &url.URL{Scheme: "http", Host: to}
 	server := http.Server{Addr: addr, ReadHeaderTimeout: harness.Patience, Handler: &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			r.SetXForwarded()
+		},
 		Transport: &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}, BufferPool: new(proxyBuffers),
 	}}
 	context.AfterFunc(ctx, func() { _ = server.Close() })

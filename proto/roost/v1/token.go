@@ -2,8 +2,11 @@ package roostv1
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
 )
 
 // TokenHash is what a token's spec has in place of its text.
-func TokenHash(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }
+func TokenHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return string(hex.AppendEncode(append(make([]byte, 0, len("sha256:")+2*sha256.Size), "sha256:"...), sum[:]))
+}
