@@ -72,7 +72,7 @@ func loadOn(addr string, do errand) func(context.Context, load.Job) (load.Round,
 			if counters[i], err = dialCounter(ctx, addr, job.Duration); err != nil {
 				return load.Round{}, err
 			}
-			defer counters[i].close() //nolint:gocritic // all last until the round ends
+			defer counters[i].close() // all last until the round ends
 		}
 		return load.Run(ctx, job.Clients, job.Duration, func(client int) error { return do(client, counters[client]) })
 	}

@@ -22,7 +22,7 @@ var bootID = sync.OnceValue(func() string {
 
 // forkCount is how many processes and threads the machine has made, or 0 if it does not tell.
 func forkCount() uint64 {
-	buffer := statBuffers.Get().(*bytes.Buffer) //nolint:errcheck // it holds nothing else
+	buffer, _ := statBuffers.Get().(*bytes.Buffer)
 	defer statBuffers.Put(buffer)
 	fd, err := syscall.Open("/proc/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {

@@ -105,7 +105,7 @@ func (p *Spare) boot(ctx context.Context, like Spec) (err error) {
 	}
 	for i, path := range []string{os.DevNull, p.Pipes[0], p.Pipes[1]} {
 		file, unopened := openStream(path)
-		defer func() { _ = file.Close() }() //nolint:gocritic // runsc has its own copies by then
+		defer func() { _ = file.Close() }() // runsc has its own copies by then
 		spec.Files[i], err = file, cmp.Or(err, unopened)
 	}
 	if err = cmp.Or(err, s.plan(spec)); err != nil {
