@@ -6,6 +6,7 @@ import (
 
 	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -19,6 +20,8 @@ const (
 // share of each bound, so its flood is refused while others are still let in, and soon served.
 type queue struct {
 	commands chan *command
+	// arrivals has the objects that the newest of them name, or some of those.
+	arrivals chan kinds.Ref
 	// These count the commands that have no answer yet: those of tokens that do not wait, all that do, and their bytes.
 	open, waiting, bytes *access.Shares
 
@@ -29,7 +32,7 @@ type queue struct {
 
 func newQueue(length int) *queue {
 	return &queue{
-		commands: make(chan *command, length), open: access.NewShares(length, access.Strict),
+		commands: make(chan *command, length), arrivals: make(chan kinds.Ref, maxBatchCommands), open: access.NewShares(length, access.Strict),
 		waiting: access.NewShares(maxWaiting, access.Strict), bytes: access.NewShares(maxOpenBytes, access.Strict),
 	}
 }
@@ -56,6 +59,10 @@ func (q *queue) admit(c *command) error {
 	}
 	c.queued = c.arrived
 	q.commands <- c
+	select {
+	case q.arrivals <- c.ref:
+	default:
+	}
 	return nil
 }
 

@@ -187,7 +187,9 @@ func (w *Writer) store(ctx context.Context, b *batch) error {
 		return err
 	}
 	w.begun.Store(sealed.GetSequence())
-	if err = w.config.Log.Append(ctx, sealed); errors.Is(err, events.ErrInDoubt) && ctx.Err() == nil {
+	stopWarming := w.warm(b.txn)
+	err = w.config.Log.Append(ctx, sealed)
+	if stopWarming(); errors.Is(err, events.ErrInDoubt) && ctx.Err() == nil {
 		w.config.Logger.Warn("sending a commit again", zap.Uint64("sequence", sealed.GetSequence()), zap.Error(err))
 		w.abandon(b)
 		err = w.settle(ctx, sealed)
