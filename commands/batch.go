@@ -25,6 +25,8 @@ const (
 	// A batch is closed once it has this much.
 	maxBatchCommands = 1024
 	maxBatchBytes    = 1 << 20
+	// Up to this many it is left open for as long as commands follow.
+	minSplitBatch = 24
 )
 
 // batch is the commands of one commit, each decided against the views and the

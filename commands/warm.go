@@ -1,23 +1,30 @@
 package commands
 
-import "github.com/roost/roost/projections"
+import (
+	"context"
 
-// warm reads the objects of the commands that arrive while a commit is synced, so that the next
-// batch finds them in the cache. The transaction is its own until stop returns.
-func (w *Writer) warm(txn *projections.Txn) (stop func()) {
+	"github.com/roost/roost/events"
+)
+
+// appendWarming appends a batch. Meanwhile it reads the objects of the commands that are
+// queued, so that the next batch finds them in the cache. A lone caller has none to gain from.
+func (w *Writer) appendWarming(ctx context.Context, b *batch, sealed events.Sealed) error {
 	for range len(w.queue.arrivals) - len(w.queue.commands) {
 		<-w.queue.arrivals // decided already
 	}
-	enough := make(chan struct{})
-	go func() {
-		for {
-			select {
-			case ref := <-w.queue.arrivals:
-				txn.Get(ref)
-			case <-enough:
-				return
+	if len(b.commands) > 1 {
+		appended := make(chan struct{})
+		defer func() { appended <- struct{}{} }() // which also takes the transaction back
+		go func() {
+			for {
+				select {
+				case ref := <-w.queue.arrivals:
+					b.txn.Get(ref)
+				case <-appended:
+					return
+				}
 			}
-		}
-	}()
-	return func() { enough <- struct{}{} }
+		}()
+	}
+	return w.config.Log.Append(ctx, sealed)
 }

@@ -52,6 +52,11 @@ type Writer struct {
 	rates   rates
 	uptime  uptime
 	begun   atomic.Uint64
+	// last is the size of the last commit, and the time that it took to be durable.
+	last struct {
+		commands int
+		took     time.Duration
+	}
 
 	// These are made anew for each term.
 	peers    Peers
@@ -96,9 +101,11 @@ func (w *Writer) Run(ctx context.Context) error {
 func (w *Writer) serve(ctx context.Context, first *command) error {
 	b := w.newBatch()
 	defer func() { b.txn.Discard() }()
+	began, share := time.Now(), (w.last.commands+len(w.queue.commands))/2
 	for next := first; next != nil; next = w.follower() {
 		b = w.decide(ctx, b, next)
-		if b.full() {
+		// With every caller in one batch, the doors would be idle while it is decided, and the writer while it is answered.
+		if b.full() || len(b.commands) > max(share, minSplitBatch) && time.Since(began) > w.last.took {
 			break
 		}
 	}
@@ -187,9 +194,7 @@ func (w *Writer) store(ctx context.Context, b *batch) error {
 		return err
 	}
 	w.begun.Store(sealed.GetSequence())
-	stopWarming := w.warm(b.txn)
-	err = w.config.Log.Append(ctx, sealed)
-	if stopWarming(); errors.Is(err, events.ErrInDoubt) && ctx.Err() == nil {
+	if err = w.appendWarming(ctx, b, sealed); errors.Is(err, events.ErrInDoubt) && ctx.Err() == nil {
 		w.config.Logger.Warn("sending a commit again", zap.Uint64("sequence", sealed.GetSequence()), zap.Error(err))
 		w.abandon(b)
 		err = w.settle(ctx, sealed)
@@ -198,7 +203,8 @@ func (w *Writer) store(ctx context.Context, b *batch) error {
 		return fmt.Errorf("append commit %d: %w", sealed.GetSequence(), err)
 	}
 	w.peers.Share(sealed)
-	w.metrics.committed(sealed, time.Since(began))
+	w.last.commands, w.last.took = len(b.commands), time.Since(began)
+	w.metrics.committed(sealed, w.last.took)
 	return b.txn.Commit(sealed)
 }
 

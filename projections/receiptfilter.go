@@ -10,6 +10,10 @@ import "encoding/binary"
 // once all of its receipts have expired.
 type receiptFilter struct {
 	older, newer filterHalf
+	// partial is set after a start, until all stored receipts have been added. By then those up to
+	// commit filled have been, in steps of which the last was during commit filledIn.
+	partial          bool
+	filled, filledIn uint64
 }
 
 type filterHalf struct {
@@ -21,6 +25,9 @@ type filterHalf struct {
 // A half of 8 MiB is wrong once in fifty times at six million receipts.
 const filterWords = 1 << 20
 
+// fillStep is more receipts than a commit adds, and takes about a millisecond.
+const fillStep = 8192
+
 // An id is a hash already. Its bits share one word, so a lookup misses the cache once.
 func (id receiptID) bits() (word uint64, mask uint64) {
 	for _, b := range id[8:13] {
@@ -31,7 +38,7 @@ func (id receiptID) bits() (word uint64, mask uint64) {
 
 func (f *receiptFilter) mayHave(id receiptID) bool {
 	word, mask := id.bits()
-	return f.newer.words != nil && f.newer.words[word]&mask == mask || f.older.words != nil && f.older.words[word]&mask == mask
+	return f.partial || f.newer.words != nil && f.newer.words[word]&mask == mask || f.older.words != nil && f.older.words[word]&mask == mask
 }
 
 func (f *receiptFilter) add(id receiptID, sequence uint64) {
@@ -40,7 +47,7 @@ func (f *receiptFilter) add(id receiptID, sequence uint64) {
 	}
 	word, mask := id.bits()
 	f.newer.words[word] |= mask
-	f.newer.last = sequence
+	f.newer.last = max(f.newer.last, sequence)
 }
 
 // forget is told that the receipts of all commits up to sequence are gone.

@@ -35,16 +35,29 @@ func (t *Txn) Receipt(ctx context.Context, principal, commandID string) (*v1.Rec
 	return nil, fmt.Errorf("commit %d lacks the receipt that the views place there; run `roost admin verify`", sequence)
 }
 
+// receiptFilter fills the filter by one step in each commit, so that a start does not wait for all receipts.
 func (t *Txn) receiptFilter() *receiptFilter {
 	if t.store.receipts == nil {
-		t.store.receipts = &receiptFilter{}
-		for rowKey, row := range t.stored.rows(key(expiryTable), beyond(key(expiryTable))) {
-			for id := range slices.Chunk(row[8:], len(receiptID{})) {
-				t.store.receipts.add(receiptID(id), numberAtEnd(rowKey))
-			}
+		t.store.receipts = &receiptFilter{partial: true}
+	}
+	f := t.store.receipts
+	if !f.partial || f.filledIn > t.head.Sequence {
+		return f
+	}
+	f.filledIn = t.head.Sequence + 1
+	left := fillStep
+	for rowKey, row := range t.stored.rows(numbered(key(expiryTable), f.filled+1), beyond(key(expiryTable))) {
+		if left <= 0 {
+			return f
+		}
+		f.filled = numberAtEnd(rowKey)
+		for id := range slices.Chunk(row[8:], len(receiptID{})) {
+			f.add(receiptID(id), f.filled)
+			left--
 		}
 	}
-	return t.store.receipts
+	f.partial = t.Err() != nil
+	return f
 }
 
 func (t *Txn) storeReceipts(commit events.Sealed) {
