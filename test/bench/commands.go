@@ -2,16 +2,13 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/test/bench/internal/load"
 	"github.com/roost/roost/test/internal/harness"
 )
 
@@ -38,13 +35,6 @@ func (t target) close() {
 	for _, conn := range t {
 		conn.Close()
 	}
-}
-
-// load has each client create one actor after another. Names and ids are random, so the writes spread over all keys.
-func (t target) load(ctx context.Context, clients int, duration time.Duration) (load.Round, error) {
-	return load.Run(ctx, clients, duration, func(client int) error {
-		return send(t[client%len(t)], "roost.cmd.default.actor.create", `{"metadata":{"name":"a`+randomWord()+`"},"spec":{"template":"t"}}`)
-	})
 }
 
 func send(conn *nats.Conn, subject, body string) error {

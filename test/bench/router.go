@@ -74,7 +74,12 @@ func loadOn(addr string, do errand) func(context.Context, load.Job) (load.Round,
 			}
 			defer counters[i].close() // all last until the round ends
 		}
-		return load.Run(ctx, job.Clients, job.Duration, func(client int) error { return do(client, counters[client]) })
+		operation := func(client int) error { return do(client, counters[client]) }
+		// Once before the clock starts, since connections to the program do not outlast another contender's turn.
+		if _, err := load.Run(ctx, job.Clients, 0, operation); err != nil {
+			return load.Round{}, err
+		}
+		return load.Run(ctx, job.Clients, job.Duration, operation)
 	}
 }
 
