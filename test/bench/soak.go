@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -118,14 +114,16 @@ func (o options) benchSoak(ctx context.Context) (err error) {
 }
 
 func (all *levels) sample(ctx context.Context, server *harness.Server, worker *harness.Worker) error {
+	buffers, buffersErr := blockBuffers(ctx, server)
 	ofServer, serverErr := scrape(ctx, server.HTTPURL, server.Token)
 	ofWorker, workerErr := scrape(ctx, "http://"+worker.Addr, server.Token)
-	if err := errors.Join(serverErr, workerErr); err != nil {
+	if err := errors.Join(buffersErr, serverErr, workerErr); err != nil {
 		return err
 	}
 	// Pebble's cache fills for as long as history grows, up to a bound that a soak does not reach.
 	cached := ofServer.get("roost_views_memory_bytes")
-	all.note("server: live heap less the views' cache, MiB", (ofServer.get("go_gc_heap_live_bytes")-cached)/mebibyte, 4)
+	all.note("server: live heap less cache and buffers, MiB", (ofServer.get("go_gc_heap_live_bytes")-cached-buffers)/mebibyte, 4)
+	all.note("server: JetStream's buffers, MiB", buffers/mebibyte, 16)
 	all.note("server: resident, MiB", ofServer.get("process_resident_memory_bytes")/mebibyte, 64)
 	all.note("server: goroutines", ofServer.get("go_goroutines"), 20)
 	all.note("server: descriptors", ofServer.get("process_open_fds"), 20)
@@ -145,53 +143,4 @@ func (all *levels) sample(ctx context.Context, server *harness.Server, worker *h
 	all.note("worker: disk, MiB", workers.bytes/mebibyte, 0.25)
 	all.note("worker: its files and folders", workers.entries, 100)
 	return errors.Join(ofServer.missing, ofWorker.missing)
-}
-
-// metrics has the sum of each over its labels, and over all but the first.
-type metrics struct {
-	sums    map[string]float64
-	missing error
-}
-
-func (m *metrics) get(name string) float64 {
-	sum, found := m.sums[name]
-	if !found {
-		m.missing = fmt.Errorf("there is no metric %s", name)
-	}
-	return sum
-}
-
-func scrape(ctx context.Context, url, token string) (*metrics, error) {
-	text, err := fetch(ctx, url+"/metrics", token)
-	m := &metrics{sums: map[string]float64{}}
-	for line := range strings.Lines(string(text)) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] != "#" && err == nil {
-			name, _, _ := strings.Cut(words[0], "{")
-			var value float64
-			value, err = strconv.ParseFloat(words[len(words)-1], 64)
-			m.sums[name] += value
-			if withFirstLabel, _, more := strings.Cut(words[0], ","); more {
-				m.sums[withFirstLabel] += value
-			}
-		}
-	}
-	return m, err
-}
-
-type use struct{ bytes, entries float64 }
-
-// diskUse passes over what is removed while it looks.
-func diskUse(dir string, without ...string) (u use) {
-	_ = filepath.WalkDir(dir, func(_ string, entry os.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && slices.Contains(without, entry.Name()) {
-			return fs.SkipDir
-		}
-		if u.entries++; err == nil {
-			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
-				u.bytes += float64(info.Size())
-			}
-		}
-		return nil
-	})
-	return u
 }

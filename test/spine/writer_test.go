@@ -89,6 +89,33 @@ func TestARetryEndsAsTheFirstTryDid(t *testing.T) {
 	}
 }
 
+// A start takes the receipts into its filter some thousands at a time, one step for each commit.
+func TestReceiptsHoldWhileAStartStillReadsThem(t *testing.T) {
+	const rounds, each = 40, 256
+	b := readyBed(t, func(b *bed) { b.config.QueueLength = each })
+	again := func(n int) func() string { return b.knock("acme.actor.create", fmt.Sprint(n), create(fmt.Sprint("a", n))) }
+	var replies []string
+	for range rounds {
+		var open []func() string
+		for range each {
+			open = append(open, again(len(replies)+len(open)))
+		}
+		for _, reply := range open {
+			replies = append(replies, reply())
+		}
+	}
+	b.stop()
+	b.start()
+	for commit := range 3 {
+		for _, n := range []int{len(replies) - 1, 0, len(replies) - each*4} {
+			if reply := again(n)(); codeOf(reply) != "" || reply != replies[n] {
+				t.Fatalf("after %d commits, a retry got %s\nwant %s", commit, reply, replies[n])
+			}
+		}
+		expect(t, b.knock("acme.actor.create", fmt.Sprint("new", commit), create(fmt.Sprint("b", commit)))(), "")
+	}
+}
+
 func TestRefusalsAreDecidedAfresh(t *testing.T) {
 	b := readyBed(t)
 	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "NOT_FOUND")
