@@ -93,7 +93,9 @@ func TestARetryEndsAsTheFirstTryDid(t *testing.T) {
 func TestReceiptsHoldWhileAStartStillReadsThem(t *testing.T) {
 	const rounds, each = 40, 256
 	b := readyBed(t, func(b *bed) { b.config.QueueLength = each })
-	again := func(n int) func() string { return b.knock("acme.actor.create", fmt.Sprint(n), create(fmt.Sprint("a", n))) }
+	again := func(n int) func() string {
+		return b.knock("acme.actor.create", fmt.Sprint(n), create(fmt.Sprint("a", n)))
+	}
 	var replies []string
 	for range rounds {
 		var open []func() string
