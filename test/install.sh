@@ -33,6 +33,7 @@ if ldd archived 2>/dev/null; then fail "the archive's binary is not static"; fi
 try "$scratch/archived"
 
 git clone --quiet "file://$top" clone
-(cd clone && GOBIN="$scratch/bin" go install ./cmd/roost)
+# The flag is the default, which GOFLAGS may have turned off.
+(cd clone && GOBIN="$scratch/bin" go install -buildvcs=auto ./cmd/roost)
 rm -rf clone
 try "$scratch/bin/roost"
