@@ -53,7 +53,8 @@ func TestOneServerBecomesAClusterOnS3(t *testing.T) {
 			must(t, os.RemoveAll(s.DataDir))
 		}
 		s.start()
-		equal(t, s.get("/v1/actors"), writer.get("/v1/actors"))
+		// Not the positions: the server's own worker may join between the two reads.
+		equal(t, s.get("/v1/actors").at("items"), writer.get("/v1/actors").at("items"))
 		equal(t, s.events("a"), writer.events("a"))
 	}
 
