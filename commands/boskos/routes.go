@@ -115,19 +115,18 @@ func (d *door) asHolder(c call, verb subjects.Verb, request holderRequest, prefi
 		return noneAvailable(prefix, request.GetName())
 	}
 	err := d.senderFor(c).Send(c.Context(), d.config.Tenant, kinds.Item, verb, request)
-	if err == nil {
+	switch refused := apierr.From(err); {
+	case err == nil:
 		return done
-	}
-	if mismatch := apierr.From(err); mismatch.GetReason() == v1.Error_NOT_THE_HOLDER {
-		return refusal(http.StatusUnauthorized, "%sowner mismatch request by %s, currently owned by %s", prefix, request.GetOwner(), mismatch.GetFound())
-	}
-	if mismatch := apierr.From(err); mismatch.GetReason() == v1.Error_OTHER_PHASE {
-		return refusal(http.StatusConflict, "%sstate mismatch - expected %s, current %s", prefix, mismatch.GetFound(), c.get("state"))
-	}
-	if apierr.Code(err) == v1.Error_NOT_FOUND {
+	case refused.GetReason() == v1.Error_NOT_THE_HOLDER:
+		return refusal(http.StatusUnauthorized, "%sowner mismatch request by %s, currently owned by %s", prefix, request.GetOwner(), refused.GetFound())
+	case refused.GetReason() == v1.Error_OTHER_PHASE:
+		return refusal(http.StatusConflict, "%sstate mismatch - expected %s, current %s", prefix, refused.GetFound(), c.get("state"))
+	case apierr.Code(err) == v1.Error_NOT_FOUND:
 		return noneAvailable(prefix, request.GetName())
+	default:
+		return failure(prefix, err)
 	}
-	return failure(prefix, err)
 }
 
 // maxResetSteps ends a reset that new leases keep going. Each step takes hundreds.

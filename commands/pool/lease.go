@@ -17,6 +17,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
+const defaultLeaseTTL = 30 * time.Minute
+
 // fence is above the position of every earlier event, so it rises even if an item is made anew.
 func (p *plan) fence() uint64 { return p.Position + 1 }
 

@@ -74,9 +74,7 @@ func (p *plan) change(item *v1.Item, events ...proto.Message) {
 	}
 	ref := kinds.RefOf(item)
 	p.touched[ref] = true
-	for key, value := range item.GetStatus().GetUserData() {
-		p.bytes += len(key) + len(value)
-	}
+	p.bytes += userDataBytes(item.GetStatus().GetUserData())
 	p.record(ref, events...)
 }
 

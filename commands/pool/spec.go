@@ -23,10 +23,10 @@ import (
 const (
 	// MaxText is for a type, a phase, an owner and a request id, in bytes.
 	MaxText = 1024
-	// MaxUserData is for all keys and values of one item, in bytes.
-	MaxUserData = 256 << 10
-	// MaxNamed is how many items one command may acquire by name.
-	MaxNamed = 500
+	// maxUserDataBytes is for all keys and values of one item.
+	maxUserDataBytes = 256 << 10
+	// maxNamed is how many items one command may acquire by name.
+	maxNamed = 500
 
 	maxDynamicItems = 100_000
 	maxActors       = 1000
@@ -36,38 +36,6 @@ const (
 	maxSpecBytes    = 64 << 10
 	maxDuration     = 10 * 365 * 24 * time.Hour
 )
-
-const (
-	defaultLeaseTTL = 30 * time.Minute
-)
-
-func deleting(pool *v1.Pool) bool { return pool.GetStatus().GetState() == v1.Pool_DELETING }
-
-func maxCount(pool *v1.Pool) int {
-	if deleting(pool) {
-		return 0
-	}
-	return int(cmp.Or(pool.GetSpec().GetMaxCount(), pool.GetSpec().GetActors().GetWarm()))
-}
-
-func initialPhase(spec *v1.PoolSpec) string {
-	if spec.GetBuilder() != nil || spec.GetActors() != nil {
-		return cmp.Or(spec.GetInitialPhase(), v1.PhaseDirty)
-	}
-	return cmp.Or(spec.GetInitialPhase(), v1.PhaseFree)
-}
-
-func releasePhase(pool *v1.Pool) string {
-	if pool.GetSpec().Cleans() || pool.GetStatus().GetConfigured() {
-		return cmp.Or(pool.GetSpec().GetReleasePhase(), v1.PhaseDirty)
-	}
-	return cmp.Or(pool.GetSpec().GetReleasePhase(), v1.PhaseFree)
-}
-
-// removes reports whether Roost does the cleaner's job, which for the Boskos config another program may.
-func removes(pool *v1.Pool) bool {
-	return pool.GetSpec().GetCleaner() != nil || !pool.GetStatus().GetConfigured()
-}
 
 // CheckSpec checks the spec of the named pool. The paths of its faults start with "spec.".
 func CheckSpec(name string, spec *v1.PoolSpec, faults *apierr.Faults) {
@@ -107,14 +75,17 @@ func checkLimit(path string, limit *durationpb.Duration, faults *apierr.Faults) 
 
 // CheckUserData reports why an item cannot have that user data.
 func CheckUserData(data map[string]string) error {
-	size := 0
+	if size := userDataBytes(data); size > maxUserDataBytes {
+		return fmt.Errorf("comes to %d bytes; the limit is %d", size, maxUserDataBytes)
+	}
+	return nil
+}
+
+func userDataBytes(data map[string]string) (size int) {
 	for key, value := range data {
 		size += len(key) + len(value)
 	}
-	if size > MaxUserData {
-		return fmt.Errorf("comes to %d bytes; the limit is %d", size, MaxUserData)
-	}
-	return nil
+	return size
 }
 
 func checkCounts(spec *v1.PoolSpec, faults *apierr.Faults) {

@@ -1,4 +1,6 @@
-// Package pool decides the commands of pools and of their items.
+// Package pool decides the commands of pools and of their items: leases, the upkeep of a
+// pool, the chores that clean, build, clone and remove items, and the Boskos config and import.
+// What Boskos calls a resource and its state is an item and its phase here.
 package pool
 
 import (

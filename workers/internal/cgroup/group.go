@@ -19,6 +19,13 @@ import (
 // patience bounds the wait for processes to freeze or to die.
 const patience = 10 * time.Second
 
+// Group is a directory in each hierarchy. It can be stored as JSON.
+type Group struct {
+	Unified string `json:"unified"`
+	// Legacy has the controllers that are in version 1.
+	Legacy map[controller]string `json:"legacy,omitempty"`
+}
+
 // Child names a group, and does not make it.
 func (g Group) Child(name string) Group {
 	child := Group{Unified: filepath.Join(g.Unified, name), Legacy: map[controller]string{}}
@@ -128,4 +135,14 @@ func count(dir, file, name string) int {
 		}
 	}
 	return 0
+}
+
+// write never makes a file, so that a setting which the kernel lacks is fs.ErrNotExist.
+func write(dir, name, value string) error {
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(value)
+	return errors.Join(err, file.Close())
 }

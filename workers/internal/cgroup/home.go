@@ -24,13 +24,6 @@ const (
 	pids   controller = "pids"
 )
 
-// Group is a directory in each hierarchy. It can be stored as JSON.
-type Group struct {
-	Unified string `json:"unified"`
-	// Legacy has the controllers that are in version 1.
-	Legacy map[controller]string `json:"legacy,omitempty"`
-}
-
 // Home returns the group under which this process can make others: its own, as far as the kernel allows.
 func Home() (Group, error) {
 	mounts, unreadMounts := procfs.GetMounts()
@@ -89,14 +82,4 @@ func delegating(dir, top string, needed []controller) (string, error) {
 		}
 		return top, nil
 	}
-}
-
-// write never makes a file, so that a setting which the kernel lacks is fs.ErrNotExist.
-func write(dir, name, value string) error {
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(value)
-	return errors.Join(err, file.Close())
 }

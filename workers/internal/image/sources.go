@@ -3,6 +3,7 @@
 package image
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -91,8 +92,6 @@ func describe(reference string, err error) error {
 	answer, answered := errors.AsType[*transport.Error](err)
 	_, unreachable := errors.AsType[*net.OpError](err)
 	switch {
-	case err == nil:
-		return nil
 	case answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden):
 		return fmt.Errorf("image %s: the registry refuses access; check its name, and the credentials in --registry-auth: %w", reference, err)
 	case answered && answer.Temporary(), !answered && unreachable, errors.Is(err, context.DeadlineExceeded):
@@ -112,4 +111,11 @@ func (p patient) Read(buffer []byte) (int, error) {
 		return 0, err
 	}
 	return p.from.Read(buffer)
+}
+
+func check(what string, text []byte, digest oci.Hash) error {
+	if actual, _, err := oci.SHA256(bytes.NewReader(text)); err != nil || actual != digest {
+		return fmt.Errorf("%s %w, %s", what, ErrDamaged, digest)
+	}
+	return nil
 }

@@ -47,7 +47,7 @@ func (l *Launcher) Adopt(order Order) (*Run, error) {
 	if err := errors.Join(endProbes(order.Folder), r.findInstance()); err != nil {
 		return nil, err
 	}
-	r.loadSettings()
+	r.loadSettled()
 	for _, port := range r.launch.GetPorts() {
 		r.ports.hold(port.GetPort())
 	}

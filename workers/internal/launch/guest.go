@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,17 +9,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/process"
 	"github.com/roost/roost/workers/internal/sandbox"
 )
 
+// signalBase is what a shell adds to the number of the signal that ended a command.
 const signalBase = 128
 
 // RunGuest runs a caller's command beside an actor's program, with that program's environment and
 // directory. It returns the code as a shell would give it, or why the command did not start.
-// Once wanted ends the command is stopped, and without grace if patient has ended too. It calls started once the command runs.
+// Once wanted ends the command is stopped, and without grace if patient has ended too.
+// It calls started once the command runs.
 func (r *Run) RunGuest(wanted, patient context.Context, request *v1.ExecRequest, files [3]*os.File, started func()) (code int32, _ error) {
 	switch running := r.instance.(type) {
 	case *sandbox.Sandbox:
@@ -64,7 +64,7 @@ func guestEnvironment(inherited []string, dir string, request *v1.ExecRequest) [
 		env = append(slices.DeleteFunc(env, func(other string) bool { return strings.HasPrefix(other, name+"=") }), entry)
 	}
 	if set("PWD=" + dir); request.GetTerminal() {
-		set("TERM=xterm-256color")
+		set("TERM=" + terminalType)
 	}
 	for _, entry := range request.GetEnv() {
 		set(entry)
@@ -85,13 +85,4 @@ func lookUp(name, dir string, env []string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("the program %q is not found on the actor's PATH", name)
-}
-
-// DiskLimit is what the program may keep in its data directory, or 0 for no limit.
-func (r *Run) DiskLimit() int64 {
-	if !r.inSandbox {
-		return 0
-	}
-	limit, _ := quantity.Bytes(cmp.Or(r.order.Limits, r.order.Spec.GetSandbox().GetLimits()).GetDisk()) // it was checked at the create
-	return limit
 }

@@ -20,8 +20,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// MainPort is the name of an actor's $PORT, and of the port that is meant if none is named.
-const MainPort = "http"
+// mainPort is the name of an actor's $PORT, and of the port that is meant if none is named.
+const mainPort = "http"
 
 const loopback = "127.0.0.1"
 
@@ -45,7 +45,7 @@ func (t *portTable) declare(order Order) error {
 	}
 	declared := slices.Concat(order.Spec.GetPorts(), annotated)
 	if order.Serves {
-		declared = append(declared, &v1.Port{Name: MainPort})
+		declared = append(declared, &v1.Port{Name: mainPort})
 	}
 	for _, port := range declared {
 		t.fixed = append(t.fixed, port.GetPort())
@@ -54,7 +54,7 @@ func (t *portTable) declare(order Order) error {
 		if t.find(port.GetName()) != nil {
 			continue
 		}
-		if port = proto.CloneOf(port); order.Serves && port.GetName() == MainPort {
+		if port = proto.CloneOf(port); order.Serves && port.GetName() == mainPort {
 			port.Address = cmp.Or(port.GetAddress(), loopback)
 		}
 		if err := t.add(port); err != nil {
@@ -212,7 +212,7 @@ func choosePort(ports []*v1.Port, name string, named bool) (*v1.Port, error) {
 	}
 	var known []string
 	for _, port := range ports {
-		if known = append(known, port.GetName()); named && port.GetName() == name || !named && port.GetName() == MainPort {
+		if known = append(known, port.GetName()); named && port.GetName() == name || !named && port.GetName() == mainPort {
 			return port, nil
 		}
 	}

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,9 +21,9 @@ func (r *Run) hasProbePrograms() bool {
 	return slices.ContainsFunc(r.order.Spec.GetHealthProbes(), func(probe *v1.HealthProbe) bool { return probe.GetExecutableProbe() != nil })
 }
 
-// saveSettings keeps what probes inherit, since by a worker's restart its sources may
+// saveSettled keeps what probes inherit, since by a worker's restart its sources may
 // have changed. The file is the directory and then each variable, with a NUL after each.
-func (r *Run) saveSettings() error {
+func (r *Run) saveSettled() error {
 	if !r.hasProbePrograms() {
 		return nil
 	}
@@ -30,11 +31,11 @@ func (r *Run) saveSettings() error {
 	for name, held := range r.settled.env {
 		text += name + "=" + held.value + "\x00"
 	}
-	return os.WriteFile(filepath.Join(r.order.Folder, settingsFile), []byte(text), 0o600)
+	return os.WriteFile(filepath.Join(r.order.Folder, settledFile), []byte(text), 0o600)
 }
 
-func (r *Run) loadSettings() {
-	text, err := os.ReadFile(filepath.Join(r.order.Folder, settingsFile))
+func (r *Run) loadSettled() {
+	text, err := os.ReadFile(filepath.Join(r.order.Folder, settledFile))
 	if err != nil {
 		return
 	}
@@ -76,6 +77,20 @@ func (r *Run) Check(ctx context.Context, index int, spec *v1.ExecutableSpec) (v1
 	}
 	if exit := check.Exit(); exit.Code == nil || *exit.Code != 0 {
 		return v1.ProbeResult_FAILURE, strings.TrimSuffix("the probe "+exit.String()+": "+check.Tail(probe.MaxQuoted), ": ")
+	}
+	return v1.ProbeResult_SUCCESS, ""
+}
+
+// checkInside runs a probe's program in its parent's sandbox.
+func (r *Run) checkInside(ctx context.Context, box *sandbox.Sandbox, limit int) (v1.ProbeResult_Outcome, string) {
+	code, printed, err := box.Exec(ctx, sandbox.Command{
+		Args: append([]string{r.executablePath()}, r.settled.args...), Env: r.settled.entries(), Dir: r.settled.dir, Folder: r.order.Folder,
+	}, limit)
+	switch {
+	case err != nil:
+		return v1.ProbeResult_FAILURE, "the probe did not run: " + err.Error()
+	case code != 0:
+		return v1.ProbeResult_FAILURE, strings.TrimSuffix(fmt.Sprintf("the probe exited with code %d: %s", code, printed), ": ")
 	}
 	return v1.ProbeResult_SUCCESS, ""
 }

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sandboxes"
 	"github.com/roost/roost/workers/internal/image"
@@ -153,7 +154,7 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 		}
 	}
 	spec.Dir, spec.User, spec.Env = r.settled.dir, defaults.User, r.settled.entries()
-	return spec, cmp.Or(err, r.saveSettings())
+	return spec, cmp.Or(err, r.saveSettled())
 }
 
 // sandboxSurroundings is the part of the spec that a worker which adopts the sandbox needs too.
@@ -230,16 +231,11 @@ func (r *Run) Dial(ctx context.Context, network, address string) (net.Conn, erro
 	return box.Dial(ctx, uint16(port))
 }
 
-// checkInside runs a probe's program in its parent's sandbox.
-func (r *Run) checkInside(ctx context.Context, box *sandbox.Sandbox, limit int) (v1.ProbeResult_Outcome, string) {
-	code, printed, err := box.Exec(ctx, sandbox.Command{
-		Args: append([]string{r.executablePath()}, r.settled.args...), Env: r.settled.entries(), Dir: r.settled.dir, Folder: r.order.Folder,
-	}, limit)
-	switch {
-	case err != nil:
-		return v1.ProbeResult_FAILURE, "the probe did not run: " + err.Error()
-	case code != 0:
-		return v1.ProbeResult_FAILURE, strings.TrimSuffix(fmt.Sprintf("the probe exited with code %d: %s", code, printed), ": ")
+// DiskLimit is what the program may keep in its data directory, or 0 for no limit.
+func (r *Run) DiskLimit() int64 {
+	if !r.inSandbox {
+		return 0
 	}
-	return v1.ProbeResult_SUCCESS, ""
+	limit, _ := quantity.Bytes(cmp.Or(r.order.Limits, r.order.Spec.GetSandbox().GetLimits()).GetDisk()) // it was checked at the create
+	return limit
 }

@@ -20,6 +20,9 @@ import (
 // DoorVariable has the URL of an actor's own door.
 const DoorVariable = "ROOST_SELF_URL"
 
+// terminalType is the default $TERM of a program with a terminal.
+const terminalType = "xterm-256color"
+
 // settled is what a program starts with, whichever execution type starts it.
 type settled struct {
 	dir      string
@@ -159,10 +162,10 @@ func (r *Run) addOwn(s *settled) {
 		s.env["PWD"] = variable{value: s.dir, inherited: true}
 	}
 	if term, set := s.env["TERM"]; r.order.Spec.GetTerminal() != nil && (!set || term.inherited) {
-		s.env["TERM"] = variable{value: "xterm-256color"}
+		s.env["TERM"] = variable{value: terminalType}
 	}
 	if r.order.Serves {
-		port := r.ports.find(MainPort)
+		port := r.ports.find(mainPort)
 		s.env["HOST"], s.env["PORT"] = variable{value: r.listenAddress(port)}, variable{value: strconv.Itoa(int(port.GetPort()))}
 	}
 	for _, own := range r.order.Paths {

@@ -28,6 +28,7 @@ type census struct {
 }
 
 var (
+	// taking is held during a census, so the trees that ask meanwhile gather in nextCensus, under joining.
 	taking     sync.Mutex
 	joining    sync.Mutex
 	nextCensus *census

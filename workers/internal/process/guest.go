@@ -3,7 +3,6 @@ package process
 import (
 	"context"
 	"runtime"
-	"syscall"
 	"time"
 )
 
@@ -29,10 +28,7 @@ func (p *Process) RunGuest(wanted, patient context.Context, spec Guest) (Exit, e
 	}
 	var pid int
 	err = spec.Within(func() (err error) {
-		pid, err = forkMarked(p.tree.Mark, path, append([]string{spec.Name}, spec.Args...), &syscall.ProcAttr{
-			Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
-			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
-		})
+		pid, err = forkMarked(p.tree.Mark, path, append([]string{spec.Name}, spec.Args...), spec.attributes())
 		return err
 	})
 	runtime.KeepAlive(spec.Files)

@@ -36,6 +36,14 @@ type Spec struct {
 	Adjust func(*syscall.SysProcAttr)
 }
 
+// attributes has only the numbers of the Files, so the caller must keep those alive until the fork.
+func (spec Spec) attributes() *syscall.ProcAttr {
+	return &syscall.ProcAttr{
+		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+	}
+}
+
 // Process is a started program. Only one goroutine may stop it.
 type Process struct {
 	tree   tree
@@ -58,16 +66,13 @@ func Start(spec Spec) (*Process, error) {
 	if err := (record{identity: identity}).write(spec.Record, os.O_TRUNC); err != nil {
 		return nil, err
 	}
-	attributes := &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal}
+	attributes := spec.attributes()
 	if spec.Adjust != nil {
-		spec.Adjust(attributes)
+		spec.Adjust(attributes.Sys)
 	}
 	// No parent-death signal: the kernel sends it once for each of our threads that
 	// the program passes through, and a second SIGTERM cuts many a save short.
-	identity.Leader, err = forkMarked(identity.Mark, path, append([]string{spec.Path}, spec.Args...), &syscall.ProcAttr{
-		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
-		Sys: attributes,
-	})
+	identity.Leader, err = forkMarked(identity.Mark, path, append([]string{spec.Path}, spec.Args...), attributes)
 	runtime.KeepAlive(spec.Files)
 	if err != nil {
 		return nil, errors.Join(explain(path, err), os.Remove(spec.Record))

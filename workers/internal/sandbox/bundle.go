@@ -18,9 +18,12 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
+// configFile is the OCI configuration, which makes a sandbox's folder a bundle for runsc.
+const configFile = "config.json"
+
 const (
 	defaultProcesses = 1024
-	openFiles        = 65536
+	maxOpenFiles     = 65536
 )
 
 // limits are a spec's, as numbers. 0 means none.
@@ -53,7 +56,7 @@ func processOf(spec Spec, root string, l limits) (*specs.Process, error) {
 	process := &specs.Process{
 		Terminal: spec.Terminal, User: user, Args: spec.Args, Env: spec.Env, Cwd: spec.Dir, NoNewPrivileges: true,
 		Capabilities: &specs.LinuxCapabilities{Bounding: rootCapabilities},
-		Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Hard: l.processes, Soft: l.processes}, {Type: "RLIMIT_NOFILE", Hard: openFiles, Soft: openFiles}},
+		Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NPROC", Hard: l.processes, Soft: l.processes}, {Type: "RLIMIT_NOFILE", Hard: maxOpenFiles, Soft: maxOpenFiles}},
 	}
 	if user.UID == 0 {
 		process.Capabilities.Effective, process.Capabilities.Permitted = rootCapabilities, rootCapabilities
@@ -68,7 +71,7 @@ func processOf(spec Spec, root string, l limits) (*specs.Process, error) {
 }
 
 // writeBundle writes the OCI configuration, and hands the writable directories to the program's user.
-func (s *Sandbox) writeBundle(folder string) (err error) {
+func (s *Sandbox) writeBundle() (err error) {
 	config := specs.Spec{
 		Version: "1.2.0", Hostname: hostname, Process: s.process, Hooks: s.hooks, Root: &specs.Root{Path: stagedRoot(s.record.scratchDir())},
 		Mounts: []specs.Mount{
@@ -92,7 +95,7 @@ func (s *Sandbox) writeBundle(folder string) (err error) {
 		config.Mounts = append(config.Mounts, specs.Mount{Destination: mount.Path, Type: "bind", Source: s.view.source(s.record.scratchDir(), i), Options: []string{"bind", access, "nosuid", "nodev"}})
 	}
 	text, unwritten := json.Marshal(config)
-	return errors.Join(err, unwritten, os.WriteFile(filepath.Join(folder, "config.json"), text, 0o600))
+	return errors.Join(err, unwritten, os.WriteFile(filepath.Join(s.folder, configFile), text, 0o600))
 }
 
 func (l limits) overlayFlag() string {

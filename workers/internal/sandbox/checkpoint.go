@@ -10,17 +10,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/sandboxes"
 	"github.com/roost/roost/workers/internal/disk"
 )
-
-// shownRoot is where gVisor's processes have the sandbox's files.
-const shownRoot = "/root"
 
 // Checkpoint fills an empty directory with all of the program but its writable mounts. The
 // program never runs again, and the sandbox must be stopped. After an error it is frozen, and
@@ -82,67 +75,6 @@ func (s *Sandbox) save(ctx context.Context, dir string) error {
 
 // ownMemory is ample for gVisor to save itself.
 const ownMemory = 64 << 20
-
-// openShownFiles describes the worker's files that the sandbox has open and that someone
-// may change, as it has them: the worker's may have been replaced already.
-func (s *Sandbox) openShownFiles() (files []shownFile) {
-	for _, link := range s.openFiles() {
-		if name, shown := shownName(link); shown && s.view.hostPath(name) != "" {
-			if file, err := s.runtime.describe(name, link); err == nil {
-				files = append(files, file)
-			}
-		}
-	}
-	slices.SortFunc(files, func(a, b shownFile) int { return strings.Compare(a.Path, b.Path) })
-	return slices.Compact(files)
-}
-
-// shownName is the sandbox's path of the file behind a link in /proc.
-func shownName(link string) (string, bool) {
-	target, _ := os.Readlink(link) // it has just been closed
-	name, shown := strings.CutPrefix(strings.TrimSuffix(target, " (deleted)"), shownRoot+"/")
-	return "/" + name, shown
-}
-
-// hostPath is empty for a file that is the sandbox's own, or its image's.
-func (v view) hostPath(name string) string {
-	for _, mount := range slices.Backward(v.mounts) {
-		switch {
-		case !sandboxes.Within(name, mount.Path):
-		case mount.Own:
-			return ""
-		default:
-			return mount.Host + name[len(mount.Path):]
-		}
-	}
-	if !v.rootMayChange || v.ownFiles()[name] != "" {
-		return ""
-	}
-	return v.root + name
-}
-
-type fileVersion struct {
-	device, inode uint64
-	changed       syscall.Timespec
-}
-
-// describe sums each version of a file up only once.
-func (r *Runtime) describe(name, host string) (_ shownFile, err error) {
-	var stat syscall.Stat_t
-	if err := syscall.Stat(host, &stat); err != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
-		return shownFile{}, cmp.Or(err, os.ErrInvalid)
-	}
-	version := fileVersion{stat.Dev, stat.Ino, stat.Ctim}
-	known, _ := r.sums.Load(version)
-	sum, ok := known.(uint32)
-	if !ok {
-		if sum, err = disk.Checksum(host); err != nil {
-			return shownFile{}, err
-		}
-		r.sums.Store(version, sum)
-	}
-	return shownFile{name, stat.Size, sum}, nil
-}
 
 // admit returns what a checkpoint needs, or ErrMismatch.
 func (r *Runtime) admit(dir string, v view) (*v1.SandboxPlatform, error) {

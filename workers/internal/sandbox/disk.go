@@ -4,9 +4,6 @@ package sandbox
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -69,16 +66,4 @@ func (s *Sandbox) unlinked() (bytes int64) {
 		}
 	}
 	return bytes
-}
-
-// openFiles returns the links in /proc to all that the sandbox's processes have open.
-func (s *Sandbox) openFiles() (links []string) {
-	for _, pid := range s.record.Group.Processes() {
-		dir := filepath.Join("/proc", strconv.Itoa(pid), "fd")
-		entries, _ := os.ReadDir(dir) // it has just ended
-		for _, entry := range entries {
-			links = append(links, filepath.Join(dir, entry.Name()))
-		}
-	}
-	return links
 }

@@ -82,8 +82,8 @@ func (s *Sandbox) endGuest(patient context.Context, pid string, terminal bool, e
 		return
 	}
 	send := func(signal string) {
-		_, _ = s.runtime.ask(s.flags("kill", "--pgid", pid, s.record.ID, signal)...)
-	} // it has just ended
+		_, _ = s.runtime.ask(s.flags("kill", "--pgid", pid, s.record.ID, signal)...) // it has just ended
+	}
 	if patient.Err() == nil {
 		if terminal {
 			send("HUP") // a shell ignores SIGTERM, and passes this on to its jobs

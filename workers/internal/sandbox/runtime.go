@@ -3,8 +3,6 @@
 package sandbox
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -17,15 +15,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/cgroup"
 	"github.com/roost/roost/workers/internal/network"
 )
-
-// commandTimeout bounds the calls of runsc that only ask or signal.
-const commandTimeout = 10 * time.Second
 
 // Runtime starts the sandboxes of one worker.
 type Runtime struct {
@@ -159,38 +153,4 @@ func (r *Runtime) checkUnchanged() error {
 		return fmt.Errorf("%s has changed since the worker started; restart the worker", r.runsc)
 	}
 	return nil
-}
-
-// fixedFlags go before every subcommand.
-var fixedFlags = []string{
-	"--ignore-cgroups", // it is started in one
-	// It is started in the gateway, which leads nowhere. Any other choice leaves a mount or costs a namespace.
-	"--gofer-network-namespace=host",
-	"--allow-live-tcp-migration=false", // no peer outlives a checkpoint
-}
-
-// environment is all that runsc gets of the worker's.
-func environment() []string {
-	return []string{"PATH=" + cmp.Or(os.Getenv("PATH"), DefaultPath)}
-}
-
-func (r *Runtime) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, r.runsc, args...)
-	cmd.Env, cmd.WaitDelay = environment(), time.Second
-	return cmd
-}
-
-func (r *Runtime) ask(args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-	defer cancel()
-	return output(r.command(ctx, args...))
-}
-
-func output(cmd *exec.Cmd) (string, error) {
-	text, err := cmd.Output()
-	if failed, ok := errors.AsType[*exec.ExitError](err); ok && len(failed.Stderr) > 0 {
-		first, _, _ := bytes.Cut(bytes.TrimSpace(failed.Stderr), []byte("\n"))
-		err = errors.New(string(first))
-	}
-	return strings.TrimSpace(string(text)), err
 }

@@ -3,19 +3,10 @@
 package sandbox
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"sync/atomic"
-	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
@@ -24,8 +15,6 @@ import (
 	"github.com/roost/roost/workers/internal/network"
 	"github.com/roost/roost/workers/internal/process"
 )
-
-const errorLog = "runsc.log"
 
 // Sandbox is a started program. Only one goroutine may stop it or save it.
 type Sandbox struct {
@@ -51,195 +40,8 @@ type Sandbox struct {
 	ended chan struct{}
 }
 
-// Start returns once the program runs, or has run. After an error nothing is left of it.
-func (r *Runtime) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
-	s := r.newSandbox(newID(), spec.Folder, spec)
-	if err := s.start(ctx, spec); err != nil {
-		return nil, errors.Join(err, s.destroy())
-	}
-	r.restock(spec)
-	return s, nil
-}
-
-func (r *Runtime) newSandbox(id, folder string, spec Spec) *Sandbox {
-	return &Sandbox{
-		runtime: r, folder: folder, record: record{id, r.home.Child(id)}, limits: limitsOf(spec.Limits),
-		needs: r.platform, ended: make(chan struct{}),
-	}
-}
-
-// plan settles what the sandbox sees and runs, and makes nothing yet.
-func (s *Sandbox) plan(spec Spec) (err error) {
-	if err := cmp.Or(s.runtime.checkUnchanged(), EndLeftovers(s.folder)); err != nil {
-		return err
-	}
-	if s.view, err = s.runtime.viewOf(spec); err != nil {
-		return err
-	}
-	if s.process, err = processOf(spec, s.view.root, s.limits); err != nil {
-		return err
-	}
-	if spec.Memory != "" {
-		s.needs, err = s.runtime.admit(spec.Memory, s.view)
-	}
-	return err
-}
-
-// boot returns once runsc has been started.
-func (s *Sandbox) boot(spec Spec) (err error) {
-	if s.network, err = network.New(network.PolicyOf(spec.Outbound).Open()); err != nil {
-		return err
-	}
-	if err := s.confine(); err != nil {
-		return err
-	}
-	// A spare is connected once it is known whose it is.
-	if s.hooks == nil {
-		if err := s.connect(spec); err != nil {
-			return err
-		}
-	}
-	return s.launch(spec)
-}
-
-func (s *Sandbox) start(ctx context.Context, spec Spec) error {
-	allowance, err := s.diskAllowance(spec.DataDir)
-	if err = cmp.Or(s.plan(spec), err); err != nil {
-		return err
-	}
-	if spec.Spare != nil {
-		err = spec.Spare.handTo(s, spec)
-	} else {
-		err = s.boot(spec)
-	}
-	if err != nil {
-		return err
-	}
-	if err := s.awaitRunning(ctx); err != nil {
-		return err
-	}
-	if allowance > 0 {
-		go s.watchDisk(spec.DataDir, allowance)
-	}
-	// Only now, so that a small share of the CPU does not slow gVisor's own start.
-	if s.limits.milliCPU > 0 {
-		return s.record.Group.LimitCPU(s.limits.milliCPU)
-	}
-	return nil
-}
-
-func (s *Sandbox) confine() (err error) {
-	// gVisor counts the program's processes by user. This is for root, who can be many users.
-	const tasksEach, ownTasks = 4, 512
-	group := s.record.Group
-	if err := s.record.write(s.folder); err != nil {
-		return err
-	}
-	if err := group.Make(); err != nil {
-		return err
-	}
-	if s.limits.memory > 0 {
-		err = group.LimitMemory(s.limits.memory)
-	}
-	if err = errors.Join(err, group.LimitTasks(int(s.limits.processes)*tasksEach+ownTasks)); err != nil {
-		return fmt.Errorf("its limits cannot be set: %w", err)
-	}
-	s.oom, err = group.WatchMemory()
-	return err
-}
-
 // DoorURL is where every sandbox finds the Door of its spec.
 func DoorURL() string { return network.DoorURL() }
-
-func (s *Sandbox) connect(spec Spec) (err error) {
-	if policy := network.PolicyOf(spec.Outbound); policy.Open() {
-		err = s.network.LetOut(policy, s.runtime.settings.NameServers)
-	}
-	if spec.Door != nil {
-		err = errors.Join(err, s.network.ServeDoor(spec.Door))
-	}
-	for address, port := range spec.Published {
-		err = errors.Join(err, s.network.Publish(address, port))
-	}
-	return err
-}
-
-func (s *Sandbox) flags(args ...string) []string {
-	return slices.Concat(fixedFlags, []string{"--root", s.record.stateDir()}, args)
-}
-
-func (s *Sandbox) launch(spec Spec) error {
-	log := filepath.Join(s.folder, errorLog)
-	if err := errors.Join(s.writeBundle(s.folder), os.RemoveAll(log), os.Mkdir(s.record.stateDir(), 0o700)); err != nil {
-		return err
-	}
-	args := []string{"run"}
-	if spec.Memory != "" {
-		// Its template cannot change, but the arguments of a clone may have another name in them.
-		args = []string{"--restore-spec-validation=ignore", "restore", "--image-path", spec.Memory}
-	}
-	args = s.flags(slices.Concat([]string{s.limits.overlayFlag(), "--log", log, "--log-format=json"}, args, []string{"--bundle", s.folder, s.record.ID})...)
-	return s.network.InGateway(func() error {
-		if err := s.view.stage(s.record.scratchDir()); err != nil {
-			return fmt.Errorf("its root cannot be set up: %w", err)
-		}
-		adjust, done, err := s.record.Group.Enter()
-		if err != nil {
-			return err
-		}
-		defer done()
-		s.runsc, err = process.Start(process.Spec{
-			Path: s.runtime.runsc, Args: args, Env: environment(), Dir: "/", Files: spec.Files, Terminal: spec.Terminal, Record: spec.Record, Adjust: adjust,
-		})
-		return err
-	})
-}
-
-// awaitRunning reads runsc's own file, since asking it would take a process each time.
-func (s *Sandbox) awaitRunning(ctx context.Context) error {
-	for began := time.Now(); ; {
-		select {
-		case <-s.runsc.Exited():
-			return s.startFailure()
-		case <-ctx.Done():
-			return fmt.Errorf("gVisor had not started it after %s", time.Since(began).Round(time.Millisecond))
-		case <-time.After(min(max(time.Since(began)/100, time.Millisecond), 50*time.Millisecond)):
-		}
-		var state struct {
-			Status specs.ContainerState `json:"status"`
-		}
-		text, _ := os.ReadFile(filepath.Join(s.record.stateDir(), s.record.ID+"_sandbox:"+s.record.ID+".state")) // then it is not that far
-		if json.Unmarshal(text, &state) == nil && state.Status == specs.StateRunning {
-			return nil
-		}
-	}
-}
-
-// startFailure is nil if runsc has exited because the program has.
-func (s *Sandbox) startFailure() error {
-	if s.noteExcess(); s.over.Load() != nil {
-		return errors.New("it " + s.Exit().String())
-	}
-	text, _ := os.ReadFile(filepath.Join(s.folder, errorLog)) // then it logged no error
-	for entries := json.NewDecoder(bytes.NewReader(text)); entries.More(); {
-		var entry struct{ Level, Msg string }
-		if entries.Decode(&entry) != nil {
-			return fmt.Errorf("gVisor failed: %.1024s", text)
-		}
-		if entry.Level != "error" {
-			continue
-		}
-		if strings.Contains(entry.Msg, "error finding executable") || strings.Contains(entry.Msg, "failed to load") {
-			cause := entry.Msg[strings.LastIndex(entry.Msg, ": ")+len(": "):]
-			return fmt.Errorf("%q cannot be run in the sandbox (%s); that has only its image, its root directory or the worker's system directories, and its mounts", s.process.Args[0], cause)
-		}
-		if strings.Contains(entry.Msg, "read-only file system") {
-			return errors.New("a mount that lies inside another, or inside the worker's system directories, needs a path that exists there")
-		}
-		return errors.New("gVisor failed: " + entry.Msg)
-	}
-	return nil
-}
 
 // Pid is that of runsc.
 func (s *Sandbox) Pid() int { return s.runsc.Pid() }

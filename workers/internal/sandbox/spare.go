@@ -180,7 +180,7 @@ func (p *Spare) handTo(s *Sandbox, spec Spec) error {
 	s.record, s.network, s.oom, s.runsc = from.record, from.network, from.oom, from.runsc
 	from.record, from.network, from.oom, from.runsc = record{}, nil, nil, nil
 	err := errors.Join(s.runsc.MoveRecord(spec.Record), os.Rename(filepath.Join(from.folder, errorLog), filepath.Join(s.folder, errorLog)),
-		s.writeBundle(s.folder), os.Symlink(spec.Memory, s.record.memoryLink()))
+		s.writeBundle(), os.Symlink(spec.Memory, s.record.memoryLink()))
 	for i, mount := range spec.Mounts {
 		if err == nil && spec.owns(mount) {
 			err = takePlace(placeholder(from.folder, i), mount.Host)

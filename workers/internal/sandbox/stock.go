@@ -38,7 +38,8 @@ type place struct {
 	taken chan struct{}
 }
 
-// TakeSpare returns nil if none fits. Otherwise the spec must go to Start with it, and its Pipes as files. Return it afterwards, whatever came of that.
+// TakeSpare returns nil if none fits. Otherwise the spec must go to Start with it, and its Pipes as files.
+// Return it afterwards, whatever came of that.
 func (r *Runtime) TakeSpare(spec Spec) *Spare {
 	if r.settings.Spares == 0 || !spec.takesSpare() {
 		return nil

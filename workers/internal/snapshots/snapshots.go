@@ -1,5 +1,8 @@
 // Package snapshots keeps snapshots' bytes in the snapshot store. The folder <area>/<name>/
 // holds an archive, and a versioned manifest that is named for the archive's digest.
+//
+// It also owns a worker's copies: the Cache of recent snapshots, the Shelf of unpacked bundles,
+// and the Checkpoint of a sandbox.
 package snapshots
 
 import (

@@ -1,5 +1,5 @@
-// Package boskosfile reads and writes Boskos's files: its config, and the lists of
-// resources by which leases move between servers.
+// Package boskosfile reads and writes Boskos's files: its config, its clients' password,
+// and the lists of resources by which leases move between servers.
 package boskosfile
 
 import (

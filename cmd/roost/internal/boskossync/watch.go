@@ -22,7 +22,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// Config is what a syncer works with. Either file may be empty, for none.
+// Config is what a syncer works with. ImportFile may be empty, for none.
 type Config struct {
 	Tenant, ConfigFile, ImportFile string
 	// Interval is how often the config is looked at.

@@ -14,10 +14,9 @@ import (
 	"github.com/roost/roost/workers/internal/disk"
 )
 
-// The archive of a FULL snapshot is that of a Checkpoint with its data.
-
 // Checkpoint is a flat directory: a sandbox's saved memory, perhaps the archive of the
 // data directory that goes with it, and a seal. Its files are never changed, so they can be linked.
+// The archive of a FULL snapshot is that of a Checkpoint with its data.
 type Checkpoint string
 
 // sealFile has a checksum of each other file. A digest is checked once, when a worker takes
