@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -81,17 +79,8 @@ func (o options) timeConsole(ctx context.Context, servers [2]*harness.Server) er
 }
 
 func (q consoleQuery) ask(ctx context.Context, server *harness.Server) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.HTTPURL+"/v1/"+q.path, http.NoBody)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+server.Token)
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	body, err := io.ReadAll(reply.Body)
-	if err = errors.Join(err, reply.Body.Close()); err == nil && (reply.StatusCode != http.StatusOK || strings.Count(string(body), q.each) != q.times) {
+	body, err := fetch(ctx, server.HTTPURL+"/v1/"+q.path, server.Token)
+	if err == nil && strings.Count(string(body), q.each) != q.times {
 		err = fmt.Errorf("%s should hold %s %d times, and is: %.400s", q.path, q.each, q.times, body)
 	}
 	return err

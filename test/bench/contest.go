@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -33,7 +34,9 @@ func (o options) contest(ctx context.Context, job load.Job, contenders ...conten
 	job.Duration = o.duration
 	rounds := make([][]standing, len(contenders))
 	for range o.rounds {
-		for i, c := range contenders {
+		// In a new order each time, so that none always follows the same other.
+		for _, i := range rand.Perm(len(contenders)) {
+			c := contenders[i]
 			before := cpuTime(c.pids)
 			round, err := c.run(ctx, job)
 			if err != nil {

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"net/http"
 	"os"
 	"path/filepath"
 
@@ -36,18 +34,9 @@ func (o options) profile(ctx context.Context, c contender, job load.Job) error {
 }
 
 func saveProfile(ctx context.Context, server *harness.Server, seconds float64, path string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint(server.HTTPURL, "/debug/pprof/profile?seconds=", seconds), http.NoBody)
+	profile, err := fetch(ctx, fmt.Sprint(server.HTTPURL, "/debug/pprof/profile?seconds=", seconds), server.Token)
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer "+server.Token)
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	profile, err := io.ReadAll(reply.Body)
-	if reply.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the request for a profile was answered with %s", profile)
-	}
-	return errors.Join(err, reply.Body.Close(), os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, profile, 0o600))
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, profile, 0o600))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -195,31 +194,4 @@ func tenantWithToken(ctx context.Context, c *client.Client, name string) (token 
 	return token, errors.Join(
 		errorOf(c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: named(name), Spec: &v1.TenantSpec{Trusted: true}, Wait: patiently})),
 		errorOf(c.CreateToken(ctx, &v1.CreateTokenRequest{Metadata: named(name), Spec: &v1.TokenSpec{Scope: v1.TokenSpec_WRITE, Tenant: name, Hash: hash}})))
-}
-
-// open returns the body of a GET that succeeds.
-func open(ctx context.Context, url, token string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if reply.StatusCode != http.StatusOK {
-		text, err := io.ReadAll(reply.Body)
-		return nil, errors.Join(fmt.Errorf("%s was answered with %s: %s", url, reply.Status, text), err, reply.Body.Close())
-	}
-	return reply.Body, nil
-}
-
-func fetch(ctx context.Context, url, token string) ([]byte, error) {
-	body, err := open(ctx, url, token)
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(body)
-	return text, errors.Join(err, body.Close())
 }
