@@ -90,7 +90,7 @@ func (r *Run) checkInside(ctx context.Context, box *sandbox.Sandbox, limit int) 
 	case err != nil:
 		return v1.ProbeResult_FAILURE, "the probe did not run: " + err.Error()
 	case code != 0:
-		return v1.ProbeResult_FAILURE, strings.TrimSuffix(fmt.Sprintf("the probe exited with code %d: %s", code, printed), ": ")
+		return v1.ProbeResult_FAILURE, strings.TrimSuffix(fmt.Sprintf("the probe exited with code %d: %s", code, r.Redact(printed)), ": ")
 	}
 	return v1.ProbeResult_SUCCESS, ""
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -76,10 +77,12 @@ func (r *Run) Tail(limit int64) string {
 	parts := [][]byte{log.Stdout.Last(limit/2, r.printed[0]), log.Stderr.Last(limit/2, r.printed[1]), unseen[max(0, int64(len(unseen))-limit):]}
 	var tail string
 	for _, part := range parts {
-		tail = strings.TrimSpace(tail + "\n" + string(part))
+		tail = strings.TrimSpace(tail + "\n" + r.Redact(string(part)))
 	}
-	return r.Redact(tail)
+	return tail
 }
 
 // Redact hides the run's secrets in text that is on its way to the log.
-func (r *Run) Redact(text string) string { return r.order.Confidences.Redact(text) }
+func (r *Run) Redact(text string) string {
+	return cmp.Or(r.parent, r).order.Confidences.Redact(text)
+}
