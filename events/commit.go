@@ -1,5 +1,5 @@
-// Package events owns the log: the commit format, appending, replay with a check
-// of the hash chain, and the upcasting of old events.
+// Package events owns the log: the commit format, appending, replay with a check of the hash chain,
+// the upcasting of old events, the archive and whose it is, and the claims of a cluster's writers.
 //
 // It is not public API.
 package events

@@ -42,11 +42,11 @@ func decode(event *v1.Event, schemas map[kinds.EventType]kinds.EventSchema, step
 	for version := event.GetSchemaVersion(); version < schema.Version; version++ {
 		upcast, known := steps[step{eventType, version}]
 		if !known {
-			return nil, nil, fmt.Errorf("event %s has version %d, for which this build has no upcaster", eventType, version)
+			return nil, nil, fmt.Errorf("event %s has version %d, for which this build has no upcaster: %w", eventType, version, ErrDamaged)
 		}
 		var err error
 		if wire, err = upcast(wire); err != nil {
-			return nil, nil, fmt.Errorf("upcast event %s from version %d: %w", eventType, version, err)
+			return nil, nil, fmt.Errorf("%w: upcast event %s from version %d: %w", ErrDamaged, eventType, version, err)
 		}
 	}
 	payload := schema.Message.New().Interface()

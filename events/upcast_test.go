@@ -30,8 +30,11 @@ func TestOldEventsGoThroughEachStep(t *testing.T) {
 			t.Errorf("version %d gave %v, %v", version, payload, err)
 		}
 	}
-	if _, _, err := decode(&v1.Event{Type: "TenantFailed", SchemaVersion: 1}, schemas, nil); err == nil {
-		t.Error("an old event was read without its upcaster")
+	if _, _, err := decode(&v1.Event{Type: "TenantFailed", SchemaVersion: 1}, schemas, nil); !errors.Is(err, ErrDamaged) {
+		t.Errorf("an old event without its upcaster gave %v", err)
+	}
+	if _, _, err := decode(&v1.Event{Type: "TenantFailed", SchemaVersion: 1, Payload: []byte{0xff}}, schemas, steps); !errors.Is(err, ErrDamaged) {
+		t.Errorf("an old event that its upcaster cannot read gave %v", err)
 	}
 }
 
