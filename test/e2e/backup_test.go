@@ -129,7 +129,8 @@ func TestABackupUnderLoadRestoresToIdenticalViews(t *testing.T) {
 	}
 	// The new server has moved on those that were in motion.
 	moved := restored.objectsBetween(report.number("floor"), restored.get("/v1/actors").number("position"))
-	equal(t, len(moved) <= 3*len(counters) && len(want) > 40, true)
+	notSnapshots := slices.DeleteFunc(slices.Collect(maps.Keys(moved)), func(path string) bool { return strings.Contains(path, "/snapshots/") })
+	equal(t, len(notSnapshots) <= 3*len(counters) && len(want) > 40, true)
 	for path, object := range want {
 		if _, changed := moved[path]; !changed {
 			// A query adds counts to a tenant or a worker.

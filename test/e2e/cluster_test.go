@@ -133,11 +133,17 @@ func (s *server) openWatch() func() string {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
 	s.t.Cleanup(cancel)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.HTTPURL+"/v1/watch", http.NoBody)
-	must(s.t, err)
-	request.Header.Set("Authorization", "Bearer "+s.Token)
-	reply, err := http.DefaultClient.Do(request) //nolint:bodyclose // the function does
-	must(s.t, err)
+	var reply *http.Response
+	await(s.t, "a watch to open", func() bool {
+		var err error
+		reply, err = open(ctx, http.MethodGet, s.HTTPURL+"/v1/watch", nil, "Authorization", "Bearer "+s.Token) //nolint:bodyclose // the function does
+		must(s.t, err)
+		if reply.StatusCode == http.StatusOK {
+			return true
+		}
+		must(s.t, reply.Body.Close())
+		return false
+	})
 	return func() string {
 		text, err := io.ReadAll(reply.Body)
 		must(s.t, errors.Join(err, reply.Body.Close()))
@@ -235,17 +241,18 @@ func TestAwakeActorsServeWhileThereIsNoWriter(t *testing.T) {
 	survivor := followers[0]
 	survivor.insist("default/template/create", `{"metadata":{"name":"t"},"spec":{"access":"PUBLIC","executable":`+spec("", program("guest"))+`}}`)
 	survivor.insist("default/actor/create", createBody("a", "t"))
+	survivor.insist("default/actor/resume", `{"name":"a","wait":"80s"}`)
 	equal(t, survivor.route("a", "/count"), ok("1"))
 	attempt := survivor.read("/v1/tenants/default/actors/a").at("status.attempt")
 
 	survivor.insist("default/pool/create", `{"metadata":{"name":"p"},"spec":{}}`)
 	survivor.insist("default/item/create", `{"metadata":{"name":"i"},"spec":{"pool":"p"}}`)
-	const ttl = 5 * time.Second
-	equal(t, survivor.insist("default/pool/acquire", `{"name":"p","owner":"me","ttl":"`+ttl.String()+`"}`).at("item.status.owner"), "me")
 	const token = "the text of a tenant's token"
 	equal(t, survivor.insist("_/token/create", `{"metadata":{"name":"k"},"spec":{"tenant":"default","scope":"WRITE","hash":"`+v1.TokenHash(token)+`"}}`).at("error"), "")
 	survivor.read("/v1/tokens/k")
 	watched := survivor.openWatch()
+	const ttl = 5 * time.Second
+	equal(t, survivor.insist("default/pool/acquire", `{"name":"p","owner":"me","ttl":"`+ttl.String()+`"}`).at("item.status.owner"), "me")
 	writer.Kill()
 	followers[1].Kill()
 	await(t, "the survivor to notice", func() bool { return survivor.get("/v1/status").at("writer") == "" })

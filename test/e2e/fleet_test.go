@@ -42,7 +42,8 @@ func TestAnActorGoesFromWorkerToWorker(t *testing.T) {
 
 	// A shutdown saves the actors, and a drain outlasts one.
 	must(t, two.Stop())
-	equal(t, s.status("a").at("state")+" "+s.get("/v1/workers/two").at("status.state"), "SUSPENDED OFFLINE")
+	two.awaitState("OFFLINE")
+	equal(t, s.status("a").at("state"), "SUSPENDED")
 	must(t, one.Stop())
 	one.start()
 	one.awaitState("DRAINED")
