@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -59,6 +60,36 @@ func TestASpareSandboxBecomesWhicheverActorWakes(t *testing.T) {
 	must(t, os.Rename(filepath.Dir(writeFile(t, "word", "two")), settings))
 	s.reach("suspend", "a")
 	equal(t, s.wakesInSpare(func() { equal(t, s.ask("b", "read", "/settings/word"), "two") }), false)
+}
+
+func TestABrokenSpareFailsNoWake(t *testing.T) {
+	s := serveSandboxes(t, "--spare-sandboxes", "1")
+	s.sandboxed("", spec(boxed(""), "/guest"), "a")
+	equal(t, s.ask("a", "add", "")+s.ask("a", "write", "/data/file"), "1written")
+	s.reach("suspend", "a")
+	equal(t, s.ask("a", "add", ""), "2")
+	s.reach("suspend", "a")
+	equal(t, s.wakesInSpare(func() {
+		for _, dir := range s.files("worker/spares/*/[0-9]*") {
+			must(t, os.MkdirAll(filepath.Join(dir, "file", "in the way"), 0o700))
+		}
+		equal(t, s.ask("a", "add", "")+s.ask("a", "read", "/data/file"), "3written")
+	}), false)
+	contains(t, s.Log(), "again without a spare")
+}
+
+func TestASandboxThatWorksBelowItsDataDirectoryWakesWithoutASpare(t *testing.T) {
+	s := serveSandboxes(t, "--spare-sandboxes", "1")
+	s.sandboxed("", spec(boxed("")+`"workingDirectory":"/data/work",`, "/guest"), "a")
+	for _, count := range []string{"1", "2", "3"} {
+		equal(t, s.ask("a", "add", ""), count)
+		s.reach("suspend", "a")
+	}
+	s.sandboxed("", guestBox(), "b")
+	equal(t, s.ask("b", "add", ""), "1")
+	s.reach("suspend", "b")
+	equal(t, s.wakesInSpare(func() { equal(t, s.ask("a", "add", ""), "4") }), false)
+	equal(t, strings.Contains(s.Log(), "again without a spare"), false)
 }
 
 func TestNoSpareSandboxOutlivesItsWorker(t *testing.T) {

@@ -27,6 +27,7 @@ type starter struct {
 	confidences *v1.Confidences
 	logs        *v1.KeptLogs
 	envFiles    map[string]string
+	noSpare     bool
 }
 
 // start goes by the first that the actor has: state on this worker, its latest snapshot,
@@ -72,7 +73,7 @@ func (t *tender) start(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, 
 
 func (s starter) order(ctx context.Context) launch.Order {
 	order := s.agent.orderFor(ctx, s.actor, s.template, s.volumes)
-	order.Confidences = s.confidences
+	order.Confidences, order.NoSpare = s.confidences, s.noSpare
 	return order
 }
 
@@ -92,6 +93,15 @@ func (s starter) fromFolder(ctx context.Context) (*v1.ActorStarted, error) {
 
 // fromSnapshot takes nil for an empty data directory.
 func (s starter) fromSnapshot(ctx context.Context, snapshot *v1.Snapshot, source v1.ActorStarted_Source) (*v1.ActorStarted, error) {
+	started, err := s.unpackAndRun(ctx, snapshot, source)
+	if s.noSpare = errors.Is(err, launch.ErrInSpare); !s.noSpare {
+		return started, err
+	}
+	s.logger.Warn("the wake is tried again without a spare sandbox", zap.Error(err))
+	return s.unpackAndRun(ctx, snapshot, source)
+}
+
+func (s starter) unpackAndRun(ctx context.Context, snapshot *v1.Snapshot, source v1.ActorStarted_Source) (*v1.ActorStarted, error) {
 	started := &v1.ActorStarted{Source: source, DataAttempt: s.actor.GetStatus().GetAttempt()}
 	if s.actor.GetStatus().GetUnsavedOn() == s.agent.config.Name {
 		noteLoss(started, "the data directory was gone from the worker, so the work since the latest snapshot is lost")
@@ -129,7 +139,7 @@ func (s starter) fromSnapshot(ctx context.Context, snapshot *v1.Snapshot, source
 // restoreOrBoot drops the actor's memory only if its template or its caller has said so.
 func (s starter) restoreOrBoot(ctx context.Context, started *v1.ActorStarted) error {
 	err := s.run(ctx, started, true)
-	if err == nil || ctx.Err() != nil {
+	if err == nil || ctx.Err() != nil || errors.Is(err, launch.ErrInSpare) {
 		return err
 	}
 	allowed := errors.Is(err, sandbox.ErrMismatch) && s.template.GetSpec().GetSnapshots().GetOnMismatch() == v1.SnapshotPolicy_COLD_BOOT

@@ -109,6 +109,8 @@ type Order struct {
 	StartTimeout        time.Duration
 	// HomeIsCopy says that Home has just been filled from a snapshot.
 	HomeIsCopy bool
+	// NoSpare is for the try that follows ErrInSpare.
+	NoSpare bool
 	// Door is what a sandbox reaches at $ROOST_SELF_URL.
 	Door http.Handler
 }

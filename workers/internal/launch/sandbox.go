@@ -22,6 +22,9 @@ import (
 	"github.com/roost/roost/workers/internal/sandbox"
 )
 
+// ErrInSpare marks a failure that may be a spare sandbox's own. The run's home may be in pieces then.
+var ErrInSpare = errors.New("in a spare sandbox")
+
 // Platform is nil, with the reason, if this worker cannot run sandboxes.
 func (l *Launcher) Platform() (*v1.SandboxPlatform, error) {
 	if l.sandboxes == nil {
@@ -93,11 +96,14 @@ func (r *Run) startInSandbox(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.order.StartTimeout, l.settings.ImageTimeout))
 	defer cancel()
 	open := r.openFiles
-	if spec.Spare = l.sandboxes.TakeSpare(spec); spec.Spare != nil {
+	if !r.order.NoSpare {
+		spec.Spare = l.sandboxes.TakeSpare(spec)
+	}
+	if spec.Spare != nil {
 		defer l.sandboxes.ReturnSpare(spec.Spare)
 		open = func() (none [3]*os.File, _ error) { return none, r.order.Logs.CaptureFrom(spec.Spare.Pipes) }
 	}
-	return r.startWithFiles(open, func(files [3]*os.File) error {
+	err = r.startWithFiles(open, func(files [3]*os.File) error {
 		spec.Files = files
 		started, err := l.sandboxes.Start(ctx, spec)
 		if err == nil {
@@ -105,6 +111,10 @@ func (r *Run) startInSandbox(ctx context.Context) error {
 		}
 		return err
 	})
+	if err != nil && spec.Spare != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w: %w", ErrInSpare, err)
+	}
+	return err
 }
 
 // sandboxSpec lets an image supply what the run's own spec leaves out.

@@ -77,9 +77,12 @@ func (r *Runtime) Adopt(spec Spec, runsc *process.Process) (s *Sandbox, unreacha
 	if s.hasExited() {
 		return s, nil
 	}
+	if r == nil {
+		return s, errors.New("the worker can no longer run sandboxes")
+	}
 	found, err := network.Find(runsc.Pid())
-	if err != nil || r == nil {
-		return s, errors.Join(err, errors.New("the worker can no longer run sandboxes"))
+	if err != nil {
+		return s, err
 	}
 	s.network = found
 	return s, s.connect(spec)

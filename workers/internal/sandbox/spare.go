@@ -39,7 +39,11 @@ type shape string
 // takesSpare reports whether all that a sandbox has to itself lies in its folder, and may be moved.
 func (spec Spec) takesSpare() bool {
 	return spec.Memory != "" && spec.DataIsCopy && !spec.Terminal && (spec.Root == "" || spec.RootIsImage) &&
-		!slices.ContainsFunc(spec.Mounts, func(mount Mount) bool { return mount.Writable && !spec.owns(mount) })
+		!slices.ContainsFunc(spec.Mounts, func(mount Mount) bool {
+			// gVisor would make that working directory in the spare's own, which must stay empty.
+			holdsDir := spec.Dir != mount.Path && sandboxes.Within(spec.Dir, mount.Path)
+			return spec.owns(mount) && holdsDir || !spec.owns(mount) && mount.Writable
+		})
 }
 
 func (spec Spec) owns(mount Mount) bool {
@@ -221,7 +225,8 @@ func takePlace(empty, dir string) error {
 
 // discard ends what has not been handed on.
 func (p *Spare) discard() error {
-	_, _ = p.wait.Close(), p.release.Close() // either may be nil
+	// Last, or a hook that starts late could open another file of that number.
+	defer func() { _, _ = p.wait.Close(), p.release.Close() }() // either may be nil
 	if err := p.box.destroy(); err != nil {
 		return err // its record stays for the next worker
 	}
