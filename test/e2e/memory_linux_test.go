@@ -182,8 +182,8 @@ func TestPausedSandboxesPastTheLimitGoToDisk(t *testing.T) {
 	s.Kill()
 	s.start()
 	left.awaitGone(t, s.Pid())
-	equal(t, s.ask("a", "add", "")+s.ask("b", "add", ""), "51")
-	equal(t, s.status("a").at("dataLoss"), "")
+	equal(t, s.ask("a", "add", "")+s.status("a").at("dataLoss"), "5")
+	equal(t, s.ask("b", "add", ""), "1")
 	contains(t, s.status("b").at("dataLoss"), "its memory was lost")
 }
 

@@ -71,6 +71,15 @@ func WriteSynced(path string, write func(*os.File) error) error {
 	return errors.Join(err, file.Close())
 }
 
+// WriteWhole is for a file that the next worker goes by: a kill leaves the old file or the new, never an empty one. It does not sync.
+func WriteWhole(path string, content []byte) error {
+	draft := path + ".partial"
+	if err := os.WriteFile(draft, content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
 // RemoveAll also removes read-only directories, such as a Go module cache.
 func RemoveAll(path string) error {
 	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {

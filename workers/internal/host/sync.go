@@ -10,6 +10,7 @@ import (
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/process"
 )
 
@@ -88,7 +89,7 @@ func (a *Agent) origin() (origin, error) {
 	if last, err := os.ReadFile(bootFile); err == nil && len(last) > 0 && string(last) == process.BootID() {
 		found = afterRestart
 	}
-	return found, errors.Join(os.MkdirAll(a.runsDir(), 0o700), os.WriteFile(bootFile, []byte(process.BootID()), 0o600))
+	return found, errors.Join(os.MkdirAll(a.runsDir(), 0o700), disk.WriteWhole(bootFile, []byte(process.BootID())))
 }
 
 // syncActors needs a.mu.

@@ -52,7 +52,7 @@ func (c Checkpoint) Seal() error {
 		return err
 	}
 	text, err := json.Marshal(sums)
-	return errors.Join(err, os.WriteFile(c.path(sealFile), text, 0o600))
+	return errors.Join(err, disk.WriteWhole(c.path(sealFile), text))
 }
 
 // Verify returns ErrBroken unless the memory is as it was sealed.
