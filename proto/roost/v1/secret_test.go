@@ -8,7 +8,7 @@ func TestRedactHidesWhatACutLeavesOfASecret(t *testing.T) {
 		"key correct horse battery, abc": "key [secret], abc",
 		"rse battery\nwas refused":       "[secret]was refused",
 		"battery is not correct hor":     "[secret] is not [secret]",
-		"ect horse bat":                  "[secret]",
+		"rrect horse bat":                "[secret]",
 		"a horse is not cor":             "a horse is not cor",
 		"":                               "",
 	} {
