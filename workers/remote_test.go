@@ -19,14 +19,33 @@ import (
 	"github.com/roost/roost/workers/internal/link"
 )
 
+const linkPatience = 90 * time.Second
+
 // So it goes for the last server of a cluster that is stopped all at once.
 func TestADrainedWorkerEndsThoughItsServerHasGone(t *testing.T) {
-	const patience = 90 * time.Second
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	var joined atomic.Bool
+	server := drainingServer(t, func(try int64) bool { return try == 1 })
+	runUntilDrained(ctx, t, server, stop)
+}
+
+func TestAWorkerThatIsStoppedBetweenTriesFindsItsServerBack(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	server := drainingServer(t, func(try int64) bool {
+		stop()
+		return try == 2
+	})
+	runUntilDrained(ctx, t, server, func() {})
+}
+
+// drainingServer welcomes the tries to join that admits names, counted from 1, and drains a worker as soon as it asks.
+func drainingServer(t *testing.T, admits func(try int64) bool) (url string) {
+	t.Helper()
+	var tries atomic.Int64
+	var drained atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != link.Root+"w" || joined.Swap(true) {
+		if r.URL.Path != link.Root+"w" || !admits(tries.Add(1)) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
@@ -37,24 +56,36 @@ func TestADrainedWorkerEndsThoughItsServerHasGone(t *testing.T) {
 		}
 		defer func() { _ = conn.CloseNow() }()
 		for up := new(v1.LinkUp); err == nil && !up.GetLeft(); {
-			if err = link.Receive(t.Context(), conn, up, patience); up.GetHello() != nil {
-				err = link.Send(t.Context(), conn, &v1.LinkDown{Message: &v1.LinkDown_Welcome{Welcome: &v1.LinkWelcome{Lease: durationpb.New(time.Hour)}}}, patience)
+			if err = link.Receive(t.Context(), conn, up, linkPatience); up.GetHello() != nil {
+				err = link.Send(t.Context(), conn, &v1.LinkDown{Message: &v1.LinkDown_Welcome{Welcome: &v1.LinkWelcome{Lease: durationpb.New(time.Hour)}}}, linkPatience)
 			} else if up.GetLeaving() {
-				err = link.Send(t.Context(), conn, &v1.LinkDown{Message: &v1.LinkDown_Drained{Drained: true}}, patience)
+				drained.Store(true)
+				err = link.Send(t.Context(), conn, &v1.LinkDown{Message: &v1.LinkDown_Drained{Drained: true}}, linkPatience)
 			}
 		}
 		if err != nil {
 			t.Error("the worker never got as far as its last word: ", err)
 		}
 	}))
-	defer server.Close()
+	t.Cleanup(func() {
+		server.Close()
+		if !drained.Load() {
+			t.Error("the worker ended without being drained")
+		}
+	})
+	return server.URL
+}
+
+// runUntilDrained runs a worker, which must end without an error once ctx has.
+func runUntilDrained(ctx context.Context, t *testing.T, serverURL string, joined func()) {
+	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	config := RemoteConfig{
-		Name: "w", Dir: t.TempDir(), ServerURL: server.URL, Listener: listener, ShutdownTimeout: time.Hour, Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
-		Joined: func(string) error { stop(); return nil },
+		Name: "w", Dir: t.TempDir(), ServerURL: serverURL, Listener: listener, ShutdownTimeout: time.Hour, Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
+		Joined: func(string) error { joined(); return nil },
 	}
 	config.Bind(pflag.NewFlagSet("", pflag.ContinueOnError), "label")
 	ended := make(chan error, 1)
@@ -64,7 +95,7 @@ func TestADrainedWorkerEndsThoughItsServerHasGone(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
-	case <-time.After(patience):
+	case <-time.After(linkPatience):
 		t.Error("it is still waiting to be heard")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -40,6 +41,8 @@ type Link struct {
 	// These close as a shutdown goes on: leaving and left by the worker, drained by the server.
 	leaving, drained, left chan struct{}
 	noteDrained            func()
+	// triedSinceLeaving is set when a session that began after leaving has ended.
+	triedSinceLeaving atomic.Bool
 	// dialTimeout shrinks with the lease, so that a server which hangs leaves time for another.
 	dialTimeout time.Duration
 
@@ -66,7 +69,12 @@ func (l *Link) Run(ctx context.Context) error {
 	defer l.lapse.Stop()
 	told := ""
 	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		leaving := l.leaving
+		if waits.IsClosed(leaving) {
+			leaving = nil
+		}
 		joined, err := l.session(ctx)
+		l.triedSinceLeaving.Store(leaving == nil)
 		if ctx.Err() != nil || errors.Is(err, errLeft) {
 			return nil
 		}
@@ -84,6 +92,7 @@ func (l *Link) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-leaving: // the server may be back, and Drain waits to know
 		case <-time.After(delay):
 		}
 	}
@@ -95,22 +104,20 @@ func (l *Link) outwaits(code v1.Error_Code) bool {
 
 var errLeft = errors.New("the worker has left")
 
-// Drain has the server suspend the worker's actors, and returns once it has. It does not wait for
-// a server that is away, and for a cluster only as long as an election may take.
+// Drain has the server suspend the worker's actors, and returns once it has. A server that is away
+// gets one more try, and a cluster as long as an election may take.
 func (l *Link) Drain(ctx context.Context) error {
 	close(l.leaving)
 	clustered := l.config.Successor || len(l.config.Server.servers.bases) > 1
-	var giveUp time.Time
-	if clustered && l.config.Agent.HasPrograms() {
-		giveUp = time.Now().Add(electionPatience)
-	}
+	outwaitsElection := clustered && l.config.Agent.HasPrograms()
+	giveUp := time.Now().Add(electionPatience)
 	for tick := time.Tick(firstDelay); ; {
 		l.mu.Lock()
 		isUp := l.isUp
 		l.mu.Unlock()
 		if isUp && l.config.Agent.HasPrograms() {
-			giveUp = time.Now().Add(electionPatience)
-		} else if !isUp && time.Now().After(giveUp) {
+			outwaitsElection, giveUp = true, time.Now().Add(electionPatience)
+		} else if !isUp && (time.Now().After(giveUp) || !outwaitsElection && l.triedSinceLeaving.Load()) {
 			return errors.New("the server cannot be reached, so the actors' data stays on the worker")
 		}
 		select {
