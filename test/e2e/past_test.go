@@ -32,7 +32,7 @@ func TestAnObjectCanBeReadAsItWas(t *testing.T) {
 		equal(t, s.request("roost.query.acme.secret.get", `{"name":"key","at":`+then.at("position")+`}`), want)
 		at, err := time.Parse(time.RFC3339, updated)
 		must(t, err)
-		shown := s.cli("-t", "acme", "secret", "get", "key", "-o", "json", "--at", at.Local().Format("2006-01-02 15:04:05.000"))
+		shown := s.cli("-t", "acme", "secret", "get", "key", "-o", "json", "--at", at.Local().Format("2006-01-02 15:04:05.000000"))
 		equal(t, doc(shown.out).at("metadata.labels.era"), want.at("metadata.labels.era"))
 		equal(t, strings.Contains(shown.out, "hunter2"), false)
 	}

@@ -48,8 +48,9 @@ func refOfChange(change *v1.Change) kinds.Ref {
 	return kinds.Kind(change.GetKind()).Ref(change.GetTenant(), change.GetName())
 }
 
+// timeOf has microseconds, since a millisecond can hold several commits and --at must tell them apart.
 func timeOf(change *v1.Change) string {
-	return change.GetTime().AsTime().Local().Format("2006-01-02 15:04:05.000")
+	return change.GetTime().AsTime().Local().Format("2006-01-02 15:04:05.000000")
 }
 
 // details is an event's payload in brief, or empty if this build cannot read it.

@@ -41,8 +41,8 @@ func parseMoment(text string, now time.Time) (client.Moment, error) {
 	}
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			// History prints whole milliseconds, and an event's own time should find that event.
-			return client.AtTime(at.Truncate(time.Millisecond).Add(time.Millisecond - time.Nanosecond)), nil
+			// History prints whole microseconds, and an event's own time should find that event.
+			return client.AtTime(at.Truncate(time.Microsecond).Add(time.Microsecond - time.Nanosecond)), nil
 		}
 	}
 	return "", errors.New(`must be a position such as 42, a time such as "2026-01-02 15:04:05" or 2026-01-02T15:04:05Z, or a duration such as 10m`)
