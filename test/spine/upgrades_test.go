@@ -23,7 +23,7 @@ func TestNewCodeNeverStartsOverUnsavedData(t *testing.T) {
 				step = b.drawUpgradeStep(t)
 			}
 			if step() == "INTERNAL" {
-				t.Fatal("a decision gave events that its fold refuses")
+				t.Fatal("a decision gave events that its fold refuses, or a due timer stood still")
 			}
 			b.read(func(s views.State) {
 				for _, name := range actorNames {

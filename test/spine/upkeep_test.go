@@ -20,11 +20,14 @@ func (b *bed) tend(name string) string {
 	if soon {
 		time.Sleep(time.Until(due.AsTime()))
 	}
-	outcome := errorCode(b.send("acme", kinds.Actor, subjects.Tend, &v1.TendActorRequest{Name: name}))
-	if after := b.actor(name).GetMetadata(); soon && after.GetUid() == before.GetMetadata().GetUid() && after.GetVersion() == before.GetMetadata().GetVersion() {
-		return v1.Error_INTERNAL.String()
+	// A batch has the time at which it opened, so the first try may join one from before the timer was due. The second cannot.
+	for range 2 {
+		outcome := errorCode(b.send("acme", kinds.Actor, subjects.Tend, &v1.TendActorRequest{Name: name}))
+		if after := b.actor(name).GetMetadata(); !soon || after.GetUid() != before.GetMetadata().GetUid() || after.GetVersion() != before.GetMetadata().GetVersion() {
+			return outcome
+		}
 	}
-	return outcome
+	return v1.Error_INTERNAL.String()
 }
 
 // wish sends what a program on worker w asks at its door.

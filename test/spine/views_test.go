@@ -87,7 +87,7 @@ func (b *bed) runGroup(t *rapid.T) {
 	}
 	group.Wait()
 	if slices.Contains(outcomes, "INTERNAL") {
-		t.Fatalf("a decision gave events that its fold refuses: %q", outcomes)
+		t.Fatalf("a decision gave events that its fold refuses, or a due timer stood still: %q", outcomes)
 	}
 	b.checkApplications(workers != fmt.Sprint(b.all(kinds.Worker)))
 	b.read(func(s views.State) {
