@@ -60,9 +60,22 @@ func (e Env) prepare(ctx context.Context, sources image.Sources, ref kinds.Ref) 
 			return time.Time{}, ctx.Err() // a shutdown is not the operation's failure
 		}
 	}
-	again := operation.GetSpec().GetDeadline().AsTime()
-	if warm := actor.GetStatus().GetStartTime().AsTime().Add(template.GetSpec().GetSnapshots().GetWarmUp().AsDuration()); now.Before(warm) && warm.Before(again) {
-		again = warm
-	}
+	again := nextPreparationLook(now, operation.GetSpec().GetDeadline().AsTime(), actor, template.GetSpec().GetSnapshots().GetWarmUp().AsDuration())
 	return again, e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Reconcile, request)
+}
+
+// nextPreparationLook is when to ask again if no event comes. A step that is due now is asked for
+// again soon: the writer decides by the time at which its batch opened, and may find it not yet due.
+func nextPreparationLook(now, deadline time.Time, actor *v1.Actor, warmUp time.Duration) time.Time {
+	if actor != nil && actor.GetStatus().GetState() != v1.Actor_RUNNING {
+		return deadline
+	}
+	look := now.Add(firstDelay)
+	if warm := actor.GetStatus().GetStartTime().AsTime().Add(warmUp); now.Before(warm) {
+		look = warm
+	}
+	if deadline.Before(look) {
+		return deadline
+	}
+	return look
 }
