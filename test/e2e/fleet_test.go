@@ -195,7 +195,8 @@ func TestExecutablesOnAnotherWorker(t *testing.T) {
 	w.start()
 	s.Kill()
 	s.start()
-	contains(t, s.logs("kept", "source=system"), "has taken the run over")
+	// The worker first asks for the run's secrets, which may have to wait for the server's return.
+	await(t, "the takeover", func() bool { return strings.Contains(s.logs("kept", "source=system"), "has taken the run over") })
 	equal(t, s.runStatus("kept").pick("state", "pid"), "RUNNING "+pid)
 	must(t, w.Stop())
 	equal(t, s.runStatus("kept").pick("state", "interrupted"), "TERMINATED true")
