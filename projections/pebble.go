@@ -24,7 +24,8 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		MemTableSize:          32 << 20,
 		L0CompactionThreshold: 4,
 		L0StopWritesThreshold: 24,
-		FS:                    bufferedTables{vfs.Default},
+		FS:                    pacedTables{bufferedTables{vfs.Default}, s.setbacks},
+		EventListener:         &pebble.EventListener{BackgroundError: s.setbacks.note},
 		Logger:                pebbleLogger{s.config.Logger.Named("pebble").Sugar()},
 	}
 	options.TargetFileSizes[0] = 4 << 20

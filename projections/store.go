@@ -40,8 +40,9 @@ type Store struct {
 	config Config
 	folds  map[kinds.Kind]views.Fold
 
-	closing sync.RWMutex // Pebble panics if it is used after Close
-	db      *pebble.DB
+	closing  sync.RWMutex // Pebble panics if it is used after Close
+	db       *pebble.DB
+	setbacks *setbacks
 
 	verifying sync.Mutex
 
@@ -81,7 +82,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 }
 
 func open(config Config) (*Store, error) {
-	store := &Store{config: config, folds: map[kinds.Kind]views.Fold{}, cache: newCache()}
+	store := &Store{config: config, folds: map[kinds.Kind]views.Fold{}, cache: newCache(), setbacks: newSetbacks(config.Logger)}
 	db, err := pebble.Open(config.Dir, store.pebbleOptions())
 	if err != nil {
 		return nil, err
@@ -109,7 +110,7 @@ func (s *Store) Close() error {
 	}
 	s.db = nil
 	s.feed.dropTail()
-	return errors.Join(db.Flush(), db.Close())
+	return s.setbacks.flushAndClose(db)
 }
 
 // CatchUp applies the commits that the log has and the views lack.

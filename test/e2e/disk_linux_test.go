@@ -26,6 +26,15 @@ func fill(t *testing.T, path string, left int64) {
 	}
 }
 
+// fillUntil goes on filling, since the server may free some space of its own meanwhile.
+func fillUntil(t *testing.T, path string, left int64, what string, done func() bool) {
+	t.Helper()
+	await(t, what, func() bool {
+		fill(t, path, left)
+		return done()
+	})
+}
+
 // onSmallDisk puts the data directory on 64 MiB of its own, and returns another path there.
 func (s *server) onSmallDisk() string {
 	t, disk := s.t, s.t.TempDir()
@@ -51,8 +60,7 @@ func TestAFollowersLowDiskRefusesNewWork(t *testing.T) {
 	refusal := func() string {
 		return writer.request("roost.cmd.default.pool.create", `{"metadata":{"name":"p`+strings.ToLower(rand.Text())+`"},"spec":{}}`).pick("error.code", "error.message")
 	}
-	fill(t, fillers[followers[0]], 12<<20)
-	await(t, "a refusal", func() bool { return refusal() != " " })
+	fillUntil(t, fillers[followers[0]], 12<<20, "a refusal", func() bool { return refusal() != " " })
 	contains(t, refusal(), "RESOURCE_EXHAUSTED", fmt.Sprintf(`server "s%d" is low`, slices.Index(c.all, followers[0])))
 	contains(t, string(writer.get("/v1/status")), `"diskLow":true`)
 	must(t, os.Remove(fillers[followers[0]]))
@@ -80,8 +88,7 @@ func TestALowDiskRefusesNewWorkAndRecovers(t *testing.T) {
 	await(t, "the reserve", func() bool { return len(s.files("reserve")) == 1 })
 
 	// The minimum is 16 MiB.
-	fill(t, filler, 14<<20)
-	s.awaitMetric("roost_disk_low 1")
+	fillUntil(t, filler, 14<<20, "a low disk", func() bool { return s.hasMetric("roost_disk_low 1") })
 	contains(t, create("late").pick("error.code", "error.message"), "RESOURCE_EXHAUSTED", "disk is low", "MiB free")
 	equal(t, create("early"), accepted)
 	equal(t, s.request("roost.cmd.default.pool.acquire", `{"name":"p","owner":"o"}`).at("error.code"), "RESOURCE_EXHAUSTED")
@@ -97,14 +104,14 @@ func TestALowDiskRefusesNewWorkAndRecovers(t *testing.T) {
 	equal(t, s.request("roost.cmd.default.actor.suspend", `{"name":"big","wait":"500ms"}`).pick("error.code", "actor.status.state"), "DEADLINE_EXCEEDED SUSPENDING")
 	must(t, os.Remove(filler))
 	s.awaitState("big", "SUSPENDED")
+	await(t, "the saved data to be erased", func() bool { return len(s.files("worker/actors/*")) == 0 })
 	s.awaitMetric("roost_disk_low 0")
 
 	// Another takes all: the reserve lets a delete through. Once that is taken too, the log is left alone.
 	fill(t, filler, 0)
 	await(t, "the reserve to be given up", func() bool { return len(s.files("reserve")) == 0 })
 	s.do("default.actor.delete", `{"name":"doomed-too"}`)
-	fill(t, filler, 0)
-	s.awaitMetric("roost_disk_free_bytes 0")
+	fillUntil(t, filler, 0, "a full disk", func() bool { return s.hasMetric("roost_disk_free_bytes 0") })
 	contains(t, s.request("roost.cmd.default.actor.delete", `{"name":"doomed-last"}`).pick("error.code", "error.message"), "RESOURCE_EXHAUSTED", "disk is full")
 	equal(t, s.status("doomed-last").at("state"), "SUSPENDED")
 
@@ -112,5 +119,26 @@ func TestALowDiskRefusesNewWorkAndRecovers(t *testing.T) {
 	s.awaitMetric("roost_disk_low 0")
 	equal(t, create("late").at("error"), "")
 	equal(t, s.route("small", "/count").body+s.route("big", "/count").body, "32")
+	contains(t, s.cli("admin", "verify").out, "ok: ")
+}
+
+func TestAServerStopsOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	filler := s.onSmallDisk()
+	s.start()
+	s.actor("a", "", program("guest"))
+	// The views must not fit into the few blocks that stopping frees.
+	for i := range 100 {
+		s.do("default.actor.create", createBody(fmt.Sprint("b", i), "a"))
+	}
+	await(t, "the reserve", func() bool { return len(s.files("reserve")) == 1 })
+	fillUntil(t, filler, 0, "a full disk", func() bool { return s.hasMetric("roost_disk_free_bytes 0") && len(s.files("reserve")) == 0 })
+	equal(t, fmt.Sprint(s.Stop()), "it ended with exit status 1")
+	contains(t, s.Log(), "the views could not be saved", "no space left on device")
+
+	must(t, os.Remove(filler))
+	s.start()
+	equal(t, s.route("b99", "/count"), ok("1"))
 	contains(t, s.cli("admin", "verify").out, "ok: ")
 }

@@ -282,7 +282,12 @@ func (s *server) awaitState(actor, state string) doc {
 
 func (s *server) awaitMetric(line string) {
 	s.t.Helper()
-	await(s.t, line, func() bool { return strings.Contains(string(s.get("/metrics"))+"\n", "\n"+line+"\n") })
+	await(s.t, line, func() bool { return s.hasMetric(line) })
+}
+
+func (s *server) hasMetric(line string) bool {
+	s.t.Helper()
+	return strings.Contains(string(s.get("/metrics"))+"\n", "\n"+line+"\n")
 }
 
 func (s *server) events(actor string) string {
