@@ -10,7 +10,7 @@ import (
 )
 
 // rowsRevision rises whenever the rows below change, so that stored views are rebuilt.
-const rowsRevision = 2
+const rowsRevision = 3
 
 // The first byte of a key names its table. Words in a key end with a zero byte,
 // which no name holds; numbers are big-endian.

@@ -2,6 +2,7 @@ package projections
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,6 +50,9 @@ func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Mes
 	note := func(k pulseKey) {
 		row := t.pulses[k]
 		if row == nil {
+			if slices.Contains(t.forgotten, k.tenant) {
+				t.store.cache.pulses[k] = &v1.ActivityRow{Step: k.step}
+			}
 			row = t.store.cache.pulse(&t.stored, k)
 			t.pulses[k], t.dirty = row, true
 		}
@@ -77,6 +81,7 @@ func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Mes
 
 // forgetPulses keeps a tenant's figures from the next one of its name.
 func (t *Txn) forgetPulses(tenant string) {
+	t.forgotten = append(t.forgotten, tenant)
 	ofTenant := func(k pulseKey, _ *v1.ActivityRow) bool { return k.tenant == tenant }
 	maps.DeleteFunc(t.pulses, ofTenant)
 	maps.DeleteFunc(t.store.cache.pulses, ofTenant)

@@ -32,6 +32,8 @@ type Txn struct {
 	joined  []views.Mark
 	stirred stirred
 	pulses  map[pulseKey]*v1.ActivityRow
+	// forgotten has the tenants whose stored pulses this commit deletes.
+	forgotten []string
 
 	applied []Applied
 	changes []byte
