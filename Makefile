@@ -73,10 +73,11 @@ $(GVISOR)/runsc:
 test:
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count=1 -timeout 45m ./...
 
-# The seeded and the crash tests again, with many more rounds, and the roll-out with more actors.
+# The seeded and the crash tests again, with many more rounds, and the tests of scale at their full size.
 test-long:
 	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
-	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill|TestRolloutWhile' -crashes=10 -customers=200
+	go test -count=1 -timeout 30m ./test/spine -run 'TestNewCodeNever|TestTheOldestItems|TestPartsFollow' -rapid.checks=40
+	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill|TestRolloutWhile|TestACrowdOf|TestManySleeps' -crashes=10 -customers=200 -crowd=250 -sleeps=200
 
 # Each fuzz target whose name has FUZZ in it, for a time or for so many inputs (5000x). `go test -fuzz` would compile
 # every dependency again to count its branches; this counts only in our packages and the readers of YAML and JSON.

@@ -50,16 +50,20 @@ func (s *server) checkSlots(slots int) {
 	}
 }
 
-func TestTwoHundredAndFiftyCountersOnEightSlots(t *testing.T) {
+var crowd = flag.Int("crowd", 60, "how many actors share eight slots")
+
+func TestACrowdOfCountersOnEightSlots(t *testing.T) {
 	s := serveWorkers(t, "--router-slot-wait", "80s", "--router-wake-timeout", "80s")
-	s.worker("one", "--slots", "4", "--max-paused", "20")
-	s.worker("two", "--slots", "4", "--max-paused", "20")
+	// Too few places for those that pause, so that some are suspended.
+	maxPaused := fmt.Sprint(*crowd / 12)
+	s.worker("one", "--slots", "4", "--max-paused", maxPaused)
+	s.worker("two", "--slots", "4", "--max-paused", maxPaused)
 	// The guest counts in memory, so only a gentle stop or a pause keeps its count.
 	s.template("suspends", "", spec("", program("guest")))
 	s.template("pauses", pauses, spec("", program("guest")))
-	const actors, each = 250, 3
+	const each = 3
 	var requests []int
-	for i := range actors {
+	for i := range *crowd {
 		s.do("default.actor.create", createBody(fmt.Sprint("a", i), []string{"suspends", "pauses"}[i%2]))
 		requests = append(requests, slices.Repeat([]int{i}, each)...)
 	}
@@ -68,7 +72,7 @@ func TestTwoHundredAndFiftyCountersOnEightSlots(t *testing.T) {
 		clients sync.WaitGroup
 		next    atomic.Int64
 		mu      sync.Mutex
-		counts  [actors][]string
+		counts  = make([][]string, *crowd)
 	)
 	for range 32 {
 		clients.Go(func() {

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -119,17 +120,19 @@ func TestForkIsOneStep(t *testing.T) {
 	contains(t, s.cli("apply", "-f", manifest("other, sourceTag: {name: t}")).err, `"spec.sourceTag" cannot be changed`)
 }
 
-func TestTwoHundredSleepsLeaveStorageBounded(t *testing.T) {
+var sleeps = flag.Int("sleeps", 40, "how often the test of bounded storage suspends its actor")
+
+func TestManySleepsLeaveStorageBounded(t *testing.T) {
 	s := serveWorkers(t, "--sweep-interval", "20ms")
 	w := s.worker("w", "--cache-size", "32Ki")
 	s.actor("a", "", program("roost-counter"))
-	for i := range 200 {
+	for i := range *sleeps {
 		equal(t, s.route("a", "/"), ok(fmt.Sprint(i+1)))
 		s.reach("suspend", "a")
 	}
 	s.awaitStored(3)
 	equal(t, len(w.files("cache/*")), 8)
-	equal(t, w.restores(), "199 0")
+	equal(t, w.restores(), fmt.Sprint(*sleeps-1, " 0"))
 
 	area := s.files("snapshots/*")[0]
 	for _, name := range []string{"a-half.partial", "a-unnamed"} {
@@ -139,7 +142,7 @@ func TestTwoHundredSleepsLeaveStorageBounded(t *testing.T) {
 		must(t, os.Rename(stray, filepath.Join(area, name)))
 	}
 	s.awaitStored(3)
-	equal(t, s.route("a", "/"), ok("201"))
+	equal(t, s.route("a", "/"), ok(fmt.Sprint(*sleeps+1)))
 }
 
 func TestAFailedUploadKeepsTheLocalStateAndThePreviousSnapshot(t *testing.T) {

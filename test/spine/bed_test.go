@@ -44,7 +44,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The command line, which is parsed later, can ask for more.
-	if err := flag.Set("rapid.checks", "20"); err != nil {
+	if err := flag.Set("rapid.checks", "8"); err != nil {
 		panic(err)
 	}
 	m.Run()
