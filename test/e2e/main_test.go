@@ -15,7 +15,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,8 +45,7 @@ func TestMain(m *testing.M) {
 	if bin, err = os.MkdirTemp("", "roost-e2e"); err != nil {
 		log.Fatal(err)
 	}
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	race := harness.UnderRace()
 	if !race {
 		// Most tests wait more than they work. The command line, which is parsed later, can say otherwise.
 		_ = flag.Set("test.parallel", fmt.Sprint(testsPerCPU*runtime.GOMAXPROCS(0))) // it is a number

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"flag"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -44,7 +45,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The command line, which is parsed later, can ask for more.
-	if err := flag.Set("rapid.checks", "8"); err != nil {
+	if err := flag.Set("rapid.checks", fmt.Sprint(harness.Sized(8, 20))); err != nil {
 		panic(err)
 	}
 	m.Run()
