@@ -50,6 +50,7 @@ func (s *server) signIn(token string) page {
 	s.t.Helper()
 	p := browse(s.t, s.roostAs(token, "ui", "--print"))
 	p.see("#link", "Live")
+	p.arrive()
 	return p
 }
 
@@ -98,31 +99,6 @@ func (p page) count(selector string) string {
 func (p page) awaitCount(selector string, want int) {
 	p.t.Helper()
 	p.await(fmt.Sprint(want, " of ", selector), func() bool { return p.count(selector) == fmt.Sprint(want) })
-}
-
-// click uses the mouse on the link or button with a text.
-func (p page) click(text string) {
-	p.t.Helper()
-	var x, y float64
-	p.await("a control "+text, func() bool {
-		_, err := fmt.Sscan(p.eval(`((e) => {
-			e?.scrollIntoView({block: 'center'});
-			const box = e?.getBoundingClientRect();
-			return box && [box.x + box.width / 2, box.y + box.height / 2].join(' ');
-		})([...(document.querySelector('dialog') ?? document).querySelectorAll('a[href], button:enabled')].find((e) => e.firstChild?.textContent === %q || e.textContent === %[1]q))`, text), &x, &y)
-		return err == nil
-	})
-	p.do(chromedp.MouseClickXY(x, y))
-}
-
-func (p page) press(keys string) {
-	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
-}
-
-func (p page) visit(address string) {
-	p.t.Helper()
-	p.eval("location.hash = %q", address)
 }
 
 // keptAsText fails if users' markup has become an element.

@@ -38,12 +38,12 @@ async function load(signal) {
     signal.throwIfAborted();
     state.census = census.value ?? state.census;
     if (data.reason) throw data.reason;
-    state.page = { view, scope, data: data.value, time: Date.now() };
+    state.page = { address: here.address, view, scope, data: data.value, time: Date.now() };
   } catch (error) {
     if (signal.aborted) return;
     // What was last seen of the same page is worth more than a blank while the server is away.
     const kept = error.code === 'UNAVAILABLE' && state.page?.scope?.address === here.address;
-    state.page = kept ? { ...state.page, stale: error } : { view, error };
+    state.page = kept ? { ...state.page, stale: error } : { address: here.address, view, error };
   }
   redraw();
   return view.interval;

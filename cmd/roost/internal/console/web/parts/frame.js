@@ -69,7 +69,8 @@ export function frame() {
   const down = link() === 'down';
   const since = page?.time ? `This is how things stood at ${clock(page.time)}. ` : '';
   return h('.frame', { key: 'frame' }, side(),
-    h('main', { key: 'main' },
+    // The last page stays in sight until that of a new address has loaded.
+    h('main', { key: 'main', 'data-address': page?.address, 'aria-busy': page?.address !== route().address && 'true' },
       down && h('.outage', { key: 'outage', role: 'alert' }, callout('bad', h('strong', 'Disconnected. '), since, 'Trying again…')),
       h('.view', { key: page?.scope?.path.join('/'), class: down && 'stale' }, content())),
     dialog(), toasts());
