@@ -5,7 +5,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // arrive waits until what is shown belongs to the address, and no longer to the one before.
@@ -57,9 +59,17 @@ func (p page) click(text string) {
 	p.arrive()
 }
 
+// asKeyboard sends a key as a real keyboard does. Only then does Chromium drop the character
+// of a key that the page has taken.
+func asKeyboard(event *input.DispatchKeyEventParams) {
+	if event.Type == kb.KeyDown {
+		event.Type = kb.KeyRawDown
+	}
+}
+
 func (p page) press(keys string) {
 	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
+	p.do(chromedp.KeyEvent(keys, asKeyboard))
 	p.arrive()
 }
 
@@ -75,7 +85,7 @@ func TestLastPageStaysBusyUntilTheNextHasLoaded(t *testing.T) {
 	equal(t, p.count("main[aria-busy]"), "0")
 
 	must(t, s.process.Process.Signal(syscall.SIGSTOP))
-	p.do(chromedp.KeyEvent("ga"))
+	p.do(chromedp.KeyEvent("ga", asKeyboard))
 	p.see("main[aria-busy=true] h1", "Overview")
 	must(t, s.process.Process.Signal(syscall.SIGCONT))
 	p.arrive()
@@ -97,4 +107,20 @@ func TestClickOnAControlThatHasMovedDoesNothing(t *testing.T) {
 	equal(t, p.eval("location.hash"), "#/actors")
 	p.click("default/second")
 	p.see("h1", "second")
+}
+
+func TestKeyThatThePageTakesDoesNothingElse(t *testing.T) {
+	s := serve(t)
+	s.roost("tenant", "create", "acme")
+	p := s.signIn(s.token)
+
+	// Closing the dialog gives the focus back to this button, which Enter must not press again.
+	p.click("All tenants")
+	p.see("dialog .found", "acme")
+	p.press(kb.ArrowDown + kb.Enter)
+	p.see("#tenant", "acme")
+	equal(t, p.count("dialog"), "0")
+
+	p.press("t")
+	equal(t, p.eval("document.querySelector('dialog input').value"), "")
 }
