@@ -61,11 +61,16 @@ type server struct {
 	writing context.Context
 }
 
-// Run serves until ctx ends or a part fails, and returns after a clean shutdown.
-func Run(ctx context.Context, settings Settings, logger *zap.Logger) (err error) {
+// Run serves until ctx ends or a part fails, and returns after the shutdown. If that
+// has stalled, parts still run, and the caller must end the process.
+func Run(ctx context.Context, settings Settings, logger *zap.Logger) error {
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	s := &server{settings: settings, logger: logger, metrics: newMetrics(), fail: fail}
+	return unlessStalled(serving, settings.ShutdownTimeout+closingTime, func() error { return s.run(ctx, serving) })
+}
+
+func (s *server) run(asked, serving context.Context) (err error) {
 	defer s.undo.run(&err)
 	limitGarbage(serving)
 	for _, step := range []func(context.Context) error{s.claim, s.watchDisk, s.openViews, s.startWriter, s.openDoors} {
@@ -75,9 +80,9 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) (err error)
 	}
 	if err == nil {
 		<-serving.Done()
-		logger.Info("shutting down")
+		s.logger.Info("shutting down")
 	}
-	if ctx.Err() != nil {
+	if asked.Err() != nil {
 		return nil // asked to stop, perhaps while still starting
 	}
 	if cause := context.Cause(serving); cause != nil {

@@ -3,9 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -15,18 +13,6 @@ import (
 	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
-
-// teardown undoes a start, last step first.
-type teardown []func() error
-
-func (t *teardown) add(undo func() error) { *t = append(*t, undo) }
-
-// run adds its errors to *err, so that it can be deferred.
-func (t *teardown) run(err *error) {
-	for _, undo := range slices.Backward(*t) {
-		*err = errors.Join(*err, undo())
-	}
-}
 
 // storage is the log of a locked data directory, and how to open its views.
 type storage struct {
