@@ -159,7 +159,7 @@ func (s *Store) ReadAt(read func(views.State)) (position uint64, err error) {
 }
 
 // view calls read with the views as of one commit.
-func (s *Store) view(read func(*reader) error) error {
+func (s *Store) view(read func(*reader) error) (err error) {
 	s.closing.RLock()
 	defer s.closing.RUnlock()
 	if s.db == nil {
@@ -167,7 +167,7 @@ func (s *Store) view(read func(*reader) error) error {
 	}
 	snapshot := s.db.NewSnapshot()
 	r := &reader{source: snapshot}
-	err := read(r)
-	// What read concluded from a failed read does not count.
-	return cmp.Or(r.close(), snapshot.Close(), err)
+	// What read concluded from a failed read does not count. It is deferred so that a panic leaks nothing.
+	defer func() { err = cmp.Or(r.close(), snapshot.Close(), err) }()
+	return read(r)
 }

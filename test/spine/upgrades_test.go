@@ -77,3 +77,26 @@ func (b *bed) advanceRollouts() (code string) {
 	}
 	return code
 }
+
+func TestAnActorHasATemplateWhileItsFirstStartIsReverted(t *testing.T) {
+	b := readyBed(t)
+	do := func(subject, body string) {
+		t.Helper()
+		if reply := b.knock("acme."+subject, "", body)(); codeOf(reply) != "" {
+			t.Fatalf("%s: %s", subject, reply)
+		}
+	}
+	do("template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
+	do("actor.create", create("a"))
+	do("actor.update", `{"name":"a","updateMask":"template","spec":{"template":"u"}}`)
+	do("template.delete", `{"name":"t","force":true}`)
+	do("actor.resume", `{"name":"a"}`)
+	do("actor.revert", `{"name":"a","keepTemplate":true}`)
+
+	var template *v1.Template
+	actor := b.actor("a")
+	b.read(func(s views.State) { template = s.TemplateOf(actor) })
+	if actor.GetStatus().GetState() != v1.Actor_REVERTING || template.GetMetadata().GetName() != "u" {
+		t.Fatalf("want REVERTING with template u, got %v with %v", actor, template)
+	}
+}

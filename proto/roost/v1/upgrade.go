@@ -18,9 +18,10 @@ func (x *Actor) DataTemplate() string {
 	return cmp.Or(x.GetStatus().GetUpgrade().GetPendingFrom(), x.GetSpec().GetTemplate())
 }
 
-// CurrentTemplate is that of the actor's program or unsaved data. Without either it is the spec's.
+// CurrentTemplate is that of the actor's program or unsaved data. Without either it is the spec's,
+// as it is while a revert drops them: the template of the saved data may have been deleted.
 func (x *Actor) CurrentTemplate() string {
-	if x.GetStatus().Host() == "" {
+	if x.GetStatus().Host() == "" || x.GetStatus().GetState() == Actor_REVERTING {
 		return x.GetSpec().GetTemplate()
 	}
 	return cmp.Or(x.GetStatus().GetUpgrade().GetStarting(), x.DataTemplate())

@@ -38,7 +38,8 @@ func (c Counter) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.Acto
 		case !actor.GetStatus().Concerns(c.worker):
 			brief.Template = &v1.Template{}
 		default:
-			status, brief.Template = actor.GetStatus(), s.TemplateOf(actor)
+			// Without a template the worker would take the actor for deleted, and remove what it keeps of it.
+			status, brief.Template = actor.GetStatus(), cmp.Or(s.TemplateOf(actor), &v1.Template{})
 			brief.Bundle, brief.Env = s.BundleOf(brief.GetTemplate()), actor.GetSpec().GetEnv()
 			if source := s.Get(sourceOf(s, actor)); status.GetLatestSnapshot() != "" {
 				brief.Latest, _ = source.(*v1.Snapshot)
