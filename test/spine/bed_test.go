@@ -239,6 +239,7 @@ func (b *bed) onOperation(verb, tenant, template string) string {
 }
 
 // report sends a worker's report on an actor, for an attempt that many before the current one.
+// No failure in it is INTERNAL, which a waiting command would pass on and the random tests take for a bug.
 func (b *bed) report(name, outcome string, behind uint64) error {
 	current := b.actor(name)
 	request := &v1.ReportActorRequest{Name: name, Uid: current.GetMetadata().GetUid(), Attempt: current.GetStatus().GetAttempt() - behind}
@@ -258,10 +259,10 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 	case "snapshotted", "unsnapshotted":
 		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetPendingSnapshot(), Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}
 		if request.Outcome = (&v1.ReportActorRequest_Snapshotted_{Snapshotted: result}); outcome == "unsnapshotted" {
-			result.Content, result.Failure = nil, &v1.Error{Code: v1.Error_INTERNAL, Message: "the disk is full"}
+			result.Content, result.Failure = nil, &v1.Error{Code: v1.Error_RESOURCE_EXHAUSTED, Message: "the disk is full"}
 		}
 	case "unsaved":
-		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_INTERNAL, Cause: v1.ActorCrashed_SAVE_FAILED}}
+		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_RESOURCE_EXHAUSTED, Cause: v1.ActorCrashed_SAVE_FAILED}}
 	case "salvaged":
 		request.Outcome = &v1.ReportActorRequest_Salvaged{Salvaged: &v1.Salvage{Worker: append(current.GetStatus().GetStrandedOn(), "")[0], Path: "p"}}
 	}
