@@ -17,7 +17,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-long test-boskos-client test-browser bench bench-smoke soak lint generate check-generated clean
+.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-long test-boskos-client test-browser test-systemd bench bench-smoke soak lint generate check-generated clean
 
 build:
 	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
@@ -93,10 +93,18 @@ fuzz:
 			-test.fuzztime=$(FUZZ_TIME) -test.fuzzminimizetime=100x -test.fuzzcachedir="$$(go env GOCACHE)/fuzz/roost" || exit 1; \
 	done
 
-# Needs root, for network namespaces and disk images. Fourteen rounds have each fault once.
+# Needs root, for network namespaces, disk images and sandboxes. Fourteen rounds have each fault once.
 FAULT_FLAGS ?= -rounds 100
-faults:
+faults: runsc
 	go test -count=1 -timeout 60m -v ./test/faults $(FAULT_FLAGS)
+
+# Boots Debian's kernel and this machine's systemd in QEMU, under software emulation.
+GUEST_KERNEL := $(TOOLS)/guest-kernel
+test-systemd: build runsc $(GUEST_KERNEL)/vmlinuz
+	test/systemd/run.sh "$(GUEST_KERNEL)" "$(GVISOR)" "$(BIN)"
+
+$(GUEST_KERNEL)/vmlinuz:
+	test/systemd/unpack.sh "$(GUEST_KERNEL)"
 
 # The manual's examples. DOCS_FLAGS='-run Pages/leases' runs one page.
 test-docs: build $(NATS)

@@ -9,9 +9,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -35,10 +37,13 @@ type batch struct {
 	txn      *projections.Txn
 	commit   *v1.Commit
 	now      time.Time
+	skew     clock.Skew
 	since    time.Time
 	waitlist *waitlist
 	room     func(newWork bool) error
 	commands []*command
+
+	shortOfRoom func(wantedBytes uint64) (leftBytes uint64, short bool)
 
 	receipts     map[receiptKey]*v1.Receipt
 	receiptBytes int
@@ -55,7 +60,7 @@ func (b *batch) full() bool {
 
 // add decides a command and sets its result, or leaves it in the waitlist. An error leaves the batch unusable.
 func (b *batch) add(ctx context.Context, c *command) error {
-	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Floor: b.txn.Floor(), Since: b.since, Place: b.waitlist.enter(c)}
+	stamp := decision.Stamp{Ref: c.ref, Time: b.now, Skew: b.skew, Floor: b.txn.Floor(), Since: b.since, Place: b.waitlist.enter(c)}
 	before := b.txn.Position()
 	var (
 		outcome decision.Outcome
@@ -90,10 +95,19 @@ func (b *batch) decide(c *command, stamp decision.Stamp) (decision.Outcome, erro
 	state := views.State{Rows: b.txn}
 	err := c.permitted(state)
 	if err == nil {
-		outcome, err = c.rules.Decide(state, stamp, c.request)
+		err = c.checkUID(state)
+	}
+	if err == nil {
+		outcome, err = c.rules.Decide(state, stamp, c.withImagesMarked(state, stamp))
+	}
+	if err == nil {
+		outcome, err = c.withinQuotas(state, outcome)
 	}
 	if err == nil && b.room != nil && len(outcome.Facts) > 0 {
 		err = b.room(c.isNewWork())
+	}
+	if err == nil && b.shortOfRoom != nil && len(outcome.Facts) > 0 && c.isNewWork() && c.ref.Tenant != "" {
+		err = rules.WithinDiskShare(state, c.ref.Tenant, b.shortOfRoom)
 	}
 	var events []*v1.Event
 	if err == nil {

@@ -114,6 +114,20 @@ func (c *command) permitted(state views.State) error {
 	return c.caller.MayCommand(state, c.ref, c.verb, c.request)
 }
 
+// checkUID refuses a conditional delete if another object has taken the name.
+func (c *command) checkUID(state views.State) error {
+	request, conditional := c.request.(interface{ GetUid() string })
+	if !conditional || c.verb != subjects.Delete || request.GetUid() == "" {
+		return nil
+	}
+	object := state.Get(c.ref)
+	if object == nil {
+		return nil // the verb answers that
+	}
+	_, err := rules.Revised(c.ref, object.GetMetadata(), &v1.Metadata{Uid: request.GetUid()})
+	return err
+}
+
 // checkShared checks, and takes note of, the parts that are the same for all verbs.
 func (c *command) checkShared(faults *apierr.Faults) {
 	faults.Check("tenant", c.kind.CheckTenant(c.tenant))

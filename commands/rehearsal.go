@@ -3,7 +3,6 @@ package commands
 import (
 	"context"
 	"math"
-	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
@@ -45,7 +44,7 @@ func (w *Writer) rehearse(ctx context.Context, caller access.Caller, steps []ste
 	}
 	reply := &v1.RehearsalReply{}
 	return reply, w.config.Store.Sketch(func(txn *projections.Txn) error {
-		now := time.Now().Truncate(time.Microsecond)
+		now := w.config.Store.Now()
 		r := rehearsal{batch: batch{txn: txn, now: now, since: now, commit: &v1.Commit{Time: timestamppb.New(now)}}, registry: w.config.Registry, caller: caller}
 		reply.Position = txn.Position()
 		for refusals := 0; len(reply.GetOutcomes()) < len(steps) && refusals < maxRehearsalRefusals; {

@@ -58,31 +58,44 @@ func (w *Writer) Lead(ctx context.Context, enough <-chan struct{}) error {
 		}
 	}()
 	alarm := time.NewTimer(0)
-	for first := w.first(ctx, enough, alarm); first != nil; first = w.first(ctx, enough, alarm) {
-		if err := w.serve(ctx, first); err != nil {
+	for {
+		first, goOn := w.first(ctx, enough, alarm)
+		if !goOn {
+			return nil
+		}
+		var err error
+		if first != nil {
+			err = w.serve(ctx, first)
+		}
+		if err == nil {
+			err = w.stepClock(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
-// first waits for a command to decide. It returns nil once the term is over, or the queue closed and empty.
-func (w *Writer) first(ctx context.Context, enough <-chan struct{}, alarm *time.Timer) *command {
-	for ctx.Err() == nil && !waits.IsClosed(enough) {
-		if c := w.waitlist.next(); c != nil {
-			return c
-		}
-		alarm.Reset(min(w.waitlist.untilDue(), w.uptime.pulse()))
-		select {
-		case c := <-w.queue.commands:
-			return c
-		case <-alarm.C:
-			w.uptime.beat()
-		case <-enough:
-		case <-ctx.Done():
-		}
+// first waits for a command to decide, and returns nil if the alarm comes before one.
+// It reports false once the term is over, or the queue closed and empty.
+func (w *Writer) first(ctx context.Context, enough <-chan struct{}, alarm *time.Timer) (_ *command, goOn bool) {
+	if ctx.Err() != nil || waits.IsClosed(enough) {
+		return nil, false
 	}
-	return nil
+	if c := w.waitlist.next(); c != nil {
+		return c, true
+	}
+	alarm.Reset(min(w.waitlist.untilDue(), w.uptime.pulse()))
+	select {
+	case c := <-w.queue.commands:
+		return c, c != nil
+	case <-alarm.C:
+		w.uptime.beat(w.config.Store.Now())
+		return nil, true
+	case <-enough:
+	case <-ctx.Done():
+	}
+	return nil, false
 }
 
 // passOn queues a command that has had no effect again, for the next writer.

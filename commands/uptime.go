@@ -20,7 +20,7 @@ type uptime struct {
 func (w *Writer) Opened() {
 	w.uptime.mu.Lock()
 	defer w.uptime.mu.Unlock()
-	w.uptime.since, w.uptime.open = wallClock(), true
+	w.uptime.since, w.uptime.open = w.config.Store.Now(), true
 }
 
 // shut begins an outage, which lasts until Opened.
@@ -30,25 +30,28 @@ func (u *uptime) shut() {
 	u.open = false
 }
 
+// interrupt notes an outage that has just ended.
+func (u *uptime) interrupt(now time.Time) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.since = now
+}
+
 // pulse is how often an idle writer has to beat.
 func (u *uptime) pulse() time.Duration {
 	if u.stall == 0 {
-		return time.Hour
+		return time.Minute
 	}
 	return u.stall / 4
 }
 
 // beat notes that the writer runs, and returns the end of the last outage.
-func (u *uptime) beat() time.Time {
+func (u *uptime) beat(now time.Time) time.Time {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	now := wallClock()
 	if !u.open || u.stall > 0 && now.Sub(u.last) > u.stall {
 		u.since = now
 	}
 	u.last = now
 	return u.since
 }
-
-// wallClock drops the monotonic reading, which stands still while a machine sleeps.
-func wallClock() time.Time { return time.Now().Truncate(time.Microsecond) }

@@ -39,9 +39,11 @@ type Config struct {
 	// Stall is how long the writer must stand still for that to count as an outage.
 	Stall time.Duration
 	// Room returns an error if the disk has none for new work or, without newWork, for anything. It may be nil.
-	Room    func(newWork bool) error
-	Logger  *zap.Logger
-	Metrics prometheus.Registerer
+	Room func(newWork bool) error
+	// ShortOfRoom reports whether the snapshot store is on the server's disk, and has less than the wanted bytes before that is low. It may be nil.
+	ShortOfRoom func(wantedBytes uint64) (leftBytes uint64, short bool)
+	Logger      *zap.Logger
+	Metrics     prometheus.Registerer
 }
 
 // Writer decides commands one after another, and makes many durable with one fsync.
@@ -172,13 +174,15 @@ func (w *Writer) decide(ctx context.Context, b *batch, c *command) *batch {
 }
 
 func (w *Writer) newBatch() *batch {
-	now := time.Now().Truncate(time.Microsecond)
+	state := w.config.Store.Clock().Read()
+	now := state.Time.Truncate(time.Microsecond)
+	// A server that has just stopped following may have been set back by the last writer's report.
 	if last := w.config.Store.Head().Time; now.Before(last) {
 		now = last
 	}
 	return &batch{
 		txn: w.config.Store.Begin(),
-		now: now, since: w.uptime.beat(), waitlist: w.waitlist, room: w.config.Room,
+		now: now, skew: state.Skew(), since: w.uptime.beat(now), waitlist: w.waitlist, room: w.config.Room, shortOfRoom: w.config.ShortOfRoom,
 		commit: &v1.Commit{
 			LogId: w.logID, Epoch: w.epoch,
 			Time: timestamppb.New(now), ReceiptsExpireTime: timestamppb.New(now.Add(w.config.ReceiptTTL)),

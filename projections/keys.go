@@ -25,6 +25,7 @@ const (
 	pastTable    = 'p' // kind, tenant, name, position → the object then, for every 64th version
 	pulseTable   = 's' // tenant, place in the ring → what happened in one step of time
 	receiptTable = 'r' // receipt id → commit sequence
+	segmentTable = 'v' // → the sizes of the window's segments
 	windowTable  = 'w' // a commit's last position → its changes
 )
 

@@ -21,6 +21,7 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -32,6 +33,10 @@ type Config struct {
 	Folds []views.Fold
 	// Window is how many of the newest changes a watch can start from.
 	Window uint64
+	// WindowBytes bounds the stored window, whatever Window says or the relay needs. 0 means 512 MiB.
+	WindowBytes uint64
+	// Clock keeps log time. Without one, log time starts at the wall clock.
+	Clock  *clock.Clock
 	Logger *zap.Logger
 }
 
@@ -59,6 +64,7 @@ type Store struct {
 	expiry       expiryHint
 	cache        cache
 	spareChanges []byte
+	windowSize   *windowSize    // read at the first commit
 	receipts     *receiptFilter // made at the first lookup
 }
 
@@ -82,6 +88,9 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 }
 
 func open(config Config) (*Store, error) {
+	if config.Clock == nil {
+		config.Clock = clock.New(clock.System)
+	}
 	store := &Store{config: config, folds: map[kinds.Kind]views.Fold{}, cache: newCache(), setbacks: newSetbacks(config.Logger)}
 	db, err := pebble.Open(config.Dir, store.pebbleOptions())
 	if err != nil {
@@ -93,12 +102,19 @@ func open(config Config) (*Store, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	store.db, store.feed.head = db, head
+	config.Clock.Reach(head.Time)
 	store.held.Store(math.MaxUint64)
 	for _, fold := range config.Folds {
 		store.folds[fold.Kind] = fold
 	}
 	return store, nil
 }
+
+// Clock keeps log time, which is never before the last commit. Every logged time is compared with it, and not with the wall clock.
+func (s *Store) Clock() *clock.Clock { return s.config.Clock }
+
+// Now is log time.
+func (s *Store) Now() time.Time { return s.config.Clock.Now() }
 
 // Close writes the views to disk, so that the next start has nothing to replay.
 func (s *Store) Close() error {

@@ -262,6 +262,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 	}
 	t.dirty = false
 	t.flagUnsettled()
+	t.store.Clock().Reach(head.Time)
 	t.store.feed.publish(head, t.applied, t.changes)
 	return nil
 }

@@ -73,7 +73,7 @@ func compare(stored, expected *reader) (uint64, error) {
 	}
 	var total uint64
 	for _, span := range [][2][]byte{
-		{nil, key(windowTable)},
+		{nil, key(segmentTable)},
 		{numbered(key(windowTable), max(storedStart, expectedStart)+1), nil},
 	} {
 		count, err := compareRows(stored.rows(span[0], span[1]), expected.rows(span[0], span[1]))

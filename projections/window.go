@@ -153,12 +153,22 @@ func (t *Txn) storeWindow() {
 		return
 	}
 	s := t.store
+	if s.windowSize == nil {
+		s.windowSize = t.stored.windowSize(s.config.WindowBytes)
+	}
 	t.set(numbered(key(windowTable), t.Position()), t.changes)
-	floor := s.windowFloor(t.Position())
+	resized := s.windowSize.add(t.Position(), len(t.changes))
+	excess := s.windowSize.floor(t.Position())
+	floor := max(s.windowFloor(t.Position()), excess)
 	// Range deletions slow reads down, so trim in large steps.
-	if trimmed := s.trimmed.Load(); floor > trimmed+minKept/4 {
+	if trimmed := s.trimmed.Load(); floor > trimmed+minKept/4 || excess > trimmed {
 		t.stored.fail(t.batch.DeleteRange(numbered(key(windowTable), trimmed), numbered(key(windowTable), floor+1), nil))
 		s.trimmed.Store(floor)
+		s.windowSize.trim(floor)
+		resized = true
+	}
+	if resized {
+		t.set(key(segmentTable), s.windowSize.encode())
 	}
 }
 

@@ -13,9 +13,10 @@ import (
 	"github.com/roost/roost/workers/internal/sandbox"
 )
 
-const trialTimeout = 30 * time.Second
+// trialTimeout is for each program on its own, so that a slow machine is not reported as one that lacks something.
+const trialTimeout = 2 * time.Minute
 
-// Examine tries what a worker does on this machine, and leaves nothing behind.
+// Examine tries what a worker does on this machine, and leaves no sandbox or file behind.
 func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error) {
 	scratch, err := os.MkdirTemp("", "roost-doctor")
 	if err != nil {
@@ -27,8 +28,6 @@ func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error)
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, null.Close()) }()
-	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
-	defer cancel()
 
 	t := trial{sandbox.Spec{
 		Folder: scratch, Record: filepath.Join(scratch, "process"), Files: [3]*os.File{null, null, null},
@@ -39,6 +38,7 @@ func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error)
 		{Need: "PROCESS", Found: "started and stopped a program", Err: t.process(ctx), Advice: "A worker needs /proc, and this check needs sleep on PATH."},
 	}, needs...)
 	if runtime != nil {
+		defer runtime.Close()
 		findings = append(findings,
 			sandbox.Finding{Need: "SANDBOX", Found: "started, saved and restored one, with limits", Err: t.restore(ctx, runtime), Advice: "Try a newer gVisor, and see that nothing such as seccomp confines the worker."},
 			sandbox.Finding{Need: "outbound access", Found: "set it up for a sandbox", Err: t.outbound(ctx, runtime), Advice: "The kernel needs the modules nf_tables, nft_chain_nat and nft_redir."})
@@ -58,6 +58,8 @@ func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error)
 type trial struct{ sandbox.Spec }
 
 func (t trial) process(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
+	defer cancel()
 	started, err := process.Start(process.Spec{Path: t.Args[0], Args: t.Args[1:], Dir: t.Dir, Files: t.Files, Record: t.Record})
 	if err == nil {
 		_, err = started.Stop(ctx, process.Stop{})
@@ -68,21 +70,23 @@ func (t trial) process(ctx context.Context) error {
 func (t trial) restore(ctx context.Context, runtime *sandbox.Runtime) error {
 	memory := filepath.Join(t.Folder, "memory")
 	t.Limits = &v1.Limits{Cpu: "1", Memory: "256Mi", Disk: "1Mi"}
-	err := t.run(ctx, runtime, func(box *sandbox.Sandbox) error {
-		return errors.Join(os.Mkdir(memory, 0o700), box.Checkpoint(ctx, memory))
+	err := t.run(ctx, runtime, func(ctx context.Context, box *sandbox.Sandbox) error {
+		return errors.Join(os.Mkdir(memory, 0o700), box.Checkpoint(ctx, memory, func() error { return nil }))
 	})
 	if t.Memory = memory; err != nil {
 		return err
 	}
-	return t.run(ctx, runtime, (*sandbox.Sandbox).Freeze)
+	return t.run(ctx, runtime, func(_ context.Context, box *sandbox.Sandbox) error { return box.Freeze() })
 }
 
 func (t trial) outbound(ctx context.Context, runtime *sandbox.Runtime) error {
 	t.Outbound = &v1.Outbound{Internet: true}
-	return t.run(ctx, runtime, func(*sandbox.Sandbox) error { return nil })
+	return t.run(ctx, runtime, func(context.Context, *sandbox.Sandbox) error { return nil })
 }
 
-func (t trial) run(ctx context.Context, runtime *sandbox.Runtime, use func(*sandbox.Sandbox) error) error {
+func (t trial) run(ctx context.Context, runtime *sandbox.Runtime, use func(context.Context, *sandbox.Sandbox) error) error {
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
+	defer cancel()
 	box, err := runtime.Start(ctx, t.Spec)
 	if err != nil {
 		return err
@@ -91,7 +95,7 @@ func (t trial) run(ctx context.Context, runtime *sandbox.Runtime, use func(*sand
 	case <-box.Exited():
 		err = errors.New("the program in it " + box.Exit().String())
 	default:
-		err = use(box)
+		err = use(ctx, box)
 	}
 	_, unstopped := box.Stop(ctx, process.Stop{})
 	return errors.Join(err, unstopped)

@@ -71,6 +71,10 @@ func (s *Set) tellEmbedded(event projections.Applied) {
 		if event.Deleted {
 			s.agent.TenantDeleted()
 		}
+	case *v1.Snapshot:
+		if event.Type == "SnapshotExpired" {
+			s.agent.SnapshotExpired(object.GetSpec())
+		}
 	case *v1.Executable:
 		if event.Deleted {
 			object = &v1.Executable{Metadata: object.GetMetadata()}

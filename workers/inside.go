@@ -71,17 +71,20 @@ func checkExecRequest(request *v1.ExecRequest, faults *apierr.Faults) {
 }
 
 func (s *Set) copy(w http.ResponseWriter, r *http.Request, faults *apierr.Faults) func(kinds.Ref) error {
-	request := &v1.CopyRequest{}
-	readParameters(r, request, faults)
-	if err := filetree.CheckPath(request.GetPath()); err != nil {
+	parameters, err := url.ParseQuery(r.URL.RawQuery)
+	faults.Check("query", err)
+	if err := filetree.CheckPath(parameters.Get("path")); err != nil {
 		faults.Add("path", "%v; a copy stays in the actor's data directory", err)
 	}
-	if filetree.CheckPath(request.GetEntry()) != nil || strings.Contains(request.GetEntry(), "/") {
+	if entry := parameters.Get("entry"); filetree.CheckPath(entry) != nil || strings.Contains(entry, "/") {
 		faults.Add("entry", "must be the name of one file or folder")
 	}
-	_, err := filetree.ParseMode(request.GetMode())
-	faults.Check("mode", err)
+	request := &v1.CopyRequest{}
 	call := &v1.InsideCall{MaxCopyBytes: s.config.MaxCopyBytes, Work: &v1.InsideCall_CopyOut{CopyOut: request}}
+	call.RawPath, call.RawEntry = takeRawName(parameters, "path"), takeRawName(parameters, "entry")
+	codec.FillFromQuery(request, parameters, faults)
+	_, err = filetree.ParseMode(request.GetMode())
+	faults.Check("mode", err)
 	if r.Method == http.MethodPut {
 		if call.Work = (&v1.InsideCall_CopyIn{CopyIn: request}); !inside.IsFolder(r) {
 			request.Size = max(request.GetSize(), r.ContentLength)
@@ -96,6 +99,16 @@ func (s *Set) copy(w http.ResponseWriter, r *http.Request, faults *apierr.Faults
 		_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline) // a closed connection says so itself
 		return s.enter(w, r, ref, call)
 	}
+}
+
+// takeRawName returns a file's name if that is not UTF-8, and leaves it escaped in the parameters, which hold only text.
+func takeRawName(parameters url.Values, key string) []byte {
+	name := parameters.Get(key)
+	if utf8.ValidString(name) {
+		return nil
+	}
+	parameters[key][0] = url.PathEscape(name)
+	return []byte(name)
 }
 
 // enter wakes an actor as a request would, and hands the call to its worker. For one that is awake it logs nothing.

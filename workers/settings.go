@@ -57,7 +57,7 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
 	flags.StringVar(&s.codeCacheSize, "code-cache-size", "4Gi", "how much of the code that it has unpacked the worker keeps")
 	BindRunsc(flags, &s.Launch.Sandbox.Runsc)
-	flags.Uint32Var(&s.Launch.Sandbox.Spares, "spare-sandboxes", 4, "empty sandboxes that the worker keeps booted, so that wakes with memory are quicker")
+	flags.Uint32Var(&s.Launch.Sandbox.Spares, "spare-sandboxes", 4, "empty sandboxes that the worker keeps booted for wakes, and programs that it starts ahead for new actors; so many of each")
 	flags.StringSliceVar(&s.nameServers, "sandbox-dns", nil, "name servers for sandboxes, as IP or IP:PORT (default: those of /etc/resolv.conf)")
 	flags.StringVar(&s.Launch.Images.AuthFile, "registry-auth", "", "credentials for registries, in the format of Docker's config.json (default: that file)")
 	flags.StringVar(&s.imageCacheSize, "image-cache-size", "20Gi", "how much of the images that it has unpacked the worker keeps")

@@ -23,13 +23,13 @@ func TestTenantEnvironment(t *testing.T) {
 	s.config.Tenants = TenantSettings{file: filepath.Join(dir, "config"), unitSize: "1Gi"}
 	s.config.Tenants.Check(func(flag string, err error) { t.Fatal(flag, err) })
 
-	const password, server = "17971ee6d5f8e52ce1dd19e06edb8345ab3b38e91440af89acdc526b81782b9c", "PGHOST=::1 PGPORT=5433 PGSSLMODE=prefer"
+	const password, server = "17971ee6d5f8e52ce1dd19e06edb8345ab3b38e91440af89acdc526b81782b9c", "PGHOST=::1 PGPORT=5433"
 	for want, backing := range map[string]*v1.TenantBacking{
 		"":     {Provisioner: "local"},
 		server: {Provisioner: "pg", Skipped: true},
-		server + " PGDATABASE=roost_big_99 PGUSER=roost_a_b_12 PGPASSWORD=" + password + " DATABASE_URL=postgres://roost_a_b_12:" + password + "@[::1]:5433/roost_big_99?sslmode=prefer": {Provisioner: "pg", Host: "big", HostUid: "99"},
-		"YDB_ENDPOINT=grpc://localhost:2135 YDB_DATABASE=/Root/a YDB_CONNECTION_STRING=grpc://localhost:2135/Root/a":                                                                     {Provisioner: "y", Path: "/Root/a"},
-		`tenant "a-b" needs the provisioner "gone", which --provisioners does not name`:                                                                                                  {Provisioner: "gone"},
+		server + " PGDATABASE=roost_big_99 PGUSER=roost_a_b_12 PGPASSWORD=" + password + " DATABASE_URL=postgresql://roost_a_b_12:" + password + "@[::1]:5433/roost_big_99": {Provisioner: "pg", Host: "big", HostUid: "99"},
+		"YDB_ENDPOINT=grpc://localhost:2135 YDB_DATABASE=/Root/a YDB_CONNECTION_STRING=grpc://localhost:2135/Root/a":                                                        {Provisioner: "y", Path: "/Root/a"},
+		`tenant "a-b" needs the provisioner "gone", which --provisioners does not name`:                                                                                     {Provisioner: "gone"},
 	} {
 		env, err := s.tenantEnvironment(&v1.Tenant{Metadata: &v1.Metadata{Name: "a-b", Uid: "1-2"}, Status: &v1.TenantStatus{Applied: backing}})
 		var pairs []string

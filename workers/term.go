@@ -50,7 +50,7 @@ func (s *Set) Lead(confirm Confirm) *Term {
 	t.control(func() error { return env.RunExecutablePlacer(waking) })
 	t.control(func() error { return env.RunExecutableTimers(waking) })
 	t.control(func() error { return env.RunReplicaSets(waking) })
-	t.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images) })
+	t.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images, s.desk) })
 	t.control(func() error { return env.RunCollector(running, s.desk) })
 	t.control(func() error { return env.RunSweeper(running, s.desk, config.SweepInterval) })
 	t.control(func() error { return env.RunLogEraser(running, s.desk, config.SweepInterval) })

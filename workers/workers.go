@@ -52,6 +52,8 @@ type Settings struct {
 	UsageInterval time.Duration
 	// IdentityIssuer is the claim iss of actors' tokens.
 	IdentityIssuer string
+	// TenantRegistries are those that a tenant without trust may pull from, though they are not public.
+	TenantRegistries Registries
 }
 
 // Config is what the workers work with.
@@ -96,7 +98,7 @@ type Set struct {
 func Start(ctx context.Context, config Config) (*Set, error) {
 	store := snapshots.Store{Blobs: config.Blobs}
 	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring, CatchUp: config.CatchUp}}
-	s.desk.Settings = s.tenantEnvironment
+	s.desk.Settings, s.desk.TenantRegistries = s.tenantEnvironment, config.TenantRegistries
 	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
 	waking, stopWaking := context.WithCancel(running)
 	s.waking, s.running, s.stopWaking, s.stopAll = waking, running, stopWaking, stopAll

@@ -9,6 +9,7 @@ import (
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
@@ -19,15 +20,16 @@ type Reads interface {
 	snapshot.Reads
 	OwnActors(tenant string) int
 	Template(tenant, name string) *v1.Template
-	Actor(tenant, name string) *v1.Actor
 	Tag(tenant, name string) *v1.Tag
 	Workers() []*v1.Worker
 	QueueLength() int
+	PendingForks(actorUID string) []*v1.Actor
+	ActorsPinning(snapshot kinds.Ref) []*v1.Actor
 }
 
 // Policy is the server's settings for actors.
 type Policy struct {
-	// KeepSnapshots is how many of an actor's newest snapshots are kept, at least 1.
+	// KeepSnapshots is how many of an actor's newest snapshots are kept beside the pinned ones, at least 1.
 	KeepSnapshots int
 	// CrashBackoff is how long no request wakes an actor after its second crash in a row.
 	CrashBackoff time.Duration
@@ -41,12 +43,12 @@ type Policy struct {
 func Verbs[S Reads](p Policy) []decision.Verb[S] {
 	return append([]decision.Verb[S]{
 		decision.Rules[S, *v1.CreateActorRequest]{Validate: validateCreate, Decide: create[S]}.Named(subjects.Create),
-		decision.Rules[S, *v1.ForkActorRequest]{Validate: validateFork, Decide: fork[S]}.Named(subjects.Fork),
+		decision.Rules[S, *v1.ForkActorRequest]{Validate: validateFork, Decide: fork[S], Goal: forked}.Named(subjects.Fork),
 		decision.Rules[S, *v1.UpdateActorRequest]{Validate: validateUpdate, Decide: existing[S](p, update)}.Named(subjects.Update),
 		decision.Rules[S, *v1.ResumeActorRequest]{Decide: existing[S](p, resume), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Resume),
-		decision.Rules[S, *v1.RestartActorRequest]{Decide: existing[S](p, restart), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Restart),
+		decision.Rules[S, *v1.RestartActorRequest]{Decide: existing[S](p, restart), Goal: unkilled(reach(v1.Actor_RUNNING))}.Named(subjects.Restart),
 		decision.Rules[S, *v1.PauseActorRequest]{Decide: existing[S](p, overHolds(pause)), Goal: reach(v1.Actor_PAUSED)}.Named(subjects.Pause),
-		decision.Rules[S, *v1.SuspendActorRequest]{Decide: existing[S](p, overHolds(suspend)), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Suspend),
+		decision.Rules[S, *v1.SuspendActorRequest]{Decide: existing[S](p, overHolds(suspend)), Goal: unkilled(reach(v1.Actor_SUSPENDED))}.Named(subjects.Suspend),
 		decision.Rules[S, *v1.RevertActorRequest]{Validate: validateRevert, Decide: existing[S](p, overHolds(revert)), Goal: reach(v1.Actor_SUSPENDED)}.Named(subjects.Revert),
 		decision.Rules[S, *v1.DeleteActorRequest]{Decide: existing[S](p, remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[S, *v1.ResumeActorRequest]{Internal: true, Decide: existing[S](p, wake), Goal: reach(v1.Actor_RUNNING)}.Named(subjects.Wake),
@@ -72,7 +74,9 @@ func existing[S Reads, R any](policy Policy, decide func(subject, R) (decision.O
 		if actor == nil {
 			return decision.Outcome{}, stamp.Ref.NotFound()
 		}
-		return decide(subject{Stamp: stamp, policy: policy, state: state, actor: actor, status: actor.GetStatus()}, request)
+		s := subject{Stamp: stamp, policy: policy, state: state, actor: actor, status: actor.GetStatus()}
+		outcome, err := decide(s, request)
+		return s.settleForks(outcome), err
 	}
 }
 

@@ -52,7 +52,10 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 	if state.Actor(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
-	if err := roomForActor(state, ref.Tenant); err != nil {
+	if refusal := placement.FailedTemplate(template); refusal != "" && source == nil {
+		return decision.Outcome{}, apierr.About("spec.template", apierr.Precondition("%s", refusal))
+	}
+	if err := cmp.Or(roomForActor(state, ref.Tenant), CheckMaxima(state, ref.Tenant, template.GetSpec())); err != nil {
 		return decision.Outcome{}, err
 	}
 	metadata := request.GetMetadata()
@@ -71,6 +74,8 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 		// Its own copy, so that the other tenant can be erased and it is not affected.
 		own := proto.CloneOf(source.GetSpec())
 		own.Actor, own.ActorUid, own.Template, own.Area = ref.Name, stamp.UID(ref), spec.GetTemplate(), state.Tenant(ref.Tenant).GetMetadata().GetUid()
+		// What the other tenant left unlimited gets this one's defaults.
+		own.Limits = placement.NewLimits(state, ref.Tenant, own.GetLimits())
 		own.SourceTenant, own.SourceName = source.GetMetadata().GetTenant(), source.GetMetadata().GetName()
 		created.Snapshot = names.Generate(ref.Name, stamp.Seed.String())
 		outcome = snapshot.Create(outcome, state.Tenant(ref.Tenant), created.GetSnapshot(), own)
@@ -81,6 +86,14 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateActorReque
 
 func roomForActor(state Reads, tenant string) error {
 	return rules.ActorQuota.Check(state.Tenant(tenant), 1, state.OwnActors)
+}
+
+// CheckMaxima returns RESOURCE_EXHAUSTED if a template's sandboxes ask for more than a tenant's may have.
+func CheckMaxima(state Reads, tenant string, spec *v1.TemplateSpec) error {
+	if !spec.GetExecutable().MaySandbox() {
+		return nil
+	}
+	return rules.CheckMaxima(state.Tenant(tenant), spec.GetResources().GetLimits())
 }
 
 func findTemplate(state Reads, tenant string, spec *v1.ActorSpec) (*v1.Template, error) {

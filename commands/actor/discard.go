@@ -22,6 +22,9 @@ func revert(s subject, request *v1.RevertActorRequest) (decision.Outcome, error)
 	if s.status.GetState() == v1.Actor_DELETING {
 		return s.wrongState("it cannot be reverted")
 	}
+	if err := s.requireForked(); err != nil {
+		return decision.Outcome{}, err
+	}
 	name, template, err := s.revertTarget(request)
 	if err != nil || template == "" && s.status.GetState() == v1.Actor_SUSPENDED && s.status.GetGoal() == v1.Actor_SUSPENDED && name == s.status.GetLatestSnapshot() {
 		return decision.Outcome{}, err
@@ -35,12 +38,6 @@ func revert(s subject, request *v1.RevertActorRequest) (decision.Outcome, error)
 		outcome = outcome.And(s.Ref, &v1.ActorReverted{WorkerLost: s.status.GetWorker() != ""})
 	}
 	return snapshot.Release(s.state, outcome, s.Ref.Tenant, started.GetExpiredSnapshots()...), nil
-}
-
-// surplusSnapshots are those that have to go if one more is kept. The one from before an upgrade does not count.
-func (s subject) surplusSnapshots() []string {
-	kept := slices.DeleteFunc(slices.Clone(s.status.GetSnapshots()), func(name string) bool { return name == s.status.GetUpgrade().GetPreviousSnapshot() })
-	return kept[:max(0, len(kept)+1-max(s.policy.KeepSnapshots, 1))]
 }
 
 // remove does not wait for a worker that is down, which removes its part when it returns.

@@ -28,4 +28,16 @@ func reach(wanted v1.Actor_State) decision.Goal {
 	}
 }
 
+// unkilled is a goal that is missed if the program had to be killed on the way, since it may not have saved all.
+func unkilled(goal decision.Goal) decision.Goal {
+	return func(object kinds.Object, deleted bool) decision.Progress {
+		progress := goal(object, deleted)
+		actor, _ := object.(*v1.Actor)
+		if status := actor.GetStatus(); progress.Settled && progress.Err == nil && status.GetKilled() {
+			return settled(apierr.New(v1.Error_DATA_LOSS, "%s is %s, but %s", kinds.RefOf(actor), status.GetState(), status.GetDataLoss()))
+		}
+		return progress
+	}
+}
+
 func settled(err error) decision.Progress { return decision.Progress{Settled: true, Err: err} }

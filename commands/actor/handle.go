@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -41,7 +42,7 @@ func (h Handle) Retarget(outcome decision.Outcome, template string) (decision.Ou
 
 // Cycle saves and wakes the actor, whose worker must be up.
 func (h Handle) Cycle(outcome decision.Outcome, deadline time.Time) decision.Outcome {
-	return h.s.cycle(outcome, deadline)
+	return h.s.cycle(outcome, deadline, false)
 }
 
 // Wake has an actor that is at rest, or being reverted, wait for a slot.
@@ -54,10 +55,21 @@ func (h Handle) Rest(outcome decision.Outcome) decision.Outcome {
 	return outcome.Then(Rest(h.s.state, h.s.Stamp, h.s.actor))
 }
 
-// Undo reverts the actor to before its upgrade.
+// Undo reverts the actor to before its upgrade. What the new program has saved stays in a pinned snapshot.
 func (h Handle) Undo(outcome decision.Outcome) (decision.Outcome, error) {
 	reverted, err := revert(h.s, &v1.RevertActorRequest{Upgrade: true})
-	return outcome.Then(reverted), err
+	if latest := h.s.status.GetLatestSnapshot(); err == nil && !h.s.status.UpgradePending() && latest != h.s.status.GetUpgrade().GetPreviousSnapshot() {
+		outcome = outcome.Then(h.s.pinForLoss(latest))
+	}
+	return outcome.Then(h.s.settleForks(reverted)), err
+}
+
+// Obstacle says why the actor cannot wake until someone acts, or is empty.
+func (h Handle) Obstacle() string {
+	if verdict := placement.Find(h.s.state, h.s.actor, h.s.status.GetForced()); verdict.Final {
+		return verdict.Refusal
+	}
+	return ""
 }
 
 // These are for the commands of templates, which make a golden snapshot with an actor, and of tenants.

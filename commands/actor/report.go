@@ -24,6 +24,8 @@ func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error)
 	switch idle := request.GetIdle(); {
 	case own && request.GetSalvaged() != nil && s.isNews(request.GetSalvaged()):
 		return s.Record(&v1.ActorSalvaged{Salvage: request.GetSalvaged()}), nil
+	case own && s.endsSalvage(request):
+		return s.finishSalvage(request.GetSnapshotted()), nil
 	case !own || request.GetAttempt() != s.status.GetAttempt() || s.status.GetWorker() == "":
 	case request.GetStarted() != nil && state == v1.Actor_RESUMING:
 		started := proto.CloneOf(request.GetStarted())
@@ -36,7 +38,7 @@ func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error)
 	case idle != nil && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED):
 		return s.putToSleep(idle.GetCause()), nil
 	case request.GetPaused() != nil && state == v1.Actor_PAUSING:
-		return s.Record(request.GetPaused()), nil
+		return s.Record(&v1.ActorPaused{NextSaveTime: s.nextPausedSave()}), nil
 	case request.GetStopped() != nil && state == v1.Actor_SUSPENDING:
 		return s.finishSuspend(request.GetStopped())
 	case request.GetReleased() != nil && state == v1.Actor_REVERTING:
@@ -93,28 +95,64 @@ func (s subject) wayBack() string {
 	return "; the actor keeps no older snapshot"
 }
 
+const killedLoss = "the program outlasted its grace period and was killed, so it may not have saved all"
+
 func (s subject) finishSuspend(stopped *v1.ReportActorRequest_Stopped) (decision.Outcome, error) {
-	name, tenant := s.status.GetPendingSnapshot(), s.Ref.Tenant
+	name, latest := s.status.GetPendingSnapshot(), s.status.GetLatestSnapshot()
 	if name == "" {
 		return s.Record(&v1.ActorSuspended{}), nil
 	}
-	if stopped.GetContent() == nil {
+	if stopped.GetContent() == nil && (!stopped.GetRecovered() || latest == "") {
 		return decision.Outcome{}, apierr.Invalid("stopped.content", "is required, since %s has data to save", s.Ref)
 	}
-	outcome := s.createSnapshot(name, stopped.GetContent())
-	expired := s.surplusSnapshots()
-	outcome = outcome.And(s.Ref, &v1.ActorSuspended{Snapshot: name, SnapshotBytes: stopped.GetContent().GetSizeBytes(), ExpiredSnapshots: expired, Killed: stopped.GetKilled()})
-	if s.staysCrashed() {
-		outcome = outcome.And(s.Ref, &v1.ActorCrashed{Code: s.status.GetFailure(), Cause: s.status.GetCrashCause(), Message: s.status.GetMessage(), Crashes: s.status.GetCrashes()})
+	var outcome decision.Outcome
+	suspended, lastGood := &v1.ActorSuspended{Killed: stopped.GetKilled(), DataLoss: stopped.GetDataLoss()}, ""
+	if stopped.GetKilled() {
+		suspended.DataLoss = killedLoss
 	}
-	return snapshot.Release(s.state, outcome, tenant, expired...), nil
+	if suspended.GetDataLoss() != "" {
+		lastGood = latest
+		suspended.DataLoss, outcome = withWayBack(suspended.GetDataLoss(), lastGood), s.pinForLoss(lastGood)
+	}
+	if stopped.GetContent() == nil {
+		name, suspended.Recovered = latest, true
+	} else {
+		outcome = outcome.Then(s.createSnapshot(name, stopped.GetContent()))
+		suspended.Snapshot, suspended.SnapshotBytes, suspended.ExpiredSnapshots = name, stopped.GetContent().GetSizeBytes(), s.surplusSnapshots(lastGood)
+	}
+	if s.status.GetSaving().GetPin() {
+		outcome, suspended.ExpiredSnapshots = outcome.Then(s.pinRequested(name)), nil
+	}
+	outcome = outcome.And(s.Ref, suspended)
+	if s.hasCrashed() {
+		outcome = outcome.And(s.Ref, s.sameCrash())
+	}
+	return snapshot.Release(s.state, outcome, s.Ref.Tenant, suspended.GetExpiredSnapshots()...), nil
+}
+
+// hasCrashed reports whether the actor has crashed, and no command has given it a goal since.
+// A save of its data then leaves it CRASHED.
+func (s subject) hasCrashed() bool {
+	return s.status.GetCrashCause() != v1.ActorCrashed_CAUSE_UNSPECIFIED && s.status.GetFailure() != v1.Error_CODE_UNSPECIFIED
+}
+
+// sameCrash puts the actor back as it was before its data was saved.
+func (s subject) sameCrash() *v1.ActorCrashed {
+	crashed := &v1.ActorCrashed{Code: s.status.GetFailure(), Cause: s.status.GetCrashCause(), Message: s.status.GetMessage(), Crashes: s.status.GetCrashes()}
+	if crashed.GetCause() == v1.ActorCrashed_WORKER_LOST {
+		crashed.Cause, crashed.Message = v1.ActorCrashed_WORKER_RESTARTED, fmt.Sprintf("worker %q was lost; it came back, and has saved the actor's work", s.status.GetWorker())
+	}
+	return crashed
 }
 
 func (s subject) createSnapshot(name string, content *v1.SnapshotContent) decision.Outcome {
-	tenant := s.Ref.Tenant
-	return snapshot.Create(decision.Outcome{}, s.state.Tenant(tenant), name, &v1.SnapshotSpec{
+	return snapshot.Create(decision.Outcome{}, s.state.Tenant(s.Ref.Tenant), name, s.snapshotSpec(content))
+}
+
+func (s subject) snapshotSpec(content *v1.SnapshotContent) *v1.SnapshotSpec {
+	return &v1.SnapshotSpec{
 		Actor: s.Ref.Name, ActorUid: s.actor.GetMetadata().GetUid(),
 		GivenSecrets: s.givenSecrets(), Template: s.actor.CurrentTemplate(), TemplateUid: s.state.TemplateOf(s.actor).GetMetadata().GetUid(),
-		Area: s.state.Tenant(tenant).GetMetadata().GetUid(), Content: content,
-	})
+		Area: s.state.Tenant(s.Ref.Tenant).GetMetadata().GetUid(), Content: content, Limits: s.status.GetLimits(),
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
@@ -26,8 +27,7 @@ func wake(s subject, request *v1.ResumeActorRequest) (decision.Outcome, error) {
 
 // staysCrashed holds also while a drain saves the data of such an actor.
 func (s subject) staysCrashed() bool {
-	return s.status.GetCrashCause() != v1.ActorCrashed_CAUSE_UNSPECIFIED && s.status.GetFailure() != v1.Error_CODE_UNSPECIFIED &&
-		s.state.TemplateOf(s.actor).GetSpec().GetOnCrash() == v1.TemplateSpec_STAY_CRASHED
+	return s.hasCrashed() && s.state.TemplateOf(s.actor).GetSpec().GetOnCrash() == v1.TemplateSpec_STAY_CRASHED
 }
 
 func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome, err error) {
@@ -64,6 +64,8 @@ func resume(s subject, request *v1.ResumeActorRequest) (outcome decision.Outcome
 func (s subject) placeOrQueue(outcome decision.Outcome, requested *v1.ActorResumeRequested, mayWait bool) (decision.Outcome, error) {
 	verdict := placement.Find(s.state, s.actor, requested.GetForced())
 	switch {
+	case verdict.WorkerDown:
+		return outcome, apierr.Because(v1.Error_WORKER_DOWN, "", apierr.Precondition("%s cannot resume: %s", s.Ref, verdict.Refusal))
 	case verdict.Final:
 		return outcome, apierr.Precondition("%s cannot resume: %s", s.Ref, verdict.Refusal)
 	case verdict.Refusal != "" && !mayWait:
@@ -98,14 +100,17 @@ func (s subject) place(outcome decision.Outcome, verdict placement.Verdict, boot
 	if verdict.Move {
 		return outcome.And(s.Ref, s.suspendStarted())
 	}
-	placed := &v1.ActorPlaced{Worker: verdict.Worker.GetMetadata().GetName(), Attempt: s.nextAttempt(), Reserved: verdict.Needs}
-	if boot || forced {
-		placed.Options = &v1.StartOptions{Boot: boot, MayDropMemory: forced}
+	placed := &v1.ActorPlaced{Worker: verdict.Worker.GetMetadata().GetName(), Attempt: s.nextAttempt(), Reserved: verdict.Needs, Limits: verdict.Limits}
+	staysPut := s.status.GetUnsavedOn() == placed.GetWorker()
+	options := &v1.StartOptions{Boot: boot, MayDropMemory: forced, MayDropUnsaved: staysPut && placement.MayDropUnsaved(s.state, s.actor, forced)}
+	if proto.Size(options) > 0 {
+		placed.Options = options
 	}
 	s.noteColdBoot(placed)
 	var losses []string
-	if left := s.status.GetUnsavedOn(); left != "" && left != placed.GetWorker() {
-		losses = append(losses, fmt.Sprintf("the work since %s is lost; it is on worker %q, which is down", s.lastSave(), left))
+	if s.status.HasUnsavedWork() && !staysPut {
+		losses = append(losses, fmt.Sprintf("it went on without the work since %s, which was left on worker %q", s.lastSave(), s.status.GetUnsavedOn()))
+		outcome = outcome.Then(s.pinForLoss(s.status.GetLatestSnapshot()))
 	}
 	for i, volume := range s.state.TemplateOf(s.actor).GetSpec().GetVolumes() {
 		before := s.status.GetVolumes()[i]

@@ -1,8 +1,11 @@
 package actor
 
 import (
+	"cmp"
 	"fmt"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/internal/rules"
@@ -13,33 +16,56 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// saveRetry is how soon a snapshot that failed is tried again, unless maxUnsavedAge is shorter.
-const saveRetry = time.Minute
+const (
+	// saveRetry is how soon a snapshot that failed is tried again, unless maxUnsavedAge is shorter.
+	saveRetry = time.Minute
+	// pausedSaveDelay is how long an actor is paused before it is saved. A short pause thus costs no snapshot.
+	pausedSaveDelay = 10 * time.Second
+)
 
+// maxUnsavedAge is 0 if the actor is saved only when someone asks.
 func (s subject) maxUnsavedAge() time.Duration {
-	return s.state.TemplateOf(s.actor).GetSpec().GetMaxUnsavedAge().AsDuration()
+	if s.status.GetGolden() {
+		return 0
+	}
+	return s.state.TemplateOf(s.actor).GetSpec().UnsavedAgeLimit()
+}
+
+func (s subject) nextPausedSave() *timestamppb.Timestamp {
+	if s.maxUnsavedAge() == 0 {
+		return nil
+	}
+	return s.in(pausedSaveDelay)
 }
 
 // requestSnapshot leaves the start to the timer if the actor is on its way somewhere, or is being saved already.
-func requestSnapshot(s subject, _ *v1.SnapshotActorRequest) (decision.Outcome, error) {
-	holder := s.status.GetUnsavedOn()
-	if err := s.requireOrdinary("saved"); err != nil || holder == "" {
-		return decision.Outcome{}, err
+func requestSnapshot(s subject, request *v1.SnapshotActorRequest) (decision.Outcome, error) {
+	holder, pin := s.status.GetUnsavedOn(), !request.GetAutomatic()
+	err := s.requireOrdinary("saved")
+	if pin {
+		err = cmp.Or(err, s.requireForked(), s.roomForPin())
 	}
-	if s.ifUp(holder) == "" {
+	switch {
+	case err != nil:
+		return decision.Outcome{}, err
+	case !s.status.HasUnsavedWork() && pin:
+		return s.pinRequested(s.status.GetLatestSnapshot()), nil
+	case !s.status.HasUnsavedWork():
+		return decision.Outcome{}, nil
+	case s.ifUp(holder) == "":
 		return s.wrongState(fmt.Sprintf("its unsaved data is on worker %q, which is down", holder))
 	}
 	if err := rules.RoomForSnapshots(s.state, s.state.Tenant(s.Ref.Tenant), 1); err != nil {
 		return decision.Outcome{}, err
 	}
-	outcome := s.Record(&v1.ActorSnapshotRequested{})
+	outcome := s.Record(&v1.ActorSnapshotRequested{Pin: pin})
 	if s.status.GetState() == v1.Actor_CRASHED || s.status.CanBeDrained() && !s.status.IsSaving() {
 		outcome = outcome.Then(s.startSave())
 	}
 	return outcome, nil
 }
 
-// startSave suspends an actor that has crashed, since that has no program to keep.
+// startSave saves an actor that has crashed by way of a suspend, since that has no program to keep.
 func (s subject) startSave() decision.Outcome {
 	switch holder := s.status.GetUnsavedOn(); {
 	case s.status.GetState() != v1.Actor_CRASHED:
@@ -65,8 +91,15 @@ func (s subject) finishSave(result *v1.ReportActorRequest_Snapshotted) decision.
 		// However long a save takes, the program gets some time to run before the next.
 		taken.NextTime = s.in(max(age-s.Time.Sub(s.status.GetSaving().GetStartTime().AsTime()), age/2))
 	}
-	outcome := s.createSnapshot(result.GetSnapshot(), content).And(s.Ref, taken)
-	return snapshot.Release(s.state, outcome, s.Ref.Tenant, taken.GetExpiredSnapshots()...)
+	// A frozen program whose memory is not in the snapshot may have work that it would save on SIGTERM.
+	// One with volumes may have written to them in the moment that it ran after its checkpoint.
+	stopped := s.state.TemplateOf(s.actor).GetSpec().GetSnapshots().GetOnPause() == v1.SnapshotSpec_DATA
+	taken.Complete = s.status.GetState() == v1.Actor_PAUSED && (stopped || content.GetScope() == v1.SnapshotSpec_FULL && len(s.status.GetVolumes()) == 0)
+	outcome, saving := s.createSnapshot(result.GetSnapshot(), content), s.status.GetSaving()
+	if saving.GetPin() && (taken.GetComplete() || !saving.GetRequestTime().AsTime().After(saving.GetStartTime().AsTime())) {
+		outcome, taken.ExpiredSnapshots = outcome.Then(s.pinRequested(result.GetSnapshot())), nil
+	}
+	return snapshot.Release(s.state, outcome.And(s.Ref, taken), s.Ref.Tenant, taken.GetExpiredSnapshots()...)
 }
 
 func sizeOf(state Reads, tenant, name string) uint64 {

@@ -30,6 +30,7 @@ func upkeepVerbs[S Reads](p Policy) []decision.Verb[S] {
 		decision.Rules[S, *v1.ReleaseActorRequest]{Validate: validateRelease, Decide: existing[S](p, release)}.Named(subjects.Release),
 		decision.Rules[S, *v1.ScheduleActorRequest]{Validate: p.validateSchedule, Decide: existing[S](p, schedule)}.Named(subjects.Schedule),
 		decision.Rules[S, *v1.SnapshotActorRequest]{Decide: existing[S](p, requestSnapshot), Goal: saved}.Named(subjects.Snapshot),
+		decision.Rules[S, *v1.SalvageActorRequest]{Decide: existing[S](p, salvage), Goal: salvaged}.Named(subjects.Salvage),
 		decision.Rules[S, *v1.SelfRequest]{Internal: true, Validate: p.validateWish, Decide: existing[S](p, grant)}.Named(subjects.Self),
 		decision.Rules[S, *v1.TendActorRequest]{Internal: true, Decide: existing[S](p, tend)}.Named(subjects.Tend),
 	}
@@ -89,7 +90,7 @@ func withTTL(outcome decision.Outcome, stamp decision.Stamp, ttl *durationpb.Dur
 func (s subject) scheduleWake(wake *v1.WakeTime) (outcome decision.Outcome, _ error) {
 	after := wake.GetAfter().AsDuration()
 	if wake.GetAt() != nil {
-		after = max(0, wake.GetAt().AsTime().Sub(s.Time))
+		after = max(0, s.Skew.Until(s.Time, wake.GetAt().AsTime()))
 	}
 	if after > horizon {
 		return outcome, apierr.New(v1.Error_INVALID_ARGUMENT, "the wake time %s is more than 10 years away", wake.GetAt().AsTime().Format(time.RFC3339))
@@ -116,13 +117,24 @@ func (s subject) reachWake(outcome decision.Outcome) decision.Outcome {
 	return outcome.And(s.Ref, &v1.ActorWakeReached{Hold: &v1.Hold{Key: wakeHoldKey, Until: s.in(duration)}})
 }
 
-// recordStart sets the times that run while the actor does.
+// recordStart sets the times that run while the actor does, and pins the last good snapshot if work was lost.
 func (s subject) recordStart(started *v1.ActorStarted) decision.Outcome {
 	started.NextSaveTime, started.NextCountTime = nil, s.nextCount()
 	if age := s.maxUnsavedAge(); age > 0 {
 		started.NextSaveTime = s.in(age)
 	}
-	return s.reachWake(s.Record(started))
+	if started.GetKilled() {
+		started.DataLoss = killedLoss
+	}
+	if started.GetDataLoss() == "" {
+		return s.reachWake(s.Record(started))
+	}
+	lastGood := s.status.GetLatestSnapshot()
+	if started.GetSource() == v1.ActorStarted_SNAPSHOT {
+		lastGood = s.newestWithMemory()
+	}
+	started.DataLoss = withWayBack(started.GetDataLoss(), lastGood)
+	return s.reachWake(s.pinForLoss(lastGood).And(s.Ref, started))
 }
 
 // tend takes one step that is due. Each moves its own time on, so the timer never stands still.
@@ -132,6 +144,8 @@ func tend(s subject, _ *v1.TendActorRequest) (decision.Outcome, error) {
 	case s.status.GetState() == v1.Actor_DELETING:
 	case s.reached(s.status.GetExpireTime()):
 		return remove(s, &v1.DeleteActorRequest{Force: true})
+	case s.reached(s.status.GetOrigin().GetSnapshotDeadline()):
+		return s.failFork(v1.Error_ABORTED, "that took more than "+forkTimeout.String()), nil
 	case len(expired) > 0:
 		return s.Record(&v1.ActorReleased{Keys: expired, Expired: true}), nil
 	case s.reached(s.status.WakeDue()) && s.status.GetState() == v1.Actor_RUNNING:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -38,7 +39,8 @@ func suspend(s subject, _ *v1.SuspendActorRequest) (decision.Outcome, error) {
 	case s.status.Host() != "":
 		return s.wrongState(fmt.Sprintf("its unsaved data is on worker %q, which is down, so bring that back or revert the actor", s.status.Host()))
 	default:
-		return s.wrongState("it has no unsaved data, so resume it, revert it or delete it")
+		// It has crashed and has nothing unsaved, so no worker has anything to do.
+		return s.Record(&v1.ActorSuspendRequested{}, s.suspendStarted(), &v1.ActorSuspended{}), nil
 	}
 }
 
@@ -54,19 +56,24 @@ func (s subject) putToSleep(cause v1.Sleep_Cause) decision.Outcome {
 // to the same place.
 func (s subject) suspendStarted() *v1.ActorSuspendStarted {
 	started := &v1.ActorSuspendStarted{Worker: s.status.Host(), Attempt: s.nextAttempt()}
-	if s.status.GetUnsavedOn() != "" {
+	savedWhilePaused := s.status.GetState() == v1.Actor_PAUSED && s.status.GetFullySaved()
+	if s.status.GetUnsavedOn() != "" && !savedWhilePaused {
 		started.Snapshot = names.Generate(s.Ref.Name, s.Seed.String())
 	}
 	return started
 }
 
-// evacuate suspends an actor whose worker drains or is back with data that is due to be saved, and ends what one that is down was doing.
+// evacuate suspends an actor whose worker drains or is back with its unsaved work, and ends what one that is down was doing.
 func (s subject) evacuate() decision.Outcome {
 	name, state := s.status.Host(), s.status.GetState()
-	switch worker := s.state.Worker(name).GetStatus().GetState(); {
-	case worker == v1.Worker_DRAINING && s.status.CanBeDrained() && s.staysCrashed(), worker.Up() && s.status.SaveAwaitsWorker():
+	worker := s.state.Worker(name).GetStatus().GetState()
+	drains, isBack := worker == v1.Worker_DRAINING && s.status.CanBeDrained(), worker.Up() && s.status.SaveAwaitsWorker()
+	switch {
+	case (drains || isBack) && s.staysCrashed():
 		return s.Record(s.suspendStarted())
-	case worker == v1.Worker_DRAINING && s.status.CanBeDrained():
+	case isBack:
+		return s.putToSleep(v1.Sleep_WORKER_RETURNED)
+	case drains:
 		return s.putToSleep(v1.Sleep_DRAINED)
 	case worker.Up() || s.status.GetWorker() == "":
 		return decision.Outcome{}
@@ -74,10 +81,17 @@ func (s subject) evacuate() decision.Outcome {
 		return s.finishDelete(decision.Outcome{})
 	case state == v1.Actor_REVERTING:
 		return s.Record(&v1.ActorReverted{WorkerLost: true})
-	case s.status.GetUnsavedOn() == "":
-		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST, fmt.Sprintf("worker %q went down before the program had served", name))
-	default:
-		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST,
-			fmt.Sprintf("worker %q is down, with the work since %s; unless it is back by the next start, that work is lost", name, s.lastSave()))
+	case state == v1.Actor_PAUSED && s.status.GetFullySaved() && len(s.status.GetVolumes()) == 0:
+		return s.putToSleep(v1.Sleep_DRAINED).And(s.Ref, &v1.ActorSuspended{})
+	case state == v1.Actor_SUSPENDING && s.status.GetPendingSnapshot() == "" && s.status.GetUnsavedOn() != "" && len(s.status.GetVolumes()) == 0:
+		// It was saved while paused, so the worker had nothing to add.
+		return s.Record(&v1.ActorSuspended{})
+	case !s.status.HasUnsavedWork():
+		return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST, fmt.Sprintf("worker %q went down while the actor had no unsaved work", name))
 	}
+	next := "the actor waits for it, unless it is resumed with `force` or the worker is deleted"
+	if placement.MayDropUnsaved(s.state, s.actor, false) {
+		next = "unless it is back by the next start, the actor goes on without that work"
+	}
+	return s.crash(v1.Error_UNAVAILABLE, v1.ActorCrashed_WORKER_LOST, fmt.Sprintf("worker %q is down, with the work since %s; %s", name, s.lastSave(), next))
 }

@@ -19,7 +19,10 @@ const (
 )
 
 func validateUpdate(request *v1.UpdateActorRequest, faults *apierr.Faults) {
-	rules.CheckMask(request.GetUpdateMask(), faults, templatePath, envPath, selectorPath, selectorLabelsPath)
+	if len(request.GetUpdateMask().GetPaths()) > 0 || !merges(request) {
+		rules.CheckMask(request.GetUpdateMask(), faults, templatePath, envPath, selectorPath, selectorLabelsPath)
+	}
+	checkRemovals(request, faults)
 	if rules.Masks(request.GetUpdateMask(), templatePath) {
 		CheckTemplateName(templatePath, request.GetSpec().GetTemplate(), faults)
 	}
@@ -28,19 +31,21 @@ func validateUpdate(request *v1.UpdateActorRequest, faults *apierr.Faults) {
 }
 
 func update(s subject, request *v1.UpdateActorRequest) (decision.Outcome, error) {
-	metadata, err := rules.RevisedByMask(s.Ref, s.actor.GetMetadata(), request.GetMetadata(), request.GetUpdateMask())
+	metadata, err := s.updatedMetadata(request)
 	spec := proto.CloneOf(s.actor.GetSpec())
 	if rules.Masks(request.GetUpdateMask(), selectorPath, selectorLabelsPath) {
 		spec.WorkerSelector = request.GetSpec().GetWorkerSelector()
 	}
-	if rules.Masks(request.GetUpdateMask(), envPath) {
-		spec.Env = request.GetSpec().GetEnv()
+	spec.Env = s.updatedEnv(request)
+	if request.GetMerge() {
+		err = cmp.Or(err, checkMerged(metadata, spec.GetEnv()))
 	}
 	if rules.Masks(request.GetUpdateMask(), templatePath) {
 		spec.Template = s.spelling(request.GetSpec().GetTemplate())
 		err = cmp.Or(err, s.checkTemplate(spec.GetTemplate()))
 	}
-	if s.status.GetGolden() && rules.Masks(request.GetUpdateMask(), templatePath, envPath) {
+	addsEnv := request.GetMerge() && len(request.GetSpec().GetEnv()) > 0
+	if s.status.GetGolden() && (addsEnv || rules.Masks(request.GetUpdateMask(), templatePath, envPath)) {
 		return s.wrongState("it only makes its template's golden snapshot")
 	}
 	if err != nil || proto.Equal(spec, s.actor.GetSpec()) && rules.SameMetadata(metadata, s.actor.GetMetadata()) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/names"
@@ -74,20 +75,25 @@ func restart(s subject, request *v1.RestartActorRequest) (decision.Outcome, erro
 	case s.status.GetState() == v1.Actor_DELETING || s.status.GetGolden():
 		return s.wrongState("it cannot be restarted")
 	case s.status.Host() != "" && s.ifUp(s.status.Host()) == "":
-		return s.wrongState(fmt.Sprintf("its unsaved data is on worker %q, which is down, so bring that back, or resume the actor without that data", s.status.Host()))
+		return s.wrongState(fmt.Sprintf("its unsaved data is on worker %q, which is down, so bring that back, or resume the actor with `force` to go on without that data", s.status.Host()))
 	}
-	return s.cycle(s.Record(&v1.ActorRestartRequested{}), s.Time.Add(max(request.GetWait().AsDuration(), restartSlotWait))), nil
+	if s.status.Host() == "" {
+		if verdict := placement.Find(s.state, s.actor, request.GetForce()); verdict.Final {
+			return decision.Outcome{}, apierr.Precondition("%s cannot restart: %s", s.Ref, verdict.Refusal)
+		}
+	}
+	return s.cycle(s.Record(&v1.ActorRestartRequested{}), s.Time.Add(max(request.GetWait().AsDuration(), restartSlotWait)), request.GetForce()), nil
 }
 
 // cycle has the actor saved, if it has anything to save, and then wait for a slot. Its worker must be up.
-func (s subject) cycle(outcome decision.Outcome, deadline time.Time) decision.Outcome {
+func (s subject) cycle(outcome decision.Outcome, deadline time.Time, forced bool) decision.Outcome {
 	if state := s.status.GetState(); s.status.Host() != "" && state != v1.Actor_SUSPENDING && state != v1.Actor_REVERTING {
 		outcome = outcome.And(s.Ref, s.suspendStarted())
 	}
 	if known := s.status.GetSlotDeadline().AsTime(); known.After(deadline) {
 		deadline = known
 	}
-	return outcome.And(s.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline)})
+	return outcome.And(s.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline), Forced: forced})
 }
 
 // noteColdBoot completes the placement of an actor that is restarted or upgraded. One whose data

@@ -60,10 +60,10 @@ func (s subject) awakeUntil(lastAlive *timestamppb.Timestamp, outcome decision.O
 // evacuateMetered is evacuate, which ends the awake time at a lost worker's last heartbeat.
 func evacuateMetered(s subject, _ *v1.EvacuateActorRequest) (decision.Outcome, error) {
 	outcome := s.evacuate()
-	if len(outcome.Facts) == 0 {
-		return outcome, nil
+	if len(outcome.Facts) > 0 {
+		outcome = s.awakeUntil(s.lastHeartbeat(), outcome)
 	}
-	return s.awakeUntil(s.lastHeartbeat(), outcome), nil
+	return s.abandonSalvage().Then(outcome), nil
 }
 
 // reportWithUpkeep takes the reports on the current attempt that bear on holds, snapshots
@@ -72,7 +72,7 @@ func reportWithUpkeep(s subject, request *v1.ReportActorRequest) (decision.Outco
 	current := request.GetUid() == s.actor.GetMetadata().GetUid() && request.GetAttempt() == s.status.GetAttempt()
 	switch result := request.GetSnapshotted(); {
 	case !current:
-	case request.GetIdle() != nil && s.keptAwake():
+	case request.GetIdle() != nil && request.GetIdle().GetCause() != v1.Sleep_DRAINED && request.GetIdle().GetCause() != v1.Sleep_PREEMPTED && s.keptAwake():
 		return s.wrongState("it is held, or is being saved")
 	case s.status.IsSaving() && result.GetSnapshot() == s.status.GetPendingSnapshot():
 		return s.finishSave(result), nil

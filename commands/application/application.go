@@ -3,9 +3,6 @@
 package application
 
 import (
-	"cmp"
-
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
@@ -80,19 +77,6 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateApplicatio
 	}
 	created := &v1.ApplicationCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Time: timestamppb.New(stamp.Time)}
 	return stamp.Record(created), refuseCycle(state, ref, metadata.GetLabels(), spec)
-}
-
-func update(s subject, request *v1.UpdateApplicationRequest) (decision.Outcome, error) {
-	if s.deleting() {
-		return decision.Outcome{}, apierr.Precondition("%s is being deleted, so it cannot be changed", s.Ref)
-	}
-	metadata, err := rules.Revised(s.Ref, s.app.GetMetadata(), request.GetMetadata())
-	spec := cmp.Or(request.GetSpec(), s.app.GetSpec())
-	if err != nil || proto.Equal(spec, s.app.GetSpec()) && rules.SameMetadata(metadata, s.app.GetMetadata()) {
-		return decision.Outcome{}, err
-	}
-	updated := &v1.ApplicationUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Time: timestamppb.New(s.Time)}
-	return s.Record(updated), refuseCycle(s.state, s.Ref, metadata.GetLabels(), spec)
 }
 
 func remove(s subject, _ *v1.DeleteApplicationRequest) (decision.Outcome, error) {

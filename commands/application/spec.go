@@ -18,10 +18,6 @@ func validateCreate(request *v1.CreateApplicationRequest, faults *apierr.Faults)
 	checkSpec(request.GetSpec(), faults)
 }
 
-func validateUpdate(request *v1.UpdateApplicationRequest, faults *apierr.Faults) {
-	checkSpec(request.GetSpec(), faults)
-}
-
 func checkSpec(spec *v1.ApplicationSpec, faults *apierr.Faults) {
 	if spec.GetCore() != "" {
 		faults.Check("spec.core", kinds.Executable.CheckName(spec.GetCore()))

@@ -80,8 +80,26 @@ func (c *Client) ScheduleActor(ctx context.Context, tenant string, request *v1.S
 	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Schedule, request, reply, options...)
 }
 
-// SnapshotActor saves an actor's state and lets it go on. With a wait it returns once that is durable.
+// SnapshotActor saves an actor's state in a snapshot that stays until it is deleted, and lets it go on. With a wait it returns once that is durable.
 func (c *Client) SnapshotActor(ctx context.Context, tenant string, request *v1.SnapshotActorRequest, options ...Option) (*v1.ActorReply, error) {
 	reply := &v1.ActorReply{}
 	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Snapshot, request, reply, options...)
+}
+
+// ForkActor makes an actor with another's state, and leaves that one as it is. With a wait it returns once the fork has its snapshot.
+func (c *Client) ForkActor(ctx context.Context, tenant string, request *v1.ForkActorRequest, options ...Option) (*v1.ActorReply, error) {
+	reply := &v1.ActorReply{}
+	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Fork, request, reply, options...)
+}
+
+// SalvageActor saves data that a worker has set aside as a snapshot. With a wait it returns once that is durable.
+func (c *Client) SalvageActor(ctx context.Context, tenant string, request *v1.SalvageActorRequest, options ...Option) (*v1.ActorReply, error) {
+	reply := &v1.ActorReply{}
+	return reply, c.Command(ctx, tenant, kinds.Actor, subjects.Salvage, request, reply, options...)
+}
+
+// DeleteSnapshot erases a snapshot that its actor only keeps to go back to.
+func (c *Client) DeleteSnapshot(ctx context.Context, tenant string, request *v1.DeleteSnapshotRequest, options ...Option) (*v1.SnapshotReply, error) {
+	reply := &v1.SnapshotReply{}
+	return reply, c.Command(ctx, tenant, kinds.Snapshot, subjects.Delete, request, reply, options...)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
+	"strconv"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -39,12 +41,22 @@ func (c *Client) Verify(ctx context.Context) (*v1.VerifyReport, error) {
 	return report, codec.UnmarshalReply(answer.body, report)
 }
 
-// Backup streams a backup of the server, which holds the keys to all secrets. Only ctx bounds it.
+// Backup streams a backup of the server, which holds the keys to all secrets. The server first saves
+// the actors that have unsaved data, and refuses with FAILED_PRECONDITION if it cannot. Only ctx bounds it.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	return c.BackupWith(ctx, &v1.BackupRequest{})
+}
+
+// BackupWith is Backup with the request's parameters.
+func (c *Client) BackupWith(ctx context.Context, request *v1.BackupRequest) (io.ReadCloser, error) {
 	if c.http == nil {
 		return nil, errNeedsHTTP
 	}
-	reply, err := c.http.live(ctx).open(ctx, http.MethodPost, "/v1/admin/backup", nil, nil)
+	parameters := url.Values{"allowUnsaved": {strconv.FormatBool(request.GetAllowUnsaved())}}
+	if wait := request.GetWait(); wait != nil {
+		parameters.Set("wait", wait.AsDuration().String())
+	}
+	reply, err := c.http.live(ctx).open(ctx, http.MethodPost, "/v1/admin/backup?"+parameters.Encode(), nil, nil)
 	if err != nil {
 		return nil, err
 	}

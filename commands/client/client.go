@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/proto/apierr"
@@ -78,6 +79,8 @@ const (
 	tryTimeout = 10 * time.Second
 	firstDelay = 20 * time.Millisecond
 	lastDelay  = time.Second
+	// minWait is the least that a retry's wait shrinks to. Without a wait, a reply would not say whether the goal is reached.
+	minWait = time.Millisecond
 )
 
 // Connect returns a client once the server has answered.
@@ -143,6 +146,11 @@ func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
 	giveUp := time.Now().Add(wait + c.timeout)
 	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
 		began := time.Now()
+		// A retry waits for less, so that the server's answer comes before the call gives up.
+		if left := time.Until(giveUp) - min(tryTimeout, c.timeout/2); wait > max(left, minWait) {
+			wait = max(left, minWait)
+			call.request = withWait(call.request, wait)
+		}
 		err := c.try(ctx, call, reply, min(wait+tryTimeout, time.Until(giveUp)))
 		if coded, ok := errors.AsType[*v1.Error](err); err == nil || ok && coded.GetCode() != v1.Error_UNAVAILABLE {
 			return err
@@ -158,6 +166,12 @@ func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
 			return err
 		}
 	}
+}
+
+func withWait(request proto.Message, wait time.Duration) proto.Message {
+	message := proto.Clone(request).ProtoReflect()
+	message.Set(message.Descriptor().Fields().ByName("wait"), protoreflect.ValueOfMessage(durationpb.New(wait).ProtoReflect()))
+	return message.Interface()
 }
 
 func (c *Client) try(ctx context.Context, call call, reply proto.Message, timeout time.Duration) error {

@@ -25,7 +25,7 @@ import (
 // Copied is what a copy has moved.
 type Copied struct {
 	*v1.CopyResult
-	// Skipped has the first of the things in a folder that were left behind: sockets, pipes, devices, and links that lead out of it.
+	// Skipped has the first of the things in a folder that were left behind: sockets, pipes and devices.
 	Skipped []string
 }
 

@@ -39,7 +39,7 @@ func (c *Client) UpdateSecret(ctx context.Context, tenant string, request *v1.Up
 	return reply, c.Command(ctx, tenant, kinds.Secret, subjects.Update, request, reply, options...)
 }
 
-// DeleteSecret removes one. Programs that refer to it no longer start.
+// DeleteSecret removes one. While it is in use that is FAILED_PRECONDITION, unless the request has Force.
 func (c *Client) DeleteSecret(ctx context.Context, tenant string, request *v1.DeleteSecretRequest, options ...Option) (*v1.SecretReply, error) {
 	reply := &v1.SecretReply{}
 	return reply, c.Command(ctx, tenant, kinds.Secret, subjects.Delete, request, reply, options...)

@@ -26,12 +26,16 @@ func (c *Client) RetryOperation(ctx context.Context, request *v1.RetryOperationR
 
 // WaitOperation returns an operation once it has ended, with FAILED_PRECONDITION unless it
 // succeeded. Until then it shows each new status that it sees to progress, which may be nil.
+// It outlasts an outage of the server until the deadline of ctx or, without one, for the client's Timeout.
 func (c *Client) WaitOperation(ctx context.Context, name string, progress func(*v1.OperationStatus)) (*v1.Operation, error) {
 	const poll = 100 * time.Millisecond // not a watch, which a client without HTTP lacks
 	ref := kinds.Operation.Ref("", name)
+	_, hasDeadline := ctx.Deadline()
 	for shown := uint64(0); ; {
 		operation, err := Get[*v1.Operation](ctx, c, "", name)
 		switch status := operation.GetStatus(); {
+		case hasDeadline && apierr.Code(err) == v1.Error_UNAVAILABLE:
+			err = waits.Sleep(ctx, poll)
 		case err != nil:
 		case status.GetState().Retriable():
 			return operation, apierr.New(v1.Error_FAILED_PRECONDITION, "%s is %s: %s", ref, status.GetState(), status.GetMessage())

@@ -69,9 +69,9 @@ const (
 	leaveTimeout = 10 * time.Second
 )
 
-// Acquire leases an item of a pool, and waits for one as long as the request says, without limit.
-// If ctx ends first, it leaves the queue and holds nothing. After a refusal it keeps its place only
-// if the request has an id.
+// Acquire leases an item of a pool, and waits for one as long as the request says, without limit,
+// also while the server is away or overloaded. If ctx ends first, it leaves the queue and holds nothing.
+// After a refusal it keeps its place only if the request has an id.
 func (c *Client) Acquire(ctx context.Context, tenant string, request *v1.AcquirePoolRequest, options ...Option) (*v1.PoolReply, error) {
 	command := call{id: uuid.NewString()}
 	for _, option := range options {
@@ -107,7 +107,9 @@ func (c *Client) Acquire(ctx context.Context, tenant string, request *v1.Acquire
 		case ctx.Err() != nil:
 			leave()
 			return reply, ctx.Err()
-		case refused && round == acquireRound && time.Since(began) >= round/2: // sooner, it is an overloaded server's refusal
+		case (refused || apierr.Code(err) == v1.Error_UNAVAILABLE) && time.Now().Before(giveUp):
+			// An overloaded server refuses at once, and is not asked again at once. If ctx ends, the next round sees that.
+			_ = waits.Sleep(ctx, min(lastDelay-time.Since(began), time.Until(giveUp)))
 			continue
 		case refused && request.GetRequestId() == "":
 			leave()

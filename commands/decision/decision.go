@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/subjects"
 )
@@ -20,8 +21,10 @@ import (
 type Stamp struct {
 	// Ref is the object that the command names.
 	Ref kinds.Ref
-	// Time never decreases from one command to the next.
+	// Time is log time, which never decreases from one command to the next.
 	Time time.Time
+	// Skew is how the wall clock differs from it.
+	Skew clock.Skew
 	// Seed is random, and new for each command.
 	Seed uuid.UUID
 	// Position is that of the last event before the command's.

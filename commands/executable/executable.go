@@ -3,6 +3,7 @@
 package executable
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -23,6 +24,9 @@ type Reads interface {
 	LiveExecutables(worker string) int
 	OpenExecutables(tenant string) int
 	PlacedExecutables(tenant string) int
+	LimitsInUse(tenant string) v1.Amounts
+	LogBytes(tenant string) int
+	Reserved(worker string) *v1.Resources
 }
 
 // Policy is the server's settings for executables.
@@ -78,7 +82,8 @@ func (p *Plan) create(request *v1.CreateExecutableRequest) (decision.Outcome, er
 	if p.state.Executable(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
-	if err := rules.ExecutableQuota.Check(p.state.Tenant(ref.Tenant), 1, p.state.OpenExecutables); err != nil {
+	err := cmp.Or(rules.ExecutableQuota.Check(p.state.Tenant(ref.Tenant), 1, p.state.OpenExecutables), p.checkTenant(p.limitsOf(request.GetSpec())))
+	if err != nil {
 		return decision.Outcome{}, err
 	}
 	metadata := request.GetMetadata()
@@ -101,14 +106,18 @@ func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
 	if status := run.GetStatus(); status.GetState() != v1.Executable_PENDING || status.GetWorker() != "" {
 		return nil
 	}
-	if p.atQuota() != nil {
+	limits := p.limitsOf(run.GetSpec())
+	if p.atQuota(limits) != nil {
 		return nil //nolint:nilerr // with an error, the runs of other tenants would wait behind it
 	}
-	worker, refusal := p.findWorker(run.GetSpec())
+	worker, refusal := p.findWorker(run.GetSpec(), limits)
+	if refusal == noCapacity(limits) {
+		return nil // a smaller run behind it may fit
+	}
 	if worker == "" {
 		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", refusal)
 	}
-	p.record(p.stamp.Ref, &v1.ExecutablePlaced{Worker: worker})
+	p.record(p.stamp.Ref, &v1.ExecutablePlaced{Worker: worker, Limits: limits})
 	p.startIfFree(p.stamp.Ref, run.GetSpec())
 	return nil
 }

@@ -1,6 +1,7 @@
 package executable
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/roost/roost/commands/placement"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/selector"
 )
@@ -27,11 +29,13 @@ type Plan struct {
 	stamp  decision.Stamp
 	// placed counts the runs that this plan has given to each worker.
 	placed map[string]int
+	// reserved adds up their limits.
+	reserved map[string]v1.Amounts
 }
 
 // Plan returns an empty plan.
 func (p Policy) Plan(state Reads, stamp decision.Stamp) *Plan {
-	return &Plan{policy: p, state: state, stamp: stamp, placed: map[string]int{}}
+	return &Plan{policy: p, state: state, stamp: stamp, placed: map[string]int{}, reserved: map[string]v1.Amounts{}}
 }
 
 const neverLaunched = "stopped before it was launched"
@@ -44,27 +48,30 @@ func (p *Plan) Create(ref kinds.Ref, created *v1.ExecutableCreated) {
 		p.record(ref, &v1.ExecutableTerminated{Ending: p.ending(neverLaunched, p.afterTTL())})
 		return
 	}
-	if err := p.atQuota(); err != nil {
+	limits := p.limitsOf(created.GetSpec())
+	if err := p.atQuota(limits); err != nil {
 		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for room: " + apierr.From(err).GetMessage()})
 		return
 	}
 	var refusal string
-	if created.Worker, refusal = p.findWorker(created.GetSpec()); refusal != "" {
+	if created.Worker, refusal = p.findWorker(created.GetSpec(), limits); refusal != "" {
 		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for a worker: " + refusal})
 		return
 	}
+	created.Limits = limits
 	p.startIfFree(ref, created.GetSpec())
 }
 
 // atQuota holds back replicas and chores, which have no caller to refuse.
-func (p *Plan) atQuota() error {
-	return rules.ExecutableQuota.Check(p.state.Tenant(p.stamp.Ref.Tenant), 1, func(tenant string) int {
+func (p *Plan) atQuota(limits *v1.Limits) error {
+	err := rules.ExecutableQuota.Check(p.state.Tenant(p.stamp.Ref.Tenant), 1, func(tenant string) int {
 		used := p.state.PlacedExecutables(tenant)
 		for _, count := range p.placed {
 			used += count
 		}
 		return used
 	})
+	return cmp.Or(err, p.checkTenant(limits))
 }
 
 // Retire takes a replica out of its set's count, and stops it.
@@ -117,19 +124,19 @@ func (p *Plan) startIfFree(ref kinds.Ref, spec *v1.ExecutableSpec) {
 }
 
 // findWorker leaves it to a fallback only if no worker that would do runs sandboxes.
-func (p *Plan) findWorker(spec *v1.ExecutableSpec) (worker, refusal string) {
-	worker, refusal = p.roomiest(spec, spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
+func (p *Plan) findWorker(spec *v1.ExecutableSpec, limits *v1.Limits) (worker, refusal string) {
+	worker, refusal = p.roomiest(spec, limits, spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
 	if refusal == placement.NoSandbox && !spec.NeedsSandbox() {
-		return p.roomiest(spec, false)
+		return p.roomiest(spec, limits, false)
 	}
 	return worker, refusal
 }
 
 // roomiest takes the home worker or else the one with the most room, or says why there is none.
-func (p *Plan) roomiest(spec *v1.ExecutableSpec, sandbox bool) (worker, refusal string) {
-	withoutSandbox := false
+func (p *Plan) roomiest(spec *v1.ExecutableSpec, limits *v1.Limits, sandbox bool) (worker, refusal string) {
+	var withoutSandbox, withoutCapacity bool
 	wanted, offered, mostRoom := selector.OfWorkers(spec.GetWorkerSelector()), 0, 0
-	for _, candidate := range p.state.ActiveWorkers() {
+	for _, candidate := range placement.WorkersFor(p.state, p.stamp.Ref.Tenant) {
 		name, limit := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetMaxExecutables())
 		if candidate.GetStatus().GetUnreachable() || !wanted.Matches(candidate.GetMetadata().GetLabels()) {
 			continue
@@ -140,6 +147,10 @@ func (p *Plan) roomiest(spec *v1.ExecutableSpec, sandbox bool) (worker, refusal 
 		}
 		offered += limit
 		room := limit - p.state.LiveExecutables(name) - p.placed[name]
+		if room > 0 && !p.hasCapacity(candidate, limits) {
+			withoutCapacity = true
+			continue
+		}
 		if room > 0 && name == p.policy.HomeWorker {
 			room = math.MaxInt
 		}
@@ -150,7 +161,10 @@ func (p *Plan) roomiest(spec *v1.ExecutableSpec, sandbox bool) (worker, refusal 
 	switch {
 	case worker != "":
 		p.placed[worker]++
+		p.reserved[worker] = p.reserved[worker].Plus(quantity.OfLimits(limits))
 		return worker, ""
+	case withoutCapacity:
+		return "", noCapacity(limits)
 	case offered > 0:
 		return "", fmt.Sprintf("the workers have as many executables as they take, %d; stop one, or raise --max-executables", offered)
 	case withoutSandbox:
@@ -158,7 +172,7 @@ func (p *Plan) roomiest(spec *v1.ExecutableSpec, sandbox bool) (worker, refusal 
 	case !wanted.Empty():
 		return "", fmt.Sprintf("none that takes executables matches the selector %q", wanted)
 	default:
-		return "", "none takes executables; start the server with --slots above 0, or run a worker"
+		return "", placement.ExplainLimited(p.state, p.stamp.Ref.Tenant, "none takes executables; start the server with --slots above 0, or run a worker")
 	}
 }
 

@@ -33,7 +33,11 @@ func update(p *Plan, run *v1.Executable, request *v1.UpdateExecutableRequest) er
 		spec.Stop = run.GetSpec().GetStop()
 	}
 	if !proto.Equal(spec, run.GetSpec()) || !rules.SameMetadata(metadata, run.GetMetadata()) {
-		p.record(p.stamp.Ref, &v1.ExecutableUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec})
+		updated := &v1.ExecutableUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}
+		if run.GetStatus().GetWorker() != "" && !run.GetSpec().MaySandbox() {
+			updated.Limits = p.limitsOf(spec)
+		}
+		p.record(p.stamp.Ref, updated)
 	}
 	if stops {
 		p.stop(run, &v1.StopMethod{}, p.collectTime(run))

@@ -12,11 +12,14 @@ func Obstacle[S Reads](state S, actor *v1.Actor) (obstacle string, final bool) {
 		verdict := awaitImage(template)
 		return verdict.Refusal, verdict.Final
 	}
-	n := needsOf(template, actor)
+	if refusal := failedTemplate(template, actor.GetStatus()); refusal != "" {
+		return refusal, true
+	}
+	n := needsOf(state, template, actor)
 	if refusal := n.pinToVolumes(state, actor.GetStatus(), false); refusal != "" {
 		return refusal, true
 	}
-	workers := state.ActiveWorkers()
+	workers := WorkersFor(state, actor.GetMetadata().GetTenant())
 	furthest := n.furthestOf(workers)
 	if n.relax(furthest, template.GetSpec(), false) {
 		furthest = n.furthestOf(workers)

@@ -3,6 +3,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -18,7 +19,8 @@ type Reads interface {
 	rules.StorageReads
 	AwakeActors(tenant string) int
 	TemplateOf(*v1.Actor) *v1.Template
-	Snapshot(tenant, name string) *v1.Snapshot
+	TemplateOfSnapshot(*v1.Snapshot) *v1.Template
+	LimitsInUse(tenant string) v1.Amounts
 	Worker(name string) *v1.Worker
 	ActiveWorkers() []*v1.Worker
 	UsedSlots(worker string) int
@@ -33,6 +35,8 @@ type Verdict struct {
 	Refusal string
 	// Final is set if someone has to act on the refusal, so that waiting is of no use.
 	Final bool
+	// WorkerDown is set if the refusal is for want of a worker that has something of the actor's.
+	WorkerDown bool
 	// AtQuota is set if it is the tenant that has no room, so that only one of its own actors can make some.
 	AtQuota bool
 	// Full are the workers that would take the actor if they had room, in groups of falling preference.
@@ -43,12 +47,17 @@ type Verdict struct {
 	Eligible int
 	// Needs is what the actor would take of a worker's capacity, or nil.
 	Needs *v1.Resources
+	// Limits are those that its sandbox would have, or nil.
+	Limits *v1.Limits
 }
 
 // findWorker prefers the worker that has the actor's newest data, then the one where it
 // last ran, then the one with the most free slots.
 func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	status, template := actor.GetStatus(), state.TemplateOf(actor)
+	if status.AwaitsParent() {
+		return Verdict{Refusal: "the snapshot that it is forked from is still being taken"}
+	}
 	if status.BootsCold() {
 		if status.GetUnsavedOn() == "" || !state.Worker(status.GetUnsavedOn()).GetStatus().GetState().Up() {
 			template = state.TemplateOf(&v1.Actor{Metadata: actor.GetMetadata(), Spec: actor.GetSpec()})
@@ -59,10 +68,13 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	if template.Unpinned() {
 		return awaitImage(template)
 	}
-	n := needsOf(template, actor)
-	n.memory = SavedMemory(state, template, actor)
-	if refusal := n.pinToVolumes(state, status, forced); refusal != "" {
+	if refusal := failedTemplate(template, status); refusal != "" {
 		return Verdict{Refusal: refusal, Final: true}
+	}
+	n := needsOf(state, template, actor)
+	n.memory = SavedMemory(state, actor)
+	if refusal := cmp.Or(n.pinToVolumes(state, status, forced), awaitWorker(state, actor, forced)); refusal != "" {
+		return Verdict{Refusal: refusal, Final: true, WorkerDown: true}
 	}
 	keeper := status.GetUnsavedOn()
 	if keeper != "" && !state.Worker(keeper).GetStatus().GetState().Up() {
@@ -72,7 +84,7 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	if found.eligible == 0 && n.relax(found.furthest, template.GetSpec(), forced) {
 		found = n.survey(state, status.GetLastWorker(), keeper)
 	}
-	verdict := Verdict{Needs: n.resources, Eligible: found.eligible, Short: found.short}
+	verdict := Verdict{Needs: n.resources, Limits: n.limits, Eligible: found.eligible, Short: found.short}
 	// After a failed save, another try at each request would only fail again.
 	mayMove := status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED
 	switch {
@@ -96,9 +108,31 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	return verdict
 }
 
+// MayDropUnsaved reports whether someone has allowed the actor to go on from its latest snapshot
+// if its unsaved work is out of reach: the caller, its template, or whoever deleted the worker.
+func MayDropUnsaved(state Reads, actor *v1.Actor, forced bool) bool {
+	status := actor.GetStatus()
+	if forced || !status.HasUnsavedWork() || state.TemplateOf(actor).GetSpec().GetOnWorkerLoss() == v1.TemplateSpec_RESTORE {
+		return true
+	}
+	// A worker that is younger than the actor's last start has been deleted since, and its name used again.
+	worker := state.Worker(status.GetUnsavedOn())
+	return worker == nil || worker.GetMetadata().GetCreateTime().AsTime().After(status.GetStartTime().AsTime())
+}
+
+// awaitWorker returns a refusal if the actor must wait for the worker that has its unsaved work.
+func awaitWorker(state Reads, actor *v1.Actor, forced bool) string {
+	holder := actor.GetStatus().GetUnsavedOn()
+	if MayDropUnsaved(state, actor, forced) || state.Worker(holder).GetStatus().GetState().Up() {
+		return ""
+	}
+	return fmt.Sprintf("its unsaved work is on worker %q, which is down; bring that back or, to go on from its latest snapshot without that work, resume with `force` or delete the worker", holder)
+}
+
 // needs is what an actor asks of a worker.
 type needs struct {
 	labels    selector.Selector
+	limits    *v1.Limits
 	resources *v1.Resources
 	volumes   []*v1.Volume
 	// only is the worker that has its local volumes.
@@ -108,14 +142,13 @@ type needs struct {
 	memory  *v1.SandboxPlatform
 }
 
-func needsOf(template *v1.Template, actor *v1.Actor) needs {
+func needsOf(state Reads, template *v1.Template, actor *v1.Actor) needs {
 	spec := template.GetSpec()
 	n := needs{labels: selector.OfWorkers(spec.GetWorkerSelector(), actor.GetSpec().GetWorkerSelector()), volumes: spec.GetVolumes()}
 	n.sandbox = spec.GetExecutable().GetExecutionType() == v1.ExecutableSpec_SANDBOX
-	if limits := spec.GetResources().GetLimits(); limits != nil {
-		n.resources = &v1.Resources{}
-		n.resources.MilliCpu, _ = quantity.MilliCPU(limits.GetCpu()) // both were checked at the create
-		n.resources.MemoryBytes, _ = quantity.Bytes(limits.GetMemory())
+	n.limits = limitsOf(state, template, actor)
+	if limits := cmp.Or(n.limits, spec.GetResources().GetLimits()); limits != nil {
+		n.resources = quantity.OfLimits(limits).Resources()
 	}
 	return n
 }
@@ -167,7 +200,7 @@ func (n needs) firstFailed(worker *v1.Worker, keeper string) hurdle {
 		return hasLabels
 	case slices.ContainsFunc(n.volumes, func(volume *v1.Volume) bool { return ClassOf(worker, volume) == nil }):
 		return hasClasses
-	case n.shortfall(spec.GetCapacity(), nil) != nil:
+	case Shortfall(n.resources, spec.GetCapacity(), nil) != nil:
 		return isLargeEnough
 	case n.sandbox && spec.GetSandbox() == nil:
 		return hasSandbox
@@ -189,20 +222,6 @@ func ClassOf(worker *v1.Worker, volume *v1.Volume) *v1.VolumeClass {
 	return nil
 }
 
-// shortfall is nil if the actor fits.
-func (n needs) shortfall(capacity, reserved *v1.Resources) *v1.Resources {
-	lack := func(amount func(*v1.Resources) int64) int64 {
-		if amount(n.resources) == 0 || amount(capacity) == 0 {
-			return 0
-		}
-		return max(0, amount(reserved)+amount(n.resources)-amount(capacity))
-	}
-	if cpu, memory := lack((*v1.Resources).GetMilliCpu), lack((*v1.Resources).GetMemoryBytes); cpu > 0 || memory > 0 {
-		return &v1.Resources{MilliCpu: cpu, MemoryBytes: memory}
-	}
-	return nil
-}
-
 func (n needs) whyNone(furthest hurdle) string {
 	switch {
 	case n.only != "" && furthest <= hasOwnVolumes:
@@ -212,7 +231,7 @@ func (n needs) whyNone(furthest hurdle) string {
 	case furthest == hasClasses:
 		return "no worker that matches declares all the storage classes of its volumes"
 	case furthest == isLargeEnough:
-		return "no worker that matches has the capacity for its template's limits"
+		return fmt.Sprintf("no worker that matches has the capacity for its limits (%s); lower those, or have the admin raise a worker's --cpu or --memory", Describe(n.resources))
 	case furthest == hasSandbox:
 		return NoSandbox
 	case furthest == isConnected:
@@ -247,7 +266,7 @@ func (n needs) survey(state Reads, last, keeper string) (found findings) {
 		found.eligible, found.slots = found.eligible+1, found.slots+slots
 		rank := slots - state.UsedSlots(name)
 		if n.resources != nil {
-			found.noteShortfall(name, n.shortfall(worker.GetSpec().GetCapacity(), state.Reserved(name)))
+			found.noteShortfall(name, Shortfall(n.resources, worker.GetSpec().GetCapacity(), state.Reserved(name)))
 		}
 		switch {
 		case rank <= 0 || found.short[name] != nil:

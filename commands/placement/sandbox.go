@@ -11,16 +11,18 @@ import (
 const NoSandbox = "no worker that would do can run sandboxes; `roost doctor` on a worker's machine says why"
 
 // SavedMemory returns what the memory that the actor wakes from needs of a worker, or nil.
-func SavedMemory(state Reads, template *v1.Template, actor *v1.Actor) *v1.SandboxPlatform {
+// A restart or an upgrade needs that too, since it wakes the old program for its SIGTERM.
+func SavedMemory(state Reads, actor *v1.Actor) *v1.SandboxPlatform {
 	status := actor.GetStatus()
-	if !template.GetSpec().SuspendsMemory() || status.GetLatestSnapshot() == "" || status.BootsCold() ||
-		status.GetUnsavedOn() != "" && state.Worker(status.GetUnsavedOn()).GetStatus().GetState().Up() {
+	if status.GetLatestSnapshot() == "" || status.GetUnsavedOn() != "" && state.Worker(status.GetUnsavedOn()).GetStatus().GetState().Up() {
 		return nil
 	}
-	if taken := state.Snapshot(actor.GetMetadata().GetTenant(), status.GetLatestSnapshot()).GetSpec(); taken.GetTemplateUid() == template.GetMetadata().GetUid() {
-		return taken.GetContent().GetNeeds()
+	latest := state.Snapshot(actor.GetMetadata().GetTenant(), status.GetLatestSnapshot())
+	needs := latest.GetSpec().GetContent().GetNeeds()
+	if needs == nil || state.TemplateOfSnapshot(latest) == nil {
+		return nil
 	}
-	return nil
+	return needs
 }
 
 // relax gives up the need at which all workers failed, if the template or force allows that.

@@ -11,15 +11,17 @@ import (
 
 // fleet has workers that are named for their CPU features, and one snapshot.
 type fleet struct {
+	Reads
 	workers []*v1.Worker
 	spec    *v1.TemplateSpec
 	needs   *v1.SandboxPlatform
 }
 
-func (f fleet) TemplateOf(*v1.Actor) *v1.Template { return &v1.Template{Spec: f.spec} }
-func (f fleet) ActiveWorkers() []*v1.Worker       { return f.workers }
-func (f fleet) UsedSlots(string) int              { return 0 }
-func (f fleet) Reserved(string) *v1.Resources     { return nil }
+func (f fleet) TemplateOf(*v1.Actor) *v1.Template            { return &v1.Template{Spec: f.spec} }
+func (f fleet) TemplateOfSnapshot(*v1.Snapshot) *v1.Template { return f.TemplateOf(nil) }
+func (f fleet) ActiveWorkers() []*v1.Worker                  { return f.workers }
+func (f fleet) UsedSlots(string) int                         { return 0 }
+func (f fleet) Reserved(string) *v1.Resources                { return nil }
 
 func (f fleet) Snapshot(string, string) *v1.Snapshot {
 	return &v1.Snapshot{Spec: &v1.SnapshotSpec{Content: &v1.SnapshotContent{Needs: f.needs}}}

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"cmp"
+
 	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -8,14 +10,15 @@ import (
 
 // Find says where an actor can wake, if its tenant has room for that.
 func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
-	verdict := findWorker(state, actor, forced)
+	verdict := findServing(state, actor, forced)
 	if verdict.Eligible == 0 {
 		return verdict
 	}
-	if err := CheckTenant(state, actor); err != nil {
+	tenant := state.Tenant(actor.GetMetadata().GetTenant())
+	if err := cmp.Or(CheckTenant(state, actor), rules.CheckMaxima(tenant, verdict.Limits)); err != nil {
 		return Verdict{Refusal: apierr.From(err).GetMessage(), Final: true, Eligible: verdict.Eligible}
 	}
-	if err := rules.AwakeQuota.Check(state.Tenant(actor.GetMetadata().GetTenant()), 1, state.AwakeActors); err != nil {
+	if err := cmp.Or(rules.AwakeQuota.Check(tenant, 1, state.AwakeActors), rules.RoomForLimits(tenant, verdict.Limits, state.LimitsInUse)); err != nil {
 		return Verdict{Refusal: apierr.From(err).GetMessage(), AtQuota: true, Eligible: verdict.Eligible}
 	}
 	return verdict

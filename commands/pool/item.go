@@ -2,9 +2,11 @@ package pool
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -37,6 +39,38 @@ func createItem(p *plan, request *v1.CreateItemRequest) error {
 		Type: pool.ItemType(), Phase: cmp.Or(spec.GetInitialPhase(), initialPhase(pool.GetSpec())), Time: p.now(),
 	})
 	return p.requireUnconfigured(pool)
+}
+
+func checkFirstItems(request *v1.CreatePoolRequest, faults *apierr.Faults) {
+	switch names := request.GetItems(); {
+	case len(names) > v1.MaxItemsPerCreate:
+		faults.Add("items", "has %d items; the limit is %d", len(names), v1.MaxItemsPerCreate)
+	case len(names) > 0 && request.GetSpec().GetActors() != nil:
+		faults.Add("items", "cannot be given for a pool of actors, which makes its items itself")
+	default:
+		for i, name := range names {
+			path := codec.IndexPath("items", i)
+			faults.Check(path, kinds.Item.CheckName(name))
+			if slices.Contains(names[:i], name) {
+				faults.Add(path, "names %s again", apierr.Quote(name))
+			}
+		}
+	}
+}
+
+// createFirstItems adds items to the pool that the same decision creates.
+func (p *plan) createFirstItems(pool *v1.Pool, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	for _, name := range names {
+		ref := kinds.Item.Ref(p.Ref.Tenant, name)
+		if p.item(name) != nil {
+			return ref.AlreadyExists()
+		}
+		p.record(ref, &v1.ItemCreated{Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: pool.ItemType(), Phase: initialPhase(pool.GetSpec()), Time: p.now()})
+	}
+	return rules.ItemQuota.Check(p.state.Tenant(p.Ref.Tenant), len(names), p.itemsOf)
 }
 
 func removeItem(p *plan, item *v1.Item, _ *v1.DeleteItemRequest) error {

@@ -13,6 +13,7 @@ import (
 
 func validateCreate(request *v1.CreatePoolRequest, faults *apierr.Faults) {
 	CheckSpec(request.GetMetadata().GetName(), request.GetSpec(), faults)
+	checkFirstItems(request, faults)
 }
 
 func validateUpdate(request *v1.UpdatePoolRequest, faults *apierr.Faults) {
@@ -28,7 +29,7 @@ func create(p *plan, request *v1.CreatePoolRequest) error {
 	}
 	metadata, spec := request.GetMetadata(), cmp.Or(request.GetSpec(), &v1.PoolSpec{})
 	p.record(p.Ref, &v1.PoolCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec})
-	return p.requireTag(spec.GetActors().GetTag())
+	return cmp.Or(p.requireTag(spec.GetActors().GetTag()), p.createFirstItems(&v1.Pool{Metadata: metadata, Spec: spec}, request.GetItems()))
 }
 
 func (p *plan) requireReady() error {

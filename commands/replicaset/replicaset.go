@@ -115,6 +115,9 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateReplicaSet
 	if state.ReplicaSet(stamp.Ref.Tenant, stamp.Ref.Name) != nil {
 		return decision.Outcome{}, stamp.Ref.AlreadyExists()
 	}
+	if err := rules.CheckMaxima(state.Tenant(stamp.Ref.Tenant), request.GetSpec().GetTemplate().GetSpec().GetSandbox().GetLimits()); err != nil {
+		return decision.Outcome{}, err
+	}
 	if err := rules.ExecutableQuota.Check(state.Tenant(stamp.Ref.Tenant), request.GetSpec().Wanted(), state.OpenExecutables); err != nil {
 		return decision.Outcome{}, err
 	}

@@ -63,7 +63,9 @@ func (s subject) backOff(run *v1.Executable) restart {
 	backoff, status := s.set.GetSpec().GetRestartBackoff(), run.GetStatus()
 	delay := cmp.Or(backoff.GetInitial().AsDuration(), defaultInitialBackoff)
 	longest := cmp.Or(backoff.GetMax().AsDuration(), max(delay, defaultMaxBackoff))
-	ended := cmp.Or(status.GetFinishTimestamp(), run.GetMetadata().GetUpdateTime()).AsTime()
+	// The run's own timestamps are by its worker's clock, so they give only its length. The delay counts in log time.
+	logged := run.GetMetadata().GetUpdateTime()
+	ended := cmp.Or(status.GetFinishTimestamp(), logged).AsTime()
 	shortRuns := status.GetReplica().GetShortRuns()
 	if started := status.GetStartupTimestamp(); started != nil && ended.Sub(started.AsTime()) >= longest {
 		shortRuns = 0
@@ -71,5 +73,5 @@ func (s subject) backOff(run *v1.Executable) restart {
 	for i := uint32(0); i < shortRuns && delay < longest; i++ {
 		delay *= 2
 	}
-	return restart{run: run, due: ended.Add(min(delay, longest)), shortRuns: shortRuns + 1}
+	return restart{run: run, due: logged.AsTime().Add(min(delay, longest)), shortRuns: shortRuns + 1}
 }

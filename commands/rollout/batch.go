@@ -59,6 +59,8 @@ func (t trial) beforeStart() (over bool) {
 		t.giveUp(t.now.GetMessage())
 	case t.obstacle != "" || t.status.GetCancelled():
 		t.callOff()
+	case t.now.WaitsForSlot() && t.handle.Obstacle() != "":
+		t.giveUp(t.handle.Obstacle())
 	case t.now.WaitsForSlot():
 		return false
 	case t.overdue():

@@ -2,6 +2,7 @@
 package secret
 
 import (
+	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,7 @@ import (
 type Reads interface {
 	Tenant(name string) *v1.Tenant
 	Secret(tenant, name string) *v1.Secret
+	SecretUsers(secret kinds.Ref, limit int) (users []kinds.Ref, count int)
 }
 
 // MaxValueBytes leaves room in the largest variable that Linux takes.
@@ -95,9 +97,29 @@ func update[S Reads](state S, stamp decision.Stamp, request *v1.UpdateSecretRequ
 	return stamp.Record(&v1.SecretUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Sealed: request.GetSealed()}), nil
 }
 
-func remove[S Reads](state S, stamp decision.Stamp, _ *v1.DeleteSecretRequest) (decision.Outcome, error) {
+func remove[S Reads](state S, stamp decision.Stamp, request *v1.DeleteSecretRequest) (decision.Outcome, error) {
 	if state.Secret(stamp.Ref.Tenant, stamp.Ref.Name) == nil {
 		return decision.Outcome{}, stamp.Ref.NotFound()
 	}
-	return stamp.Record(&v1.SecretDeleted{}), nil
+	if request.GetForce() {
+		return stamp.Record(&v1.SecretDeleted{}), nil
+	}
+	return stamp.Record(&v1.SecretDeleted{}), requireUnused(state, stamp.Ref)
+}
+
+func requireUnused(state Reads, secret kinds.Ref) error {
+	const maxNamed = 5
+	users, count := state.SecretUsers(secret, maxNamed)
+	if count == 0 {
+		return nil
+	}
+	named := make([]string, len(users))
+	for i, user := range users {
+		named[i] = user.String()
+	}
+	list := strings.Join(named, ", ")
+	if count > len(users) {
+		list += fmt.Sprintf(" and %d more", count-len(users))
+	}
+	return apierr.Precondition("%s is in use by %s; change or delete what names it first, or delete it with `force`", secret, list)
 }

@@ -19,6 +19,7 @@ import (
 type Reads interface {
 	snapshot.Reads
 	Tenant(name string) *v1.Tenant
+	Actor(tenant, name string) *v1.Actor
 	Tag(tenant, name string) *v1.Tag
 	Template(tenant, name string) *v1.Template
 }
@@ -35,7 +36,14 @@ func Verbs[S Reads]() []decision.Verb[S] {
 }
 
 func validateCreate(request *v1.CreateTagRequest, faults *apierr.Faults) {
-	faults.Check("spec.snapshot", kinds.Snapshot.CheckName(request.GetSpec().GetSnapshot()))
+	switch name := request.GetSpec().GetSnapshot(); {
+	case request.GetActor() == "":
+		faults.Check("spec.snapshot", kinds.Snapshot.CheckName(name))
+	case name != "":
+		faults.Add("actor", "cannot be given together with spec.snapshot")
+	default:
+		faults.Check("actor", kinds.Actor.CheckName(request.GetActor()))
+	}
 	checkScope(request.GetSpec(), faults)
 }
 
@@ -58,19 +66,39 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTagRequest
 	if err := rules.RequireReady(ref.Tenant, state.Tenant(ref.Tenant)); err != nil {
 		return decision.Outcome{}, err
 	}
-	if _, err := snapshot.Usable(state, ref.Tenant, request.GetSpec().GetSnapshot()); err != nil {
+	spec, err := resolveSpec(state, ref.Tenant, request)
+	if err != nil {
+		return decision.Outcome{}, err
+	}
+	if _, err := snapshot.Usable(state, ref.Tenant, spec.GetSnapshot()); err != nil {
 		return decision.Outcome{}, apierr.About("spec.snapshot", err)
 	}
-	if err := checkPublishable(state, ref.Tenant, request.GetSpec()); err != nil {
+	if err := checkPublishable(state, ref.Tenant, spec); err != nil {
 		return decision.Outcome{}, err
 	}
 	switch existing := state.Tag(ref.Tenant, ref.Name); {
 	case existing == nil:
-		return stamp.Record(&v1.TagCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
-	case proto.Equal(existing.GetSpec(), request.GetSpec()) && rules.SameMetadata(existing.GetMetadata(), metadata):
+		return stamp.Record(&v1.TagCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
+	case proto.Equal(existing.GetSpec(), spec) && rules.SameMetadata(existing.GetMetadata(), metadata):
 		return decision.Outcome{}, nil
 	default:
 		return decision.Outcome{}, ref.AlreadyExists()
+	}
+}
+
+// resolveSpec fills in the latest snapshot of the actor that a create names.
+func resolveSpec(state Reads, tenant string, request *v1.CreateTagRequest) (*v1.TagSpec, error) {
+	if request.GetActor() == "" {
+		return request.GetSpec(), nil
+	}
+	ref, actor := kinds.Actor.Ref(tenant, request.GetActor()), state.Actor(tenant, request.GetActor())
+	switch status := actor.GetStatus(); {
+	case actor == nil:
+		return nil, ref.NotFound()
+	case status.GetLatestSnapshot() == "" || status.HasUnsavedWork():
+		return nil, apierr.Precondition("%s has no snapshot of its state as it is now; run it and suspend it first, or name a snapshot", ref)
+	default:
+		return &v1.TagSpec{Snapshot: status.GetLatestSnapshot(), Scope: request.GetSpec().GetScope()}, nil
 	}
 }
 

@@ -2,8 +2,6 @@ package template
 
 import (
 	"cmp"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +17,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// A preparation pins a template's image, and then starts and suspends an actor that has
-// its operation's name. That actor's snapshot is the golden one.
+// A preparation pins a template's image. If the template asks for a golden snapshot, it then starts and
+// suspends an actor that has its operation's name. That actor's snapshot is the golden one.
 
 const preparationTimeout = 10 * time.Minute
 
@@ -89,6 +87,8 @@ func reconcile[S Reads](state S, stamp decision.Stamp, request *v1.ReconcileTemp
 		return p.Record(&v1.TemplateImagePinned{Digest: request.GetImageDigest()}), nil
 	case template.Unpinned():
 		return p.fail(request.GetFailure(), request.GetPermanent()), nil
+	case !template.GetSpec().GetSnapshots().GetGolden():
+		return p.finish(decision.Outcome{}, "", ""), nil
 	case reason != "":
 		return p.finish(decision.Outcome{}, "", reason), nil
 	case p.actor == nil:
@@ -98,28 +98,12 @@ func reconcile[S Reads](state S, stamp decision.Stamp, request *v1.ReconcileTemp
 	}
 }
 
-// particular finds the substitutions that differ between actors, or between starts.
-var particular = regexp.MustCompile(`(?s)\{\{.*(\.(Name|UID|Tenant|Labels|Annotations)|portFor|addressFor)\b`)
-
 // whyNoGolden is empty if the template's actors can all start from one image of memory.
 func whyNoGolden(spec *v1.TemplateSpec, tenant *v1.Tenant) string {
-	executable := spec.GetExecutable()
-	switch {
-	case executable.GetExecutionType() != v1.ExecutableSpec_SANDBOX:
-		return "SANDBOX is only a fallback"
-	case spec.GetSnapshots().GetNoGolden():
-		return "its spec asks for none"
-	case rules.GetsSecrets(executable, tenant):
+	if rules.GetsSecrets(spec.GetExecutable(), tenant) {
 		return "its program gets secrets or connection settings, which no golden snapshot may hold"
-	case len(spec.GetVolumes()) > 0:
-		return "each actor has volumes of its own"
-	case len(executable.GetEnvFiles()) > 0:
-		return "its env files may change"
-	case slices.ContainsFunc(executable.GetArgs(), particular.MatchString),
-		slices.ContainsFunc(executable.GetEnv(), func(variable *v1.EnvVar) bool { return particular.MatchString(variable.GetValue()) }):
-		return "its arguments or environment differ from one start to the next"
 	}
-	return ""
+	return spec.WhyStartsDiffer()
 }
 
 func (p preparation) startActor() decision.Outcome {
@@ -168,7 +152,7 @@ func (p preparation) takeSnapshot() decision.Outcome {
 
 func (p preparation) finish(outcome decision.Outcome, golden, whyNone string) decision.Outcome {
 	done := &v1.TemplatePrepared{GoldenSnapshot: golden}
-	if golden == "" {
+	if whyNone != "" {
 		done.Message = "it has no golden snapshot, since " + whyNone
 	}
 	return releaseGolden(p.state, outcome.And(p.Ref, done).And(kinds.RefOf(p.operation), &v1.OperationSucceeded{Handle: golden}), p.template)

@@ -77,6 +77,9 @@ func checkSnapshots(spec *v1.TemplateSpec, faults *apierr.Faults) {
 	if policy.GetOnPause() == v1.SnapshotSpec_DATA && policy.GetOnSuspend() == v1.SnapshotSpec_FULL {
 		faults.Add("spec.snapshots.onSuspend", "cannot be FULL while onPause is DATA, since a paused actor has no memory left to save")
 	}
+	if policy.GetGolden() && policy.GetNoGolden() {
+		faults.Add("spec.snapshots.golden", "cannot be given with noGolden")
+	}
 	rules.CheckDuration("spec.snapshots.warmUp", policy.GetWarmUp(), 0, time.Hour, faults)
 }
 
@@ -87,6 +90,9 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTemplateRe
 	}
 	if state.Template(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
+	}
+	if err := actor.CheckMaxima(state, ref.Tenant, request.GetSpec()); err != nil {
+		return decision.Outcome{}, err
 	}
 	metadata := request.GetMetadata()
 	outcome, err := withCode(state, stamp, &v1.TemplateCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()})

@@ -15,7 +15,9 @@ const maxCalls = 64
 
 // checkUpkeep checks what a template says of its actors' calls and snapshots.
 func checkUpkeep(spec *v1.TemplateSpec, faults *apierr.Faults) {
-	rules.CheckDuration("spec.maxUnsavedAge", spec.GetMaxUnsavedAge(), time.Second, maxIdle, faults)
+	if spec.UnsavedAgeLimit() != 0 {
+		rules.CheckDuration("spec.maxUnsavedAge", spec.GetMaxUnsavedAge(), time.Second, maxIdle, faults)
+	}
 	if len(spec.GetCalls()) > maxCalls {
 		faults.Add("spec.calls", "has %d entries; the limit is %d", len(spec.GetCalls()), maxCalls)
 		return

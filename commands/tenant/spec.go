@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/roost/roost/commands/internal/rules"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/names"
@@ -63,6 +64,11 @@ func checkFields(spec *v1.TenantSpec, faults *apierr.Faults) {
 	checkPath(spec, faults)
 	_, err := quantity.Bytes(spec.GetQuotas().GetSnapshotBytes())
 	faults.Check("spec.quotas.snapshotBytes", err)
+	_, err = quantity.Bytes(spec.GetQuotas().GetLogBytes())
+	faults.Check("spec.quotas.logBytes", err)
+	_, err = quantity.Bytes(spec.GetQuotas().GetImageBytes())
+	faults.Check("spec.quotas.imageBytes", err)
+	rules.CheckTenantLimits(spec, faults)
 }
 
 func checkUnits(path string, units []*v1.StorageUnit, faults *apierr.Faults) {

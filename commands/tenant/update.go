@@ -16,13 +16,32 @@ import (
 )
 
 const (
-	specPrefix   = "spec."
-	quotasPrefix = "spec.quotas."
+	specPrefix     = "spec."
+	quotasPrefix   = "spec.quotas."
+	defaultsPrefix = "spec.defaultLimits."
+	maximaPrefix   = "spec.maxLimits."
 )
 
 // validateUpdate leaves the spec to the decision, which sees it whole.
 func validateUpdate(request *v1.UpdateTenantRequest, faults *apierr.Faults) {
-	rules.CheckMask(request.GetUpdateMask(), faults, slices.Concat(pathsOf(specPrefix, &v1.TenantSpec{}), pathsOf(quotasPrefix, &v1.Quotas{}))...)
+	if len(request.GetUpdateMask().GetPaths()) > 0 || !changesStorage(request) {
+		rules.CheckMask(request.GetUpdateMask(), faults, slices.Concat(
+			pathsOf(specPrefix, &v1.TenantSpec{}), pathsOf(quotasPrefix, &v1.Quotas{}), pathsOf(defaultsPrefix, &v1.Limits{}), pathsOf(maximaPrefix, &v1.Limits{}))...)
+	}
+}
+
+func changesStorage(request *v1.UpdateTenantRequest) bool {
+	return request.GetStorage() != nil || request.Shared != nil
+}
+
+// reviseStorage sets the units, the kind or both, and keeps what the request leaves out.
+func reviseStorage(spec *v1.TenantSpec, request *v1.UpdateTenantRequest) {
+	storage := cmp.Or(request.GetStorage(), spec.GetResources(), spec.GetSharedResources())
+	shared := request.GetShared() || request.Shared == nil && spec.GetSharedResources() != nil
+	spec.Resources, spec.SharedResources, spec.ServerlessResources = storage, nil, nil
+	if shared {
+		spec.Resources, spec.SharedResources = nil, cmp.Or(storage, &v1.StorageResources{})
+	}
 }
 
 func pathsOf(prefix string, message proto.Message) (paths []string) {
@@ -46,11 +65,24 @@ func copyMasked(mask *fieldmaskpb.FieldMask, prefix string, to, from protoreflec
 	return named
 }
 
+// revisedPart is a message of the spec with the fields that a mask names one by one. Either message may be nil.
+func revisedPart[M proto.Message](mask *fieldmaskpb.FieldMask, prefix string, current, given M) M {
+	revised, _ := current.ProtoReflect().Type().New().Interface().(M)
+	proto.Merge(revised, current)
+	if copyMasked(mask, prefix, revised.ProtoReflect(), given.ProtoReflect()) {
+		return revised
+	}
+	return current
+}
+
 func revisedSpec(current *v1.TenantSpec, request *v1.UpdateTenantRequest) *v1.TenantSpec {
 	spec, given, mask := proto.CloneOf(current), request.GetSpec(), request.GetUpdateMask()
 	copyMasked(mask, specPrefix, spec.ProtoReflect(), given.ProtoReflect())
-	if quotas := proto.CloneOf(cmp.Or(spec.GetQuotas(), &v1.Quotas{})); copyMasked(mask, quotasPrefix, quotas.ProtoReflect(), given.GetQuotas().ProtoReflect()) {
-		spec.Quotas = quotas
+	spec.Quotas = revisedPart(mask, quotasPrefix, spec.GetQuotas(), given.GetQuotas())
+	spec.DefaultLimits = revisedPart(mask, defaultsPrefix, spec.GetDefaultLimits(), given.GetDefaultLimits())
+	spec.MaxLimits = revisedPart(mask, maximaPrefix, spec.GetMaxLimits(), given.GetMaxLimits())
+	if changesStorage(request) {
+		reviseStorage(spec, request)
 	}
 	return spec
 }

@@ -66,7 +66,17 @@ func validateCreate(request *v1.CreateTokenRequest, faults *apierr.Faults) {
 	case scope != v1.TokenSpec_WORKER:
 		faults.Check("spec.tenant", names.Check(spec.GetTenant()))
 	case spec.GetTenant() != "":
-		faults.Add("spec.tenant", "must be empty, since a worker serves all tenants")
+		faults.Add("spec.tenant", "must be empty for WORKER; spec.tenants limits a worker to tenants")
+	}
+	switch tenants := spec.GetTenants(); {
+	case len(tenants) > 0 && scope != v1.TokenSpec_WORKER:
+		faults.Add("spec.tenants", "is only for WORKER; %s has spec.tenant", scope)
+	case len(tenants) > maxNames:
+		faults.Add("spec.tenants", "must name at most %d tenants", maxNames)
+	default:
+		for i, name := range tenants {
+			faults.Check(codec.IndexPath("spec.tenants", i), names.Check(name))
+		}
 	}
 	switch kind, given := namedKinds[scope], spec.GetNames(); {
 	case kind == "" && len(given) > 0:
@@ -87,6 +97,13 @@ func create[S Reads](state S, stamp decision.Stamp, request *v1.CreateTokenReque
 		if created.TenantUid = state.Tenant(name).GetMetadata().GetUid(); created.GetTenantUid() == "" {
 			return decision.Outcome{}, apierr.About("spec.tenant", rules.RequireReady(name, nil))
 		}
+	}
+	for i, name := range spec.GetTenants() {
+		tenant := state.Tenant(name)
+		if tenant == nil {
+			return decision.Outcome{}, apierr.About(codec.IndexPath("spec.tenants", i), rules.RequireReady(name, nil))
+		}
+		created.TenantUids = append(created.TenantUids, tenant.GetMetadata().GetUid())
 	}
 	if state.Token(stamp.Ref.Name) != nil {
 		return decision.Outcome{}, stamp.Ref.AlreadyExists()

@@ -16,9 +16,11 @@ import (
 
 // Reads is the state that these decisions need.
 type Reads interface {
+	Tenant(name string) *v1.Tenant
 	Worker(name string) *v1.Worker
 	ActorsOn(worker string) []*v1.Actor
 	ExecutablesOn(worker string) []*v1.Executable
+	ExecutablesKeptBy(worker string) []*v1.Executable
 }
 
 // Verbs returns the commands of workers.
@@ -52,6 +54,9 @@ func existing[S Reads, R any](decide func(subject, R) (decision.Outcome, error))
 // leaves every answer as it was.
 func register[S Reads](state S, stamp decision.Stamp, request *v1.RegisterWorkerRequest) (decision.Outcome, error) {
 	known, labels := state.Worker(stamp.Ref.Name), request.GetMetadata().GetLabels()
+	if err := CheckTenants(state, stamp.Ref.Name, request.GetSpec()); err != nil {
+		return decision.Outcome{}, err
+	}
 	if known.GetStatus().GetState().Up() {
 		// The old one may still run its actors, until its lease is surely over.
 		if known.GetSpec().GetDiskId() != request.GetSpec().GetDiskId() {

@@ -20,7 +20,7 @@ serve --slots 0
 worker east
 worker west
 
-say "Create a template. Roost starts the program once, and keeps it as the golden snapshot."
+say "Create a template, and an actor of it."
 run roost template create counter --sandbox --mount "$PWD/memory.py:/app/memory.py" --memory 256Mi -- python3 /app/memory.py
 run roost actor create a1 --template counter --worker-selector name=east
 

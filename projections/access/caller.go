@@ -78,8 +78,10 @@ const (
 	Enter Action = "look inside"
 	// Lease is to acquire from a pool, or to acquire, renew or release one of its items.
 	Lease Action = "lease"
-	// Work is to be a worker.
-	Work Action = "work as"
+	// Join is to connect as a worker, Work to do what a worker that has joined does, and serve to do that for a tenant.
+	Join  Action = "work as"
+	Work  Action = "act as"
+	serve Action = "work for"
 	// Operate is for metrics, profiles and checks of the server. It has no object.
 	Operate Action = "operate"
 )
@@ -100,6 +102,8 @@ func (c Caller) May(state views.State, action Action, ref kinds.Ref) error {
 		return c.checkTerminal(state, ref)
 	case action == Enter:
 		return c.checkEntry(state, ref)
+	case action == Work:
+		return c.checkWorker(state, ref)
 	}
 	return nil
 }
@@ -128,14 +132,14 @@ func (c Caller) allows(state views.State, action Action, ref kinds.Ref) bool {
 	case v1.TokenSpec_READ:
 		return action == Read && (own || c.isAboutOwnTenant(state, ref))
 	case v1.TokenSpec_WRITE:
-		return own && action != Work && action != Operate || action == Read && c.isAboutOwnTenant(state, ref) || action == Change && c.ownRollout(state, ref) != nil
+		return own && action != Join && action != Work && action != Operate || action == Read && c.isAboutOwnTenant(state, ref) || action == Change && c.ownRollout(state, ref) != nil
 	case v1.TokenSpec_CALL:
 		return own && action == Call && named(kinds.Actor)
 	case v1.TokenSpec_LEASE:
 		pool := poolOf(state, ref)
 		return own && pool != "" && slices.Contains(spec.GetNames(), pool) && (ref.Kind == kinds.Actor && action == Call || ref.Kind != kinds.Actor && (action == Lease || action == Read))
 	case v1.TokenSpec_WORKER:
-		return action == Work && named(kinds.Worker)
+		return (action == Join || action == Work) && named(kinds.Worker)
 	default:
 		return false
 	}
@@ -183,6 +187,9 @@ func (c Caller) refusal(action Action, ref kinds.Ref) error {
 	}
 	if c.Tenant() != "" {
 		scope += fmt.Sprintf(" in tenant %q", c.Tenant())
+	}
+	if c.limited() {
+		scope += " for the tenants " + apierr.Clip(strings.Join(spec.GetTenants(), ", "))
 	}
 	return apierr.New(v1.Error_PERMISSION_DENIED, "%s may not %s %s; its scope is %s", kinds.RefOf(c.token), action, object, scope)
 }

@@ -65,8 +65,13 @@ func CheckReport(state views.State, worker string, ref kinds.Ref, request proto.
 	own := ref.Kind == kinds.Worker && ref.Name == worker
 	switch report := request.(type) {
 	case *v1.ReportActorRequest:
-		if own = state.Actor(ref.Tenant, ref.Name).GetStatus().GetWorker() == worker; report.GetSalvaged() != nil {
+		switch status := state.Actor(ref.Tenant, ref.Name).GetStatus(); {
+		case report.GetSalvaged() != nil:
 			own = report.GetSalvaged().GetWorker() == worker
+		case report.GetAttempt() == v1.SalvageAttempt:
+			own = status.SalvageWorker() == worker
+		default:
+			own = status.GetWorker() == worker
 		}
 	case *v1.ReportExecutableRequest:
 		own = state.Executable(ref.Tenant, ref.Name).GetStatus().GetWorker() == worker

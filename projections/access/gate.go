@@ -5,7 +5,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
@@ -58,7 +57,7 @@ func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
 
 func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
 	known, _ := g.sure.Load(hash)
-	if pass, ok := known.(*Pass); ok && pass.Valid.Err() == nil && !expired(pass.token, time.Now()) {
+	if pass, ok := known.(*Pass); ok && pass.Valid.Err() == nil && !g.expired(pass.token) {
 		return *pass, nil
 	}
 	token, err := g.find(hash)
@@ -85,9 +84,14 @@ func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
 	return pass.Pass, nil
 }
 
+// expired spares a token without an expiry the look at the clock.
+func (g *Gate) expired(token *v1.Token) bool {
+	return token.GetStatus().GetExpireTime() != nil && expired(token, g.store.Now())
+}
+
 func (g *Gate) find(hash string) (token *v1.Token, _ error) {
 	err := g.store.Read(func(s views.State) {
-		if token = s.TokenWithHash(hash); !stands(s, token, time.Now()) {
+		if token = s.TokenWithHash(hash); !stands(s, token, g.store.Now()) {
 			token = nil
 		}
 	})
@@ -105,10 +109,12 @@ func (g *Gate) passFor(token *v1.Token) (_ openPass, first bool) {
 		return pass, false
 	}
 	pass := openPass{Pass: Pass{Caller: Holder(token), ID: uid}}
+	pass.Valid, pass.end = context.WithCancel(context.Background())
 	if expiry := token.GetStatus().GetExpireTime(); expiry != nil {
-		pass.Valid, pass.end = context.WithDeadline(context.Background(), expiry.AsTime())
-	} else {
-		pass.Valid, pass.end = context.WithCancel(context.Background())
+		go func() {
+			g.store.Clock().Wait(pass.Valid, expiry.AsTime(), nil)
+			pass.end()
+		}()
 	}
 	g.open[uid] = pass
 	context.AfterFunc(pass.Valid, func() {

@@ -3,7 +3,6 @@ package access
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/roost/roost/projections/views"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -57,7 +56,7 @@ func (g *Gate) AdmitSession(ctx context.Context, text string) (Session, error) {
 func (g *Gate) admitNamed(ctx context.Context, named *v1.TokenReference) (Pass, error) {
 	var hash string
 	err := g.store.Read(func(s views.State) {
-		if token := s.Token(named.GetName()); token.GetMetadata().GetUid() == named.GetUid() && stands(s, token, time.Now()) {
+		if token := s.Token(named.GetName()); token.GetMetadata().GetUid() == named.GetUid() && stands(s, token, g.store.Now()) {
 			hash = token.GetSpec().GetHash()
 		}
 	})

@@ -19,6 +19,8 @@ type Factor float64
 const (
 	// Generous lets a tenant that is alone have eight ninths.
 	Generous Factor = 8
+	// Even lets it have one half.
+	Even Factor = 1
 	// Strict lets it have one ninth. It is for a queue, in which all that one holds is ahead of the others.
 	Strict Factor = 1.0 / 8
 )

@@ -44,12 +44,22 @@ func (c Caller) checkTerminal(state views.State, ref kinds.Ref) error {
 	return nil
 }
 
-// checkEntry lets a caller run its own commands only where it could have put a program of its own.
+// checkEntry lets a caller into a sandbox, whoever has set it up. A command there has the program's
+// user, environment, read-only mounts and network, and a copy stays in the data directory.
 func (c Caller) checkEntry(state views.State, ref kinds.Ref) error {
-	if slices.ContainsFunc(programsOf(state, ref), reaches) {
-		return c.distrust(state, "look inside a program that runs outside a sandbox, or that has paths or networks of its worker")
+	switch programs := programsOf(state, ref); {
+	case slices.ContainsFunc(programs, outsideSandbox):
+		return c.distrust(state, "look inside a program that runs outside a sandbox")
+	case slices.ContainsFunc(programs, hasProbeFiles):
+		return c.distrust(state, "look inside a sandbox whose health probes have envFiles, which its program is not given")
 	}
 	return nil
+}
+
+func hasProbeFiles(spec *v1.ExecutableSpec) bool {
+	return slices.ContainsFunc(spec.GetHealthProbes(), func(probe *v1.HealthProbe) bool {
+		return len(probe.GetExecutableProbe().GetExecutableTemplate().GetEnvFiles()) > 0
+	})
 }
 
 // Distrusted reports whether the rules for tenants that are not trusted bind the caller.

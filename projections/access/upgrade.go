@@ -26,7 +26,7 @@ func (c Caller) ownRollout(state views.State, ref kinds.Ref) *v1.RolloutSpec {
 	return state.Operation(ref.Name).GetSpec().GetRollout()
 }
 
-// reprogrammed returns the programs whose code, data or env a command would choose. That is as good as looking inside them.
+// reprogrammed returns the programs whose code, data or env a command would choose.
 func (c Caller) reprogrammed(state views.State, ref kinds.Ref, request proto.Message) []*v1.ExecutableSpec {
 	switch r := request.(type) {
 	case *v1.CreateActorRequest:

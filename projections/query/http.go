@@ -40,7 +40,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == watchPath:
 		s.watch(w, r, q)
 	default:
-		s.reply(r.Context(), q, format).ToHTTP(w)
+		s.deliver(w, q.caller, s.reply(r.Context(), q, format))
 	}
 }
 

@@ -39,12 +39,19 @@ type Config struct {
 type Service struct {
 	Config
 	watchers *access.Shares
+	// unsent counts the bytes that HTTP callers have yet to accept.
+	unsent *access.Shares
+	// encoding has an element for each watch that is reading a page, which unsent does not count yet.
+	encoding chan struct{}
 	stopping chan struct{}
 }
 
 // New returns a service over the views.
 func New(config Config) *Service {
-	return &Service{Config: config, watchers: access.NewShares(maxWatchers, access.Generous), stopping: make(chan struct{})}
+	return &Service{
+		Config: config, watchers: access.NewShares(maxWatchers, access.Generous), stopping: make(chan struct{}),
+		unsent: access.NewShares(maxUnsent, access.Even), encoding: make(chan struct{}, maxEncoding),
+	}
 }
 
 // EndWatches ends every open watch, so that the HTTP server can stop. Call it once.

@@ -14,6 +14,7 @@ import (
 
 const (
 	maxWatchers = 4096
+	maxEncoding = 8
 	// A watcher that has caught up rests this long for each that is open, so that together they wake
 	// a bounded number of times a second. A lone change still goes out at once.
 	restEach = 400 * time.Microsecond
@@ -21,13 +22,12 @@ const (
 )
 
 // watch streams changes as server-sent events. A watcher reads the window at its
-// own pace, so a slow one costs no memory and holds nobody up.
+// own pace, so a slow one costs one page of its tenant's share of memory.
 func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 	q.current = func() error { return s.Store.Current(r.Context()) }
 	wanted, err := s.readStretch(q)
-	var page projections.ChangePage
 	if err == nil {
-		page, err = s.Store.Changes(wanted.after, wanted.filter, wanted.limit)
+		_, err = s.Store.Changes(wanted.after, projections.ChangeFilter{}, 1) // a position outside the window is refused with a status
 	}
 	if err == nil && !s.watchers.Take(q.caller.Tenant(), 1) {
 		err = apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d watches are open, of at most %d", s.watchers.Used(), maxWatchers)
@@ -46,10 +46,25 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 	stream := eventStream{w: w, patience: s.WatchKeepalive, told: wanted.after}
 	keepalive := time.NewTicker(s.WatchKeepalive)
 	defer keepalive.Stop()
-	caughtUp := false
-	for open := stream.write(fmt.Appendf(nil, ": after %d\n\n", wanted.after)); open && stream.send(page.Changes); {
-		if caughtUp {
+	owner, through := ownerOf(q.caller), wanted.after
+	for open := stream.write(fmt.Appendf(nil, ": after %d\n\n", wanted.after)); open; {
+		head := s.Store.Head().Position
+		next, err := s.nextBatch(owner, through, wanted)
+		if err != nil {
+			stream.fail(err)
+			return
+		}
+		through, open = next.through, stream.send(next)
+		s.unsent.Give(owner, cap(next.text))
+		if !open {
+			return
+		}
+		if through >= head && through > wanted.after {
 			time.Sleep(min(time.Duration(s.watchers.Used())*restEach, maxRest))
+		}
+		passed, retry := s.Store.Passed(through), (<-chan time.Time)(nil)
+		if next.noRoom {
+			passed, retry = nil, time.After(maxRest)
 		}
 		select {
 		case <-r.Context().Done():
@@ -57,16 +72,56 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 		case <-s.stopping:
 			return
 		case <-keepalive.C:
-			open = stream.bookmark(page.Through) && s.mayGoOn(wanted, &stream)
-		case <-s.Store.Passed(page.Through):
+			open = stream.bookmark(through) && s.mayGoOn(wanted, &stream)
+		case <-passed:
+		case <-retry:
 		}
-		head := s.Store.Head().Position
-		if page, err = s.Store.Changes(page.Through, wanted.filter, wanted.limit); err != nil {
-			stream.fail(err)
-			return
-		}
-		caughtUp = page.Through >= head
 	}
+}
+
+// batch is a page of changes as server-sent events.
+type batch struct {
+	text []byte
+	// last is the position of the last change in text, and through the last that was examined.
+	last, through uint64
+	// noRoom is set, and the batch empty, if too many bytes wait for its owner already.
+	noRoom bool
+}
+
+// nextBatch counts the capacity of the batch's text as unsent. The caller gives that back.
+func (s *Service) nextBatch(owner string, after uint64, wanted stretch) (batch, error) {
+	// Asked first too, so that a watcher without room does not read pages only to drop them.
+	if !s.unsent.Take(owner, 1) {
+		return batch{through: after, noRoom: true}, nil
+	}
+	s.unsent.Give(owner, 1)
+	s.encoding <- struct{}{}
+	defer func() { <-s.encoding }()
+	page, err := s.Store.Changes(after, wanted.filter, wanted.limit)
+	if err != nil {
+		return batch{}, err
+	}
+	next, err := encode(page)
+	if err == nil && !s.unsent.Take(owner, cap(next.text)) {
+		return batch{through: after, noRoom: true}, nil
+	}
+	return next, err
+}
+
+func encode(page projections.ChangePage) (_ batch, err error) {
+	size := 0
+	for _, change := range page.Changes {
+		size += 2 * len(change.Wire) // about that of its JSON
+	}
+	b := batch{text: make([]byte, 0, size), through: page.Through}
+	for _, change := range page.Changes {
+		b.text, err = codec.AppendJSON(fmt.Appendf(b.text, "id: %d\ndata: ", change.Position), (*v1.Change)(nil).ProtoReflect().Descriptor(), change.Wire)
+		if err != nil {
+			return batch{}, err
+		}
+		b.text, b.last = append(b.text, "\n\n"...), change.Position
+	}
+	return b, nil
 }
 
 // mayGoOn ends a watch on a server that is cut off, whose keepalives would say that nothing happens.
@@ -86,22 +141,12 @@ type eventStream struct {
 	told uint64
 }
 
-func (e *eventStream) send(changes []projections.Change) bool {
-	size := 0
-	for _, change := range changes {
-		size += 2 * len(change.Wire) // about that of its JSON
+func (e *eventStream) send(b batch) bool {
+	if len(b.text) == 0 {
+		return true
 	}
-	text := make([]byte, 0, size)
-	for _, change := range changes {
-		var err error
-		text, err = codec.AppendJSON(fmt.Appendf(text, "id: %d\ndata: ", change.Position), (*v1.Change)(nil).ProtoReflect().Descriptor(), change.Wire)
-		if err != nil {
-			e.fail(err)
-			return false
-		}
-		text, e.told = append(text, "\n\n"...), change.Position
-	}
-	return len(text) == 0 || e.write(text)
+	e.told = b.last
+	return e.write(b.text)
 }
 
 // bookmark moves a filtered watcher's id past what it did not ask for, so that

@@ -23,7 +23,6 @@ import (
 )
 
 const (
-	maxStreamBytes = 1 << 30
 	// burst is how many changes are sent before one ack is awaited.
 	burst = 1000
 	// maxForeign bounds the search for the relay's own last message.
@@ -44,6 +43,8 @@ type Config struct {
 	Conn *nats.Conn
 	// Keep is how many changes the stream holds.
 	Keep int64
+	// KeepBytes bounds the stream too. 0 means no bound.
+	KeepBytes int64
 	// Copies is the number of servers. With more than one, only the writer's runs a relay.
 	Copies int
 	// Timeout bounds each request to JetStream.
@@ -97,7 +98,7 @@ func (r *Relay) Resume(ctx context.Context) {
 func (r *Relay) streamConfig() jetstream.StreamConfig {
 	config := jetstream.StreamConfig{
 		Name: subjects.ChangeStream, Subjects: []string{subjects.ChangeRoot + ">"},
-		Storage: jetstream.FileStorage, Replicas: r.Copies, MaxMsgs: r.Keep, MaxBytes: maxStreamBytes, DenyDelete: true,
+		Storage: jetstream.FileStorage, Replicas: r.Copies, MaxMsgs: r.Keep, MaxBytes: r.KeepBytes, DenyDelete: true,
 	}
 	if r.Copies <= 1 {
 		config.PersistMode = jetstream.AsyncPersistMode // which NATS refuses for a replicated stream

@@ -14,7 +14,7 @@ import (
 func Actors() Fold {
 	fold := foldOf(newActor, updateActor, actorMarks)
 	fold.RestState = v1.Actor_SUSPENDED.String()
-	return withUpkeep(fold)
+	return withUpkeep(withRestore(fold))
 }
 
 // Actor reads one actor.
@@ -41,6 +41,8 @@ var (
 var actorLife = map[kinds.EventType]actorStep{
 	"ActorUpdated":          {},
 	"ActorSalvaged":         {},
+	"ActorForked":           {from: in(v1.Actor_SUSPENDED)},
+	"ActorForkFailed":       {from: in(v1.Actor_SUSPENDED)},
 	"ActorRestartRequested": {from: living},
 	"ActorResumeRequested":  {from: append(in(v1.Actor_PAUSING, v1.Actor_SUSPENDING, v1.Actor_REVERTING), atRest...)},
 	"ActorResumeAbandoned":  {from: atRest},
@@ -76,6 +78,7 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 	if !known || step.from != nil && !slices.Contains(step.from, s.GetState()) {
 		return illegal
 	}
+	noteRecovery(s, event)
 	noteUpgrade(actor, event)
 	if step.to != v1.Actor_STATE_UNSPECIFIED {
 		s.State, s.RetryTime = step.to, nil
@@ -89,8 +92,17 @@ func updateActor(actor *v1.Actor, event proto.Message) fate {
 		actor.Metadata.Labels, actor.Metadata.Annotations, actor.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
 	case *v1.ActorSalvaged:
 		noteSalvage(s, e.GetSalvage())
+	case *v1.ActorForked:
+		useSnapshot(s, e.GetSnapshot(), nil)
+		s.Origin = &v1.ActorOrigin{Actor: s.GetOrigin().GetActor(), ActorUid: s.GetOrigin().GetActorUid(), Snapshot: e.GetSnapshot()}
+	case *v1.ActorForkFailed:
+		aim(s, v1.Actor_SUSPENDED)
+		s.Failure, s.Message = e.GetFailure().GetCode(), e.GetFailure().GetMessage()
+	case *v1.ActorRestartRequested:
+		s.Killed = false
 	case *v1.ActorDeleteRequested:
 		aim(s, v1.Actor_DELETING)
+		s.SalvageUpload = nil
 		s.Worker, s.Attempt = e.GetWorker(), e.GetAttempt()
 	case *v1.ActorDeleted:
 		release(s)
@@ -121,17 +133,21 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 	case *v1.ActorPlaced:
 		aim(s, v1.Actor_RUNNING)
 		if left := s.GetUnsavedOn(); left != "" && left != e.GetWorker() {
-			s.UnsavedOn, s.StrandedOn = "", append(without(s.GetStrandedOn(), left), left)
+			if s.HasUnsavedWork() {
+				s.StrandedOn = append(without(s.GetStrandedOn(), left), left)
+			}
+			s.UnsavedOn = ""
 		}
 		s.Worker, s.LastWorker, s.HoldsSlot, s.Attempt, s.Reserved = e.GetWorker(), e.GetWorker(), true, e.GetAttempt(), e.GetReserved()
 		if s.Volumes = e.GetVolumes(); len(s.GetVolumes()) > 0 {
 			s.VolumeWorker, s.VolumesContested = e.GetWorker(), false
 		}
-		s.StartOptions = e.GetOptions()
+		s.StartOptions, s.Limits = e.GetOptions(), e.GetLimits()
 		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorStarted:
 		s.UnsavedOn, s.DataAttempt, s.StartTime, s.StartOptions = s.GetWorker(), e.GetDataAttempt(), e.GetTime(), nil
 		s.ExecutionType, s.ResumeRequestTime = e.GetExecutionType(), nil
+		s.Killed = s.GetKilled() || e.GetKilled()
 		for _, volume := range s.GetVolumes() {
 			volume.State = v1.VolumeStatus_CREATED
 		}
@@ -155,21 +171,25 @@ func sleep(s *v1.ActorStatus, event proto.Message) {
 		aim(s, v1.Actor_SUSPENDED)
 	case *v1.ActorSuspendStarted:
 		s.Worker, s.Attempt, s.PendingSnapshot = e.GetWorker(), e.GetAttempt(), e.GetSnapshot()
+		s.Killed = false
 	case *v1.ActorSuspended:
 		release(s)
 		s.UnsavedOn, s.Crashes = "", 0
 		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
-		if e.GetKilled() {
-			s.Message = "the program outlasted its grace period and was killed, so the snapshot has only what it had written by then"
-		}
+		s.Killed = e.GetKilled()
+		noteLoss(s, e.GetDataLoss())
 	case *v1.ActorCrashed:
 		release(s)
 		contest(s, e.GetCause() == v1.ActorCrashed_WORKER_LOST)
+		if e.GetCause() == v1.ActorCrashed_WORKER_LOST && s.GetFullySaved() {
+			s.UnsavedOn = ""
+		}
 		aim(s, v1.Actor_SUSPENDED)
 		s.Failure, s.Message, s.CrashCause, s.Crashes, s.RetryTime = e.GetCode(), e.GetMessage(), e.GetCause(), e.GetCrashes(), e.GetRetryTime()
 	case *v1.ActorRevertStarted:
 		aim(s, v1.Actor_SUSPENDED)
 		s.Worker, s.Attempt, s.UnsavedOn, s.PendingSnapshot, s.Crashes = e.GetWorker(), e.GetAttempt(), "", "", 0
+		s.Killed = false
 		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
 	case *v1.ActorReverted:
 		release(s)
@@ -213,6 +233,7 @@ func useSnapshot(s *v1.ActorStatus, name string, expired []string) {
 	if name == "" {
 		return
 	}
+	s.Recovery = v1.Recovery_STATE_UNSPECIFIED
 	if s.LatestSnapshot, s.Snapshots = name, without(s.GetSnapshots(), expired...); !slices.Contains(s.GetSnapshots(), name) {
 		s.Snapshots = append(s.Snapshots, name)
 	}

@@ -29,11 +29,6 @@ func (s State) FreeingSlots(worker string) int {
 	return s.Count(kinds.Actor, "freeing/"+onWorker(worker))
 }
 
-// Reserved adds up what the actors that hold its slots take of a worker's capacity.
-func (s State) Reserved(worker string) *v1.Resources {
-	return &v1.Resources{MilliCpu: int64(s.Count(kinds.Actor, "cpu/"+onWorker(worker))), MemoryBytes: int64(s.Count(kinds.Actor, "memory/"+onWorker(worker)))}
-}
-
 // TemplateUsers counts the actors made from a template, in any tenant, less the one for its golden snapshot.
 func (s State) TemplateUsers(tenant, name string) int {
 	return s.Count(kinds.Actor, ofTemplate(tenant, name))
@@ -80,6 +75,15 @@ func actorMarks(actor *v1.Actor) Marks {
 	for _, name := range status.GetSnapshots() {
 		marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))
 	}
+	if len(status.GetSnapshots()) > 1 && len(status.OlderAutomaticSnapshots()) > 0 {
+		marks.Ranked = append(marks.Ranked, Rank{Line: keepsOlder(tenant), At: made(actor)})
+	}
+	for _, pinned := range status.GetPinnedSnapshots() {
+		marks.Listed = append(marks.Listed, pins(tenant, pinned.GetName()))
+	}
+	if worker := status.SalvageWorker(); worker != "" {
+		marks.Listed = append(marks.Listed, onWorker(worker))
+	}
 	if worker := status.Host(); worker != "" {
 		marks.Listed = append(marks.Listed, onWorker(worker))
 	}
@@ -89,6 +93,7 @@ func actorMarks(actor *v1.Actor) Marks {
 	if status.GetHoldsSlot() {
 		marks.Counted = append(marks.Counted, awakeIn(tenant))
 		addSlotMarks(&marks, status)
+		addLimitMarks(&marks, inTenant(tenant), status.GetLimits())
 	}
 	if status.WaitsForSlot() {
 		marks.Listed, marks.Counted = append(marks.Listed, waitingForSlot), append(marks.Counted, waitingForSlot)

@@ -35,6 +35,7 @@ func withUpkeep(fold Fold) Fold {
 			s := actor.GetStatus()
 			schedule(s, event)
 			save(s, event, s.GetAttempt() != attempt, now)
+			retain(s, event)
 			meter(s, event, now)
 		}
 		return next, deleted, err
@@ -46,7 +47,7 @@ func withUpkeep(fold Fold) Fold {
 		if due := status.NextDue(); due != nil {
 			marks.Listed = append(marks.Listed, dueAt(due))
 		}
-		if status.GetPendingSnapshot() != "" {
+		if status.GetPendingSnapshot() != "" || status.SalvageWorker() != "" {
 			marks.Listed = append(marks.Listed, beingSaved)
 		}
 		if status.SaveAwaitsWorker() {
@@ -63,18 +64,23 @@ func withUpkeep(fold Fold) Fold {
 
 // upkeepLife has the states in which each event of the upkeep may happen. None changes the state.
 var upkeepLife = map[kinds.EventType][]v1.Actor_State{
-	"ActorHeld":              living,
-	"ActorReleased":          living,
-	"ActorWakeScheduled":     living,
-	"ActorWakeReached":       in(v1.Actor_RESUMING, v1.Actor_RUNNING),
-	"ActorWakeDelayed":       atRest,
-	"ActorExpiryScheduled":   living,
-	"ActorSnapshotRequested": living,
-	"ActorSnapshotStarted":   in(v1.Actor_RUNNING, v1.Actor_PAUSED),
-	"ActorSnapshotTaken":     in(v1.Actor_RUNNING, v1.Actor_PAUSED),
-	"ActorSnapshotFailed":    in(v1.Actor_RUNNING, v1.Actor_PAUSED, v1.Actor_CRASHED),
-	"ActorUsageCounted":      in(v1.Actor_RUNNING),
-	"ActorUsageInterrupted":  append(in(v1.Actor_DELETING), living...),
+	"ActorHeld":                 living,
+	"ActorReleased":             living,
+	"ActorWakeScheduled":        living,
+	"ActorWakeReached":          in(v1.Actor_RESUMING, v1.Actor_RUNNING),
+	"ActorWakeDelayed":          atRest,
+	"ActorExpiryScheduled":      living,
+	"ActorSnapshotRequested":    living,
+	"ActorSnapshotStarted":      in(v1.Actor_RUNNING, v1.Actor_PAUSED),
+	"ActorSnapshotTaken":        in(v1.Actor_RUNNING, v1.Actor_PAUSED),
+	"ActorSnapshotFailed":       in(v1.Actor_RUNNING, v1.Actor_PAUSED, v1.Actor_CRASHED),
+	"ActorSnapshotPinned":       living,
+	"ActorSnapshotRemoved":      living,
+	"ActorSalvageUploadStarted": living,
+	"ActorSalvageUploaded":      living,
+	"ActorSalvageUploadFailed":  living,
+	"ActorUsageCounted":         in(v1.Actor_RUNNING),
+	"ActorUsageInterrupted":     append(in(v1.Actor_DELETING), living...),
 }
 
 func schedule(s *v1.ActorStatus, event proto.Message) {
@@ -100,6 +106,9 @@ func schedule(s *v1.ActorStatus, event proto.Message) {
 		s.SleepCause = e.GetCause()
 	case *v1.ActorSuspendRequested:
 		s.SleepCause = e.GetCause()
+		if e.GetCause() == v1.Sleep_WORKER_RETURNED {
+			s.WakeRetryTime, s.WakeDelays = nil, 0
+		}
 	}
 }
 
@@ -119,19 +128,26 @@ func save(s *v1.ActorStatus, event proto.Message, newAttempt bool, now *timestam
 	switch e := event.(type) {
 	case *v1.ActorStarted:
 		saving.NextTime = v1.Earlier(saving.GetNextTime(), e.GetNextSaveTime())
+		s.FullySaved = false
+	case *v1.ActorPaused:
+		saving.PausedTime = e.GetNextSaveTime()
+	case *v1.ActorCrashed, *v1.ActorSuspendStarted:
+		s.FullySaved = false
 	case *v1.ActorSuspended:
 		if e.GetSnapshot() != "" {
 			s.SaveTime = now
 		}
 	case *v1.ActorSnapshotRequested:
 		saving.RequestTime, saving.NextTime, saving.Failure = now, v1.Earlier(saving.GetNextTime(), now), nil
+		saving.Pin = saving.GetPin() || e.GetPin()
 	case *v1.ActorSnapshotStarted:
-		s.PendingSnapshot, saving.StartTime = e.GetSnapshot(), now
+		s.PendingSnapshot, saving.StartTime, saving.PausedTime = e.GetSnapshot(), now, nil
 	case *v1.ActorSnapshotTaken:
 		useSnapshot(s, e.GetSnapshot(), e.GetExpiredSnapshots())
 		s.PendingSnapshot, s.SaveTime, saving.NextTime, saving.Failure = "", saving.GetStartTime(), e.GetNextTime(), nil
-		if !saving.GetRequestTime().AsTime().After(s.GetSaveTime().AsTime()) {
-			saving.RequestTime = nil
+		s.FullySaved = e.GetComplete()
+		if e.GetComplete() || !saving.GetRequestTime().AsTime().After(s.GetSaveTime().AsTime()) {
+			saving.RequestTime, saving.Pin = nil, false
 		}
 		saving.NextTime = v1.Earlier(saving.GetNextTime(), saving.GetRequestTime())
 	case *v1.ActorSnapshotFailed:
@@ -139,6 +155,12 @@ func save(s *v1.ActorStatus, event proto.Message, newAttempt bool, now *timestam
 	}
 	if !s.IsSaving() {
 		saving.StartTime = nil
+	}
+	if s.GetState() != v1.Actor_PAUSED {
+		saving.PausedTime = nil
+	}
+	if s.GetUnsavedOn() == "" {
+		s.FullySaved = false
 	}
 	if s.Saving = saving; s.GetUnsavedOn() == "" || proto.Size(saving) == 0 {
 		s.Saving = nil

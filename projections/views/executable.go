@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -57,6 +58,11 @@ func executableMarks(run *v1.Executable) Marks {
 	}
 	if !ended && status.GetWorker() != "" {
 		marks.Counted = append(marks.Counted, placedIn(tenant))
+		addLimitMarks(&marks, inTenant(tenant), status.GetLimits())
+		addLimitMarks(&marks, worker, status.GetLimits())
+	}
+	if bytes := status.GetLogBytes(); bytes > 0 {
+		marks.Summed = append(marks.Summed, Sum{logsOf(tenant), int(bytes)})
 	}
 	if !ended || status.GetDeleting() {
 		marks.Listed = append(marks.Listed, worker)
@@ -105,7 +111,7 @@ func newExecutable(e *v1.ExecutableCreated) *v1.Executable {
 		Spec:     e.GetSpec(),
 		Status: &v1.ExecutableStatus{
 			State: v1.Executable_PENDING, HealthStatus: v1.Health_CAUTION, Attempt: 1,
-			Worker: e.GetWorker(), PendingDeadline: e.GetPendingDeadline(), Replica: e.GetReplica(),
+			Worker: e.GetWorker(), PendingDeadline: e.GetPendingDeadline(), Replica: e.GetReplica(), Limits: e.GetLimits(),
 		},
 	}
 }
@@ -122,12 +128,12 @@ func updateExecutable(run *v1.Executable, event proto.Message) fate {
 	case *v1.ExecutableUpdated:
 		run.Metadata.Labels, run.Metadata.Annotations, run.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
 		if s.GetState() == v1.Executable_PENDING {
-			s.Attempt++
+			s.Attempt, s.Limits = s.GetAttempt()+1, cmp.Or(e.GetLimits(), s.GetLimits())
 		}
 	case *v1.ExecutableWaiting:
 		s.Message = e.GetMessage()
 	case *v1.ExecutablePlaced:
-		s.Worker, s.Message = e.GetWorker(), ""
+		s.Worker, s.Limits, s.Message = e.GetWorker(), e.GetLimits(), ""
 	case *v1.ExecutableStarting, *v1.ExecutableStopping:
 	case *v1.ExecutableStarted:
 		noteLaunch(s, e.GetLaunch())
@@ -175,6 +181,7 @@ func noteEnding(s *v1.ExecutableStatus, ending *v1.Ending) {
 		return
 	}
 	s.FinishTimestamp, s.ExitSignal, s.LostOutputBytes = ending.GetTime(), ending.GetExitSignal(), ending.GetLostOutputBytes()
+	s.LogBytes = ending.GetLogBytes()
 	if ending != nil && ending.ExitCode != nil {
 		s.ExitCode = new(ending.GetExitCode())
 	}

@@ -14,7 +14,7 @@ import (
 
 // Revision rises whenever a fold or a mark gives another result for the same
 // events. Stored views of another revision are rebuilt.
-const Revision = 3
+const Revision = 4
 
 // Mark is a property by which objects of one kind are listed or counted.
 type Mark string
@@ -117,6 +117,7 @@ func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, pr
 			if object, ok := current.(T); ok && marks != nil {
 				all = marks(object)
 			}
+			addSecretMarks(&all, current)
 			if tenanted && !all.released {
 				all.Counted = append(all.Counted, inTenant(current.GetMetadata().GetTenant()))
 			}

@@ -19,6 +19,13 @@ func (s State) TagsOf(snapshot kinds.Ref, limit int) []*v1.Tag {
 	return front[*v1.Tag](s, kinds.Tag, usesSnapshot(snapshot.Tenant, snapshot.Name), limit)
 }
 
+// PendingForks returns the forks that wait for a snapshot of the actor with a uid.
+func (s State) PendingForks(actorUID string) []*v1.Actor {
+	return listed[*v1.Actor](s, kinds.Actor, pendingForksOf(actorUID))
+}
+
+func pendingForksOf(actorUID string) Mark { return "pending/" + ForksOf(actorUID) }
+
 func savedBy(actorUID string) Mark { return Mark("saved/" + actorUID) }
 
 func made(object kinds.Object) int64 {
@@ -26,6 +33,9 @@ func made(object kinds.Object) int64 {
 }
 
 func addForkMarks(marks *Marks, actor *v1.Actor) {
+	if status := actor.GetStatus(); status.AwaitsParent() {
+		marks.Listed = append(marks.Listed, pendingForksOf(status.GetOrigin().GetActorUid()))
+	}
 	if origin := actor.GetStatus().GetOrigin(); origin != nil {
 		line := ForksOf(origin.GetActorUid())
 		marks.Counted, marks.Ranked = append(marks.Counted, line), append(marks.Ranked, Rank{Line: line, At: made(actor)})

@@ -29,6 +29,10 @@ func (s State) GuestSnapshotBytes(host string) int {
 	return s.Count(kinds.Snapshot, bytesOfGuests(host))
 }
 
+// HasContent reports whether any snapshot that has not expired has a cache key.
+func (s State) HasContent(key string) bool { return s.Count(kinds.Snapshot, withContent(key)) > 0 }
+
+func withContent(key string) Mark    { return Mark("content/" + key) }
 func bytesOf(tenant string) Mark     { return Mark("bytes/" + tenant) }
 func bytesOfGuests(host string) Mark { return Mark("guest-bytes/" + host) }
 
@@ -37,6 +41,7 @@ func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant +
 func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
 	if marks.released = snapshot.GetStatus().GetState() == v1.Snapshot_DELETING; !marks.released {
 		addSavedMarks(&marks, snapshot)
+		marks.Counted = append(marks.Counted, withContent(snapshot.GetSpec().CacheKey()))
 		size := int(snapshot.GetSpec().GetContent().GetSizeBytes())
 		marks.Summed = []Sum{{bytesOf(snapshot.GetMetadata().GetTenant()), size}}
 		if host := snapshot.GetMetadata().GetLabels()[hostLabel]; host != "" {

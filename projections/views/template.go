@@ -20,6 +20,15 @@ func (s State) TemplateOf(actor *v1.Actor) *v1.Template {
 	return s.Template(v1.SplitTemplate(actor.GetMetadata().GetTenant(), actor.CurrentTemplate()))
 }
 
+// TemplateOfSnapshot reads the very template with which a snapshot was taken. It is nil if that has been deleted.
+func (s State) TemplateOfSnapshot(snapshot *v1.Snapshot) *v1.Template {
+	template := s.Template(v1.SplitTemplate(snapshot.GetMetadata().GetTenant(), snapshot.GetSpec().GetTemplate()))
+	if template.GetMetadata().GetUid() != snapshot.GetSpec().GetTemplateUid() {
+		return nil
+	}
+	return template
+}
+
 func newTemplate(e *v1.TemplateCreated) *v1.Template {
 	return &v1.Template{
 		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()},

@@ -36,7 +36,7 @@ func withHash(hash string) Mark { return Mark("hash/" + hash) }
 func newToken(e *v1.TokenCreated) *v1.Token {
 	return &v1.Token{
 		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec(),
-		Status: &v1.TokenStatus{State: v1.Token_ACTIVE, ExpireTime: e.GetExpireTime(), TenantUid: e.GetTenantUid()},
+		Status: &v1.TokenStatus{State: v1.Token_ACTIVE, ExpireTime: e.GetExpireTime(), TenantUid: e.GetTenantUid(), TenantUids: e.GetTenantUids()},
 	}
 }
 

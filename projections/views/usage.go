@@ -15,7 +15,9 @@ import (
 
 // TenantUsage is what a tenant uses now, and has used.
 func (s State) TenantUsage(name string) *v1.TenantUsage {
+	limits := s.LimitsInUse(name)
 	return &v1.TenantUsage{
+		MilliCpu: uint64(limits.MilliCPU), MemoryBytes: uint64(limits.MemoryBytes), DiskBytes: uint64(limits.DiskBytes), LogBytes: uint64(s.LogBytes(name)),
 		Actors: uint64(s.OwnActors(name)), AwakeActors: uint64(s.AwakeActors(name)), Executables: uint64(s.OpenExecutables(name)),
 		SnapshotBytes: uint64(s.SnapshotBytes(name)), Guests: uint64(s.Guests(name)), GuestSnapshotBytes: uint64(s.GuestSnapshotBytes(name)),
 		Items:        uint64(s.Held(name, kinds.Item)),

@@ -40,7 +40,8 @@ func TestIgnoreFile(t *testing.T) {
 		"b/**\n!b/a.log\n[!#]ain":        "#x a.log b/a.log build",
 		"**/build\nb/**/a.log\n!.git":    "#x .git/HEAD a.log main",
 		"\xff\xfeb\x00*\x00\r\x00\n\x00": "#x a.log main",
-		"ok\n[a":                         `:2: "[a" is not a pattern`,
+		"main\n[a":                       "#x a.log b/a.log b/build/x build",
+		"main\r*.log\r":                  "#x b/build/x build",
 		"*":                              "has no file to ship",
 	} {
 		folder, err := Scan(folderOf(t, ignore, files))

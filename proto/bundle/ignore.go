@@ -1,106 +1,113 @@
 package bundle
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/roost/roost/proto/codec"
 )
 
-// IgnoreFile is at the top of a folder, and names what to leave out, in the syntax of .gitignore.
+// IgnoreFile is at the top of a folder, and names what to leave out. It is read as git reads .gitignore.
 const IgnoreFile = ".roostignore"
 
 // alwaysFirst comes before the file's own lines, which can undo it.
 var alwaysFirst = []string{".git", "__pycache__/", ".DS_Store", "/" + IgnoreFile}
 
 type pattern struct {
-	parts             []string
-	keeps, onlyOfDirs bool
+	glob             *regexp.Regexp
+	negated, dirOnly bool
+	// anchored patterns match the whole path, and the others its last element.
+	anchored bool
 }
 
 type patterns []pattern
 
-func readIgnoreFile(name string) (all patterns, _ error) {
-	text, err := os.ReadFile(name)
+func readIgnoreFile(name string) (patterns, error) {
+	content, err := os.ReadFile(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if text, err = codec.ToUTF8(text); err != nil {
+	lines, err := splitLines(content)
+	if err != nil {
 		return nil, fmt.Errorf("%s %w", name, err)
 	}
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
+	var all patterns
 	for i, line := range slices.Concat(alwaysFirst, lines) {
-		if line = trimEnd(line); line == "" || line[0] == '#' {
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		p, err := parsePattern(line)
+		p, err := parsePattern(trimTrailingSpaces(line))
+		if errors.Is(err, errMatchesNothing) {
+			continue
+		}
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: %.200q is not a pattern: a [ is not closed, or it ends in a backslash", name, i+1-len(alwaysFirst), line)
+			return nil, fmt.Errorf("%s:%d: the pattern is too long", name, i+1-len(alwaysFirst))
 		}
 		all = append(all, p)
 	}
 	return all, nil
 }
 
-// trimEnd keeps a space that has a backslash before it.
-func trimEnd(line string) string {
-	trimmed := strings.TrimRight(line, " \t")
-	if strings.HasSuffix(trimmed, `\`) && len(trimmed) < len(line) {
-		return line[:len(trimmed)+1]
+// lineEndingCR is a carriage return that is neither in brackets nor at the end of a file's only line.
+var lineEndingCR = regexp.MustCompile(`\r[^\r\]]`)
+
+// splitLines also reads UTF-16, and a file whose lines all end in a carriage return alone. Git finds
+// no usable pattern in either, and following it there would ship every file that they name.
+func splitLines(content []byte) ([]string, error) {
+	if codec.IsUTF16(content) {
+		decoded, err := codec.ToUTF8(content)
+		if err != nil {
+			return nil, err
+		}
+		content = decoded
+	}
+	separator := "\n"
+	if !bytes.Contains(content, []byte(separator)) && lineEndingCR.Match(content) {
+		separator = "\r"
+	}
+	lines := strings.Split(strings.TrimPrefix(string(content), "\ufeff"), separator)
+	for i, line := range lines {
+		lines[i], _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
+	}
+	return lines, nil
+}
+
+// trimTrailingSpaces keeps a space that is escaped.
+func trimTrailingSpaces(line string) string {
+	trimmed := strings.TrimRight(line, " ")
+	backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`))
+	if backslashes%2 == 1 && len(trimmed) < len(line) {
+		return trimmed + " "
 	}
 	return trimmed
 }
 
 func parsePattern(line string) (p pattern, err error) {
-	line, p.keeps = strings.CutPrefix(line, "!")
-	line, p.onlyOfDirs = strings.CutSuffix(line, "/")
-	if !strings.Contains(line, "/") {
-		line = "**/" + line
-	}
-	line = strings.TrimPrefix(strings.TrimPrefix(line, "./"), "/")
-	p.parts = strings.Split(strings.ReplaceAll(line, "[!", "[^"), "/")
-	if last := len(p.parts) - 1; p.parts[last] == "**" {
-		p.parts = append(p.parts, "*") // all that is in a directory, and not the directory
-	}
-	for i := 0; i < len(p.parts) && err == nil; i++ {
-		_, err = path.Match(p.parts[i], "")
-	}
+	line, p.negated = strings.CutPrefix(line, "!")
+	line, p.dirOnly = strings.CutSuffix(line, "/")
+	p.anchored = strings.Contains(line, "/")
+	p.glob, err = compileGlob(strings.TrimPrefix(line, "/"))
 	return p, err
 }
 
-// match goes by the last pattern that fits.
+// match goes by the last pattern that matches.
 func (all patterns) match(name string, isDir bool) bool {
-	parts := strings.Split(name, "/")
+	whole := bytesAsRunes(name)
+	base := whole[strings.LastIndexByte(whole, '/')+1:]
 	for _, p := range slices.Backward(all) {
-		if (isDir || !p.onlyOfDirs) && p.fits(parts) {
-			return !p.keeps
+		subject := base
+		if p.anchored {
+			subject = whole
+		}
+		if (isDir || !p.dirOnly) && p.glob.MatchString(subject) {
+			return !p.negated
 		}
 	}
 	return false
-}
-
-func (p pattern) fits(parts []string) bool {
-	// reached[i] is set if the pattern so far can stand for the first i parts.
-	reached := make([]bool, len(parts)+1)
-	reached[0] = true
-	for _, glob := range p.parts {
-		if glob == "**" {
-			for i := range parts {
-				reached[i+1] = reached[i+1] || reached[i]
-			}
-			continue
-		}
-		for i, part := range slices.Backward(parts) {
-			if reached[i+1] = reached[i]; reached[i] {
-				reached[i+1], _ = path.Match(glob, part) // it was checked when it was read
-			}
-		}
-		reached[0] = false
-	}
-	return reached[len(parts)]
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
@@ -27,8 +26,11 @@ func FillFromQuery(message proto.Message, parameters url.Values, faults *apierr.
 			if field != nil && field.Kind() == protoreflect.BoolKind {
 				value = cmp.Or(switchWords[value], value)
 			}
-			if value != "" {
-				root.Children = append(root.Children, Node{Kind: Plain, Key: key, Text: strings.ToValidUTF8(value, string(utf8.RuneError))})
+			switch {
+			case !utf8.ValidString(value):
+				faults.Add(apierr.Clip(key), "must be UTF-8")
+			case value != "":
+				root.Children = append(root.Children, Node{Kind: Plain, Key: key, Text: value})
 			}
 		}
 	}

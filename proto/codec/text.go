@@ -33,6 +33,12 @@ func ToUTF8(text []byte) ([]byte, error) {
 	return nil, fmt.Errorf("is not UTF-8 on line %d; save it as UTF-8", number)
 }
 
+// IsUTF16 reports whether ToUTF8 takes text for UTF-16.
+func IsUTF16(text []byte) bool {
+	_, ok := utf16Order(text)
+	return ok
+}
+
 // utf16Order tells UTF-16 by its mark or by the zero half of a first ASCII character.
 func utf16Order(text []byte) (unicode.Endianness, bool) {
 	switch {

@@ -1,6 +1,7 @@
 // Package filetree copies a file or a folder between two parties of which neither trusts the
 // other, or the programs that work in its directory meanwhile. A file travels as its bytes, and
-// a folder as a tar stream of directories, files and symbolic links that stay inside it.
+// a folder as a tar stream of directories, files and symbolic links. A link is copied as it is,
+// wherever it leads, and nothing is read or written through one that leads out.
 // Permissions are kept; owners, times and the set-id bits are not.
 package filetree
 
@@ -76,24 +77,6 @@ func ParseMode(text string) (fs.FileMode, error) {
 
 // FormatMode reverses ParseMode.
 func FormatMode(mode fs.FileMode) string { return strconv.FormatUint(uint64(mode.Perm()), 8) }
-
-// staysInside reports whether a link leads to a place in its tree, whatever other such links that
-// holds. So it may go up only at first, from its own directory: after a link, ".." could be anywhere.
-func staysInside(link, target string) bool {
-	up := strings.Count(link, "/")
-	for word := range strings.SplitSeq(target, "/") {
-		switch word {
-		case "", ".":
-		case "..":
-			if up--; up < 0 {
-				return false
-			}
-		default:
-			up = 0
-		}
-	}
-	return target != "" && !path.IsAbs(target)
-}
 
 // tally counts a copy against its bounds.
 type tally struct {

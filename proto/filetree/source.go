@@ -21,7 +21,7 @@ const MaxSkipped = 16
 type Source struct {
 	Mode         fs.FileMode
 	Files, Bytes int64
-	// Skipped has the first of the sockets, pipes, devices and outward links, which are not sent.
+	// Skipped has the first of the sockets, pipes and devices, which are not sent.
 	Skipped []string
 
 	limit  Limit
@@ -162,12 +162,12 @@ func (w *walk) add(name string) error {
 		}
 		return w.addChildren(name)
 	case mode.Type() == fs.ModeSymlink:
-		if header.Linkname, err = w.root.Readlink(name); err != nil {
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname, err = w.root.Readlink(name)
+		if err != nil {
 			return err
 		}
-		if header.Typeflag = tar.TypeSymlink; staysInside(name, header.Linkname) {
-			return w.write(header)
-		}
+		return w.write(header)
 	}
 	if len(w.skipped) < MaxSkipped {
 		w.skipped = append(w.skipped, name)

@@ -104,8 +104,8 @@ func (s *stage) takeEntry(name string, header *tar.Header, content io.Reader) er
 		_, err := s.writeFile(place, mode, content)
 		return err
 	case tar.TypeSymlink:
-		if !staysInside(name, header.Linkname) {
-			return refuse("is a link that may lead out of it")
+		if header.Linkname == "" {
+			return refuse("is a link without a target")
 		}
 		if err := s.root.Symlink(header.Linkname, place); err != nil {
 			return err

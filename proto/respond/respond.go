@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -55,7 +56,11 @@ func (r Reply) ToNATS(conn *nats.Conn, subject string) {
 	}
 	message := nats.Msg{Subject: subject, Data: r.Body}
 	if r.Code != v1.Error_CODE_UNSPECIFIED {
-		message.Header = nats.Header{subjects.HeaderError: {r.Code.String()}, subjects.HeaderContentType: {string(r.Format)}}
+		message.Header = nats.Header{
+			subjects.HeaderError: {r.Code.String()}, subjects.HeaderContentType: {string(r.Format)},
+			// Clients of NATS services know an error by these two. The body has the message.
+			micro.ErrorHeader: {r.Code.String()}, micro.ErrorCodeHeader: {strconv.Itoa(apierr.HTTPStatus(r.Code))},
+		}
 	} else if r.Format == codec.Protobuf {
 		message.Header = protobufHeader
 	}

@@ -5,6 +5,7 @@ const (
 	Hold     Verb = "hold"
 	Schedule Verb = "schedule"
 	Snapshot Verb = "snapshot"
+	Salvage  Verb = "salvage"
 )
 
 // Commands that only the server's own parts send: what a program asks at its door, and the count of a tenant's usage.

@@ -30,6 +30,12 @@ func (o options) benchSandboxes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	err = o.withSandboxes(ctx, "first-starts", func(ctx context.Context, server *harness.Server, c *client.Client, _ string) error {
+		return o.compareFirstStarts(ctx, server, worker, c)
+	}, "--listen", worker, "--spare-sandboxes=1")
+	if err != nil {
+		return err
+	}
 	return o.withSandboxes(ctx, "sandboxes", func(ctx context.Context, server *harness.Server, c *client.Client, runsc string) (err error) {
 		for _, mib := range []int{0, 256} {
 			if err != nil {
@@ -77,7 +83,7 @@ func (o options) compareWakes(ctx context.Context, server *harness.Server, worke
 	defer func() { err = errors.Join(err, bare.remove(ctx)) }()
 	err = errors.Join(bare.start(ctx, o.path("guest")), bare.request(ctx, grow, ""),
 		failure(c.CreateActor(ctx, "default", &v1.CreateActorRequest{Metadata: &v1.Metadata{Name: name}, Spec: &v1.ActorSpec{Template: "guest"}})),
-		touch(ctx, server.RouterURL+grow, name), awaitSpare(ctx, server, worker))
+		touch(ctx, server.RouterURL+grow, name), awaitWorkerMetric(ctx, server, worker, onePrestart), awaitWorkerMetric(ctx, server, worker, oneSpare))
 	var thaws, bareThaws, wakes, bareWakes, suspends, bareSuspends latencies
 	each := max(1, o.wakes/wakesPerSandboxWake)
 	for i := 0; i < o.rounds*each && err == nil; i++ {
@@ -91,7 +97,7 @@ func (o options) compareWakes(ctx context.Context, server *harness.Server, worke
 			awaitCollector(ctx, c),
 			wakes.time(func() error { return count(ctx, server.RouterURL+"/do/add", name, second) }),
 			touch(ctx, server.RouterURL+"/do/sum", name), // so that all its pages are in before the other's turn
-			awaitSpare(ctx, server, worker),
+			awaitWorkerMetric(ctx, server, worker, oneSpare),
 			bare.run(ctx, "pause", "bare"),
 			bareThaws.time(func() error {
 				return errors.Join(bare.run(ctx, "resume", "bare"), bare.request(ctx, "/do/add", fmt.Sprint(first)))
@@ -124,20 +130,22 @@ func awaitCollector(ctx context.Context, c *client.Client) error {
 	})
 }
 
-// awaitSpare keeps the boot of the worker's next spare sandbox out of the bare one's turn.
-func awaitSpare(ctx context.Context, server *harness.Server, worker string) error {
+const oneSpare, onePrestart = "roost_spare_sandboxes 1", "roost_prestarts 1"
+
+// awaitWorkerMetric keeps what the worker makes ahead out of the next turn.
+func awaitWorkerMetric(ctx context.Context, server *harness.Server, worker, line string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+worker+"/metrics", nil)
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+server.Token)
-	return harness.Await("a spare sandbox", func() (bool, error) {
+	return harness.Await(line, func() (bool, error) {
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			return false, err
 		}
 		metrics, err := io.ReadAll(response.Body)
-		return bytes.Contains(metrics, []byte("\nroost_spare_sandboxes 1\n")), errors.Join(err, response.Body.Close())
+		return bytes.Contains(metrics, []byte("\n"+line+"\n")), errors.Join(err, response.Body.Close())
 	})
 }
 

@@ -39,11 +39,12 @@ func TestRecord(t *testing.T) {
 
 	r := recorder{newServer(t, stored, stage)}
 	r.LogPath = filepath.Join(stage, "server.log")
+	floor := r.restoreFromBackup()
 	r.playScenes()
 	r.archiveLog()
 	r.restart()
 	token := r.makeKeepsake()
-	answers := r.answers()
+	answers := r.answers(floor)
 	answers.Token = token
 	if lacking := eventsMissingFrom(t, answers); len(lacking) > 0 {
 		t.Fatalf("no scene brings about %s", strings.Join(lacking, ", "))
@@ -65,6 +66,20 @@ func (r recorder) restart(flags ...string) {
 	r.t.Helper()
 	r.Flags = flags
 	must(r.t, errors.Join(r.Stop(), r.Start(r.t.Context())))
+}
+
+// restoreFromBackup is the first scene, since no change from before it can be listed. It returns the position that the new log goes on from.
+func (r recorder) restoreFromBackup() (floor string) {
+	r.restart()
+	r.play(`
+		default template create {"metadata":{"name":"restored"},"spec":{"executable":{"executablePath":"guest"}}}
+		default actor create {"metadata":{"name":"restored"},"spec":{"template":"restored"}}
+		default actor resume {"name":"restored","wait":"80s"}`)
+	file := filepath.Join(stage, "first-backup")
+	r.cli("admin", "backup", file)
+	must(r.t, errors.Join(r.Stop(), makeRemovable(r.DataDir), os.RemoveAll(r.DataDir)))
+	r.Token = ""
+	return parse[struct{ Floor string }](r.t, []byte(r.cli("admin", "restore", file, "-o", "json"))).Floor
 }
 
 // archiveLog moves the commits so far to a segment. Those that follow stay in the stream.
@@ -97,11 +112,11 @@ func (r recorder) makeKeepsake() (token string) {
 }
 
 // answers asks again until nothing has changed meanwhile.
-func (r recorder) answers() (answers record) {
+func (r recorder) answers(floor string) (answers record) {
 	r.await("the log to rest", func() bool {
 		_, position := r.list("tenants")
 		answers = record{Position: position, Objects: r.objects(), Histories: map[string][]json.RawMessage{}}
-		for _, event := range r.changes() {
+		for _, event := range r.changes(floor) {
 			if path := event.path(event.Kind); answers.Histories[path] == nil {
 				answers.Histories[path], _ = r.list(path + "/history")
 			}
@@ -116,8 +131,8 @@ func (r recorder) answers() (answers record) {
 	return answers
 }
 
-func (r recorder) changes() (all []change) {
-	for after := "0"; ; {
+func (r recorder) changes(floor string) (all []change) {
+	for after := floor; ; {
 		page := parse[struct {
 			Items    []change
 			Position string

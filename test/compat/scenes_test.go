@@ -64,7 +64,12 @@ func (r recorder) actors() {
 	r.cli("-t", "acme", "actor", "exec", "a", "--", "rm", "sick")
 	r.play(`
 		acme actor release {"name":"a"}
+		acme actor snapshot {"name":"a","wait":"80s"}`)
+	unwanted := r.latestSnapshot("a")
+	r.play(`
 		acme actor snapshot {"name":"a","wait":"80s"}
+		acme snapshot delete {"name":"` + unwanted + `","wait":"80s"}
+		acme actor fork {"name":"live","from":"a","wait":"80s"}
 		acme actor pause {"name":"a","wait":"80s"}
 		acme actor restart {"name":"a","wait":"80s"}
 		acme actor revert {"name":"a","wait":"80s"}
@@ -86,14 +91,18 @@ func (r recorder) actors() {
 	r.play(`acme actor homeless ActorResumeAbandoned`)
 }
 
-func (r recorder) snapshots() {
-	actor := parse[struct {
+func (r recorder) latestSnapshot(actor string) string {
+	return parse[struct {
 		Status struct{ LatestSnapshot string }
-	}](r.t, r.api(http.MethodGet, "tenants/acme/actors/a", ""))
+	}](r.t, r.api(http.MethodGet, "tenants/acme/actors/"+actor, "")).Status.LatestSnapshot
+}
+
+func (r recorder) snapshots() {
+	latest := r.latestSnapshot("a")
 	r.play(`
-		acme tag create {"metadata":{"name":"first"},"spec":{"scope":"TENANT","snapshot":"` + actor.Status.LatestSnapshot + `"}}
+		acme tag create {"metadata":{"name":"first"},"spec":{"scope":"TENANT","snapshot":"` + latest + `"}}
 		acme tag update {"name":"first","spec":{"scope":"PUBLISHED"},"updateMask":"spec.scope"}
-		acme tag create {"metadata":{"name":"old"},"spec":{"scope":"TENANT","snapshot":"` + actor.Status.LatestSnapshot + `"}}
+		acme tag create {"metadata":{"name":"old"},"spec":{"scope":"TENANT","snapshot":"` + latest + `"}}
 		acme tag delete {"name":"old"}
 		paused actor create {"metadata":{"name":"clone"},"spec":{"template":"acme/v1","sourceTag":{"tenant":"acme","name":"first"}}}
 		paused actor resume {"name":"clone","wait":"80s"}`)
@@ -107,7 +116,9 @@ func (r recorder) snapshots() {
 	must(r.t, os.WriteFile(area, nil, 0o600))
 	r.play(`
 		acme actor snapshot {"name":"b"}
-		acme actor b ActorSnapshotFailed`)
+		acme actor b ActorSnapshotFailed
+		acme actor fork {"name":"failed","from":"b"}
+		acme actor failed ActorForkFailed`)
 	must(r.t, os.Remove(area))
 	must(r.t, os.Rename(stage+"/area", area))
 
@@ -136,7 +147,7 @@ func (r recorder) templates() {
 		acme template create {"metadata":{"name":"pinned"},"spec":{"snapshots":{"noGolden":true},"executable":{"executionType":"SANDBOX","sandbox":{"image":"tar:%[1]s"}}},"wait":"80s"}
 		acme template create {"metadata":{"name":"broken"},"spec":{"executable":{"executionType":"SANDBOX","sandbox":{"image":"tar:%[1]s.absent"}}}}
 		acme template broken TemplatePreparationFailed
-		acme template create {"metadata":{"name":"waiting"},"spec":{"executable":{"executionType":"SANDBOX","sandbox":{"image":"tar:%[1]s"}}}}
+		acme template create {"metadata":{"name":"waiting"},"spec":{"snapshots":{"golden":true},"executable":{"executionType":"SANDBOX","sandbox":{"image":"tar:%[1]s"}}}}
 		acme template waiting TemplatePreparationDelayed
 		acme template delete {"name":"waiting"}`, r.write("image.tar", "only its digest is taken")))
 }
@@ -275,8 +286,15 @@ func (r recorder) workers() {
 		acme actor resume {"name":"far","force":true,"wait":"80s"}
 		acme actor suspend {"name":"far","wait":"80s"}`)
 	must(r.t, w.Signal(syscall.SIGCONT))
+	r.play(`acme actor far ActorSalvaged`)
+	salvaged, _ := filepath.Glob(filepath.Join(w.DataDir, "*/salvage/*/*"))
+	must(r.t, os.Rename(salvaged[0], stage+"/salvaged"))
 	r.play(`
-		acme actor far ActorSalvaged
+		acme actor salvage {"name":"far"}
+		acme actor far ActorSalvageUploadFailed`)
+	must(r.t, os.Rename(stage+"/salvaged", salvaged[0]))
+	r.play(`
+		acme actor salvage {"name":"far","wait":"80s"}
 		_ worker drain {"name":"east","wait":"80s"}
 		_ worker resume {"name":"east"}`)
 

@@ -176,7 +176,7 @@ func TestSearchByTheStartOfAName(t *testing.T) {
 	for query, want := range map[string]string{
 		"actors?namePrefix=web": "web web-1 web-2", "actors?namePrefix=web-": "web-1 web-2", "tenants/a/actors?namePrefix=w": "web web-1 wf",
 		"actors?namePrefix=web&state=RUNNING": "web-2", "actors?namePrefix=web&state=SUSPENDED": "web web-1", "tenants?namePrefix=d": "d default",
-		"actors?namePrefix=eb": "", "actors?namePrefix=web%00": "", "actors?namePrefix=%FF": "",
+		"actors?namePrefix=eb": "", "actors?namePrefix=web%00": "",
 	} {
 		var found []string
 		for page := s.get("/v1/" + query + "&pageSize=1"); ; page = s.get("/v1/" + query + "&pageSize=1&pageToken=" + page.at("nextPageToken")) {
@@ -186,6 +186,7 @@ func TestSearchByTheStartOfAName(t *testing.T) {
 		}
 		equal(t, query+" "+strings.Join(found, " "), query+" "+want)
 	}
+	equal(t, s.statusOf("/v1/actors?namePrefix=%FF"), http.StatusBadRequest)
 }
 
 func TestConsoleFiguresFollowFromTheLog(t *testing.T) {

@@ -115,7 +115,7 @@ func killInsideTransitions(t *testing.T, victim string) {
 		if victim != "worker for good" {
 			more = append(more, "-lock", filepath.Join(locks, name))
 		}
-		s.actor(name, "", append([]string{program("guest")}, more...)...)
+		s.actor(name, `"onWorkerLoss":"RESTORE",`, append([]string{program("guest")}, more...)...)
 		if state != "RESUMING" {
 			equal(t, s.route(name, "/count"), ok("1"))
 			pids = append(pids, s.route(name, "/pid").body)

@@ -75,7 +75,7 @@ func TestPlacementFollowsSelectorsAndCapacity(t *testing.T) {
 	contains(t, s.request("roost.cmd.default.actor.resume", `{"name":"b","wait":"10ms"}`).at("error.message"), "matches the selector")
 	equal(t, s.route("b", "/").status, http.StatusServiceUnavailable)
 	s.actor("huge", steady+`"resources":{"limits":{"memory":"2G"}},`, program("guest"))
-	contains(t, refusal("huge"), "has the capacity for its template's limits")
+	contains(t, refusal("huge"), "has the capacity for its limits (memory 2G)")
 }
 
 func TestWorkersThatCannotJoinAreToldWhy(t *testing.T) {
@@ -136,7 +136,7 @@ func TestALostWorkerKeepsItsDataForSalvage(t *testing.T) {
 	lost := s.worker("lost")
 	saved, save := flagFile(t)
 	for name, args := range map[string][]string{"moved": nil, "spared": nil, "late": {"-exit-after", saved}} {
-		s.actor(name, "", append([]string{program("guest")}, args...)...)
+		s.actor(name, `"onWorkerLoss":"RESTORE",`, append([]string{program("guest")}, args...)...)
 		equal(t, s.route(name, "/count"), ok("1"))
 	}
 	snapshot := s.reach("suspend", "moved").at("latestSnapshot")
@@ -155,8 +155,8 @@ func TestALostWorkerKeepsItsDataForSalvage(t *testing.T) {
 	s.awaitState("late", "CRASHED")
 	equal(t, s.route("moved", "/count"), ok("2"))
 	equal(t, s.route("late", "/count"), ok("1"))
-	contains(t, s.status("moved").pick("worker", "dataLoss"), `other the work since snapshot "`+snapshot)
-	contains(t, string(s.get("/v1/tenants/default/actors/moved/history")), `"dataLoss":"the work since`)
+	contains(t, s.status("moved").pick("worker", "dataLoss"), `other it went on without the work since snapshot "`+snapshot)
+	contains(t, string(s.get("/v1/tenants/default/actors/moved/history")), `"dataLoss":"it went on without the work since`)
 
 	must(t, lost.Signal(syscall.SIGCONT))
 	for name, count := range map[string]string{"moved": "2", "late": "1"} {
@@ -167,6 +167,7 @@ func TestALostWorkerKeepsItsDataForSalvage(t *testing.T) {
 	}
 	equal(t, s.status("late").at("latestSnapshot"), "")
 	await(t, "the old programs to end", func() bool { return !alive(old) && !alive(doc(job.at("pid"))) })
+	s.awaitState("spared", "SUSPENDED")
 	equal(t, s.route("spared", "/count"), ok("2"))
 	equal(t, s.status("spared").pick("worker", "dataLoss"), "lost ")
 

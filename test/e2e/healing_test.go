@@ -11,7 +11,7 @@ func TestAnOldDiskUnderTheSameNameRollsNothingBack(t *testing.T) {
 	s := serveWorkers(t, "--worker-lease", shortLease)
 	first := s.worker("w")
 	for _, name := range []string{"awake", "asleep"} {
-		s.actor(name, "", program("roost-counter"))
+		s.actor(name, `"onWorkerLoss":"RESTORE",`, program("roost-counter"))
 		equal(t, s.route(name, "/"), ok("1"))
 	}
 	first.Kill()
@@ -19,6 +19,7 @@ func TestAnOldDiskUnderTheSameNameRollsNothingBack(t *testing.T) {
 	s.awaitState("asleep", "CRASHED")
 	second := s.worker("w")
 	for _, name := range []string{"awake", "asleep"} {
+		await(t, "its save to fail", func() bool { return s.status(name).pick("state", "failure") == "CRASHED DATA_LOSS" })
 		for _, count := range []string{"1", "2", "3"} {
 			equal(t, s.route(name, "/"), ok(count))
 		}
@@ -29,7 +30,7 @@ func TestAnOldDiskUnderTheSameNameRollsNothingBack(t *testing.T) {
 	s.awaitState("awake", "CRASHED")
 
 	first.start()
-	equal(t, s.actorVerb("suspend", "awake").at("error.code"), "DATA_LOSS")
+	await(t, "its save to fail", func() bool { return s.status("awake").pick("state", "failure") == "CRASHED DATA_LOSS" })
 	equal(t, s.route("awake", "/"), ok("4"))
 	for _, name := range []string{"awake", "asleep"} {
 		await(t, "the old data to be set aside", func() bool { return s.status(name).at("salvage") != "" })
@@ -45,7 +46,7 @@ func TestAnOldDiskUnderTheSameNameRollsNothingBack(t *testing.T) {
 func TestALossIsToldEvenIfTheNextStartFails(t *testing.T) {
 	s := serve(t)
 	broken, breakIt := flagFile(t)
-	s.actor("a", "", "sh", "-c", `test ! -e "$1" && exec "$0"`, program("guest"), broken)
+	s.actor("a", `"onWorkerLoss":"RESTORE",`, "sh", "-c", `test ! -e "$1" && exec "$0"`, program("guest"), broken)
 	dir := s.route("a", "/").body.at("Dir")
 	s.route("a", "/exit")
 	s.awaitState("a", "CRASHED")

@@ -97,10 +97,10 @@ func TestImageFromARegistry(t *testing.T) {
 	push(first)
 
 	contains(t, s.prepared("a", "", imageSpec(reference, `"env":[{"name":"SHAPE","value":"square"}],`)).at("error.message"), "refuses access", "--registry-auth")
-	s.do("default.actor.create", createBody("a", "a"))
-	contains(t, s.actorVerb("resume", "a").at("error.message"), "has no image", "prepare the template again")
+	contains(t, s.request("roost.cmd.default.actor.create", createBody("a", "a")).at("error.message"), "is FAILED", "refuses access")
 	must(t, os.WriteFile(auth, []byte(credentials("s3cret")), 0o600))
 	equal(t, s.do("default.template.prepare", `{"name":"a","wait":"80s"}`).at("template.status.imageDigest"), digestOf(t, first))
+	s.do("default.actor.create", createBody("a", "a"))
 
 	seen := s.route("a", "/").body
 	equal(t, seen.pick("Args.0", "Dir"), "from-the-image /opt")
@@ -114,7 +114,7 @@ func TestImageFromARegistry(t *testing.T) {
 	s.reach("suspend", "a")
 	s.pin("a", "west")
 	equal(t, s.ask("a", "add", "")+s.ask("a", "read", "/opt/version")+s.ask("a", "read", "/data/file"), "2firstwritten")
-	s.sandboxed(noGolden, imageSpec(reference, `"args":["own"],`), "b")
+	s.sandboxed("", imageSpec(reference, `"args":["own"],`), "b")
 	equal(t, s.ask("b", "read", "/opt/version")+s.route("b", "/").body.at("Args"), `second["own"]`)
 
 	hub.Close()
@@ -143,7 +143,7 @@ func TestImagesFromFiles(t *testing.T) {
 		"layout":  {"oci:" + dir + "/a layout:v1", filepath.Join(dir, "a layout/blobs/sha256", damaged.Hex)},
 		"tarball": {"tar:" + dir + "/saved.tar", filepath.Join(dir, "saved.tar")},
 	} {
-		s.sandboxed(noGolden, imageSpec(c.reference, ""), actor)
+		s.sandboxed("", imageSpec(c.reference, ""), actor)
 		flip(t, []string{c.file})
 		contains(t, s.actorVerb("resume", actor).at("error.message"), "does not match its digest")
 		flip(t, []string{c.file})

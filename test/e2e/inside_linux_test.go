@@ -17,7 +17,7 @@ func TestLookInsideASandbox(t *testing.T) {
 				s = serveWorkers(t, insideFlags...)
 				s.worker("w", flags...)
 			}
-			s.sandboxed(noGolden, spec(boxed("")+insideEnv, "sh", "-c", "echo born; exec /guest"), "a")
+			s.sandboxed("", spec(boxed("")+insideEnv, "sh", "-c", "echo born; exec /guest"), "a")
 			s.checkInside()
 			equal(t, s.sh(`hostname; ls `+s.DataDir[:strings.LastIndex(s.DataDir, "/")]+` 2>/dev/null`).at("stdout"), "sandbox\n")
 			s.route("a", "/health")
@@ -27,7 +27,7 @@ func TestLookInsideASandbox(t *testing.T) {
 	}
 }
 
-func TestAnUntrustedTenantLooksOnlyInsideASandboxThatItCouldHaveMade(t *testing.T) {
+func TestAnUntrustedTenantLooksOnlyInsideSandboxes(t *testing.T) {
 	s := serveSandboxes(t)
 	s.tenant("acme", "")
 	own := s.as(s.token("acme", `"scope":"WRITE","tenant":"acme"`))
@@ -36,19 +36,23 @@ func TestAnUntrustedTenantLooksOnlyInsideASandboxThatItCouldHaveMade(t *testing.
 		more, spec string
 	}{
 		"process": {s, "", spec("", program("guest"))},
-		"mounted": {s, noGolden, guestBox()},
-		"plain": {own, noGolden + `"resources":{"limits":{"disk":"1Mi"}},`, spec(`"executionType":"SANDBOX",`,
+		"mounted": {s, "", guestBox()},
+		"probed":  {s, "", spec(boxed("")+`"healthProbes":[{"name":"p","type":"EXECUTABLE","executableProbe":{"executableTemplate":{"executablePath":"true","envFiles":["/dev/null"]}}}],`, "/guest")},
+		"plain": {own, `"resources":{"limits":{"disk":"1Mi"}},`, spec(`"executionType":"SANDBOX",`,
 			"python3", "-c", "import os,socket,time; s=socket.create_server(('',int(os.environ['PORT']))); time.sleep(300)")},
 	} {
 		made.by.do("acme.template.create", `{"metadata":{"name":"`+name+`"},"wait":"80s","spec":{`+made.more+`"executable":`+made.spec+`}}`)
 		made.by.do("acme.actor.create", createBody(name, name))
 	}
 	const actors = "/v1/tenants/acme/actors/"
-	for _, name := range []string{"process", "mounted"} {
+	for _, name := range []string{"process", "probed"} {
 		for route, method := range map[string]string{"/exec?command=true": http.MethodPost, "/files": http.MethodGet, "/files?path=x": http.MethodPut} {
 			contains(t, own.api(method, actors+name+route, "").body.pick("error.code", "error.message"), "PERMISSION_DENIED", "is not trusted")
 		}
 	}
+	equal(t, own.api(http.MethodPut, actors+"mounted/files?path=x", "mine").status, http.StatusOK)
+	equal(t, own.api(http.MethodPost, actors+"mounted/exec?command=cat&command=x", "").body.at("stdout"), "mine")
+	contains(t, own.api(http.MethodPost, actors+"mounted/exec?command=chmod&command=700&command=/guest", "").body.at("stderr"), "Read-only file system")
 	equal(t, own.api(http.MethodPut, actors+"plain/files?path=x", "small").status, http.StatusOK)
 	equal(t, own.api(http.MethodPost, actors+"plain/exec?command=cat&command=x", "").body.at("stdout"), "small")
 	contains(t, own.api(http.MethodPut, actors+"plain/files?path=x", strings.Repeat("x", 1<<20), "Expect", "100-continue").body.at("error.message"), "the actor's disk limit")

@@ -166,21 +166,21 @@ func (s *server) checkCopies() {
 		return s.run(nil, "", "sh", "-ec", `cd "$0"; `+script, local).out
 	}
 	must(t, os.WriteFile(filepath.Join(outside, "secret"), []byte("secret"), 0o600))
-	inLocal(`mkdir -p 'tree/a b' tree/empty; echo one > 'tree/a b/é'; echo 'echo ran' > tree/run; chmod 4755 tree/run; ln -s ../run 'tree/a b/in'; ln -s ` + outside + ` tree/out
+	inLocal(`mkdir -p 'tree/a b' tree/empty; echo one > 'tree/a b/é'; echo 'echo ran' > tree/run; chmod 4755 tree/run; ln -s ../run 'tree/a b/in'; ln -s ` + outside + ` tree/out; mkfifo tree/pipe
 		head -c 4000001 /dev/zero > big`)
 
 	s.reach("suspend", "a")
 	contains(t, cp(at("big"), "a:").err, "more than 4000000 bytes", "--max-copy-bytes")
 	equal(t, s.status("a").at("state"), "SUSPENDED")
-	contains(t, cp(at("tree"), "a:").err, `"out" is left behind`, "Copied 13 bytes in 2 file(s)")
+	contains(t, cp(at("tree"), "a:").err, `"pipe" is left behind`, "Copied 13 bytes in 2 file(s)")
 	equal(t, cp(at("tree/run"), "a:tree/empty").code, 0)
-	equal(t, s.sh(`cd tree; cat 'a b/é'; sh 'a b/in'; stat -c %a run empty/run; ls -A`).at("stdout"), "one\nran\n755\n755\na b\nempty\nrun\n")
+	equal(t, s.sh(`cd tree; cat 'a b/é'; sh 'a b/in'; stat -c %a run empty/run; ls -A`).at("stdout"), "one\nran\n755\n755\na b\nempty\nout\nrun\n")
 	equal(t, s.api(http.MethodPut, actorA+"/files?path=tree/run", "new").body, `{"files":"1","bytes":"3"}`)
 	equal(t, s.get(actorA+"/files?path=tree/run"), "new")
 
 	equal(t, s.sh(`ln -s `+outside+` tree/host; ln -s ../.. tree/up; ln -s `+outside+`/secret planted; head -c 4000001 /dev/zero > big`).at("exitCode"), "0")
-	contains(t, cp("a:tree", at("back")).err, `"host" is left behind`, `"up" is left behind`)
-	equal(t, inLocal(`cd back; cat 'a b/é' 'a b/in'; ls -A`), "one\nnewa b\nempty\nrun\n")
+	equal(t, cp("a:tree", at("back")).code, 0)
+	equal(t, inLocal(`cd back; cat 'a b/é' 'a b/in'; readlink host up; ls -A`), "one\nnew"+outside+"\n../..\na b\nempty\nhost\nout\nrun\nup\n")
 	for _, path := range []string{"tree/host/secret", "planted", "tree/up/lineage.json", "../lineage.json", outside + "/secret"} {
 		equal(t, path+" "+fmt.Sprint(cp("a:"+path, at("stolen")).code != 0, cp(at("tree/run"), "a:"+path).code != 0), path+" true true")
 	}
@@ -257,7 +257,7 @@ func TestLogsOutliveSleepAMoveAndALostWorker(t *testing.T) {
 	w2.awaitState("LOST")
 	contains(t, s.cli("actor", "logs", "a", "--source", "stdout").err, "worker w2", "cannot be reached")
 	s.pin("a", "w1")
-	s.reach("resume", "a")
+	s.succeeds("actor resume a --force")
 	follows("rest\n6 start 2\n7 the ")
 
 	s.actor("broken", "", "sh", "-c", "echo no such module >&2; exit 1")

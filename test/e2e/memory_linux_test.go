@@ -65,15 +65,15 @@ func TestForksAndClonesDiverge(t *testing.T) {
 		return s.fetch(http.MethodPost, s.RouterURL+path, "", "Roost-Actor", "other/"+actor).body
 	}
 	equal(t, foreign("clone", "/do/add")+foreign("fresh", "/do/add")+foreign("clone", "/do/read?arg=/run/roost/tenant"), "51other")
-	equal(t, string(foreign("fresh", "/do/born")), s.ask("a", "born", ""))
+	equal(t, string(foreign("clone", "/do/born")), s.ask("a", "born", ""))
 }
 
 func TestGoldenSnapshotSkipsStartUp(t *testing.T) {
 	s := serveSandboxes(t)
-	s.sandboxed(`"idle":{"suspendAfter":"1h"},"snapshots":{"warmUp":"50ms"},`, guestBox(), "a", "b", "booted", "later")
+	s.sandboxed(`"idle":{"suspendAfter":"1h"},"snapshots":{"golden":true,"warmUp":"50ms"},`, guestBox(), "a", "b", "booted", "later")
 	status := doc(s.get("/v1/tenants/default/templates/a").at("status"))
-	golden := status.at("goldenSnapshot")
-	equal(t, s.get("/v1/operations/"+status.at("operation")).pick("spec.action", "status.state", "status.handle"), "PREPARE_TEMPLATE SUCCEEDED "+golden)
+	snapshot := status.at("goldenSnapshot")
+	equal(t, s.get("/v1/operations/"+status.at("operation")).pick("spec.action", "status.state", "status.handle"), "PREPARE_TEMPLATE SUCCEEDED "+snapshot)
 	equal(t, strings.Join(s.get("/v1/tenants/default/actors").each("metadata.name"), " "), "a b booted later")
 
 	born := s.ask("a", "born", "")
@@ -90,7 +90,7 @@ func TestGoldenSnapshotSkipsStartUp(t *testing.T) {
 	equal(t, s.ask("a", "add", ""), "2")
 
 	equal(t, s.cli("template", "prepare", "a").out, "template \"default/a\" is READY\n")
-	s.awaitGone("/v1/tenants/default/snapshots/" + golden)
+	s.awaitGone("/v1/tenants/default/snapshots/" + snapshot)
 	equal(t, s.ask("later", "born", "") == born, false)
 	equal(t, s.lastStart("later").at("source"), "GOLDEN")
 
@@ -103,15 +103,15 @@ func TestGoldenSnapshotSkipsStartUp(t *testing.T) {
 
 func TestPreparationThatCannotEnd(t *testing.T) {
 	s := serveSandboxes(t)
-	failed := s.prepared("broken", "", shell(boxed(""), "echo no such module >&2; exit 7"))
+	failed := s.prepared("broken", golden, shell(boxed(""), "echo no such module >&2; exit 7"))
 	equal(t, failed.pick("error.code", "template.status.state"), "FAILED_PRECONDITION FAILED")
 	contains(t, failed.at("error.message"), "exited with code 7", "no such module")
 	equal(t, s.get("/v1/operations/"+failed.at("template.status.operation")).at("status.state"), "FAILED")
 
-	personal := s.prepared("personal", "", spec(boxed(""), "/guest", "{{.Name}}"))
+	personal := s.prepared("personal", golden, spec(boxed(""), "/guest", "{{.Name}}"))
 	contains(t, personal.pick("template.status.state", "template.status.message"), "READY it has no golden snapshot, since its arguments")
 
-	s.template("slow", `"snapshots":{"warmUp":"1h"},`, guestBox())
+	s.template("slow", `"snapshots":{"golden":true,"warmUp":"1h"},`, guestBox())
 	name := s.get("/v1/tenants/default/templates/slow").at("status.operation")
 	await(t, "its actor", func() bool {
 		return s.api(http.MethodGet, "/v1/tenants/default/actors/"+name, "").body.at("status.state") == "RUNNING"
@@ -127,7 +127,7 @@ func TestPreparationThatCannotEnd(t *testing.T) {
 func TestPreparationOutlastsAKilledServer(t *testing.T) {
 	flag, raise := flagFile(t)
 	s := serveSandboxes(t)
-	s.template("a", "", spec(boxed("", mount(filepath.Dir(flag), "/flags")), "/guest", "-listen-after", "/flags/flag"))
+	s.template("a", golden, spec(boxed("", mount(filepath.Dir(flag), "/flags")), "/guest", "-listen-after", "/flags/flag"))
 	await(t, "its sandbox", func() bool { return len(s.files("worker/actors/*/process.jsonl")) > 0 })
 	s.Kill()
 	raise()
@@ -158,33 +158,31 @@ func TestOpenRequestEndsBeforeTheCheckpoint(t *testing.T) {
 
 func TestPausedSandboxesPastTheLimitGoToDisk(t *testing.T) {
 	s := serveSandboxes(t, "--max-paused", "1")
-	s.sandboxed("", guestBox(), "a", "b")
+	s.sandboxed(`"maxUnsavedAge":"0s",`, guestBox(), "a", "b")
 	shelve := func() {
 		s.reach("pause", "a")
 		s.reach("resume", "b")
 		s.reach("pause", "b")
-		await(t, "a checkpoint", func() bool { return len(s.files("worker/actors/*/checkpoint/seal.json")) == 1 })
+		await(t, "a checkpoint in place of the sandbox", func() bool {
+			return len(s.files("worker/actors/*/checkpoint/seal.json")) == 1 && len(s.files("worker/actors/*/sandbox.json")) == 1
+		})
 		equal(t, s.status("a").at("state"), "PAUSED")
 	}
 	equal(t, s.ask("a", "add", ""), "1")
 	s.reach("pause", "a")
 	equal(t, s.ask("a", "add", "")+s.lastStart("a").at("source"), "2MEMORY")
 	shelve()
-	equal(t, len(s.files("worker/actors/*/sandbox.json")), 1)
 	equal(t, s.ask("a", "add", "")+s.lastStart("a").at("source"), "3CHECKPOINT")
 	shelve()
 	s.reach("suspend", "a")
 	equal(t, s.ask("a", "add", "")+s.lastStart("a").at("source"), "4SNAPSHOT")
 
-	// A checkpoint outlives its worker. A frozen sandbox does not, and says so.
+	// Both the checkpoint and the frozen sandbox outlive their worker.
 	shelve()
-	left := tracesIn(t, s.DataDir)
 	s.Kill()
 	s.start()
-	left.awaitGone(t, s.Pid())
 	equal(t, s.ask("a", "add", "")+s.status("a").at("dataLoss"), "5")
-	equal(t, s.ask("b", "add", ""), "1")
-	contains(t, s.status("b").at("dataLoss"), "its memory was lost")
+	equal(t, s.ask("b", "add", "")+s.lastStart("b").at("source")+s.status("b").at("dataLoss"), "1MEMORY")
 }
 
 func TestScopeDataKeepsOnlyTheDataDirectory(t *testing.T) {
@@ -222,7 +220,7 @@ func TestMemoryWithSecretsIsNeverShared(t *testing.T) {
 	s := serveSandboxes(t)
 	s.do("default.secret.create", `{"metadata":{"name":"key"},"spec":{"value":"hunter2"}}`)
 	secretive := spec(boxed("")+`"env":[{"name":"KEY","secret":"key"}],`, "/guest")
-	s.sandboxed("", secretive, "a")
+	s.sandboxed(golden, secretive, "a")
 	contains(t, s.get("/v1/tenants/default/templates/a").at("status.message"), "no golden snapshot", "secrets")
 	contains(t, s.route("a", "/").body.at("Env"), "KEY=hunter2")
 	tag := func(actor, scope string) doc {

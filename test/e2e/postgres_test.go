@@ -77,7 +77,7 @@ func (s *server) databaseURL(tenant, addr string) string {
 	database, role, _ := strings.Cut(s.get("/v1/operations/"+found.at("status.operation")).at("status.handle"), "/")
 	password := hmac.New(sha256.New, []byte(passwordKey))
 	password.Write([]byte("roost postgres password " + found.at("metadata.uid")))
-	return fmt.Sprintf("postgres://%s:%x@%s/%s?sslmode=disable", role, password.Sum(nil), addr, database)
+	return fmt.Sprintf("postgresql://%s:%x@%s/%s?sslmode=disable", role, password.Sum(nil), addr, database)
 }
 
 func TestPostgresTenantsCannotReadEachOther(t *testing.T) {

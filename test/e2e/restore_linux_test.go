@@ -10,7 +10,7 @@ import (
 
 func TestDamagedMemoryNeverRuns(t *testing.T) {
 	s := serveSandboxes(t)
-	s.sandboxed(noGolden, guestBox(), "a")
+	s.sandboxed("", guestBox(), "a")
 	equal(t, s.ask("a", "add", ""), "1")
 	older := s.reach("suspend", "a").at("latestSnapshot")
 
@@ -32,7 +32,7 @@ func TestDamagedMemoryNeverRuns(t *testing.T) {
 
 func TestDamagedGoldenSnapshotIsPassedOver(t *testing.T) {
 	s := serveSandboxes(t)
-	s.sandboxed("", guestBox(), "a")
+	s.sandboxed(golden, guestBox(), "a")
 	flip(t, s.files("worker/cache/*/pages.img"))
 	flip(t, s.files("snapshots/*/*/*.tar.zst"))
 	equal(t, s.ask("a", "add", "")+s.lastStart("a").at("source"), "1EMPTY")
@@ -41,8 +41,9 @@ func TestDamagedGoldenSnapshotIsPassedOver(t *testing.T) {
 
 func TestRestoreThatNeverAnswersEnds(t *testing.T) {
 	flag, raise := flagFile(t)
-	s := serve(t, "--runsc", otherRunsc(t, fmt.Sprintf(`case "$*" in *" restore "*) [ -e '%s' ] && exec sleep 600;; esac`, flag)))
-	s.sandboxed(noGolden+`"startTimeout":"8s",`, guestBox(), "a")
+	// A spare that is ready in time has begun its restore before the flag is raised.
+	s := serve(t, "--spare-sandboxes", "0", "--runsc", otherRunsc(t, fmt.Sprintf(`case "$*" in *" restore "*) [ -e '%s' ] && exec sleep 600;; esac`, flag)))
+	s.sandboxed(`"startTimeout":"8s",`, guestBox(), "a")
 	equal(t, s.ask("a", "add", ""), "1")
 	s.reach("suspend", "a")
 	raise()
@@ -72,7 +73,7 @@ func TestMemoryThatCannotBeSavedStaysFrozen(t *testing.T) {
 	flag, raise := flagFile(t)
 	// gVisor is given a directory in which it cannot write.
 	s := serve(t, "--runsc", otherRunsc(t, fmt.Sprintf(`case "$*" in *" checkpoint "*) [ -e '%s' ] && for a; do [ "$last" = --image-path ] && : > "$a/pages.img"; last=$a; done;; esac`, flag)))
-	s.sandboxed(noGolden+limits(`"memory":"256Mi","cpu":"2"`), guestBox(), "a")
+	s.sandboxed(limits(`"memory":"256Mi","cpu":"2"`), guestBox(), "a")
 	raise()
 	for _, count := range []string{"1", "2"} {
 		equal(t, s.ask("a", "add", ""), count)
@@ -94,7 +95,7 @@ func TestMemoryGoesOnlyWhereItFits(t *testing.T) {
 	gvisor := runsc(t)
 	s := serveWorkers(t)
 	old := s.worker("old", "--runsc", gvisor)
-	s.sandboxed(noGolden, guestBox(), "strict")
+	s.sandboxed("", guestBox(), "strict")
 	s.sandboxed(`"snapshots":{"onMismatch":"COLD_BOOT"},`, guestBox(), "lenient", "unborn")
 	for _, actor := range []string{"strict", "lenient"} {
 		equal(t, s.ask(actor, "add", "")+s.ask(actor, "write", "/data/file"), "1written")
@@ -124,7 +125,7 @@ func TestMemoryGoesOnlyWhereItFits(t *testing.T) {
 func TestMemoryIsNotRestoredOverChangedFiles(t *testing.T) {
 	s := serveSandboxes(t)
 	held, closed := writeFile(t, "held", "one"), writeFile(t, "closed", "one")
-	s.sandboxed(noGolden, spec(boxed("", mount(filepath.Dir(held), "/app"), mount(filepath.Dir(closed), "/settings")), "/guest", "/settings/closed"), "a")
+	s.sandboxed("", spec(boxed("", mount(filepath.Dir(held), "/app"), mount(filepath.Dir(closed), "/settings")), "/guest", "/settings/closed"), "a")
 	equal(t, s.ask("a", "add", "")+s.ask("a", "hold", "/app/held")+s.ask("a", "read", "/settings/closed"), "1heldone")
 	s.reach("suspend", "a")
 	must(t, os.WriteFile(closed, []byte("two"), 0o600))
@@ -137,7 +138,7 @@ func TestMemoryIsNotRestoredOverChangedFiles(t *testing.T) {
 func TestSandboxNeverBecomesAProcessUnasked(t *testing.T) {
 	s := serve(t, "--runsc", "/nonexistent/runsc")
 	equal(t, s.get("/v1/workers/local").at("spec.sandbox"), "")
-	s.actorOf("strict", "", spec(`"executionType":"SANDBOX",`, program("guest")))
+	s.actorOf("strict", golden, spec(`"executionType":"SANDBOX",`, program("guest")))
 	contains(t, s.request("roost.cmd.default.actor.resume", `{"name":"strict"}`).at("error.message"), "can run sandboxes", "roost doctor")
 	s.submit("job", spec(`"executionType":"SANDBOX",`, "true"))
 	contains(t, s.runStatus("job").pick("state", "message"), "PENDING", "can run sandboxes")
@@ -157,4 +158,19 @@ func TestSandboxNeverBecomesAProcessUnasked(t *testing.T) {
 	checkup := s.cli("doctor", "--runsc", "/nonexistent/runsc")
 	equal(t, checkup.code, 1)
 	contains(t, checkup.out+checkup.err, `"/nonexistent/runsc" is not found`, "Install a release of gVisor")
+}
+
+func TestAWakeThatIsNotReadyKeepsTheOnlyCopyOfItsMemory(t *testing.T) {
+	s := serveSandboxes(t, "--max-paused", "0")
+	open := `{"name":"open","type":"EXECUTABLE","executableProbe":{"executableTemplate":{"executablePath":"/usr/bin/test","args":["!","-s","/data/shut"]}}}`
+	s.sandboxed(`"maxUnsavedAge":"0s","startTimeout":"8s",`, spec(boxed("")+probes(open), "/guest"), "a")
+	equal(t, s.ask("a", "add", "")+s.ask("a", "write", "/data/shut"), "1written")
+	s.reach("pause", "a")
+	await(t, "a checkpoint in place of the sandbox", func() bool {
+		return len(s.files("worker/actors/*/checkpoint/seal.json")) == 1 && len(s.files("worker/actors/*/sandbox.json")) == 0
+	})
+	contains(t, s.actorVerb("resume", "a").at("error.message"), "was not ready within", "resume with `force`")
+	must(t, os.Truncate(s.files("worker/actors/*/data/shut")[0], 0))
+	s.reach("resume", "a")
+	equal(t, s.ask("a", "add", "")+s.status("a").at("dataLoss"), "2")
 }

@@ -70,7 +70,7 @@ func (s *server) sandboxed(more, executable string, actors ...string) {
 
 func guestBox() string { return spec(boxed(""), "/guest") }
 
-const noGolden = `"snapshots":{"noGolden":true},`
+const golden = `"snapshots":{"golden":true},`
 
 // ask has the guest do something.
 func (s *server) ask(actor, what, arg string) string {

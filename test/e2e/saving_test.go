@@ -69,7 +69,7 @@ func TestAProcessIsSavedAndGoesOn(t *testing.T) {
 	// Time is counted while it stays awake, and the tenant's sum outlasts the actor.
 	await(t, "a second to be counted", func() bool { return a.status().number("usage.awakeSeconds") >= 1 })
 	status, stored := s.reach("suspend", "a"), 0
-	for i := range 2 {
+	for i := 0; status.at("snapshots."+strconv.Itoa(i)) != ""; i++ {
 		stored += s.get("/v1/tenants/default/snapshots/" + status.at("snapshots."+strconv.Itoa(i))).number("spec.content.sizeBytes")
 	}
 	equal(t, status.number("usage.storedBytes"), stored)
@@ -86,7 +86,7 @@ func TestAProcessIsSavedAndGoesOn(t *testing.T) {
 func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 	s := serveWorkers(t, "--worker-lease", shortLease)
 	w1 := s.worker("w1")
-	s.actorOf("a", `"maxUnsavedAge":"1s",`, doorProgram(t, ""))
+	s.actorOf("a", `"maxUnsavedAge":"1s","onWorkerLoss":"RESTORE",`, doorProgram(t, ""))
 	a := knocker{s, "default", "a"}
 	equal(t, a.ok("POST", "/count", "").at("disk"), "1")
 	written, since := time.Now(), timeIn(t, a.status(), "usage.awakeSince")
@@ -129,7 +129,7 @@ func TestACrashIsNoticedWhileASnapshotWaitsForTheStore(t *testing.T) {
 	raise()
 	contains(t, s.awaitState("a", "SUSPENDING").at("message"), "code 3")
 	bucket.Down.Store(false)
-	s.awaitState("a", "SUSPENDED")
+	await(t, "its data to be saved", func() bool { return s.status("a").pick("state", "unsavedOn") == "CRASHED " })
 	must(t, os.Remove(die))
 	equal(t, s.cli("actor", "exec", "a", "--", "cat", "last"), outcome{out: "words\n"})
 }

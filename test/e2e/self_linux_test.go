@@ -12,7 +12,7 @@ func TestAnUntrustedSandboxHasItsOwnDoorOnEveryWorker(t *testing.T) {
 	s.tenant("acme", "")
 	s.as(s.token("acme", `"scope":"WRITE","tenant":"acme"`)).doorActors("acme", doorProgram(t, inSandbox))
 	a := knocker{s, "acme", "a"}
-	equal(t, a.ok("POST", "/count", "").pick("ram", "atStart"), "1 400") // its memory is the golden snapshot's, which gets no token
+	equal(t, a.ok("POST", "/count", "").pick("ram", "atStart"), "1 200")
 	checkDoor(t, s, "acme")
 
 	// The hold that it still has wakes it elsewhere, with the memory and the environment that it had.
@@ -26,7 +26,7 @@ func TestAnUntrustedSandboxHasItsOwnDoorOnEveryWorker(t *testing.T) {
 
 func TestASandboxIsSavedWithItsMemoryAndGoesOn(t *testing.T) {
 	s := serveSandboxes(t, "--max-paused", "0")
-	s.sandboxed(noGolden+`"resources":{"limits":{"memory":"256Mi"}},`, doorProgram(t, inSandbox+`"sandbox":{"outbound":{"internet":true}},`), "a")
+	s.sandboxed(`"resources":{"limits":{"memory":"256Mi"}},`, doorProgram(t, inSandbox+`"sandbox":{"outbound":{"internet":true}},`), "a")
 	a := knocker{s, "default", "a"}
 	equal(t, a.ok("GET", "/door/", "").at("name"), "a") // also past the rule for outbound connections
 	checkSnapshotInService(t, s)
@@ -39,4 +39,10 @@ func TestASandboxIsSavedWithItsMemoryAndGoesOn(t *testing.T) {
 	equal(t, a.ok("POST", "/count", "").pick("ram", "disk"), "3 3")
 	s.reach("revert", "a")
 	equal(t, a.ok("GET", "/", "").pick("ram", "disk"), "2 2")
+}
+
+func TestAGoldenSnapshotHoldsNoIdentityToken(t *testing.T) {
+	s := serveSandboxes(t)
+	s.sandboxed(golden, doorProgram(t, inSandbox), "a")
+	equal(t, knocker{s, "default", "a"}.ok("POST", "/count", "").at("atStart"), "400")
 }

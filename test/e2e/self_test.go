@@ -86,6 +86,7 @@ func checkDoor(t *testing.T, s *server, tenant string) {
 	uid := s.get("/v1/tenants/" + tenant + "/actors/a").at("metadata.uid")
 	equal(t, a.ok("GET", "/door/", "").pick("tenant", "name", "uid", "calls.0"), tenant+" a "+uid+" friend-*")
 
+	checkRSAToken(t, a)
 	token := a.ok("POST", "/door/token", `{"audience":"billing","ttl":"10m"}`).at("token")
 	claims, err := s.verified(token, "billing")
 	must(t, err)

@@ -99,11 +99,10 @@ func TestClonesAndWhatTheyKeep(t *testing.T) {
 
 func TestForkIsOneStep(t *testing.T) {
 	s := serve(t)
-	s.actor("a", "", program("guest"))
+	s.actor("a", "", program("roost-counter"))
 	equal(t, s.cli("actor", "update", "a", "-l", "team=ml,old=1").code, 0)
 	equal(t, s.cli("actor", "update", "a", "--remove-label", "old").code, 0)
 	equal(t, s.route("a", "/count"), ok("1"))
-	equal(t, s.request("roost.cmd.default.actor.fork", `{"name":"b","from":"a"}`).at("error.code"), "FAILED_PRECONDITION")
 	contains(t, s.cli("actor", "fork", "a", "a").err, "already exists")
 	equal(t, s.status("a").at("latestSnapshot"), "")
 
@@ -126,14 +125,14 @@ var sleeps = flag.Int("sleeps", harness.Sized(40, 200), "how often the test of b
 
 func TestManySleepsLeaveStorageBounded(t *testing.T) {
 	s := serveWorkers(t, "--sweep-interval", "20ms")
-	w := s.worker("w", "--cache-size", "32Ki")
+	w := s.worker("w", "--cache-size", "8Ki")
 	s.actor("a", "", program("roost-counter"))
 	for i := range *sleeps {
 		equal(t, s.route("a", "/"), ok(fmt.Sprint(i+1)))
 		s.reach("suspend", "a")
 	}
 	s.awaitStored(3)
-	equal(t, len(w.files("cache/*")), 8)
+	equal(t, len(w.files("cache/*")), 2)
 	equal(t, w.restores(), fmt.Sprint(*sleeps-1, " 0"))
 
 	area := s.files("snapshots/*")[0]

@@ -33,7 +33,7 @@ func (s *server) wakesInSpare(request func()) bool {
 func TestASpareSandboxBecomesWhicheverActorWakes(t *testing.T) {
 	s := serveSandboxes(t, "--spare-sandboxes", "1")
 	settings := filepath.Dir(writeFile(t, "word", "one"))
-	s.sandboxed("", spec(boxed("", mount(settings, "/settings")), "/guest"), "a", "b")
+	s.sandboxed(golden, spec(boxed("", mount(settings, "/settings")), "/guest"), "a", "b")
 	equal(t, s.ask("a", "add", "")+s.ask("a", "write", "/data/first"), "1written")
 	s.reach("suspend", "a")
 

@@ -61,10 +61,12 @@ func TestACrashedProgramComesBackWithItsDirectory(t *testing.T) {
 	contains(t, s.awaitState("a", "CRASHED").at("message"), "exited with code 1", "asked to exit")
 	equal(t, s.route("a", "/count"), ok("42"))
 
-	// Without the directory, the snapshot serves, and the loss is stated.
+	// Without the directory, the snapshot serves only when someone says so, and the loss is stated.
 	s.route("a", "/exit")
 	s.awaitState("a", "CRASHED")
 	must(t, os.RemoveAll(dir))
+	s.refuses("actor resume a", "is gone from the worker")
+	s.succeeds("actor resume a --force")
 	equal(t, s.route("a", "/count"), ok("2"))
 	contains(t, s.status("a").at("message"), "work since the latest snapshot is lost")
 }

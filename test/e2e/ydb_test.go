@@ -164,7 +164,7 @@ func TestACorrectedSpecGoesOn(t *testing.T) {
 
 	s.refuses("tenant update a --units ssd=1", "can only be added")
 	s.refuses("tenant update a --path /Root/b", "spec.path: cannot be changed")
-	s.refuses("tenant update a --units ssd=2,tape=1", "is READY with the units that it had")
+	s.refuses("tenant update a --units ssd=2,tape=1", "is READY with the units that it had", "only units of the kinds that it has")
 	equal(t, s.tenantStatus("a").pick("state", "conditions.0.status", "conditions.0.reason"), "READY FALSE ChangeFailed")
 	s.succeeds("tenant update a --units ssd=2")
 

@@ -97,6 +97,7 @@ func TestFaults(t *testing.T) {
 		acknowledged++
 	}
 	t.Logf("%d steps of clients, %d acknowledged updates, acquires and releases", s.calls.Load(), acknowledged)
+	t.Logf("%d acknowledged rows in the sandbox's database", len(s.ledger.acknowledged))
 	if slices.Sort(s.failovers); len(s.failovers) > 0 {
 		t.Logf("first write after kill -9 of the writer: median %s, from %s to %s, %d kills",
 			s.failovers[len(s.failovers)/2].Round(time.Millisecond), s.failovers[0].Round(time.Millisecond), s.failovers[len(s.failovers)-1].Round(time.Millisecond), len(s.failovers))
@@ -113,7 +114,8 @@ var bugs = []struct {
 		return result{}, false`, `if c.id == "" || c.kind == kinds.Item {
 		return result{}, false`, linearLeases},
 	{"workers/internal/archive/write.go", "	slices.Sort(children)", "	children = slices.DeleteFunc(children, func(name string) bool { return name == `count` })", oneCopy},
-	{"projections/query/watch.go", "		text, e.told = append(text, \"\\n\\n\"...), change.Position", "		text, e.told = append(text, \"\\n\\n\"...), change.Position\n		if change.Position == 50 {\n			text = nil\n		}", wholeWatches},
+	{"workers/internal/sandbox/runsc.go", "--inode-numbers=virtual", "--inode-numbers=passthrough", keptRows},
+	{"projections/query/watch.go", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position\n		if change.Position == 50 {\n			b.text = nil\n		}", wholeWatches},
 }
 
 // overlay returns the compiler's flag for a build with all the bugs.

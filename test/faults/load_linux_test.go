@@ -46,6 +46,7 @@ var registerNames, counterNames = []string{"r0", "r1"}, []string{"c0", "c1", "c2
 // record is what outlasts a round.
 type record struct {
 	counters history[counter]
+	ledger   ledger
 	// acknowledged has, by command id, the position that each accepted command was given.
 	acknowledged sync.Map
 	calls        atomic.Int64
@@ -77,7 +78,7 @@ func (w *world) startLoad(r *record, roaming []*client.Client) (stop func()) {
 	w.load, l.lasting = l, lasting
 	for i, step := range []func(caller){
 		caller.swap, caller.swap, caller.swap, caller.lease, caller.lease, caller.lease,
-		caller.increment, caller.increment, caller.increment, caller.suspend,
+		caller.increment, caller.increment, caller.increment, caller.suspend, caller.insertRow, caller.saveLedger,
 	} {
 		l.repeat(roaming[i%len(roaming)], step)
 	}

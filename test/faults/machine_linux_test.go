@@ -144,6 +144,13 @@ func (m *machine) restorePower() error {
 	if err != nil {
 		return err
 	}
+	// A sandbox's mount namespace may still hold the dead file system, which a mount of the same file would get again.
+	if err := run("cp", "--sparse=always", m.image, m.image+".new"); err != nil {
+		return err
+	}
+	if err := os.Rename(m.image+".new", m.image); err != nil {
+		return err
+	}
 	return m.mountDisk()
 }
 

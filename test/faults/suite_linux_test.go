@@ -22,6 +22,8 @@ const (
 	wholeWatches  promise = "watches are whole and in order"
 	nothingLost   promise = "every acknowledged command is in the log"
 	keptWorkers   promise = "no election loses a worker"
+	keptRows      promise = "a sandbox's database has every acknowledged row"
+	newestState   promise = "no reply of a sandbox comes from older state"
 	sameViews     promise = "every server's views follow from its log"
 )
 
@@ -47,8 +49,10 @@ func newSuite(w *world, counterPath string) *suite {
 		s.roaming = append(s.roaming, w.roaming(i))
 	}
 	ctx, c := w.t.Context(), s.roaming[0]
+	// The counters go on without a lost worker, so that two copies of one may be there. The ledger waits.
 	_, err := c.CreateTemplate(ctx, tenant, &v1.CreateTemplateRequest{
-		Metadata: &v1.Metadata{Name: template}, Spec: &v1.TemplateSpec{Access: v1.TemplateSpec_PUBLIC, Executable: &v1.ExecutableSpec{ExecutablePath: counterPath}},
+		Metadata: &v1.Metadata{Name: template},
+		Spec:     &v1.TemplateSpec{Access: v1.TemplateSpec_PUBLIC, OnWorkerLoss: v1.TemplateSpec_RESTORE, Executable: &v1.ExecutableSpec{ExecutablePath: counterPath}},
 	})
 	must(w.t, err)
 	for _, name := range slices.Concat(registerNames, counterNames) {
@@ -62,6 +66,7 @@ func newSuite(w *world, counterPath string) *suite {
 		_, err = c.CreateItem(ctx, tenant, &v1.CreateItemRequest{Metadata: &v1.Metadata{Name: strconv.Itoa(i)}, Spec: &v1.ItemSpec{Pool: pool}})
 		must(w.t, err)
 	}
+	s.createLedger()
 	s.followers = []*follower{w.watch("the first watch", w.roaming(1)), w.watch("the second watch", w.roaming(2)), w.subscribe()}
 	return s
 }
@@ -85,6 +90,7 @@ func (s *suite) round(f fault) {
 		s.mayLoseWorker = append(s.mayLoseWorker, [2]time.Time{began, time.Now()})
 	}
 
+	s.judgeLedger(f)
 	// The last reads end this history, and say where the next begins.
 	last, registers, leased := caller{load: s.load}, map[string]register{}, leases{}
 	for _, name := range registerNames {

@@ -69,11 +69,13 @@ func newWorld(t *testing.T, binary string, seed uint64) *world {
 		// Its printed log stays off the disk that fails.
 		s.Launch, s.LogPath, s.DataDir = s.launch, s.DataDir+".log", filepath.Join(s.mount, "data")
 	}
+	runsc, err := harness.FindRunsc(t.Context(), binary)
+	must(t, err)
 	for i := range workerCount {
 		m, name := newMachine(t, serverCount+i), fmt.Sprint("w", i)
 		inner := &harness.Worker{
 			Server: w.cluster.Servers[0], Name: name, DataDir: filepath.Join(dir, name), Host: m.host,
-			Flags: []string{"--allow-plaintext"}, Env: []string{"ROOST_HTTP_URL=" + w.cluster.URLs(i, harness.HTTPURL)},
+			Flags: []string{"--allow-plaintext", "--runsc", runsc}, Env: []string{"ROOST_HTTP_URL=" + w.cluster.URLs(i, harness.HTTPURL)},
 		}
 		inner.Launch = m.launch
 		w.workers = append(w.workers, &worker{inner, m})

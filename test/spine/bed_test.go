@@ -28,6 +28,7 @@ import (
 	"github.com/roost/roost/commands/pool"
 	"github.com/roost/roost/commands/replicaset"
 	"github.com/roost/roost/commands/rollout"
+	"github.com/roost/roost/commands/secret"
 	"github.com/roost/roost/commands/snapshot"
 	"github.com/roost/roost/commands/tag"
 	"github.com/roost/roost/commands/template"
@@ -116,9 +117,10 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 		{Fold: views.Tenants(), Verbs: tenant.Verbs(tenants, registry.Erase)},
 		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs[views.State]())},
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
+		{Fold: views.Secrets(), Verbs: secret.Verbs[views.State](b.seal)},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
 		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour}), rollout.ActorVerb[views.State]())},
-		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State](), Erase: snapshot.StopKeeping[views.State]},
+		{Fold: views.Snapshots(), Verbs: append(snapshot.Verbs[views.State](), actor.DeleteSnapshotVerb[views.State]()), Erase: snapshot.StopKeeping[views.State]},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
@@ -129,6 +131,12 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: registry.Folds(), Window: 1000, Logger: zap.NewNop()}
 	b.config = commands.Config{Log: b.log, Registry: registry, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}
 	return b
+}
+
+// seal leaves a value in the clear, since the bed has no keys.
+func (b *bed) seal(ref kinds.Ref, value string) (*v1.SealedValue, error) {
+	sealed := &v1.SealedValue{Box: []byte(value)}
+	return sealed, b.store.Read(func(s views.State) { sealed.TenantUid = s.Tenant(ref.Tenant).GetMetadata().GetUid() })
 }
 
 // readyBed has a tenant acme, a template t, and a worker w with one slot.
@@ -246,18 +254,28 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 	switch outcome {
 	case "started":
 		request.Outcome = &v1.ReportActorRequest_Started{Started: &v1.ActorStarted{}}
+	case "lossy":
+		request.Outcome = &v1.ReportActorRequest_Started{Started: &v1.ActorStarted{DataLoss: "its memory is lost"}}
 	case "crashed":
 		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_FAILED_PRECONDITION, Cause: v1.ActorCrashed_EXITED, Message: "it broke"}}
-	case "stopped":
-		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}}
+	case "uploaded":
+		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetSalvageUpload().GetSnapshot(), Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}
+		request.Attempt, request.Outcome = v1.SalvageAttempt, &v1.ReportActorRequest_Snapshotted_{Snapshotted: result}
+	case "recovered":
+		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Recovered: true, DataLoss: "it crashed"}}
+	case "stopped", "killed":
+		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}, Killed: outcome == "killed"}}
 	case "released":
 		request.Outcome = &v1.ReportActorRequest_Released_{Released: &v1.ReportActorRequest_Released{}}
 	case "idle", "dozing":
 		request.Outcome = &v1.ReportActorRequest_Idle_{Idle: &v1.ReportActorRequest_Idle{Cause: v1.Sleep_IDLE, Pause: outcome == "dozing"}}
 	case "paused":
 		request.Outcome = &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}
-	case "snapshotted", "unsnapshotted":
+	case "snapshotted", "checkpointed", "unsnapshotted":
 		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetPendingSnapshot(), Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}
+		if outcome == "checkpointed" {
+			result.Content.Scope = v1.SnapshotSpec_FULL
+		}
 		if request.Outcome = (&v1.ReportActorRequest_Snapshotted_{Snapshotted: result}); outcome == "unsnapshotted" {
 			result.Content, result.Failure = nil, &v1.Error{Code: v1.Error_RESOURCE_EXHAUSTED, Message: "the disk is full"}
 		}

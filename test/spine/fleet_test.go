@@ -45,6 +45,10 @@ func (b *bed) drawSnapshotStep(t *rapid.T, name string, knock func(subject, body
 		knock("acme.tag.delete", `{"name":"v"}`),
 		knock("acme.actor.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"template":"t","sourceTag":{"name":"v"}}}`, name)),
 		knock("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q,"snapshot":%q}`, name, other, snapshot)),
+		knock("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q}`, name, other)),
+		knock("acme.snapshot.delete", fmt.Sprintf(`{"name":%q}`, snapshot)),
+		knock("acme.actor.salvage", fmt.Sprintf(`{"name":%q}`, name)),
+		knock("acme.actor.resume", fmt.Sprintf(`{"name":%q,"force":true}`, name)),
 		knock("acme.actor.revert", fmt.Sprintf(`{"name":%q,"snapshot":%q}`, name, snapshot)),
 	}).Draw(t, "snapshot step")
 }
@@ -54,7 +58,12 @@ func checkSnapshots(t *rapid.T, s views.State) {
 	var needed, ready []string
 	for _, name := range actorNames {
 		status := s.Actor("acme", name).GetStatus()
-		if needed = append(needed, status.GetSnapshots()...); len(status.GetSnapshots()) > 2 || status.GetLatestSnapshot() != "" && !slices.Contains(needed, status.GetLatestSnapshot()) {
+		needed = append(needed, status.GetSnapshots()...)
+		pinIsGone := slices.ContainsFunc(status.GetPinnedSnapshots(), func(pinned *v1.PinnedSnapshot) bool { return !slices.Contains(status.GetSnapshots(), pinned.GetName()) })
+		latestIsGone := status.GetLatestSnapshot() != "" && !slices.Contains(needed, status.GetLatestSnapshot())
+		// A fork that waits has a parent from which a snapshot is due.
+		forgotten := status.AwaitsParent() && s.Actor("acme", status.GetOrigin().GetActor()).GetStatus().GetSaving().GetRequestTime() == nil
+		if len(status.GetSnapshots())-len(status.GetPinnedSnapshots()) > 2 || pinIsGone || latestIsGone || forgotten {
 			t.Fatalf("actor %s is %v", name, status)
 		}
 	}

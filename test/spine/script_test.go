@@ -77,8 +77,15 @@ func (s *script) step(verb string, args []string) string {
 			selector = `,"workerSelector":{"matchLabels":{"name":"` + args[1] + `"}}`
 		}
 		return codeOf(s.knock("acme.actor.create", "", `{"metadata":{"name":"`+name+`"},"spec":{"template":"t"`+selector+`}}`)())
-	case "resume", "pause", "suspend", "revert", "delete", "snapshot", "release": // NAME [force | wait=DURATION as LABEL]
+	case "resume", "pause", "suspend", "revert", "delete", "snapshot", "salvage", "release": // NAME [force | wait=DURATION as LABEL]
 		return s.command(verb, name, args[1], args[3])
+	case "save": // as snapshot, for an automatic one
+		return s.command("snapshot", name, args[1], args[3], `"automatic":true`)
+	case "fork": // NAME FROM as LABEL
+		return s.command(verb, name, "wait=1h", args[3], `"from":"`+args[1]+`"`)
+	case "delete-snapshot": // ACTOR INDEX
+		index, _ := strconv.Atoi(args[1])
+		return codeOf(s.knock("acme.snapshot.delete", "", `{"name":"`+s.actor(name).GetStatus().GetSnapshots()[index]+`"}`)())
 	case "reply": // LABEL
 		return cmp.Or(codeOf(s.waits[name]()), "OK")
 	case "send": // SUBJECT BODY
@@ -138,8 +145,8 @@ func (s *script) step(verb string, args []string) string {
 	return "an unknown step"
 }
 
-func (s *script) command(verb, name, option, label string) string {
-	body := `{"name":"` + name + `"`
+func (s *script) command(verb, name, option, label string, fields ...string) string {
+	body := strings.Join(append([]string{`{"name":"` + name + `"`}, fields...), ",")
 	if option == "force" {
 		body += `,"force":true`
 	} else if wait, waits := strings.CutPrefix(option, "wait="); waits {

@@ -1,6 +1,9 @@
 package spine_test
 
 import (
+	"slices"
+	"strings"
+	"testing"
 	"time"
 
 	"pgregory.net/rapid"
@@ -47,6 +50,38 @@ func (b *bed) drawUpkeepStep(t *rapid.T, name string, knock func(subject, body s
 		knock("acme.actor.hold", named+`,"for":"1ms"}`), knock("acme.actor.hold", named+`,"for":"1h","key":"long"}`), knock("acme.actor.release", named+`}`),
 		knock("acme.actor.schedule", named+`,"wake":{"after":"0s","hold":"1ms"}}`), knock("acme.actor.snapshot", named+`}`),
 		func() string { return errorCode(b.report(name, "snapshotted", 0)) }, func() string { return errorCode(b.report(name, "unsnapshotted", 0)) },
+		knock("acme.actor.snapshot", named+`,"automatic":true}`), func() string { return errorCode(b.report(name, "checkpointed", 0)) },
 		func() string { return b.wish(name, `{"suspend":true}`) }, func() string { return b.wish(name, `{"hold":{"for":"1ms"}}`) },
 	}).Draw(t, "upkeep")
+}
+
+func TestPinnedSnapshotsAreBounded(t *testing.T) {
+	s := &script{bed: readyBed(t)}
+	do := func(steps string) (last string) {
+		for step := range strings.SplitSeq(steps, ";") {
+			last = s.run(strings.Fields(step))
+		}
+		return last
+	}
+	// Each loss has a newer snapshot before it. The first seven stay, and the last.
+	do("create a; resume a; report a started")
+	var before []string
+	for range 12 {
+		do("suspend a; report a stopped; resume a; report a lossy")
+		before = append(before, s.actor("a").GetStatus().GetLatestSnapshot())
+	}
+	var pinned []string
+	for _, each := range s.actor("a").GetStatus().GetPinnedSnapshots() {
+		pinned = append(pinned, each.GetName())
+	}
+	if want := slices.Concat(before[:7], before[11:]); !slices.Equal(pinned, want) {
+		t.Errorf("%v are pinned, want %v", pinned, want)
+	}
+
+	for range 100 {
+		do("snapshot a; report a snapshotted")
+	}
+	if refusal, automatic := do("snapshot a"), do("save a"); refusal != "RESOURCE_EXHAUSTED" || automatic != "ActorSnapshotRequested ActorSnapshotStarted" {
+		t.Errorf("past the limit, one that is asked for gives %s, and an automatic one %s", refusal, automatic)
+	}
 }

@@ -130,7 +130,7 @@ func (b *bed) drawStep(t *rapid.T) func() string {
 			return errorCode(b.send("acme", kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: name}))
 		}
 	case 7:
-		outcome, behind := rapid.SampledFrom([]string{"started", "crashed", "stopped", "released", "idle", "dozing", "paused", "unsaved", "salvaged"}).Draw(t, "outcome"), rapid.Uint64Range(0, 1).Draw(t, "behind")
+		outcome, behind := rapid.SampledFrom([]string{"started", "crashed", "stopped", "released", "idle", "dozing", "paused", "unsaved", "salvaged", "lossy", "killed", "recovered", "uploaded"}).Draw(t, "outcome"), rapid.Uint64Range(0, 1).Draw(t, "behind")
 		return func() string { return errorCode(b.report(name, outcome, behind)) }
 	case 8:
 		return rapid.SampledFrom([]func() string{

@@ -33,7 +33,7 @@ func Masks(mask *fieldmaskpb.FieldMask, paths ...string) bool {
 
 // CheckMask checks that a mask has only labels, annotations and the given paths.
 func CheckMask(mask *fieldmaskpb.FieldMask, faults *apierr.Faults, paths ...string) {
-	const maxPaths = 32
+	const maxPaths = 64
 	paths = append(paths, labelsPath, annotationsPath)
 	if len(mask.GetPaths()) == 0 {
 		faults.Add("updateMask", "is required: any of %s", strings.Join(paths, ", "))

@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"fmt"
+	"hash/crc32"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -16,6 +18,11 @@ const (
 
 // Retry is the event for an operation whose attempt has failed before its deadline.
 func Retry(operation *v1.Operation, now time.Time, cause string) *v1.OperationAttemptFailed {
-	delay := min(firstRetryDelay<<min(operation.GetStatus().GetAttempts(), 10), lastRetryDelay, operation.GetSpec().GetDeadline().AsTime().Sub(now))
+	attempts := operation.GetStatus().GetAttempts()
+	delay := min(firstRetryDelay<<min(attempts, 10), lastRetryDelay)
+	// The jitter takes off up to half. It comes from a hash, since a decision is pure.
+	const shares = 1024
+	share := crc32.ChecksumIEEE(fmt.Append(nil, operation.GetMetadata().GetUid(), attempts)) % shares
+	delay = min(delay-delay/2/shares*time.Duration(share), operation.GetSpec().GetDeadline().AsTime().Sub(now))
 	return &v1.OperationAttemptFailed{Message: cause, RetryTime: timestamppb.New(now.Add(delay))}
 }

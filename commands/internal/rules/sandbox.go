@@ -36,6 +36,7 @@ func checkSandbox(at string, spec *v1.ExecutableSpec, faults *apierr.Faults) {
 		faults.Check(codec.FieldPath(own, "image"), err)
 		checkSystemText(codec.FieldPath(own, "image"), image, maxPathBytes, faults)
 	}
+	checkPullSecret(codec.FieldPath(own, "pullSecret"), sandbox, faults)
 	if root := sandbox.GetRootDirectory(); root != "" {
 		checkAbsolute(codec.FieldPath(own, "rootDirectory"), root, faults)
 		if sandbox.GetImage() != "" {

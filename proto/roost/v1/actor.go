@@ -13,8 +13,35 @@ func (x *ActorStatus) Host() string {
 
 // Concerns reports whether a worker has to know how the actor stands.
 func (x *ActorStatus) Concerns(worker string) bool {
-	return x.Host() == worker || slices.Contains(x.GetStrandedOn(), worker) ||
+	return x.Host() == worker || slices.Contains(x.GetStrandedOn(), worker) || x.SalvageWorker() == worker ||
 		x.GetState() == Actor_DELETING && slices.ContainsFunc(x.GetSalvage(), func(kept *Salvage) bool { return kept.GetWorker() == worker })
+}
+
+// SalvageWorker is the worker that is saving salvaged data of the actor, if any is.
+func (x *ActorStatus) SalvageWorker() string {
+	if x.GetSalvageUpload().GetFailure() != nil {
+		return ""
+	}
+	return x.GetSalvageUpload().GetWorker()
+}
+
+// SalvageAttempt stands for the attempt in the upload of salvaged data, which belongs to none.
+const SalvageAttempt = 0
+
+// HasUnsavedWork reports whether a worker has state of the actor that is in no snapshot.
+func (x *ActorStatus) HasUnsavedWork() bool { return x.GetUnsavedOn() != "" && !x.GetFullySaved() }
+
+// AwaitsParent reports whether the actor is a fork whose snapshot is still being taken.
+func (x *ActorStatus) AwaitsParent() bool { return x.GetOrigin().GetSnapshotDeadline() != nil }
+
+// Pin is the reason for which the actor keeps a snapshot until it is deleted, if there is one.
+func (x *ActorStatus) Pin(snapshot string) PinnedSnapshot_Reason {
+	for _, pinned := range x.GetPinnedSnapshots() {
+		if pinned.GetName() == snapshot {
+			return pinned.GetReason()
+		}
+	}
+	return PinnedSnapshot_REASON_UNSPECIFIED
 }
 
 // WaitsForSlot reports whether the actor should run, and lacks only a slot.

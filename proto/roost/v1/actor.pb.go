@@ -95,6 +95,58 @@ func (Actor_State) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_actor_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type Recovery_State int32
+
+const (
+	// It may.
+	Recovery_STATE_UNSPECIFIED Recovery_State = 0
+	// It has done so once. If the program now crashes by its own fault, it starts afresh.
+	Recovery_USED Recovery_State = 1
+	// The program has started afresh since the snapshot, or has crashed again after a recovery.
+	Recovery_RULED_OUT Recovery_State = 2
+)
+
+// Enum value maps for Recovery_State.
+var (
+	Recovery_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "USED",
+		2: "RULED_OUT",
+	}
+	Recovery_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"USED":              1,
+		"RULED_OUT":         2,
+	}
+)
+
+func (x Recovery_State) Enum() *Recovery_State {
+	p := new(Recovery_State)
+	*p = x
+	return p
+}
+
+func (x Recovery_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Recovery_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_actor_proto_enumTypes[1].Descriptor()
+}
+
+func (Recovery_State) Type() protoreflect.EnumType {
+	return &file_roost_v1_actor_proto_enumTypes[1]
+}
+
+func (x Recovery_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Recovery_State.Descriptor instead.
+func (Recovery_State) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4, 0}
+}
+
 type VolumeStatus_State int32
 
 const (
@@ -129,11 +181,11 @@ func (x VolumeStatus_State) String() string {
 }
 
 func (VolumeStatus_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_actor_proto_enumTypes[1].Descriptor()
+	return file_roost_v1_actor_proto_enumTypes[2].Descriptor()
 }
 
 func (VolumeStatus_State) Type() protoreflect.EnumType {
-	return &file_roost_v1_actor_proto_enumTypes[1]
+	return &file_roost_v1_actor_proto_enumTypes[2]
 }
 
 func (x VolumeStatus_State) Number() protoreflect.EnumNumber {
@@ -142,7 +194,7 @@ func (x VolumeStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use VolumeStatus_State.Descriptor instead.
 func (VolumeStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Sleep_Cause int32
@@ -160,6 +212,10 @@ const (
 	Sleep_DRAINED Sleep_Cause = 4
 	// Its program asked for it.
 	Sleep_SELF Sleep_Cause = 40
+	// Its worker was lost and has come back, with work to save.
+	Sleep_WORKER_RETURNED Sleep_Cause = 50
+	// Its tenant had more than its share of the slots, and another tenant's actor needed one.
+	Sleep_PREEMPTED Sleep_Cause = 60
 )
 
 // Enum value maps for Sleep_Cause.
@@ -171,6 +227,8 @@ var (
 		3:  "PAUSED_LIMIT",
 		4:  "DRAINED",
 		40: "SELF",
+		50: "WORKER_RETURNED",
+		60: "PREEMPTED",
 	}
 	Sleep_Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED": 0,
@@ -179,6 +237,8 @@ var (
 		"PAUSED_LIMIT":      3,
 		"DRAINED":           4,
 		"SELF":              40,
+		"WORKER_RETURNED":   50,
+		"PREEMPTED":         60,
 	}
 )
 
@@ -193,11 +253,11 @@ func (x Sleep_Cause) String() string {
 }
 
 func (Sleep_Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_actor_proto_enumTypes[2].Descriptor()
+	return file_roost_v1_actor_proto_enumTypes[3].Descriptor()
 }
 
 func (Sleep_Cause) Type() protoreflect.EnumType {
-	return &file_roost_v1_actor_proto_enumTypes[2]
+	return &file_roost_v1_actor_proto_enumTypes[3]
 }
 
 func (x Sleep_Cause) Number() protoreflect.EnumNumber {
@@ -206,7 +266,7 @@ func (x Sleep_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Sleep_Cause.Descriptor instead.
 func (Sleep_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 0}
 }
 
 // Where its state came from.
@@ -224,6 +284,10 @@ const (
 	ActorStarted_GOLDEN ActorStarted_Source = 5
 	// The memory that its worker had written to its own disk.
 	ActorStarted_CHECKPOINT ActorStarted_Source = 6
+	// The memory of its latest snapshot, after a crash that left the data directory as it was then.
+	ActorStarted_RECOVERED ActorStarted_Source = 7
+	// A start that its worker had made ahead, and has given to this actor alone.
+	ActorStarted_PRESTARTED ActorStarted_Source = 8
 )
 
 // Enum value maps for ActorStarted_Source.
@@ -236,6 +300,8 @@ var (
 		4: "MEMORY",
 		5: "GOLDEN",
 		6: "CHECKPOINT",
+		7: "RECOVERED",
+		8: "PRESTARTED",
 	}
 	ActorStarted_Source_value = map[string]int32{
 		"SOURCE_UNSPECIFIED": 0,
@@ -245,6 +311,8 @@ var (
 		"MEMORY":             4,
 		"GOLDEN":             5,
 		"CHECKPOINT":         6,
+		"RECOVERED":          7,
+		"PRESTARTED":         8,
 	}
 )
 
@@ -259,11 +327,11 @@ func (x ActorStarted_Source) String() string {
 }
 
 func (ActorStarted_Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_actor_proto_enumTypes[3].Descriptor()
+	return file_roost_v1_actor_proto_enumTypes[4].Descriptor()
 }
 
 func (ActorStarted_Source) Type() protoreflect.EnumType {
-	return &file_roost_v1_actor_proto_enumTypes[3]
+	return &file_roost_v1_actor_proto_enumTypes[4]
 }
 
 func (x ActorStarted_Source) Number() protoreflect.EnumNumber {
@@ -272,7 +340,7 @@ func (x ActorStarted_Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorStarted_Source.Descriptor instead.
 func (ActorStarted_Source) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30, 0}
 }
 
 type ActorCrashed_Cause int32
@@ -324,11 +392,11 @@ func (x ActorCrashed_Cause) String() string {
 }
 
 func (ActorCrashed_Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_actor_proto_enumTypes[4].Descriptor()
+	return file_roost_v1_actor_proto_enumTypes[5].Descriptor()
 }
 
 func (ActorCrashed_Cause) Type() protoreflect.EnumType {
-	return &file_roost_v1_actor_proto_enumTypes[4]
+	return &file_roost_v1_actor_proto_enumTypes[5]
 }
 
 func (x ActorCrashed_Cause) Number() protoreflect.EnumNumber {
@@ -337,7 +405,7 @@ func (x ActorCrashed_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActorCrashed_Cause.Descriptor instead.
 func (ActorCrashed_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38, 0}
 }
 
 // A durable identity with state. It holds a slot only while awake.
@@ -611,7 +679,19 @@ type ActorStatus struct {
 	Saving   *Saving                `protobuf:"bytes,47,opt,name=saving,proto3" json:"saving,omitempty"`
 	Usage    *ActorUsage            `protobuf:"bytes,48,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Why it sleeps, if no caller asked for that.
-	SleepCause    Sleep_Cause `protobuf:"varint,49,opt,name=sleep_cause,json=sleepCause,proto3,enum=roost.v1.Sleep_Cause" json:"sleep_cause,omitempty"`
+	SleepCause Sleep_Cause `protobuf:"varint,49,opt,name=sleep_cause,json=sleepCause,proto3,enum=roost.v1.Sleep_Cause" json:"sleep_cause,omitempty"`
+	// Those of its snapshots that newer ones do not push out.
+	PinnedSnapshots []*PinnedSnapshot `protobuf:"bytes,50,rep,name=pinned_snapshots,json=pinnedSnapshots,proto3" json:"pinned_snapshots,omitempty"`
+	// It has not run since its latest snapshot, which holds all of its state, so unsaved_on has nothing newer.
+	FullySaved bool `protobuf:"varint,51,opt,name=fully_saved,json=fullySaved,proto3" json:"fully_saved,omitempty"`
+	// Whether the memory in its latest snapshot may be used after a crash.
+	Recovery Recovery_State `protobuf:"varint,52,opt,name=recovery,proto3,enum=roost.v1.Recovery_State" json:"recovery,omitempty"`
+	// Its last suspend or restart had to kill the program.
+	Killed bool `protobuf:"varint,53,opt,name=killed,proto3" json:"killed,omitempty"`
+	// Set while salvaged data is being saved as a snapshot, and after that has failed.
+	SalvageUpload *SalvageUpload `protobuf:"bytes,54,opt,name=salvage_upload,json=salvageUpload,proto3" json:"salvage_upload,omitempty"`
+	// Those that its sandbox has, or last had: its template's, completed by its tenant's.
+	Limits        *Limits `protobuf:"bytes,55,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -968,20 +1048,101 @@ func (x *ActorStatus) GetSleepCause() Sleep_Cause {
 	return Sleep_CAUSE_UNSPECIFIED
 }
 
+func (x *ActorStatus) GetPinnedSnapshots() []*PinnedSnapshot {
+	if x != nil {
+		return x.PinnedSnapshots
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetFullySaved() bool {
+	if x != nil {
+		return x.FullySaved
+	}
+	return false
+}
+
+func (x *ActorStatus) GetRecovery() Recovery_State {
+	if x != nil {
+		return x.Recovery
+	}
+	return Recovery_STATE_UNSPECIFIED
+}
+
+func (x *ActorStatus) GetKilled() bool {
+	if x != nil {
+		return x.Killed
+	}
+	return false
+}
+
+func (x *ActorStatus) GetSalvageUpload() *SalvageUpload {
+	if x != nil {
+		return x.SalvageUpload
+	}
+	return nil
+}
+
+func (x *ActorStatus) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// After a crash, a sandbox whose data directory is still as in its latest snapshot goes on from that snapshot's memory.
+type Recovery struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recovery) Reset() {
+	*x = Recovery{}
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recovery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recovery) ProtoMessage() {}
+
+func (x *Recovery) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recovery.ProtoReflect.Descriptor instead.
+func (*Recovery) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+}
+
 // The actor whose state another began with.
 type ActorOrigin struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Actor    string                 `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
 	ActorUid string                 `protobuf:"bytes,2,opt,name=actor_uid,json=actorUid,proto3" json:"actor_uid,omitempty"`
 	// Empty if that actor had saved nothing.
-	Snapshot      string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Snapshot string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Set while a fork waits for a snapshot of that actor. It gives up at this time.
+	SnapshotDeadline *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=snapshot_deadline,json=snapshotDeadline,proto3" json:"snapshot_deadline,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ActorOrigin) Reset() {
 	*x = ActorOrigin{}
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1154,7 @@ func (x *ActorOrigin) String() string {
 func (*ActorOrigin) ProtoMessage() {}
 
 func (x *ActorOrigin) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[4]
+	mi := &file_roost_v1_actor_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1167,7 @@ func (x *ActorOrigin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorOrigin.ProtoReflect.Descriptor instead.
 func (*ActorOrigin) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{4}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ActorOrigin) GetActor() string {
@@ -1030,6 +1191,13 @@ func (x *ActorOrigin) GetSnapshot() string {
 	return ""
 }
 
+func (x *ActorOrigin) GetSnapshotDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SnapshotDeadline
+	}
+	return nil
+}
+
 type StartOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Do not start from the golden snapshot.
@@ -1037,14 +1205,16 @@ type StartOptions struct {
 	// Start afresh over the data directory if the saved memory cannot be restored.
 	MayDropMemory bool `protobuf:"varint,2,opt,name=may_drop_memory,json=mayDropMemory,proto3" json:"may_drop_memory,omitempty"`
 	// It is a restart or an upgrade, so no memory is restored.
-	ColdBoot      bool `protobuf:"varint,30,opt,name=cold_boot,json=coldBoot,proto3" json:"cold_boot,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ColdBoot bool `protobuf:"varint,30,opt,name=cold_boot,json=coldBoot,proto3" json:"cold_boot,omitempty"`
+	// Start from the latest snapshot if the worker no longer has the unsaved data.
+	MayDropUnsaved bool `protobuf:"varint,50,opt,name=may_drop_unsaved,json=mayDropUnsaved,proto3" json:"may_drop_unsaved,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StartOptions) Reset() {
 	*x = StartOptions{}
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1226,7 @@ func (x *StartOptions) String() string {
 func (*StartOptions) ProtoMessage() {}
 
 func (x *StartOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[5]
+	mi := &file_roost_v1_actor_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1239,7 @@ func (x *StartOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOptions.ProtoReflect.Descriptor instead.
 func (*StartOptions) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{5}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StartOptions) GetBoot() bool {
@@ -1093,18 +1263,30 @@ func (x *StartOptions) GetColdBoot() bool {
 	return false
 }
 
+func (x *StartOptions) GetMayDropUnsaved() bool {
+	if x != nil {
+		return x.MayDropUnsaved
+	}
+	return false
+}
+
 type Salvage struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Worker string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	// The data directory, on that worker.
-	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The template that ran over it. Empty if the worker did not know.
+	Template    string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	TemplateUid string `protobuf:"bytes,4,opt,name=template_uid,json=templateUid,proto3" json:"template_uid,omitempty"`
+	// Set once it has been saved as a snapshot.
+	Snapshot      string `protobuf:"bytes,5,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Salvage) Reset() {
 	*x = Salvage{}
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1116,7 +1298,7 @@ func (x *Salvage) String() string {
 func (*Salvage) ProtoMessage() {}
 
 func (x *Salvage) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[6]
+	mi := &file_roost_v1_actor_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1129,7 +1311,7 @@ func (x *Salvage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Salvage.ProtoReflect.Descriptor instead.
 func (*Salvage) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Salvage) GetWorker() string {
@@ -1146,6 +1328,27 @@ func (x *Salvage) GetPath() string {
 	return ""
 }
 
+func (x *Salvage) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
+func (x *Salvage) GetTemplateUid() string {
+	if x != nil {
+		return x.TemplateUid
+	}
+	return ""
+}
+
+func (x *Salvage) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
 type VolumeStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1158,7 +1361,7 @@ type VolumeStatus struct {
 
 func (x *VolumeStatus) Reset() {
 	*x = VolumeStatus{}
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1373,7 @@ func (x *VolumeStatus) String() string {
 func (*VolumeStatus) ProtoMessage() {}
 
 func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[7]
+	mi := &file_roost_v1_actor_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1386,7 @@ func (x *VolumeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeStatus.ProtoReflect.Descriptor instead.
 func (*VolumeStatus) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *VolumeStatus) GetName() string {
@@ -1222,7 +1425,7 @@ type ActorReply struct {
 
 func (x *ActorReply) Reset() {
 	*x = ActorReply{}
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1437,7 @@ func (x *ActorReply) String() string {
 func (*ActorReply) ProtoMessage() {}
 
 func (x *ActorReply) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[8]
+	mi := &file_roost_v1_actor_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1450,7 @@ func (x *ActorReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReply.ProtoReflect.Descriptor instead.
 func (*ActorReply) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ActorReply) GetPosition() uint64 {
@@ -1296,7 +1499,7 @@ type ActorList struct {
 
 func (x *ActorList) Reset() {
 	*x = ActorList{}
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1511,7 @@ func (x *ActorList) String() string {
 func (*ActorList) ProtoMessage() {}
 
 func (x *ActorList) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[9]
+	mi := &file_roost_v1_actor_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1524,7 @@ func (x *ActorList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorList.ProtoReflect.Descriptor instead.
 func (*ActorList) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ActorList) GetItems() []*Actor {
@@ -1360,7 +1563,7 @@ type CreateActorRequest struct {
 
 func (x *CreateActorRequest) Reset() {
 	*x = CreateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1575,7 @@ func (x *CreateActorRequest) String() string {
 func (*CreateActorRequest) ProtoMessage() {}
 
 func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[10]
+	mi := &file_roost_v1_actor_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1588,7 @@ func (x *CreateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateActorRequest.ProtoReflect.Descriptor instead.
 func (*CreateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateActorRequest) GetMetadata() *Metadata {
@@ -1423,7 +1626,7 @@ func (x *CreateActorRequest) GetTtl() *durationpb.Duration {
 	return nil
 }
 
-// Makes an actor with another's spec, labels, annotations and saved state.
+// Makes an actor with another's spec, labels, annotations and state. The other actor goes on as it was.
 type ForkActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new actor's.
@@ -1431,7 +1634,7 @@ type ForkActorRequest struct {
 	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// An actor of the same tenant.
 	From string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
-	// One of its snapshots. Empty means the latest, which must hold all its state.
+	// One of its snapshots. Empty means its state as it is now, of which a snapshot is taken if need be.
 	Snapshot      string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1439,7 +1642,7 @@ type ForkActorRequest struct {
 
 func (x *ForkActorRequest) Reset() {
 	*x = ForkActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1654,7 @@ func (x *ForkActorRequest) String() string {
 func (*ForkActorRequest) ProtoMessage() {}
 
 func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[11]
+	mi := &file_roost_v1_actor_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1667,7 @@ func (x *ForkActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkActorRequest.ProtoReflect.Descriptor instead.
 func (*ForkActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{11}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ForkActorRequest) GetName() string {
@@ -1507,14 +1710,20 @@ type UpdateActorRequest struct {
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	// Any of spec.template, spec.env, spec.workerSelector, metadata.labels and metadata.annotations.
 	// A field that it names and that is not given is cleared.
-	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,6,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,6,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	// Add the given labels, annotations and variables to the actor's, instead of replacing those.
+	Merge bool `protobuf:"varint,7,opt,name=merge,proto3" json:"merge,omitempty"`
+	// The keys and names to remove.
+	RemoveLabels      []string `protobuf:"bytes,8,rep,name=remove_labels,json=removeLabels,proto3" json:"remove_labels,omitempty"`
+	RemoveAnnotations []string `protobuf:"bytes,9,rep,name=remove_annotations,json=removeAnnotations,proto3" json:"remove_annotations,omitempty"`
+	RemoveEnv         []string `protobuf:"bytes,10,rep,name=remove_env,json=removeEnv,proto3" json:"remove_env,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *UpdateActorRequest) Reset() {
 	*x = UpdateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1735,7 @@ func (x *UpdateActorRequest) String() string {
 func (*UpdateActorRequest) ProtoMessage() {}
 
 func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[12]
+	mi := &file_roost_v1_actor_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1748,7 @@ func (x *UpdateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateActorRequest.ProtoReflect.Descriptor instead.
 func (*UpdateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{12}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdateActorRequest) GetMetadata() *Metadata {
@@ -1584,14 +1793,42 @@ func (x *UpdateActorRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
 	return nil
 }
 
+func (x *UpdateActorRequest) GetMerge() bool {
+	if x != nil {
+		return x.Merge
+	}
+	return false
+}
+
+func (x *UpdateActorRequest) GetRemoveLabels() []string {
+	if x != nil {
+		return x.RemoveLabels
+	}
+	return nil
+}
+
+func (x *UpdateActorRequest) GetRemoveAnnotations() []string {
+	if x != nil {
+		return x.RemoveAnnotations
+	}
+	return nil
+}
+
+func (x *UpdateActorRequest) GetRemoveEnv() []string {
+	if x != nil {
+		return x.RemoveEnv
+	}
+	return nil
+}
+
 // Wakes an actor. The router sends it under the verb wake, which heeds onCrash and the back-off.
 type ResumeActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Also how long the actor may wait for a slot.
 	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
-	// Move an actor with volumes off a worker that is down. Local volumes start empty.
-	// And drop saved memory that cannot be restored.
+	// Go on without what is out of reach: unsaved work or local volumes on a worker that is
+	// down, and saved memory that cannot be restored.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Skip the template's golden snapshot. The actor's own state is never skipped.
 	Boot          bool `protobuf:"varint,4,opt,name=boot,proto3" json:"boot,omitempty"`
@@ -1601,7 +1838,7 @@ type ResumeActorRequest struct {
 
 func (x *ResumeActorRequest) Reset() {
 	*x = ResumeActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1850,7 @@ func (x *ResumeActorRequest) String() string {
 func (*ResumeActorRequest) ProtoMessage() {}
 
 func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[13]
+	mi := &file_roost_v1_actor_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1863,7 @@ func (x *ResumeActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeActorRequest.ProtoReflect.Descriptor instead.
 func (*ResumeActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{13}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResumeActorRequest) GetName() string {
@@ -1667,7 +1904,7 @@ type PauseActorRequest struct {
 
 func (x *PauseActorRequest) Reset() {
 	*x = PauseActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1916,7 @@ func (x *PauseActorRequest) String() string {
 func (*PauseActorRequest) ProtoMessage() {}
 
 func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[14]
+	mi := &file_roost_v1_actor_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1929,7 @@ func (x *PauseActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseActorRequest.ProtoReflect.Descriptor instead.
 func (*PauseActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{14}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PauseActorRequest) GetName() string {
@@ -1721,7 +1958,7 @@ type SuspendActorRequest struct {
 
 func (x *SuspendActorRequest) Reset() {
 	*x = SuspendActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +1970,7 @@ func (x *SuspendActorRequest) String() string {
 func (*SuspendActorRequest) ProtoMessage() {}
 
 func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[15]
+	mi := &file_roost_v1_actor_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +1983,7 @@ func (x *SuspendActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendActorRequest.ProtoReflect.Descriptor instead.
 func (*SuspendActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{15}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SuspendActorRequest) GetName() string {
@@ -1787,7 +2024,7 @@ type RevertActorRequest struct {
 
 func (x *RevertActorRequest) Reset() {
 	*x = RevertActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1799,7 +2036,7 @@ func (x *RevertActorRequest) String() string {
 func (*RevertActorRequest) ProtoMessage() {}
 
 func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[16]
+	mi := &file_roost_v1_actor_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1812,7 +2049,7 @@ func (x *RevertActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertActorRequest.ProtoReflect.Descriptor instead.
 func (*RevertActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{16}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RevertActorRequest) GetName() string {
@@ -1855,14 +2092,16 @@ type DeleteActorRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Delete in any state, ending the program.
-	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteActorRequest) Reset() {
 	*x = DeleteActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +2113,7 @@ func (x *DeleteActorRequest) String() string {
 func (*DeleteActorRequest) ProtoMessage() {}
 
 func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[17]
+	mi := &file_roost_v1_actor_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +2126,7 @@ func (x *DeleteActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteActorRequest.ProtoReflect.Descriptor instead.
 func (*DeleteActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{17}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteActorRequest) GetName() string {
@@ -1911,6 +2150,13 @@ func (x *DeleteActorRequest) GetForce() bool {
 	return false
 }
 
+func (x *DeleteActorRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
 // From the placer: find a slot for a waiting actor, or give up if its time is over.
 type PlaceActorRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1921,7 +2167,7 @@ type PlaceActorRequest struct {
 
 func (x *PlaceActorRequest) Reset() {
 	*x = PlaceActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1933,7 +2179,7 @@ func (x *PlaceActorRequest) String() string {
 func (*PlaceActorRequest) ProtoMessage() {}
 
 func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[18]
+	mi := &file_roost_v1_actor_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1946,7 +2192,7 @@ func (x *PlaceActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlaceActorRequest.ProtoReflect.Descriptor instead.
 func (*PlaceActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{18}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlaceActorRequest) GetName() string {
@@ -1966,7 +2212,7 @@ type EvacuateActorRequest struct {
 
 func (x *EvacuateActorRequest) Reset() {
 	*x = EvacuateActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2224,7 @@ func (x *EvacuateActorRequest) String() string {
 func (*EvacuateActorRequest) ProtoMessage() {}
 
 func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[19]
+	mi := &file_roost_v1_actor_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2237,7 @@ func (x *EvacuateActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvacuateActorRequest.ProtoReflect.Descriptor instead.
 func (*EvacuateActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{19}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EvacuateActorRequest) GetName() string {
@@ -2010,7 +2256,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2268,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[20]
+	mi := &file_roost_v1_actor_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2281,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{20}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
 }
 
 // From a worker: what became of an attempt.
@@ -2065,7 +2311,7 @@ type ReportActorRequest struct {
 
 func (x *ReportActorRequest) Reset() {
 	*x = ReportActorRequest{}
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +2323,7 @@ func (x *ReportActorRequest) String() string {
 func (*ReportActorRequest) ProtoMessage() {}
 
 func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[21]
+	mi := &file_roost_v1_actor_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +2336,7 @@ func (x *ReportActorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReportActorRequest) GetName() string {
@@ -2303,7 +2549,7 @@ type ActorCreated struct {
 
 func (x *ActorCreated) Reset() {
 	*x = ActorCreated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2315,7 +2561,7 @@ func (x *ActorCreated) String() string {
 func (*ActorCreated) ProtoMessage() {}
 
 func (x *ActorCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[22]
+	mi := &file_roost_v1_actor_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2328,7 +2574,7 @@ func (x *ActorCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCreated.ProtoReflect.Descriptor instead.
 func (*ActorCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ActorCreated) GetLabels() map[string]string {
@@ -2387,6 +2633,104 @@ func (x *ActorCreated) GetSnapshotBytes() uint64 {
 	return 0
 }
 
+// A fork has the snapshot that it waited for.
+type ActorForked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Snapshot      string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	SnapshotBytes uint64                 `protobuf:"varint,2,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorForked) Reset() {
+	*x = ActorForked{}
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorForked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorForked) ProtoMessage() {}
+
+func (x *ActorForked) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorForked.ProtoReflect.Descriptor instead.
+func (*ActorForked) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ActorForked) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *ActorForked) GetSnapshotBytes() uint64 {
+	if x != nil {
+		return x.SnapshotBytes
+	}
+	return 0
+}
+
+// A fork gets no snapshot, and is deleted next.
+type ActorForkFailed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *Error                 `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActorForkFailed) Reset() {
+	*x = ActorForkFailed{}
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorForkFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorForkFailed) ProtoMessage() {}
+
+func (x *ActorForkFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorForkFailed.ProtoReflect.Descriptor instead.
+func (*ActorForkFailed) Descriptor() ([]byte, []int) {
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ActorForkFailed) GetFailure() *Error {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 type ActorUpdated struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -2398,7 +2742,7 @@ type ActorUpdated struct {
 
 func (x *ActorUpdated) Reset() {
 	*x = ActorUpdated{}
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2410,7 +2754,7 @@ func (x *ActorUpdated) String() string {
 func (*ActorUpdated) ProtoMessage() {}
 
 func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[23]
+	mi := &file_roost_v1_actor_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2767,7 @@ func (x *ActorUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorUpdated.ProtoReflect.Descriptor instead.
 func (*ActorUpdated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{23}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ActorUpdated) GetLabels() map[string]string {
@@ -2461,7 +2805,7 @@ type ActorResumeRequested struct {
 
 func (x *ActorResumeRequested) Reset() {
 	*x = ActorResumeRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2473,7 +2817,7 @@ func (x *ActorResumeRequested) String() string {
 func (*ActorResumeRequested) ProtoMessage() {}
 
 func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[24]
+	mi := &file_roost_v1_actor_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2486,7 +2830,7 @@ func (x *ActorResumeRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeRequested.ProtoReflect.Descriptor instead.
 func (*ActorResumeRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{24}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ActorResumeRequested) GetSlotDeadline() *timestamppb.Timestamp {
@@ -2534,7 +2878,7 @@ type ActorResumeAbandoned struct {
 
 func (x *ActorResumeAbandoned) Reset() {
 	*x = ActorResumeAbandoned{}
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2546,7 +2890,7 @@ func (x *ActorResumeAbandoned) String() string {
 func (*ActorResumeAbandoned) ProtoMessage() {}
 
 func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[25]
+	mi := &file_roost_v1_actor_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2559,7 +2903,7 @@ func (x *ActorResumeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorResumeAbandoned.ProtoReflect.Descriptor instead.
 func (*ActorResumeAbandoned) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{25}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ActorResumeAbandoned) GetMessage() string {
@@ -2579,6 +2923,8 @@ type ActorPlaced struct {
 	// What is left behind on a worker that is down.
 	DataLoss string        `protobuf:"bytes,5,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
 	Options  *StartOptions `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
+	// Set if it may run in a sandbox that has any.
+	Limits *Limits `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
 	// Set if it starts another template than its data is from.
 	Template      string `protobuf:"bytes,30,opt,name=template,proto3" json:"template,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2587,7 +2933,7 @@ type ActorPlaced struct {
 
 func (x *ActorPlaced) Reset() {
 	*x = ActorPlaced{}
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2945,7 @@ func (x *ActorPlaced) String() string {
 func (*ActorPlaced) ProtoMessage() {}
 
 func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[26]
+	mi := &file_roost_v1_actor_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2958,7 @@ func (x *ActorPlaced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPlaced.ProtoReflect.Descriptor instead.
 func (*ActorPlaced) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{26}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ActorPlaced) GetWorker() string {
@@ -2657,6 +3003,13 @@ func (x *ActorPlaced) GetOptions() *StartOptions {
 	return nil
 }
 
+func (x *ActorPlaced) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 func (x *ActorPlaced) GetTemplate() string {
 	if x != nil {
 		return x.Template
@@ -2679,13 +3032,15 @@ type ActorStarted struct {
 	// When a snapshot is due, if its template bounds the age of unsaved state.
 	NextSaveTime  *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=next_save_time,json=nextSaveTime,proto3" json:"next_save_time,omitempty"`
 	NextCountTime *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=next_count_time,json=nextCountTime,proto3" json:"next_count_time,omitempty"`
+	// The program before it was woken for its SIGTERM, and outlasted its grace period.
+	Killed        bool `protobuf:"varint,50,opt,name=killed,proto3" json:"killed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorStarted) Reset() {
 	*x = ActorStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2697,7 +3052,7 @@ func (x *ActorStarted) String() string {
 func (*ActorStarted) ProtoMessage() {}
 
 func (x *ActorStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[27]
+	mi := &file_roost_v1_actor_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2710,7 +3065,7 @@ func (x *ActorStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorStarted.ProtoReflect.Descriptor instead.
 func (*ActorStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{27}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ActorStarted) GetSource() ActorStarted_Source {
@@ -2769,6 +3124,13 @@ func (x *ActorStarted) GetNextCountTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ActorStarted) GetKilled() bool {
+	if x != nil {
+		return x.Killed
+	}
+	return false
+}
+
 // A probe's result changed.
 type ActorProbed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2779,7 +3141,7 @@ type ActorProbed struct {
 
 func (x *ActorProbed) Reset() {
 	*x = ActorProbed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2791,7 +3153,7 @@ func (x *ActorProbed) String() string {
 func (*ActorProbed) ProtoMessage() {}
 
 func (x *ActorProbed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[28]
+	mi := &file_roost_v1_actor_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2804,7 +3166,7 @@ func (x *ActorProbed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorProbed.ProtoReflect.Descriptor instead.
 func (*ActorProbed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{28}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ActorProbed) GetProbes() *ProbeResults {
@@ -2823,7 +3185,7 @@ type ActorPauseRequested struct {
 
 func (x *ActorPauseRequested) Reset() {
 	*x = ActorPauseRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2835,7 +3197,7 @@ func (x *ActorPauseRequested) String() string {
 func (*ActorPauseRequested) ProtoMessage() {}
 
 func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[29]
+	mi := &file_roost_v1_actor_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2848,7 +3210,7 @@ func (x *ActorPauseRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPauseRequested.ProtoReflect.Descriptor instead.
 func (*ActorPauseRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{29}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ActorPauseRequested) GetCause() Sleep_Cause {
@@ -2867,7 +3229,7 @@ type ActorPauseStarted struct {
 
 func (x *ActorPauseStarted) Reset() {
 	*x = ActorPauseStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[30]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2879,7 +3241,7 @@ func (x *ActorPauseStarted) String() string {
 func (*ActorPauseStarted) ProtoMessage() {}
 
 func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[30]
+	mi := &file_roost_v1_actor_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2892,7 +3254,7 @@ func (x *ActorPauseStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPauseStarted.ProtoReflect.Descriptor instead.
 func (*ActorPauseStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{30}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ActorPauseStarted) GetAttempt() uint64 {
@@ -2903,14 +3265,16 @@ func (x *ActorPauseStarted) GetAttempt() uint64 {
 }
 
 type ActorPaused struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When a snapshot is due, if it stays paused.
+	NextSaveTime  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=next_save_time,json=nextSaveTime,proto3" json:"next_save_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActorPaused) Reset() {
 	*x = ActorPaused{}
-	mi := &file_roost_v1_actor_proto_msgTypes[31]
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2922,7 +3286,7 @@ func (x *ActorPaused) String() string {
 func (*ActorPaused) ProtoMessage() {}
 
 func (x *ActorPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[31]
+	mi := &file_roost_v1_actor_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2935,7 +3299,14 @@ func (x *ActorPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorPaused.ProtoReflect.Descriptor instead.
 func (*ActorPaused) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{31}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ActorPaused) GetNextSaveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextSaveTime
+	}
+	return nil
 }
 
 type ActorSuspendRequested struct {
@@ -2947,7 +3318,7 @@ type ActorSuspendRequested struct {
 
 func (x *ActorSuspendRequested) Reset() {
 	*x = ActorSuspendRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[32]
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2959,7 +3330,7 @@ func (x *ActorSuspendRequested) String() string {
 func (*ActorSuspendRequested) ProtoMessage() {}
 
 func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[32]
+	mi := &file_roost_v1_actor_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2972,7 +3343,7 @@ func (x *ActorSuspendRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendRequested.ProtoReflect.Descriptor instead.
 func (*ActorSuspendRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{32}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ActorSuspendRequested) GetCause() Sleep_Cause {
@@ -2996,7 +3367,7 @@ type ActorSuspendStarted struct {
 
 func (x *ActorSuspendStarted) Reset() {
 	*x = ActorSuspendStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[33]
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3008,7 +3379,7 @@ func (x *ActorSuspendStarted) String() string {
 func (*ActorSuspendStarted) ProtoMessage() {}
 
 func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[33]
+	mi := &file_roost_v1_actor_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3021,7 +3392,7 @@ func (x *ActorSuspendStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspendStarted.ProtoReflect.Descriptor instead.
 func (*ActorSuspendStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{33}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ActorSuspendStarted) GetWorker() string {
@@ -3053,6 +3424,10 @@ type ActorSuspended struct {
 	ExpiredSnapshots []string `protobuf:"bytes,2,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
 	// The program outlasted its grace period, so it may not have saved all.
 	Killed bool `protobuf:"varint,3,opt,name=killed,proto3" json:"killed,omitempty"`
+	// Says so if work was lost.
+	DataLoss string `protobuf:"bytes,4,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	// It had crashed, and is back at its latest snapshot.
+	Recovered bool `protobuf:"varint,5,opt,name=recovered,proto3" json:"recovered,omitempty"`
 	// The size of snapshot.
 	SnapshotBytes uint64 `protobuf:"varint,40,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3061,7 +3436,7 @@ type ActorSuspended struct {
 
 func (x *ActorSuspended) Reset() {
 	*x = ActorSuspended{}
-	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3073,7 +3448,7 @@ func (x *ActorSuspended) String() string {
 func (*ActorSuspended) ProtoMessage() {}
 
 func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[34]
+	mi := &file_roost_v1_actor_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3086,7 +3461,7 @@ func (x *ActorSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSuspended.ProtoReflect.Descriptor instead.
 func (*ActorSuspended) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{34}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ActorSuspended) GetSnapshot() string {
@@ -3106,6 +3481,20 @@ func (x *ActorSuspended) GetExpiredSnapshots() []string {
 func (x *ActorSuspended) GetKilled() bool {
 	if x != nil {
 		return x.Killed
+	}
+	return false
+}
+
+func (x *ActorSuspended) GetDataLoss() string {
+	if x != nil {
+		return x.DataLoss
+	}
+	return ""
+}
+
+func (x *ActorSuspended) GetRecovered() bool {
+	if x != nil {
+		return x.Recovered
 	}
 	return false
 }
@@ -3132,7 +3521,7 @@ type ActorCrashed struct {
 
 func (x *ActorCrashed) Reset() {
 	*x = ActorCrashed{}
-	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3144,7 +3533,7 @@ func (x *ActorCrashed) String() string {
 func (*ActorCrashed) ProtoMessage() {}
 
 func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[35]
+	mi := &file_roost_v1_actor_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3157,7 +3546,7 @@ func (x *ActorCrashed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorCrashed.ProtoReflect.Descriptor instead.
 func (*ActorCrashed) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{35}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ActorCrashed) GetCode() Error_Code {
@@ -3221,7 +3610,7 @@ type ActorRevertStarted struct {
 
 func (x *ActorRevertStarted) Reset() {
 	*x = ActorRevertStarted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3233,7 +3622,7 @@ func (x *ActorRevertStarted) String() string {
 func (*ActorRevertStarted) ProtoMessage() {}
 
 func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[36]
+	mi := &file_roost_v1_actor_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3246,7 +3635,7 @@ func (x *ActorRevertStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorRevertStarted.ProtoReflect.Descriptor instead.
 func (*ActorRevertStarted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{36}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ActorRevertStarted) GetWorker() string {
@@ -3301,7 +3690,7 @@ type ActorReverted struct {
 
 func (x *ActorReverted) Reset() {
 	*x = ActorReverted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[37]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3313,7 +3702,7 @@ func (x *ActorReverted) String() string {
 func (*ActorReverted) ProtoMessage() {}
 
 func (x *ActorReverted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[37]
+	mi := &file_roost_v1_actor_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3326,7 +3715,7 @@ func (x *ActorReverted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorReverted.ProtoReflect.Descriptor instead.
 func (*ActorReverted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{37}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ActorReverted) GetWorkerLost() bool {
@@ -3347,7 +3736,7 @@ type ActorSalvaged struct {
 
 func (x *ActorSalvaged) Reset() {
 	*x = ActorSalvaged{}
-	mi := &file_roost_v1_actor_proto_msgTypes[38]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3359,7 +3748,7 @@ func (x *ActorSalvaged) String() string {
 func (*ActorSalvaged) ProtoMessage() {}
 
 func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[38]
+	mi := &file_roost_v1_actor_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3372,7 +3761,7 @@ func (x *ActorSalvaged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorSalvaged.ProtoReflect.Descriptor instead.
 func (*ActorSalvaged) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{38}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ActorSalvaged) GetSalvage() *Salvage {
@@ -3393,7 +3782,7 @@ type ActorDeleteRequested struct {
 
 func (x *ActorDeleteRequested) Reset() {
 	*x = ActorDeleteRequested{}
-	mi := &file_roost_v1_actor_proto_msgTypes[39]
+	mi := &file_roost_v1_actor_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3405,7 +3794,7 @@ func (x *ActorDeleteRequested) String() string {
 func (*ActorDeleteRequested) ProtoMessage() {}
 
 func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[39]
+	mi := &file_roost_v1_actor_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3418,7 +3807,7 @@ func (x *ActorDeleteRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleteRequested.ProtoReflect.Descriptor instead.
 func (*ActorDeleteRequested) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{39}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ActorDeleteRequested) GetWorker() string {
@@ -3443,7 +3832,7 @@ type ActorDeleted struct {
 
 func (x *ActorDeleted) Reset() {
 	*x = ActorDeleted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[40]
+	mi := &file_roost_v1_actor_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3455,7 +3844,7 @@ func (x *ActorDeleted) String() string {
 func (*ActorDeleted) ProtoMessage() {}
 
 func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[40]
+	mi := &file_roost_v1_actor_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3468,7 +3857,7 @@ func (x *ActorDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActorDeleted.ProtoReflect.Descriptor instead.
 func (*ActorDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{40}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{43}
 }
 
 // The program has no open request, and takes none any more.
@@ -3483,7 +3872,7 @@ type ReportActorRequest_Idle struct {
 
 func (x *ReportActorRequest_Idle) Reset() {
 	*x = ReportActorRequest_Idle{}
-	mi := &file_roost_v1_actor_proto_msgTypes[41]
+	mi := &file_roost_v1_actor_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3495,7 +3884,7 @@ func (x *ReportActorRequest_Idle) String() string {
 func (*ReportActorRequest_Idle) ProtoMessage() {}
 
 func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[41]
+	mi := &file_roost_v1_actor_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3508,7 +3897,7 @@ func (x *ReportActorRequest_Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Idle.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Idle) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 0}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22, 0}
 }
 
 func (x *ReportActorRequest_Idle) GetCause() Sleep_Cause {
@@ -3531,14 +3920,18 @@ type ReportActorRequest_Stopped struct {
 	// Absent if there was nothing to save.
 	Content *SnapshotContent `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
 	// The program outlasted its grace period.
-	Killed        bool `protobuf:"varint,2,opt,name=killed,proto3" json:"killed,omitempty"`
+	Killed bool `protobuf:"varint,2,opt,name=killed,proto3" json:"killed,omitempty"`
+	// Says so if work was lost in a crash before.
+	DataLoss string `protobuf:"bytes,3,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	// In place of content: the sandbox has crashed, and its data directory is as in its latest snapshot.
+	Recovered     bool `protobuf:"varint,4,opt,name=recovered,proto3" json:"recovered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportActorRequest_Stopped) Reset() {
 	*x = ReportActorRequest_Stopped{}
-	mi := &file_roost_v1_actor_proto_msgTypes[42]
+	mi := &file_roost_v1_actor_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3550,7 +3943,7 @@ func (x *ReportActorRequest_Stopped) String() string {
 func (*ReportActorRequest_Stopped) ProtoMessage() {}
 
 func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[42]
+	mi := &file_roost_v1_actor_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3563,7 +3956,7 @@ func (x *ReportActorRequest_Stopped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Stopped.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Stopped) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 1}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22, 1}
 }
 
 func (x *ReportActorRequest_Stopped) GetContent() *SnapshotContent {
@@ -3580,6 +3973,20 @@ func (x *ReportActorRequest_Stopped) GetKilled() bool {
 	return false
 }
 
+func (x *ReportActorRequest_Stopped) GetDataLoss() string {
+	if x != nil {
+		return x.DataLoss
+	}
+	return ""
+}
+
+func (x *ReportActorRequest_Stopped) GetRecovered() bool {
+	if x != nil {
+		return x.Recovered
+	}
+	return false
+}
+
 // The program and its data are gone.
 type ReportActorRequest_Released struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3589,7 +3996,7 @@ type ReportActorRequest_Released struct {
 
 func (x *ReportActorRequest_Released) Reset() {
 	*x = ReportActorRequest_Released{}
-	mi := &file_roost_v1_actor_proto_msgTypes[43]
+	mi := &file_roost_v1_actor_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3601,7 +4008,7 @@ func (x *ReportActorRequest_Released) String() string {
 func (*ReportActorRequest_Released) ProtoMessage() {}
 
 func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[43]
+	mi := &file_roost_v1_actor_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3614,7 +4021,7 @@ func (x *ReportActorRequest_Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Released.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Released) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 2}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22, 2}
 }
 
 // The pending snapshot of an actor that goes on. It has content or a failure.
@@ -3629,7 +4036,7 @@ type ReportActorRequest_Snapshotted struct {
 
 func (x *ReportActorRequest_Snapshotted) Reset() {
 	*x = ReportActorRequest_Snapshotted{}
-	mi := &file_roost_v1_actor_proto_msgTypes[44]
+	mi := &file_roost_v1_actor_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3641,7 +4048,7 @@ func (x *ReportActorRequest_Snapshotted) String() string {
 func (*ReportActorRequest_Snapshotted) ProtoMessage() {}
 
 func (x *ReportActorRequest_Snapshotted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_actor_proto_msgTypes[44]
+	mi := &file_roost_v1_actor_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3654,7 +4061,7 @@ func (x *ReportActorRequest_Snapshotted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportActorRequest_Snapshotted.ProtoReflect.Descriptor instead.
 func (*ReportActorRequest_Snapshotted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_actor_proto_rawDescGZIP(), []int{21, 3}
+	return file_roost_v1_actor_proto_rawDescGZIP(), []int{22, 3}
 }
 
 func (x *ReportActorRequest_Snapshotted) GetSnapshot() string {
@@ -3682,7 +4089,7 @@ var File_roost_v1_actor_proto protoreflect.FileDescriptor
 
 const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x15roost/v1/saving.proto\x1a\x17roost/v1/schedule.proto\x1a\x17roost/v1/snapshot.proto\x1a\x16roost/v1/upgrade.proto\x1a\x14roost/v1/usage.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
+	"\x14roost/v1/actor.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x18roost/v1/operation.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x18roost/v1/retention.proto\x1a\x16roost/v1/salvage.proto\x1a\x16roost/v1/sandbox.proto\x1a\x15roost/v1/saving.proto\x1a\x17roost/v1/schedule.proto\x1a\x17roost/v1/snapshot.proto\x1a\x16roost/v1/upgrade.proto\x1a\x14roost/v1/usage.proto\x1a\x15roost/v1/worker.proto\"\xad\x02\n" +
 	"\x05Actor\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
@@ -3708,7 +4115,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x03env\x18\x1e \x03(\v2\x10.roost.v1.EnvVarR\x03env\":\n" +
 	"\fTagReference\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xbb\x10\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xd9\x12\n" +
 	"\vActorStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Actor.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12)\n" +
@@ -3768,18 +4175,35 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06saving\x18/ \x01(\v2\x10.roost.v1.SavingR\x06saving\x12*\n" +
 	"\x05usage\x180 \x01(\v2\x14.roost.v1.ActorUsageR\x05usage\x126\n" +
 	"\vsleep_cause\x181 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\n" +
-	"sleepCause\"\\\n" +
+	"sleepCause\x12C\n" +
+	"\x10pinned_snapshots\x182 \x03(\v2\x18.roost.v1.PinnedSnapshotR\x0fpinnedSnapshots\x12\x1f\n" +
+	"\vfully_saved\x183 \x01(\bR\n" +
+	"fullySaved\x124\n" +
+	"\brecovery\x184 \x01(\x0e2\x18.roost.v1.Recovery.StateR\brecovery\x12\x16\n" +
+	"\x06killed\x185 \x01(\bR\x06killed\x12>\n" +
+	"\x0esalvage_upload\x186 \x01(\v2\x17.roost.v1.SalvageUploadR\rsalvageUpload\x12(\n" +
+	"\x06limits\x187 \x01(\v2\x10.roost.v1.LimitsR\x06limits\"C\n" +
+	"\bRecovery\"7\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04USED\x10\x01\x12\r\n" +
+	"\tRULED_OUT\x10\x02\"\xa5\x01\n" +
 	"\vActorOrigin\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x1b\n" +
 	"\tactor_uid\x18\x02 \x01(\tR\bactorUid\x12\x1a\n" +
-	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\"g\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12G\n" +
+	"\x11snapshot_deadline\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x10snapshotDeadline\"\x91\x01\n" +
 	"\fStartOptions\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\bR\x04boot\x12&\n" +
 	"\x0fmay_drop_memory\x18\x02 \x01(\bR\rmayDropMemory\x12\x1b\n" +
-	"\tcold_boot\x18\x1e \x01(\bR\bcoldBoot\"5\n" +
+	"\tcold_boot\x18\x1e \x01(\bR\bcoldBoot\x12(\n" +
+	"\x10may_drop_unsaved\x182 \x01(\bR\x0emayDropUnsaved\"\x90\x01\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\xa8\x01\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1a\n" +
+	"\btemplate\x18\x03 \x01(\tR\btemplate\x12!\n" +
+	"\ftemplate_uid\x18\x04 \x01(\tR\vtemplateUid\x12\x1a\n" +
+	"\bsnapshot\x18\x05 \x01(\tR\bsnapshot\"\xa8\x01\n" +
 	"\fVolumeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1c.roost.v1.VolumeStatus.StateR\x05state\x12\x16\n" +
@@ -3811,7 +4235,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\x1a\n" +
-	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\"\x9c\x02\n" +
+	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\"\xa5\x03\n" +
 	"\x12UpdateActorRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.roost.v1.ActorSpecR\x04spec\x12-\n" +
@@ -3819,7 +4243,13 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12;\n" +
 	"\vupdate_mask\x18\x06 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
-	"updateMask\"\x81\x01\n" +
+	"updateMask\x12\x14\n" +
+	"\x05merge\x18\a \x01(\bR\x05merge\x12#\n" +
+	"\rremove_labels\x18\b \x03(\tR\fremoveLabels\x12-\n" +
+	"\x12remove_annotations\x18\t \x03(\tR\x11removeAnnotations\x12\x1d\n" +
+	"\n" +
+	"remove_env\x18\n" +
+	" \x03(\tR\tremoveEnv\"\x81\x01\n" +
 	"\x12ResumeActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
@@ -3838,23 +4268,26 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1a\n" +
 	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot\x12\x18\n" +
 	"\aupgrade\x18\x1e \x01(\bR\aupgrade\x12#\n" +
-	"\rkeep_template\x18\x1f \x01(\bR\fkeepTemplate\"m\n" +
+	"\rkeep_template\x18\x1f \x01(\bR\fkeepTemplate\"\x7f\n" +
 	"\x12DeleteActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\"'\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"'\n" +
 	"\x11PlaceActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"*\n" +
 	"\x14EvacuateActorRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"g\n" +
-	"\x05Sleep\"^\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x8c\x01\n" +
+	"\x05Sleep\"\x82\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04IDLE\x10\x01\x12\v\n" +
 	"\aEVICTED\x10\x02\x12\x10\n" +
 	"\fPAUSED_LIMIT\x10\x03\x12\v\n" +
 	"\aDRAINED\x10\x04\x12\b\n" +
-	"\x04SELF\x10(\"\xfb\a\n" +
+	"\x04SELF\x10(\x12\x13\n" +
+	"\x0fWORKER_RETURNED\x102\x12\r\n" +
+	"\tPREEMPTED\x10<\"\xb7\b\n" +
 	"\x12ReportActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
@@ -3874,10 +4307,12 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\bdown_for\x18* \x01(\v2\x19.google.protobuf.DurationR\adownFor\x1aI\n" +
 	"\x04Idle\x12+\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause\x12\x14\n" +
-	"\x05pause\x18\x02 \x01(\bR\x05pause\x1aV\n" +
+	"\x05pause\x18\x02 \x01(\bR\x05pause\x1a\x91\x01\n" +
 	"\aStopped\x123\n" +
 	"\acontent\x18\x01 \x01(\v2\x19.roost.v1.SnapshotContentR\acontent\x12\x16\n" +
-	"\x06killed\x18\x02 \x01(\bR\x06killed\x1a\n" +
+	"\x06killed\x18\x02 \x01(\bR\x06killed\x12\x1b\n" +
+	"\tdata_loss\x18\x03 \x01(\tR\bdataLoss\x12\x1c\n" +
+	"\trecovered\x18\x04 \x01(\bR\trecovered\x1a\n" +
 	"\n" +
 	"\bReleased\x1a\x89\x01\n" +
 	"\vSnapshotted\x12\x1a\n" +
@@ -3899,7 +4334,12 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xbf\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"V\n" +
+	"\vActorForked\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12%\n" +
+	"\x0esnapshot_bytes\x18\x02 \x01(\x04R\rsnapshotBytes:\x04\xe8\xe0\x18\x01\"B\n" +
+	"\x0fActorForkFailed\x12)\n" +
+	"\afailure\x18\x01 \x01(\v2\x0f.roost.v1.ErrorR\afailure:\x04\xe8\xe0\x18\x01\"\xbf\x02\n" +
 	"\fActorUpdated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.ActorUpdated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.ActorUpdated.AnnotationsEntryR\vannotations\x12'\n" +
@@ -3917,15 +4357,16 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\x06forced\x18\x03 \x01(\bR\x06forced\x12\x12\n" +
 	"\x04boot\x18\x04 \x01(\bR\x04boot:\x04\xe8\xe0\x18\x01\"6\n" +
 	"\x14ActorResumeAbandoned\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\x93\x02\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"\xbd\x02\n" +
 	"\vActorPlaced\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
 	"\breserved\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\breserved\x120\n" +
 	"\avolumes\x18\x04 \x03(\v2\x16.roost.v1.VolumeStatusR\avolumes\x12\x1b\n" +
 	"\tdata_loss\x18\x05 \x01(\tR\bdataLoss\x120\n" +
-	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions\x12\x1a\n" +
-	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"\xb0\x04\n" +
+	"\aoptions\x18\x06 \x01(\v2\x16.roost.v1.StartOptionsR\aoptions\x12(\n" +
+	"\x06limits\x18\a \x01(\v2\x10.roost.v1.LimitsR\x06limits\x12\x1a\n" +
+	"\btemplate\x18\x1e \x01(\tR\btemplate:\x04\xe8\xe0\x18\x01\"\xe8\x04\n" +
 	"\fActorStarted\x125\n" +
 	"\x06source\x18\x01 \x01(\x0e2\x1d.roost.v1.ActorStarted.SourceR\x06source\x12\x1b\n" +
 	"\tdata_loss\x18\x02 \x01(\tR\bdataLoss\x12.\n" +
@@ -3934,7 +4375,8 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\fdata_attempt\x18\x05 \x01(\x04R\vdataAttempt\x12M\n" +
 	"\x0eexecution_type\x18\x06 \x01(\x0e2&.roost.v1.ExecutableSpec.ExecutionTypeR\rexecutionType\x12@\n" +
 	"\x0enext_save_time\x18( \x01(\v2\x1a.google.protobuf.TimestampR\fnextSaveTime\x12B\n" +
-	"\x0fnext_count_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rnextCountTime\"n\n" +
+	"\x0fnext_count_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\rnextCountTime\x12\x16\n" +
+	"\x06killed\x182 \x01(\bR\x06killed\"\x8d\x01\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05EMPTY\x10\x01\x12\f\n" +
@@ -3945,24 +4387,30 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\n" +
 	"\x06GOLDEN\x10\x05\x12\x0e\n" +
 	"\n" +
-	"CHECKPOINT\x10\x06:\x04\xe8\xe0\x18\x01\"C\n" +
+	"CHECKPOINT\x10\x06\x12\r\n" +
+	"\tRECOVERED\x10\a\x12\x0e\n" +
+	"\n" +
+	"PRESTARTED\x10\b:\x04\xe8\xe0\x18\x01\"C\n" +
 	"\vActorProbed\x12.\n" +
 	"\x06probes\x18\x01 \x01(\v2\x16.roost.v1.ProbeResultsR\x06probes:\x04\xe8\xe0\x18\x01\"H\n" +
 	"\x13ActorPauseRequested\x12+\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause:\x04\xe8\xe0\x18\x01\"3\n" +
 	"\x11ActorPauseStarted\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"\x13\n" +
-	"\vActorPaused:\x04\xe8\xe0\x18\x01\"J\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt:\x04\xe8\xe0\x18\x01\"U\n" +
+	"\vActorPaused\x12@\n" +
+	"\x0enext_save_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fnextSaveTime:\x04\xe8\xe0\x18\x01\"J\n" +
 	"\x15ActorSuspendRequested\x12+\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause:\x04\xe8\xe0\x18\x01\"i\n" +
 	"\x13ActorSuspendStarted\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12\x1a\n" +
-	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"\x9e\x01\n" +
+	"\bsnapshot\x18\x03 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"\xd9\x01\n" +
 	"\x0eActorSuspended\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12+\n" +
 	"\x11expired_snapshots\x18\x02 \x03(\tR\x10expiredSnapshots\x12\x16\n" +
-	"\x06killed\x18\x03 \x01(\bR\x06killed\x12%\n" +
+	"\x06killed\x18\x03 \x01(\bR\x06killed\x12\x1b\n" +
+	"\tdata_loss\x18\x04 \x01(\tR\bdataLoss\x12\x1c\n" +
+	"\trecovered\x18\x05 \x01(\bR\trecovered\x12%\n" +
 	"\x0esnapshot_bytes\x18( \x01(\x04R\rsnapshotBytes:\x04\xe8\xe0\x18\x01\"\xc6\x03\n" +
 	"\fActorCrashed\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
@@ -4012,182 +4460,197 @@ func file_roost_v1_actor_proto_rawDescGZIP() []byte {
 	return file_roost_v1_actor_proto_rawDescData
 }
 
-var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_roost_v1_actor_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_roost_v1_actor_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_roost_v1_actor_proto_goTypes = []any{
 	(Actor_State)(0),                       // 0: roost.v1.Actor.State
-	(VolumeStatus_State)(0),                // 1: roost.v1.VolumeStatus.State
-	(Sleep_Cause)(0),                       // 2: roost.v1.Sleep.Cause
-	(ActorStarted_Source)(0),               // 3: roost.v1.ActorStarted.Source
-	(ActorCrashed_Cause)(0),                // 4: roost.v1.ActorCrashed.Cause
-	(*Actor)(nil),                          // 5: roost.v1.Actor
-	(*ActorSpec)(nil),                      // 6: roost.v1.ActorSpec
-	(*TagReference)(nil),                   // 7: roost.v1.TagReference
-	(*ActorStatus)(nil),                    // 8: roost.v1.ActorStatus
-	(*ActorOrigin)(nil),                    // 9: roost.v1.ActorOrigin
-	(*StartOptions)(nil),                   // 10: roost.v1.StartOptions
-	(*Salvage)(nil),                        // 11: roost.v1.Salvage
-	(*VolumeStatus)(nil),                   // 12: roost.v1.VolumeStatus
-	(*ActorReply)(nil),                     // 13: roost.v1.ActorReply
-	(*ActorList)(nil),                      // 14: roost.v1.ActorList
-	(*CreateActorRequest)(nil),             // 15: roost.v1.CreateActorRequest
-	(*ForkActorRequest)(nil),               // 16: roost.v1.ForkActorRequest
-	(*UpdateActorRequest)(nil),             // 17: roost.v1.UpdateActorRequest
-	(*ResumeActorRequest)(nil),             // 18: roost.v1.ResumeActorRequest
-	(*PauseActorRequest)(nil),              // 19: roost.v1.PauseActorRequest
-	(*SuspendActorRequest)(nil),            // 20: roost.v1.SuspendActorRequest
-	(*RevertActorRequest)(nil),             // 21: roost.v1.RevertActorRequest
-	(*DeleteActorRequest)(nil),             // 22: roost.v1.DeleteActorRequest
-	(*PlaceActorRequest)(nil),              // 23: roost.v1.PlaceActorRequest
-	(*EvacuateActorRequest)(nil),           // 24: roost.v1.EvacuateActorRequest
-	(*Sleep)(nil),                          // 25: roost.v1.Sleep
-	(*ReportActorRequest)(nil),             // 26: roost.v1.ReportActorRequest
-	(*ActorCreated)(nil),                   // 27: roost.v1.ActorCreated
-	(*ActorUpdated)(nil),                   // 28: roost.v1.ActorUpdated
-	(*ActorResumeRequested)(nil),           // 29: roost.v1.ActorResumeRequested
-	(*ActorResumeAbandoned)(nil),           // 30: roost.v1.ActorResumeAbandoned
-	(*ActorPlaced)(nil),                    // 31: roost.v1.ActorPlaced
-	(*ActorStarted)(nil),                   // 32: roost.v1.ActorStarted
-	(*ActorProbed)(nil),                    // 33: roost.v1.ActorProbed
-	(*ActorPauseRequested)(nil),            // 34: roost.v1.ActorPauseRequested
-	(*ActorPauseStarted)(nil),              // 35: roost.v1.ActorPauseStarted
-	(*ActorPaused)(nil),                    // 36: roost.v1.ActorPaused
-	(*ActorSuspendRequested)(nil),          // 37: roost.v1.ActorSuspendRequested
-	(*ActorSuspendStarted)(nil),            // 38: roost.v1.ActorSuspendStarted
-	(*ActorSuspended)(nil),                 // 39: roost.v1.ActorSuspended
-	(*ActorCrashed)(nil),                   // 40: roost.v1.ActorCrashed
-	(*ActorRevertStarted)(nil),             // 41: roost.v1.ActorRevertStarted
-	(*ActorReverted)(nil),                  // 42: roost.v1.ActorReverted
-	(*ActorSalvaged)(nil),                  // 43: roost.v1.ActorSalvaged
-	(*ActorDeleteRequested)(nil),           // 44: roost.v1.ActorDeleteRequested
-	(*ActorDeleted)(nil),                   // 45: roost.v1.ActorDeleted
-	(*ReportActorRequest_Idle)(nil),        // 46: roost.v1.ReportActorRequest.Idle
-	(*ReportActorRequest_Stopped)(nil),     // 47: roost.v1.ReportActorRequest.Stopped
-	(*ReportActorRequest_Released)(nil),    // 48: roost.v1.ReportActorRequest.Released
-	(*ReportActorRequest_Snapshotted)(nil), // 49: roost.v1.ReportActorRequest.Snapshotted
-	nil,                                    // 50: roost.v1.ActorCreated.LabelsEntry
-	nil,                                    // 51: roost.v1.ActorCreated.AnnotationsEntry
-	nil,                                    // 52: roost.v1.ActorUpdated.LabelsEntry
-	nil,                                    // 53: roost.v1.ActorUpdated.AnnotationsEntry
-	(*Metadata)(nil),                       // 54: roost.v1.Metadata
-	(*WorkerSelector)(nil),                 // 55: roost.v1.WorkerSelector
-	(*EnvVar)(nil),                         // 56: roost.v1.EnvVar
-	(Error_Code)(0),                        // 57: roost.v1.Error.Code
-	(*timestamppb.Timestamp)(nil),          // 58: google.protobuf.Timestamp
-	(Health_Status)(0),                     // 59: roost.v1.Health.Status
-	(*ProbeResult)(nil),                    // 60: roost.v1.ProbeResult
-	(*Resources)(nil),                      // 61: roost.v1.Resources
-	(ExecutableSpec_ExecutionType)(0),      // 62: roost.v1.ExecutableSpec.ExecutionType
-	(*UpgradeStatus)(nil),                  // 63: roost.v1.UpgradeStatus
-	(*Hold)(nil),                           // 64: roost.v1.Hold
-	(*durationpb.Duration)(nil),            // 65: google.protobuf.Duration
-	(*Saving)(nil),                         // 66: roost.v1.Saving
-	(*ActorUsage)(nil),                     // 67: roost.v1.ActorUsage
-	(*Error)(nil),                          // 68: roost.v1.Error
-	(*Operation)(nil),                      // 69: roost.v1.Operation
-	(*fieldmaskpb.FieldMask)(nil),          // 70: google.protobuf.FieldMask
-	(*ProbeResults)(nil),                   // 71: roost.v1.ProbeResults
-	(*SnapshotContent)(nil),                // 72: roost.v1.SnapshotContent
+	(Recovery_State)(0),                    // 1: roost.v1.Recovery.State
+	(VolumeStatus_State)(0),                // 2: roost.v1.VolumeStatus.State
+	(Sleep_Cause)(0),                       // 3: roost.v1.Sleep.Cause
+	(ActorStarted_Source)(0),               // 4: roost.v1.ActorStarted.Source
+	(ActorCrashed_Cause)(0),                // 5: roost.v1.ActorCrashed.Cause
+	(*Actor)(nil),                          // 6: roost.v1.Actor
+	(*ActorSpec)(nil),                      // 7: roost.v1.ActorSpec
+	(*TagReference)(nil),                   // 8: roost.v1.TagReference
+	(*ActorStatus)(nil),                    // 9: roost.v1.ActorStatus
+	(*Recovery)(nil),                       // 10: roost.v1.Recovery
+	(*ActorOrigin)(nil),                    // 11: roost.v1.ActorOrigin
+	(*StartOptions)(nil),                   // 12: roost.v1.StartOptions
+	(*Salvage)(nil),                        // 13: roost.v1.Salvage
+	(*VolumeStatus)(nil),                   // 14: roost.v1.VolumeStatus
+	(*ActorReply)(nil),                     // 15: roost.v1.ActorReply
+	(*ActorList)(nil),                      // 16: roost.v1.ActorList
+	(*CreateActorRequest)(nil),             // 17: roost.v1.CreateActorRequest
+	(*ForkActorRequest)(nil),               // 18: roost.v1.ForkActorRequest
+	(*UpdateActorRequest)(nil),             // 19: roost.v1.UpdateActorRequest
+	(*ResumeActorRequest)(nil),             // 20: roost.v1.ResumeActorRequest
+	(*PauseActorRequest)(nil),              // 21: roost.v1.PauseActorRequest
+	(*SuspendActorRequest)(nil),            // 22: roost.v1.SuspendActorRequest
+	(*RevertActorRequest)(nil),             // 23: roost.v1.RevertActorRequest
+	(*DeleteActorRequest)(nil),             // 24: roost.v1.DeleteActorRequest
+	(*PlaceActorRequest)(nil),              // 25: roost.v1.PlaceActorRequest
+	(*EvacuateActorRequest)(nil),           // 26: roost.v1.EvacuateActorRequest
+	(*Sleep)(nil),                          // 27: roost.v1.Sleep
+	(*ReportActorRequest)(nil),             // 28: roost.v1.ReportActorRequest
+	(*ActorCreated)(nil),                   // 29: roost.v1.ActorCreated
+	(*ActorForked)(nil),                    // 30: roost.v1.ActorForked
+	(*ActorForkFailed)(nil),                // 31: roost.v1.ActorForkFailed
+	(*ActorUpdated)(nil),                   // 32: roost.v1.ActorUpdated
+	(*ActorResumeRequested)(nil),           // 33: roost.v1.ActorResumeRequested
+	(*ActorResumeAbandoned)(nil),           // 34: roost.v1.ActorResumeAbandoned
+	(*ActorPlaced)(nil),                    // 35: roost.v1.ActorPlaced
+	(*ActorStarted)(nil),                   // 36: roost.v1.ActorStarted
+	(*ActorProbed)(nil),                    // 37: roost.v1.ActorProbed
+	(*ActorPauseRequested)(nil),            // 38: roost.v1.ActorPauseRequested
+	(*ActorPauseStarted)(nil),              // 39: roost.v1.ActorPauseStarted
+	(*ActorPaused)(nil),                    // 40: roost.v1.ActorPaused
+	(*ActorSuspendRequested)(nil),          // 41: roost.v1.ActorSuspendRequested
+	(*ActorSuspendStarted)(nil),            // 42: roost.v1.ActorSuspendStarted
+	(*ActorSuspended)(nil),                 // 43: roost.v1.ActorSuspended
+	(*ActorCrashed)(nil),                   // 44: roost.v1.ActorCrashed
+	(*ActorRevertStarted)(nil),             // 45: roost.v1.ActorRevertStarted
+	(*ActorReverted)(nil),                  // 46: roost.v1.ActorReverted
+	(*ActorSalvaged)(nil),                  // 47: roost.v1.ActorSalvaged
+	(*ActorDeleteRequested)(nil),           // 48: roost.v1.ActorDeleteRequested
+	(*ActorDeleted)(nil),                   // 49: roost.v1.ActorDeleted
+	(*ReportActorRequest_Idle)(nil),        // 50: roost.v1.ReportActorRequest.Idle
+	(*ReportActorRequest_Stopped)(nil),     // 51: roost.v1.ReportActorRequest.Stopped
+	(*ReportActorRequest_Released)(nil),    // 52: roost.v1.ReportActorRequest.Released
+	(*ReportActorRequest_Snapshotted)(nil), // 53: roost.v1.ReportActorRequest.Snapshotted
+	nil,                                    // 54: roost.v1.ActorCreated.LabelsEntry
+	nil,                                    // 55: roost.v1.ActorCreated.AnnotationsEntry
+	nil,                                    // 56: roost.v1.ActorUpdated.LabelsEntry
+	nil,                                    // 57: roost.v1.ActorUpdated.AnnotationsEntry
+	(*Metadata)(nil),                       // 58: roost.v1.Metadata
+	(*WorkerSelector)(nil),                 // 59: roost.v1.WorkerSelector
+	(*EnvVar)(nil),                         // 60: roost.v1.EnvVar
+	(Error_Code)(0),                        // 61: roost.v1.Error.Code
+	(*timestamppb.Timestamp)(nil),          // 62: google.protobuf.Timestamp
+	(Health_Status)(0),                     // 63: roost.v1.Health.Status
+	(*ProbeResult)(nil),                    // 64: roost.v1.ProbeResult
+	(*Resources)(nil),                      // 65: roost.v1.Resources
+	(ExecutableSpec_ExecutionType)(0),      // 66: roost.v1.ExecutableSpec.ExecutionType
+	(*UpgradeStatus)(nil),                  // 67: roost.v1.UpgradeStatus
+	(*Hold)(nil),                           // 68: roost.v1.Hold
+	(*durationpb.Duration)(nil),            // 69: google.protobuf.Duration
+	(*Saving)(nil),                         // 70: roost.v1.Saving
+	(*ActorUsage)(nil),                     // 71: roost.v1.ActorUsage
+	(*PinnedSnapshot)(nil),                 // 72: roost.v1.PinnedSnapshot
+	(*SalvageUpload)(nil),                  // 73: roost.v1.SalvageUpload
+	(*Limits)(nil),                         // 74: roost.v1.Limits
+	(*Error)(nil),                          // 75: roost.v1.Error
+	(*Operation)(nil),                      // 76: roost.v1.Operation
+	(*fieldmaskpb.FieldMask)(nil),          // 77: google.protobuf.FieldMask
+	(*ProbeResults)(nil),                   // 78: roost.v1.ProbeResults
+	(*SnapshotContent)(nil),                // 79: roost.v1.SnapshotContent
 }
 var file_roost_v1_actor_proto_depIdxs = []int32{
-	54, // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
-	6,  // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
-	8,  // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
-	55, // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
-	7,  // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
-	56, // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
-	0,  // 6: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
-	0,  // 7: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
-	57, // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
-	58, // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
-	58, // 10: roost.v1.ActorStatus.resume_request_time:type_name -> google.protobuf.Timestamp
-	9,  // 11: roost.v1.ActorStatus.origin:type_name -> roost.v1.ActorOrigin
-	59, // 12: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
-	60, // 13: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
-	58, // 14: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
-	61, // 15: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
-	4,  // 16: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
-	58, // 17: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
-	11, // 18: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
-	12, // 19: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
-	10, // 20: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
-	62, // 21: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	63, // 22: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
-	64, // 23: roost.v1.ActorStatus.holds:type_name -> roost.v1.Hold
-	58, // 24: roost.v1.ActorStatus.wake_time:type_name -> google.protobuf.Timestamp
-	65, // 25: roost.v1.ActorStatus.wake_hold:type_name -> google.protobuf.Duration
-	58, // 26: roost.v1.ActorStatus.wake_retry_time:type_name -> google.protobuf.Timestamp
-	58, // 27: roost.v1.ActorStatus.expire_time:type_name -> google.protobuf.Timestamp
-	58, // 28: roost.v1.ActorStatus.save_time:type_name -> google.protobuf.Timestamp
-	66, // 29: roost.v1.ActorStatus.saving:type_name -> roost.v1.Saving
-	67, // 30: roost.v1.ActorStatus.usage:type_name -> roost.v1.ActorUsage
-	2,  // 31: roost.v1.ActorStatus.sleep_cause:type_name -> roost.v1.Sleep.Cause
-	1,  // 32: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
-	68, // 33: roost.v1.ActorReply.error:type_name -> roost.v1.Error
-	5,  // 34: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
-	69, // 35: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
-	5,  // 36: roost.v1.ActorList.items:type_name -> roost.v1.Actor
-	54, // 37: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 38: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 39: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
-	65, // 40: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
-	65, // 41: roost.v1.CreateActorRequest.ttl:type_name -> google.protobuf.Duration
-	65, // 42: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
-	54, // 43: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 44: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
-	8,  // 45: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
-	65, // 46: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
-	70, // 47: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
-	65, // 48: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
-	65, // 49: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
-	65, // 50: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
-	65, // 51: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
-	65, // 52: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
-	32, // 53: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
-	40, // 54: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
-	47, // 55: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
-	48, // 56: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
-	46, // 57: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
-	71, // 58: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
-	36, // 59: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
-	11, // 60: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
-	49, // 61: roost.v1.ReportActorRequest.snapshotted:type_name -> roost.v1.ReportActorRequest.Snapshotted
-	65, // 62: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
-	50, // 63: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	51, // 64: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	6,  // 65: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	9,  // 66: roost.v1.ActorCreated.origin:type_name -> roost.v1.ActorOrigin
-	52, // 67: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	53, // 68: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	6,  // 69: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	58, // 70: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	58, // 71: roost.v1.ActorResumeRequested.time:type_name -> google.protobuf.Timestamp
-	61, // 72: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	12, // 73: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	10, // 74: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
-	3,  // 75: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	71, // 76: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	58, // 77: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	62, // 78: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	58, // 79: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
-	58, // 80: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
-	71, // 81: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	2,  // 82: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	2,  // 83: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	57, // 84: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	4,  // 85: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	58, // 86: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	58, // 87: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
-	11, // 88: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	2,  // 89: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	72, // 90: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	72, // 91: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
-	68, // 92: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
-	93, // [93:93] is the sub-list for method output_type
-	93, // [93:93] is the sub-list for method input_type
-	93, // [93:93] is the sub-list for extension type_name
-	93, // [93:93] is the sub-list for extension extendee
-	0,  // [0:93] is the sub-list for field type_name
+	58,  // 0: roost.v1.Actor.metadata:type_name -> roost.v1.Metadata
+	7,   // 1: roost.v1.Actor.spec:type_name -> roost.v1.ActorSpec
+	9,   // 2: roost.v1.Actor.status:type_name -> roost.v1.ActorStatus
+	59,  // 3: roost.v1.ActorSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	8,   // 4: roost.v1.ActorSpec.source_tag:type_name -> roost.v1.TagReference
+	60,  // 5: roost.v1.ActorSpec.env:type_name -> roost.v1.EnvVar
+	0,   // 6: roost.v1.ActorStatus.state:type_name -> roost.v1.Actor.State
+	0,   // 7: roost.v1.ActorStatus.goal:type_name -> roost.v1.Actor.State
+	61,  // 8: roost.v1.ActorStatus.failure:type_name -> roost.v1.Error.Code
+	62,  // 9: roost.v1.ActorStatus.slot_deadline:type_name -> google.protobuf.Timestamp
+	62,  // 10: roost.v1.ActorStatus.resume_request_time:type_name -> google.protobuf.Timestamp
+	11,  // 11: roost.v1.ActorStatus.origin:type_name -> roost.v1.ActorOrigin
+	63,  // 12: roost.v1.ActorStatus.health_status:type_name -> roost.v1.Health.Status
+	64,  // 13: roost.v1.ActorStatus.health_probe_results:type_name -> roost.v1.ProbeResult
+	62,  // 14: roost.v1.ActorStatus.start_time:type_name -> google.protobuf.Timestamp
+	65,  // 15: roost.v1.ActorStatus.reserved:type_name -> roost.v1.Resources
+	5,   // 16: roost.v1.ActorStatus.crash_cause:type_name -> roost.v1.ActorCrashed.Cause
+	62,  // 17: roost.v1.ActorStatus.retry_time:type_name -> google.protobuf.Timestamp
+	13,  // 18: roost.v1.ActorStatus.salvage:type_name -> roost.v1.Salvage
+	14,  // 19: roost.v1.ActorStatus.volumes:type_name -> roost.v1.VolumeStatus
+	12,  // 20: roost.v1.ActorStatus.start_options:type_name -> roost.v1.StartOptions
+	66,  // 21: roost.v1.ActorStatus.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	67,  // 22: roost.v1.ActorStatus.upgrade:type_name -> roost.v1.UpgradeStatus
+	68,  // 23: roost.v1.ActorStatus.holds:type_name -> roost.v1.Hold
+	62,  // 24: roost.v1.ActorStatus.wake_time:type_name -> google.protobuf.Timestamp
+	69,  // 25: roost.v1.ActorStatus.wake_hold:type_name -> google.protobuf.Duration
+	62,  // 26: roost.v1.ActorStatus.wake_retry_time:type_name -> google.protobuf.Timestamp
+	62,  // 27: roost.v1.ActorStatus.expire_time:type_name -> google.protobuf.Timestamp
+	62,  // 28: roost.v1.ActorStatus.save_time:type_name -> google.protobuf.Timestamp
+	70,  // 29: roost.v1.ActorStatus.saving:type_name -> roost.v1.Saving
+	71,  // 30: roost.v1.ActorStatus.usage:type_name -> roost.v1.ActorUsage
+	3,   // 31: roost.v1.ActorStatus.sleep_cause:type_name -> roost.v1.Sleep.Cause
+	72,  // 32: roost.v1.ActorStatus.pinned_snapshots:type_name -> roost.v1.PinnedSnapshot
+	1,   // 33: roost.v1.ActorStatus.recovery:type_name -> roost.v1.Recovery.State
+	73,  // 34: roost.v1.ActorStatus.salvage_upload:type_name -> roost.v1.SalvageUpload
+	74,  // 35: roost.v1.ActorStatus.limits:type_name -> roost.v1.Limits
+	62,  // 36: roost.v1.ActorOrigin.snapshot_deadline:type_name -> google.protobuf.Timestamp
+	2,   // 37: roost.v1.VolumeStatus.state:type_name -> roost.v1.VolumeStatus.State
+	75,  // 38: roost.v1.ActorReply.error:type_name -> roost.v1.Error
+	6,   // 39: roost.v1.ActorReply.actor:type_name -> roost.v1.Actor
+	76,  // 40: roost.v1.ActorReply.operation:type_name -> roost.v1.Operation
+	6,   // 41: roost.v1.ActorList.items:type_name -> roost.v1.Actor
+	58,  // 42: roost.v1.CreateActorRequest.metadata:type_name -> roost.v1.Metadata
+	7,   // 43: roost.v1.CreateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	9,   // 44: roost.v1.CreateActorRequest.status:type_name -> roost.v1.ActorStatus
+	69,  // 45: roost.v1.CreateActorRequest.wait:type_name -> google.protobuf.Duration
+	69,  // 46: roost.v1.CreateActorRequest.ttl:type_name -> google.protobuf.Duration
+	69,  // 47: roost.v1.ForkActorRequest.wait:type_name -> google.protobuf.Duration
+	58,  // 48: roost.v1.UpdateActorRequest.metadata:type_name -> roost.v1.Metadata
+	7,   // 49: roost.v1.UpdateActorRequest.spec:type_name -> roost.v1.ActorSpec
+	9,   // 50: roost.v1.UpdateActorRequest.status:type_name -> roost.v1.ActorStatus
+	69,  // 51: roost.v1.UpdateActorRequest.wait:type_name -> google.protobuf.Duration
+	77,  // 52: roost.v1.UpdateActorRequest.update_mask:type_name -> google.protobuf.FieldMask
+	69,  // 53: roost.v1.ResumeActorRequest.wait:type_name -> google.protobuf.Duration
+	69,  // 54: roost.v1.PauseActorRequest.wait:type_name -> google.protobuf.Duration
+	69,  // 55: roost.v1.SuspendActorRequest.wait:type_name -> google.protobuf.Duration
+	69,  // 56: roost.v1.RevertActorRequest.wait:type_name -> google.protobuf.Duration
+	69,  // 57: roost.v1.DeleteActorRequest.wait:type_name -> google.protobuf.Duration
+	36,  // 58: roost.v1.ReportActorRequest.started:type_name -> roost.v1.ActorStarted
+	44,  // 59: roost.v1.ReportActorRequest.crashed:type_name -> roost.v1.ActorCrashed
+	51,  // 60: roost.v1.ReportActorRequest.stopped:type_name -> roost.v1.ReportActorRequest.Stopped
+	52,  // 61: roost.v1.ReportActorRequest.released:type_name -> roost.v1.ReportActorRequest.Released
+	50,  // 62: roost.v1.ReportActorRequest.idle:type_name -> roost.v1.ReportActorRequest.Idle
+	78,  // 63: roost.v1.ReportActorRequest.probed:type_name -> roost.v1.ProbeResults
+	40,  // 64: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
+	13,  // 65: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
+	53,  // 66: roost.v1.ReportActorRequest.snapshotted:type_name -> roost.v1.ReportActorRequest.Snapshotted
+	69,  // 67: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
+	54,  // 68: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	55,  // 69: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	7,   // 70: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	11,  // 71: roost.v1.ActorCreated.origin:type_name -> roost.v1.ActorOrigin
+	75,  // 72: roost.v1.ActorForkFailed.failure:type_name -> roost.v1.Error
+	56,  // 73: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	57,  // 74: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	7,   // 75: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	62,  // 76: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	62,  // 77: roost.v1.ActorResumeRequested.time:type_name -> google.protobuf.Timestamp
+	65,  // 78: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	14,  // 79: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	12,  // 80: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	74,  // 81: roost.v1.ActorPlaced.limits:type_name -> roost.v1.Limits
+	4,   // 82: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	78,  // 83: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	62,  // 84: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	66,  // 85: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	62,  // 86: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
+	62,  // 87: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
+	78,  // 88: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	3,   // 89: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	62,  // 90: roost.v1.ActorPaused.next_save_time:type_name -> google.protobuf.Timestamp
+	3,   // 91: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	61,  // 92: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	5,   // 93: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	62,  // 94: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	62,  // 95: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	13,  // 96: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	3,   // 97: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	79,  // 98: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	79,  // 99: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
+	75,  // 100: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
+	101, // [101:101] is the sub-list for method output_type
+	101, // [101:101] is the sub-list for method input_type
+	101, // [101:101] is the sub-list for extension type_name
+	101, // [101:101] is the sub-list for extension extendee
+	0,   // [0:101] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -4200,14 +4663,17 @@ func file_roost_v1_actor_proto_init() {
 	file_roost_v1_operation_proto_init()
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
+	file_roost_v1_retention_proto_init()
+	file_roost_v1_salvage_proto_init()
+	file_roost_v1_sandbox_proto_init()
 	file_roost_v1_saving_proto_init()
 	file_roost_v1_schedule_proto_init()
 	file_roost_v1_snapshot_proto_init()
 	file_roost_v1_upgrade_proto_init()
 	file_roost_v1_usage_proto_init()
 	file_roost_v1_worker_proto_init()
-	file_roost_v1_actor_proto_msgTypes[8].OneofWrappers = []any{}
-	file_roost_v1_actor_proto_msgTypes[21].OneofWrappers = []any{
+	file_roost_v1_actor_proto_msgTypes[9].OneofWrappers = []any{}
+	file_roost_v1_actor_proto_msgTypes[22].OneofWrappers = []any{
 		(*ReportActorRequest_Started)(nil),
 		(*ReportActorRequest_Crashed)(nil),
 		(*ReportActorRequest_Stopped_)(nil),
@@ -4224,8 +4690,8 @@ func file_roost_v1_actor_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_actor_proto_rawDesc), len(file_roost_v1_actor_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   49,
+			NumEnums:      6,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

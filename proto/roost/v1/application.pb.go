@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -1051,12 +1052,14 @@ func (x *CreateApplicationRequest) GetWait() *durationpb.Duration {
 
 // Its fields work as those of UpdateExecutableRequest.
 type UpdateApplicationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
-	Spec          *ApplicationSpec       `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
-	Status        *ApplicationStatus     `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
-	Name          string                 `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec     *ApplicationSpec       `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	Status   *ApplicationStatus     `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait     *durationpb.Duration   `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	Name     string                 `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	// If given, only what it names changes: any field of spec or of spec.selector, metadata.labels and metadata.annotations.
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,6,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1126,11 +1129,20 @@ func (x *UpdateApplicationRequest) GetName() string {
 	return ""
 }
 
+func (x *UpdateApplicationRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
 // Leaves the core and the components as they are.
 type DeleteApplicationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1177,6 +1189,13 @@ func (x *DeleteApplicationRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *DeleteApplicationRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 // From the server: take the survey's next step, or else log the verdict if it has changed.
@@ -1560,7 +1579,7 @@ var File_roost_v1_application_proto protoreflect.FileDescriptor
 
 const file_roost_v1_application_proto_rawDesc = "" +
 	"\n" +
-	"\x1aroost/v1/application.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18roost/v1/condition.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xf7\x01\n" +
+	"\x1aroost/v1/application.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18roost/v1/condition.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\xf7\x01\n" +
 	"\vApplication\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x19.roost.v1.ApplicationSpecR\x04spec\x123\n" +
@@ -1647,16 +1666,19 @@ const file_roost_v1_application_proto_rawDesc = "" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x19.roost.v1.ApplicationSpecR\x04spec\x123\n" +
 	"\x06status\x18\x03 \x01(\v2\x1b.roost.v1.ApplicationStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xf1\x01\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xae\x02\n" +
 	"\x18UpdateApplicationRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x19.roost.v1.ApplicationSpecR\x04spec\x123\n" +
 	"\x06status\x18\x03 \x01(\v2\x1b.roost.v1.ApplicationStatusR\x06status\x12-\n" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\"]\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12;\n" +
+	"\vupdate_mask\x18\x06 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\"o\n" +
 	"\x18DeleteApplicationRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"1\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"1\n" +
 	"\x1bReconcileApplicationRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x87\x03\n" +
 	"\x12ApplicationCreated\x12@\n" +
@@ -1740,7 +1762,8 @@ var file_roost_v1_application_proto_goTypes = []any{
 	(*Condition)(nil),                   // 30: roost.v1.Condition
 	(*Error)(nil),                       // 31: roost.v1.Error
 	(*durationpb.Duration)(nil),         // 32: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),       // 33: google.protobuf.Timestamp
+	(*fieldmaskpb.FieldMask)(nil),       // 33: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil),       // 34: google.protobuf.Timestamp
 }
 var file_roost_v1_application_proto_depIdxs = []int32{
 	29, // 0: roost.v1.Application.metadata:type_name -> roost.v1.Metadata
@@ -1770,26 +1793,27 @@ var file_roost_v1_application_proto_depIdxs = []int32{
 	3,  // 24: roost.v1.UpdateApplicationRequest.spec:type_name -> roost.v1.ApplicationSpec
 	6,  // 25: roost.v1.UpdateApplicationRequest.status:type_name -> roost.v1.ApplicationStatus
 	32, // 26: roost.v1.UpdateApplicationRequest.wait:type_name -> google.protobuf.Duration
-	32, // 27: roost.v1.DeleteApplicationRequest.wait:type_name -> google.protobuf.Duration
-	25, // 28: roost.v1.ApplicationCreated.labels:type_name -> roost.v1.ApplicationCreated.LabelsEntry
-	26, // 29: roost.v1.ApplicationCreated.annotations:type_name -> roost.v1.ApplicationCreated.AnnotationsEntry
-	3,  // 30: roost.v1.ApplicationCreated.spec:type_name -> roost.v1.ApplicationSpec
-	33, // 31: roost.v1.ApplicationCreated.time:type_name -> google.protobuf.Timestamp
-	27, // 32: roost.v1.ApplicationUpdated.labels:type_name -> roost.v1.ApplicationUpdated.LabelsEntry
-	28, // 33: roost.v1.ApplicationUpdated.annotations:type_name -> roost.v1.ApplicationUpdated.AnnotationsEntry
-	3,  // 34: roost.v1.ApplicationUpdated.spec:type_name -> roost.v1.ApplicationSpec
-	33, // 35: roost.v1.ApplicationUpdated.time:type_name -> google.protobuf.Timestamp
-	4,  // 36: roost.v1.ApplicationSurveyed.joined:type_name -> roost.v1.ComponentReference
-	4,  // 37: roost.v1.ApplicationSurveyed.left:type_name -> roost.v1.ComponentReference
-	11, // 38: roost.v1.ApplicationSurveyed.next:type_name -> roost.v1.ComponentSurvey
-	6,  // 39: roost.v1.ApplicationObserved.status:type_name -> roost.v1.ApplicationStatus
-	33, // 40: roost.v1.ApplicationObserved.time:type_name -> google.protobuf.Timestamp
-	33, // 41: roost.v1.ApplicationDeleteRequested.time:type_name -> google.protobuf.Timestamp
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	33, // 27: roost.v1.UpdateApplicationRequest.update_mask:type_name -> google.protobuf.FieldMask
+	32, // 28: roost.v1.DeleteApplicationRequest.wait:type_name -> google.protobuf.Duration
+	25, // 29: roost.v1.ApplicationCreated.labels:type_name -> roost.v1.ApplicationCreated.LabelsEntry
+	26, // 30: roost.v1.ApplicationCreated.annotations:type_name -> roost.v1.ApplicationCreated.AnnotationsEntry
+	3,  // 31: roost.v1.ApplicationCreated.spec:type_name -> roost.v1.ApplicationSpec
+	34, // 32: roost.v1.ApplicationCreated.time:type_name -> google.protobuf.Timestamp
+	27, // 33: roost.v1.ApplicationUpdated.labels:type_name -> roost.v1.ApplicationUpdated.LabelsEntry
+	28, // 34: roost.v1.ApplicationUpdated.annotations:type_name -> roost.v1.ApplicationUpdated.AnnotationsEntry
+	3,  // 35: roost.v1.ApplicationUpdated.spec:type_name -> roost.v1.ApplicationSpec
+	34, // 36: roost.v1.ApplicationUpdated.time:type_name -> google.protobuf.Timestamp
+	4,  // 37: roost.v1.ApplicationSurveyed.joined:type_name -> roost.v1.ComponentReference
+	4,  // 38: roost.v1.ApplicationSurveyed.left:type_name -> roost.v1.ComponentReference
+	11, // 39: roost.v1.ApplicationSurveyed.next:type_name -> roost.v1.ComponentSurvey
+	6,  // 40: roost.v1.ApplicationObserved.status:type_name -> roost.v1.ApplicationStatus
+	34, // 41: roost.v1.ApplicationObserved.time:type_name -> google.protobuf.Timestamp
+	34, // 42: roost.v1.ApplicationDeleteRequested.time:type_name -> google.protobuf.Timestamp
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_application_proto_init() }

@@ -9,6 +9,7 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -22,6 +23,122 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// The parameters of POST /v1/admin/backup.
+type BackupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Go on if some actors cannot be saved first. The backup then names them.
+	AllowUnsaved bool `protobuf:"varint,1,opt,name=allow_unsaved,json=allowUnsaved,proto3" json:"allow_unsaved,omitempty"`
+	// How long saving the actors may take in all, up to an hour. Absent means 10 minutes.
+	Wait          *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_roost_v1_backup_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_backup_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_backup_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *BackupRequest) GetAllowUnsaved() bool {
+	if x != nil {
+		return x.AllowUnsaved
+	}
+	return false
+}
+
+func (x *BackupRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// An actor whose newest work is not in a backup.
+type UnsavedActor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnsavedActor) Reset() {
+	*x = UnsavedActor{}
+	mi := &file_roost_v1_backup_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnsavedActor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnsavedActor) ProtoMessage() {}
+
+func (x *UnsavedActor) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_backup_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnsavedActor.ProtoReflect.Descriptor instead.
+func (*UnsavedActor) Descriptor() ([]byte, []int) {
+	return file_roost_v1_backup_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *UnsavedActor) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *UnsavedActor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UnsavedActor) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // What a backup holds.
 type BackupReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -31,16 +148,19 @@ type BackupReport struct {
 	// When it began.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// Of the snapshot store, beside the log.
-	Objects       uint64 `protobuf:"varint,4,opt,name=objects,proto3" json:"objects,omitempty"`
-	Keys          uint64 `protobuf:"varint,5,opt,name=keys,proto3" json:"keys,omitempty"`
-	SizeBytes     uint64 `protobuf:"varint,6,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Objects   uint64 `protobuf:"varint,4,opt,name=objects,proto3" json:"objects,omitempty"`
+	Keys      uint64 `protobuf:"varint,5,opt,name=keys,proto3" json:"keys,omitempty"`
+	SizeBytes uint64 `protobuf:"varint,6,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// The first 32 of the actors that could not be saved for it, and how many there are.
+	UnsavedActors     []*UnsavedActor `protobuf:"bytes,7,rep,name=unsaved_actors,json=unsavedActors,proto3" json:"unsaved_actors,omitempty"`
+	UnsavedActorCount uint32          `protobuf:"varint,8,opt,name=unsaved_actor_count,json=unsavedActorCount,proto3" json:"unsaved_actor_count,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *BackupReport) Reset() {
 	*x = BackupReport{}
-	mi := &file_roost_v1_backup_proto_msgTypes[0]
+	mi := &file_roost_v1_backup_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -52,7 +172,7 @@ func (x *BackupReport) String() string {
 func (*BackupReport) ProtoMessage() {}
 
 func (x *BackupReport) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_backup_proto_msgTypes[0]
+	mi := &file_roost_v1_backup_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -65,7 +185,7 @@ func (x *BackupReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupReport.ProtoReflect.Descriptor instead.
 func (*BackupReport) Descriptor() ([]byte, []int) {
-	return file_roost_v1_backup_proto_rawDescGZIP(), []int{0}
+	return file_roost_v1_backup_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *BackupReport) GetLogId() string {
@@ -110,6 +230,20 @@ func (x *BackupReport) GetSizeBytes() uint64 {
 	return 0
 }
 
+func (x *BackupReport) GetUnsavedActors() []*UnsavedActor {
+	if x != nil {
+		return x.UnsavedActors
+	}
+	return nil
+}
+
+func (x *BackupReport) GetUnsavedActorCount() uint32 {
+	if x != nil {
+		return x.UnsavedActorCount
+	}
+	return 0
+}
+
 // What a restore has made.
 type RestoreReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -121,13 +255,16 @@ type RestoreReport struct {
 	// What positions, epochs and attempts go on from.
 	Floor            uint64                           `protobuf:"varint,4,opt,name=floor,proto3" json:"floor,omitempty"`
 	MissingSnapshots []*RestoreReport_MissingSnapshot `protobuf:"bytes,5,rep,name=missing_snapshots,json=missingSnapshots,proto3" json:"missing_snapshots,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The first 32 of the actors that the restore has set status.dataLoss on, and how many there are.
+	UnsavedActors     []*UnsavedActor `protobuf:"bytes,6,rep,name=unsaved_actors,json=unsavedActors,proto3" json:"unsaved_actors,omitempty"`
+	UnsavedActorCount uint32          `protobuf:"varint,7,opt,name=unsaved_actor_count,json=unsavedActorCount,proto3" json:"unsaved_actor_count,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RestoreReport) Reset() {
 	*x = RestoreReport{}
-	mi := &file_roost_v1_backup_proto_msgTypes[1]
+	mi := &file_roost_v1_backup_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -139,7 +276,7 @@ func (x *RestoreReport) String() string {
 func (*RestoreReport) ProtoMessage() {}
 
 func (x *RestoreReport) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_backup_proto_msgTypes[1]
+	mi := &file_roost_v1_backup_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -152,7 +289,7 @@ func (x *RestoreReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreReport.ProtoReflect.Descriptor instead.
 func (*RestoreReport) Descriptor() ([]byte, []int) {
-	return file_roost_v1_backup_proto_rawDescGZIP(), []int{1}
+	return file_roost_v1_backup_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RestoreReport) GetLogId() string {
@@ -190,6 +327,76 @@ func (x *RestoreReport) GetMissingSnapshots() []*RestoreReport_MissingSnapshot {
 	return nil
 }
 
+func (x *RestoreReport) GetUnsavedActors() []*UnsavedActor {
+	if x != nil {
+		return x.UnsavedActors
+	}
+	return nil
+}
+
+func (x *RestoreReport) GetUnsavedActorCount() uint32 {
+	if x != nil {
+		return x.UnsavedActorCount
+	}
+	return 0
+}
+
+// The log was restored from a backup, so no worker has anything of the actor.
+// One that was on a worker, or had unsaved data, is SUSPENDED at its latest snapshot.
+type ActorRestored struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the backup lacks work that the actor had done before the backup began.
+	DataLoss string `protobuf:"bytes,1,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
+	// The time of the old log's last commit. The actor's awake time ends there.
+	LastHeartbeatTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_heartbeat_time,json=lastHeartbeatTime,proto3" json:"last_heartbeat_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *ActorRestored) Reset() {
+	*x = ActorRestored{}
+	mi := &file_roost_v1_backup_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActorRestored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActorRestored) ProtoMessage() {}
+
+func (x *ActorRestored) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_backup_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActorRestored.ProtoReflect.Descriptor instead.
+func (*ActorRestored) Descriptor() ([]byte, []int) {
+	return file_roost_v1_backup_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ActorRestored) GetDataLoss() string {
+	if x != nil {
+		return x.DataLoss
+	}
+	return ""
+}
+
+func (x *ActorRestored) GetLastHeartbeatTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeartbeatTime
+	}
+	return nil
+}
+
 // One that the log names, but that was erased before the backup was taken.
 type RestoreReport_MissingSnapshot struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -203,7 +410,7 @@ type RestoreReport_MissingSnapshot struct {
 
 func (x *RestoreReport_MissingSnapshot) Reset() {
 	*x = RestoreReport_MissingSnapshot{}
-	mi := &file_roost_v1_backup_proto_msgTypes[2]
+	mi := &file_roost_v1_backup_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -215,7 +422,7 @@ func (x *RestoreReport_MissingSnapshot) String() string {
 func (*RestoreReport_MissingSnapshot) ProtoMessage() {}
 
 func (x *RestoreReport_MissingSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_backup_proto_msgTypes[2]
+	mi := &file_roost_v1_backup_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -228,7 +435,7 @@ func (x *RestoreReport_MissingSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreReport_MissingSnapshot.ProtoReflect.Descriptor instead.
 func (*RestoreReport_MissingSnapshot) Descriptor() ([]byte, []int) {
-	return file_roost_v1_backup_proto_rawDescGZIP(), []int{1, 0}
+	return file_roost_v1_backup_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *RestoreReport_MissingSnapshot) GetTenant() string {
@@ -256,7 +463,14 @@ var File_roost_v1_backup_proto protoreflect.FileDescriptor
 
 const file_roost_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/backup.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost/v1/options.proto\"\xd6\x01\n" +
+	"\x15roost/v1/backup.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost/v1/options.proto\"c\n" +
+	"\rBackupRequest\x12#\n" +
+	"\rallow_unsaved\x18\x01 \x01(\bR\fallowUnsaved\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"R\n" +
+	"\fUnsavedActor\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xd1\x02\n" +
 	"\fBackupReport\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12 \n" +
 	"\bposition\x18\x02 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\x12.\n" +
@@ -264,17 +478,24 @@ const file_roost_v1_backup_proto_rawDesc = "" +
 	"\aobjects\x18\x04 \x01(\x04B\x04\xe8\xe0\x18\x01R\aobjects\x12\x18\n" +
 	"\x04keys\x18\x05 \x01(\x04B\x04\xe8\xe0\x18\x01R\x04keys\x12#\n" +
 	"\n" +
-	"size_bytes\x18\x06 \x01(\x04B\x04\xe8\xe0\x18\x01R\tsizeBytes\"\xbf\x02\n" +
+	"size_bytes\x18\x06 \x01(\x04B\x04\xe8\xe0\x18\x01R\tsizeBytes\x12C\n" +
+	"\x0eunsaved_actors\x18\a \x03(\v2\x16.roost.v1.UnsavedActorB\x04\xe8\xe0\x18\x01R\runsavedActors\x124\n" +
+	"\x13unsaved_actor_count\x18\b \x01(\rB\x04\xe8\xe0\x18\x01R\x11unsavedActorCount\"\xba\x03\n" +
 	"\rRestoreReport\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12 \n" +
 	"\bposition\x18\x02 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05floor\x18\x04 \x01(\x04R\x05floor\x12Z\n" +
-	"\x11missing_snapshots\x18\x05 \x03(\v2'.roost.v1.RestoreReport.MissingSnapshotB\x04\xe8\xe0\x18\x01R\x10missingSnapshots\x1aS\n" +
+	"\x11missing_snapshots\x18\x05 \x03(\v2'.roost.v1.RestoreReport.MissingSnapshotB\x04\xe8\xe0\x18\x01R\x10missingSnapshots\x12C\n" +
+	"\x0eunsaved_actors\x18\x06 \x03(\v2\x16.roost.v1.UnsavedActorB\x04\xe8\xe0\x18\x01R\runsavedActors\x124\n" +
+	"\x13unsaved_actor_count\x18\a \x01(\rB\x04\xe8\xe0\x18\x01R\x11unsavedActorCount\x1aS\n" +
 	"\x0fMissingSnapshot\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05actor\x18\x03 \x01(\tR\x05actorB7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
+	"\x05actor\x18\x03 \x01(\tR\x05actor\"~\n" +
+	"\rActorRestored\x12\x1b\n" +
+	"\tdata_loss\x18\x01 \x01(\tR\bdataLoss\x12J\n" +
+	"\x13last_heartbeat_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x11lastHeartbeatTime:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
 var (
 	file_roost_v1_backup_proto_rawDescOnce sync.Once
@@ -288,22 +509,30 @@ func file_roost_v1_backup_proto_rawDescGZIP() []byte {
 	return file_roost_v1_backup_proto_rawDescData
 }
 
-var file_roost_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_roost_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_roost_v1_backup_proto_goTypes = []any{
-	(*BackupReport)(nil),                  // 0: roost.v1.BackupReport
-	(*RestoreReport)(nil),                 // 1: roost.v1.RestoreReport
-	(*RestoreReport_MissingSnapshot)(nil), // 2: roost.v1.RestoreReport.MissingSnapshot
-	(*timestamppb.Timestamp)(nil),         // 3: google.protobuf.Timestamp
+	(*BackupRequest)(nil),                 // 0: roost.v1.BackupRequest
+	(*UnsavedActor)(nil),                  // 1: roost.v1.UnsavedActor
+	(*BackupReport)(nil),                  // 2: roost.v1.BackupReport
+	(*RestoreReport)(nil),                 // 3: roost.v1.RestoreReport
+	(*ActorRestored)(nil),                 // 4: roost.v1.ActorRestored
+	(*RestoreReport_MissingSnapshot)(nil), // 5: roost.v1.RestoreReport.MissingSnapshot
+	(*durationpb.Duration)(nil),           // 6: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),         // 7: google.protobuf.Timestamp
 }
 var file_roost_v1_backup_proto_depIdxs = []int32{
-	3, // 0: roost.v1.BackupReport.time:type_name -> google.protobuf.Timestamp
-	3, // 1: roost.v1.RestoreReport.time:type_name -> google.protobuf.Timestamp
-	2, // 2: roost.v1.RestoreReport.missing_snapshots:type_name -> roost.v1.RestoreReport.MissingSnapshot
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	6, // 0: roost.v1.BackupRequest.wait:type_name -> google.protobuf.Duration
+	7, // 1: roost.v1.BackupReport.time:type_name -> google.protobuf.Timestamp
+	1, // 2: roost.v1.BackupReport.unsaved_actors:type_name -> roost.v1.UnsavedActor
+	7, // 3: roost.v1.RestoreReport.time:type_name -> google.protobuf.Timestamp
+	5, // 4: roost.v1.RestoreReport.missing_snapshots:type_name -> roost.v1.RestoreReport.MissingSnapshot
+	1, // 5: roost.v1.RestoreReport.unsaved_actors:type_name -> roost.v1.UnsavedActor
+	7, // 6: roost.v1.ActorRestored.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_backup_proto_init() }
@@ -318,7 +547,7 @@ func file_roost_v1_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_backup_proto_rawDesc), len(file_roost_v1_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

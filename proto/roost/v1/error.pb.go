@@ -114,7 +114,7 @@ func (Error_Code) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_error_proto_rawDescGZIP(), []int{0, 0}
 }
 
-// Tells apart the refusals of leases that share a code.
+// Tells apart refusals that share a code.
 type Error_Reason int32
 
 const (
@@ -126,16 +126,19 @@ const (
 	Error_NOT_THE_HOLDER Error_Reason = 3
 	// `found` is the item's phase.
 	Error_OTHER_PHASE Error_Reason = 4
+	// The actor's unsaved work or its volumes are on a worker that is down.
+	Error_WORKER_DOWN Error_Reason = 20
 )
 
 // Enum value maps for Error_Reason.
 var (
 	Error_Reason_name = map[int32]string{
-		0: "REASON_UNSPECIFIED",
-		1: "NO_ITEM",
-		2: "EMPTY_POOL",
-		3: "NOT_THE_HOLDER",
-		4: "OTHER_PHASE",
+		0:  "REASON_UNSPECIFIED",
+		1:  "NO_ITEM",
+		2:  "EMPTY_POOL",
+		3:  "NOT_THE_HOLDER",
+		4:  "OTHER_PHASE",
+		20: "WORKER_DOWN",
 	}
 	Error_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -143,6 +146,7 @@ var (
 		"EMPTY_POOL":         2,
 		"NOT_THE_HOLDER":     3,
 		"OTHER_PHASE":        4,
+		"WORKER_DOWN":        20,
 	}
 )
 
@@ -362,7 +366,7 @@ var File_roost_v1_error_proto protoreflect.FileDescriptor
 
 const file_roost_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/error.proto\x12\broost.v1\"\xeb\x04\n" +
+	"\x14roost/v1/error.proto\x12\broost.v1\"\xfc\x04\n" +
 	"\x05Error\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12,\n" +
@@ -387,14 +391,15 @@ const file_roost_v1_error_proto_rawDesc = "" +
 	"\bINTERNAL\x10\r\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\x0e\x12\r\n" +
 	"\tDATA_LOSS\x10\x0f\x12\x13\n" +
-	"\x0fUNAUTHENTICATED\x10\x10\"b\n" +
+	"\x0fUNAUTHENTICATED\x10\x10\"s\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aNO_ITEM\x10\x01\x12\x0e\n" +
 	"\n" +
 	"EMPTY_POOL\x10\x02\x12\x12\n" +
 	"\x0eNOT_THE_HOLDER\x10\x03\x12\x0f\n" +
-	"\vOTHER_PHASE\x10\x04\":\n" +
+	"\vOTHER_PHASE\x10\x04\x12\x0f\n" +
+	"\vWORKER_DOWN\x10\x14\":\n" +
 	"\n" +
 	"FieldFault\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +

@@ -199,7 +199,11 @@ type ExecutableStatus struct {
 	// Output that the disk did not take, or that no client of its terminal was there for.
 	LostOutputBytes int64 `protobuf:"varint,27,opt,name=lost_output_bytes,json=lostOutputBytes,proto3" json:"lost_output_bytes,omitempty"`
 	// Of the image that its sandbox has.
-	ImageDigest   string `protobuf:"bytes,28,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
+	ImageDigest string `protobuf:"bytes,28,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
+	// Those of its sandbox: its spec's, completed by its tenant's. Set once it has a worker.
+	Limits *Limits `protobuf:"bytes,29,opt,name=limits,proto3" json:"limits,omitempty"`
+	// What its logs take on its worker. Set once it has ended.
+	LogBytes      int64 `protobuf:"varint,30,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +432,20 @@ func (x *ExecutableStatus) GetImageDigest() string {
 		return x.ImageDigest
 	}
 	return ""
+}
+
+func (x *ExecutableStatus) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *ExecutableStatus) GetLogBytes() int64 {
+	if x != nil {
+		return x.LogBytes
+	}
+	return 0
 }
 
 type StopMethod struct {
@@ -924,7 +942,9 @@ type DeleteExecutableRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Send SIGKILL at once.
-	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -978,6 +998,13 @@ func (x *DeleteExecutableRequest) GetForce() bool {
 		return x.Force
 	}
 	return false
+}
+
+func (x *DeleteExecutableRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 // From the placer: find a worker for a run that has none.
@@ -1346,6 +1373,7 @@ type Ending struct {
 	CollectTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=collect_time,json=collectTime,proto3" json:"collect_time,omitempty"`
 	Interrupted     bool                   `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	LostOutputBytes int64                  `protobuf:"varint,7,opt,name=lost_output_bytes,json=lostOutputBytes,proto3" json:"lost_output_bytes,omitempty"`
+	LogBytes        int64                  `protobuf:"varint,8,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1429,6 +1457,13 @@ func (x *Ending) GetLostOutputBytes() int64 {
 	return 0
 }
 
+func (x *Ending) GetLogBytes() int64 {
+	if x != nil {
+		return x.LogBytes
+	}
+	return 0
+}
+
 type ExecutableCreated struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Labels          map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -1437,7 +1472,8 @@ type ExecutableCreated struct {
 	PendingDeadline *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=pending_deadline,json=pendingDeadline,proto3" json:"pending_deadline,omitempty"`
 	Replica         *Replica               `protobuf:"bytes,5,opt,name=replica,proto3" json:"replica,omitempty"`
 	// Empty if no worker can take it yet.
-	Worker        string `protobuf:"bytes,6,opt,name=worker,proto3" json:"worker,omitempty"`
+	Worker        string  `protobuf:"bytes,6,opt,name=worker,proto3" json:"worker,omitempty"`
+	Limits        *Limits `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1514,11 +1550,20 @@ func (x *ExecutableCreated) GetWorker() string {
 	return ""
 }
 
+func (x *ExecutableCreated) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 type ExecutableUpdated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Annotations   map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Spec          *ExecutableSpec        `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Labels      map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations map[string]string      `protobuf:"bytes,2,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec        *ExecutableSpec        `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Set if it has a worker and has only now become a sandbox.
+	Limits        *Limits `protobuf:"bytes,4,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1574,6 +1619,13 @@ func (x *ExecutableUpdated) GetSpec() *ExecutableSpec {
 	return nil
 }
 
+func (x *ExecutableUpdated) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 // What a PENDING run waits for.
 type ExecutableWaiting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1622,6 +1674,7 @@ func (x *ExecutableWaiting) GetMessage() string {
 type ExecutablePlaced struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Limits        *Limits                `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1661,6 +1714,13 @@ func (x *ExecutablePlaced) GetWorker() string {
 		return x.Worker
 	}
 	return ""
+}
+
+func (x *ExecutablePlaced) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
 }
 
 type ExecutableStarting struct {
@@ -2320,7 +2380,7 @@ var File_roost_v1_executable_proto protoreflect.FileDescriptor
 
 const file_roost_v1_executable_proto_rawDesc = "" +
 	"\n" +
-	"\x19roost/v1/executable.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\"\xb5\x02\n" +
+	"\x19roost/v1/executable.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/program.proto\x1a\x16roost/v1/sandbox.proto\"\xb5\x02\n" +
 	"\n" +
 	"Executable\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12,\n" +
@@ -2336,7 +2396,7 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x0fFAILED_TO_START\x10\x06\x12\x0e\n" +
 	"\n" +
 	"TERMINATED\x10\a\x12\v\n" +
-	"\aUNKNOWN\x10\b\"\xab\n" +
+	"\aUNKNOWN\x10\b\"\xf2\n" +
 	"\n" +
 	"\x10ExecutableStatus\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.roost.v1.Executable.StateR\x05state\x12\x18\n" +
@@ -2371,7 +2431,9 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\areplica\x18\x19 \x01(\v2\x11.roost.v1.ReplicaR\areplica\x12 \n" +
 	"\vinterrupted\x18\x1a \x01(\bR\vinterrupted\x12*\n" +
 	"\x11lost_output_bytes\x18\x1b \x01(\x03R\x0flostOutputBytes\x12!\n" +
-	"\fimage_digest\x18\x1c \x01(\tR\vimageDigestB\f\n" +
+	"\fimage_digest\x18\x1c \x01(\tR\vimageDigest\x12(\n" +
+	"\x06limits\x18\x1d \x01(\v2\x10.roost.v1.LimitsR\x06limits\x12\x1b\n" +
+	"\tlog_bytes\x18\x1e \x01(\x03R\blogBytesB\f\n" +
 	"\n" +
 	"_exit_code\"@\n" +
 	"\n" +
@@ -2412,11 +2474,12 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1c\n" +
 	"\tinterrupt\x18\x03 \x01(\bR\tinterrupt\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"r\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\x84\x01\n" +
 	"\x17DeleteExecutableRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\",\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\",\n" +
 	"\x16PlaceExecutableRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"/\n" +
 	"\x19EvacuateExecutableRequest\x12\x12\n" +
@@ -2443,7 +2506,7 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x06launch\x18\x03 \x01(\v2\x10.roost.v1.LaunchR\x06launch\x1a\n" +
 	"\n" +
 	"\bReleasedB\t\n" +
-	"\aoutcome\"\xb0\x02\n" +
+	"\aoutcome\"\xcd\x02\n" +
 	"\x06Ending\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
@@ -2452,26 +2515,29 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"exitSignal\x12=\n" +
 	"\fcollect_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vcollectTime\x12 \n" +
 	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\x12*\n" +
-	"\x11lost_output_bytes\x18\a \x01(\x03R\x0flostOutputBytesB\f\n" +
+	"\x11lost_output_bytes\x18\a \x01(\x03R\x0flostOutputBytes\x12\x1b\n" +
+	"\tlog_bytes\x18\b \x01(\x03R\blogBytesB\f\n" +
 	"\n" +
-	"_exit_code\"\xdf\x03\n" +
+	"_exit_code\"\x89\x04\n" +
 	"\x11ExecutableCreated\x12?\n" +
 	"\x06labels\x18\x01 \x03(\v2'.roost.v1.ExecutableCreated.LabelsEntryR\x06labels\x12N\n" +
 	"\vannotations\x18\x02 \x03(\v2,.roost.v1.ExecutableCreated.AnnotationsEntryR\vannotations\x12,\n" +
 	"\x04spec\x18\x03 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x12E\n" +
 	"\x10pending_deadline\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x0fpendingDeadline\x12+\n" +
 	"\areplica\x18\x05 \x01(\v2\x11.roost.v1.ReplicaR\areplica\x12\x16\n" +
-	"\x06worker\x18\x06 \x01(\tR\x06worker\x1a9\n" +
+	"\x06worker\x18\x06 \x01(\tR\x06worker\x12(\n" +
+	"\x06limits\x18\a \x01(\v2\x10.roost.v1.LimitsR\x06limits\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xd3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"\xfd\x02\n" +
 	"\x11ExecutableUpdated\x12?\n" +
 	"\x06labels\x18\x01 \x03(\v2'.roost.v1.ExecutableUpdated.LabelsEntryR\x06labels\x12N\n" +
 	"\vannotations\x18\x02 \x03(\v2,.roost.v1.ExecutableUpdated.AnnotationsEntryR\vannotations\x12,\n" +
-	"\x04spec\x18\x03 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x1a9\n" +
+	"\x04spec\x18\x03 \x01(\v2\x18.roost.v1.ExecutableSpecR\x04spec\x12(\n" +
+	"\x06limits\x18\x04 \x01(\v2\x10.roost.v1.LimitsR\x06limits\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -2479,9 +2545,10 @@ const file_roost_v1_executable_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\x04\xe8\xe0\x18\x01\"3\n" +
 	"\x11ExecutableWaiting\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"0\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage:\x04\xe8\xe0\x18\x01\"Z\n" +
 	"\x10ExecutablePlaced\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\tR\x06worker:\x04\xe8\xe0\x18\x01\"\x1a\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12(\n" +
+	"\x06limits\x18\x02 \x01(\v2\x10.roost.v1.LimitsR\x06limits:\x04\xe8\xe0\x18\x01\"\x1a\n" +
 	"\x12ExecutableStarting:\x04\xe8\xe0\x18\x01\"C\n" +
 	"\x11ExecutableStarted\x12(\n" +
 	"\x06launch\x18\x01 \x01(\v2\x10.roost.v1.LaunchR\x06launch:\x04\xe8\xe0\x18\x01\"H\n" +
@@ -2568,10 +2635,11 @@ var file_roost_v1_executable_proto_goTypes = []any{
 	(*EffectiveEnvVar)(nil),                  // 44: roost.v1.EffectiveEnvVar
 	(*Port)(nil),                             // 45: roost.v1.Port
 	(*ProbeResult)(nil),                      // 46: roost.v1.ProbeResult
-	(*Error)(nil),                            // 47: roost.v1.Error
-	(*durationpb.Duration)(nil),              // 48: google.protobuf.Duration
-	(*Launch)(nil),                           // 49: roost.v1.Launch
-	(*ProbeResults)(nil),                     // 50: roost.v1.ProbeResults
+	(*Limits)(nil),                           // 47: roost.v1.Limits
+	(*Error)(nil),                            // 48: roost.v1.Error
+	(*durationpb.Duration)(nil),              // 49: google.protobuf.Duration
+	(*Launch)(nil),                           // 50: roost.v1.Launch
+	(*ProbeResults)(nil),                     // 51: roost.v1.ProbeResults
 }
 var file_roost_v1_executable_proto_depIdxs = []int32{
 	39, // 0: roost.v1.Executable.metadata:type_name -> roost.v1.Metadata
@@ -2589,54 +2657,58 @@ var file_roost_v1_executable_proto_depIdxs = []int32{
 	43, // 12: roost.v1.ExecutableStatus.pending_deadline:type_name -> google.protobuf.Timestamp
 	43, // 13: roost.v1.ExecutableStatus.collect_time:type_name -> google.protobuf.Timestamp
 	4,  // 14: roost.v1.ExecutableStatus.replica:type_name -> roost.v1.Replica
-	47, // 15: roost.v1.ExecutableReply.error:type_name -> roost.v1.Error
-	1,  // 16: roost.v1.ExecutableReply.executable:type_name -> roost.v1.Executable
-	1,  // 17: roost.v1.ExecutableList.items:type_name -> roost.v1.Executable
-	39, // 18: roost.v1.CreateExecutableRequest.metadata:type_name -> roost.v1.Metadata
-	40, // 19: roost.v1.CreateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
-	2,  // 20: roost.v1.CreateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
-	48, // 21: roost.v1.CreateExecutableRequest.wait:type_name -> google.protobuf.Duration
-	39, // 22: roost.v1.UpdateExecutableRequest.metadata:type_name -> roost.v1.Metadata
-	40, // 23: roost.v1.UpdateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
-	2,  // 24: roost.v1.UpdateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
-	48, // 25: roost.v1.UpdateExecutableRequest.wait:type_name -> google.protobuf.Duration
-	48, // 26: roost.v1.StopExecutableRequest.wait:type_name -> google.protobuf.Duration
-	48, // 27: roost.v1.DeleteExecutableRequest.wait:type_name -> google.protobuf.Duration
-	18, // 28: roost.v1.ReportExecutableRequest.waiting:type_name -> roost.v1.ExecutableWaiting
-	20, // 29: roost.v1.ReportExecutableRequest.starting:type_name -> roost.v1.ExecutableStarting
-	49, // 30: roost.v1.ReportExecutableRequest.started:type_name -> roost.v1.Launch
-	15, // 31: roost.v1.ReportExecutableRequest.failed_to_start:type_name -> roost.v1.Ending
-	33, // 32: roost.v1.ReportExecutableRequest.exited:type_name -> roost.v1.ReportExecutableRequest.Exited
-	15, // 33: roost.v1.ReportExecutableRequest.lost:type_name -> roost.v1.Ending
-	50, // 34: roost.v1.ReportExecutableRequest.probed:type_name -> roost.v1.ProbeResults
-	23, // 35: roost.v1.ReportExecutableRequest.process_changed:type_name -> roost.v1.ExecutableProcessChanged
-	34, // 36: roost.v1.ReportExecutableRequest.released:type_name -> roost.v1.ReportExecutableRequest.Released
-	43, // 37: roost.v1.Ending.time:type_name -> google.protobuf.Timestamp
-	43, // 38: roost.v1.Ending.collect_time:type_name -> google.protobuf.Timestamp
-	35, // 39: roost.v1.ExecutableCreated.labels:type_name -> roost.v1.ExecutableCreated.LabelsEntry
-	36, // 40: roost.v1.ExecutableCreated.annotations:type_name -> roost.v1.ExecutableCreated.AnnotationsEntry
-	40, // 41: roost.v1.ExecutableCreated.spec:type_name -> roost.v1.ExecutableSpec
-	43, // 42: roost.v1.ExecutableCreated.pending_deadline:type_name -> google.protobuf.Timestamp
-	4,  // 43: roost.v1.ExecutableCreated.replica:type_name -> roost.v1.Replica
-	37, // 44: roost.v1.ExecutableUpdated.labels:type_name -> roost.v1.ExecutableUpdated.LabelsEntry
-	38, // 45: roost.v1.ExecutableUpdated.annotations:type_name -> roost.v1.ExecutableUpdated.AnnotationsEntry
-	40, // 46: roost.v1.ExecutableUpdated.spec:type_name -> roost.v1.ExecutableSpec
-	49, // 47: roost.v1.ExecutableStarted.launch:type_name -> roost.v1.Launch
-	50, // 48: roost.v1.ExecutableProbed.probes:type_name -> roost.v1.ProbeResults
-	3,  // 49: roost.v1.ExecutableStopRequested.method:type_name -> roost.v1.StopMethod
-	15, // 50: roost.v1.ExecutableFailedToStart.ending:type_name -> roost.v1.Ending
-	15, // 51: roost.v1.ExecutableFinished.ending:type_name -> roost.v1.Ending
-	49, // 52: roost.v1.ExecutableFinished.launch:type_name -> roost.v1.Launch
-	15, // 53: roost.v1.ExecutableTerminated.ending:type_name -> roost.v1.Ending
-	15, // 54: roost.v1.ExecutableLost.ending:type_name -> roost.v1.Ending
-	43, // 55: roost.v1.ExecutableRetired.collect_time:type_name -> google.protobuf.Timestamp
-	15, // 56: roost.v1.ReportExecutableRequest.Exited.ending:type_name -> roost.v1.Ending
-	49, // 57: roost.v1.ReportExecutableRequest.Exited.launch:type_name -> roost.v1.Launch
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	47, // 15: roost.v1.ExecutableStatus.limits:type_name -> roost.v1.Limits
+	48, // 16: roost.v1.ExecutableReply.error:type_name -> roost.v1.Error
+	1,  // 17: roost.v1.ExecutableReply.executable:type_name -> roost.v1.Executable
+	1,  // 18: roost.v1.ExecutableList.items:type_name -> roost.v1.Executable
+	39, // 19: roost.v1.CreateExecutableRequest.metadata:type_name -> roost.v1.Metadata
+	40, // 20: roost.v1.CreateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
+	2,  // 21: roost.v1.CreateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
+	49, // 22: roost.v1.CreateExecutableRequest.wait:type_name -> google.protobuf.Duration
+	39, // 23: roost.v1.UpdateExecutableRequest.metadata:type_name -> roost.v1.Metadata
+	40, // 24: roost.v1.UpdateExecutableRequest.spec:type_name -> roost.v1.ExecutableSpec
+	2,  // 25: roost.v1.UpdateExecutableRequest.status:type_name -> roost.v1.ExecutableStatus
+	49, // 26: roost.v1.UpdateExecutableRequest.wait:type_name -> google.protobuf.Duration
+	49, // 27: roost.v1.StopExecutableRequest.wait:type_name -> google.protobuf.Duration
+	49, // 28: roost.v1.DeleteExecutableRequest.wait:type_name -> google.protobuf.Duration
+	18, // 29: roost.v1.ReportExecutableRequest.waiting:type_name -> roost.v1.ExecutableWaiting
+	20, // 30: roost.v1.ReportExecutableRequest.starting:type_name -> roost.v1.ExecutableStarting
+	50, // 31: roost.v1.ReportExecutableRequest.started:type_name -> roost.v1.Launch
+	15, // 32: roost.v1.ReportExecutableRequest.failed_to_start:type_name -> roost.v1.Ending
+	33, // 33: roost.v1.ReportExecutableRequest.exited:type_name -> roost.v1.ReportExecutableRequest.Exited
+	15, // 34: roost.v1.ReportExecutableRequest.lost:type_name -> roost.v1.Ending
+	51, // 35: roost.v1.ReportExecutableRequest.probed:type_name -> roost.v1.ProbeResults
+	23, // 36: roost.v1.ReportExecutableRequest.process_changed:type_name -> roost.v1.ExecutableProcessChanged
+	34, // 37: roost.v1.ReportExecutableRequest.released:type_name -> roost.v1.ReportExecutableRequest.Released
+	43, // 38: roost.v1.Ending.time:type_name -> google.protobuf.Timestamp
+	43, // 39: roost.v1.Ending.collect_time:type_name -> google.protobuf.Timestamp
+	35, // 40: roost.v1.ExecutableCreated.labels:type_name -> roost.v1.ExecutableCreated.LabelsEntry
+	36, // 41: roost.v1.ExecutableCreated.annotations:type_name -> roost.v1.ExecutableCreated.AnnotationsEntry
+	40, // 42: roost.v1.ExecutableCreated.spec:type_name -> roost.v1.ExecutableSpec
+	43, // 43: roost.v1.ExecutableCreated.pending_deadline:type_name -> google.protobuf.Timestamp
+	4,  // 44: roost.v1.ExecutableCreated.replica:type_name -> roost.v1.Replica
+	47, // 45: roost.v1.ExecutableCreated.limits:type_name -> roost.v1.Limits
+	37, // 46: roost.v1.ExecutableUpdated.labels:type_name -> roost.v1.ExecutableUpdated.LabelsEntry
+	38, // 47: roost.v1.ExecutableUpdated.annotations:type_name -> roost.v1.ExecutableUpdated.AnnotationsEntry
+	40, // 48: roost.v1.ExecutableUpdated.spec:type_name -> roost.v1.ExecutableSpec
+	47, // 49: roost.v1.ExecutableUpdated.limits:type_name -> roost.v1.Limits
+	47, // 50: roost.v1.ExecutablePlaced.limits:type_name -> roost.v1.Limits
+	50, // 51: roost.v1.ExecutableStarted.launch:type_name -> roost.v1.Launch
+	51, // 52: roost.v1.ExecutableProbed.probes:type_name -> roost.v1.ProbeResults
+	3,  // 53: roost.v1.ExecutableStopRequested.method:type_name -> roost.v1.StopMethod
+	15, // 54: roost.v1.ExecutableFailedToStart.ending:type_name -> roost.v1.Ending
+	15, // 55: roost.v1.ExecutableFinished.ending:type_name -> roost.v1.Ending
+	50, // 56: roost.v1.ExecutableFinished.launch:type_name -> roost.v1.Launch
+	15, // 57: roost.v1.ExecutableTerminated.ending:type_name -> roost.v1.Ending
+	15, // 58: roost.v1.ExecutableLost.ending:type_name -> roost.v1.Ending
+	43, // 59: roost.v1.ExecutableRetired.collect_time:type_name -> google.protobuf.Timestamp
+	15, // 60: roost.v1.ReportExecutableRequest.Exited.ending:type_name -> roost.v1.Ending
+	50, // 61: roost.v1.ReportExecutableRequest.Exited.launch:type_name -> roost.v1.Launch
+	62, // [62:62] is the sub-list for method output_type
+	62, // [62:62] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_executable_proto_init() }
@@ -2648,6 +2720,7 @@ func file_roost_v1_executable_proto_init() {
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
 	file_roost_v1_program_proto_init()
+	file_roost_v1_sandbox_proto_init()
 	file_roost_v1_executable_proto_msgTypes[1].OneofWrappers = []any{}
 	file_roost_v1_executable_proto_msgTypes[13].OneofWrappers = []any{
 		(*ReportExecutableRequest_Waiting)(nil),

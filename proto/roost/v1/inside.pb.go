@@ -125,11 +125,17 @@ type ExecResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 127 if the command could not be started, and 128 more than the number of a signal that ended it.
 	ExitCode int32 `protobuf:"varint,1,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	// The first MiB of each, with U+FFFD for bytes that are not UTF-8.
+	// The last MiB of each, as text. If one is not UTF-8 it has U+FFFD for the other bytes, and the field for its bytes is set.
 	Stdout string `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	Stderr string `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	// One of them was longer.
-	Truncated     bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// The same output, byte for byte. Each is set only if that output is not UTF-8.
+	StdoutBytes []byte `protobuf:"bytes,5,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
+	StderrBytes []byte `protobuf:"bytes,6,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
+	// How many bytes are left out at the start of each.
+	StdoutDropped int64 `protobuf:"varint,7,opt,name=stdout_dropped,json=stdoutDropped,proto3" json:"stdout_dropped,omitempty"`
+	StderrDropped int64 `protobuf:"varint,8,opt,name=stderr_dropped,json=stderrDropped,proto3" json:"stderr_dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +196,34 @@ func (x *ExecResult) GetTruncated() bool {
 		return x.Truncated
 	}
 	return false
+}
+
+func (x *ExecResult) GetStdoutBytes() []byte {
+	if x != nil {
+		return x.StdoutBytes
+	}
+	return nil
+}
+
+func (x *ExecResult) GetStderrBytes() []byte {
+	if x != nil {
+		return x.StderrBytes
+	}
+	return nil
+}
+
+func (x *ExecResult) GetStdoutDropped() int64 {
+	if x != nil {
+		return x.StdoutDropped
+	}
+	return 0
+}
+
+func (x *ExecResult) GetStderrDropped() int64 {
+	if x != nil {
+		return x.StderrDropped
+	}
+	return 0
 }
 
 // The parameters of …/actors/NAME/files.
@@ -330,13 +364,17 @@ const file_roost_v1_inside_proto_rawDesc = "" +
 	"\x05stdin\x18\x04 \x01(\bR\x05stdin\x12\x1a\n" +
 	"\bterminal\x18\x05 \x01(\bR\bterminal\x12\x12\n" +
 	"\x04cols\x18\x06 \x01(\rR\x04cols\x12\x12\n" +
-	"\x04rows\x18\a \x01(\rR\x04rows\"\x89\x01\n" +
+	"\x04rows\x18\a \x01(\rR\x04rows\"\x9d\x02\n" +
 	"\n" +
 	"ExecResult\x12!\n" +
 	"\texit_code\x18\x01 \x01(\x05B\x04\xe8\xe0\x18\x01R\bexitCode\x12\x1c\n" +
 	"\x06stdout\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\x06stdout\x12\x1c\n" +
 	"\x06stderr\x18\x03 \x01(\tB\x04\xe8\xe0\x18\x01R\x06stderr\x12\x1c\n" +
-	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"_\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12!\n" +
+	"\fstdout_bytes\x18\x05 \x01(\fR\vstdoutBytes\x12!\n" +
+	"\fstderr_bytes\x18\x06 \x01(\fR\vstderrBytes\x12%\n" +
+	"\x0estdout_dropped\x18\a \x01(\x03R\rstdoutDropped\x12%\n" +
+	"\x0estderr_dropped\x18\b \x01(\x03R\rstderrDropped\"_\n" +
 	"\vCopyRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05entry\x18\x02 \x01(\tR\x05entry\x12\x12\n" +

@@ -34,7 +34,10 @@ type InsideCall struct {
 	//	*InsideCall_Exec
 	//	*InsideCall_CopyIn
 	//	*InsideCall_CopyOut
-	Work          isInsideCall_Work `protobuf_oneof:"work"`
+	Work isInsideCall_Work `protobuf_oneof:"work"`
+	// A copy's path or entry that is not UTF-8, which the string in its request cannot hold.
+	RawPath       []byte `protobuf:"bytes,8,opt,name=raw_path,json=rawPath,proto3" json:"raw_path,omitempty"`
+	RawEntry      []byte `protobuf:"bytes,9,opt,name=raw_entry,json=rawEntry,proto3" json:"raw_entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -127,6 +130,20 @@ func (x *InsideCall) GetCopyOut() *CopyRequest {
 		if x, ok := x.Work.(*InsideCall_CopyOut); ok {
 			return x.CopyOut
 		}
+	}
+	return nil
+}
+
+func (x *InsideCall) GetRawPath() []byte {
+	if x != nil {
+		return x.RawPath
+	}
+	return nil
+}
+
+func (x *InsideCall) GetRawEntry() []byte {
+	if x != nil {
+		return x.RawEntry
 	}
 	return nil
 }
@@ -414,7 +431,7 @@ var File_roost_v1_inside_link_proto protoreflect.FileDescriptor
 
 const file_roost_v1_inside_link_proto_rawDesc = "" +
 	"\n" +
-	"\x1aroost/v1/inside_link.proto\x12\broost.v1\x1a\x15roost/v1/inside.proto\x1a\x16roost/v1/program.proto\"\x9c\x02\n" +
+	"\x1aroost/v1/inside_link.proto\x12\broost.v1\x1a\x15roost/v1/inside.proto\x1a\x16roost/v1/program.proto\"\xd4\x02\n" +
 	"\n" +
 	"InsideCall\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -423,7 +440,9 @@ const file_roost_v1_inside_link_proto_rawDesc = "" +
 	"\x0emax_copy_bytes\x18\x04 \x01(\x03R\fmaxCopyBytes\x12+\n" +
 	"\x04exec\x18\x05 \x01(\v2\x15.roost.v1.ExecRequestH\x00R\x04exec\x120\n" +
 	"\acopy_in\x18\x06 \x01(\v2\x15.roost.v1.CopyRequestH\x00R\x06copyIn\x122\n" +
-	"\bcopy_out\x18\a \x01(\v2\x15.roost.v1.CopyRequestH\x00R\acopyOutB\x06\n" +
+	"\bcopy_out\x18\a \x01(\v2\x15.roost.v1.CopyRequestH\x00R\acopyOut\x12\x19\n" +
+	"\braw_path\x18\b \x01(\fR\arawPath\x12\x1b\n" +
+	"\traw_entry\x18\t \x01(\fR\brawEntryB\x06\n" +
 	"\x04work\"o\n" +
 	"\fActorLogCall\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12/\n" +

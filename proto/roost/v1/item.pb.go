@@ -774,9 +774,11 @@ func (x *CreateItemRequest) GetWait() *durationpb.Duration {
 
 // A leased item goes when its lease ends.
 type DeleteItemRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -823,6 +825,13 @@ func (x *DeleteItemRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *DeleteItemRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 // Leases items by name, all or none, ahead of any queue.
@@ -1862,10 +1871,11 @@ const file_roost_v1_item_proto_rawDesc = "" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.roost.v1.ItemSpecR\x04spec\x12,\n" +
 	"\x06status\x18\x03 \x01(\v2\x14.roost.v1.ItemStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"V\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"h\n" +
 	"\x11DeleteItemRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xad\x01\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"\xad\x01\n" +
 	"\x12AcquireItemRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06others\x18\x02 \x03(\tR\x06others\x12\x14\n" +

@@ -250,6 +250,7 @@ type LinkDown struct {
 	//	*LinkDown_Heartbeat
 	//	*LinkDown_Drained
 	//	*LinkDown_TenantDeleted
+	//	*LinkDown_SnapshotExpired
 	Message isLinkDown_Message `protobuf_oneof:"message"`
 	// That of the event behind an actor.
 	Traceparent   string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
@@ -357,6 +358,15 @@ func (x *LinkDown) GetTenantDeleted() bool {
 	return false
 }
 
+func (x *LinkDown) GetSnapshotExpired() *SnapshotSpec {
+	if x != nil {
+		if x, ok := x.Message.(*LinkDown_SnapshotExpired); ok {
+			return x.SnapshotExpired
+		}
+	}
+	return nil
+}
+
 func (x *LinkDown) GetTraceparent() string {
 	if x != nil {
 		return x.Traceparent
@@ -399,6 +409,11 @@ type LinkDown_TenantDeleted struct {
 	TenantDeleted bool `protobuf:"varint,8,opt,name=tenant_deleted,json=tenantDeleted,proto3,oneof"`
 }
 
+type LinkDown_SnapshotExpired struct {
+	// The worker may have it in its cache.
+	SnapshotExpired *SnapshotSpec `protobuf:"bytes,40,opt,name=snapshot_expired,json=snapshotExpired,proto3,oneof"`
+}
+
 func (*LinkDown_Refusal) isLinkDown_Message() {}
 
 func (*LinkDown_Welcome) isLinkDown_Message() {}
@@ -412,6 +427,8 @@ func (*LinkDown_Heartbeat) isLinkDown_Message() {}
 func (*LinkDown_Drained) isLinkDown_Message() {}
 
 func (*LinkDown_TenantDeleted) isLinkDown_Message() {}
+
+func (*LinkDown_SnapshotExpired) isLinkDown_Message() {}
 
 type LinkWelcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -483,14 +500,19 @@ type ActorBrief struct {
 	Latest *Snapshot `protobuf:"bytes,2,opt,name=latest,proto3" json:"latest,omitempty"`
 	// Its template's, if it has one and the actor has none.
 	Golden *Snapshot `protobuf:"bytes,3,opt,name=golden,proto3" json:"golden,omitempty"`
-	// Only for the worker that is to start it.
+	// Only for the worker that runs it, or is to.
 	Confidences *Confidences `protobuf:"bytes,4,opt,name=confidences,proto3" json:"confidences,omitempty"`
 	// What it has printed so far, for a worker that is to start it and has nothing of it.
 	Logs *KeptLogs `protobuf:"bytes,60,opt,name=logs,proto3" json:"logs,omitempty"`
 	// Its template's code, if that has any.
 	Bundle *Snapshot `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// The actor's spec.env, for which the confidences are.
-	Env           []*EnvVar `protobuf:"bytes,31,rep,name=env,proto3" json:"env,omitempty"`
+	Env []*EnvVar `protobuf:"bytes,31,rep,name=env,proto3" json:"env,omitempty"`
+	// For a restart or an upgrade over a snapshot with memory: the program in there, which is
+	// owed its SIGTERM. It has template, bundle, env and confidences. Absent if that template is gone.
+	Previous *ActorBrief `protobuf:"bytes,50,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The actor has crashed, and may go on from the memory in latest if its data directory is as in there.
+	Recoverable   bool `protobuf:"varint,51,opt,name=recoverable,proto3" json:"recoverable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -574,6 +596,20 @@ func (x *ActorBrief) GetEnv() []*EnvVar {
 	return nil
 }
 
+func (x *ActorBrief) GetPrevious() *ActorBrief {
+	if x != nil {
+		return x.Previous
+	}
+	return nil
+}
+
+func (x *ActorBrief) GetRecoverable() bool {
+	if x != nil {
+		return x.Recoverable
+	}
+	return false
+}
+
 // What a program gets in its environment, and the log must not.
 type Confidences struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -582,7 +618,9 @@ type Confidences struct {
 	// Its tenant's connection settings.
 	Settings []*EnvVar `protobuf:"bytes,2,rep,name=settings,proto3" json:"settings,omitempty"`
 	// Why the program cannot start.
-	Fault         string `protobuf:"bytes,3,opt,name=fault,proto3" json:"fault,omitempty"`
+	Fault string `protobuf:"bytes,3,opt,name=fault,proto3" json:"fault,omitempty"`
+	// Absent if the image is the operator's, or there is none.
+	ImagePull     *ImagePull `protobuf:"bytes,4,opt,name=image_pull,json=imagePull,proto3" json:"image_pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -638,6 +676,112 @@ func (x *Confidences) GetFault() string {
 	return ""
 }
 
+func (x *Confidences) GetImagePull() *ImagePull {
+	if x != nil {
+		return x.ImagePull
+	}
+	return nil
+}
+
+// How a tenant's own image is pulled and kept.
+type ImagePull struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tenant's uid.
+	Area string `protobuf:"bytes,1,opt,name=area,proto3" json:"area,omitempty"`
+	// What its images may take on one worker.
+	QuotaBytes int64 `protobuf:"varint,2,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
+	// Only public addresses and those in registries may be reached, and the operator's credentials are not used.
+	Restricted bool `protobuf:"varint,3,opt,name=restricted,proto3" json:"restricted,omitempty"`
+	// Each is HOST or HOST:PORT.
+	Registries []string `protobuf:"bytes,4,rep,name=registries,proto3" json:"registries,omitempty"`
+	// The name and the value of the pull secret.
+	Secret      string `protobuf:"bytes,5,opt,name=secret,proto3" json:"secret,omitempty"`
+	Credentials string `protobuf:"bytes,6,opt,name=credentials,proto3" json:"credentials,omitempty"`
+	// Why the secret could not be read. An image that the worker has already still starts.
+	Fault         string `protobuf:"bytes,7,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImagePull) Reset() {
+	*x = ImagePull{}
+	mi := &file_roost_v1_link_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImagePull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImagePull) ProtoMessage() {}
+
+func (x *ImagePull) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_link_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImagePull.ProtoReflect.Descriptor instead.
+func (*ImagePull) Descriptor() ([]byte, []int) {
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ImagePull) GetArea() string {
+	if x != nil {
+		return x.Area
+	}
+	return ""
+}
+
+func (x *ImagePull) GetQuotaBytes() int64 {
+	if x != nil {
+		return x.QuotaBytes
+	}
+	return 0
+}
+
+func (x *ImagePull) GetRestricted() bool {
+	if x != nil {
+		return x.Restricted
+	}
+	return false
+}
+
+func (x *ImagePull) GetRegistries() []string {
+	if x != nil {
+		return x.Registries
+	}
+	return nil
+}
+
+func (x *ImagePull) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *ImagePull) GetCredentials() string {
+	if x != nil {
+		return x.Credentials
+	}
+	return ""
+}
+
+func (x *ImagePull) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
 // Uids of tenants.
 type Areas struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -648,7 +792,7 @@ type Areas struct {
 
 func (x *Areas) Reset() {
 	*x = Areas{}
-	mi := &file_roost_v1_link_proto_msgTypes[6]
+	mi := &file_roost_v1_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +804,7 @@ func (x *Areas) String() string {
 func (*Areas) ProtoMessage() {}
 
 func (x *Areas) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[6]
+	mi := &file_roost_v1_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +817,7 @@ func (x *Areas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Areas.ProtoReflect.Descriptor instead.
 func (*Areas) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Areas) GetAreas() []string {
@@ -693,6 +837,7 @@ type IngressCall struct {
 	//	*IngressCall_Attach
 	//	*IngressCall_ListIdle
 	//	*IngressCall_Evict
+	//	*IngressCall_Preempt
 	//	*IngressCall_Inside
 	//	*IngressCall_ActorLog
 	Call          isIngressCall_Call  `protobuf_oneof:"call"`
@@ -703,7 +848,7 @@ type IngressCall struct {
 
 func (x *IngressCall) Reset() {
 	*x = IngressCall{}
-	mi := &file_roost_v1_link_proto_msgTypes[7]
+	mi := &file_roost_v1_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +860,7 @@ func (x *IngressCall) String() string {
 func (*IngressCall) ProtoMessage() {}
 
 func (x *IngressCall) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[7]
+	mi := &file_roost_v1_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +873,7 @@ func (x *IngressCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngressCall.ProtoReflect.Descriptor instead.
 func (*IngressCall) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IngressCall) GetCall() isIngressCall_Call {
@@ -783,6 +928,15 @@ func (x *IngressCall) GetEvict() *IngressCall_Attempt {
 	return nil
 }
 
+func (x *IngressCall) GetPreempt() *IngressCall_Attempt {
+	if x != nil {
+		if x, ok := x.Call.(*IngressCall_Preempt); ok {
+			return x.Preempt
+		}
+	}
+	return nil
+}
+
 func (x *IngressCall) GetInside() *InsideCall {
 	if x != nil {
 		if x, ok := x.Call.(*IngressCall_Inside); ok {
@@ -832,6 +986,10 @@ type IngressCall_Evict struct {
 	Evict *IngressCall_Attempt `protobuf:"bytes,5,opt,name=evict,proto3,oneof"`
 }
 
+type IngressCall_Preempt struct {
+	Preempt *IngressCall_Attempt `protobuf:"bytes,70,opt,name=preempt,proto3,oneof"`
+}
+
 type IngressCall_Inside struct {
 	Inside *InsideCall `protobuf:"bytes,60,opt,name=inside,proto3,oneof"`
 }
@@ -850,6 +1008,8 @@ func (*IngressCall_ListIdle) isIngressCall_Call() {}
 
 func (*IngressCall_Evict) isIngressCall_Call() {}
 
+func (*IngressCall_Preempt) isIngressCall_Call() {}
+
 func (*IngressCall_Inside) isIngressCall_Call() {}
 
 func (*IngressCall_ActorLog) isIngressCall_Call() {}
@@ -864,7 +1024,7 @@ type IdleActors struct {
 
 func (x *IdleActors) Reset() {
 	*x = IdleActors{}
-	mi := &file_roost_v1_link_proto_msgTypes[8]
+	mi := &file_roost_v1_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +1036,7 @@ func (x *IdleActors) String() string {
 func (*IdleActors) ProtoMessage() {}
 
 func (x *IdleActors) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[8]
+	mi := &file_roost_v1_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +1049,7 @@ func (x *IdleActors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdleActors.ProtoReflect.Descriptor instead.
 func (*IdleActors) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *IdleActors) GetEntries() []*IdleActors_Entry {
@@ -913,7 +1073,7 @@ type IngressCall_Attempt struct {
 
 func (x *IngressCall_Attempt) Reset() {
 	*x = IngressCall_Attempt{}
-	mi := &file_roost_v1_link_proto_msgTypes[10]
+	mi := &file_roost_v1_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1085,7 @@ func (x *IngressCall_Attempt) String() string {
 func (*IngressCall_Attempt) ProtoMessage() {}
 
 func (x *IngressCall_Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[10]
+	mi := &file_roost_v1_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1098,7 @@ func (x *IngressCall_Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngressCall_Attempt.ProtoReflect.Descriptor instead.
 func (*IngressCall_Attempt) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{7, 0}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *IngressCall_Attempt) GetUid() string {
@@ -987,7 +1147,7 @@ type IngressCall_Target struct {
 
 func (x *IngressCall_Target) Reset() {
 	*x = IngressCall_Target{}
-	mi := &file_roost_v1_link_proto_msgTypes[11]
+	mi := &file_roost_v1_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1159,7 @@ func (x *IngressCall_Target) String() string {
 func (*IngressCall_Target) ProtoMessage() {}
 
 func (x *IngressCall_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[11]
+	mi := &file_roost_v1_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1172,7 @@ func (x *IngressCall_Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngressCall_Target.ProtoReflect.Descriptor instead.
 func (*IngressCall_Target) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{7, 1}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{8, 1}
 }
 
 func (x *IngressCall_Target) GetKind() string {
@@ -1068,7 +1228,7 @@ type IdleActors_Entry struct {
 
 func (x *IdleActors_Entry) Reset() {
 	*x = IdleActors_Entry{}
-	mi := &file_roost_v1_link_proto_msgTypes[12]
+	mi := &file_roost_v1_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1240,7 @@ func (x *IdleActors_Entry) String() string {
 func (*IdleActors_Entry) ProtoMessage() {}
 
 func (x *IdleActors_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_link_proto_msgTypes[12]
+	mi := &file_roost_v1_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1253,7 @@ func (x *IdleActors_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdleActors_Entry.ProtoReflect.Descriptor instead.
 func (*IdleActors_Entry) Descriptor() ([]byte, []int) {
-	return file_roost_v1_link_proto_rawDescGZIP(), []int{8, 0}
+	return file_roost_v1_link_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *IdleActors_Entry) GetAttempt() *IngressCall_Attempt {
@@ -1137,7 +1297,7 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\x0fingress_address\x18\x05 \x01(\tR\x0eingressAddress\x12\x1f\n" +
 	"\vingress_key\x18\x06 \x01(\tR\n" +
 	"ingressKey\x12/\n" +
-	"\x13ingress_certificate\x18\a \x01(\fR\x12ingressCertificate\"\xdd\x02\n" +
+	"\x13ingress_certificate\x18\a \x01(\fR\x12ingressCertificate\"\xa2\x03\n" +
 	"\bLinkDown\x12+\n" +
 	"\arefusal\x18\x01 \x01(\v2\x0f.roost.v1.ErrorH\x00R\arefusal\x121\n" +
 	"\awelcome\x18\x02 \x01(\v2\x15.roost.v1.LinkWelcomeH\x00R\awelcome\x12'\n" +
@@ -1147,13 +1307,14 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"executable\x12\x1e\n" +
 	"\theartbeat\x18\x05 \x01(\x04H\x00R\theartbeat\x12\x1a\n" +
 	"\adrained\x18\x06 \x01(\bH\x00R\adrained\x12'\n" +
-	"\x0etenant_deleted\x18\b \x01(\bH\x00R\rtenantDeleted\x12 \n" +
+	"\x0etenant_deleted\x18\b \x01(\bH\x00R\rtenantDeleted\x12C\n" +
+	"\x10snapshot_expired\x18( \x01(\v2\x16.roost.v1.SnapshotSpecH\x00R\x0fsnapshotExpired\x12 \n" +
 	"\vtraceparent\x18\a \x01(\tR\vtraceparentB\t\n" +
 	"\amessage\"i\n" +
 	"\vLinkWelcome\x12/\n" +
 	"\x05lease\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"\xc5\x02\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\"\x99\x03\n" +
 	"\n" +
 	"ActorBrief\x12.\n" +
 	"\btemplate\x18\x01 \x01(\v2\x12.roost.v1.TemplateR\btemplate\x12*\n" +
@@ -1162,22 +1323,40 @@ const file_roost_v1_link_proto_rawDesc = "" +
 	"\vconfidences\x18\x04 \x01(\v2\x15.roost.v1.ConfidencesR\vconfidences\x12&\n" +
 	"\x04logs\x18< \x01(\v2\x12.roost.v1.KeptLogsR\x04logs\x12*\n" +
 	"\x06bundle\x18\x1e \x01(\v2\x12.roost.v1.SnapshotR\x06bundle\x12\"\n" +
-	"\x03env\x18\x1f \x03(\v2\x10.roost.v1.EnvVarR\x03env\"\xcb\x01\n" +
+	"\x03env\x18\x1f \x03(\v2\x10.roost.v1.EnvVarR\x03env\x120\n" +
+	"\bprevious\x182 \x01(\v2\x14.roost.v1.ActorBriefR\bprevious\x12 \n" +
+	"\vrecoverable\x183 \x01(\bR\vrecoverable\"\xff\x01\n" +
 	"\vConfidences\x12<\n" +
 	"\asecrets\x18\x01 \x03(\v2\".roost.v1.Confidences.SecretsEntryR\asecrets\x12,\n" +
 	"\bsettings\x18\x02 \x03(\v2\x10.roost.v1.EnvVarR\bsettings\x12\x14\n" +
-	"\x05fault\x18\x03 \x01(\tR\x05fault\x1a:\n" +
+	"\x05fault\x18\x03 \x01(\tR\x05fault\x122\n" +
+	"\n" +
+	"image_pull\x18\x04 \x01(\v2\x13.roost.v1.ImagePullR\timagePull\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd0\x01\n" +
+	"\tImagePull\x12\x12\n" +
+	"\x04area\x18\x01 \x01(\tR\x04area\x12\x1f\n" +
+	"\vquota_bytes\x18\x02 \x01(\x03R\n" +
+	"quotaBytes\x12\x1e\n" +
+	"\n" +
+	"restricted\x18\x03 \x01(\bR\n" +
+	"restricted\x12\x1e\n" +
+	"\n" +
+	"registries\x18\x04 \x03(\tR\n" +
+	"registries\x12\x16\n" +
+	"\x06secret\x18\x05 \x01(\tR\x06secret\x12 \n" +
+	"\vcredentials\x18\x06 \x01(\tR\vcredentials\x12\x14\n" +
+	"\x05fault\x18\a \x01(\tR\x05fault\"\x1d\n" +
 	"\x05Areas\x12\x14\n" +
-	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xc0\x05\n" +
+	"\x05areas\x18\x01 \x03(\tR\x05areas\"\xfb\x05\n" +
 	"\vIngressCall\x129\n" +
 	"\aforward\x18\x01 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\aforward\x12+\n" +
 	"\x04logs\x18\x02 \x01(\v2\x15.roost.v1.LogsRequestH\x00R\x04logs\x121\n" +
 	"\x06attach\x18\x03 \x01(\v2\x17.roost.v1.AttachRequestH\x00R\x06attach\x12\x1d\n" +
 	"\tlist_idle\x18\x04 \x01(\bH\x00R\blistIdle\x125\n" +
-	"\x05evict\x18\x05 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\x05evict\x12.\n" +
+	"\x05evict\x18\x05 \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\x05evict\x129\n" +
+	"\apreempt\x18F \x01(\v2\x1d.roost.v1.IngressCall.AttemptH\x00R\apreempt\x12.\n" +
 	"\x06inside\x18< \x01(\v2\x14.roost.v1.InsideCallH\x00R\x06inside\x125\n" +
 	"\tactor_log\x18= \x01(\v2\x16.roost.v1.ActorLogCallH\x00R\bactorLog\x124\n" +
 	"\x06target\x18\x06 \x01(\v2\x1c.roost.v1.IngressCall.TargetR\x06target\x1at\n" +
@@ -1214,7 +1393,7 @@ func file_roost_v1_link_proto_rawDescGZIP() []byte {
 	return file_roost_v1_link_proto_rawDescData
 }
 
-var file_roost_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_roost_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_roost_v1_link_proto_goTypes = []any{
 	(*LinkUp)(nil),                // 0: roost.v1.LinkUp
 	(*LinkHello)(nil),             // 1: roost.v1.LinkHello
@@ -1222,61 +1401,67 @@ var file_roost_v1_link_proto_goTypes = []any{
 	(*LinkWelcome)(nil),           // 3: roost.v1.LinkWelcome
 	(*ActorBrief)(nil),            // 4: roost.v1.ActorBrief
 	(*Confidences)(nil),           // 5: roost.v1.Confidences
-	(*Areas)(nil),                 // 6: roost.v1.Areas
-	(*IngressCall)(nil),           // 7: roost.v1.IngressCall
-	(*IdleActors)(nil),            // 8: roost.v1.IdleActors
-	nil,                           // 9: roost.v1.Confidences.SecretsEntry
-	(*IngressCall_Attempt)(nil),   // 10: roost.v1.IngressCall.Attempt
-	(*IngressCall_Target)(nil),    // 11: roost.v1.IngressCall.Target
-	(*IdleActors_Entry)(nil),      // 12: roost.v1.IdleActors.Entry
-	(*RegisterWorkerRequest)(nil), // 13: roost.v1.RegisterWorkerRequest
-	(*Error)(nil),                 // 14: roost.v1.Error
-	(*Actor)(nil),                 // 15: roost.v1.Actor
-	(*Executable)(nil),            // 16: roost.v1.Executable
-	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
-	(*Template)(nil),              // 18: roost.v1.Template
-	(*Snapshot)(nil),              // 19: roost.v1.Snapshot
-	(*KeptLogs)(nil),              // 20: roost.v1.KeptLogs
-	(*EnvVar)(nil),                // 21: roost.v1.EnvVar
-	(*LogsRequest)(nil),           // 22: roost.v1.LogsRequest
-	(*AttachRequest)(nil),         // 23: roost.v1.AttachRequest
-	(*InsideCall)(nil),            // 24: roost.v1.InsideCall
-	(*ActorLogCall)(nil),          // 25: roost.v1.ActorLogCall
-	(*Resources)(nil),             // 26: roost.v1.Resources
+	(*ImagePull)(nil),             // 6: roost.v1.ImagePull
+	(*Areas)(nil),                 // 7: roost.v1.Areas
+	(*IngressCall)(nil),           // 8: roost.v1.IngressCall
+	(*IdleActors)(nil),            // 9: roost.v1.IdleActors
+	nil,                           // 10: roost.v1.Confidences.SecretsEntry
+	(*IngressCall_Attempt)(nil),   // 11: roost.v1.IngressCall.Attempt
+	(*IngressCall_Target)(nil),    // 12: roost.v1.IngressCall.Target
+	(*IdleActors_Entry)(nil),      // 13: roost.v1.IdleActors.Entry
+	(*RegisterWorkerRequest)(nil), // 14: roost.v1.RegisterWorkerRequest
+	(*Error)(nil),                 // 15: roost.v1.Error
+	(*Actor)(nil),                 // 16: roost.v1.Actor
+	(*Executable)(nil),            // 17: roost.v1.Executable
+	(*SnapshotSpec)(nil),          // 18: roost.v1.SnapshotSpec
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*Template)(nil),              // 20: roost.v1.Template
+	(*Snapshot)(nil),              // 21: roost.v1.Snapshot
+	(*KeptLogs)(nil),              // 22: roost.v1.KeptLogs
+	(*EnvVar)(nil),                // 23: roost.v1.EnvVar
+	(*LogsRequest)(nil),           // 24: roost.v1.LogsRequest
+	(*AttachRequest)(nil),         // 25: roost.v1.AttachRequest
+	(*InsideCall)(nil),            // 26: roost.v1.InsideCall
+	(*ActorLogCall)(nil),          // 27: roost.v1.ActorLogCall
+	(*Resources)(nil),             // 28: roost.v1.Resources
 }
 var file_roost_v1_link_proto_depIdxs = []int32{
 	1,  // 0: roost.v1.LinkUp.hello:type_name -> roost.v1.LinkHello
-	13, // 1: roost.v1.LinkHello.registration:type_name -> roost.v1.RegisterWorkerRequest
-	14, // 2: roost.v1.LinkDown.refusal:type_name -> roost.v1.Error
+	14, // 1: roost.v1.LinkHello.registration:type_name -> roost.v1.RegisterWorkerRequest
+	15, // 2: roost.v1.LinkDown.refusal:type_name -> roost.v1.Error
 	3,  // 3: roost.v1.LinkDown.welcome:type_name -> roost.v1.LinkWelcome
-	15, // 4: roost.v1.LinkDown.actor:type_name -> roost.v1.Actor
-	16, // 5: roost.v1.LinkDown.executable:type_name -> roost.v1.Executable
-	17, // 6: roost.v1.LinkWelcome.lease:type_name -> google.protobuf.Duration
-	18, // 7: roost.v1.ActorBrief.template:type_name -> roost.v1.Template
-	19, // 8: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
-	19, // 9: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
-	5,  // 10: roost.v1.ActorBrief.confidences:type_name -> roost.v1.Confidences
-	20, // 11: roost.v1.ActorBrief.logs:type_name -> roost.v1.KeptLogs
-	19, // 12: roost.v1.ActorBrief.bundle:type_name -> roost.v1.Snapshot
-	21, // 13: roost.v1.ActorBrief.env:type_name -> roost.v1.EnvVar
-	9,  // 14: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
-	21, // 15: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
-	10, // 16: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
-	22, // 17: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
-	23, // 18: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
-	10, // 19: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
-	24, // 20: roost.v1.IngressCall.inside:type_name -> roost.v1.InsideCall
-	25, // 21: roost.v1.IngressCall.actor_log:type_name -> roost.v1.ActorLogCall
-	11, // 22: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
-	12, // 23: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
-	10, // 24: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
-	17, // 25: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
-	26, // 26: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	16, // 4: roost.v1.LinkDown.actor:type_name -> roost.v1.Actor
+	17, // 5: roost.v1.LinkDown.executable:type_name -> roost.v1.Executable
+	18, // 6: roost.v1.LinkDown.snapshot_expired:type_name -> roost.v1.SnapshotSpec
+	19, // 7: roost.v1.LinkWelcome.lease:type_name -> google.protobuf.Duration
+	20, // 8: roost.v1.ActorBrief.template:type_name -> roost.v1.Template
+	21, // 9: roost.v1.ActorBrief.latest:type_name -> roost.v1.Snapshot
+	21, // 10: roost.v1.ActorBrief.golden:type_name -> roost.v1.Snapshot
+	5,  // 11: roost.v1.ActorBrief.confidences:type_name -> roost.v1.Confidences
+	22, // 12: roost.v1.ActorBrief.logs:type_name -> roost.v1.KeptLogs
+	21, // 13: roost.v1.ActorBrief.bundle:type_name -> roost.v1.Snapshot
+	23, // 14: roost.v1.ActorBrief.env:type_name -> roost.v1.EnvVar
+	4,  // 15: roost.v1.ActorBrief.previous:type_name -> roost.v1.ActorBrief
+	10, // 16: roost.v1.Confidences.secrets:type_name -> roost.v1.Confidences.SecretsEntry
+	23, // 17: roost.v1.Confidences.settings:type_name -> roost.v1.EnvVar
+	6,  // 18: roost.v1.Confidences.image_pull:type_name -> roost.v1.ImagePull
+	11, // 19: roost.v1.IngressCall.forward:type_name -> roost.v1.IngressCall.Attempt
+	24, // 20: roost.v1.IngressCall.logs:type_name -> roost.v1.LogsRequest
+	25, // 21: roost.v1.IngressCall.attach:type_name -> roost.v1.AttachRequest
+	11, // 22: roost.v1.IngressCall.evict:type_name -> roost.v1.IngressCall.Attempt
+	11, // 23: roost.v1.IngressCall.preempt:type_name -> roost.v1.IngressCall.Attempt
+	26, // 24: roost.v1.IngressCall.inside:type_name -> roost.v1.InsideCall
+	27, // 25: roost.v1.IngressCall.actor_log:type_name -> roost.v1.ActorLogCall
+	12, // 26: roost.v1.IngressCall.target:type_name -> roost.v1.IngressCall.Target
+	13, // 27: roost.v1.IdleActors.entries:type_name -> roost.v1.IdleActors.Entry
+	11, // 28: roost.v1.IdleActors.Entry.attempt:type_name -> roost.v1.IngressCall.Attempt
+	19, // 29: roost.v1.IdleActors.Entry.idle:type_name -> google.protobuf.Duration
+	28, // 30: roost.v1.IdleActors.Entry.reserved:type_name -> roost.v1.Resources
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_link_proto_init() }
@@ -1306,13 +1491,15 @@ func file_roost_v1_link_proto_init() {
 		(*LinkDown_Heartbeat)(nil),
 		(*LinkDown_Drained)(nil),
 		(*LinkDown_TenantDeleted)(nil),
+		(*LinkDown_SnapshotExpired)(nil),
 	}
-	file_roost_v1_link_proto_msgTypes[7].OneofWrappers = []any{
+	file_roost_v1_link_proto_msgTypes[8].OneofWrappers = []any{
 		(*IngressCall_Forward)(nil),
 		(*IngressCall_Logs)(nil),
 		(*IngressCall_Attach)(nil),
 		(*IngressCall_ListIdle)(nil),
 		(*IngressCall_Evict)(nil),
+		(*IngressCall_Preempt)(nil),
 		(*IngressCall_Inside)(nil),
 		(*IngressCall_ActorLog)(nil),
 	}
@@ -1322,7 +1509,7 @@ func file_roost_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_link_proto_rawDesc), len(file_roost_v1_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

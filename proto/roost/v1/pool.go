@@ -64,3 +64,6 @@ func (x *Reaper) Limit() time.Duration {
 	const byDefault = 30 * time.Minute
 	return cmp.Or(x.GetExpire().AsDuration(), byDefault)
 }
+
+// MaxItemsPerCreate bounds the items that are created together with their pool.
+const MaxItemsPerCreate = 500

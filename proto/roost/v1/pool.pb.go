@@ -898,8 +898,10 @@ type CreatePoolRequest struct {
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *PoolSpec              `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored, so that what a query returned can be sent again.
-	Status        *PoolStatus          `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
-	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	Status *PoolStatus          `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Names of up to 500 items, which are created with the pool or not at all.
+	Items         []string `protobuf:"bytes,5,rep,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -958,6 +960,13 @@ func (x *CreatePoolRequest) GetStatus() *PoolStatus {
 func (x *CreatePoolRequest) GetWait() *durationpb.Duration {
 	if x != nil {
 		return x.Wait
+	}
+	return nil
+}
+
+func (x *CreatePoolRequest) GetItems() []string {
+	if x != nil {
+		return x.Items
 	}
 	return nil
 }
@@ -1040,9 +1049,11 @@ func (x *UpdatePoolRequest) GetName() string {
 }
 
 type DeletePoolRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1089,6 +1100,13 @@ func (x *DeletePoolRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *DeletePoolRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 // Leases the item that has been untouched for longest.
@@ -2356,21 +2374,23 @@ const file_roost_v1_pool_proto_rawDesc = "" +
 	"\bPoolList\x12*\n" +
 	"\x05items\x18\x01 \x03(\v2\x0e.roost.v1.PoolB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xc8\x01\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"\xde\x01\n" +
 	"\x11CreatePoolRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.roost.v1.PoolSpecR\x04spec\x12,\n" +
 	"\x06status\x18\x03 \x01(\v2\x14.roost.v1.PoolStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xdc\x01\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
+	"\x05items\x18\x05 \x03(\tR\x05items\"\xdc\x01\n" +
 	"\x11UpdatePoolRequest\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.roost.v1.PoolSpecR\x04spec\x12,\n" +
 	"\x06status\x18\x03 \x01(\v2\x14.roost.v1.PoolStatusR\x06status\x12-\n" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\"V\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"h\n" +
 	"\x11DeletePoolRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xe3\x01\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"\xe3\x01\n" +
 	"\x12AcquirePoolRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +

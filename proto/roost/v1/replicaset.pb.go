@@ -842,9 +842,11 @@ func (x *ScaleReplicaSetRequest) GetReplicas() int32 {
 }
 
 type DeleteReplicaSetRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -891,6 +893,13 @@ func (x *DeleteReplicaSetRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *DeleteReplicaSetRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 // From the controller: take the next step towards the spec.
@@ -1362,10 +1371,11 @@ const file_roost_v1_replicaset_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1f\n" +
 	"\breplicas\x18\x03 \x01(\x05H\x00R\breplicas\x88\x01\x01B\v\n" +
-	"\t_replicas\"\\\n" +
+	"\t_replicas\"n\n" +
 	"\x17DeleteReplicaSetRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"0\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"0\n" +
 	"\x1aReconcileReplicaSetRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\xd3\x02\n" +
 	"\x11ReplicaSetCreated\x12?\n" +

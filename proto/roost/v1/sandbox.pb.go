@@ -24,7 +24,7 @@ const (
 // What a program sees and may reach under the execution type SANDBOX.
 type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The root filesystem: a registry's reference, "oci:DIRECTORY[:TAG]" or "tar:FILE".
+	// The root filesystem: a registry's reference, "oci:DIRECTORY[:TAG]" or "tar:FILE[:TAG]".
 	// With neither this nor root_directory, it is the worker's system directories.
 	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// A directory on the worker. The program's changes never reach it.
@@ -33,7 +33,14 @@ type Sandbox struct {
 	// Absent means that the program can connect to nothing.
 	Outbound *Outbound `protobuf:"bytes,4,opt,name=outbound,proto3" json:"outbound,omitempty"`
 	// Only for executables and replica sets; a template has spec.resources.
-	Limits        *Limits `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
+	Limits *Limits `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
+	// A secret of this object's tenant with the credentials for the image's registry: USER:PASSWORD,
+	// or Docker's config.json. The program does not get it.
+	PullSecret string `protobuf:"bytes,6,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
+	// The server sets it if a tenant's token has named the image. Such an image counts against the
+	// tenant's quota and, unless the tenant is trusted, is pulled without the operator's credentials
+	// and only from public addresses or --tenant-registries.
+	ImageByTenant bool `protobuf:"varint,7,opt,name=image_by_tenant,json=imageByTenant,proto3" json:"image_by_tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +108,20 @@ func (x *Sandbox) GetLimits() *Limits {
 		return x.Limits
 	}
 	return nil
+}
+
+func (x *Sandbox) GetPullSecret() string {
+	if x != nil {
+		return x.PullSecret
+	}
+	return ""
+}
+
+func (x *Sandbox) GetImageByTenant() bool {
+	if x != nil {
+		return x.ImageByTenant
+	}
+	return false
 }
 
 // Where a sandbox may connect to by TCP. Either field also gives it DNS.
@@ -460,13 +481,16 @@ var File_roost_v1_sandbox_proto protoreflect.FileDescriptor
 
 const file_roost_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
-	"\x16roost/v1/sandbox.proto\x12\broost.v1\x1a\x16roost/v1/options.proto\"\x8b\x02\n" +
+	"\x16roost/v1/sandbox.proto\x12\broost.v1\x1a\x16roost/v1/options.proto\"\xd4\x02\n" +
 	"\aSandbox\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12%\n" +
 	"\x0eroot_directory\x18\x02 \x01(\tR\rrootDirectory\x12/\n" +
 	"\x06mounts\x18\x03 \x03(\v2\x17.roost.v1.Sandbox.MountR\x06mounts\x12.\n" +
 	"\boutbound\x18\x04 \x01(\v2\x12.roost.v1.OutboundR\boutbound\x12(\n" +
-	"\x06limits\x18\x05 \x01(\v2\x10.roost.v1.LimitsR\x06limits\x1a8\n" +
+	"\x06limits\x18\x05 \x01(\v2\x10.roost.v1.LimitsR\x06limits\x12\x1f\n" +
+	"\vpull_secret\x18\x06 \x01(\tR\n" +
+	"pullSecret\x12&\n" +
+	"\x0fimage_by_tenant\x18\a \x01(\bR\rimageByTenant\x1a8\n" +
 	"\x05Mount\x12\x1b\n" +
 	"\thost_path\x18\x01 \x01(\tR\bhostPath\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"<\n" +

@@ -28,7 +28,9 @@ type SnapshotActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Until all that it had at the command is in a snapshot.
-	Wait          *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Let it give way to newer snapshots, as an automatic one does.
+	Automatic     bool `protobuf:"varint,3,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -77,6 +79,13 @@ func (x *SnapshotActorRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+func (x *SnapshotActorRequest) GetAutomatic() bool {
+	if x != nil {
+		return x.Automatic
+	}
+	return false
+}
+
 // The snapshots that are taken of an actor without a suspend.
 type Saving struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -87,7 +96,11 @@ type Saving struct {
 	// Of the one that is being taken.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// Why the last one failed.
-	Failure       *Error `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure *Error `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The snapshot that meets the request is to be pinned.
+	Pin bool `protobuf:"varint,5,opt,name=pin,proto3" json:"pin,omitempty"`
+	// When one is due if the actor is still paused then.
+	PausedTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=paused_time,json=pausedTime,proto3" json:"paused_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,8 +163,23 @@ func (x *Saving) GetFailure() *Error {
 	return nil
 }
 
+func (x *Saving) GetPin() bool {
+	if x != nil {
+		return x.Pin
+	}
+	return false
+}
+
+func (x *Saving) GetPausedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PausedTime
+	}
+	return nil
+}
+
 type ActorSnapshotRequested struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pin           bool                   `protobuf:"varint,1,opt,name=pin,proto3" json:"pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +212,13 @@ func (x *ActorSnapshotRequested) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ActorSnapshotRequested.ProtoReflect.Descriptor instead.
 func (*ActorSnapshotRequested) Descriptor() ([]byte, []int) {
 	return file_roost_v1_saving_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ActorSnapshotRequested) GetPin() bool {
+	if x != nil {
+		return x.Pin
+	}
+	return false
 }
 
 type ActorSnapshotStarted struct {
@@ -238,7 +273,9 @@ type ActorSnapshotTaken struct {
 	// Older snapshots that the actor no longer keeps.
 	ExpiredSnapshots []string `protobuf:"bytes,3,rep,name=expired_snapshots,json=expiredSnapshots,proto3" json:"expired_snapshots,omitempty"`
 	// Absent if no other is due.
-	NextTime      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=next_time,json=nextTime,proto3" json:"next_time,omitempty"`
+	NextTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=next_time,json=nextTime,proto3" json:"next_time,omitempty"`
+	// The actor is paused, and the snapshot holds all of its state.
+	Complete      bool `protobuf:"varint,5,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +338,13 @@ func (x *ActorSnapshotTaken) GetNextTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ActorSnapshotTaken) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 // The actor goes on as it was.
 type ActorSnapshotFailed struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -359,24 +403,30 @@ var File_roost_v1_saving_proto protoreflect.FileDescriptor
 
 const file_roost_v1_saving_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/saving.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x16roost/v1/options.proto\"Y\n" +
+	"\x15roost/v1/saving.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x16roost/v1/options.proto\"w\n" +
 	"\x14SnapshotActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xe6\x01\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1c\n" +
+	"\tautomatic\x18\x03 \x01(\bR\tautomatic\"\xb5\x02\n" +
 	"\x06Saving\x127\n" +
 	"\tnext_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bnextTime\x12=\n" +
 	"\frequest_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vrequestTime\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12)\n" +
-	"\afailure\x18\x04 \x01(\v2\x0f.roost.v1.ErrorR\afailure\"\x1e\n" +
-	"\x16ActorSnapshotRequested:\x04\xe8\xe0\x18\x01\"8\n" +
+	"\afailure\x18\x04 \x01(\v2\x0f.roost.v1.ErrorR\afailure\x12\x10\n" +
+	"\x03pin\x18\x05 \x01(\bR\x03pin\x12;\n" +
+	"\vpaused_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"pausedTime\"0\n" +
+	"\x16ActorSnapshotRequested\x12\x10\n" +
+	"\x03pin\x18\x01 \x01(\bR\x03pin:\x04\xe8\xe0\x18\x01\"8\n" +
 	"\x14ActorSnapshotStarted\x12\x1a\n" +
-	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"\xc3\x01\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot:\x04\xe8\xe0\x18\x01\"\xdf\x01\n" +
 	"\x12ActorSnapshotTaken\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12%\n" +
 	"\x0esnapshot_bytes\x18\x02 \x01(\x04R\rsnapshotBytes\x12+\n" +
 	"\x11expired_snapshots\x18\x03 \x03(\tR\x10expiredSnapshots\x127\n" +
-	"\tnext_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bnextTime:\x04\xe8\xe0\x18\x01\"\x7f\n" +
+	"\tnext_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bnextTime\x12\x1a\n" +
+	"\bcomplete\x18\x05 \x01(\bR\bcomplete:\x04\xe8\xe0\x18\x01\"\x7f\n" +
 	"\x13ActorSnapshotFailed\x12)\n" +
 	"\afailure\x18\x01 \x01(\v2\x0f.roost.v1.ErrorR\afailure\x127\n" +
 	"\tnext_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bnextTime:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
@@ -411,14 +461,15 @@ var file_roost_v1_saving_proto_depIdxs = []int32{
 	7, // 2: roost.v1.Saving.request_time:type_name -> google.protobuf.Timestamp
 	7, // 3: roost.v1.Saving.start_time:type_name -> google.protobuf.Timestamp
 	8, // 4: roost.v1.Saving.failure:type_name -> roost.v1.Error
-	7, // 5: roost.v1.ActorSnapshotTaken.next_time:type_name -> google.protobuf.Timestamp
-	8, // 6: roost.v1.ActorSnapshotFailed.failure:type_name -> roost.v1.Error
-	7, // 7: roost.v1.ActorSnapshotFailed.next_time:type_name -> google.protobuf.Timestamp
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // 5: roost.v1.Saving.paused_time:type_name -> google.protobuf.Timestamp
+	7, // 6: roost.v1.ActorSnapshotTaken.next_time:type_name -> google.protobuf.Timestamp
+	8, // 7: roost.v1.ActorSnapshotFailed.failure:type_name -> roost.v1.Error
+	7, // 8: roost.v1.ActorSnapshotFailed.next_time:type_name -> google.protobuf.Timestamp
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_saving_proto_init() }

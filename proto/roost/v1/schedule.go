@@ -24,6 +24,17 @@ func (x *TemplateSpec) MayCall(name string) bool {
 	})
 }
 
+// DefaultMaxUnsavedAge is for templates that set none.
+const DefaultMaxUnsavedAge = 5 * time.Minute
+
+// UnsavedAgeLimit is how long the state of the template's actors may go without a snapshot, or 0 for no limit.
+func (x *TemplateSpec) UnsavedAgeLimit() time.Duration {
+	if x.GetMaxUnsavedAge() == nil {
+		return DefaultMaxUnsavedAge
+	}
+	return x.GetMaxUnsavedAge().AsDuration()
+}
+
 // RunsOn reports whether a program of the actor may be running on the worker, and still counts.
 func (x *ActorStatus) RunsOn(worker string) bool {
 	state := x.GetState()
@@ -55,12 +66,12 @@ func (x *ActorStatus) SaveDue() *timestamppb.Timestamp {
 	if x.GetPendingSnapshot() != "" || !x.CanBeDrained() || x.GetCrashCause() == ActorCrashed_WORKER_LOST {
 		return nil
 	}
-	return x.GetSaving().GetNextTime()
+	return Earlier(x.GetSaving().GetNextTime(), x.GetSaving().GetPausedTime())
 }
 
 // SaveAwaitsWorker reports whether a crashed actor is to be saved as soon as its worker is back. No timer runs for that.
 func (x *ActorStatus) SaveAwaitsWorker() bool {
-	return x.GetState() == Actor_CRASHED && x.CanBeDrained() && x.GetSaving() != nil && x.SaveDue() == nil
+	return x.GetState() == Actor_CRASHED && x.GetCrashCause() == ActorCrashed_WORKER_LOST && x.GetUnsavedOn() != ""
 }
 
 // CountDue is when the actor's awake time is next to be counted, or nil.
@@ -76,6 +87,7 @@ func (x *ActorStatus) NextDue() (first *timestamppb.Timestamp) {
 	if x.GetState() == Actor_DELETING {
 		return nil
 	}
+	first = x.GetOrigin().GetSnapshotDeadline()
 	for _, hold := range x.GetHolds() {
 		first = Earlier(first, hold.GetUntil())
 	}

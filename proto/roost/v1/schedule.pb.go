@@ -23,6 +23,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type IdentityTokenRequest_Algorithm int32
+
+const (
+	IdentityTokenRequest_ALGORITHM_UNSPECIFIED IdentityTokenRequest_Algorithm = 0
+	IdentityTokenRequest_ES256                 IdentityTokenRequest_Algorithm = 1
+	IdentityTokenRequest_RS256                 IdentityTokenRequest_Algorithm = 2
+)
+
+// Enum value maps for IdentityTokenRequest_Algorithm.
+var (
+	IdentityTokenRequest_Algorithm_name = map[int32]string{
+		0: "ALGORITHM_UNSPECIFIED",
+		1: "ES256",
+		2: "RS256",
+	}
+	IdentityTokenRequest_Algorithm_value = map[string]int32{
+		"ALGORITHM_UNSPECIFIED": 0,
+		"ES256":                 1,
+		"RS256":                 2,
+	}
+)
+
+func (x IdentityTokenRequest_Algorithm) Enum() *IdentityTokenRequest_Algorithm {
+	p := new(IdentityTokenRequest_Algorithm)
+	*p = x
+	return p
+}
+
+func (x IdentityTokenRequest_Algorithm) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (IdentityTokenRequest_Algorithm) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_schedule_proto_enumTypes[0].Descriptor()
+}
+
+func (IdentityTokenRequest_Algorithm) Type() protoreflect.EnumType {
+	return &file_roost_v1_schedule_proto_enumTypes[0]
+}
+
+func (x IdentityTokenRequest_Algorithm) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use IdentityTokenRequest_Algorithm.Descriptor instead.
+func (IdentityTokenRequest_Algorithm) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{11, 0}
+}
+
 // While an actor has a hold, it neither sleeps for idleness nor makes room, and it is woken if it is not awake.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -824,7 +873,9 @@ type IdentityTokenRequest struct {
 	// Whom the token is for.
 	Audience string `protobuf:"bytes,1,opt,name=audience,proto3" json:"audience,omitempty"`
 	// Absent means 5 minutes.
-	Ttl           *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Absent means ES256. Some verifiers take only RS256.
+	Algorithm     IdentityTokenRequest_Algorithm `protobuf:"varint,3,opt,name=algorithm,proto3,enum=roost.v1.IdentityTokenRequest_Algorithm" json:"algorithm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -871,6 +922,13 @@ func (x *IdentityTokenRequest) GetTtl() *durationpb.Duration {
 		return x.Ttl
 	}
 	return nil
+}
+
+func (x *IdentityTokenRequest) GetAlgorithm() IdentityTokenRequest_Algorithm {
+	if x != nil {
+		return x.Algorithm
+	}
+	return IdentityTokenRequest_ALGORITHM_UNSPECIFIED
 }
 
 type IdentityToken struct {
@@ -1285,10 +1343,15 @@ const file_roost_v1_schedule_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"_\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe5\x01\n" +
 	"\x14IdentityTokenRequest\x12\x1a\n" +
 	"\baudience\x18\x01 \x01(\tR\baudience\x12+\n" +
-	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"b\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12F\n" +
+	"\talgorithm\x18\x03 \x01(\x0e2(.roost.v1.IdentityTokenRequest.AlgorithmR\talgorithm\"<\n" +
+	"\tAlgorithm\x12\x19\n" +
+	"\x15ALGORITHM_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05ES256\x10\x01\x12\t\n" +
+	"\x05RS256\x10\x02\"b\n" +
 	"\rIdentityToken\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1322,66 +1385,69 @@ func file_roost_v1_schedule_proto_rawDescGZIP() []byte {
 	return file_roost_v1_schedule_proto_rawDescData
 }
 
+var file_roost_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_roost_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_roost_v1_schedule_proto_goTypes = []any{
-	(*Hold)(nil),                  // 0: roost.v1.Hold
-	(*HoldActorRequest)(nil),      // 1: roost.v1.HoldActorRequest
-	(*ReleaseActorRequest)(nil),   // 2: roost.v1.ReleaseActorRequest
-	(*ScheduleActorRequest)(nil),  // 3: roost.v1.ScheduleActorRequest
-	(*WakeTime)(nil),              // 4: roost.v1.WakeTime
-	(*TendActorRequest)(nil),      // 5: roost.v1.TendActorRequest
-	(*SelfRequest)(nil),           // 6: roost.v1.SelfRequest
-	(*SelfHold)(nil),              // 7: roost.v1.SelfHold
-	(*SelfRelease)(nil),           // 8: roost.v1.SelfRelease
-	(*SelfSuspend)(nil),           // 9: roost.v1.SelfSuspend
-	(*Self)(nil),                  // 10: roost.v1.Self
-	(*IdentityTokenRequest)(nil),  // 11: roost.v1.IdentityTokenRequest
-	(*IdentityToken)(nil),         // 12: roost.v1.IdentityToken
-	(*ActorHeld)(nil),             // 13: roost.v1.ActorHeld
-	(*ActorReleased)(nil),         // 14: roost.v1.ActorReleased
-	(*ActorWakeScheduled)(nil),    // 15: roost.v1.ActorWakeScheduled
-	(*ActorWakeReached)(nil),      // 16: roost.v1.ActorWakeReached
-	(*ActorWakeDelayed)(nil),      // 17: roost.v1.ActorWakeDelayed
-	(*ActorExpiryScheduled)(nil),  // 18: roost.v1.ActorExpiryScheduled
-	nil,                           // 19: roost.v1.Self.LabelsEntry
-	nil,                           // 20: roost.v1.Self.AnnotationsEntry
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(IdentityTokenRequest_Algorithm)(0), // 0: roost.v1.IdentityTokenRequest.Algorithm
+	(*Hold)(nil),                        // 1: roost.v1.Hold
+	(*HoldActorRequest)(nil),            // 2: roost.v1.HoldActorRequest
+	(*ReleaseActorRequest)(nil),         // 3: roost.v1.ReleaseActorRequest
+	(*ScheduleActorRequest)(nil),        // 4: roost.v1.ScheduleActorRequest
+	(*WakeTime)(nil),                    // 5: roost.v1.WakeTime
+	(*TendActorRequest)(nil),            // 6: roost.v1.TendActorRequest
+	(*SelfRequest)(nil),                 // 7: roost.v1.SelfRequest
+	(*SelfHold)(nil),                    // 8: roost.v1.SelfHold
+	(*SelfRelease)(nil),                 // 9: roost.v1.SelfRelease
+	(*SelfSuspend)(nil),                 // 10: roost.v1.SelfSuspend
+	(*Self)(nil),                        // 11: roost.v1.Self
+	(*IdentityTokenRequest)(nil),        // 12: roost.v1.IdentityTokenRequest
+	(*IdentityToken)(nil),               // 13: roost.v1.IdentityToken
+	(*ActorHeld)(nil),                   // 14: roost.v1.ActorHeld
+	(*ActorReleased)(nil),               // 15: roost.v1.ActorReleased
+	(*ActorWakeScheduled)(nil),          // 16: roost.v1.ActorWakeScheduled
+	(*ActorWakeReached)(nil),            // 17: roost.v1.ActorWakeReached
+	(*ActorWakeDelayed)(nil),            // 18: roost.v1.ActorWakeDelayed
+	(*ActorExpiryScheduled)(nil),        // 19: roost.v1.ActorExpiryScheduled
+	nil,                                 // 20: roost.v1.Self.LabelsEntry
+	nil,                                 // 21: roost.v1.Self.AnnotationsEntry
+	(*timestamppb.Timestamp)(nil),       // 22: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),         // 23: google.protobuf.Duration
 }
 var file_roost_v1_schedule_proto_depIdxs = []int32{
-	21, // 0: roost.v1.Hold.until:type_name -> google.protobuf.Timestamp
-	22, // 1: roost.v1.HoldActorRequest.wait:type_name -> google.protobuf.Duration
-	22, // 2: roost.v1.HoldActorRequest.for:type_name -> google.protobuf.Duration
-	22, // 3: roost.v1.ReleaseActorRequest.wait:type_name -> google.protobuf.Duration
-	22, // 4: roost.v1.ScheduleActorRequest.wait:type_name -> google.protobuf.Duration
-	4,  // 5: roost.v1.ScheduleActorRequest.wake:type_name -> roost.v1.WakeTime
-	22, // 6: roost.v1.ScheduleActorRequest.ttl:type_name -> google.protobuf.Duration
-	21, // 7: roost.v1.WakeTime.at:type_name -> google.protobuf.Timestamp
-	22, // 8: roost.v1.WakeTime.after:type_name -> google.protobuf.Duration
-	22, // 9: roost.v1.WakeTime.hold:type_name -> google.protobuf.Duration
-	7,  // 10: roost.v1.SelfRequest.hold:type_name -> roost.v1.SelfHold
-	8,  // 11: roost.v1.SelfRequest.release:type_name -> roost.v1.SelfRelease
-	4,  // 12: roost.v1.SelfRequest.wake:type_name -> roost.v1.WakeTime
-	22, // 13: roost.v1.SelfHold.for:type_name -> google.protobuf.Duration
-	19, // 14: roost.v1.Self.labels:type_name -> roost.v1.Self.LabelsEntry
-	20, // 15: roost.v1.Self.annotations:type_name -> roost.v1.Self.AnnotationsEntry
-	0,  // 16: roost.v1.Self.holds:type_name -> roost.v1.Hold
-	21, // 17: roost.v1.Self.wake_time:type_name -> google.protobuf.Timestamp
-	21, // 18: roost.v1.Self.expire_time:type_name -> google.protobuf.Timestamp
-	21, // 19: roost.v1.Self.save_time:type_name -> google.protobuf.Timestamp
-	22, // 20: roost.v1.IdentityTokenRequest.ttl:type_name -> google.protobuf.Duration
-	21, // 21: roost.v1.IdentityToken.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 22: roost.v1.ActorHeld.hold:type_name -> roost.v1.Hold
-	21, // 23: roost.v1.ActorWakeScheduled.time:type_name -> google.protobuf.Timestamp
-	22, // 24: roost.v1.ActorWakeScheduled.hold:type_name -> google.protobuf.Duration
-	0,  // 25: roost.v1.ActorWakeReached.hold:type_name -> roost.v1.Hold
-	21, // 26: roost.v1.ActorWakeDelayed.retry_time:type_name -> google.protobuf.Timestamp
-	21, // 27: roost.v1.ActorExpiryScheduled.time:type_name -> google.protobuf.Timestamp
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	22, // 0: roost.v1.Hold.until:type_name -> google.protobuf.Timestamp
+	23, // 1: roost.v1.HoldActorRequest.wait:type_name -> google.protobuf.Duration
+	23, // 2: roost.v1.HoldActorRequest.for:type_name -> google.protobuf.Duration
+	23, // 3: roost.v1.ReleaseActorRequest.wait:type_name -> google.protobuf.Duration
+	23, // 4: roost.v1.ScheduleActorRequest.wait:type_name -> google.protobuf.Duration
+	5,  // 5: roost.v1.ScheduleActorRequest.wake:type_name -> roost.v1.WakeTime
+	23, // 6: roost.v1.ScheduleActorRequest.ttl:type_name -> google.protobuf.Duration
+	22, // 7: roost.v1.WakeTime.at:type_name -> google.protobuf.Timestamp
+	23, // 8: roost.v1.WakeTime.after:type_name -> google.protobuf.Duration
+	23, // 9: roost.v1.WakeTime.hold:type_name -> google.protobuf.Duration
+	8,  // 10: roost.v1.SelfRequest.hold:type_name -> roost.v1.SelfHold
+	9,  // 11: roost.v1.SelfRequest.release:type_name -> roost.v1.SelfRelease
+	5,  // 12: roost.v1.SelfRequest.wake:type_name -> roost.v1.WakeTime
+	23, // 13: roost.v1.SelfHold.for:type_name -> google.protobuf.Duration
+	20, // 14: roost.v1.Self.labels:type_name -> roost.v1.Self.LabelsEntry
+	21, // 15: roost.v1.Self.annotations:type_name -> roost.v1.Self.AnnotationsEntry
+	1,  // 16: roost.v1.Self.holds:type_name -> roost.v1.Hold
+	22, // 17: roost.v1.Self.wake_time:type_name -> google.protobuf.Timestamp
+	22, // 18: roost.v1.Self.expire_time:type_name -> google.protobuf.Timestamp
+	22, // 19: roost.v1.Self.save_time:type_name -> google.protobuf.Timestamp
+	23, // 20: roost.v1.IdentityTokenRequest.ttl:type_name -> google.protobuf.Duration
+	0,  // 21: roost.v1.IdentityTokenRequest.algorithm:type_name -> roost.v1.IdentityTokenRequest.Algorithm
+	22, // 22: roost.v1.IdentityToken.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 23: roost.v1.ActorHeld.hold:type_name -> roost.v1.Hold
+	22, // 24: roost.v1.ActorWakeScheduled.time:type_name -> google.protobuf.Timestamp
+	23, // 25: roost.v1.ActorWakeScheduled.hold:type_name -> google.protobuf.Duration
+	1,  // 26: roost.v1.ActorWakeReached.hold:type_name -> roost.v1.Hold
+	22, // 27: roost.v1.ActorWakeDelayed.retry_time:type_name -> google.protobuf.Timestamp
+	22, // 28: roost.v1.ActorExpiryScheduled.time:type_name -> google.protobuf.Timestamp
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_schedule_proto_init() }
@@ -1401,13 +1467,14 @@ func file_roost_v1_schedule_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_schedule_proto_rawDesc), len(file_roost_v1_schedule_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_roost_v1_schedule_proto_goTypes,
 		DependencyIndexes: file_roost_v1_schedule_proto_depIdxs,
+		EnumInfos:         file_roost_v1_schedule_proto_enumTypes,
 		MessageInfos:      file_roost_v1_schedule_proto_msgTypes,
 	}.Build()
 	File_roost_v1_schedule_proto = out.File

@@ -452,9 +452,13 @@ func (x *UpdateSecretRequest) GetName() string {
 }
 
 type DeleteSecretRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Delete it even if it is in use. The programs that name it no longer start.
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +505,20 @@ func (x *DeleteSecretRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *DeleteSecretRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *DeleteSecretRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 type SecretCreated struct {
@@ -694,10 +712,12 @@ const file_roost_v1_secret_proto_rawDesc = "" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.SecretSpecR\x04spec\x12-\n" +
 	"\x06sealed\x18\x03 \x01(\v2\x15.roost.v1.SealedValueR\x06sealed\x12-\n" +
 	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\"X\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"\x80\x01\n" +
 	"\x13DeleteSecretRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xc8\x02\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"\xc8\x02\n" +
 	"\rSecretCreated\x12;\n" +
 	"\x06labels\x18\x01 \x03(\v2#.roost.v1.SecretCreated.LabelsEntryR\x06labels\x12J\n" +
 	"\vannotations\x18\x02 \x03(\v2(.roost.v1.SecretCreated.AnnotationsEntryR\vannotations\x12-\n" +

@@ -9,6 +9,7 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -210,7 +211,9 @@ type SnapshotSpec struct {
 	// Set for a bundle: the digest by which templates name it.
 	CodeDigest string `protobuf:"bytes,30,opt,name=code_digest,json=codeDigest,proto3" json:"code_digest,omitempty"`
 	// Its memory may hold secrets from an actor's spec.env.
-	GivenSecrets  bool `protobuf:"varint,31,opt,name=given_secrets,json=givenSecrets,proto3" json:"given_secrets,omitempty"`
+	GivenSecrets bool `protobuf:"varint,31,opt,name=given_secrets,json=givenSecrets,proto3" json:"given_secrets,omitempty"`
+	// Those of the sandbox that it was taken of.
+	Limits        *Limits `protobuf:"bytes,32,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +316,13 @@ func (x *SnapshotSpec) GetGivenSecrets() bool {
 		return x.GivenSecrets
 	}
 	return false
+}
+
+func (x *SnapshotSpec) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
 }
 
 // What a worker stored.
@@ -576,6 +586,60 @@ func (x *SnapshotList) GetPosition() uint64 {
 	return 0
 }
 
+// Erases a snapshot that its actor only keeps to go back to.
+type DeleteSnapshotRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Until its bytes are gone.
+	Wait          *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSnapshotRequest) Reset() {
+	*x = DeleteSnapshotRequest{}
+	mi := &file_roost_v1_snapshot_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSnapshotRequest) ProtoMessage() {}
+
+func (x *DeleteSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_snapshot_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*DeleteSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DeleteSnapshotRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteSnapshotRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
 // From a controller: the bytes of a snapshot are copied, or those of an expired one are gone.
 type ReportSnapshotRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -588,7 +652,7 @@ type ReportSnapshotRequest struct {
 
 func (x *ReportSnapshotRequest) Reset() {
 	*x = ReportSnapshotRequest{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[6]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +664,7 @@ func (x *ReportSnapshotRequest) String() string {
 func (*ReportSnapshotRequest) ProtoMessage() {}
 
 func (x *ReportSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[6]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +677,7 @@ func (x *ReportSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*ReportSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReportSnapshotRequest) GetName() string {
@@ -639,7 +703,7 @@ type SnapshotCreated struct {
 
 func (x *SnapshotCreated) Reset() {
 	*x = SnapshotCreated{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[7]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +715,7 @@ func (x *SnapshotCreated) String() string {
 func (*SnapshotCreated) ProtoMessage() {}
 
 func (x *SnapshotCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[7]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +728,7 @@ func (x *SnapshotCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCreated.ProtoReflect.Descriptor instead.
 func (*SnapshotCreated) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SnapshotCreated) GetSpec() *SnapshotSpec {
@@ -682,7 +746,7 @@ type SnapshotCopied struct {
 
 func (x *SnapshotCopied) Reset() {
 	*x = SnapshotCopied{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +758,7 @@ func (x *SnapshotCopied) String() string {
 func (*SnapshotCopied) ProtoMessage() {}
 
 func (x *SnapshotCopied) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[8]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +771,7 @@ func (x *SnapshotCopied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCopied.ProtoReflect.Descriptor instead.
 func (*SnapshotCopied) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 // Nothing needs the snapshot any more.
@@ -719,7 +783,7 @@ type SnapshotExpired struct {
 
 func (x *SnapshotExpired) Reset() {
 	*x = SnapshotExpired{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +795,7 @@ func (x *SnapshotExpired) String() string {
 func (*SnapshotExpired) ProtoMessage() {}
 
 func (x *SnapshotExpired) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[9]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +808,7 @@ func (x *SnapshotExpired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotExpired.ProtoReflect.Descriptor instead.
 func (*SnapshotExpired) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{10}
 }
 
 type SnapshotDeleted struct {
@@ -755,7 +819,7 @@ type SnapshotDeleted struct {
 
 func (x *SnapshotDeleted) Reset() {
 	*x = SnapshotDeleted{}
-	mi := &file_roost_v1_snapshot_proto_msgTypes[10]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +831,7 @@ func (x *SnapshotDeleted) String() string {
 func (*SnapshotDeleted) ProtoMessage() {}
 
 func (x *SnapshotDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_snapshot_proto_msgTypes[10]
+	mi := &file_roost_v1_snapshot_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,14 +844,14 @@ func (x *SnapshotDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotDeleted.ProtoReflect.Descriptor instead.
 func (*SnapshotDeleted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{10}
+	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{11}
 }
 
 var File_roost_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xed\x01\n" +
+	"\x17roost/v1/snapshot.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\xed\x01\n" +
 	"\bSnapshot\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12*\n" +
 	"\x04spec\x18\x02 \x01(\v2\x16.roost.v1.SnapshotSpecR\x04spec\x120\n" +
@@ -797,7 +861,7 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\x05READY\x10\x01\x12\f\n" +
 	"\bDELETING\x10\x02\x12\v\n" +
 	"\aCOPYING\x10\x03\x12\r\n" +
-	"\tUPLOADING\x10\x1e\"\x93\x03\n" +
+	"\tUPLOADING\x10\x1e\"\xbd\x03\n" +
 	"\fSnapshotSpec\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x1b\n" +
 	"\tactor_uid\x18\x02 \x01(\tR\bactorUid\x12\x1a\n" +
@@ -810,7 +874,8 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"sourceName\x12\x1f\n" +
 	"\vcode_digest\x18\x1e \x01(\tR\n" +
 	"codeDigest\x12#\n" +
-	"\rgiven_secrets\x18\x1f \x01(\bR\fgivenSecrets\"<\n" +
+	"\rgiven_secrets\x18\x1f \x01(\bR\fgivenSecrets\x12(\n" +
+	"\x06limits\x18  \x01(\v2\x10.roost.v1.LimitsR\x06limits\"<\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04DATA\x10\x01\x12\b\n" +
@@ -835,7 +900,10 @@ const file_roost_v1_snapshot_proto_rawDesc = "" +
 	"\fSnapshotList\x12.\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.roost.v1.SnapshotB\x04\xe8\xe0\x18\x01R\x05items\x12,\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\rnextPageToken\x12 \n" +
-	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"[\n" +
+	"\bposition\x18\x03 \x01(\x04B\x04\xe8\xe0\x18\x01R\bposition\"Z\n" +
+	"\x15DeleteSnapshotRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"[\n" +
 	"\x15ReportSnapshotRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.roost.v1.Snapshot.StateR\x05state\"C\n" +
@@ -858,7 +926,7 @@ func file_roost_v1_snapshot_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_roost_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_roost_v1_snapshot_proto_goTypes = []any{
 	(Snapshot_State)(0),           // 0: roost.v1.Snapshot.State
 	(SnapshotSpec_Scope)(0),       // 1: roost.v1.SnapshotSpec.Scope
@@ -868,35 +936,40 @@ var file_roost_v1_snapshot_proto_goTypes = []any{
 	(*SnapshotStatus)(nil),        // 5: roost.v1.SnapshotStatus
 	(*SnapshotReply)(nil),         // 6: roost.v1.SnapshotReply
 	(*SnapshotList)(nil),          // 7: roost.v1.SnapshotList
-	(*ReportSnapshotRequest)(nil), // 8: roost.v1.ReportSnapshotRequest
-	(*SnapshotCreated)(nil),       // 9: roost.v1.SnapshotCreated
-	(*SnapshotCopied)(nil),        // 10: roost.v1.SnapshotCopied
-	(*SnapshotExpired)(nil),       // 11: roost.v1.SnapshotExpired
-	(*SnapshotDeleted)(nil),       // 12: roost.v1.SnapshotDeleted
-	(*Metadata)(nil),              // 13: roost.v1.Metadata
-	(*SandboxPlatform)(nil),       // 14: roost.v1.SandboxPlatform
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*Error)(nil),                 // 16: roost.v1.Error
+	(*DeleteSnapshotRequest)(nil), // 8: roost.v1.DeleteSnapshotRequest
+	(*ReportSnapshotRequest)(nil), // 9: roost.v1.ReportSnapshotRequest
+	(*SnapshotCreated)(nil),       // 10: roost.v1.SnapshotCreated
+	(*SnapshotCopied)(nil),        // 11: roost.v1.SnapshotCopied
+	(*SnapshotExpired)(nil),       // 12: roost.v1.SnapshotExpired
+	(*SnapshotDeleted)(nil),       // 13: roost.v1.SnapshotDeleted
+	(*Metadata)(nil),              // 14: roost.v1.Metadata
+	(*Limits)(nil),                // 15: roost.v1.Limits
+	(*SandboxPlatform)(nil),       // 16: roost.v1.SandboxPlatform
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Error)(nil),                 // 18: roost.v1.Error
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
 }
 var file_roost_v1_snapshot_proto_depIdxs = []int32{
-	13, // 0: roost.v1.Snapshot.metadata:type_name -> roost.v1.Metadata
+	14, // 0: roost.v1.Snapshot.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Snapshot.spec:type_name -> roost.v1.SnapshotSpec
 	5,  // 2: roost.v1.Snapshot.status:type_name -> roost.v1.SnapshotStatus
 	4,  // 3: roost.v1.SnapshotSpec.content:type_name -> roost.v1.SnapshotContent
-	1,  // 4: roost.v1.SnapshotContent.scope:type_name -> roost.v1.SnapshotSpec.Scope
-	14, // 5: roost.v1.SnapshotContent.needs:type_name -> roost.v1.SandboxPlatform
-	0,  // 6: roost.v1.SnapshotStatus.state:type_name -> roost.v1.Snapshot.State
-	15, // 7: roost.v1.SnapshotStatus.keep_until:type_name -> google.protobuf.Timestamp
-	16, // 8: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
-	2,  // 9: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
-	2,  // 10: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
-	0,  // 11: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
-	3,  // 12: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	15, // 4: roost.v1.SnapshotSpec.limits:type_name -> roost.v1.Limits
+	1,  // 5: roost.v1.SnapshotContent.scope:type_name -> roost.v1.SnapshotSpec.Scope
+	16, // 6: roost.v1.SnapshotContent.needs:type_name -> roost.v1.SandboxPlatform
+	0,  // 7: roost.v1.SnapshotStatus.state:type_name -> roost.v1.Snapshot.State
+	17, // 8: roost.v1.SnapshotStatus.keep_until:type_name -> google.protobuf.Timestamp
+	18, // 9: roost.v1.SnapshotReply.error:type_name -> roost.v1.Error
+	2,  // 10: roost.v1.SnapshotReply.snapshot:type_name -> roost.v1.Snapshot
+	2,  // 11: roost.v1.SnapshotList.items:type_name -> roost.v1.Snapshot
+	19, // 12: roost.v1.DeleteSnapshotRequest.wait:type_name -> google.protobuf.Duration
+	0,  // 13: roost.v1.ReportSnapshotRequest.state:type_name -> roost.v1.Snapshot.State
+	3,  // 14: roost.v1.SnapshotCreated.spec:type_name -> roost.v1.SnapshotSpec
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_snapshot_proto_init() }
@@ -914,7 +987,7 @@ func file_roost_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_snapshot_proto_rawDesc), len(file_roost_v1_snapshot_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package roostv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -179,7 +180,8 @@ type ServerStatus struct {
 	// Absent if it has not been heard.
 	HeardTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=heard_time,json=heardTime,proto3" json:"heard_time,omitempty"`
 	// One of its copies does not keep up yet. Take no other server down meanwhile.
-	CatchingUp    bool `protobuf:"varint,10,opt,name=catching_up,json=catchingUp,proto3" json:"catching_up,omitempty"`
+	CatchingUp    bool         `protobuf:"varint,10,opt,name=catching_up,json=catchingUp,proto3" json:"catching_up,omitempty"`
+	Clock         *ClockStatus `protobuf:"bytes,11,opt,name=clock,proto3" json:"clock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +286,85 @@ func (x *ServerStatus) GetCatchingUp() bool {
 	return false
 }
 
+func (x *ServerStatus) GetClock() *ClockStatus {
+	if x != nil {
+		return x.Clock
+	}
+	return nil
+}
+
+// How a machine's wall clock compares with log time, which stamps events and runs timers.
+type ClockStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Log time, as the server has it.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// How far the wall clock is ahead of log time, or behind if negative. Absent within a second.
+	Skew *durationpb.Duration `protobuf:"bytes,2,opt,name=skew,proto3" json:"skew,omitempty"`
+	// How far the wall clock last jumped, and when in log time. Absent if it has not since the machine booted.
+	LastJump      *durationpb.Duration   `protobuf:"bytes,3,opt,name=last_jump,json=lastJump,proto3" json:"last_jump,omitempty"`
+	LastJumpTime  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_jump_time,json=lastJumpTime,proto3" json:"last_jump_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClockStatus) Reset() {
+	*x = ClockStatus{}
+	mi := &file_roost_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClockStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClockStatus) ProtoMessage() {}
+
+func (x *ClockStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClockStatus.ProtoReflect.Descriptor instead.
+func (*ClockStatus) Descriptor() ([]byte, []int) {
+	return file_roost_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ClockStatus) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *ClockStatus) GetSkew() *durationpb.Duration {
+	if x != nil {
+		return x.Skew
+	}
+	return nil
+}
+
+func (x *ClockStatus) GetLastJump() *durationpb.Duration {
+	if x != nil {
+		return x.LastJump
+	}
+	return nil
+}
+
+func (x *ClockStatus) GetLastJumpTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastJumpTime
+	}
+	return nil
+}
+
 type WorkerLoad struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -298,7 +379,7 @@ type WorkerLoad struct {
 
 func (x *WorkerLoad) Reset() {
 	*x = WorkerLoad{}
-	mi := &file_roost_v1_status_proto_msgTypes[2]
+	mi := &file_roost_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +391,7 @@ func (x *WorkerLoad) String() string {
 func (*WorkerLoad) ProtoMessage() {}
 
 func (x *WorkerLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_status_proto_msgTypes[2]
+	mi := &file_roost_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +404,7 @@ func (x *WorkerLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerLoad.ProtoReflect.Descriptor instead.
 func (*WorkerLoad) Descriptor() ([]byte, []int) {
-	return file_roost_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_roost_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WorkerLoad) GetName() string {
@@ -365,14 +446,14 @@ var File_roost_v1_status_proto protoreflect.FileDescriptor
 
 const file_roost_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/status.proto\x12\broost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost/v1/options.proto\"\xd9\x01\n" +
+	"\x15roost/v1/status.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost/v1/options.proto\"\xd9\x01\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1c\n" +
 	"\x06writer\x18\x02 \x01(\tB\x04\xe8\xe0\x18\x01R\x06writer\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x15\n" +
 	"\x06log_id\x18\x04 \x01(\tR\x05logId\x126\n" +
 	"\aservers\x18\x05 \x03(\v2\x16.roost.v1.ServerStatusB\x04\xe8\xe0\x18\x01R\aservers\x124\n" +
-	"\aworkers\x18\x06 \x03(\v2\x14.roost.v1.WorkerLoadB\x04\xe8\xe0\x18\x01R\aworkers\"\xc0\x03\n" +
+	"\aworkers\x18\x06 \x03(\v2\x14.roost.v1.WorkerLoadB\x04\xe8\xe0\x18\x01R\aworkers\"\xed\x03\n" +
 	"\fServerStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x1b.roost.v1.ServerStatus.RoleR\x04role\x12 \n" +
@@ -388,13 +469,19 @@ const file_roost_v1_status_proto_rawDesc = "" +
 	"heard_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\theardTime\x12%\n" +
 	"\vcatching_up\x18\n" +
 	" \x01(\bB\x04\xe8\xe0\x18\x01R\n" +
-	"catchingUp\"G\n" +
+	"catchingUp\x12+\n" +
+	"\x05clock\x18\v \x01(\v2\x15.roost.v1.ClockStatusR\x05clock\"G\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06WRITER\x10\x01\x12\f\n" +
 	"\bFOLLOWER\x10\x02\x12\x0f\n" +
-	"\vUNREACHABLE\x10\x03\"\x9f\x01\n" +
+	"\vUNREACHABLE\x10\x03\"\xe6\x01\n" +
+	"\vClockStatus\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12-\n" +
+	"\x04skew\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04skew\x126\n" +
+	"\tlast_jump\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blastJump\x12@\n" +
+	"\x0elast_jump_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\flastJumpTime\"\x9f\x01\n" +
 	"\n" +
 	"WorkerLoad\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -417,24 +504,31 @@ func file_roost_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_roost_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_roost_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_roost_v1_status_proto_goTypes = []any{
 	(ServerStatus_Role)(0),        // 0: roost.v1.ServerStatus.Role
 	(*Status)(nil),                // 1: roost.v1.Status
 	(*ServerStatus)(nil),          // 2: roost.v1.ServerStatus
-	(*WorkerLoad)(nil),            // 3: roost.v1.WorkerLoad
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*ClockStatus)(nil),           // 3: roost.v1.ClockStatus
+	(*WorkerLoad)(nil),            // 4: roost.v1.WorkerLoad
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
 }
 var file_roost_v1_status_proto_depIdxs = []int32{
 	2, // 0: roost.v1.Status.servers:type_name -> roost.v1.ServerStatus
-	3, // 1: roost.v1.Status.workers:type_name -> roost.v1.WorkerLoad
+	4, // 1: roost.v1.Status.workers:type_name -> roost.v1.WorkerLoad
 	0, // 2: roost.v1.ServerStatus.role:type_name -> roost.v1.ServerStatus.Role
-	4, // 3: roost.v1.ServerStatus.heard_time:type_name -> google.protobuf.Timestamp
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 3: roost.v1.ServerStatus.heard_time:type_name -> google.protobuf.Timestamp
+	3, // 4: roost.v1.ServerStatus.clock:type_name -> roost.v1.ClockStatus
+	5, // 5: roost.v1.ClockStatus.time:type_name -> google.protobuf.Timestamp
+	6, // 6: roost.v1.ClockStatus.skew:type_name -> google.protobuf.Duration
+	6, // 7: roost.v1.ClockStatus.last_jump:type_name -> google.protobuf.Duration
+	5, // 8: roost.v1.ClockStatus.last_jump_time:type_name -> google.protobuf.Timestamp
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_status_proto_init() }
@@ -449,7 +543,7 @@ func file_roost_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_status_proto_rawDesc), len(file_roost_v1_status_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

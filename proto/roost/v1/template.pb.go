@@ -178,6 +178,58 @@ func (TemplateSpec_OnCrash) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_template_proto_rawDescGZIP(), []int{2, 1}
 }
 
+type TemplateSpec_OnWorkerLoss int32
+
+const (
+	// The same as WAIT.
+	TemplateSpec_ON_WORKER_LOSS_UNSPECIFIED TemplateSpec_OnWorkerLoss = 0
+	// An actor with unsaved work waits for its worker, or for an operator.
+	TemplateSpec_WAIT TemplateSpec_OnWorkerLoss = 1
+	// It goes on from its latest snapshot, without that work.
+	TemplateSpec_RESTORE TemplateSpec_OnWorkerLoss = 2
+)
+
+// Enum value maps for TemplateSpec_OnWorkerLoss.
+var (
+	TemplateSpec_OnWorkerLoss_name = map[int32]string{
+		0: "ON_WORKER_LOSS_UNSPECIFIED",
+		1: "WAIT",
+		2: "RESTORE",
+	}
+	TemplateSpec_OnWorkerLoss_value = map[string]int32{
+		"ON_WORKER_LOSS_UNSPECIFIED": 0,
+		"WAIT":                       1,
+		"RESTORE":                    2,
+	}
+)
+
+func (x TemplateSpec_OnWorkerLoss) Enum() *TemplateSpec_OnWorkerLoss {
+	p := new(TemplateSpec_OnWorkerLoss)
+	*p = x
+	return p
+}
+
+func (x TemplateSpec_OnWorkerLoss) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TemplateSpec_OnWorkerLoss) Descriptor() protoreflect.EnumDescriptor {
+	return file_roost_v1_template_proto_enumTypes[3].Descriptor()
+}
+
+func (TemplateSpec_OnWorkerLoss) Type() protoreflect.EnumType {
+	return &file_roost_v1_template_proto_enumTypes[3]
+}
+
+func (x TemplateSpec_OnWorkerLoss) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TemplateSpec_OnWorkerLoss.Descriptor instead.
+func (TemplateSpec_OnWorkerLoss) EnumDescriptor() ([]byte, []int) {
+	return file_roost_v1_template_proto_rawDescGZIP(), []int{2, 2}
+}
+
 type SnapshotPolicy_OnMismatch int32
 
 const (
@@ -213,11 +265,11 @@ func (x SnapshotPolicy_OnMismatch) String() string {
 }
 
 func (SnapshotPolicy_OnMismatch) Descriptor() protoreflect.EnumDescriptor {
-	return file_roost_v1_template_proto_enumTypes[3].Descriptor()
+	return file_roost_v1_template_proto_enumTypes[4].Descriptor()
 }
 
 func (SnapshotPolicy_OnMismatch) Type() protoreflect.EnumType {
-	return &file_roost_v1_template_proto_enumTypes[3]
+	return &file_roost_v1_template_proto_enumTypes[4]
 }
 
 func (x SnapshotPolicy_OnMismatch) Number() protoreflect.EnumNumber {
@@ -298,7 +350,7 @@ type TemplateStatus struct {
 	Operation string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
 	// What all its actors run, whatever the image's name means later.
 	ImageDigest string `protobuf:"bytes,4,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
-	// What an actor that has no snapshot starts from.
+	// With spec.snapshots.golden, what a new actor of its tenant starts from.
 	GoldenSnapshot string `protobuf:"bytes,5,opt,name=golden_snapshot,json=goldenSnapshot,proto3" json:"golden_snapshot,omitempty"`
 	// The snapshot that holds its code.
 	Bundle        string `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
@@ -396,8 +448,9 @@ type TemplateSpec struct {
 	Code *Code `protobuf:"bytes,30,opt,name=code,proto3" json:"code,omitempty"`
 	// The actors of its own tenant that an actor may call through its door: names, or beginnings of names and "*".
 	Calls []string `protobuf:"bytes,40,rep,name=calls,proto3" json:"calls,omitempty"`
-	// A snapshot is taken of an actor whose state has been unsaved for this long. Absent means never.
-	MaxUnsavedAge *durationpb.Duration `protobuf:"bytes,41,opt,name=max_unsaved_age,json=maxUnsavedAge,proto3" json:"max_unsaved_age,omitempty"`
+	// A snapshot is taken of an actor whose state has been unsaved for this long. Absent means 5 minutes, and 0 never.
+	MaxUnsavedAge *durationpb.Duration      `protobuf:"bytes,41,opt,name=max_unsaved_age,json=maxUnsavedAge,proto3" json:"max_unsaved_age,omitempty"`
+	OnWorkerLoss  TemplateSpec_OnWorkerLoss `protobuf:"varint,50,opt,name=on_worker_loss,json=onWorkerLoss,proto3,enum=roost.v1.TemplateSpec_OnWorkerLoss" json:"on_worker_loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +576,13 @@ func (x *TemplateSpec) GetMaxUnsavedAge() *durationpb.Duration {
 	return nil
 }
 
+func (x *TemplateSpec) GetOnWorkerLoss() TemplateSpec_OnWorkerLoss {
+	if x != nil {
+		return x.OnWorkerLoss
+	}
+	return TemplateSpec_ON_WORKER_LOSS_UNSPECIFIED
+}
+
 // Only for the execution type SANDBOX.
 type SnapshotPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -532,10 +592,13 @@ type SnapshotPolicy struct {
 	OnSuspend SnapshotSpec_Scope `protobuf:"varint,2,opt,name=on_suspend,json=onSuspend,proto3,enum=roost.v1.SnapshotSpec_Scope" json:"on_suspend,omitempty"`
 	// For saved memory that fits no worker.
 	OnMismatch SnapshotPolicy_OnMismatch `protobuf:"varint,3,opt,name=on_mismatch,json=onMismatch,proto3,enum=roost.v1.SnapshotPolicy_OnMismatch" json:"on_mismatch,omitempty"`
-	// Make no golden snapshot.
+	// Make no golden snapshot, which is the default.
 	NoGolden bool `protobuf:"varint,4,opt,name=no_golden,json=noGolden,proto3" json:"no_golden,omitempty"`
 	// How long the program runs, once it is ready, before the golden snapshot is taken.
-	WarmUp        *durationpb.Duration `protobuf:"bytes,5,opt,name=warm_up,json=warmUp,proto3" json:"warm_up,omitempty"`
+	WarmUp *durationpb.Duration `protobuf:"bytes,5,opt,name=warm_up,json=warmUp,proto3" json:"warm_up,omitempty"`
+	// Start the new actors of the template's own tenant from one snapshot. They share all that
+	// was in its memory, such as keys and the state of random generators.
+	Golden        bool `protobuf:"varint,6,opt,name=golden,proto3" json:"golden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -603,6 +666,13 @@ func (x *SnapshotPolicy) GetWarmUp() *durationpb.Duration {
 		return x.WarmUp
 	}
 	return nil
+}
+
+func (x *SnapshotPolicy) GetGolden() bool {
+	if x != nil {
+		return x.Golden
+	}
+	return false
 }
 
 type ResourceRequirements struct {
@@ -1083,7 +1153,9 @@ type DeleteTemplateRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Delete it even if actors could still be reverted to it.
-	Force         bool `protobuf:"varint,30,opt,name=force,proto3" json:"force,omitempty"`
+	Force bool `protobuf:"varint,30,opt,name=force,proto3" json:"force,omitempty"`
+	// If set, it must be the object's.
+	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1137,6 +1209,13 @@ func (x *DeleteTemplateRequest) GetForce() bool {
 		return x.Force
 	}
 	return false
+}
+
+func (x *DeleteTemplateRequest) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
 }
 
 type TemplateCreated struct {
@@ -1494,7 +1573,7 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\toperation\x18\x03 \x01(\tR\toperation\x12!\n" +
 	"\fimage_digest\x18\x04 \x01(\tR\vimageDigest\x12'\n" +
 	"\x0fgolden_snapshot\x18\x05 \x01(\tR\x0egoldenSnapshot\x12\x16\n" +
-	"\x06bundle\x18\x1e \x01(\tR\x06bundle\"\xb7\x06\n" +
+	"\x06bundle\x18\x1e \x01(\tR\x06bundle\"\xc9\a\n" +
 	"\fTemplateSpec\x128\n" +
 	"\n" +
 	"executable\x18\x01 \x01(\v2\x18.roost.v1.ExecutableSpecR\n" +
@@ -1511,7 +1590,8 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	" \x01(\v2\x18.roost.v1.SnapshotPolicyR\tsnapshots\x12\"\n" +
 	"\x04code\x18\x1e \x01(\v2\x0e.roost.v1.CodeR\x04code\x12\x14\n" +
 	"\x05calls\x18( \x03(\tR\x05calls\x12A\n" +
-	"\x0fmax_unsaved_age\x18) \x01(\v2\x19.google.protobuf.DurationR\rmaxUnsavedAge\"9\n" +
+	"\x0fmax_unsaved_age\x18) \x01(\v2\x19.google.protobuf.DurationR\rmaxUnsavedAge\x12I\n" +
+	"\x0eon_worker_loss\x182 \x01(\x0e2#.roost.v1.TemplateSpec.OnWorkerLossR\fonWorkerLoss\"9\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPRIVATE\x10\x01\x12\n" +
@@ -1520,7 +1600,11 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\aOnCrash\x12\x18\n" +
 	"\x14ON_CRASH_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aRESTART\x10\x01\x12\x10\n" +
-	"\fSTAY_CRASHED\x10\x02\"\xe1\x02\n" +
+	"\fSTAY_CRASHED\x10\x02\"E\n" +
+	"\fOnWorkerLoss\x12\x1e\n" +
+	"\x1aON_WORKER_LOSS_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04WAIT\x10\x01\x12\v\n" +
+	"\aRESTORE\x10\x02\"\xf9\x02\n" +
 	"\x0eSnapshotPolicy\x127\n" +
 	"\bon_pause\x18\x01 \x01(\x0e2\x1c.roost.v1.SnapshotSpec.ScopeR\aonPause\x12;\n" +
 	"\n" +
@@ -1528,7 +1612,8 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\von_mismatch\x18\x03 \x01(\x0e2#.roost.v1.SnapshotPolicy.OnMismatchR\n" +
 	"onMismatch\x12\x1b\n" +
 	"\tno_golden\x18\x04 \x01(\bR\bnoGolden\x122\n" +
-	"\awarm_up\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06warmUp\"B\n" +
+	"\awarm_up\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06warmUp\x12\x16\n" +
+	"\x06golden\x18\x06 \x01(\bR\x06golden\"B\n" +
 	"\n" +
 	"OnMismatch\x12\x1b\n" +
 	"\x17ON_MISMATCH_UNSPECIFIED\x10\x00\x12\b\n" +
@@ -1565,11 +1650,12 @@ const file_roost_v1_template_proto_rawDesc = "" +
 	"\toperation\x18\x02 \x01(\tR\toperation\x12!\n" +
 	"\fimage_digest\x18\x03 \x01(\tR\vimageDigest\x12\x18\n" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1c\n" +
-	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"p\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"\x82\x01\n" +
 	"\x15DeleteTemplateRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
-	"\x05force\x18\x1e \x01(\bR\x05force\"\xe3\x02\n" +
+	"\x05force\x18\x1e \x01(\bR\x05force\x12\x10\n" +
+	"\x03uid\x18Z \x01(\tR\x03uid\"\xe3\x02\n" +
 	"\x0fTemplateCreated\x12=\n" +
 	"\x06labels\x18\x01 \x03(\v2%.roost.v1.TemplateCreated.LabelsEntryR\x06labels\x12L\n" +
 	"\vannotations\x18\x02 \x03(\v2*.roost.v1.TemplateCreated.AnnotationsEntryR\vannotations\x12*\n" +
@@ -1606,86 +1692,88 @@ func file_roost_v1_template_proto_rawDescGZIP() []byte {
 	return file_roost_v1_template_proto_rawDescData
 }
 
-var file_roost_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_roost_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
 var file_roost_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_roost_v1_template_proto_goTypes = []any{
 	(Template_State)(0),                // 0: roost.v1.Template.State
 	(TemplateSpec_Access)(0),           // 1: roost.v1.TemplateSpec.Access
 	(TemplateSpec_OnCrash)(0),          // 2: roost.v1.TemplateSpec.OnCrash
-	(SnapshotPolicy_OnMismatch)(0),     // 3: roost.v1.SnapshotPolicy.OnMismatch
-	(*Template)(nil),                   // 4: roost.v1.Template
-	(*TemplateStatus)(nil),             // 5: roost.v1.TemplateStatus
-	(*TemplateSpec)(nil),               // 6: roost.v1.TemplateSpec
-	(*SnapshotPolicy)(nil),             // 7: roost.v1.SnapshotPolicy
-	(*ResourceRequirements)(nil),       // 8: roost.v1.ResourceRequirements
-	(*Volume)(nil),                     // 9: roost.v1.Volume
-	(*IdlePolicy)(nil),                 // 10: roost.v1.IdlePolicy
-	(*TemplateReply)(nil),              // 11: roost.v1.TemplateReply
-	(*TemplateList)(nil),               // 12: roost.v1.TemplateList
-	(*CreateTemplateRequest)(nil),      // 13: roost.v1.CreateTemplateRequest
-	(*PrepareTemplateRequest)(nil),     // 14: roost.v1.PrepareTemplateRequest
-	(*ReconcileTemplateRequest)(nil),   // 15: roost.v1.ReconcileTemplateRequest
-	(*DeleteTemplateRequest)(nil),      // 16: roost.v1.DeleteTemplateRequest
-	(*TemplateCreated)(nil),            // 17: roost.v1.TemplateCreated
-	(*TemplatePreparationStarted)(nil), // 18: roost.v1.TemplatePreparationStarted
-	(*TemplateImagePinned)(nil),        // 19: roost.v1.TemplateImagePinned
-	(*TemplatePreparationDelayed)(nil), // 20: roost.v1.TemplatePreparationDelayed
-	(*TemplatePrepared)(nil),           // 21: roost.v1.TemplatePrepared
-	(*TemplatePreparationFailed)(nil),  // 22: roost.v1.TemplatePreparationFailed
-	(*TemplateDeleted)(nil),            // 23: roost.v1.TemplateDeleted
-	nil,                                // 24: roost.v1.TemplateCreated.LabelsEntry
-	nil,                                // 25: roost.v1.TemplateCreated.AnnotationsEntry
-	(*Metadata)(nil),                   // 26: roost.v1.Metadata
-	(*ExecutableSpec)(nil),             // 27: roost.v1.ExecutableSpec
-	(*durationpb.Duration)(nil),        // 28: google.protobuf.Duration
-	(Visibility_Scope)(0),              // 29: roost.v1.Visibility.Scope
-	(*WorkerSelector)(nil),             // 30: roost.v1.WorkerSelector
-	(*Code)(nil),                       // 31: roost.v1.Code
-	(SnapshotSpec_Scope)(0),            // 32: roost.v1.SnapshotSpec.Scope
-	(*Limits)(nil),                     // 33: roost.v1.Limits
-	(*Error)(nil),                      // 34: roost.v1.Error
+	(TemplateSpec_OnWorkerLoss)(0),     // 3: roost.v1.TemplateSpec.OnWorkerLoss
+	(SnapshotPolicy_OnMismatch)(0),     // 4: roost.v1.SnapshotPolicy.OnMismatch
+	(*Template)(nil),                   // 5: roost.v1.Template
+	(*TemplateStatus)(nil),             // 6: roost.v1.TemplateStatus
+	(*TemplateSpec)(nil),               // 7: roost.v1.TemplateSpec
+	(*SnapshotPolicy)(nil),             // 8: roost.v1.SnapshotPolicy
+	(*ResourceRequirements)(nil),       // 9: roost.v1.ResourceRequirements
+	(*Volume)(nil),                     // 10: roost.v1.Volume
+	(*IdlePolicy)(nil),                 // 11: roost.v1.IdlePolicy
+	(*TemplateReply)(nil),              // 12: roost.v1.TemplateReply
+	(*TemplateList)(nil),               // 13: roost.v1.TemplateList
+	(*CreateTemplateRequest)(nil),      // 14: roost.v1.CreateTemplateRequest
+	(*PrepareTemplateRequest)(nil),     // 15: roost.v1.PrepareTemplateRequest
+	(*ReconcileTemplateRequest)(nil),   // 16: roost.v1.ReconcileTemplateRequest
+	(*DeleteTemplateRequest)(nil),      // 17: roost.v1.DeleteTemplateRequest
+	(*TemplateCreated)(nil),            // 18: roost.v1.TemplateCreated
+	(*TemplatePreparationStarted)(nil), // 19: roost.v1.TemplatePreparationStarted
+	(*TemplateImagePinned)(nil),        // 20: roost.v1.TemplateImagePinned
+	(*TemplatePreparationDelayed)(nil), // 21: roost.v1.TemplatePreparationDelayed
+	(*TemplatePrepared)(nil),           // 22: roost.v1.TemplatePrepared
+	(*TemplatePreparationFailed)(nil),  // 23: roost.v1.TemplatePreparationFailed
+	(*TemplateDeleted)(nil),            // 24: roost.v1.TemplateDeleted
+	nil,                                // 25: roost.v1.TemplateCreated.LabelsEntry
+	nil,                                // 26: roost.v1.TemplateCreated.AnnotationsEntry
+	(*Metadata)(nil),                   // 27: roost.v1.Metadata
+	(*ExecutableSpec)(nil),             // 28: roost.v1.ExecutableSpec
+	(*durationpb.Duration)(nil),        // 29: google.protobuf.Duration
+	(Visibility_Scope)(0),              // 30: roost.v1.Visibility.Scope
+	(*WorkerSelector)(nil),             // 31: roost.v1.WorkerSelector
+	(*Code)(nil),                       // 32: roost.v1.Code
+	(SnapshotSpec_Scope)(0),            // 33: roost.v1.SnapshotSpec.Scope
+	(*Limits)(nil),                     // 34: roost.v1.Limits
+	(*Error)(nil),                      // 35: roost.v1.Error
 }
 var file_roost_v1_template_proto_depIdxs = []int32{
-	26, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
-	6,  // 1: roost.v1.Template.spec:type_name -> roost.v1.TemplateSpec
-	5,  // 2: roost.v1.Template.status:type_name -> roost.v1.TemplateStatus
+	27, // 0: roost.v1.Template.metadata:type_name -> roost.v1.Metadata
+	7,  // 1: roost.v1.Template.spec:type_name -> roost.v1.TemplateSpec
+	6,  // 2: roost.v1.Template.status:type_name -> roost.v1.TemplateStatus
 	0,  // 3: roost.v1.TemplateStatus.state:type_name -> roost.v1.Template.State
-	27, // 4: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
+	28, // 4: roost.v1.TemplateSpec.executable:type_name -> roost.v1.ExecutableSpec
 	1,  // 5: roost.v1.TemplateSpec.access:type_name -> roost.v1.TemplateSpec.Access
-	28, // 6: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
-	10, // 7: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
-	29, // 8: roost.v1.TemplateSpec.scope:type_name -> roost.v1.Visibility.Scope
-	30, // 9: roost.v1.TemplateSpec.worker_selector:type_name -> roost.v1.WorkerSelector
-	8,  // 10: roost.v1.TemplateSpec.resources:type_name -> roost.v1.ResourceRequirements
-	9,  // 11: roost.v1.TemplateSpec.volumes:type_name -> roost.v1.Volume
+	29, // 6: roost.v1.TemplateSpec.start_timeout:type_name -> google.protobuf.Duration
+	11, // 7: roost.v1.TemplateSpec.idle:type_name -> roost.v1.IdlePolicy
+	30, // 8: roost.v1.TemplateSpec.scope:type_name -> roost.v1.Visibility.Scope
+	31, // 9: roost.v1.TemplateSpec.worker_selector:type_name -> roost.v1.WorkerSelector
+	9,  // 10: roost.v1.TemplateSpec.resources:type_name -> roost.v1.ResourceRequirements
+	10, // 11: roost.v1.TemplateSpec.volumes:type_name -> roost.v1.Volume
 	2,  // 12: roost.v1.TemplateSpec.on_crash:type_name -> roost.v1.TemplateSpec.OnCrash
-	7,  // 13: roost.v1.TemplateSpec.snapshots:type_name -> roost.v1.SnapshotPolicy
-	31, // 14: roost.v1.TemplateSpec.code:type_name -> roost.v1.Code
-	28, // 15: roost.v1.TemplateSpec.max_unsaved_age:type_name -> google.protobuf.Duration
-	32, // 16: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
-	32, // 17: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
-	3,  // 18: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
-	28, // 19: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
-	33, // 20: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
-	28, // 21: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
-	28, // 22: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
-	34, // 23: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
-	4,  // 24: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
-	4,  // 25: roost.v1.TemplateList.items:type_name -> roost.v1.Template
-	26, // 26: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
-	6,  // 27: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
-	5,  // 28: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
-	28, // 29: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
-	28, // 30: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
-	28, // 31: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
-	24, // 32: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
-	25, // 33: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
-	6,  // 34: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	8,  // 13: roost.v1.TemplateSpec.snapshots:type_name -> roost.v1.SnapshotPolicy
+	32, // 14: roost.v1.TemplateSpec.code:type_name -> roost.v1.Code
+	29, // 15: roost.v1.TemplateSpec.max_unsaved_age:type_name -> google.protobuf.Duration
+	3,  // 16: roost.v1.TemplateSpec.on_worker_loss:type_name -> roost.v1.TemplateSpec.OnWorkerLoss
+	33, // 17: roost.v1.SnapshotPolicy.on_pause:type_name -> roost.v1.SnapshotSpec.Scope
+	33, // 18: roost.v1.SnapshotPolicy.on_suspend:type_name -> roost.v1.SnapshotSpec.Scope
+	4,  // 19: roost.v1.SnapshotPolicy.on_mismatch:type_name -> roost.v1.SnapshotPolicy.OnMismatch
+	29, // 20: roost.v1.SnapshotPolicy.warm_up:type_name -> google.protobuf.Duration
+	34, // 21: roost.v1.ResourceRequirements.limits:type_name -> roost.v1.Limits
+	29, // 22: roost.v1.IdlePolicy.pause_after:type_name -> google.protobuf.Duration
+	29, // 23: roost.v1.IdlePolicy.suspend_after:type_name -> google.protobuf.Duration
+	35, // 24: roost.v1.TemplateReply.error:type_name -> roost.v1.Error
+	5,  // 25: roost.v1.TemplateReply.template:type_name -> roost.v1.Template
+	5,  // 26: roost.v1.TemplateList.items:type_name -> roost.v1.Template
+	27, // 27: roost.v1.CreateTemplateRequest.metadata:type_name -> roost.v1.Metadata
+	7,  // 28: roost.v1.CreateTemplateRequest.spec:type_name -> roost.v1.TemplateSpec
+	6,  // 29: roost.v1.CreateTemplateRequest.status:type_name -> roost.v1.TemplateStatus
+	29, // 30: roost.v1.CreateTemplateRequest.wait:type_name -> google.protobuf.Duration
+	29, // 31: roost.v1.PrepareTemplateRequest.wait:type_name -> google.protobuf.Duration
+	29, // 32: roost.v1.DeleteTemplateRequest.wait:type_name -> google.protobuf.Duration
+	25, // 33: roost.v1.TemplateCreated.labels:type_name -> roost.v1.TemplateCreated.LabelsEntry
+	26, // 34: roost.v1.TemplateCreated.annotations:type_name -> roost.v1.TemplateCreated.AnnotationsEntry
+	7,  // 35: roost.v1.TemplateCreated.spec:type_name -> roost.v1.TemplateSpec
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_template_proto_init() }
@@ -1706,7 +1794,7 @@ func file_roost_v1_template_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_template_proto_rawDesc), len(file_roost_v1_template_proto_rawDesc)),
-			NumEnums:      4,
+			NumEnums:      5,
 			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -220,8 +220,12 @@ type TenantSpec struct {
 	Pause bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
 	// Its database exists already. The provisioner is never called, not even to delete it.
 	SkipInitialization bool `protobuf:"varint,10,opt,name=skip_initialization,json=skipInitialization,proto3" json:"skip_initialization,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// For its sandboxes that set none. Unless it is trusted, empty ones are 2 cores, 2Gi of memory and 10Gi of disk.
+	DefaultLimits *Limits `protobuf:"bytes,11,opt,name=default_limits,json=defaultLimits,proto3" json:"default_limits,omitempty"`
+	// The most that one of its sandboxes may have. An empty one means no maximum.
+	MaxLimits     *Limits `protobuf:"bytes,12,opt,name=max_limits,json=maxLimits,proto3" json:"max_limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TenantSpec) Reset() {
@@ -324,7 +328,21 @@ func (x *TenantSpec) GetSkipInitialization() bool {
 	return false
 }
 
-// Limits of one tenant. 0 or empty means none.
+func (x *TenantSpec) GetDefaultLimits() *Limits {
+	if x != nil {
+		return x.DefaultLimits
+	}
+	return nil
+}
+
+func (x *TenantSpec) GetMaxLimits() *Limits {
+	if x != nil {
+		return x.MaxLimits
+	}
+	return nil
+}
+
+// Limits of one tenant. 0 or empty means the default, which for a trusted tenant is none but for image_bytes.
 type Quotas struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	CommandsPerSecond uint32                 `protobuf:"varint,1,opt,name=commands_per_second,json=commandsPerSecond,proto3" json:"commands_per_second,omitempty"`
@@ -336,7 +354,23 @@ type Quotas struct {
 	// A size, such as "10Gi".
 	SnapshotBytes string `protobuf:"bytes,5,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	// Items of all its pools.
-	Items         uint32 `protobuf:"varint,6,opt,name=items,proto3" json:"items,omitempty"`
+	Items        uint32 `protobuf:"varint,6,opt,name=items,proto3" json:"items,omitempty"`
+	Templates    uint32 `protobuf:"varint,7,opt,name=templates,proto3" json:"templates,omitempty"`
+	Tags         uint32 `protobuf:"varint,8,opt,name=tags,proto3" json:"tags,omitempty"`
+	Secrets      uint32 `protobuf:"varint,9,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	ReplicaSets  uint32 `protobuf:"varint,10,opt,name=replica_sets,json=replicaSets,proto3" json:"replica_sets,omitempty"`
+	Pools        uint32 `protobuf:"varint,11,opt,name=pools,proto3" json:"pools,omitempty"`
+	Applications uint32 `protobuf:"varint,12,opt,name=applications,proto3" json:"applications,omitempty"`
+	// All runs, the ended ones too.
+	KeptExecutables uint32 `protobuf:"varint,13,opt,name=kept_executables,json=keptExecutables,proto3" json:"kept_executables,omitempty"`
+	// What the logs of its ended runs may take, such as "10Gi".
+	LogBytes string `protobuf:"bytes,14,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	// What the limits of its sandboxes may add up to: those of actors that hold a slot, and of runs that have not ended.
+	Cpu    string `protobuf:"bytes,15,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	Memory string `protobuf:"bytes,16,opt,name=memory,proto3" json:"memory,omitempty"`
+	Disk   string `protobuf:"bytes,17,opt,name=disk,proto3" json:"disk,omitempty"`
+	// What its images may take on one worker, unpacked, such as "20Gi".
+	ImageBytes    string `protobuf:"bytes,18,opt,name=image_bytes,json=imageBytes,proto3" json:"image_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +445,90 @@ func (x *Quotas) GetItems() uint32 {
 		return x.Items
 	}
 	return 0
+}
+
+func (x *Quotas) GetTemplates() uint32 {
+	if x != nil {
+		return x.Templates
+	}
+	return 0
+}
+
+func (x *Quotas) GetTags() uint32 {
+	if x != nil {
+		return x.Tags
+	}
+	return 0
+}
+
+func (x *Quotas) GetSecrets() uint32 {
+	if x != nil {
+		return x.Secrets
+	}
+	return 0
+}
+
+func (x *Quotas) GetReplicaSets() uint32 {
+	if x != nil {
+		return x.ReplicaSets
+	}
+	return 0
+}
+
+func (x *Quotas) GetPools() uint32 {
+	if x != nil {
+		return x.Pools
+	}
+	return 0
+}
+
+func (x *Quotas) GetApplications() uint32 {
+	if x != nil {
+		return x.Applications
+	}
+	return 0
+}
+
+func (x *Quotas) GetKeptExecutables() uint32 {
+	if x != nil {
+		return x.KeptExecutables
+	}
+	return 0
+}
+
+func (x *Quotas) GetLogBytes() string {
+	if x != nil {
+		return x.LogBytes
+	}
+	return ""
+}
+
+func (x *Quotas) GetCpu() string {
+	if x != nil {
+		return x.Cpu
+	}
+	return ""
+}
+
+func (x *Quotas) GetMemory() string {
+	if x != nil {
+		return x.Memory
+	}
+	return ""
+}
+
+func (x *Quotas) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *Quotas) GetImageBytes() string {
+	if x != nil {
+		return x.ImageBytes
+	}
+	return ""
 }
 
 type StorageResources struct {
@@ -808,6 +926,11 @@ type TenantUsage struct {
 	Guests             uint64                 `protobuf:"varint,5,opt,name=guests,proto3" json:"guests,omitempty"`
 	GuestSnapshotBytes uint64                 `protobuf:"varint,6,opt,name=guest_snapshot_bytes,json=guestSnapshotBytes,proto3" json:"guest_snapshot_bytes,omitempty"`
 	Items              uint64                 `protobuf:"varint,7,opt,name=items,proto3" json:"items,omitempty"`
+	LogBytes           uint64                 `protobuf:"varint,8,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	// What the limits of its sandboxes add up to.
+	MilliCpu    uint64 `protobuf:"varint,9,opt,name=milli_cpu,json=milliCpu,proto3" json:"milli_cpu,omitempty"`
+	MemoryBytes uint64 `protobuf:"varint,10,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	DiskBytes   uint64 `protobuf:"varint,11,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	// Of all its actors, the deleted ones too.
 	AwakeSeconds  uint64 `protobuf:"varint,40,opt,name=awake_seconds,json=awakeSeconds,proto3" json:"awake_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -889,6 +1012,34 @@ func (x *TenantUsage) GetGuestSnapshotBytes() uint64 {
 func (x *TenantUsage) GetItems() uint64 {
 	if x != nil {
 		return x.Items
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetLogBytes() uint64 {
+	if x != nil {
+		return x.LogBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetMilliCpu() uint64 {
+	if x != nil {
+		return x.MilliCpu
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetMemoryBytes() uint64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *TenantUsage) GetDiskBytes() uint64 {
+	if x != nil {
+		return x.DiskBytes
 	}
 	return 0
 }
@@ -1096,9 +1247,13 @@ type UpdateTenantRequest struct {
 	Metadata *Metadata   `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *TenantSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored, so that what a query returned can be sent again.
-	Status        *TenantStatus          `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
-	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
+	Status     *TenantStatus          `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	Wait       *durationpb.Duration   `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Replaces the storage units, whether the tenant is shared or dedicated. It needs no mask.
+	Storage *StorageResources `protobuf:"bytes,7,opt,name=storage,proto3" json:"storage,omitempty"`
+	// Makes the tenant shared or dedicated, with the storage units that it has. It needs no mask.
+	Shared        *bool `protobuf:"varint,8,opt,name=shared,proto3,oneof" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1173,6 +1328,20 @@ func (x *UpdateTenantRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *UpdateTenantRequest) GetStorage() *StorageResources {
+	if x != nil {
+		return x.Storage
+	}
+	return nil
+}
+
+func (x *UpdateTenantRequest) GetShared() bool {
+	if x != nil && x.Shared != nil {
+		return *x.Shared
+	}
+	return false
 }
 
 type DeleteTenantRequest struct {
@@ -2143,7 +2312,7 @@ var File_roost_v1_tenant_proto protoreflect.FileDescriptor
 
 const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\n" +
-	"\x15roost/v1/tenant.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18roost/v1/condition.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\"\x8f\x02\n" +
+	"\x15roost/v1/tenant.proto\x12\broost.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18roost/v1/condition.proto\x1a\x14roost/v1/error.proto\x1a\x17roost/v1/metadata.proto\x1a\x16roost/v1/options.proto\x1a\x16roost/v1/sandbox.proto\"\x8f\x02\n" +
 	"\x06Tenant\x12.\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12.\n" +
@@ -2158,7 +2327,7 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\aPENDING\x10\x05\x12\v\n" +
 	"\aPAUSING\x10\x06\x12\n" +
 	"\n" +
-	"\x06PAUSED\x10\a\"\xb8\x03\n" +
+	"\x06PAUSED\x10\a\"\xa2\x04\n" +
 	"\n" +
 	"TenantSpec\x12 \n" +
 	"\vprovisioner\x18\x01 \x01(\tR\vprovisioner\x12\x18\n" +
@@ -2171,14 +2340,31 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x04path\x18\b \x01(\tR\x04path\x12\x14\n" +
 	"\x05pause\x18\t \x01(\bR\x05pause\x12/\n" +
 	"\x13skip_initialization\x18\n" +
-	" \x01(\bR\x12skipInitialization\"\xd2\x01\n" +
+	" \x01(\bR\x12skipInitialization\x127\n" +
+	"\x0edefault_limits\x18\v \x01(\v2\x10.roost.v1.LimitsR\rdefaultLimits\x12/\n" +
+	"\n" +
+	"max_limits\x18\f \x01(\v2\x10.roost.v1.LimitsR\tmaxLimits\"\xa2\x04\n" +
 	"\x06Quotas\x12.\n" +
 	"\x13commands_per_second\x18\x01 \x01(\rR\x11commandsPerSecond\x12\x16\n" +
 	"\x06actors\x18\x02 \x01(\rR\x06actors\x12!\n" +
 	"\fawake_actors\x18\x03 \x01(\rR\vawakeActors\x12 \n" +
 	"\vexecutables\x18\x04 \x01(\rR\vexecutables\x12%\n" +
 	"\x0esnapshot_bytes\x18\x05 \x01(\tR\rsnapshotBytes\x12\x14\n" +
-	"\x05items\x18\x06 \x01(\rR\x05items\"N\n" +
+	"\x05items\x18\x06 \x01(\rR\x05items\x12\x1c\n" +
+	"\ttemplates\x18\a \x01(\rR\ttemplates\x12\x12\n" +
+	"\x04tags\x18\b \x01(\rR\x04tags\x12\x18\n" +
+	"\asecrets\x18\t \x01(\rR\asecrets\x12!\n" +
+	"\freplica_sets\x18\n" +
+	" \x01(\rR\vreplicaSets\x12\x14\n" +
+	"\x05pools\x18\v \x01(\rR\x05pools\x12\"\n" +
+	"\fapplications\x18\f \x01(\rR\fapplications\x12)\n" +
+	"\x10kept_executables\x18\r \x01(\rR\x0fkeptExecutables\x12\x1b\n" +
+	"\tlog_bytes\x18\x0e \x01(\tR\blogBytes\x12\x10\n" +
+	"\x03cpu\x18\x0f \x01(\tR\x03cpu\x12\x16\n" +
+	"\x06memory\x18\x10 \x01(\tR\x06memory\x12\x12\n" +
+	"\x04disk\x18\x11 \x01(\tR\x04disk\x12\x1f\n" +
+	"\vimage_bytes\x18\x12 \x01(\tR\n" +
+	"imageBytes\"N\n" +
 	"\x10StorageResources\x12:\n" +
 	"\rstorage_units\x18\x01 \x03(\v2\x15.roost.v1.StorageUnitR\fstorageUnits\"@\n" +
 	"\vStorageUnit\x12\x1b\n" +
@@ -2219,7 +2405,7 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\bdeleting\x18\t \x01(\bR\bdeleting\x12\x1a\n" +
 	"\bemptying\x18\n" +
 	" \x01(\bR\bemptying\x12+\n" +
-	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\xb4\x02\n" +
+	"\x05usage\x18\v \x01(\v2\x15.roost.v1.TenantUsageR\x05usage\"\xb0\x03\n" +
 	"\vTenantUsage\x12\x1c\n" +
 	"\x06actors\x18\x01 \x01(\x04B\x04\xe8\xe0\x18\x01R\x06actors\x12'\n" +
 	"\fawake_actors\x18\x02 \x01(\x04B\x04\xe8\xe0\x18\x01R\vawakeActors\x12&\n" +
@@ -2227,7 +2413,13 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x0esnapshot_bytes\x18\x04 \x01(\x04B\x04\xe8\xe0\x18\x01R\rsnapshotBytes\x12\x16\n" +
 	"\x06guests\x18\x05 \x01(\x04R\x06guests\x120\n" +
 	"\x14guest_snapshot_bytes\x18\x06 \x01(\x04R\x12guestSnapshotBytes\x12\x14\n" +
-	"\x05items\x18\a \x01(\x04R\x05items\x12)\n" +
+	"\x05items\x18\a \x01(\x04R\x05items\x12\x1b\n" +
+	"\tlog_bytes\x18\b \x01(\x04R\blogBytes\x12\x1b\n" +
+	"\tmilli_cpu\x18\t \x01(\x04R\bmilliCpu\x12!\n" +
+	"\fmemory_bytes\x18\n" +
+	" \x01(\x04R\vmemoryBytes\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\v \x01(\x04R\tdiskBytes\x12)\n" +
 	"\rawake_seconds\x18( \x01(\x04B\x04\xe8\xe0\x18\x01R\fawakeSeconds\"z\n" +
 	"\vTenantReply\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12%\n" +
@@ -2242,7 +2434,7 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\bmetadata\x18\x01 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.roost.v1.TenantSpecR\x04spec\x12.\n" +
 	"\x06status\x18\x03 \x01(\v2\x16.roost.v1.TenantStatusR\x06status\x12-\n" +
-	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x9f\x02\n" +
+	"\x04wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xfd\x02\n" +
 	"\x13UpdateTenantRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\bmetadata\x18\x02 \x01(\v2\x12.roost.v1.MetadataR\bmetadata\x12(\n" +
@@ -2250,7 +2442,10 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x06status\x18\x04 \x01(\v2\x16.roost.v1.TenantStatusR\x06status\x12;\n" +
 	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\x12-\n" +
-	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x8c\x01\n" +
+	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x124\n" +
+	"\astorage\x18\a \x01(\v2\x1a.roost.v1.StorageResourcesR\astorage\x12\x1b\n" +
+	"\x06shared\x18\b \x01(\bH\x00R\x06shared\x88\x01\x01B\t\n" +
+	"\a_shared\"\x8c\x01\n" +
 	"\x13DeleteTenantRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x18\n" +
@@ -2373,11 +2568,12 @@ var file_roost_v1_tenant_proto_goTypes = []any{
 	nil,                               // 35: roost.v1.TenantUpdated.LabelsEntry
 	nil,                               // 36: roost.v1.TenantUpdated.AnnotationsEntry
 	(*Metadata)(nil),                  // 37: roost.v1.Metadata
-	(*Condition)(nil),                 // 38: roost.v1.Condition
-	(*Error)(nil),                     // 39: roost.v1.Error
-	(*durationpb.Duration)(nil),       // 40: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),     // 41: google.protobuf.FieldMask
-	(*timestamppb.Timestamp)(nil),     // 42: google.protobuf.Timestamp
+	(*Limits)(nil),                    // 38: roost.v1.Limits
+	(*Condition)(nil),                 // 39: roost.v1.Condition
+	(*Error)(nil),                     // 40: roost.v1.Error
+	(*durationpb.Duration)(nil),       // 41: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),     // 42: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil),     // 43: google.protobuf.Timestamp
 }
 var file_roost_v1_tenant_proto_depIdxs = []int32{
 	37, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
@@ -2387,52 +2583,55 @@ var file_roost_v1_tenant_proto_depIdxs = []int32{
 	5,  // 4: roost.v1.TenantSpec.resources:type_name -> roost.v1.StorageResources
 	5,  // 5: roost.v1.TenantSpec.shared_resources:type_name -> roost.v1.StorageResources
 	7,  // 6: roost.v1.TenantSpec.serverless_resources:type_name -> roost.v1.ServerlessResources
-	6,  // 7: roost.v1.StorageResources.storage_units:type_name -> roost.v1.StorageUnit
-	1,  // 8: roost.v1.TenantBacking.kind:type_name -> roost.v1.TenantBacking.Kind
-	6,  // 9: roost.v1.TenantBacking.storage_units:type_name -> roost.v1.StorageUnit
-	0,  // 10: roost.v1.TenantStatus.state:type_name -> roost.v1.Tenant.State
-	38, // 11: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
-	8,  // 12: roost.v1.TenantStatus.wanted:type_name -> roost.v1.TenantBacking
-	8,  // 13: roost.v1.TenantStatus.applied:type_name -> roost.v1.TenantBacking
-	10, // 14: roost.v1.TenantStatus.usage:type_name -> roost.v1.TenantUsage
-	39, // 15: roost.v1.TenantReply.error:type_name -> roost.v1.Error
-	2,  // 16: roost.v1.TenantReply.tenant:type_name -> roost.v1.Tenant
-	2,  // 17: roost.v1.TenantList.items:type_name -> roost.v1.Tenant
-	37, // 18: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 19: roost.v1.CreateTenantRequest.spec:type_name -> roost.v1.TenantSpec
-	9,  // 20: roost.v1.CreateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	40, // 21: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
-	37, // 22: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
-	3,  // 23: roost.v1.UpdateTenantRequest.spec:type_name -> roost.v1.TenantSpec
-	9,  // 24: roost.v1.UpdateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	41, // 25: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	40, // 26: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
-	40, // 27: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
-	33, // 28: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
-	34, // 29: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
-	3,  // 30: roost.v1.TenantCreated.spec:type_name -> roost.v1.TenantSpec
-	20, // 31: roost.v1.TenantCreated.provisioning:type_name -> roost.v1.TenantProvisioningStarted
-	42, // 32: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
-	35, // 33: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
-	36, // 34: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
-	3,  // 35: roost.v1.TenantUpdated.spec:type_name -> roost.v1.TenantSpec
-	42, // 36: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
-	8,  // 37: roost.v1.TenantProvisioningStarted.wanted:type_name -> roost.v1.TenantBacking
-	42, // 38: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
-	42, // 39: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
-	42, // 40: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
-	42, // 41: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
-	42, // 42: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
-	42, // 43: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
-	42, // 44: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
-	42, // 45: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
-	42, // 46: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
-	10, // 47: roost.v1.TenantUsageCounted.usage:type_name -> roost.v1.TenantUsage
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	38, // 7: roost.v1.TenantSpec.default_limits:type_name -> roost.v1.Limits
+	38, // 8: roost.v1.TenantSpec.max_limits:type_name -> roost.v1.Limits
+	6,  // 9: roost.v1.StorageResources.storage_units:type_name -> roost.v1.StorageUnit
+	1,  // 10: roost.v1.TenantBacking.kind:type_name -> roost.v1.TenantBacking.Kind
+	6,  // 11: roost.v1.TenantBacking.storage_units:type_name -> roost.v1.StorageUnit
+	0,  // 12: roost.v1.TenantStatus.state:type_name -> roost.v1.Tenant.State
+	39, // 13: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
+	8,  // 14: roost.v1.TenantStatus.wanted:type_name -> roost.v1.TenantBacking
+	8,  // 15: roost.v1.TenantStatus.applied:type_name -> roost.v1.TenantBacking
+	10, // 16: roost.v1.TenantStatus.usage:type_name -> roost.v1.TenantUsage
+	40, // 17: roost.v1.TenantReply.error:type_name -> roost.v1.Error
+	2,  // 18: roost.v1.TenantReply.tenant:type_name -> roost.v1.Tenant
+	2,  // 19: roost.v1.TenantList.items:type_name -> roost.v1.Tenant
+	37, // 20: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 21: roost.v1.CreateTenantRequest.spec:type_name -> roost.v1.TenantSpec
+	9,  // 22: roost.v1.CreateTenantRequest.status:type_name -> roost.v1.TenantStatus
+	41, // 23: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
+	37, // 24: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	3,  // 25: roost.v1.UpdateTenantRequest.spec:type_name -> roost.v1.TenantSpec
+	9,  // 26: roost.v1.UpdateTenantRequest.status:type_name -> roost.v1.TenantStatus
+	42, // 27: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	41, // 28: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
+	5,  // 29: roost.v1.UpdateTenantRequest.storage:type_name -> roost.v1.StorageResources
+	41, // 30: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
+	33, // 31: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
+	34, // 32: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
+	3,  // 33: roost.v1.TenantCreated.spec:type_name -> roost.v1.TenantSpec
+	20, // 34: roost.v1.TenantCreated.provisioning:type_name -> roost.v1.TenantProvisioningStarted
+	43, // 35: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
+	35, // 36: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
+	36, // 37: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
+	3,  // 38: roost.v1.TenantUpdated.spec:type_name -> roost.v1.TenantSpec
+	43, // 39: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
+	8,  // 40: roost.v1.TenantProvisioningStarted.wanted:type_name -> roost.v1.TenantBacking
+	43, // 41: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
+	43, // 42: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
+	43, // 43: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
+	43, // 44: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
+	43, // 45: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
+	43, // 46: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
+	43, // 47: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
+	43, // 48: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
+	43, // 49: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
+	10, // 50: roost.v1.TenantUsageCounted.usage:type_name -> roost.v1.TenantUsage
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_tenant_proto_init() }
@@ -2444,6 +2643,8 @@ func file_roost_v1_tenant_proto_init() {
 	file_roost_v1_error_proto_init()
 	file_roost_v1_metadata_proto_init()
 	file_roost_v1_options_proto_init()
+	file_roost_v1_sandbox_proto_init()
+	file_roost_v1_tenant_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -84,7 +84,7 @@ const (
 	TokenSpec_CALL TokenSpec_Scope = 3
 	// Leases from the named pools.
 	TokenSpec_LEASE TokenSpec_Scope = 4
-	// The work of the named workers. It has no tenant.
+	// The work of the named workers, for all tenants or for those in `tenants`.
 	TokenSpec_WORKER TokenSpec_Scope = 5
 	// A session of the console, which acts for another token. Only the server makes them.
 	TokenSpec_CONSOLE TokenSpec_Scope = 70
@@ -210,6 +210,8 @@ type TokenSpec struct {
 	Hash string `protobuf:"bytes,4,opt,name=hash,proto3" json:"hash,omitempty"`
 	// From its creation. Absent means for ever.
 	Ttl *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// For WORKER: the only tenants whose work its workers get. Empty means all.
+	Tenants []string `protobuf:"bytes,6,rep,name=tenants,proto3" json:"tenants,omitempty"`
 	// For CONSOLE. Absent means the admin's.
 	ActsFor       *TokenReference `protobuf:"bytes,70,opt,name=acts_for,json=actsFor,proto3" json:"acts_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -281,6 +283,13 @@ func (x *TokenSpec) GetTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *TokenSpec) GetTenants() []string {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
 func (x *TokenSpec) GetActsFor() *TokenReference {
 	if x != nil {
 		return x.ActsFor
@@ -347,6 +356,8 @@ type TokenStatus struct {
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// A later tenant of the same name is another.
 	TenantUid string `protobuf:"bytes,4,opt,name=tenant_uid,json=tenantUid,proto3" json:"tenant_uid,omitempty"`
+	// Those of `spec.tenants`, in the same order.
+	TenantUids []string `protobuf:"bytes,5,rep,name=tenant_uids,json=tenantUids,proto3" json:"tenant_uids,omitempty"`
 	// For CONSOLE: its ticket has been exchanged for a session.
 	Redeemed      bool `protobuf:"varint,70,opt,name=redeemed,proto3" json:"redeemed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -409,6 +420,13 @@ func (x *TokenStatus) GetTenantUid() string {
 		return x.TenantUid
 	}
 	return ""
+}
+
+func (x *TokenStatus) GetTenantUids() []string {
+	if x != nil {
+		return x.TenantUids
+	}
+	return nil
 }
 
 func (x *TokenStatus) GetRedeemed() bool {
@@ -902,6 +920,7 @@ type TokenCreated struct {
 	Spec          *TokenSpec             `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	TenantUid     string                 `protobuf:"bytes,5,opt,name=tenant_uid,json=tenantUid,proto3" json:"tenant_uid,omitempty"`
+	TenantUids    []string               `protobuf:"bytes,6,rep,name=tenant_uids,json=tenantUids,proto3" json:"tenant_uids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -969,6 +988,13 @@ func (x *TokenCreated) GetTenantUid() string {
 		return x.TenantUid
 	}
 	return ""
+}
+
+func (x *TokenCreated) GetTenantUids() []string {
+	if x != nil {
+		return x.TenantUids
+	}
+	return nil
 }
 
 type TokenExpired struct {
@@ -1056,13 +1082,14 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x01\x12\v\n" +
-	"\aEXPIRED\x10\x02\"\xc3\x02\n" +
+	"\aEXPIRED\x10\x02\"\xdd\x02\n" +
 	"\tTokenSpec\x12/\n" +
 	"\x05scope\x18\x01 \x01(\x0e2\x19.roost.v1.TokenSpec.ScopeR\x05scope\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05names\x18\x03 \x03(\tR\x05names\x12\x12\n" +
 	"\x04hash\x18\x04 \x01(\tR\x04hash\x12+\n" +
-	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x123\n" +
+	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x18\n" +
+	"\atenants\x18\x06 \x03(\tR\atenants\x123\n" +
 	"\bacts_for\x18F \x01(\v2\x18.roost.v1.TokenReferenceR\aactsFor\"a\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\b\n" +
@@ -1075,14 +1102,16 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\aCONSOLE\x10F\"6\n" +
 	"\x0eTokenReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xcc\x01\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\"\xed\x01\n" +
 	"\vTokenStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.roost.v1.Token.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12;\n" +
 	"\vexpire_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12\x1d\n" +
 	"\n" +
-	"tenant_uid\x18\x04 \x01(\tR\ttenantUid\x12\x1a\n" +
+	"tenant_uid\x18\x04 \x01(\tR\ttenantUid\x12\x1f\n" +
+	"\vtenant_uids\x18\x05 \x03(\tR\n" +
+	"tenantUids\x12\x1a\n" +
 	"\bredeemed\x18F \x01(\bR\bredeemed\"v\n" +
 	"\n" +
 	"TokenReply\x12\x1a\n" +
@@ -1117,7 +1146,7 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\rTokenRedeemed\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime:\x04\xe8\xe0\x18\x01\"\x9b\x03\n" +
+	"expireTime:\x04\xe8\xe0\x18\x01\"\xbc\x03\n" +
 	"\fTokenCreated\x12:\n" +
 	"\x06labels\x18\x01 \x03(\v2\".roost.v1.TokenCreated.LabelsEntryR\x06labels\x12I\n" +
 	"\vannotations\x18\x02 \x03(\v2'.roost.v1.TokenCreated.AnnotationsEntryR\vannotations\x12'\n" +
@@ -1125,7 +1154,9 @@ const file_roost_v1_token_proto_rawDesc = "" +
 	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12\x1d\n" +
 	"\n" +
-	"tenant_uid\x18\x05 \x01(\tR\ttenantUid\x1a9\n" +
+	"tenant_uid\x18\x05 \x01(\tR\ttenantUid\x12\x1f\n" +
+	"\vtenant_uids\x18\x06 \x03(\tR\n" +
+	"tenantUids\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

@@ -97,9 +97,11 @@ func (x *UpgradeStatus) GetPreviousSnapshot() string {
 
 // Saves an actor and starts its program afresh, with its template and env as they are now.
 type RestartActorRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait          *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Go on even if a sleeping program cannot be woken for its SIGTERM.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,6 +148,13 @@ func (x *RestartActorRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *RestartActorRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type ActorRestartRequested struct {
@@ -787,10 +796,11 @@ const file_roost_v1_upgrade_proto_rawDesc = "" +
 	"\fpending_from\x18\x01 \x01(\tR\vpendingFrom\x12\x1a\n" +
 	"\bstarting\x18\x02 \x01(\tR\bstarting\x12+\n" +
 	"\x11previous_template\x18\x03 \x01(\tR\x10previousTemplate\x12+\n" +
-	"\x11previous_snapshot\x18\x04 \x01(\tR\x10previousSnapshot\"X\n" +
+	"\x11previous_snapshot\x18\x04 \x01(\tR\x10previousSnapshot\"n\n" +
 	"\x13RestartActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x1d\n" +
+	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"\x1d\n" +
 	"\x15ActorRestartRequested:\x04\xe8\xe0\x18\x01\"\xa3\x02\n" +
 	"\x14UpgradeActorsRequest\x12%\n" +
 	"\x0elabel_selector\x18\x01 \x01(\tR\rlabelSelector\x12\x10\n" +

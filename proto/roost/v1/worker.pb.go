@@ -212,7 +212,11 @@ type WorkerSpec struct {
 	// Tells its data directory from that of another worker with the same name.
 	DiskId string `protobuf:"bytes,5,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
 	// Absent if it cannot run sandboxes.
-	Sandbox       *SandboxPlatform `protobuf:"bytes,6,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Sandbox *SandboxPlatform `protobuf:"bytes,6,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// The only tenants whose work it gets. Empty means all. The server copies them from the worker's token.
+	Tenants []string `protobuf:"bytes,20,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	// Those of `tenants`, in the same order. A later tenant of the same name is another.
+	TenantUids    []string `protobuf:"bytes,21,rep,name=tenant_uids,json=tenantUids,proto3" json:"tenant_uids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +289,20 @@ func (x *WorkerSpec) GetDiskId() string {
 func (x *WorkerSpec) GetSandbox() *SandboxPlatform {
 	if x != nil {
 		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *WorkerSpec) GetTenants() []string {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *WorkerSpec) GetTenantUids() []string {
+	if x != nil {
+		return x.TenantUids
 	}
 	return nil
 }
@@ -1369,7 +1387,7 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\bDRAINING\x10\x02\x12\v\n" +
 	"\aDRAINED\x10\x03\x12\v\n" +
 	"\aOFFLINE\x10\x04\x12\b\n" +
-	"\x04LOST\x10\x05\"\x94\x02\n" +
+	"\x04LOST\x10\x05\"\xcf\x02\n" +
 	"\n" +
 	"WorkerSpec\x12\x1a\n" +
 	"\x05slots\x18\x01 \x01(\rB\x04\xe8\xe0\x18\x01R\x05slots\x12-\n" +
@@ -1377,7 +1395,10 @@ const file_roost_v1_worker_proto_rawDesc = "" +
 	"\bcapacity\x18\x03 \x01(\v2\x13.roost.v1.ResourcesR\bcapacity\x12<\n" +
 	"\x0evolume_classes\x18\x04 \x03(\v2\x15.roost.v1.VolumeClassR\rvolumeClasses\x12\x17\n" +
 	"\adisk_id\x18\x05 \x01(\tR\x06diskId\x123\n" +
-	"\asandbox\x18\x06 \x01(\v2\x19.roost.v1.SandboxPlatformR\asandbox\"K\n" +
+	"\asandbox\x18\x06 \x01(\v2\x19.roost.v1.SandboxPlatformR\asandbox\x12\x18\n" +
+	"\atenants\x18\x14 \x03(\tR\atenants\x12\x1f\n" +
+	"\vtenant_uids\x18\x15 \x03(\tR\n" +
+	"tenantUids\"K\n" +
 	"\tResources\x12\x1b\n" +
 	"\tmilli_cpu\x18\x01 \x01(\x03R\bmilliCpu\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"9\n" +

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/roost/roost/workers/internal/archive"
 	"github.com/roost/roost/workers/internal/disk"
 )
@@ -65,6 +67,39 @@ func TestRoundTrip(t *testing.T) {
 	if got := describe(t, to); !slices.Equal(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
+}
+
+func TestEveryEntryKeepsItsTime(t *testing.T) {
+	for _, when := range []time.Time{time.Unix(10_000_000_000, 5), time.Unix(-1_000_000_000, 250), time.Unix(-1, 999), time.Unix(0, 0)} {
+		from, to := t.TempDir(), t.TempDir()
+		outside := filepath.Join(t.TempDir(), "outside")
+		must(t, errors.Join(os.WriteFile(outside, nil, 0o600), os.Mkdir(from+"/dir", 0o700), os.WriteFile(from+"/dir/file", nil, 0o600),
+			os.Symlink(outside, from+"/dir/link"), os.Symlink("nowhere", from+"/dangling")))
+		names := []string{".", "dir", "dir/file", "dir/link", "dangling"}
+		stamp, err := unix.TimeToTimespec(when)
+		must(t, err)
+		for _, name := range names {
+			must(t, unix.UtimesNanoAt(unix.AT_FDCWD, filepath.Join(from, name), []unix.Timespec{stamp, stamp}, unix.AT_SYMLINK_NOFOLLOW))
+		}
+		outsideBefore := modTime(t, outside)
+		var stream bytes.Buffer
+		must(t, errors.Join(archive.Write(t.Context(), &stream, from), archive.Extract(t.Context(), &stream, to)))
+		for _, name := range names {
+			if got, want := modTime(t, filepath.Join(to, name)), modTime(t, filepath.Join(from, name)); !got.Equal(want) {
+				t.Errorf("%s has the time %v, want %v", name, got, want)
+			}
+		}
+		if !modTime(t, outside).Equal(outsideBefore) {
+			t.Error("a time was set through a link")
+		}
+	}
+}
+
+func modTime(t *testing.T, path string) time.Time {
+	t.Helper()
+	info, err := os.Lstat(path)
+	must(t, err)
+	return info.ModTime()
 }
 
 func TestASparseFileStaysSparse(t *testing.T) {

@@ -7,8 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path"
 	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Extract fills an empty directory from an archive. Whatever names and links the
@@ -60,7 +65,7 @@ func create(ctx context.Context, root *os.Root, header *tar.Header, content io.R
 		if err := root.Symlink(header.Linkname, header.Name); err != nil {
 			return err
 		}
-		return setOwner(root, header)
+		return errors.Join(setOwner(root, header), setTime(root, header))
 	case tar.TypeReg:
 		file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
@@ -95,10 +100,28 @@ func setAttributes(root *os.Root, header *tar.Header) error {
 	if err := setOwner(root, header); err != nil {
 		return err
 	}
-	if err := root.Chtimes(header.Name, header.ModTime, header.ModTime); err != nil {
+	if err := setTime(root, header); err != nil {
 		return err
 	}
 	return root.Chmod(header.Name, header.FileInfo().Mode())
+}
+
+// setTime does not use Chtimes, which follows a symbolic link and wraps around for a time outside the years 1678 to 2262.
+func setTime(root *os.Root, header *tar.Header) error {
+	modified, err := unix.TimeToTimespec(header.ModTime)
+	if err != nil {
+		return &fs.PathError{Op: "utimensat", Path: header.Name, Err: err}
+	}
+	dir, base := path.Split(strings.TrimRight(header.Name, "/"))
+	parent, err := root.Open(dir + ".")
+	if err != nil {
+		return err
+	}
+	err = unix.UtimesNanoAt(int(parent.Fd()), base, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil {
+		err = &fs.PathError{Op: "utimensat", Path: header.Name, Err: err}
+	}
+	return errors.Join(err, parent.Close())
 }
 
 func setOwner(root *os.Root, header *tar.Header) error {

@@ -120,7 +120,6 @@ func asCopy(t *testing.T, stream []byte, dir string) {
 	if left := describe(t, dir); err != nil && !slices.Equal(left, empty) {
 		t.Fatalf("the copy was refused with %v, and left %q", err, left)
 	}
-	checkLinksStayInside(t, dir)
 }
 
 func checkLinksStayInside(t *testing.T, dir string) {

@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// patience bounds the wait for processes to freeze or to die.
+// patience bounds the wait for processes to freeze, to move or to die.
 const patience = 10 * time.Second
 
 // Group is a directory in each hierarchy. It can be stored as JSON.
@@ -67,8 +67,7 @@ func (g Group) Enter() (adjust func(*syscall.SysProcAttr), done func(), err erro
 
 // Processes lists those in the group.
 func (g Group) Processes() (found []int) {
-	text, _ := os.ReadFile(filepath.Join(g.Unified, "cgroup.procs")) // then there are none
-	for word := range strings.FieldsSeq(string(text)) {
+	for _, word := range words(g.Unified, "cgroup.procs") {
 		if pid, err := strconv.Atoi(word); err == nil && pid > 0 {
 			found = append(found, pid)
 		}
@@ -115,14 +114,32 @@ func (g Group) Remove() error {
 	})
 }
 
+// final marks an error that another try would only repeat.
+type final struct{ error }
+
 func retry(try func() error) error {
 	const first, last = 100 * time.Microsecond, 20 * time.Millisecond
 	for began, delay := time.Now(), first; ; delay = min(delay+delay/2, last) {
-		if err := try(); err == nil || time.Since(began) > patience {
+		err := try()
+		if stop, ok := errors.AsType[final](err); ok {
+			return stop.error
+		}
+		if err == nil || time.Since(began) > patience {
 			return err
 		}
 		time.Sleep(delay)
 	}
+}
+
+// words is empty for a file that cannot be read.
+func words(dir, file string) []string {
+	text, _ := os.ReadFile(filepath.Join(dir, file))
+	return strings.Fields(string(text))
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
 }
 
 // count reads one line of a file of names and numbers. It is 0 if there is none.

@@ -6,10 +6,10 @@ package cgroup
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/procfs"
@@ -24,62 +24,100 @@ const (
 	pids   controller = "pids"
 )
 
-// Home returns the group under which this process can make others: its own, as far as the kernel allows.
-func Home() (Group, error) {
-	mounts, unreadMounts := procfs.GetMounts()
-	self, noSelf := procfs.Self()
-	if err := errors.Join(unreadMounts, noSelf); err != nil {
-		return Group{}, err
-	}
-	memberships, err := self.Cgroups()
-	if err != nil {
-		return Group{}, err
-	}
-	return findHome(mounts, memberships)
+var controllers = []controller{cpu, memory, pids}
+
+// Home is the group under which this process makes others.
+type Home struct {
+	Group
+	// Scope is set if the process's own group is systemd's to manage, and systemd has delegated a scope instead.
+	Scope bool
+	// helper holds the scope, or resets the unit. It is nil if neither is needed.
+	helper *helper
 }
 
-func findHome(mounts []*procfs.MountInfo, memberships []procfs.Cgroup) (Group, error) {
-	home, top := Group{Legacy: map[controller]string{}}, ""
-	all := []controller{memory, cpu, pids}
+// Prefix begins the name of each group that is made in a home.
+const Prefix = "roost-"
+
+// Close gives the home up if it is empty. A sandbox that is left may still be being saved, so the home then stays until this process ends.
+func (h Home) Close() {
+	inUse := func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), Prefix) }
+	entries, _ := os.ReadDir(h.Unified) // then it has none
+	if h.helper != nil && !slices.ContainsFunc(entries, inUse) {
+		h.helper.end()
+	}
+}
+
+// FindHome returns a group that no one else manages, with its controllers enabled. It may move the
+// processes of that group, this one included, to a subgroup. The caller must close it, even after an error.
+func FindHome() (Home, error) {
+	own, err := groupOf(os.Getpid())
+	if err != nil {
+		return Home{}, err
+	}
+	return machine{write: write, delegated: isDelegated, newScope: newScope, resetAtExit: resetAtExit, mainProcess: os.Getppid() == 1}.settle(own)
+}
+
+// membership is where a process is.
+type membership struct {
+	Group
+	// top is the highest group of the unified hierarchy that the process can see as its own.
+	top string
+}
+
+func groupOf(pid int) (membership, error) {
+	mounts, unreadMounts := procfs.GetMounts()
+	process, noProcess := procfs.NewProc(pid)
+	if err := errors.Join(unreadMounts, noProcess); err != nil {
+		return membership{}, err
+	}
+	groups, err := process.Cgroups()
+	if err != nil {
+		return membership{}, err
+	}
+	return locate(pid, mounts, groups)
+}
+
+func locate(pid int, mounts []*procfs.MountInfo, groups []procfs.Cgroup) (membership, error) {
+	found := membership{Group: Group{Legacy: map[controller]string{}}}
 	for _, mount := range mounts {
-		for _, member := range memberships {
-			dir := filepath.Join(mount.MountPoint, strings.TrimPrefix(member.Path, mount.Root))
-			if mount.FSType == "cgroup2" && member.HierarchyID == 0 && top == "" {
-				home.Unified, top = dir, mount.MountPoint
+		for _, group := range groups {
+			// A later mount hides an earlier one.
+			if mount.FSType == "cgroup2" && group.HierarchyID == 0 {
+				if top, dir := resolve(pid, mount, group.Path); dir != "" {
+					found.top, found.Unified = top, dir
+				}
 			}
-			for _, name := range all {
-				if _, has := mount.SuperOptions[string(name)]; has && mount.FSType == "cgroup" && slices.Contains(member.Controllers, string(name)) {
-					home.Legacy[name] = dir
+			for _, name := range controllers {
+				if _, has := mount.SuperOptions[string(name)]; !has || mount.FSType != "cgroup" || !slices.Contains(group.Controllers, string(name)) {
+					continue
+				}
+				if _, dir := resolve(pid, mount, group.Path); dir != "" {
+					found.Legacy[name] = dir
 				}
 			}
 		}
 	}
-	if top == "" {
-		return home, errors.New("no cgroup2 filesystem is mounted")
+	if found.top == "" {
+		return found, errors.New("no cgroup2 filesystem with this process's group is mounted")
 	}
-	var err error
-	home.Unified, err = delegating(home.Unified, top, slices.DeleteFunc(all, func(name controller) bool { return home.Legacy[name] != "" }))
-	return home, err
+	return found, nil
 }
 
-// delegating finds the nearest group whose children get the controllers. One that holds
-// processes cannot be such a group, unless it is the machine's root.
-func delegating(dir, top string, needed []controller) (string, error) {
-	const file = "cgroup.subtree_control"
-	for ; ; dir = filepath.Dir(dir) {
-		text, _ := os.ReadFile(filepath.Join(dir, file)) // then it has none
-		missing := slices.DeleteFunc(slices.Clone(needed), func(name controller) bool { return slices.Contains(strings.Fields(string(text)), string(name)) })
-		if len(missing) == 0 {
-			return dir, nil
-		}
-		if len(dir) > len(top) {
-			continue
-		}
-		for _, name := range missing {
-			if err := write(top, file, "+"+string(name)); err != nil {
-				return "", fmt.Errorf("the %s controller cannot be switched on: %w", name, err)
-			}
-		}
-		return top, nil
+// resolve returns the directory of a process's group in a mount, or nothing if the mount lacks it. A mount from
+// outside the cgroup namespace has a root such as "/../..", which tells only how far down the namespace begins.
+func resolve(pid int, mount *procfs.MountInfo, path string) (top, dir string) {
+	below, inside := strings.CutPrefix(path+"/", strings.TrimSuffix(mount.Root, "/")+"/")
+	tops := []string{mount.MountPoint}
+	if !inside && strings.ReplaceAll(mount.Root, "/..", "") == "" {
+		below = path
+		tops, _ = filepath.Glob(mount.MountPoint + strings.ReplaceAll(mount.Root, "..", "*")) // then there are none
+	} else if !inside {
+		return "", ""
 	}
+	for _, top := range tops {
+		if dir := filepath.Join(top, below); slices.Contains(words(dir, "cgroup.procs"), strconv.Itoa(pid)) {
+			return top, dir
+		}
+	}
+	return "", ""
 }

@@ -6,46 +6,170 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/prometheus/procfs"
 )
 
-// Plain files stand in for a machine that has only version 2.
-func TestVersion2(t *testing.T) {
-	top := t.TempDir()
-	put := func(name, text string) {
-		path := filepath.Join(top, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
-			t.Fatal(err)
+// fakeTree is a folder of plain files that stands in for the unified hierarchy.
+type fakeTree struct {
+	t   *testing.T
+	top string
+	// written has each write as "FILE VALUE".
+	written []string
+}
+
+func (f *fakeTree) put(name, text string) {
+	f.t.Helper()
+	path := filepath.Join(f.top, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// write moves processes, and keeps the kernel's rule that only the machine's root has both processes and controllers for its subgroups.
+func (f *fakeTree) write(dir, name, value string) error {
+	group := strings.TrimPrefix(dir, f.top)
+	if name == "cgroup.subtree_control" && exists(dir, "cgroup.type") && len(words(dir, "cgroup.procs")) > 0 {
+		return syscall.EBUSY
+	}
+	if name == "cgroup.procs" {
+		left := slices.DeleteFunc(words(filepath.Dir(dir), name), func(pid string) bool { return pid == value })
+		if value == "8" {
+			left = append(left, "9") // it has forked meanwhile
+		}
+		f.put(filepath.Join(filepath.Dir(group), name), strings.Join(left, "\n"))
+	}
+	f.written = append(f.written, group+"/"+name+" "+value)
+	return nil
+}
+
+func TestSettle(t *testing.T) {
+	const (
+		unit, scope = "/system.slice/roost.service", "/system.slice/new.scope"
+		enabled     = "/cgroup.subtree_control +cpu +memory +pids"
+		moved       = "/worker/cgroup.procs "
+	)
+	inScope := []string{scope + moved + "5", scope + enabled}
+	for name, test := range map[string]struct {
+		own, delegated string
+		child          bool
+		files          map[string]string
+		legacy         map[controller]string
+		home, refusal  string
+		written        []string
+	}{
+		"a delegated unit":      {own: unit, delegated: unit, home: unit, written: []string{unit + "/reset at exit", unit + moved + "7", unit + enabled}},
+		"a child in one":        {own: unit, delegated: unit, child: true, home: unit, written: []string{unit + moved + "7", unit + enabled}},
+		"DelegateSubgroup":      {own: unit + "/main", delegated: unit, home: unit, written: []string{unit + enabled}},
+		"a unit of systemd's":   {own: unit, home: scope, written: inScope},
+		"a user's own systemd":  {own: "/user@0.service/init.scope", delegated: "/user@0.service", home: scope, written: inScope},
+		"systemd's root":        {files: map[string]string{"init.scope/cgroup.procs": "1"}, home: scope, written: inScope},
+		"a root without it":     {written: []string{enabled}},
+		"a container":           {files: map[string]string{"cgroup.type": "domain", "cgroup.procs": "1\n7\n8"}, written: []string{moved + "1", moved + "7", moved + "8", moved + "9", enabled}},
+		"a container once more": {own: "/worker", files: map[string]string{"cgroup.type": "domain"}, written: []string{enabled}},
+		"unseen processes":      {files: map[string]string{"cgroup.type": "domain", "cgroup.procs": "0\n7"}, refusal: "another PID namespace"},
+		"a missing controller":  {own: unit, delegated: unit, files: map[string]string{unit + "/cgroup.controllers": "memory pids"}, refusal: "not been given the cpu controller"},
+		"version 1 beside it":   {own: unit, legacy: map[controller]string{cpu: "a", memory: "b", pids: "c"}, home: unit},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tree := &fakeTree{t: t, top: t.TempDir()}
+			tree.put("cgroup.controllers", "cpu io memory pids")
+			for _, group := range []string{unit, scope} {
+				tree.put(group+"/cgroup.controllers", "cpu io memory pids")
+				tree.put(group+"/cgroup.type", "domain")
+			}
+			tree.put(scope+"/cgroup.procs", "5")
+			tree.put(test.own+"/cgroup.procs", "7")
+			for name, text := range test.files {
+				tree.put(name, text)
+			}
+			home, err := machine{
+				write:       tree.write,
+				delegated:   func(dir string) bool { return test.delegated != "" && dir == tree.top+test.delegated },
+				newScope:    func(string) (string, *helper, error) { return tree.top + scope, nil, nil },
+				resetAtExit: func(dir string) (*helper, error) { return &helper{}, tree.write(dir, "reset", "at exit") },
+				mainProcess: !test.child,
+			}.settle(membership{Group{tree.top + test.own, test.legacy}, tree.top})
+			if test.refusal != "" && (err == nil || !strings.Contains(err.Error(), test.refusal)) {
+				t.Errorf("the error is %v, want %q", err, test.refusal)
+			}
+			if test.refusal == "" && (err != nil || home.Unified != tree.top+test.home || home.Scope != (test.home == scope)) {
+				t.Errorf("the home is %+v, want %q: %v", home, test.home, err)
+			}
+			if !slices.Equal(tree.written, test.written) {
+				t.Errorf("it wrote %q, want %q", tree.written, test.written)
+			}
+		})
+	}
+}
+
+func TestLocate(t *testing.T) {
+	t.Parallel()
+	tree := &fakeTree{t: t, top: t.TempDir()}
+	tree.put("a/other/cgroup.procs", "70")
+	tree.put("a/own/cgroup.procs", "6\n7")
+	for _, test := range []struct{ root, path, top string }{
+		{"/", "/a/own", ""},
+		{"/outer", "/outer/a/own", ""},
+		{"/../..", "/", "/a/own"},
+		{"/..", "/own", "/a"},
+	} {
+		found, err := locate(7, []*procfs.MountInfo{{FSType: "cgroup2", Root: test.root, MountPoint: tree.top}}, []procfs.Cgroup{{Path: test.path}})
+		if err != nil || found.Unified != tree.top+"/a/own" || found.top != tree.top+test.top {
+			t.Errorf("%+v gives %+v: %v", test, found, err)
 		}
 	}
-	put("cgroup.subtree_control", "cpu io memory pids\n")
-	put("a.slice/cgroup.subtree_control", "cpu memory pids\n")
-	put("a.slice/b.slice/cgroup.subtree_control", "memory pids\n")
-	put("a.slice/b.slice/roost.service/cgroup.subtree_control", "")
-	home, err := findHome([]*procfs.MountInfo{{FSType: "cgroup2", Root: "/", MountPoint: top}}, []procfs.Cgroup{{Path: "/a.slice/b.slice/roost.service"}})
-	if err != nil || home.Unified != filepath.Join(top, "a.slice") || len(home.Legacy) > 0 {
-		t.Fatalf("the home is %+v: %v", home, err)
+	if found, err := locate(7, []*procfs.MountInfo{{FSType: "cgroup2", Root: "/elsewhere", MountPoint: tree.top}}, []procfs.Cgroup{{Path: "/a/own"}}); err == nil {
+		t.Errorf("a mount without the group gives %+v", found)
 	}
+}
 
-	want := map[string]string{"memory.max": "1048576", "memory.swap.max": "0", "memory.oom.group": "1", "cpu.max": "50000 100000", "pids.max": "7"}
-	for name := range want {
-		put("a.slice/x/"+name, "")
+func TestAScopeLiesBesideItsUnit(t *testing.T) {
+	t.Parallel()
+	for path, want := range map[string]string{
+		"/system.slice/roost.service":                                   "--property=Before=roost.service --slice=system.slice",
+		"/user.slice/user-7.slice/user@7.service/app.slice/shell.scope": "--property=Before=user@7.service --slice=user-7.slice",
+		"": "=infinity --slice=system.slice",
+	} {
+		if got := strings.Join(scopeFlags("name", path), " "); !strings.HasSuffix(got, want) {
+			t.Errorf("%q gives %q, want it to end in %q", path, got, want)
+		}
 	}
-	group := home.Child("x")
-	watch, unwatched := group.WatchMemory()
-	if err := errors.Join(unwatched, group.LimitMemory(1<<20), group.LimitCPU(500), group.LimitTasks(7)); err != nil {
+}
+
+func TestAResetFreezesTheSandboxesAndSwitchesControllersOff(t *testing.T) {
+	t.Parallel()
+	tree := &fakeTree{t: t, top: t.TempDir()}
+	files := []string{"roost-a/cgroup.freeze", leaf + "/cgroup.freeze", "cgroup.subtree_control"}
+	state := func() (all []string) {
+		for _, name := range files {
+			all = append(all, words(tree.top, name)...)
+		}
+		return all
+	}
+	for _, name := range files {
+		tree.put(name, "0")
+	}
+	reset, err := resetAtExit(tree.top)
+	if err != nil {
 		t.Fatal(err)
 	}
-	for name, text := range want {
-		if got, _ := os.ReadFile(filepath.Join(group.Unified, name)); string(got) != text {
-			t.Errorf("%s is %q, want %q", name, got, text)
-		}
+	Home{Group: Group{Unified: tree.top}, helper: reset}.Close() // which must leave a sandbox alone
+	before := state()
+	reset.end()
+	if got := strings.Join(slices.Concat(before, state()), " "); got != "0 0 0 1 0 -cpu -memory -pids" {
+		t.Errorf("before and after, the files hold %q", got)
 	}
-	for events, ranOut := range map[string]bool{"max 9\noom 1\noom_kill 0\n": false, "oom 1\noom_kill 3\noom_group_kill 1\n": true} {
-		if put("a.slice/x/memory.events", events); watch.RanOut() != ranOut {
-			t.Errorf("after %q, RanOut is not %v", events, ranOut)
-		}
+}
+
+func TestAHelperThatFailsSaysWhy(t *testing.T) {
+	t.Parallel()
+	if _, err := startHelper("/", "", "/bin/sh", "-c", "echo no bus >&2"); err == nil || !strings.Contains(err.Error(), "no bus") {
+		t.Errorf("the error is %v", err)
 	}
 }

@@ -9,13 +9,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-// LimitMemory also keeps the group out of swap.
+// LimitMemory also keeps the group out of swap. It refuses a limit below what the group cannot give back.
 func (g Group) LimitMemory(bytes int64) error {
 	limit := strconv.FormatInt(bytes, 10)
 	if dir := g.Legacy[memory]; dir != "" {
@@ -25,7 +27,28 @@ func (g Group) LimitMemory(bytes int64) error {
 	if errors.Is(noSwap, fs.ErrNotExist) {
 		noSwap = nil // the kernel has no swap
 	}
+	if err := g.shrinkTo(bytes); err != nil {
+		return err
+	}
 	return errors.Join(write(g.Unified, "memory.max", limit), write(g.Unified, "memory.oom.group", "1"), noSwap)
+}
+
+// shrinkTo reclaims through memory.high, which never kills. Version 2 kills a group whose memory.max is set below its use.
+func (g Group) shrinkTo(bytes int64) (err error) {
+	if g.memoryUse() > bytes {
+		err = write(g.Unified, "memory.high", strconv.FormatInt(bytes, 10))
+	}
+	// This is always written, since an earlier worker may have died between the two writes.
+	err = errors.Join(err, write(g.Unified, "memory.high", "max"))
+	if used := g.memoryUse(); err == nil && used > bytes {
+		return fmt.Errorf("it holds %d bytes, which is more than its limit of %d", used, bytes)
+	}
+	return err
+}
+
+func (g Group) memoryUse() int64 {
+	used, _ := strconv.ParseInt(strings.Join(words(g.Unified, "memory.current"), ""), 10, 64) // then it has no controller
+	return used
 }
 
 // LimitCPU takes thousandths of a core, or 0 for no limit.
@@ -46,6 +69,11 @@ func (g Group) LimitCPU(milli int64) error {
 // LimitTasks bounds processes and threads together.
 func (g Group) LimitTasks(tasks int) error {
 	return write(cmp.Or(g.Legacy[pids], g.Unified), "pids.max", strconv.Itoa(tasks))
+}
+
+// LostLimits reports whether a group that had a limit on tasks has none now. All limits go when their controllers are switched off.
+func (g Group) LostLimits() bool {
+	return slices.Equal(words(cmp.Or(g.Legacy[pids], g.Unified), "pids.max"), []string{"max"})
 }
 
 // MemoryWatch sees to it that a group which runs out of memory ends as a whole.

@@ -17,7 +17,7 @@ func (e Env) RunBundleTimers(ctx context.Context) error {
 		if err != nil || len(timers) == 0 {
 			return time.Time{}, err
 		}
-		if ref := timers[0].Ref; !timers[0].Due.After(time.Now()) {
+		if ref := timers[0].Ref; !timers[0].Due.After(e.Store.Now()) {
 			err = e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Expire, &v1.ExpireBundleRequest{Name: ref.Name})
 		}
 		return timers[0].Due, err

@@ -48,7 +48,7 @@ func (p Pools) follow(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		return time.Time{}, err
 	}
 	outcome, deadline := &v1.ReportItemRequest{Name: ref.Name, Fence: item.GetStatus().GetFence()}, chore.GetDeadline().AsTime()
-	switch late := !time.Now().Before(deadline); {
+	switch late := !p.Store.Now().Before(deadline); {
 	case chore.GetExecutable() == "" && late:
 		outcome.Interrupted = true // only an outage lets its time pass before it has begun
 	case chore.GetExecutable() == "":
@@ -87,7 +87,7 @@ func (p Pools) judge(ctx context.Context, chore *v1.Chore, run *v1.Executable, o
 		return
 	case finished && status.GetExitCode() == 0:
 		return
-	case run.GetSpec().GetStop() && !time.Now().Before(chore.GetDeadline().AsTime()):
+	case run.GetSpec().GetStop() && !p.Store.Now().Before(chore.GetDeadline().AsTime()):
 		outcome.Failure = fmt.Sprint("it timed out after ", chore.GetDeadline().AsTime().Sub(run.GetMetadata().GetCreateTime().AsTime()))
 	case finished && status.GetExitSignal() == 0:
 		outcome.Failure = fmt.Sprint("it exited with code ", status.GetExitCode())

@@ -23,7 +23,7 @@ func (p Pools) swapActors(ctx context.Context, item *v1.Item) error {
 		return p.Sender.Send(ctx, tenant, kinds.Actor, verb, request)
 	}
 	wait := func() *durationpb.Duration {
-		return durationpb.New(max(time.Millisecond, time.Until(chore.GetDeadline().AsTime())))
+		return durationpb.New(max(time.Millisecond, chore.GetDeadline().AsTime().Sub(p.Store.Now())))
 	}
 	if old := item.GetStatus().GetActor(); old != "" {
 		if err := unlessGone(send(subjects.Delete, &v1.DeleteActorRequest{Name: old, Force: true, Wait: wait()})); err != nil {

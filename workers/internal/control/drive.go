@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/report"
@@ -33,7 +34,7 @@ const (
 	lastDelay  = 30 * time.Second
 )
 
-// step moves one object on. It returns when it should be called again, or the
+// step moves one object on. It returns the log time at which it should be called again, or the
 // zero time for not until the object changes.
 type step func(context.Context, kinds.Ref) (time.Time, error)
 
@@ -65,6 +66,7 @@ func inState(kind kinds.Kind, states ...string) scope {
 // driver calls a step for each object in a scope, never twice at once.
 type driver struct {
 	Env
+	clock  *clock.Clock
 	step   step
 	slots  chan struct{}
 	active sync.WaitGroup
@@ -75,7 +77,7 @@ type driver struct {
 
 // drive runs until ctx ends.
 func (e Env) drive(ctx context.Context, scope scope, step step) error {
-	d := &driver{Env: e, step: step, slots: make(chan struct{}, maxSteps), wakes: map[kinds.Ref]chan struct{}{}}
+	d := &driver{Env: e, clock: e.Store.Clock(), step: step, slots: make(chan struct{}, maxSteps), wakes: map[kinds.Ref]chan struct{}{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer d.stop(cancel)
 	defer e.Store.Listen(func(event projections.Applied) {
@@ -123,16 +125,12 @@ func (d *driver) tend(ctx context.Context, ref kinds.Ref, wake chan struct{}) {
 			delay = firstDelay
 		} else if ctx.Err() == nil {
 			d.Logger.Warn("a controller's step failed", zap.Stringer("object", ref), zap.Duration("retry", delay), zap.Error(err))
-			again, delay = time.Now().Add(delay), min(2*delay, lastDelay)
+			again, delay = d.clock.Now().Add(delay), min(2*delay, lastDelay)
 		}
 		if again.IsZero() && d.retire(ref, wake) {
 			return
 		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-time.After(time.Until(again)):
-		}
+		d.clock.Wait(ctx, again, wake)
 	}
 }
 
@@ -177,18 +175,10 @@ func (e Env) repeat(ctx context.Context, matters func(projections.Applied) bool,
 			delay = firstDelay
 		} else if ctx.Err() == nil {
 			e.Logger.Warn("a controller's pass failed", zap.Duration("retry", delay), zap.Error(err))
-			next, delay = time.Now().Add(delay), min(2*delay, lastDelay)
+			next, delay = e.Store.Now().Add(delay), min(2*delay, lastDelay)
 		}
 		time.Sleep(spacing)
-		var due <-chan time.Time
-		if !next.IsZero() {
-			due = time.After(time.Until(next))
-		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-due:
-		}
+		e.Store.Clock().Wait(ctx, next, wake)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/kinds"
 )
 
@@ -17,7 +18,7 @@ func TestAStepThatSucceedsEndsTheBackOff(t *testing.T) {
 	core, logs := observer.New(zap.WarnLevel)
 	fault := errors.New("the writer is away")
 	outcomes := []error{fault, fault, nil, fault, nil}
-	d := &driver{Env: Env{Logger: zap.New(core)}, slots: make(chan struct{}, 1), step: func(context.Context, kinds.Ref) (again time.Time, err error) {
+	d := &driver{Env: Env{Logger: zap.New(core)}, clock: clock.New(clock.System), slots: make(chan struct{}, 1), step: func(context.Context, kinds.Ref) (again time.Time, err error) {
 		if err, outcomes = outcomes[0], outcomes[1:]; len(outcomes) > 0 {
 			again = time.Now()
 		}

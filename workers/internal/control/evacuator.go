@@ -57,7 +57,7 @@ func (v *evacuation) survey(s views.State) {
 		busy := false
 		for _, actor := range s.ActorsOn(name) {
 			status := actor.GetStatus()
-			due := status.GetWorker() == name && !state.Up() || status.Host() == name && state.Up() && status.CanBeDrained()
+			due := (status.GetWorker() == name || status.SalvageWorker() == name) && !state.Up() || status.Host() == name && state.Up() && status.CanBeDrained()
 			if busy = busy || due || status.GetWorker() == name; due {
 				v.objects = append(v.objects, kinds.RefOf(actor))
 			}

@@ -20,7 +20,9 @@ import (
 func (e Env) RunExecutablePlacer(ctx context.Context) error {
 	return e.repeat(ctx, func(event projections.Applied) bool {
 		run, isRun := event.Object.(*v1.Executable)
-		return event.Ref.Kind == kinds.Worker || event.Type == "TenantUpdated" || isRun && (run.GetStatus().GetWorker() == "" || run.GetStatus().GetState().Ended())
+		actor, isActor := event.Object.(*v1.Actor)
+		freesCapacity := isActor && event.Type != "ActorCreated" && !actor.GetStatus().GetHoldsSlot()
+		return event.Ref.Kind == kinds.Worker || event.Type == "TenantUpdated" || freesCapacity || isRun && (run.GetStatus().GetWorker() == "" || run.GetStatus().GetState().Ended())
 	}, e.placeRuns)
 }
 
@@ -36,14 +38,14 @@ func (e Env) placeRuns(ctx context.Context) (time.Time, error) {
 	// A run that finds no worker holds up only those that need the same of one.
 	refused := map[workerNeed]bool{}
 	for _, run := range waiting {
-		ref, need := kinds.RefOf(run), needOf(run.GetSpec())
+		ref, need := kinds.RefOf(run), needOf(run)
 		if refused[need] {
 			continue
 		}
 		err := unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Place, &v1.PlaceExecutableRequest{Name: ref.Name}))
 		if apierr.Code(err) == v1.Error_RESOURCE_EXHAUSTED {
 			// An overloaded writer refuses as full workers do, and no change follows that.
-			refused[need], again = true, time.Now().Add(5*time.Second)
+			refused[need], again = true, e.Store.Now().Add(5*time.Second)
 		} else if err != nil {
 			return time.Time{}, err
 		}
@@ -52,12 +54,15 @@ func (e Env) placeRuns(ctx context.Context) (time.Time, error) {
 }
 
 type workerNeed struct {
+	// Tenants differ in their workers and their quotas.
+	tenant   string
 	selector string
 	sandbox  bool
 }
 
-func needOf(spec *v1.ExecutableSpec) workerNeed {
-	return workerNeed{selector.OfWorkers(spec.GetWorkerSelector()).String(), spec.NeedsSandbox()}
+func needOf(run *v1.Executable) workerNeed {
+	spec := run.GetSpec()
+	return workerNeed{run.GetMetadata().GetTenant(), selector.OfWorkers(spec.GetWorkerSelector()).String(), spec.NeedsSandbox()}
 }
 
 // RunExecutableTimers ends overlong waits and deletes old runs, until ctx ends. The
@@ -76,7 +81,7 @@ func (e Env) expireDue(ctx context.Context) (next time.Time, err error) {
 	}
 	var sends errgroup.Group
 	for _, timer := range timers {
-		if ref := timer.Ref; !timer.Due.After(time.Now()) {
+		if ref := timer.Ref; !timer.Due.After(e.Store.Now()) {
 			sends.Go(func() error {
 				return unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Expire, &v1.ExpireExecutableRequest{Name: ref.Name}))
 			})

@@ -14,7 +14,7 @@ func (e Env) RunKeyEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 	return e.repeat(ctx, tenantDeleted, func(ctx context.Context) (time.Time, error) {
 		// Listed first: a uid that is no tenant's afterwards never will be.
 		owners, err := d.Keys.Owners()
-		owners = slices.DeleteFunc(owners, func(name string) bool { return name == keys.SigningName })
+		owners = slices.DeleteFunc(owners, func(name string) bool { return name == keys.SigningName || name == keys.RSASigningName })
 		if err == nil && len(owners) > 0 {
 			err = d.CatchUp(ctx)
 		}
@@ -24,6 +24,6 @@ func (e Env) RunKeyEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 		for i := 0; i < len(owners) && err == nil; i++ {
 			err = d.Keys.Erase(owners[i])
 		}
-		return time.Now().Add(interval), err
+		return e.Store.Now().Add(interval), err
 	})
 }

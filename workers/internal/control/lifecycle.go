@@ -13,13 +13,18 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/series"
 )
+
+// maxNamedTemplates is low since each has some hundred series.
+const maxNamedTemplates = 32
 
 // lifecycle turns actors' events into metrics, by the log's own times.
 type lifecycle struct {
 	store                        *projections.Store
 	operations, waits, eligibles *prometheus.HistogramVec
 	crashes, sleeps              *prometheus.CounterVec
+	templates                    *series.Limit
 	// open has only the actors that are on their way somewhere.
 	open map[kinds.Ref]operation
 }
@@ -40,7 +45,7 @@ var operationsByEvent = map[kinds.EventType]string{
 func (e Env) LifecycleMetrics(ctx context.Context, registry prometheus.Registerer) func() error {
 	with, seconds := promauto.With(registry), prometheus.ExponentialBuckets(0.001, 3, 12)
 	l := &lifecycle{
-		store: e.Store, open: map[kinds.Ref]operation{},
+		store: e.Store, open: map[kinds.Ref]operation{}, templates: series.NewLimit(maxNamedTemplates),
 		operations: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "roost_actor_operation_duration_seconds", Help: "Time from the request of a resume, pause, suspend, revert or delete to its end.", Buckets: seconds,
 		}, []string{"operation", "template", "code", "source"}),
@@ -79,7 +84,10 @@ func (e Env) LifecycleMetrics(ctx context.Context, registry prometheus.Registere
 func (l *lifecycle) count(event projections.Applied, actor *v1.Actor) {
 	now, current := actor.GetMetadata().GetUpdateTime().AsTime(), l.open[event.Ref]
 	owner, name := actor.GetSpec().TemplateIn(event.Ref.Tenant)
-	template := owner + "/" + name
+	template := series.Other
+	if l.templates.Admits(owner, name) {
+		template = owner + "/" + name
+	}
 	// end closes the open operation, if that is the named one or none is named.
 	end := func(operation, code, source string) {
 		if current.name != "" && (operation == "" || operation == current.name) {

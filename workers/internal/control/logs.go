@@ -44,9 +44,9 @@ func (e Env) RunLogEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 		}
 		if err != nil {
 			nextSweep = time.Time{} // which finds those that are left
-		} else if time.Now().After(nextSweep) {
+		} else if e.Store.Now().After(nextSweep) {
 			if err = e.sweepLogs(ctx, d); err == nil {
-				nextSweep = time.Now().Add(interval)
+				nextSweep = e.Store.Now().Add(interval)
 			}
 		}
 		return nextSweep, err

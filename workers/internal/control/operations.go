@@ -20,7 +20,7 @@ const firstPoll = 20 * time.Millisecond
 // operate makes one call for a running operation, and reports what is new.
 func (t Tenants) operate(ctx context.Context, tenant *v1.Tenant, operation *v1.Operation) (time.Time, error) {
 	ref, status, deadline := kinds.RefOf(operation), operation.GetStatus(), operation.GetSpec().GetDeadline().AsTime()
-	if due := status.GetRetryTime().AsTime(); time.Now().Before(due) {
+	if due := status.GetRetryTime().AsTime(); t.Store.Now().Before(due) {
 		return due, nil
 	}
 	outcome := &v1.ReportOperationRequest{Name: ref.Name, Attempt: status.GetAttempts() + 1}
@@ -37,8 +37,9 @@ func (t Tenants) operate(ctx context.Context, tenant *v1.Tenant, operation *v1.O
 		return time.Time{}, report.Deliver(ctx, t.Sender, ref, outcome)
 	}
 	// The longer nothing has changed, the longer until the next poll.
-	delay := min(max(time.Since(operation.GetMetadata().GetUpdateTime().AsTime())/2, firstPoll), t.LastPoll, max(time.Until(deadline), firstPoll))
-	return time.Now().Add(delay), report.Deliver(ctx, t.Sender, ref, outcome)
+	now := t.Store.Now()
+	delay := min(max(now.Sub(operation.GetMetadata().GetUpdateTime().AsTime())/2, firstPoll), t.LastPoll, max(deadline.Sub(now), firstPoll))
+	return now.Add(delay), report.Deliver(ctx, t.Sender, ref, outcome)
 }
 
 // call fills in the outcome, unless it fails.

@@ -30,12 +30,16 @@ const (
 	lastLook  = 250 * time.Millisecond
 )
 
-// placer gives slots to the actors that wait for one, oldest first, and has idle ones
+// placer gives slots to the actors that wait for one, in a fair order, and has others
 // make room. The writer decides each placement; the placer only knows when to ask.
 type placer struct {
 	Env
 	ingress ingress.Lookup
 	wake    chan struct{}
+
+	// preempted has when each tenant last lost a slot, and lastPreempt when victims were last looked for. Only pass uses them.
+	preempted   map[string]time.Time
+	lastPreempt time.Time
 
 	mu      sync.Mutex
 	waiting map[kinds.Ref]waitingActor
@@ -57,11 +61,16 @@ type waitingActor struct {
 	need string
 	// knowsMemory is set once need has what the actor's saved memory asks for.
 	knowsMemory bool
+	// rank is how many actors its tenant has awake, or ahead of it in the queue.
+	rank int
 }
 
 // RunPlacer places waiting actors, or ends their wait at its deadline, until ctx ends.
 func (e Env) RunPlacer(ctx context.Context, lookup ingress.Lookup) error {
-	p := &placer{Env: e, ingress: lookup, wake: make(chan struct{}, 1), waiting: map[kinds.Ref]waitingActor{}, leaving: map[kinds.Ref]departure{}}
+	p := &placer{
+		Env: e, ingress: lookup, wake: make(chan struct{}, 1),
+		waiting: map[kinds.Ref]waitingActor{}, leaving: map[kinds.Ref]departure{}, preempted: map[string]time.Time{},
+	}
 	defer e.Store.Listen(p.observe)()
 	// Under the lock, so that what is read here never overwrites a newer change.
 	p.mu.Lock()
@@ -110,7 +119,7 @@ func (p *placer) noteDeparture(event projections.Applied, status *v1.ActorStatus
 	switch asked := operationsByEvent[event.Type]; {
 	case !status.GetHoldsSlot():
 		delete(p.leaving, event.Ref)
-	case !known && asked != "" && asked != "resume" && (sleep == nil || sleep.GetCause() != v1.Sleep_EVICTED):
+	case !known && asked != "" && asked != "resume" && (sleep == nil || sleep.GetCause() != v1.Sleep_EVICTED && sleep.GetCause() != v1.Sleep_PREEMPTED):
 		p.leaving[event.Ref] = departure{status.GetWorker(), time.Now()}
 	}
 }
@@ -125,16 +134,19 @@ func (p *placer) note(ref kinds.Ref, actor *v1.Actor, traceparent string) {
 	p.waiting[ref] = waitingActor{
 		ref: ref, actor: actor, since: cmp.Or(before.since, actor.GetMetadata().GetUpdateTime().AsTime()), traceparent: cmp.Or(before.traceparent, traceparent),
 		need: fmt.Sprint(ref.Tenant, " ", kinds.Template.Ref(actor.GetSpec().TemplateIn(ref.Tenant)), selector.OfWorkers(actor.GetSpec().GetWorkerSelector()),
-			" ", status.GetUnsavedOn(), " ", status.GetVolumeWorker(), " ", status.GetCrashCause(), status.GetForced(), status.GetVolumesContested(), status.GetVolumes()),
+			" ", status.GetUnsavedOn(), " ", status.GetVolumeWorker(), " ", status.GetCrashCause(), status.GetForced(), status.GetVolumesContested(), status.GetVolumes(),
+			status.AwaitsParent(), status.GetFullySaved(), status.GetLimits(), status.GetLatestSnapshot() == ""),
 	}
 }
 
 // pass offers each waiting actor a slot, and reports whether any still waits.
 func (p *placer) pass(ctx context.Context) bool {
 	queue := p.queue()
-	slices.SortFunc(queue, func(a, b waitingActor) int { return a.since.Compare(b.since) })
+	if len(queue) == 0 || p.Store.Read(func(s views.State) { inFairOrder(queue, s.AwakeActors) }) != nil {
+		return len(queue) > 0
+	}
 
-	// passedOver has the oldest actor of each need that is unmet.
+	// passedOver has the first actor of each need that is unmet.
 	var left, passedOver []waitingActor
 	unmet := map[string]bool{}
 	for _, w := range queue {
@@ -147,10 +159,10 @@ func (p *placer) pass(ctx context.Context) bool {
 		case !p.fits(w):
 			unmet[w.need], passedOver = true, append(passedOver, w)
 		case slices.ContainsFunc(passedOver, p.fits):
-			signal(p.wake) // room came free during this pass, and is an older actor's
+			signal(p.wake) // room came free during this pass, and is an earlier actor's
 			return true
 		}
-		if unmet[w.need] && time.Now().Before(status.GetSlotDeadline().AsTime()) || !p.place(ctx, w) {
+		if unmet[w.need] && p.Store.Now().Before(status.GetSlotDeadline().AsTime()) || !p.place(ctx, w) {
 			left = append(left, w)
 		}
 	}
@@ -170,7 +182,7 @@ func (p *placer) queue() []waitingActor {
 			continue
 		}
 		queue[i].knowsMemory = p.Store.Read(func(s views.State) {
-			memory := placement.SavedMemory(s, s.TemplateOf(w.actor), w.actor)
+			memory := placement.SavedMemory(s, w.actor)
 			queue[i].need += memory.GetRunscBuild() + memory.GetCpuFeatures()
 		}) == nil
 		p.mu.Lock()

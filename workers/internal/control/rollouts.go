@@ -35,7 +35,7 @@ func (e Env) RunRollouts(ctx context.Context) error {
 		err := e.Store.Read(func(s views.State) {
 			running = s.Rollouts()
 			for _, operation := range running {
-				if len(operation.GetStatus().GetRollout().GetBatch()) == 0 || rollout.Due(s, operation, time.Now()) {
+				if len(operation.GetStatus().GetRollout().GetBatch()) == 0 || rollout.Due(s, operation, e.Store.Now()) {
 					due = append(due, operation)
 				}
 			}
@@ -46,7 +46,7 @@ func (e Env) RunRollouts(ctx context.Context) error {
 		for _, operation := range due {
 			err = errors.Join(err, e.advanceRollout(ctx, operation))
 		}
-		return time.Now().Add(rolloutLook), err
+		return e.Store.Now().Add(rolloutLook), err
 	})
 }
 

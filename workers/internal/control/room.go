@@ -73,7 +73,8 @@ func (r *room) takeOwn(c *crowd) (worker string, victim *v1.IdleActors_Entry) {
 }
 
 // makeRoom has one idle actor go to sleep for each waiting one that no slot is coming
-// free for: the least recently used of all on the workers that would do.
+// free for: the least recently used of all on the workers that would do. If none is idle,
+// a tenant with more than its share gives way.
 func (p *placer) makeRoom(ctx context.Context, waiting []waitingActor) {
 	r := room{freeing: map[string]int{}, idle: map[string][]*v1.IdleActors_Entry{}, crowded: map[string]*crowd{}}
 	choices := map[string]placement.Verdict{}
@@ -93,24 +94,36 @@ func (p *placer) makeRoom(ctx context.Context, waiting []waitingActor) {
 	}) != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
+	asking, cancel := context.WithTimeout(ctx, 2*askTimeout)
 	defer cancel()
 	p.discountSlow(&r)
-	p.askForIdle(ctx, &r)
-	var evictions sync.WaitGroup
-	for _, w := range waiting {
-		worker, victim := r.take(choices[w.need])
-		if choices[w.need].AtQuota {
+	p.askForIdle(asking, &r)
+	var (
+		evictions sync.WaitGroup
+		unserved  []waitingActor
+	)
+	promised := map[string]int{}
+	for _, w := range slices.DeleteFunc(slices.Clone(waiting), p.backsOff) {
+		verdict := choices[w.need]
+		coming := r.isFreeing(verdict)
+		worker, victim := r.take(verdict)
+		switch {
+		case verdict.AtQuota:
 			worker, victim = r.takeOwn(r.crowded[w.ref.Tenant])
+		case coming || victim != nil:
+			promised[w.ref.Tenant]++
+		default:
+			unserved = append(unserved, w)
 		}
 		if victim != nil {
 			if in := p.ingress(worker); in != nil {
 				// After a refusal the next look finds another.
-				evictions.Go(func() { _ = in.Evict(ctx, victim.GetAttempt().GetUid(), victim.GetAttempt().GetAttempt()) })
+				evictions.Go(func() { _ = in.Evict(asking, victim.GetAttempt().GetUid(), victim.GetAttempt().GetAttempt()) })
 			}
 		}
 	}
 	evictions.Wait()
+	p.preempt(ctx, unserved, choices, promised)
 }
 
 func (p *placer) askForIdle(ctx context.Context, r *room) {
@@ -153,6 +166,10 @@ func (p *placer) discountSlow(r *room) {
 			r.freeing[leaving.worker]--
 		}
 	}
+}
+
+func (r *room) isFreeing(verdict placement.Verdict) bool {
+	return slices.ContainsFunc(slices.Concat(verdict.Full...), func(worker string) bool { return r.freeing[worker] > 0 })
 }
 
 // take returns no victim if a slot is coming free anyway, or none would help.

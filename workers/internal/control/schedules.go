@@ -39,13 +39,14 @@ func (e Env) tendDue(ctx context.Context) (next time.Time, _ error) {
 	if err != nil {
 		return next, err
 	}
-	// A long wait is taken in parts, since its clock stands still while the machine sleeps.
-	if next = time.Now().Add(time.Minute); len(timers) > 0 && timers[0].Due.Before(next) {
+	now := e.Store.Now()
+	next = now.Add(time.Minute)
+	if len(timers) > 0 && timers[0].Due.Before(next) {
 		next = timers[0].Due
 	}
 	var sends errgroup.Group
 	for _, timer := range timers {
-		if ref := timer.Ref; !timer.Due.After(time.Now()) {
+		if ref := timer.Ref; !timer.Due.After(now) {
 			sends.Go(func() error {
 				return unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Tend, &v1.TendActorRequest{Name: ref.Name}))
 			})

@@ -38,9 +38,11 @@ func (e Env) RunSweeper(ctx context.Context, d *desk.Desk, interval time.Duratio
 			err = sweepAreas(ctx, d)
 		}
 		if err == nil {
-			err = d.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-draftAge))
+			// Drafts are dated by the wall clock. One that has jumped ahead must not make those in progress look old.
+			ahead := max(0, e.Store.Clock().Read().Skew().Offset)
+			err = d.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-ahead-draftAge))
 		}
-		return time.Now().Add(interval), blob.UnlessHeld(err)
+		return e.Store.Now().Add(interval), blob.UnlessHeld(err)
 	})
 }
 
@@ -66,6 +68,7 @@ func unwanted(s views.State, places []snapshots.Place) (found []snapshots.Place)
 	}
 	for _, actor := range s.SavingActors() {
 		pending[actor.GetStatus().GetPendingSnapshot()] = true
+		pending[actor.GetStatus().GetSalvageUpload().GetSnapshot()] = true
 	}
 	for _, place := range places {
 		if tenant, known := tenants[place.Area]; known && !pending[place.Name] && s.Snapshot(tenant, place.Name) == nil {

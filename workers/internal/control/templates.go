@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/roost/roost/projections"
@@ -10,13 +11,66 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/workers/internal/desk"
 	"github.com/roost/roost/workers/internal/image"
 	"github.com/roost/roost/workers/internal/report"
 )
 
+const (
+	// maxPinsPerTenant keeps a tenant's slow registry from taking all of the controller's steps.
+	maxPinsPerTenant = 4
+	pinTurnDelay     = time.Second
+)
+
+// pinner resolves the images of templates.
+type pinner struct {
+	sources image.Sources
+	desk    *desk.Desk
+
+	mu     sync.Mutex
+	active map[string]int // by tenant
+}
+
+// begin reports whether the tenant may have one more pin under way. If so, end must follow.
+func (p *pinner) begin(tenant string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.active[tenant] == maxPinsPerTenant {
+		return false
+	}
+	p.active[tenant]++
+	return true
+}
+
+func (p *pinner) end(tenant string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.active[tenant]--
+	if p.active[tenant] == 0 {
+		delete(p.active, tenant)
+	}
+}
+
+// pin puts the digest into the request, or why there is none.
+func (p *pinner) pin(ctx context.Context, tenant string, sandbox *v1.Sandbox, request *v1.ReconcileTemplateRequest) error {
+	pull, err := p.desk.ImagePull(tenant, sandbox)
+	if err != nil {
+		return err
+	}
+	inTime, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	request.ImageDigest, err = p.sources.Resolve(inTime, sandbox.GetImage(), pull)
+	if err != nil {
+		request.Failure, request.Permanent = report.Cause(err.Error()), !errors.Is(err, image.ErrUnavailable)
+	}
+	return ctx.Err() // a shutdown is not the operation's failure
+}
+
 // RunTemplates pins the images of templates, and asks for each further step of their
 // preparation when it may be due, until ctx ends.
-func (e Env) RunTemplates(ctx context.Context, sources image.Sources) error {
+func (e Env) RunTemplates(ctx context.Context, sources image.Sources, d *desk.Desk) error {
+	pins := &pinner{sources: sources, desk: d, active: map[string]int{}}
 	preparing := inState(kinds.Template, v1.Template_PREPARING.String())
 	return e.drive(ctx, scope{atStart: preparing.atStart, concerns: func(event projections.Applied) (kinds.Ref, bool) {
 		switch object := event.Object.(type) {
@@ -27,10 +81,10 @@ func (e Env) RunTemplates(ctx context.Context, sources image.Sources) error {
 		default:
 			return preparing.concerns(event)
 		}
-	}}, func(ctx context.Context, ref kinds.Ref) (time.Time, error) { return e.prepare(ctx, sources, ref) })
+	}}, func(ctx context.Context, ref kinds.Ref) (time.Time, error) { return e.prepare(ctx, pins, ref) })
 }
 
-func (e Env) prepare(ctx context.Context, sources image.Sources, ref kinds.Ref) (time.Time, error) {
+func (e Env) prepare(ctx context.Context, pins *pinner, ref kinds.Ref) (time.Time, error) {
 	var (
 		template  *v1.Template
 		operation *v1.Operation
@@ -45,19 +99,18 @@ func (e Env) prepare(ctx context.Context, sources image.Sources, ref kinds.Ref) 
 	if err != nil || operation == nil {
 		return time.Time{}, err
 	}
-	now := time.Now()
+	now := e.Store.Now()
 	if due := operation.GetStatus().GetRetryTime().AsTime(); now.Before(due) {
 		return due, nil
 	}
 	request := &v1.ReconcileTemplateRequest{Name: ref.Name, Operation: operation.GetMetadata().GetName()}
 	if template.Unpinned() {
-		inTime, cancel := context.WithTimeout(ctx, attemptTimeout)
-		defer cancel()
-		if request.ImageDigest, err = sources.Resolve(inTime, template.GetSpec().GetExecutable().GetSandbox().GetImage()); err != nil {
-			request.Failure, request.Permanent = report.Cause(err.Error()), !errors.Is(err, image.ErrUnavailable)
+		if !pins.begin(ref.Tenant) {
+			return now.Add(waits.Jitter(pinTurnDelay)), nil
 		}
-		if ctx.Err() != nil {
-			return time.Time{}, ctx.Err() // a shutdown is not the operation's failure
+		defer pins.end(ref.Tenant)
+		if err := pins.pin(ctx, ref.Tenant, template.GetSpec().GetExecutable().GetSandbox(), request); err != nil {
+			return time.Time{}, err
 		}
 	}
 	again := nextPreparationLook(now, operation.GetSpec().GetDeadline().AsTime(), actor, template.GetSpec().GetSnapshots().GetWarmUp().AsDuration())

@@ -65,7 +65,7 @@ func (t Tenants) advance(ctx context.Context, ref kinds.Ref) (time.Time, error) 
 		if err == nil {
 			err = t.empty(ctx, ref)
 		}
-		return time.Now().Add(passSpacing), err
+		return t.Store.Now().Add(passSpacing), err
 	default:
 		return t.operate(ctx, current, operation)
 	}
@@ -129,7 +129,7 @@ func (t Tenants) RunPauses(ctx context.Context) error {
 		if err != nil || !pausing {
 			return time.Time{}, err
 		}
-		return time.Now().Add(passSpacing), t.reconcileTenant(ctx, ref)
+		return t.Store.Now().Add(passSpacing), t.reconcileTenant(ctx, ref)
 	})
 }
 

@@ -35,7 +35,7 @@ func (e Env) RunTokens(ctx context.Context) error {
 			}
 		}
 		timers, err := e.Store.Timers(kinds.Token, maxSteps)
-		for i := 0; i < len(timers) && err == nil && !timers[i].Due.After(time.Now()); i++ {
+		for i := 0; i < len(timers) && err == nil && !timers[i].Due.After(e.Store.Now()); i++ {
 			err = e.expireToken(ctx, timers[i].Ref)
 		}
 		if len(timers) > 0 {

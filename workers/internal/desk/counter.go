@@ -46,6 +46,10 @@ func (c Counter) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.Acto
 			} else {
 				brief.Golden, _ = source.(*v1.Snapshot)
 			}
+			brief.Recoverable = recoverable(s, actor)
+			if previous := previousTemplate(s, actor); previous != nil {
+				brief.Previous = &v1.ActorBrief{Template: previous, Bundle: s.BundleOf(previous), Env: brief.GetEnv()}
+			}
 		}
 	})
 	switch latest := status.GetLatestSnapshot(); {
@@ -53,24 +57,74 @@ func (c Counter) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.Acto
 		return nil, err
 	case latest != "" && brief.GetLatest() == nil:
 		return nil, apierr.New(v1.Error_DATA_LOSS, "snapshot %q is not on record", latest)
-	case status.GetWorker() != c.worker || status.GetState() != v1.Actor_RESUMING || status.GetGolden():
+	case status.Host() != c.worker:
 		return brief, nil
+	case status.GetGolden():
+		return brief, c.addImagePull(brief)
+	case status.GetState() == v1.Actor_RESUMING:
+		brief.Logs = c.logsFor(ctx, ref, uid, status)
 	}
-	brief.Logs = c.logsFor(ctx, ref, uid, status)
-	brief.Confidences, err = c.Confide(ref.Tenant, &v1.ExecutableSpec{Env: brief.GetTemplate().GetSpec().GetExecutable().EnvWith(brief.GetEnv())})
+	// A worker that adopts a program needs them too, to keep them out of what it quotes of its output.
+	err = c.addSecrets(ref.Tenant, brief)
+	if err == nil && brief.GetPrevious() != nil {
+		err = c.addSecrets(ref.Tenant, brief.GetPrevious())
+	}
 	if len(brief.GetConfidences().GetSettings())+len(brief.GetEnv()) > 0 || status.GetRestarting() {
 		brief.Golden = nil // its environment would lack them, or it is to start afresh
 	}
 	return brief, err
 }
 
-// sourceOf names the snapshot that an actor would start from. It has no name if there is none.
-func sourceOf(s views.State, actor *v1.Actor) kinds.Ref {
-	if latest := actor.GetStatus().GetLatestSnapshot(); latest != "" {
-		return kinds.Snapshot.Ref(actor.GetMetadata().GetTenant(), latest)
+func (c Counter) addSecrets(tenant string, brief *v1.ActorBrief) (err error) {
+	brief.Confidences, err = c.Confide(tenant, &v1.ExecutableSpec{Env: brief.GetTemplate().GetSpec().GetExecutable().EnvWith(brief.GetEnv())})
+	if err != nil {
+		return err
 	}
-	template := s.TemplateOf(actor)
-	return kinds.Snapshot.Ref(template.GetMetadata().GetTenant(), template.GetStatus().GetGoldenSnapshot())
+	return c.addImagePull(brief)
+}
+
+// sourceOf names the snapshot that an actor would start from. It has no name if there is none.
+// A golden snapshot serves only a template that asks for it, and only that template's own tenant.
+func sourceOf(s views.State, actor *v1.Actor) kinds.Ref {
+	tenant, name := actor.GetMetadata().GetTenant(), actor.GetStatus().GetLatestSnapshot()
+	if template := s.TemplateOf(actor); name == "" && template.GetSpec().GetSnapshots().GetGolden() && template.GetMetadata().GetTenant() == tenant {
+		name = template.GetStatus().GetGoldenSnapshot()
+	}
+	return kinds.Snapshot.Ref(tenant, name)
+}
+
+// memoryTemplate is the template whose memory the actor's latest snapshot holds. It is nil if there is no memory, or no such template any more.
+func memoryTemplate(s views.State, actor *v1.Actor) *v1.Template {
+	name := actor.GetStatus().GetLatestSnapshot()
+	if name == "" {
+		return nil
+	}
+	latest := s.Snapshot(actor.GetMetadata().GetTenant(), name)
+	if latest.GetSpec().GetContent().GetScope() != v1.SnapshotSpec_FULL {
+		return nil
+	}
+	return s.TemplateOfSnapshot(latest)
+}
+
+// previousTemplate is that of a saved program which a start drops, and so first wakes for its SIGTERM. It is nil if there is none.
+func previousTemplate(s views.State, actor *v1.Actor) *v1.Template {
+	status, saved := actor.GetStatus(), memoryTemplate(s, actor)
+	goesOn := !status.GetStartOptions().GetColdBoot() && saved.GetMetadata().GetUid() == s.TemplateOf(actor).GetMetadata().GetUid()
+	if status.GetState() != v1.Actor_RESUMING || goesOn {
+		return nil
+	}
+	return saved
+}
+
+// recoverable reports whether an actor whose program has crashed may go on from the memory in its latest
+// snapshot. One with volumes may not: they are in no snapshot, so nothing tells whether they have changed.
+func recoverable(s views.State, actor *v1.Actor) bool {
+	status := actor.GetStatus()
+	if status.GetUnsavedOn() == "" || status.GetRecovery() == v1.Recovery_RULED_OUT || len(status.GetVolumes()) > 0 {
+		return false
+	}
+	saved := memoryTemplate(s, actor)
+	return saved != nil && saved.GetMetadata().GetUid() == s.TemplateOf(actor).GetMetadata().GetUid()
 }
 
 // Executable returns what it takes to reach one, or nil if there is none.
@@ -93,11 +147,16 @@ func (c Counter) Confidences(_ context.Context, ref kinds.Ref, uid string) (*v1.
 	if status := run.GetStatus(); err != nil || run.GetMetadata().GetUid() != uid || status.GetWorker() != c.worker || status.GetState().Ended() {
 		return &v1.Confidences{}, err
 	}
-	return c.Confide(ref.Tenant, run.GetSpec())
+	confidences, err := c.Confide(ref.Tenant, run.GetSpec())
+	if err != nil {
+		return nil, err
+	}
+	confidences.ImagePull, err = c.ImagePull(ref.Tenant, run.GetSpec().GetSandbox())
+	return confidences, err
 }
 
-// Receive stores the archive of an actor's pending snapshot, and returns its area and
-// content. It returns ABORTED for any attempt but the current one.
+// Receive stores the archive of an actor's pending snapshot, or of its salvaged data, and returns
+// its area and content. It returns ABORTED for any attempt but the current one.
 func (c Counter) Receive(ctx context.Context, actor kinds.Ref, uid string, attempt uint64, scope v1.SnapshotSpec_Scope, write func(io.Writer) error) (*v1.SnapshotSpec, error) {
 	place, err := c.pendingPlace(actor, uid, attempt)
 	if err != nil {
@@ -115,8 +174,13 @@ func (c Counter) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place 
 	err = c.Store.Read(func(s views.State) {
 		actor := s.Actor(ref.Tenant, ref.Name)
 		status := actor.GetStatus()
-		if actor.GetMetadata().GetUid() == uid && status.GetAttempt() == attempt && status.GetWorker() == c.worker {
-			place = snapshots.Place{Area: s.Tenant(ref.Tenant).GetMetadata().GetUid(), Name: status.GetPendingSnapshot()}
+		place.Area = s.Tenant(ref.Tenant).GetMetadata().GetUid()
+		switch {
+		case actor.GetMetadata().GetUid() != uid:
+		case attempt == v1.SalvageAttempt && status.SalvageWorker() == c.worker:
+			place.Name = status.GetSalvageUpload().GetSnapshot()
+		case attempt == status.GetAttempt() && status.GetWorker() == c.worker:
+			place.Name = status.GetPendingSnapshot()
 		}
 	})
 	if err == nil && place.Name == "" {
@@ -125,14 +189,12 @@ func (c Counter) pendingPlace(ref kinds.Ref, uid string, attempt uint64) (place 
 	return place, err
 }
 
-// Fetch returns a snapshot's archive, if an actor is waking from it or with it on the worker.
+// Fetch returns a snapshot's archive, if an actor on the worker needs it.
 func (c Counter) Fetch(ctx context.Context, ref kinds.Ref) (blob.Object, error) {
 	needed := false
 	err := c.Store.Read(func(s views.State) {
 		needed = slices.ContainsFunc(s.ActorsOn(c.worker), func(actor *v1.Actor) bool {
-			status := actor.GetStatus()
-			return status.GetWorker() == c.worker && status.GetState() == v1.Actor_RESUMING &&
-				(sourceOf(s, actor) == ref || kinds.RefOf(s.BundleOf(s.TemplateOf(actor))) == ref)
+			return actor.GetStatus().GetWorker() == c.worker && mayFetch(s, actor, ref)
 		})
 	})
 	if err == nil && !needed {
@@ -142,6 +204,18 @@ func (c Counter) Fetch(ctx context.Context, ref kinds.Ref) (blob.Object, error) 
 		return nil, err
 	}
 	return c.Open(ctx, ref)
+}
+
+// mayFetch reports whether the actor is waking from a snapshot or with it, or has crashed and is being compared with it.
+func mayFetch(s views.State, actor *v1.Actor, ref kinds.Ref) bool {
+	switch actor.GetStatus().GetState() {
+	case v1.Actor_RESUMING:
+		return sourceOf(s, actor) == ref || kinds.RefOf(s.BundleOf(s.TemplateOf(actor))) == ref || kinds.RefOf(s.BundleOf(previousTemplate(s, actor))) == ref
+	case v1.Actor_SUSPENDING:
+		return sourceOf(s, actor) == ref && recoverable(s, actor)
+	default:
+		return false
+	}
 }
 
 // Save stores a data directory or a checkpoint on this machine as an actor's pending snapshot.
@@ -175,7 +249,7 @@ func outlast(ctx context.Context, try func() error) error {
 		if err := try(); apierr.Code(err) != v1.Error_UNAVAILABLE {
 			return err
 		}
-		if err := waits.Sleep(ctx, delay); err != nil {
+		if err := waits.Sleep(ctx, waits.Jitter(delay)); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,8 @@ type Desk struct {
 	CatchUp func(context.Context) error
 	// Settings returns the connection settings for a tenant's programs.
 	Settings func(*v1.Tenant) ([]*v1.EnvVar, error)
+	// TenantRegistries are those that a tenant without trust may pull from, though they are not public.
+	TenantRegistries []string
 
 	// receiving holds the places that are being written.
 	receiving sync.Map
@@ -69,7 +71,7 @@ func (d *Desk) Gone(_ context.Context, areas []string) (gone []string, err error
 		for _, ref := range s.Tenants() {
 			living[s.Tenant(ref.Name).GetMetadata().GetUid()] = true
 		}
-		gone = slices.DeleteFunc(slices.Clone(areas), func(area string) bool { return living[area] })
+		gone = slices.DeleteFunc(slices.Clone(areas), func(area string) bool { return living[area] || s.HasContent(area) })
 	})
 	if err != nil {
 		return nil, err

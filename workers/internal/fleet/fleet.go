@@ -193,13 +193,13 @@ func (f *Fleet) lastHeard(worker string) *timestamppb.Timestamp {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if m := f.members[worker]; m != nil && !m.heard.IsZero() {
-		return timestamppb.New(m.heard.Truncate(time.Microsecond))
+		return timestamppb.New(f.config.Store.Now().Add(-time.Since(m.heard)).Truncate(time.Microsecond))
 	}
 	return nil
 }
 
 func (f *Fleet) observe(event projections.Applied) {
-	if kind := event.Ref.Kind; kind != kinds.Actor && kind != kinds.Executable && kind != kinds.Worker && (kind != kinds.Tenant || !event.Deleted) || event.Type == "ActorCreated" {
+	if kind := event.Ref.Kind; kind != kinds.Actor && kind != kinds.Executable && kind != kinds.Worker && event.Type != "SnapshotExpired" && (kind != kinds.Tenant || !event.Deleted) || event.Type == "ActorCreated" {
 		return
 	}
 	f.mu.RLock()

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
+	"github.com/roost/roost/commands/worker"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -33,6 +36,7 @@ func (f *Fleet) join(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s := newSession(f, r.PathValue("worker"), conn, up.GetHello(), end)
+	s.limitTo(access.From(r.Context()))
 	defer f.detach(s)
 	address := reachableAt(s.hello.GetIngressAddress(), r.RemoteAddr)
 	s.entry = &v1.PeerIngresses_Entry{Worker: s.name, Address: address, Key: s.hello.GetIngressKey(), Certificate: s.hello.GetIngressCertificate()}
@@ -104,11 +108,17 @@ func (f *Fleet) admit(ctx context.Context, s *session, address string) error {
 
 // attach makes the session the worker's one. From then on it is told of events.
 func (f *Fleet) attach(s *session, client *ingress.Client) error {
-	var known *v1.Worker
-	if err := f.config.Store.Read(func(state views.State) { known = state.Worker(s.name) }); err != nil {
-		return err
+	var (
+		known     *v1.Worker
+		uncovered error
+	)
+	err := f.config.Store.Read(func(state views.State) {
+		known, uncovered = state.Worker(s.name), worker.CheckTenants(state, s.name, s.hello.GetRegistration().GetSpec())
+	})
+	// The writer would refuse these too, but only after it had taken the real one's place here.
+	if err != nil || uncovered != nil {
+		return cmp.Or(err, uncovered)
 	}
-	// The writer would refuse it too, but only after it had taken the real one's place here.
 	if known.GetStatus().GetState().Up() && known.GetSpec().GetDiskId() != s.hello.GetRegistration().GetSpec().GetDiskId() {
 		return apierr.New(v1.Error_ALREADY_EXISTS, "%s has another data directory; choose another name, or wait until that one is OFFLINE or LOST", kinds.Worker.Ref("", s.name))
 	}

@@ -26,15 +26,9 @@ import (
 func (f *Fleet) Mount(mux *http.ServeMux) {
 	const root = link.Root + "{worker}"
 	handle := func(pattern string, serve http.HandlerFunc) {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := access.Check(f.config.Store, access.From(r.Context()), access.Work, kinds.Worker.Ref("", r.PathValue("worker"))); err != nil {
-				f.refuse(w, err)
-				return
-			}
-			serve(w, r)
-		})
+		mux.HandleFunc(pattern, f.guard(access.Work, f.forTenant(serve)))
 	}
-	handle("GET "+root, f.join)
+	mux.HandleFunc("GET "+root, f.guard(access.Join, f.join))
 	for pattern, serve := range map[string]func(*http.Request) (proto.Message, error){
 		"POST " + root + "/actors/{tenant}/report":      f.reportOn(kinds.Actor, &v1.ReportActorRequest{}),
 		"POST " + root + "/executables/{tenant}/report": f.reportOn(kinds.Executable, &v1.ReportExecutableRequest{}),
@@ -53,7 +47,31 @@ func (f *Fleet) Mount(mux *http.ServeMux) {
 	} {
 		handle(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })
 	}
-	handle("GET "+root+"/snapshots/{tenant}/{name}", f.download)
+	// The code of a published template is another tenant's. The desk gives out only what an actor on the worker needs.
+	mux.HandleFunc("GET "+root+"/snapshots/{tenant}/{name}", f.guard(access.Work, f.download))
+}
+
+func (f *Fleet) guard(action access.Action, serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := access.Check(f.config.Store, access.From(r.Context()), action, kinds.Worker.Ref("", r.PathValue("worker"))); err != nil {
+			f.refuse(w, err)
+			return
+		}
+		serve(w, r)
+	}
+}
+
+// forTenant refuses a path that names a tenant which the token does not cover.
+func (f *Fleet) forTenant(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if tenant := r.PathValue("tenant"); tenant != "" {
+			if err := access.CheckServes(f.config.Store, access.From(r.Context()), tenant); err != nil {
+				f.refuse(w, err)
+				return
+			}
+		}
+		serve(w, r)
+	}
 }
 
 func (f *Fleet) counterFor(r *http.Request) desk.Counter {
@@ -117,7 +135,10 @@ func (f *Fleet) gone(r *http.Request) (_ proto.Message, err error) {
 }
 
 func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
-	attempt, _ := strconv.ParseUint(r.PathValue("attempt"), 10, 64) // then it is not the current one
+	attempt, err := strconv.ParseUint(r.PathValue("attempt"), 10, 64)
+	if err != nil {
+		return nil, apierr.Invalid("attempt", "is not a number")
+	}
 	scope := v1.SnapshotSpec_Scope(v1.SnapshotSpec_Scope_value[r.PathValue("scope")])
 	content, err := f.counterFor(r).Receive(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
 		_, err := io.Copy(to, r.Body)

@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/coder/websocket"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -22,6 +24,7 @@ const maxBehind = 16384
 type session struct {
 	fleet  *Fleet
 	name   string
+	caller access.Caller
 	conn   *websocket.Conn
 	hello  *v1.LinkHello
 	entry  *v1.PeerIngresses_Entry
@@ -40,6 +43,15 @@ func newSession(fleet *Fleet, name string, conn *websocket.Conn, hello *v1.LinkH
 	return &session{
 		fleet: fleet, name: name, conn: conn, hello: hello, end: end,
 		events: make(chan projections.Applied, maxBehind), answers: make(chan *v1.LinkDown, 16), told: map[string]bool{},
+	}
+}
+
+// limitTo gives the worker the tenants of its token, whatever it has declared itself.
+func (s *session) limitTo(caller access.Caller) {
+	s.caller = caller
+	if registration := s.hello.GetRegistration(); registration != nil {
+		registration.Spec = cmp.Or(registration.GetSpec(), &v1.WorkerSpec{})
+		registration.Spec.Tenants, registration.Spec.TenantUids = caller.Token().GetSpec().GetTenants(), caller.Token().GetStatus().GetTenantUids()
 	}
 }
 
@@ -116,6 +128,11 @@ func (s *session) orderFor(event projections.Applied) *v1.LinkDown {
 	switch object := event.Object.(type) {
 	case *v1.Tenant:
 		return &v1.LinkDown{Message: &v1.LinkDown_TenantDeleted{TenantDeleted: true}}
+	case *v1.Snapshot:
+		if access.CheckServes(s.fleet.config.Store, s.caller, event.Ref.Tenant) != nil {
+			return nil
+		}
+		return &v1.LinkDown{Message: &v1.LinkDown_SnapshotExpired{SnapshotExpired: object.GetSpec()}}
 	case *v1.Actor:
 		uid, concerns := object.GetMetadata().GetUid(), object.GetStatus().Concerns(s.name)
 		if !concerns && !s.told[uid] {
@@ -126,6 +143,9 @@ func (s *session) orderFor(event projections.Applied) *v1.LinkDown {
 		}
 		return &v1.LinkDown{Message: &v1.LinkDown_Actor{Actor: object}, Traceparent: event.Traceparent}
 	case *v1.Executable:
+		if access.CheckServes(s.fleet.config.Store, s.caller, event.Ref.Tenant) != nil {
+			return nil
+		}
 		if event.Deleted || object.GetStatus().GetWorker() != s.name {
 			object = &v1.Executable{Metadata: &v1.Metadata{Tenant: event.Ref.Tenant, Name: event.Ref.Name}}
 		}

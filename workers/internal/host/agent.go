@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/diskguard"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/report"
 	"github.com/roost/roost/workers/internal/snapshots"
@@ -39,6 +41,8 @@ type Settings struct {
 	// EvictAfter is how long an actor must have been idle to make room for another.
 	EvictAfter    time.Duration
 	VolumeClasses map[string]VolumeClass
+	// MinFreeBytes is what programs must leave of the disk under the worker's directory.
+	MinFreeBytes int64
 }
 
 // Server is what an agent needs of the server. A call outlasts an outage, until its ctx ends.
@@ -50,7 +54,7 @@ type Server interface {
 	Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable, error)
 	// Confidences is empty unless the executable with that uid is this worker's.
 	Confidences(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error)
-	// Gone returns those of the areas whose tenants have been deleted.
+	// Gone returns those of the areas whose tenants have been deleted, and those of the cache keys that no snapshot has.
 	Gone(ctx context.Context, areas []string) ([]string, error)
 	// Save stores a directory as the pending snapshot of the actor's attempt, durably. It returns area and content.
 	Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error)
@@ -77,10 +81,14 @@ type Config struct {
 
 // Agent looks after the actors and executables of one worker.
 type Agent struct {
-	config   Config
-	launcher *launch.Launcher
-	metrics  metrics
-	peers    peers
+	config    Config
+	launcher  *launch.Launcher
+	metrics   metrics
+	peers     peers
+	prestarts *prestarts
+	diskGuard *diskguard.Guard
+	// copying has a place for each core. Snapshots of actors that started together are due together, and each is frozen while it is copied.
+	copying chan struct{}
 	// These end in this order: no more runs; no more reports; no more patience.
 	staying, reporting, patient phase
 	// synced is only for Sync.
@@ -89,9 +97,11 @@ type Agent struct {
 	lastPulse time.Time
 	hall      hall
 
-	mu             sync.RWMutex
-	tenders        map[string]*tender // by uid
-	keepers        map[string]*keeper // by uid
+	mu      sync.RWMutex
+	tenders map[string]*tender // by uid
+	keepers map[string]*keeper // by uid
+	// salvageUploads has the snapshots that are being made of salvaged data.
+	salvageUploads map[string]bool
 	host           string
 	lapsed, closed bool
 	// active counts tenders and what they start, and keeping keepers.
@@ -111,12 +121,17 @@ func newPhase() phase {
 
 // NewAgent returns an agent with nothing to do. Sync comes first.
 func NewAgent(config Config) *Agent {
+	// An image is no program's growth, so it must not bring the disk to where the guard looks for one to kill.
+	config.Launch.KeepFreeBytes = diskguard.KillBelow * config.MinFreeBytes
 	launcher := launch.New(config.Launch, config.Dir, config.Logger)
 	a := &Agent{
-		config: config, launcher: launcher, metrics: newMetrics(config.Metrics, launcher.Spares),
+		config: config, launcher: launcher,
 		staying: newPhase(), reporting: newPhase(), patient: newPhase(),
-		tenders: map[string]*tender{}, keepers: map[string]*keeper{},
+		tenders: map[string]*tender{}, keepers: map[string]*keeper{}, salvageUploads: map[string]bool{},
 	}
+	a.prestarts, a.copying = newPrestarts(a), make(chan struct{}, runtime.GOMAXPROCS(0))
+	a.startDiskGuard()
+	a.metrics = newMetrics(config.Metrics, launcher.Spares, a.prestarts.count)
 	a.peers.watches = map[kinds.Ref]map[*peerWatch]bool{}
 	a.peers.lookUp = func(ref kinds.Ref) (*v1.Executable, error) { return config.Server.Executable(a.reporting, ref) }
 	return a
@@ -151,6 +166,7 @@ func (a *Agent) tend(actor *v1.Actor, traceparent string, inherited bool) {
 		a.active.Go(t.run)
 	}
 	t.assign(actor, traceparent)
+	a.beginSalvageUpload(actor)
 }
 
 // AssignRun tells the agent how an executable of any worker stands, as Assign does.
@@ -205,7 +221,7 @@ func (a *Agent) StopRuns(ctx context.Context) error {
 	}
 }
 
-// Close ends the programs that are left, and keeps their files for the next agent.
+// Close ends the programs that are left, and keeps their files and their memory for the next agent.
 func (a *Agent) Close() {
 	a.mu.Lock()
 	a.closed = true

@@ -74,7 +74,7 @@ func (k *keeper) prepare() (run *launch.Run, preparedFor *v1.Executable) {
 			return run, current
 		case err == nil:
 			k.report(current, &v1.ReportExecutableRequest{Outcome: &v1.ReportExecutableRequest_Starting{Starting: &v1.ExecutableStarting{}}})
-		case !waits(err) || !pending:
+		case !awaitsPeer(err) || !pending:
 			k.fail(current, err)
 		case err.Error() != status.GetMessage():
 			k.logs.Notef("%v", err)

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/roost/roost/proto/bundle"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -12,21 +13,28 @@ import (
 
 // takeCode adds a template's bundle, if it has one, to a program's paths. The tender holds it until its next start, or its end.
 func (t *tender) takeCode(ctx context.Context, code *v1.Snapshot, paths []launch.Path) ([]launch.Path, error) {
-	if code == nil {
-		t.releaseCode()
-		return paths, nil
-	}
-	config := t.agent.config
-	ctx, cancel := context.WithTimeout(ctx, config.Timeouts.Snapshot)
-	defer cancel()
-	dir, release, err := config.Shelf.Take(ctx, code.GetSpec(), func(into string) error { return config.Server.Restore(ctx, code, into) })
+	paths, release, err := t.agent.fetchCode(ctx, code, paths)
 	if err != nil {
-		// Never DATA_LOSS, which would have the caller revert an actor whose data is sound.
-		return nil, programFault("did not start: %v", t.snapshotFault(fmt.Sprint("fetching its code ", code.GetSpec().GetCodeDigest()), err))
+		return nil, err
 	}
 	t.releaseCode()
 	t.code = release
-	return append(paths, launch.Path{Variable: bundle.Variable, Host: dir, Inside: sandboxes.CodeDir, ReadOnly: true, Shared: true}), nil
+	return paths, nil
+}
+
+// fetchCode is takeCode for a caller that releases the bundle itself.
+func (a *Agent) fetchCode(ctx context.Context, code *v1.Snapshot, paths []launch.Path) (_ []launch.Path, release func(), _ error) {
+	if code == nil {
+		return paths, func() {}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.config.Timeouts.Snapshot)
+	defer cancel()
+	dir, release, err := a.config.Shelf.Take(ctx, code.GetSpec(), func(into string) error { return a.config.Server.Restore(ctx, code, into) })
+	if err != nil {
+		// Never DATA_LOSS, which would have the caller revert an actor whose data is sound.
+		return nil, nil, programFault("did not start: %v", a.snapshotFault(fmt.Sprint("fetching its code ", code.GetSpec().GetCodeDigest()), err))
+	}
+	return append(slices.Clip(paths), launch.Path{Variable: bundle.Variable, Host: dir, Inside: sandboxes.CodeDir, ReadOnly: true, Shared: true}), release, nil
 }
 
 func (t *tender) releaseCode() {
@@ -34,15 +42,4 @@ func (t *tender) releaseCode() {
 		t.code()
 	}
 	t.code = nil
-}
-
-// takesMemory reports whether a start goes on from the memory that a snapshot may hold. Another template's is of no use.
-func (s starter) takesMemory(snapshot *v1.Snapshot) bool {
-	return !s.actor.GetStatus().GetStartOptions().GetColdBoot() && snapshot.GetSpec().GetTemplateUid() == s.template.GetMetadata().GetUid()
-}
-
-// dropsMemory reports whether a suspend is for a restart, so that the program should rather be told to stop. An
-// upgrade keeps the memory, for a revert.
-func dropsMemory(actor *v1.Actor) bool {
-	return actor.GetStatus().GetRestarting() && !actor.GetStatus().UpgradePending()
 }

@@ -55,6 +55,12 @@ func (g *gate) lastUse() time.Time {
 	return g.lastUsed
 }
 
+func (g *gate) isSaving() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.saving
+}
+
 // close returns a channel that closes when no request is open.
 func (g *gate) close() <-chan struct{} {
 	g.mu.Lock()

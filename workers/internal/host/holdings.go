@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -103,27 +102,4 @@ func (a *Agent) sweepHoldings(ctx context.Context) {
 			a.removeHoldings(words[0])
 		}
 	}
-}
-
-// salvage sets aside the data of an actor that has gone on from an older snapshot. If
-// it cannot, it returns false, and the folder must not be touched.
-func (t *tender) salvage(actor *v1.Actor) bool {
-	a := t.agent
-	// With volumes, which another worker may be using by now, it must not run again at all.
-	if len(actor.GetStatus().GetVolumes()) > 0 {
-		t.kill()
-	}
-	t.end(a.patient)
-	kept := &v1.Salvage{Worker: a.config.Name}
-	if _, err := os.Stat(t.folder.data()); !errors.Is(err, fs.ErrNotExist) {
-		kept.Path = filepath.Join(a.salvageDir(t.uid), time.Now().UTC().Format("20060102T150405.000Z"))
-		if err := errors.Join(a.noteHolder(actor), os.MkdirAll(a.salvageDir(t.uid), 0o700), os.Rename(t.folder.data(), kept.GetPath())); err != nil {
-			t.logger.Error("newer data of the actor could not be set aside", zap.Error(err))
-			_ = a.report(a.reporting, actor, crashed(v1.Error_INTERNAL, v1.ActorCrashed_START_FAILED, "the worker cannot set older data of the actor aside: "+err.Error()))
-			return false
-		}
-		t.logger.Warn("newer data of the actor is kept for salvage", zap.String("path", kept.GetPath()))
-		t.removeFolder()
-	}
-	return a.report(a.reporting, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Salvaged{Salvaged: kept}}) == nil
 }

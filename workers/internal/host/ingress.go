@@ -18,7 +18,9 @@ const (
 	exitPatience = 250 * time.Millisecond
 	// firstRequestPatience is how long an actor that has just woken may wait for the request that woke it.
 	firstRequestPatience = 500 * time.Millisecond
-	maxIdleListed        = 256
+	// preemptGrace is how long the open requests of a preempted actor get. A request for another waits meanwhile.
+	preemptGrace  = time.Second
+	maxIdleListed = 256
 )
 
 // visitOf returns nil unless that attempt may take requests.
@@ -87,4 +89,18 @@ func (a *Agent) Evict(_ context.Context, uid string, attempt uint64) error {
 	}
 	// Whatever becomes of the caller: the gate is closed, and only the log can move the actor on.
 	return a.offerSleep(a.reporting, v, v1.Sleep_EVICTED, v.program.idle.GetPauseAfter() != nil)
+}
+
+// Preempt implements ingress.Ingress.
+func (a *Agent) Preempt(_ context.Context, uid string, attempt uint64) error {
+	v := a.visitOf(uid, attempt)
+	if v == nil {
+		return ingress.ErrNotNow
+	}
+	pause := v.program.idle.GetPauseAfter() != nil && !v.gate.isSaving()
+	if err := a.report(a.reporting, v.actor, idle(v1.Sleep_PREEMPTED, pause)); err != nil {
+		return err
+	}
+	time.AfterFunc(preemptGrace, v.cut)
+	return nil
 }

@@ -63,7 +63,7 @@ func (k *keeper) assign(run *v1.Executable) {
 	status := run.GetStatus()
 	k.latest = &v1.Executable{Metadata: run.GetMetadata(), Spec: run.GetSpec(), Status: &v1.ExecutableStatus{
 		State: status.GetState(), Message: status.GetMessage(), Attempt: status.GetAttempt(), StopMethod: status.GetStopMethod(),
-		Deleting: status.GetDeleting(), Replica: status.GetReplica(), HealthProbeResults: status.GetHealthProbeResults(),
+		Deleting: status.GetDeleting(), Replica: status.GetReplica(), HealthProbeResults: status.GetHealthProbeResults(), Limits: status.GetLimits(),
 	}}
 	if run.GetSpec().GetStop() {
 		k.callOff()
@@ -131,7 +131,7 @@ func (k *keeper) order(run *v1.Executable) launch.Order {
 	return launch.Order{
 		Host: k.agent.host,
 		Spec: run.GetSpec(), Metadata: run.GetMetadata(), Replica: run.GetStatus().GetReplica().GetNumber(),
-		Folder: k.folder, Logs: k.logs, Peer: k.peers.find,
+		Folder: k.folder, Logs: k.logs, Peer: k.peers.find, Limits: run.GetStatus().GetLimits(),
 		Withdrawn: func() bool { return k.current().GetStatus().GetDeleting() },
 	}
 }

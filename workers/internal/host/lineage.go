@@ -18,6 +18,9 @@ import (
 type lineage struct {
 	Tenant string `json:"tenant"`
 	Name   string `json:"name"`
+	// Template runs over it.
+	Template    string `json:"template,omitempty"`
+	TemplateUID string `json:"templateUid,omitempty"`
 	// Attempt is the one for which the directory was made.
 	Attempt uint64 `json:"attempt"`
 	// Unsaved is set from when its program serves until it is in a snapshot.
@@ -34,8 +37,9 @@ func (f folder) lineage() (found lineage) {
 	return found
 }
 
-func (f folder) noteLineage(actor *v1.Actor, attempt uint64, unsaved bool) error {
-	text, err := json.Marshal(lineage{actor.GetMetadata().GetTenant(), actor.GetMetadata().GetName(), attempt, unsaved})
+func (f folder) writeLineage(actor *v1.Actor, noted lineage) error {
+	noted.Tenant, noted.Name = actor.GetMetadata().GetTenant(), actor.GetMetadata().GetName()
+	text, err := json.Marshal(noted)
 	if err != nil {
 		return err
 	}
@@ -49,7 +53,9 @@ func (f folder) noteLineage(actor *v1.Actor, attempt uint64, unsaved bool) error
 }
 
 func (t *tender) noteSaved(actor *v1.Actor, attempt uint64, saved bool) {
-	if err := t.folder.noteLineage(actor, attempt, !saved); err != nil {
+	noted := t.folder.lineage()
+	noted.Attempt, noted.Unsaved = attempt, !saved
+	if err := t.folder.writeLineage(actor, noted); err != nil {
 		t.logger.Warn("the worker cannot note whether the actor's data is saved", zap.Error(err))
 	}
 }

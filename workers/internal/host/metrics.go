@@ -10,9 +10,11 @@ type metrics struct {
 	fromCache, fromServer  prometheus.Counter
 }
 
-func newMetrics(registry prometheus.Registerer, spares func() int) metrics {
+func newMetrics(registry prometheus.Registerer, spares, prestarts func() int) metrics {
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_spare_sandboxes", Help: "Sandboxes that are booted, and wait for a wake."},
 		func() float64 { return float64(spares()) })
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_prestarts", Help: "Programs that were started ahead, and wait for a new actor."},
+		func() float64 { return float64(prestarts()) })
 	histogram := func(name, help string, first, factor float64) prometheus.Histogram {
 		return promauto.With(registry).NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(first, factor, 12)})
 	}

@@ -9,12 +9,11 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// pause freezes or ends the program, and looks after it until it is time to suspend it.
+// pause freezes or ends the program, and then stays with it.
 func (t *tender) pause(ctx context.Context, actor *v1.Actor) (*v1.ReportActorRequest, error) {
 	p := t.program
 	t.agent.heedLease(p) // open requests may finish if the lease is back
 	t.endVisit(ctx, t.agent.config.Timeouts.Drain)
-	var exited <-chan struct{}
 	if !p.pausesMemory {
 		// Not hurried by the resume that may follow, which would cost the program its chance to save.
 		if _, err := t.stop(t.agent.patient, 0); err != nil {
@@ -23,9 +22,19 @@ func (t *tender) pause(ctx context.Context, actor *v1.Actor) (*v1.ReportActorReq
 	} else if err := p.freezeFor(paused, true); err != nil {
 		return nil, programFault("could not be frozen: %v", err)
 	}
-	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}}); err != nil {
+	if err := t.reportPaused(ctx, actor); err != nil {
 		return nil, err
 	}
+	return t.stayPaused(ctx, actor, p)
+}
+
+func (t *tender) reportPaused(ctx context.Context, actor *v1.Actor) error {
+	return t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}})
+}
+
+// stayPaused looks after a program that has been frozen or stopped, until it is time to suspend it.
+func (t *tender) stayPaused(ctx context.Context, actor *v1.Actor, p *program) (*v1.ReportActorRequest, error) {
+	var exited <-chan struct{}
 	if p.pausesMemory {
 		exited = p.run.Exited()
 		t.notePaused(actor)

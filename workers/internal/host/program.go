@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ type program struct {
 
 	// Only the tender uses these.
 	ready, restored bool
-	// held is set while it is kept, frozen, since its memory could not be saved.
+	// held is set while it is kept, frozen, with memory that has not been saved.
 	held        bool
 	lastResults []*v1.ProbeResult
 	lastUse     time.Time
@@ -47,11 +48,10 @@ type program struct {
 	stopping bool
 }
 
-func (a *Agent) orderFor(ctx context.Context, actor *v1.Actor, template *v1.Template, volumes []launch.Path) launch.Order {
+func (a *Agent) orderFor(ctx context.Context, f folder, actor *v1.Actor, template *v1.Template, volumes []launch.Path) launch.Order {
 	// The actor's annotations outrank its template's.
 	metadata := &v1.Metadata{Annotations: maps.Clone(template.GetMetadata().GetAnnotations())}
 	proto.Merge(metadata, actor.GetMetadata())
-	f := a.folderOf(metadata.GetUid())
 	env := []*v1.EnvVar{{Name: "ROOST_TENANT", Value: metadata.GetTenant()}, {Name: "ROOST_ACTOR", Value: metadata.GetName()}}
 	if traceparent := trace.From(ctx); traceparent != "" {
 		env = append(env, &v1.EnvVar{Name: "TRACEPARENT", Value: traceparent})
@@ -62,7 +62,8 @@ func (a *Agent) orderFor(ctx context.Context, actor *v1.Actor, template *v1.Temp
 		Paths: append(volumes,
 			launch.Path{Variable: "ROOST_DATA_DIR", Host: f.data(), Inside: sandboxes.DataDir},
 			launch.Path{Variable: "ROOST_IDENTITY_DIR", Host: f.identity(), Inside: sandboxes.OwnDir, ReadOnly: true}),
-		Limits: template.GetSpec().GetResources().GetLimits(), ImageDigest: template.GetStatus().GetImageDigest(), StartTimeout: a.startTimeout(template),
+		Limits:      cmp.Or(actor.GetStatus().GetLimits(), template.GetSpec().GetResources().GetLimits()),
+		ImageDigest: template.GetStatus().GetImageDigest(), StartTimeout: a.startTimeout(template),
 	}
 }
 
@@ -73,7 +74,7 @@ func (a *Agent) launch(ctx context.Context, order launch.Order, template *v1.Tem
 	defer peers.close()
 	order.Peer = peers.find
 	run, err := a.launcher.Prepare(order)
-	for waits(err) {
+	for awaitsPeer(err) {
 		select {
 		case <-ctx.Done():
 			return nil, fmt.Errorf("it was still %w", err)
@@ -88,6 +89,11 @@ func (a *Agent) launch(ctx context.Context, order launch.Order, template *v1.Tem
 		run.Close()
 		return nil, err
 	}
+	a.guardDisk(run, order)
+	return newProgram(run, order, template), nil
+}
+
+func newProgram(run *launch.Run, order launch.Order, template *v1.Template) *program {
 	run.ForgetEnvironment()
 	address, _ := run.MainAddress() // a run that serves has that port
 	spec := template.GetSpec()
@@ -95,10 +101,15 @@ func (a *Agent) launch(ctx context.Context, order launch.Order, template *v1.Tem
 		templateUID: template.GetMetadata().GetUid(),
 		run:         run, logs: order.Logs, address: address, transport: newTransport(run, address), idle: spec.GetIdle(), probes: order.Spec.GetHealthProbes(),
 		pausesMemory: spec.GetSnapshots().GetOnPause() != v1.SnapshotSpec_DATA, suspendsMemory: run.Sandboxed() && spec.SuspendsMemory(), restored: order.Memory != "",
-	}, nil
+	}
 }
 
-func waits(err error) bool {
+// hasMemory reports whether there is a live sandbox whose memory is the actor's state. It takes a nil program.
+func (p *program) hasMemory() bool {
+	return p != nil && p.suspendsMemory && (p.ready || p.restored) && !p.run.HasExited()
+}
+
+func awaitsPeer(err error) bool {
 	_, notYet := errors.AsType[*launch.NotYet](err)
 	return notYet
 }

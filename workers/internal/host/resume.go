@@ -18,10 +18,7 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) error {
 		if err := t.refreshEnv(ctx, actor); err != nil && ctx.Err() == nil {
 			t.logger.Warn("the program goes on with the env files that it had", zap.Error(err))
 		}
-		p.held = false
-		_ = p.freezeFor(paused, false) // only freezing can fail
-		t.agent.heedLease(p)
-		t.beginVisit(actor, false)
+		t.thaw(actor)
 	} else {
 		t.kill()
 		var err error
@@ -34,7 +31,8 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) error {
 		started.Probes = probes
 	}
 	// Noted first, since requests can arrive before the report has returned.
-	wasSaved := started.GetSource() != v1.ActorStarted_MEMORY && !t.folder.lineage().Unsaved
+	sandboxed := t.program.run.Sandboxed()
+	wasSaved := (sandboxed || started.GetSource() != v1.ActorStarted_MEMORY) && !t.folder.lineage().Unsaved
 	if wasSaved {
 		t.noteSaved(actor, started.GetDataAttempt(), false)
 	}
@@ -44,7 +42,19 @@ func (t *tender) resume(ctx context.Context, actor *v1.Actor) error {
 		}
 		return err
 	}
+	if sandboxed {
+		t.folder.clear(flagStarting)
+	}
 	return t.supervise(ctx, t.visit)
+}
+
+// thaw lets a frozen program go on, and take the attempt's requests.
+func (t *tender) thaw(actor *v1.Actor) {
+	p := t.program
+	p.held = false
+	_ = p.freezeFor(paused, false) // only freezing can fail
+	t.agent.heedLease(p)
+	t.beginVisit(actor, false)
 }
 
 // visit is one attempt's time in which a program takes requests.
@@ -79,6 +89,7 @@ func (t *tender) endVisit(ctx context.Context, drain time.Duration) {
 	t.set(func() { t.visit = nil })
 	select {
 	case <-v.gate.close():
+	case <-v.open.Done():
 	case <-v.program.run.Exited():
 	case <-ctx.Done():
 	case <-time.After(drain):

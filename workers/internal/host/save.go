@@ -6,16 +6,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/archive"
 	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/report"
-	"github.com/roost/roost/workers/internal/sandbox"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
 
@@ -35,35 +34,53 @@ func (t *tender) saveAside(ctx context.Context, actor *v1.Actor) {
 	t.savedAside = status.GetPendingSnapshot()
 	inTime, cancel := context.WithTimeout(ctx, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
-	began, save := time.Now(), t.saveCopy
+	var (
+		content *v1.SnapshotContent
+		err     error
+	)
 	if t.program == nil {
-		save = t.save
+		content, err = t.save(inTime, actor)
+	} else {
+		content, err = t.saveCopy(inTime, actor, status.GetSaving().GetRequestTime() != nil)
 	}
-	content, err := save(inTime, actor)
 	if ctx.Err() != nil || errors.Is(err, errExited) {
 		return // the log drops it with the attempt, or with the crash
 	}
-	result := &v1.ReportActorRequest_Snapshotted{Snapshot: t.savedAside, Content: content}
 	if err != nil {
-		fault := apierr.From(t.snapshotFault("saving its state", err))
-		result.Content, result.Failure = nil, &v1.Error{Code: fault.GetCode(), Message: report.Cause(fault.GetMessage())}
 		t.logger.Warn("a snapshot could not be taken", zap.Error(err))
-	} else {
-		t.agent.metrics.saves.Observe(time.Since(began).Seconds())
-		t.agent.metrics.sizes.Observe(float64(content.GetSizeBytes()))
+	} else if status.GetState() == v1.Actor_PAUSED && (t.program == nil || content.GetScope() == v1.SnapshotSpec_FULL && len(status.GetVolumes()) == 0) {
+		t.noteSaved(actor, status.GetDataAttempt(), true)
 	}
-	if err := t.agent.report(ctx, actor, &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Snapshotted_{Snapshotted: result}}); err != nil && ctx.Err() == nil {
+	if err := t.agent.report(ctx, actor, t.agent.snapshotted(t.savedAside, content, err)); err != nil && ctx.Err() == nil {
 		t.logger.Error("a report was refused", zap.Error(err))
 	}
 }
 
-func (t *tender) saveCopy(ctx context.Context, actor *v1.Actor) (*v1.SnapshotContent, error) {
-	dir := t.folder.aside()
-	if err := errors.Join(disk.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
-		return nil, err
+// snapshotted is the report on a snapshot that was taken without a suspend, or on why it was not.
+func (a *Agent) snapshotted(name string, content *v1.SnapshotContent, err error) *v1.ReportActorRequest {
+	result := &v1.ReportActorRequest_Snapshotted{Snapshot: name, Content: content}
+	if err != nil {
+		fault := apierr.From(a.snapshotFault("saving its state", err))
+		result.Content, result.Failure = nil, &v1.Error{Code: fault.GetCode(), Message: report.Cause(fault.GetMessage())}
 	}
+	return &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Snapshotted_{Snapshotted: result}}
+}
+
+// saveCopy takes a snapshot of a program that goes on. If a sandbox's memory cannot be saved, a snapshot
+// that someone has asked for fails, and an automatic one makes at least the data directory durable.
+func (t *tender) saveCopy(ctx context.Context, actor *v1.Actor, requested bool) (*v1.SnapshotContent, error) {
+	dir, scope := t.folder.aside(), v1.SnapshotSpec_DATA
 	defer func() { _ = disk.RemoveAll(dir) }() // or else it goes with the next one, or with the folder
-	if err := t.copyFrozen(ctx, dir); err != nil {
+	if t.program.suspendsMemory {
+		scope = v1.SnapshotSpec_FULL
+	}
+	err := t.copyFrozen(ctx, dir, scope)
+	if err != nil && !requested && ctx.Err() == nil && t.program.hasMemory() {
+		t.logger.Warn("the snapshot has only the data directory, since the memory could not be saved", zap.Error(err))
+		scope = v1.SnapshotSpec_DATA
+		err = t.copyFrozen(ctx, dir, scope)
+	}
+	if err != nil {
 		return nil, err
 	}
 	// An upload may wait for minutes, and until it ends nothing reports a crash.
@@ -77,40 +94,52 @@ func (t *tender) saveCopy(ctx context.Context, actor *v1.Actor) (*v1.SnapshotCon
 		case <-ctx.Done():
 		}
 	}()
-	content, err := t.uploadCopy(ctx, actor, dir)
+	content, err := t.uploadCopy(ctx, actor, dir, scope)
 	if err != nil && errors.Is(context.Cause(ctx), errExited) {
 		return nil, errExited
 	}
 	return content, err
 }
 
-func (t *tender) uploadCopy(ctx context.Context, actor *v1.Actor, dir string) (*v1.SnapshotContent, error) {
-	if !t.program.suspendsMemory {
-		stored, err := t.agent.config.Server.Save(ctx, actor, v1.SnapshotSpec_DATA, dir)
-		return stored.GetContent(), err
+func (t *tender) uploadCopy(ctx context.Context, actor *v1.Actor, dir string, scope v1.SnapshotSpec_Scope) (*v1.SnapshotContent, error) {
+	if scope == v1.SnapshotSpec_FULL {
+		if err := snapshots.Checkpoint(dir).Seal(); err != nil {
+			return nil, err
+		}
 	}
-	needs, err := sandbox.Needs(dir)
-	if err = errors.Join(err, snapshots.Checkpoint(dir).Seal()); err != nil {
-		return nil, err
-	}
-	stored, err := t.agent.config.Server.Save(ctx, actor, v1.SnapshotSpec_FULL, dir)
-	if err != nil {
-		return nil, err
-	}
-	stored.Content.Needs = needs
-	return stored.GetContent(), nil
+	stored, err := t.agent.upload(ctx, actor, scope, dir)
+	t.cache(stored, snapshots.Checkpoint(dir))
+	return stored.GetContent(), err
 }
 
 // copyFrozen fills dir with the state of one moment: the data directory, or a checkpoint that has it.
-func (t *tender) copyFrozen(ctx context.Context, dir string) error {
+func (t *tender) copyFrozen(ctx context.Context, dir string, scope v1.SnapshotSpec_Scope) error {
+	if err := errors.Join(disk.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
 	p := t.program
+	select {
+	case t.agent.copying <- struct{}{}:
+		defer func() { <-t.agent.copying }()
+	case <-p.run.Exited():
+		return errExited
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	p.still.Lock()
 	defer p.still.Unlock()
 	defer p.freezeFor(copying, false) //nolint:errcheck // only freezing can fail
 	if err := p.freezeFor(copying, true); err != nil {
 		return err
 	}
-	if !p.suspendsMemory {
+	bytes := min(disk.Usage(t.folder.data()), quantity.Max)
+	if scope == v1.SnapshotSpec_FULL {
+		bytes += p.run.MemoryBytes()
+	}
+	if err := t.agent.roomToSave(bytes); err != nil {
+		return err
+	}
+	if scope == v1.SnapshotSpec_DATA {
 		return copyTree(ctx, t.folder.data(), dir)
 	}
 	// Not hurried by a newer order: gVisor could be left halfway.

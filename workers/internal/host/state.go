@@ -23,62 +23,92 @@ func (t *tender) checkpoint(ctx context.Context) error {
 	defer cancel()
 	err := errors.Join(p.freezeFor(paused, true), os.RemoveAll(t.folder.spent()), os.RemoveAll(string(checkpoint)), os.Mkdir(string(checkpoint), 0o700))
 	if err == nil {
-		err = p.run.Checkpoint(inTime, string(checkpoint))
+		err = t.agent.roomToSave(p.run.MemoryBytes())
 	}
-	switch {
-	case err == nil:
+	if err == nil {
+		// Sealed while the sandbox is still there, so that no kill of the worker finds the memory in neither.
+		err = p.run.Checkpoint(inTime, string(checkpoint), checkpoint.Seal)
+	}
+	if err == nil {
 		t.kill()
-		err = checkpoint.Seal()
+		return nil
+	}
+	_ = os.RemoveAll(string(checkpoint)) // without a seal it counts for nothing
+	switch {
 	case !p.run.HasExited():
 		p.held = true
-		return t.snapshotFault("saving its memory, which stays frozen on the worker for a resume or another suspend,", err)
+		return t.agent.snapshotFault("saving its memory, which stays frozen on the worker for a resume or another suspend,", err)
 	case p.run.Exit().Over != nil:
 		return programFault("%s", p.run.Exit())
+	default:
+		return t.agent.snapshotFault("saving its memory, which is lost with that,", err)
 	}
-	if err != nil {
-		_ = os.RemoveAll(string(checkpoint)) // without a seal it counts for nothing
-		return t.snapshotFault("saving its memory, which is lost with that,", err)
-	}
-	return nil
 }
 
 // save makes a snapshot of the folder, with the memory if that has any.
 func (t *tender) save(ctx context.Context, actor *v1.Actor) (*v1.SnapshotContent, error) {
-	config, checkpoint := t.agent.config, t.folder.checkpoint()
-	if !checkpoint.Exists() || checkpoint.Verify() != nil {
-		stored, err := config.Server.Save(ctx, actor, v1.SnapshotSpec_DATA, t.folder.data())
-		return stored.GetContent(), err
-	}
-	needs, err := sandbox.Needs(string(checkpoint))
-	if err == nil {
-		err = checkpoint.AddData(ctx, t.folder.data())
-	}
-	if err != nil {
-		return nil, err
-	}
-	stored, err := config.Server.Save(ctx, actor, v1.SnapshotSpec_FULL, string(checkpoint))
-	if err != nil {
-		return nil, err
-	}
-	if t.superseded != nil {
-		config.Cache.Drop(t.superseded)
-	}
-	config.Cache.KeepCheckpoint(stored, checkpoint)
-	stored.Content.Needs = needs
-	return stored.GetContent(), nil
+	stored, err := t.agent.saveState(ctx, actor, t.folder.data(), t.folder.checkpoint())
+	t.cache(stored, t.folder.checkpoint())
+	return stored.GetContent(), err
 }
 
-// restore fills an empty data directory and, from a FULL snapshot, the folder's checkpoint.
-func (t *tender) restore(ctx context.Context, snapshot *v1.Snapshot, into string) error {
+// saveState uploads a data directory, together with a checkpoint if that exists and is whole.
+func (a *Agent) saveState(ctx context.Context, actor *v1.Actor, data string, checkpoint snapshots.Checkpoint) (*v1.SnapshotSpec, error) {
+	if !checkpoint.Exists() || checkpoint.Verify() != nil {
+		return a.upload(ctx, actor, v1.SnapshotSpec_DATA, data)
+	}
+	if err := a.roomToSave(disk.Usage(data)); err != nil {
+		return nil, err
+	}
+	if err := checkpoint.AddData(ctx, data); err != nil {
+		return nil, err
+	}
+	return a.upload(ctx, actor, v1.SnapshotSpec_FULL, string(checkpoint))
+}
+
+// upload stores a data directory or, with the scope FULL, a checkpoint that has one. It returns nil with an error.
+func (a *Agent) upload(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, dir string) (stored *v1.SnapshotSpec, err error) {
+	var needs *v1.SandboxPlatform
+	if scope == v1.SnapshotSpec_FULL {
+		if needs, err = sandbox.Needs(dir); err != nil {
+			return nil, err
+		}
+	}
+	began := time.Now()
+	if stored, err = a.config.Server.Save(ctx, actor, scope, dir); err != nil {
+		return nil, err
+	}
+	stored.Content.Needs = needs
+	a.metrics.saves.Observe(time.Since(began).Seconds())
+	a.metrics.sizes.Observe(float64(stored.GetContent().GetSizeBytes()))
+	return stored, nil
+}
+
+// cache keeps the checkpoint of a snapshot with memory for the next wake, in place of the actor's earlier one.
+func (t *tender) cache(stored *v1.SnapshotSpec, checkpoint snapshots.Checkpoint) {
+	if stored.GetContent().GetScope() != v1.SnapshotSpec_FULL {
+		return
+	}
+	if t.superseded != nil {
+		t.agent.config.Cache.Drop(t.superseded)
+	}
+	t.agent.config.Cache.KeepCheckpoint(stored, checkpoint)
+	t.superseded = stored
+}
+
+// restore fills an empty data directory and, from a FULL snapshot, makes the checkpoint.
+func (t *tender) restore(ctx context.Context, snapshot *v1.Snapshot, into string, checkpoint snapshots.Checkpoint) error {
 	a, content := t.agent, snapshot.GetSpec().GetContent()
 	ctx, cancel := context.WithTimeout(ctx, a.config.Timeouts.Snapshot)
 	defer cancel()
-	fromCache, fromServer := t.restoreCachedData, a.config.Server.Restore
+	fromCache := func() bool { return t.restoreCachedData(ctx, snapshot, into) }
+	fromServer := func() error { return a.config.Server.Restore(ctx, snapshot, into) }
 	if content.GetScope() == v1.SnapshotSpec_FULL {
-		fromCache, fromServer = t.restoreCachedCheckpoint, t.fetchCheckpoint
+		fromCache = func() bool { return t.restoreCachedCheckpoint(ctx, snapshot, into, checkpoint) }
+		fromServer = func() error { return t.fetchCheckpoint(ctx, snapshot, into, checkpoint) }
 	}
 	began, source := time.Now(), a.metrics.fromCache
-	if !fromCache(ctx, snapshot, into) {
+	if !fromCache() {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -86,7 +116,7 @@ func (t *tender) restore(ctx context.Context, snapshot *v1.Snapshot, into string
 		if err := errors.Join(disk.RemoveAll(into), os.Mkdir(into, 0o700)); err != nil {
 			return err
 		}
-		if err := fromServer(ctx, snapshot, into); err != nil {
+		if err := fromServer(); err != nil {
 			return err
 		}
 		source = a.metrics.fromServer
@@ -104,13 +134,11 @@ func (t *tender) restoreCachedData(ctx context.Context, snapshot *v1.Snapshot, i
 	return file != nil && errors.Join(snapshots.Unpack(ctx, file, snapshot, into), file.Close()) == nil
 }
 
-func (t *tender) restoreCachedCheckpoint(ctx context.Context, snapshot *v1.Snapshot, into string) bool {
-	checkpoint := t.folder.checkpoint()
+func (t *tender) restoreCachedCheckpoint(ctx context.Context, snapshot *v1.Snapshot, into string, checkpoint snapshots.Checkpoint) bool {
 	return t.agent.config.Cache.Link(snapshot.GetSpec(), checkpoint) && checkpoint.Verify() == nil && checkpoint.ExtractData(ctx, into) == nil
 }
 
-func (t *tender) fetchCheckpoint(ctx context.Context, snapshot *v1.Snapshot, into string) error {
-	checkpoint := t.folder.checkpoint()
+func (t *tender) fetchCheckpoint(ctx context.Context, snapshot *v1.Snapshot, into string, checkpoint snapshots.Checkpoint) error {
 	if err := errors.Join(os.RemoveAll(string(checkpoint)), os.Mkdir(string(checkpoint), 0o700)); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/launch"
 	"github.com/roost/roost/workers/internal/probe"
 	"github.com/roost/roost/workers/internal/process"
@@ -27,6 +28,7 @@ func (k *keeper) supervise(run *launch.Run) {
 	}
 	if !goneAlready {
 		run.ForgetEnvironment()
+		k.agent.guardDisk(run, k.order(current))
 	}
 	// stopped is how the program came to be stopped, or empty if it ended by itself.
 	var stopped string
@@ -64,7 +66,7 @@ func (k *keeper) supervise(run *launch.Run) {
 		Stopped: stopped != "", Launch: run.Launch(),
 		Ending: &v1.Ending{
 			Message: report.Cause(message), Time: timestamppb.New(exit.Time.Truncate(time.Microsecond)),
-			ExitCode: exit.Code, ExitSignal: int32(exit.Signal), LostOutputBytes: run.LostOutput(),
+			ExitCode: exit.Code, ExitSignal: int32(exit.Signal), LostOutputBytes: run.LostOutput(), LogBytes: disk.Usage(k.folder),
 		},
 	}}})
 }

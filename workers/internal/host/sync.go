@@ -6,9 +6,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"go.uber.org/zap"
-
-	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/process"
@@ -48,6 +45,7 @@ func (a *Agent) Sync(standing Standing) error {
 
 // TenantDeleted has the agent erase what it has cached of such tenants. It never blocks.
 func (a *Agent) TenantDeleted() {
+	a.prestarts.dropAll()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.closed {
@@ -55,17 +53,7 @@ func (a *Agent) TenantDeleted() {
 	}
 }
 
-func (a *Agent) sweepCache() {
-	areas := append(a.config.Cache.Areas(), a.config.Shelf.Areas()...)
-	if len(areas) == 0 {
-		return
-	}
-	gone, _ := a.config.Server.Gone(a.reporting, areas) // it asks again when it next joins
-	a.config.Cache.DropAreas(gone)
-	a.config.Shelf.DropAreas(gone)
-}
-
-// AwaitTakeOver returns once no actor's program of an earlier agent is left, and the log knows.
+// AwaitTakeOver returns once each actor's program of an earlier agent is adopted or ended, and the log knows.
 func (a *Agent) AwaitTakeOver() { a.takingOver.Wait() }
 
 func folderNames(dir string) (names []string, _ error) {
@@ -127,28 +115,5 @@ func (a *Agent) syncRuns(runs []*v1.Executable, folders []string, origin origin)
 		} else {
 			a.keep(run, origin)
 		}
-	}
-}
-
-// takeOver ends the program that an earlier agent left, gently if its data still counts.
-func (t *tender) takeOver() {
-	a := t.agent
-	defer a.takingOver.Done()
-	a.mu.RLock()
-	actor := t.order
-	a.mu.RUnlock()
-	status, brief := actor.GetStatus(), &v1.ActorBrief{}
-	counts := status.Host() == a.config.Name || status.Concerns(a.config.Name) && len(status.GetVolumes()) == 0
-	if counts {
-		brief, _ = a.config.Server.Brief(a.reporting, kinds.RefOf(actor), t.uid) // then the default grace period has to do
-	}
-	// An IDE that has gone must not keep the worker from starting.
-	if err := a.launcher.EndLeftovers(a.patient, a.orderFor(a.patient, actor, brief.GetTemplate(), nil), counts); err != nil {
-		t.logger.Error("a program of the last start may still run", zap.Error(err))
-	}
-	if state := status.GetState(); status.GetWorker() == a.config.Name && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED && !t.folder.checkpoint().Exists()) {
-		_ = a.report(a.reporting, actor, a.afterDowntime(restarted())) // the order that follows reports it again
-	} else if status.GetWorker() == a.config.Name && status.GetHoldsSlot() {
-		_ = a.report(a.reporting, actor, a.afterDowntime(&v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_TakenOver{TakenOver: true}})) // it bears only on usage
 	}
 }

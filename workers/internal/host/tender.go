@@ -32,7 +32,7 @@ type tender struct {
 	door       *door
 	// inherited is set if an earlier agent may have left a program.
 	inherited bool
-	// superseded is the cached memory that the next suspend makes useless.
+	// superseded is the cached memory that the next snapshot makes useless.
 	superseded *v1.SnapshotSpec
 	kept       keptLogs
 	// code, if set, lets go of the bundle that it holds.
@@ -91,8 +91,7 @@ func (t *tender) run() {
 		t.takeOver()
 	}
 	defer t.releaseCode()
-	// Only Close leaves a program running here. It may still save to its directory.
-	defer t.end(t.agent.patient)
+	defer t.shutDown() // only Close leaves a program running here
 	for range t.wake {
 		t.agent.mu.Lock()
 		actor, mine, pending, closed := t.order, t.mine, t.pending, t.agent.closed
@@ -144,10 +143,8 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 		outcome = t.release(actor)
 	case state == v1.Actor_PAUSING && t.program != nil:
 		outcome, err = t.pause(ctx, actor)
-	case state == v1.Actor_PAUSED && t.folder.checkpoint().Exists():
-		outcome = idle(v1.Sleep_PAUSED_LIMIT, false) // an earlier agent has left it whole
 	default:
-		outcome = t.agent.afterDowntime(restarted())
+		outcome, err = t.carryOn(ctx, actor)
 	}
 	if ctx.Err() != nil {
 		return // a newer order takes it from here
@@ -193,8 +190,11 @@ func (t *tender) crash(ctx context.Context, doing v1.Actor_State, fault error) *
 // leave cleans up after the log has taken the actor off this worker.
 func (t *tender) leave(actor *v1.Actor) {
 	if actor.GetStatus().GetUnsavedOn() == t.agent.config.Name {
-		if t.program == nil || !t.program.held {
-			t.end(t.agent.patient) // the worker was taken for lost, and the program may still save
+		// A save has failed, or the worker was taken for lost.
+		if t.program.hasMemory() {
+			t.hold()
+		} else {
+			t.end(t.agent.patient)
 		}
 		return
 	}
@@ -223,7 +223,7 @@ func crashed(code v1.Error_Code, cause v1.ActorCrashed_Cause, message string) *v
 }
 
 func restarted() *v1.ReportActorRequest {
-	return crashed(v1.Error_ABORTED, v1.ActorCrashed_WORKER_RESTARTED, "the worker stopped abruptly, so the program's memory is lost; the data directory is kept for the next start")
+	return crashed(v1.Error_ABORTED, v1.ActorCrashed_WORKER_RESTARTED, "the worker stopped abruptly, and the program with it; what that had written to its data directory is not lost")
 }
 
 func idle(cause v1.Sleep_Cause, pause bool) *v1.ReportActorRequest {

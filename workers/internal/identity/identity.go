@@ -3,11 +3,7 @@
 package identity
 
 import (
-	"crypto/ecdsa"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -42,24 +38,8 @@ type Issuer struct {
 	Name string
 	Ring *keys.Ring
 
-	mu  sync.Mutex
-	key *signingKey
-}
-
-type signingKey struct {
-	private *ecdsa.PrivateKey
-	public  webKey
-}
-
-// webKey is a public key as RFC 7517 has it.
-type webKey struct {
-	Type      string `json:"kty"`
-	Curve     string `json:"crv"`
-	X         string `json:"x"`
-	Y         string `json:"y"`
-	ID        string `json:"kid"`
-	Algorithm string `json:"alg"`
-	Use       string `json:"use"`
+	mu            sync.Mutex
+	ecKey, rsaKey *signingKey
 }
 
 type claims struct {
@@ -69,28 +49,6 @@ type claims struct {
 	// UID tells the actor from an earlier one of its name.
 	UID      string `json:"uid"`
 	Template string `json:"template"`
-}
-
-func (i *Issuer) signingKey() (*signingKey, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.key != nil {
-		return i.key, nil
-	}
-	private, err := i.Ring.SigningKey()
-	if err != nil {
-		return nil, err
-	}
-	point, err := private.PublicKey.Bytes()
-	if err != nil {
-		return nil, err
-	}
-	encode, coordinates := base64.RawURLEncoding.EncodeToString, point[1:]
-	public := webKey{Type: "EC", Curve: "P-256", X: encode(coordinates[:len(coordinates)/2]), Y: encode(coordinates[len(coordinates)/2:]), Algorithm: jwt.SigningMethodES256.Alg(), Use: "sig"}
-	thumbprint := sha256.Sum256(fmt.Appendf(nil, `{"crv":%q,"kty":%q,"x":%q,"y":%q}`, public.Curve, public.Type, public.X, public.Y)) // RFC 7638
-	public.ID = encode(thumbprint[:])
-	i.key = &signingKey{private, public}
-	return i.key, nil
 }
 
 // Sign returns a token for an actor that runs a template.
@@ -109,7 +67,7 @@ func (i *Issuer) Sign(actor, template *v1.Metadata, request *v1.IdentityTokenReq
 	if err := faults.Err(); err != nil {
 		return nil, err
 	}
-	key, err := i.signingKey()
+	key, err := i.signingKey(request.GetAlgorithm())
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +79,7 @@ func (i *Issuer) Sign(actor, template *v1.Metadata, request *v1.IdentityTokenReq
 		},
 		Tenant: actor.GetTenant(), Actor: actor.GetName(), UID: actor.GetUid(), Template: template.GetTenant() + "/" + template.GetName(),
 	}
-	token := jwt.NewWithClaims(jwt.SigningMethodES256, said)
+	token := jwt.NewWithClaims(key.method, said)
 	token.Header["kid"] = key.public.ID
 	signed, err := token.SignedString(key.private)
 	return &v1.IdentityToken{Token: signed, ExpireTime: timestamppb.New(said.ExpiresAt.Time)}, err
@@ -129,12 +87,16 @@ func (i *Issuer) Sign(actor, template *v1.Metadata, request *v1.IdentityTokenReq
 
 // ServeKeys answers with the JWK set.
 func (i *Issuer) ServeKeys(w http.ResponseWriter, _ *http.Request) {
-	key, err := i.signingKey()
-	if err != nil {
-		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the keys cannot be read")).ToHTTP(w) // the caller may be anyone
-		return
+	var public []webKey
+	for _, algorithm := range algorithms {
+		key, err := i.signingKey(algorithm)
+		if err != nil {
+			respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the keys cannot be read")).ToHTTP(w) // the caller may be anyone
+			return
+		}
+		public = append(public, key.public)
 	}
-	serveJSON(w, map[string][]webKey{"keys": {key.public}})
+	serveJSON(w, map[string][]webKey{"keys": public})
 }
 
 // ServeDiscovery tells a verifier that knows only the issuer's URL where the keys are.
@@ -145,7 +107,7 @@ func (i *Issuer) ServeDiscovery(w http.ResponseWriter, _ *http.Request) {
 	}
 	serveJSON(w, discovery{
 		Issuer: i.Name, Keys: strings.TrimRight(i.Name, "/") + KeysPath,
-		Responses: []string{"id_token"}, Subjects: []string{"public"}, Algorithms: []string{jwt.SigningMethodES256.Alg()},
+		Responses: []string{"id_token"}, Subjects: []string{"public"}, Algorithms: []string{jwt.SigningMethodES256.Alg(), jwt.SigningMethodRS256.Alg()},
 	})
 }
 

@@ -29,19 +29,35 @@ func resolveInLayout(dir, tag string) (oci.Hash, error) {
 	if err != nil {
 		return oci.Hash{}, fmt.Errorf("its index.json cannot be read: %w", err)
 	}
-	var tags []string
+	var (
+		tags    []string
+		fitting []oci.Hash
+		foreign bool
+	)
 	for _, entry := range index.Manifests {
 		named := entry.Annotations[tagAnnotation]
-		if tag == "" && len(index.Manifests) == 1 || tag != "" && (named == tag || strings.HasSuffix(named, ":"+tag)) {
-			return entry.Digest, nil
-		}
 		tags = append(tags, named)
+		switch {
+		case tag != "" && !hasTag(named, tag), slices.Contains(fitting, entry.Digest):
+		case entry.Platform == nil || entry.Platform.Satisfies(platform):
+			fitting = append(fitting, entry.Digest)
+		default:
+			foreign = true
+		}
 	}
-	if tag == "" {
-		return oci.Hash{}, fmt.Errorf("it holds %d images, tagged %q, and not just one", len(tags), tags)
+	switch {
+	case len(fitting) == 1 || len(fitting) > 1 && tag != "":
+		return fitting[0], nil
+	case len(fitting) == 0 && foreign:
+		return oci.Hash{}, fmt.Errorf("it has nothing for %s", platform)
+	case tag == "":
+		return oci.Hash{}, fmt.Errorf("it holds %d images, tagged %q, and not just one", len(fitting), tags)
 	}
 	return oci.Hash{}, fmt.Errorf("it has no tag %s; %s", apierr.Quote(tag), apierr.Suggest(tag, tags))
 }
+
+// hasTag takes a name that is a tag alone, or a whole reference.
+func hasTag(name, tag string) bool { return name == tag || strings.HasSuffix(name, ":"+tag) }
 
 // openInLayout goes by digests alone, so that a tag may move on.
 func openInLayout(dir string, digest oci.Hash) (oci.Image, error) {

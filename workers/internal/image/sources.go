@@ -8,23 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sandboxes"
-)
-
-var (
-	// ErrUnavailable marks a failure that may pass.
-	ErrUnavailable = errors.New("the registry is not available")
-	// ErrDamaged marks an image whose bytes are not those that were pinned.
-	ErrDamaged = errors.New("does not match its digest")
 )
 
 // Sources is how images are reached.
@@ -36,39 +27,39 @@ type Sources struct {
 var platform = oci.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
 // Resolve returns the digest that a reference means now: that of a registry's or a
-// layout's manifest, or of a tarball's bytes.
-func (s Sources) Resolve(ctx context.Context, reference string) (string, error) {
-	digest, err := s.resolve(ctx, reference)
+// layout's manifest, or of a tarball's bytes. Pull is nil for an image of the operator's.
+func (s Sources) Resolve(ctx context.Context, reference string, pull *v1.ImagePull) (string, error) {
+	digest, err := s.resolve(ctx, reference, pull)
 	if err != nil {
-		return "", describe(reference, err)
+		return "", describe(reference, pull, err)
 	}
 	return digest.String(), nil
 }
 
-func (s Sources) resolve(ctx context.Context, reference string) (oci.Hash, error) {
-	image, err := sandboxes.ParseImage(reference)
+func (s Sources) resolve(ctx context.Context, reference string, pull *v1.ImagePull) (oci.Hash, error) {
+	image, err := parse(reference, pull)
 	switch {
 	case err != nil:
 		return oci.Hash{}, err
 	case image.Source == sandboxes.Layout:
 		return resolveInLayout(image.Name, image.Tag)
 	case image.Source == sandboxes.Tarball:
-		return digestOfFile(ctx, image.Name)
+		return resolveTarball(ctx, image.Name)
 	}
 	parsed, err := name.ParseReference(image.Name)
 	if err != nil {
 		return oci.Hash{}, err
 	}
-	found, err := remote.Get(parsed, s.options(ctx)...)
+	found, err := remote.Get(parsed, s.options(ctx, pull)...)
 	if err != nil {
-		return oci.Hash{}, err
+		return oci.Hash{}, fromRegistry(err)
 	}
 	return found.Digest, nil
 }
 
 // open may fill scratch, which the caller removes.
-func (s Sources) open(ctx context.Context, reference string, digest oci.Hash, scratch string) (oci.Image, error) {
-	image, err := sandboxes.ParseImage(reference)
+func (s Sources) open(ctx context.Context, reference string, digest oci.Hash, pull *v1.ImagePull, scratch string) (oci.Image, error) {
+	image, err := parse(reference, pull)
 	switch {
 	case err != nil:
 		return nil, err
@@ -81,23 +72,25 @@ func (s Sources) open(ctx context.Context, reference string, digest oci.Hash, sc
 	if err != nil {
 		return nil, err
 	}
-	return remote.Image(parsed.Context().Digest(digest.String()), s.options(ctx)...) // it checks manifests by itself
+	found, err := remote.Image(parsed.Context().Digest(digest.String()), s.options(ctx, pull)...) // it checks manifests by itself
+	return found, fromRegistry(err)
 }
 
-func (s Sources) options(ctx context.Context) []remote.Option {
-	return []remote.Option{remote.WithContext(ctx), remote.WithAuthFromKeychain(authFile(s.AuthFile)), remote.WithPlatform(platform)}
-}
-
-func describe(reference string, err error) error {
-	answer, answered := errors.AsType[*transport.Error](err)
-	_, unreachable := errors.AsType[*net.OpError](err)
-	switch {
-	case answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden):
-		return fmt.Errorf("image %s: the registry refuses access; check its name, and the credentials in --registry-auth: %w", reference, err)
-	case answered && answer.Temporary(), !answered && unreachable, errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("image %s: %w: %w", reference, ErrUnavailable, err)
+func (s Sources) options(ctx context.Context, pull *v1.ImagePull) []remote.Option {
+	return []remote.Option{
+		remote.WithContext(ctx), remote.WithAuthFromKeychain(s.keychain(pull)), remote.WithTransport(pullTransport{pull}), remote.WithPlatform(platform),
+		// The callers retry, with jitter, and do not hold a turn while they wait.
+		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), remote.WithRetryPredicate(func(error) bool { return false }), remote.WithRetryStatusCodes(),
 	}
-	return fmt.Errorf("image %s: %w", reference, err)
+}
+
+// parse refuses a restricted pull any source but a registry, since a tenant may have lost its trust since it named the image.
+func parse(reference string, pull *v1.ImagePull) (sandboxes.Image, error) {
+	image, err := sandboxes.ParseImage(reference)
+	if err == nil && pull.GetRestricted() && image.Source != sandboxes.Registry {
+		err = errors.New("a tenant that is not trusted can use only images from a registry")
+	}
+	return image, err
 }
 
 // patient is a reader that gives up once its ctx has ended.

@@ -4,16 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	oci "github.com/google/go-containerregistry/pkg/v1"
 
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/waits"
 	"github.com/roost/roost/workers/internal/disk"
 )
 
@@ -21,6 +22,11 @@ const (
 	rootDir     = "root"
 	summaryFile = "summary.json"
 	draftSuffix = ".partial"
+	// tenantsDir has a directory for each tenant with images of its own, named for its uid.
+	tenantsDir = "tenants"
+	// The delay before another try doubles between these.
+	firstDelay = 250 * time.Millisecond
+	lastDelay  = 15 * time.Second
 )
 
 // Store keeps unpacked images, each in a folder named for its digest.
@@ -29,12 +35,16 @@ type Store struct {
 	Dir     string
 	// MaxBytes is kept to by removing the images that were used longest ago, unless they are in use.
 	MaxBytes int64
+	// KeepFreeBytes is what a tenant's image must leave of the disk.
+	KeepFreeBytes int64
 
 	mu      sync.Mutex
 	entries map[string]*entry
+	// dropped has the areas of deleted tenants that still have an image in use.
+	dropped sync.Map
 }
 
-// entry is an image that is in use.
+// entry is a folder that is in use.
 type entry struct {
 	users int
 	// turn is held by the one that unpacks it.
@@ -58,59 +68,103 @@ type Summary struct {
 	Bytes      int64    `json:"bytes"`
 }
 
-// Get fetches an image unless the store has it. Without a digest the reference is resolved now.
-func (s *Store) Get(ctx context.Context, reference, digest string) (_ *Image, err error) {
+func areaFolder(area string) string { return filepath.Join(tenantsDir, area) }
+
+// folderOf is relative to the store's Dir. No tenant shares a folder with another, or with the operator.
+func folderOf(digest oci.Hash, pull *v1.ImagePull) string {
+	if pull == nil {
+		return digest.Hex
+	}
+	return filepath.Join(areaFolder(pull.GetArea()), digest.Hex)
+}
+
+// Get fetches an image unless the store has it, and retries until ctx ends while the registry is not
+// available. Without a digest the reference is resolved now. Pull is nil for an image of the operator's.
+func (s *Store) Get(ctx context.Context, reference, digest string, pull *v1.ImagePull) (*Image, error) {
+	if pull != nil && !filepath.IsLocal(pull.GetArea()) {
+		return nil, fmt.Errorf("image %s: its tenant has been deleted", reference)
+	}
+	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+		image, err := s.get(ctx, reference, digest, pull)
+		if !errors.Is(err, ErrUnavailable) || waits.Sleep(ctx, waits.Jitter(delay)) != nil {
+			return image, err
+		}
+	}
+}
+
+func (s *Store) get(ctx context.Context, reference, digest string, pull *v1.ImagePull) (_ *Image, err error) {
 	if digest == "" {
-		if digest, err = s.Sources.Resolve(ctx, reference); err != nil {
+		if digest, err = s.Sources.Resolve(ctx, reference, pull); err != nil {
 			return nil, err
 		}
 	}
 	hash, err := oci.NewHash(digest)
 	if err != nil {
-		return nil, describe(reference, err)
+		return nil, describe(reference, pull, err)
 	}
-	folder := filepath.Join(s.Dir, hash.Hex)
-	held, release := s.hold(digest)
-	image := &Image{Digest: digest, Root: filepath.Join(folder, rootDir), Release: release}
-	select {
-	case held.turn <- struct{}{}:
-		if image.Summary, err = readSummary(folder); err != nil {
-			image.Summary, err = s.fetch(ctx, reference, hash, folder)
+	folder := filepath.Join(s.Dir, folderOf(hash, pull))
+	image := &Image{Digest: digest, Root: filepath.Join(folder, rootDir), Release: s.Hold(digest, pull)}
+	err = s.inTurn(ctx, folderOf(hash, pull), func() (err error) {
+		if image.Summary, err = readSummary(folder); err == nil {
+			return nil
 		}
-		<-held.turn
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
+		fetch := func(room *budget) (err error) {
+			image.Summary, err = s.fetch(ctx, reference, hash, pull, folder, room)
+			return err
+		}
+		if pull == nil {
+			return fetch(nil)
+		}
+		// A tenant fetches one image at a time, which also bounds its share of the worker's CPU and memory.
+		return s.inTurn(ctx, areaFolder(pull.GetArea()), func() error { return fetch(s.budgetFor(pull.GetArea(), pull.GetQuotaBytes())) })
+	})
 	if err != nil {
-		release()
-		return nil, describe(reference, err)
+		image.Release()
+		return nil, describe(reference, pull, err)
 	}
 	_ = os.Chtimes(folder, time.Time{}, time.Now()) // only the order of removal depends on it
 	return image, nil
 }
 
-// Hold keeps an image that a running sandbox has.
-func (s *Store) Hold(digest string) (release func()) {
-	_, release = s.hold(digest)
-	return release
+func (s *Store) inTurn(ctx context.Context, folder string, work func() error) error {
+	held, release := s.hold(folder)
+	defer release()
+	select {
+	case held.turn <- struct{}{}:
+		defer func() { <-held.turn }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
-func (s *Store) hold(digest string) (*entry, func()) {
+// Hold keeps an image that a running sandbox has.
+func (s *Store) Hold(digest string, pull *v1.ImagePull) (release func()) {
+	_, unhold := s.hold(folderOf(oci.Hash{Hex: strings.TrimPrefix(digest, "sha256:")}, pull))
+	return func() {
+		unhold()
+		if _, dropped := s.dropped.Load(pull.GetArea()); dropped {
+			s.DropAreas([]string{pull.GetArea()})
+		}
+	}
+}
+
+func (s *Store) hold(folder string) (*entry, func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.entries == nil {
 		s.entries = map[string]*entry{}
 	}
-	if s.entries[digest] == nil {
-		s.entries[digest] = &entry{turn: make(chan struct{}, 1)}
+	if s.entries[folder] == nil {
+		s.entries[folder] = &entry{turn: make(chan struct{}, 1)}
 	}
-	held := s.entries[digest]
+	held := s.entries[folder]
 	held.users++
 	return held, sync.OnceFunc(func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if held.users--; held.users == 0 {
-			delete(s.entries, digest)
+			delete(s.entries, folder)
 		}
 	})
 }
@@ -124,7 +178,7 @@ func readSummary(folder string) (summary Summary, _ error) {
 }
 
 // fetch writes the summary last, once all else is durable, so a folder that has one is whole.
-func (s *Store) fetch(ctx context.Context, reference string, digest oci.Hash, folder string) (summary Summary, err error) {
+func (s *Store) fetch(ctx context.Context, reference string, digest oci.Hash, pull *v1.ImagePull, folder string, room *budget) (summary Summary, err error) {
 	root, scratch := filepath.Join(folder, rootDir), folder+draftSuffix
 	defer func() {
 		if err = errors.Join(err, disk.RemoveAll(scratch)); err != nil {
@@ -134,11 +188,11 @@ func (s *Store) fetch(ctx context.Context, reference string, digest oci.Hash, fo
 	if err := errors.Join(disk.RemoveAll(folder), os.MkdirAll(scratch, 0o700), os.MkdirAll(root, 0o755), os.Chmod(root, 0o755)); err != nil {
 		return summary, err
 	}
-	image, err := s.Sources.open(ctx, reference, digest, scratch)
+	image, err := s.Sources.open(ctx, reference, digest, pull, scratch)
 	if err != nil {
 		return summary, err
 	}
-	config, err := unpack(ctx, image, root)
+	config, err := unpack(ctx, image, root, room)
 	if err != nil {
 		return summary, err
 	}
@@ -149,49 +203,4 @@ func (s *Store) fetch(ctx context.Context, reference string, digest oci.Hash, fo
 	err = disk.WriteSynced(filepath.Join(folder, summaryFile), func(file *os.File) error { return json.NewEncoder(file).Encode(summary) })
 	s.trim()
 	return summary, err
-}
-
-// trim also removes what a crash has left half written.
-func (s *Store) trim() {
-	listed, _ := os.ReadDir(s.Dir) // then there is nothing to remove
-	var folders []fs.FileInfo
-	for _, entry := range listed {
-		if info, err := entry.Info(); err == nil {
-			folders = append(folders, info)
-		}
-	}
-	slices.SortFunc(folders, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var total int64
-	for _, info := range folders {
-		folder := filepath.Join(s.Dir, info.Name())
-		summary, unfinished := readSummary(folder)
-		if total += summary.Bytes; unfinished == nil && total <= s.MaxBytes {
-			continue
-		}
-		if end := s.seize("sha256:" + strings.TrimSuffix(info.Name(), draftSuffix)); end != nil {
-			_ = os.Remove(filepath.Join(folder, summaryFile)) // first, so that the rest never passes for an image
-			_ = disk.RemoveAll(folder)                        // or else at the next trim
-			end()
-			total -= summary.Bytes
-		}
-	}
-}
-
-// seize returns nil if the image is in use. Otherwise whoever wants it waits until end is called.
-func (s *Store) seize(digest string) (end func()) {
-	held, release := s.hold(digest)
-	s.mu.Lock()
-	alone := held.users == 1
-	if alone {
-		held.turn <- struct{}{}
-	}
-	s.mu.Unlock()
-	if !alone {
-		release()
-		return nil
-	}
-	return func() {
-		<-held.turn
-		release()
-	}
 }

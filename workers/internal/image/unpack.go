@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"os"
@@ -15,48 +16,68 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	oci "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sys/unix"
 
 	"github.com/roost/roost/workers/internal/disk"
 )
 
 // unpack fills an empty directory. After an error nothing in it may be used.
-func unpack(ctx context.Context, image oci.Image, root string) (*oci.Config, error) {
-	config, err := image.ConfigFile()
-	if err != nil {
-		return nil, err
-	}
-	raw, unread := image.RawConfigFile()
-	manifest, err := image.Manifest()
-	if err = errors.Join(unread, err); err == nil {
-		err = check("its configuration", raw, manifest.Config.Digest)
-	}
+func unpack(ctx context.Context, image oci.Image, root string, room *budget) (*oci.Config, error) {
+	config, err := configOf(image)
 	if err != nil {
 		return nil, err
 	}
 	if made := config.Platform(); made != nil && made.Architecture != "" && !made.Satisfies(platform) {
-		return nil, fmt.Errorf("it is for %s, and the worker is %s", made, platform)
+		return nil, fmt.Errorf("it is for %.100s, and the worker is %s", made, platform)
 	}
 	layers, err := image.Layers()
-	if err == nil && len(layers) != len(config.RootFS.DiffIDs) {
+	if err != nil {
+		return nil, fromRegistry(err)
+	}
+	if len(layers) != len(config.RootFS.DiffIDs) {
 		err = fmt.Errorf("it has %d layers, and its configuration names %d", len(layers), len(config.RootFS.DiffIDs))
 	}
 	for i := 0; i < len(layers) && err == nil; i++ {
-		if err = unpackLayer(ctx, layers[i], config.RootFS.DiffIDs[i], root); err != nil {
+		if err = unpackLayer(ctx, layers[i], config.RootFS.DiffIDs[i], root, room); err != nil {
 			err = fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
 	return &config.Config, err
 }
 
-func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root string) error {
+func configOf(image oci.Image) (*oci.ConfigFile, error) {
+	manifest, err := image.Manifest()
+	if err != nil {
+		return nil, fromRegistry(err)
+	}
+	if size := manifest.Config.Size; size < 0 || size > maxDocumentBytes {
+		return nil, fmt.Errorf("its configuration has %d bytes; the limit is %d MiB", size, maxDocumentBytes>>20)
+	}
+	raw, err := image.RawConfigFile()
+	if err != nil {
+		return nil, fromRegistry(err)
+	}
+	if err := check("its configuration", raw, manifest.Config.Digest); err != nil {
+		return nil, err
+	}
+	config, err := image.ConfigFile()
+	return config, fromRegistry(err)
+}
+
+func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root string, room *budget) error {
 	content, err := layer.Uncompressed()
 	if err != nil {
-		return err
+		return fromRegistry(err)
 	}
 	defer func() { _ = content.Close() }() // it was only read
 	sum := sha256.New()
 	from := io.TeeReader(patient{ctx, content}, sum)
-	unapplied := applyLayer(tar.NewReader(from), root)
+	unapplied := applyLayer(tar.NewReader(from), root, room)
+	_, over := errors.AsType[*roomError](unapplied)
+	_, broken := errors.AsType[*passingError](unapplied)
+	if over || broken {
+		return unapplied
+	}
 	// Damage explains a failure to unpack, so the digest is judged first.
 	_, unread := io.Copy(io.Discard, from)
 	switch {
@@ -73,11 +94,25 @@ func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root str
 const (
 	whiteout       = ".wh."
 	opaqueWhiteout = ".wh..wh..opq"
+	// maxEntries bounds the memory that one layer's names take.
+	maxEntries = 1 << 21
 )
 
+// written is the names that a layer has made, which its whiteouts spare. It holds hashes, since names can be long.
+type written map[uint64]struct{}
+
+var nameSeed = maphash.MakeSeed()
+
+func (w written) add(name string) { w[maphash.String(nameSeed, name)] = struct{}{} }
+
+func (w written) has(name string) bool {
+	_, found := w[maphash.String(nameSeed, name)]
+	return found
+}
+
 // applyLayer takes links as a program inside root would, so nothing is written outside it.
-func applyLayer(entries *tar.Reader, root string) error {
-	own := map[string]bool{} // what this layer has written, which its whiteouts spare
+func applyLayer(entries *tar.Reader, root string, room *budget) error {
+	own := written{}
 	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -93,16 +128,16 @@ func applyLayer(entries *tar.Reader, root string) error {
 			err = removeOlder(dir, own)
 		case strings.HasPrefix(base, whiteout):
 			if name := base[len(whiteout):]; strings.Trim(name, ".") != "" {
-				err = disk.RemoveAll(dir + name)
+				err = hide(dir+name, own)
 			}
 		default:
-			for name := target; len(name) > len(root) && !own[name]; name = filepath.Dir(name) {
-				own[name] = true
+			if err := claim(root, target, header, own, room); err != nil {
+				return err
 			}
 			err = create(root, target, header, entries)
 		}
 		if err != nil {
-			return fmt.Errorf("%q: %w", header.Name, err)
+			return fmt.Errorf("%.200q: %w", header.Name, err)
 		}
 	}
 }
@@ -114,19 +149,45 @@ func inside(root, name string) (string, error) {
 	return filepath.Join(parent, base), err
 }
 
-func removeOlder(dir string, own map[string]bool) (err error) {
-	entries, _ := os.ReadDir(dir) // then there is nothing older
-	for _, entry := range entries {
-		if name := filepath.Join(dir, entry.Name()); !own[name] {
-			err = errors.Join(err, disk.RemoveAll(name))
-		} else if entry.IsDir() {
-			err = errors.Join(err, removeOlder(name, own))
-		}
+// claim notes an entry and the directories above it as the layer's own, and pays for them.
+func claim(root, target string, header *tar.Header, own written, room *budget) error {
+	size := header.Size
+	if header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeSymlink {
+		size = blockBytes
+	}
+	own.add(target)
+	err := room.spend(size)
+	for dir := filepath.Dir(target); err == nil && len(dir) > len(root) && !own.has(dir); dir = filepath.Dir(dir) {
+		own.add(dir)
+		err = room.spend(blockBytes)
+	}
+	if len(own) > maxEntries {
+		return fmt.Errorf("it has more than %d files", maxEntries)
 	}
 	return err
 }
 
-// create leaves out devices and pipes, since a sandbox has its own /dev.
+// hide removes what older layers have at or under a name.
+func hide(name string, own written) error {
+	if !own.has(name) {
+		return disk.RemoveAll(name)
+	}
+	if info, err := os.Lstat(name); err == nil && info.IsDir() {
+		return removeOlder(name, own)
+	}
+	return nil
+}
+
+func removeOlder(dir string, own written) (err error) {
+	entries, _ := os.ReadDir(dir) // then there is nothing older
+	for _, entry := range entries {
+		err = errors.Join(err, hide(filepath.Join(dir, entry.Name()), own))
+	}
+	return err
+}
+
+// create leaves out devices, since a sandbox has its own /dev, and named pipes: gVisor refuses to open
+// a host's, and one that is there keeps a program from making its own.
 func create(root, target string, header *tar.Header, content io.Reader) (err error) {
 	if existing, err := os.Lstat(target); err == nil && (!existing.IsDir() || header.Typeflag != tar.TypeDir) {
 		if err := disk.RemoveAll(target); err != nil {
@@ -139,10 +200,10 @@ func create(root, target string, header *tar.Header, content io.Reader) (err err
 	switch header.Typeflag {
 	case tar.TypeDir:
 		err = os.MkdirAll(target, 0o755)
-	case tar.TypeReg:
+	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		err = writeFile(target, content)
 	case tar.TypeSymlink:
-		return errors.Join(os.Symlink(header.Linkname, target), setOwner(target, header))
+		return errors.Join(os.Symlink(header.Linkname, target), setOwner(target, header), setTime(target, header))
 	case tar.TypeLink:
 		source, err := inside(root, header.Linkname)
 		if err != nil {
@@ -157,7 +218,16 @@ func create(root, target string, header *tar.Header, content io.Reader) (err err
 	}
 	// The owner first, since changing it clears the set-id bits.
 	mode := header.FileInfo().Mode() & (fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky)
-	return errors.Join(setOwner(target, header), os.Chmod(target, mode), os.Chtimes(target, header.ModTime, header.ModTime))
+	return errors.Join(setOwner(target, header), os.Chmod(target, mode), setTime(target, header))
+}
+
+// setTime does not use Chtimes, which follows a symbolic link and wraps around for a time after 2262.
+func setTime(target string, header *tar.Header) error {
+	modified, err := unix.TimeToTimespec(header.ModTime)
+	if err != nil {
+		return err
+	}
+	return os.NewSyscallError("utimensat", unix.UtimesNanoAt(unix.AT_FDCWD, target, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW))
 }
 
 func writeFile(target string, content io.Reader) error {

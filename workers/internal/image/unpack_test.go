@@ -68,6 +68,7 @@ func TestLayers(t *testing.T) {
 	for want, layers := range map[string][]string{
 		"a/kept":                    {"a/kept a/gone b/deep/gone", "a/.wh.gone .wh.b"},
 		"a/sub/new":                 {"a/old a/sub/old", "a/sub/new a/.wh..wh..opq"},
+		"d/new own":                 {"own d/old", "own .wh.own d/new .wh.d"},
 		"a b/file":                  {"a/file b", "a b/ b/file"},
 		"lib usr/lib/new":           {"usr/lib/ lib->/usr/lib", "lib/new"},
 		"first second":              {"first", "second=>/first"},
@@ -78,7 +79,7 @@ func TestLayers(t *testing.T) {
 		dir := t.TempDir()
 		root, precious := filepath.Join(dir, "root"), filepath.Join(dir, "outside", "precious")
 		must(t, errors.Join(os.Mkdir(root, 0o755), os.Mkdir(filepath.Dir(precious), 0o755), os.WriteFile(precious, []byte("precious"), 0o600)))
-		_, err := unpack(t.Context(), imageOf(t, layers...), root)
+		_, err := unpack(t.Context(), imageOf(t, layers...), root, nil)
 		must(t, err)
 		kept, _ := os.ReadFile(precious)
 		if got := filesIn(t, root); got != want || string(kept) != "precious" || filesIn(t, filepath.Dir(precious)) != "precious" {
@@ -107,7 +108,7 @@ func TestGzippedLayoutForSeveralPlatforms(t *testing.T) {
 	must(t, errors.Join(w.AddFS(os.DirFS(string(written))), w.Close(), zipped.Close(), os.WriteFile(path, packed.Bytes(), 0o600)))
 
 	store := &Store{Dir: t.TempDir(), MaxBytes: 1 << 30}
-	image, err := store.Get(t.Context(), "tar:"+path, "")
+	image, err := store.Get(t.Context(), "tar:"+path, "", nil)
 	must(t, err)
 	if got := filesIn(t, image.Root); got != "native" {
 		t.Fatalf("it holds %q", got)
@@ -117,7 +118,7 @@ func TestGzippedLayoutForSeveralPlatforms(t *testing.T) {
 func TestStoreKeepsOnlyWhatFitsOrIsInUse(t *testing.T) {
 	store := &Store{Dir: t.TempDir(), MaxBytes: 1}
 	get := func(file string) *Image {
-		image, err := store.Get(t.Context(), "oci:"+layoutOf(t, imageOf(t, file)), "")
+		image, err := store.Get(t.Context(), "oci:"+layoutOf(t, imageOf(t, file)), "", nil)
 		must(t, err)
 		return image
 	}

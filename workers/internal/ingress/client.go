@@ -115,6 +115,12 @@ func (c *Client) Evict(ctx context.Context, uid string, attempt uint64) error {
 	return err
 }
 
+// Preempt implements Ingress.
+func (c *Client) Preempt(ctx context.Context, uid string, attempt uint64) error {
+	_, err := c.ask(ctx, &v1.IngressCall{Call: &v1.IngressCall_Preempt{Preempt: &v1.IngressCall_Attempt{Uid: uid, Attempt: attempt}}})
+	return err
+}
+
 func (c *Client) send(ctx context.Context, call *v1.IngressCall) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+c.address, nil)
 	if err != nil {

@@ -68,6 +68,8 @@ func serve(in Ingress, w http.ResponseWriter, r *http.Request, call *v1.IngressC
 		return serveActorLog(in, w, r, c.ActorLog)
 	case *v1.IngressCall_Evict:
 		return in.Evict(r.Context(), c.Evict.GetUid(), c.Evict.GetAttempt())
+	case *v1.IngressCall_Preempt:
+		return in.Preempt(r.Context(), c.Preempt.GetUid(), c.Preempt.GetAttempt())
 	case *v1.IngressCall_ListIdle:
 		idle, err := in.IdleActors(r.Context())
 		if err != nil {

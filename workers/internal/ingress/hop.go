@@ -72,7 +72,14 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 		out.Body = body
 		body.open.Store(true)
 		// A program may answer while the request is still streaming in.
-		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no asking
+		controller := http.NewResponseController(w)
+		_ = controller.EnableFullDuplex() // HTTP/2 needs no asking
+		// A cancelled request does not return while the transport waits for its body.
+		defer context.AfterFunc(h.Cut, func() {
+			if body.open.Load() {
+				_ = controller.SetReadDeadline(time.Now()) // the connection may be closed
+			}
+		})()
 	}
 	passed = true
 	proxy := httputil.ReverseProxy{
@@ -81,6 +88,7 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 			if h.Refused(response) {
 				return errRefused
 			}
+			confineCookies(response.Header)
 			// Without CloseWrite, a caller that leaves ends the connection whatever the program does.
 			if upgraded, ok := response.Body.(io.ReadWriteCloser); ok && response.StatusCode == http.StatusSwitchingProtocols {
 				response.Body = struct{ io.ReadWriteCloser }{upgraded}
@@ -89,6 +97,11 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if stall := stallOf(r.Body); stall != nil {
+				body.closeConnectionIfOpen(w)
+				respond.Failure(codec.JSON, stall).ToHTTPAs(w, http.StatusRequestTimeout)
+				return
+			}
 			untouched := errors.Is(err, errRefused) && !body.touched.Load() || !connected && h.WillChange()
 			if passed = !untouched; passed {
 				body.closeConnectionIfOpen(w)
@@ -96,7 +109,8 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 			}
 		},
 	}
-	proxy.ServeHTTP(withoutContinue{w}, out)
+	proxy.ServeHTTP(interim{w}, out)
+	confineCookies(w.Header()) // which has the trailers by now
 	return passed
 }
 
@@ -112,16 +126,20 @@ func (h Hop) rewrite(r *httputil.ProxyRequest) {
 	h.Prepare(r)
 }
 
-// withoutContinue keeps the next hop's 100 Continue from a caller that did not ask for one.
-type withoutContinue struct{ http.ResponseWriter }
+// interim sees to the 1xx answers, which the proxy passes on without ModifyResponse. It keeps
+// the next hop's 100 Continue from a caller that did not ask for one.
+type interim struct{ http.ResponseWriter }
 
-func (w withoutContinue) WriteHeader(status int) {
+func (w interim) WriteHeader(status int) {
+	if status < http.StatusOK {
+		confineCookies(w.Header())
+	}
 	if status != http.StatusContinue {
 		w.ResponseWriter.WriteHeader(status)
 	}
 }
 
-func (w withoutContinue) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w interim) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // upload is a request's body on its way to a program.
 type upload struct {

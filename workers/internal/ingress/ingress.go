@@ -27,6 +27,8 @@ type Ingress interface {
 	IdleActors(ctx context.Context) (*v1.IdleActors, error)
 	// Evict returns once the log has an idle actor on its way to sleep, or ErrNotNow.
 	Evict(ctx context.Context, uid string, attempt uint64) error
+	// Preempt is Evict for an actor that may be held or have open requests, which are then cut off.
+	Preempt(ctx context.Context, uid string, attempt uint64) error
 }
 
 // ErrNotNow means that the worker does not stand as the caller has read: read again.

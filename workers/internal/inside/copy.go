@@ -1,6 +1,7 @@
 package inside
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"mime"
@@ -52,7 +53,10 @@ func (a Actor) bound(w http.ResponseWriter) (done func()) {
 func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error {
 	defer a.bound(w)()
 	request := call.GetCopyIn()
-	to := filetree.Destination{Dir: a.DataDir, Path: request.GetPath(), Name: request.GetEntry(), Scratch: a.Scratch, Placing: a.Moving, Limit: CopyLimit(call.GetMaxCopyBytes())}
+	to := filetree.Destination{
+		Dir: a.DataDir, Path: cmp.Or(string(call.GetRawPath()), request.GetPath()), Name: cmp.Or(string(call.GetRawEntry()), request.GetEntry()),
+		Scratch: a.Scratch, Placing: a.Moving, Limit: CopyLimit(call.GetMaxCopyBytes()),
+	}
 	if limit := a.Run.DiskLimit(); limit > 0 {
 		// Past it the program would be killed.
 		if room := max(0, limit-disk.Usage(a.DataDir)); room < to.Limit.Bytes {
@@ -88,7 +92,8 @@ func (a Actor) copyOut(w http.ResponseWriter, call *v1.InsideCall) error {
 		return errCut
 	}
 	defer func() { _ = root.Close() }() // it was only read
-	source, err := filetree.Open(root, path.Clean(call.GetCopyOut().GetPath()), CopyLimit(call.GetMaxCopyBytes()))
+	name := cmp.Or(string(call.GetRawPath()), call.GetCopyOut().GetPath())
+	source, err := filetree.Open(root, path.Clean(name), CopyLimit(call.GetMaxCopyBytes()))
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,6 @@ package inside
 import (
 	"io"
 	"net/http"
-	"strings"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -42,13 +40,17 @@ func (a Actor) execWhole(w http.ResponseWriter, r *http.Request, request *v1.Exe
 			c.endInput()
 		}()
 	}
-	var stdout, stderr head
+	stdout, stderr := tail{limit: MaxWholeBytes}, tail{limit: MaxWholeBytes}
 	code, err := a.run(r.Context(), c, &stdout, &stderr)
 	if err != nil {
 		return err
 	}
 	defer a.bound(w)()
-	return reply(w, r, &v1.ExecResult{ExitCode: code, Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.cut || stderr.cut})
+	result := &v1.ExecResult{ExitCode: code}
+	result.Stdout, result.StdoutBytes, result.StdoutDropped = stdout.output()
+	result.Stderr, result.StderrBytes, result.StderrDropped = stderr.output()
+	result.Truncated = result.GetStdoutDropped() > 0 || result.GetStderrDropped() > 0
+	return reply(w, r, result)
 }
 
 func reply(w http.ResponseWriter, r *http.Request, result proto.Message) error {
@@ -62,17 +64,3 @@ func reply(w http.ResponseWriter, r *http.Request, result proto.Message) error {
 	}
 	return err
 }
-
-// head keeps the start of what is written to it.
-type head struct {
-	text []byte
-	cut  bool
-}
-
-func (h *head) Write(piece []byte) (int, error) {
-	fits := min(len(piece), MaxWholeBytes-len(h.text))
-	h.text, h.cut = append(h.text, piece[:fits]...), h.cut || fits < len(piece)
-	return len(piece), nil
-}
-
-func (h *head) String() string { return strings.ToValidUTF8(string(h.text), string(utf8.RuneError)) }

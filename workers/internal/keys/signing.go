@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// SigningName is that of the one key in a ring which is no tenant's. No uid is like it.
+// SigningName is that of the key which signs identity tokens with ES256. No uid is like it.
 const SigningName = "identity"
 
 // SigningKey returns the key that signs identity tokens, and makes it, durably, the first time.

@@ -90,23 +90,32 @@ func (r *Run) Severed() string {
 	return ""
 }
 
+// NothingLeft reports whether an error of Adopt says that there is no program.
+func NothingLeft(err error) bool {
+	return errors.Is(err, ErrNoRecord) || errors.Is(err, process.ErrNoTrace)
+}
+
 // EndLeftovers stops all that an earlier worker launched from the order's folder,
 // with the spec's grace period if gently is set.
 func (l *Launcher) EndLeftovers(ctx context.Context, order Order, gently bool) error {
 	run, err := l.Adopt(order)
-	if errors.Is(err, ErrNoRecord) || errors.Is(err, process.ErrNoTrace) {
+	if NothingLeft(err) {
 		return nil
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = run.End(ctx, gently)
 	}
-	defer run.Close()
+	return err
+}
+
+// End stops and closes a run, with the spec's grace period if gently is set.
+func (r *Run) End(ctx context.Context, gently bool) (killed bool, _ error) {
+	defer r.Close()
 	var how process.Stop
 	if gently {
-		how.Grace = run.Grace()
+		how.Grace = r.Grace()
 	}
-	_, err = run.Stop(ctx, how)
-	return err
+	return r.Stop(ctx, how)
 }
 
 func endProbes(folder string) (err error) {

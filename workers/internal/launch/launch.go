@@ -32,6 +32,8 @@ type Settings struct {
 	// ImageBytes bounds the images that are kept, and ImageTimeout the fetching of one.
 	ImageBytes   int64
 	ImageTimeout time.Duration
+	// KeepFreeBytes is what a tenant's image must leave of the disk.
+	KeepFreeBytes int64
 }
 
 // Launcher starts the programs of one worker.
@@ -55,10 +57,10 @@ func New(settings Settings, dir string, logger *zap.Logger) *Launcher {
 	process.KeepHangUpsForPrograms()
 	l := &Launcher{
 		settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce),
-		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes},
+		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes, KeepFreeBytes: settings.KeepFreeBytes},
 	}
 	settings.Sandbox.SpareDir, settings.Sandbox.Logger = filepath.Join(dir, "spares"), logger
-	if err := endSpares(settings.Sandbox.SpareDir); err != nil {
+	if err := RemoveSandboxes(settings.Sandbox.SpareDir); err != nil {
 		logger.Warn("a spare sandbox of an earlier worker is left", zap.Error(err))
 	}
 	l.sandboxes, l.noSandboxes = sandbox.Detect(settings.Sandbox)
@@ -113,6 +115,8 @@ type Order struct {
 	NoSpare bool
 	// Door is what a sandbox reaches at $ROOST_SELF_URL.
 	Door http.Handler
+	// OnOutbound, if set, is called whenever a sandbox tries to reach outside, which it then cannot.
+	OnOutbound func()
 }
 
 // Path is a directory that a program finds through a variable.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -48,6 +49,8 @@ type Run struct {
 	cutOff bool
 	// printed is how long stdout and stderr were before this run.
 	printed [2]int64
+	// filledDisk is set by KillForDisk.
+	filledDisk atomic.Bool
 }
 
 // instance is a program as one execution type runs it.
@@ -175,7 +178,7 @@ func (r *Run) HasExited() bool {
 }
 
 // Exit says how the program ended. Call it after Exited, or after a Stop without an error.
-func (r *Run) Exit() process.Exit { return r.instance.Exit() }
+func (r *Run) Exit() process.Exit { return r.blameDisk(r.instance.Exit()) }
 
 // Grace is the time that the program gets to stop.
 func (r *Run) Grace() time.Duration {

@@ -41,8 +41,8 @@ func (l *Launcher) Spares() int {
 	return l.sandboxes.Spares()
 }
 
-// endSpares removes those that an earlier worker has left.
-func endSpares(dir string) (err error) {
+// RemoveSandboxes ends and removes those that an earlier worker has left in the folders of a directory.
+func RemoveSandboxes(dir string) (err error) {
 	folders, _ := os.ReadDir(dir) // then there are none
 	for _, entry := range folders {
 		folder := filepath.Join(dir, entry.Name())
@@ -68,10 +68,20 @@ func (l *Launcher) imageFor(ctx context.Context, order Order) (*image.Image, err
 	if reference == "" || l.sandboxes == nil {
 		return nil, nil
 	}
+	pull := order.Confidences.GetImagePull()
+	if pull == nil && order.Spec.GetSandbox().OwnsImage() {
+		return nil, fmt.Errorf("image %s: the server has not said how to pull it", reference) // never as the operator
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.settings.ImageTimeout)
 	defer cancel()
-	return l.images.Get(ctx, reference, order.ImageDigest)
+	return l.images.Get(ctx, reference, order.ImageDigest, pull)
 }
+
+// ImageAreas returns the uids of the tenants that have images on this worker.
+func (l *Launcher) ImageAreas() []string { return l.images.Areas() }
+
+// DropImages removes those of deleted tenants.
+func (l *Launcher) DropImages(areas []string) { l.images.DropAreas(areas) }
 
 func (r *Run) startInSandbox(ctx context.Context) error {
 	l := r.launcher
@@ -126,18 +136,16 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 	} else if spec.Root != "" {
 		err = r.launcher.sandboxes.CheckShown(spec.Root)
 	}
+	spec.Mounts = r.sandboxMounts()
 	for _, mount := range given.GetSandbox().GetMounts() {
 		err = cmp.Or(err, r.launcher.sandboxes.CheckShown(mount.GetHostPath()))
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: mount.GetHostPath(), Path: path.Clean(cmp.Or(mount.GetPath(), mount.GetHostPath()))})
 	}
 	for _, own := range r.order.Paths {
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: own.Host, Path: own.Inside, Writable: !own.ReadOnly, Own: true})
 		if own.ReadOnly && !own.Shared {
 			err = cmp.Or(err, openToAll(own.Host))
 		}
 	}
 	if given.GetPemCertificates() != nil {
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: r.certificateFolder(), Path: certificatesInside, Own: true})
 		err = cmp.Or(err, openToAll(r.certificateFolder()))
 	}
 
@@ -167,12 +175,26 @@ func (r *Run) sandboxSpec(root *image.Image) (spec sandbox.Spec, err error) {
 	return spec, cmp.Or(err, r.saveSettled())
 }
 
+func (r *Run) sandboxMounts() (mounts []sandbox.Mount) {
+	for _, mount := range r.order.Spec.GetSandbox().GetMounts() {
+		mounts = append(mounts, sandbox.Mount{Host: mount.GetHostPath(), Path: path.Clean(cmp.Or(mount.GetPath(), mount.GetHostPath()))})
+	}
+	for _, own := range r.order.Paths {
+		mounts = append(mounts, sandbox.Mount{Host: own.Host, Path: own.Inside, Writable: !own.ReadOnly, Own: true})
+	}
+	if r.order.Spec.GetPemCertificates() != nil {
+		mounts = append(mounts, sandbox.Mount{Host: r.certificateFolder(), Path: certificatesInside, Own: true})
+	}
+	return mounts
+}
+
 // sandboxSurroundings is the part of the spec that a worker which adopts the sandbox needs too.
 func (r *Run) sandboxSurroundings() sandbox.Spec {
 	given := r.order.Spec.GetSandbox()
 	spec := sandbox.Spec{
 		Folder: r.order.Folder, Record: filepath.Join(r.order.Folder, processFile), DataDir: r.order.Home, DataIsCopy: r.order.HomeIsCopy, Memory: r.order.Memory, Door: r.order.Door,
-		Terminal: r.order.Spec.GetTerminal() != nil, Limits: cmp.Or(r.order.Limits, given.GetLimits()), Outbound: given.GetOutbound(), Published: map[string]uint16{},
+		OnOutbound: r.order.OnOutbound,
+		Terminal:   r.order.Spec.GetTerminal() != nil, Limits: cmp.Or(r.order.Limits, given.GetLimits()), Outbound: given.GetOutbound(), Published: map[string]uint16{},
 	}
 	if r.order.Serves {
 		return spec // only the router reaches an actor
@@ -198,30 +220,54 @@ func openToAll(dir string) error {
 func (r *Run) adoptSandbox(runsc *process.Process) {
 	adopted, unreachable := r.launcher.sandboxes.Adopt(r.sandboxSurroundings(), runsc)
 	if r.use(adopted, runsc.Pid()); r.launch.GetImageDigest() != "" {
-		r.releaseImage = r.launcher.images.Hold(r.launch.GetImageDigest())
+		r.releaseImage = r.launcher.images.Hold(r.launch.GetImageDigest(), r.order.Confidences.GetImagePull())
 	}
 	if r.cutOff = unreachable != nil; r.cutOff {
 		r.order.Logs.Notef("the sandbox cannot be reached again: %v", unreachable)
 	}
 }
 
+// Reclaim makes an adopted sandbox one that can be served and saved again, and leaves it frozen.
+func (r *Run) Reclaim(ctx context.Context) error {
+	box, ok := r.instance.(*sandbox.Sandbox)
+	switch {
+	case !ok:
+		return errors.ErrUnsupported
+	case r.HasExited():
+		return errors.New("it has exited")
+	case r.Severed() != "":
+		return errors.New("it has lost " + r.Severed())
+	}
+	spec, given := r.sandboxSurroundings(), r.order.Spec.GetSandbox()
+	spec.Root, spec.RootIsImage, spec.Mounts = given.GetRootDirectory(), given.GetImage() != "", r.sandboxMounts()
+	return box.Reclaim(ctx, spec)
+}
+
+// MovedDatabase names an SQLite database that a restored sandbox can no longer write safely, or is empty.
+func (r *Run) MovedDatabase() string {
+	if box, ok := r.instance.(*sandbox.Sandbox); ok {
+		return box.MovedDatabase()
+	}
+	return ""
+}
+
 // Sandboxed reports whether the program runs in a sandbox, and so has memory that can be saved.
 func (r *Run) Sandboxed() bool { return r.inSandbox }
 
-// Checkpoint saves a sandbox's memory into an empty directory, after which the run must be stopped.
-// After an error it is frozen, unless it has exited.
-func (r *Run) Checkpoint(ctx context.Context, dir string) error {
+// Checkpoint saves a sandbox's memory into an empty directory and calls finish, after which the run must be
+// stopped. After an error it is frozen, unless it has exited.
+func (r *Run) Checkpoint(ctx context.Context, dir string, finish func() error) error {
 	if box, ok := r.instance.(*sandbox.Sandbox); ok {
-		return box.Checkpoint(ctx, dir)
+		return box.Checkpoint(ctx, dir, finish)
 	}
 	return errors.ErrUnsupported
 }
 
-// CheckpointAside saves a frozen sandbox's memory into an empty directory, and calls meanwhile before
+// CheckpointAside saves a frozen sandbox's memory into an empty directory, and calls finish before
 // the program can have moved. It leaves the sandbox frozen, unless that has exited.
-func (r *Run) CheckpointAside(ctx context.Context, dir string, meanwhile func() error) error {
+func (r *Run) CheckpointAside(ctx context.Context, dir string, finish func() error) error {
 	if box, ok := r.instance.(*sandbox.Sandbox); ok {
-		return box.CheckpointAside(ctx, dir, meanwhile)
+		return box.CheckpointAside(ctx, dir, finish)
 	}
 	return errors.ErrUnsupported
 }

@@ -19,6 +19,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/proto/waits"
 	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/snapshots"
 )
@@ -112,7 +113,7 @@ func persist(ctx context.Context, try func() error) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(delay):
+		case <-time.After(waits.Jitter(delay)):
 		}
 	}
 }

@@ -171,6 +171,8 @@ func (l *Link) session(ctx context.Context) (joined bool, err error) {
 			l.config.Agent.AssignRun(m.Executable)
 		case *v1.LinkDown_TenantDeleted:
 			l.config.Agent.TenantDeleted()
+		case *v1.LinkDown_SnapshotExpired:
+			l.config.Agent.SnapshotExpired(m.SnapshotExpired)
 		case *v1.LinkDown_Drained:
 			l.noteDrained()
 		case *v1.LinkDown_Heartbeat:

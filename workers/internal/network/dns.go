@@ -49,7 +49,7 @@ func (s NameServers) dial(ctx context.Context) (conn net.Conn, err error) {
 }
 
 // answer passes the sandbox's queries on unread.
-func (n *Network) answer(queries net.PacketConn, servers NameServers) {
+func (n *Network) answer(queries net.PacketConn, resolve func(query []byte) []byte) {
 	n.active.Go(func() {
 		<-n.open.Done()
 		_ = queries.Close() // which ends the loop below
@@ -65,15 +65,22 @@ func (n *Network) answer(queries net.PacketConn, servers NameServers) {
 			places <- struct{}{}
 			n.active.Go(func() {
 				defer func() { <-places }()
-				for _, server := range servers.current() {
-					if reply, err := ask(n.open, server, query[:size]); err == nil {
-						_, _ = queries.WriteTo(reply, asker) // the sandbox asks again
-						return
-					}
+				if reply := resolve(query[:size]); reply != nil {
+					_, _ = queries.WriteTo(reply, asker) // the sandbox asks again
 				}
 			})
 		}
 	})
+}
+
+// resolve returns the reply of the first server that gives one, or nil.
+func (s NameServers) resolve(ctx context.Context, query []byte) []byte {
+	for _, server := range s.current() {
+		if reply, err := ask(ctx, server, query); err == nil {
+			return reply
+		}
+	}
+	return nil
 }
 
 func ask(ctx context.Context, server netip.AddrPort, query []byte) ([]byte, error) {

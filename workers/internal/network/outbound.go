@@ -24,6 +24,27 @@ const (
 // LetOut has the worker make the connections that the policy allows, and answer DNS by
 // its name servers. The sandbox's packets never leave the gateway.
 func (n *Network) LetOut(policy Policy, nameServers NameServers) error {
+	return n.intercept(
+		func(ctx context.Context, taken net.Conn) (net.Conn, error) {
+			return connectFor(ctx, taken, policy, nameServers)
+		},
+		func(query []byte) []byte { return nameServers.resolve(n.open, query) })
+}
+
+// RefuseOutbound lets nothing out, and calls tried for each connection and each DNS query.
+func (n *Network) RefuseOutbound(tried func()) error {
+	connect := func(context.Context, net.Conn) (net.Conn, error) {
+		tried()
+		return nil, errForbidden
+	}
+	return n.intercept(connect, func([]byte) []byte {
+		tried()
+		return nil
+	})
+}
+
+// intercept gives the sandbox's TCP connections to connect, and its DNS queries to resolve.
+func (n *Network) intercept(connect func(context.Context, net.Conn) (net.Conn, error), resolve func(query []byte) []byte) error {
 	var (
 		listener net.Listener
 		queries  net.PacketConn
@@ -34,13 +55,11 @@ func (n *Network) LetOut(policy Policy, nameServers NameServers) error {
 		if listener, err = config.Listen(n.open, "tcp4", netip.AddrPortFrom(gatewayEnd.ip, relayPort).String()); err != nil {
 			return err
 		}
-		n.relay(listener, func(ctx context.Context, taken net.Conn) (net.Conn, error) {
-			return connectFor(ctx, taken, policy, nameServers)
-		})
+		n.relay(listener, connect)
 		if queries, err = config.ListenPacket(n.open, "udp4", netip.AddrPortFrom(gatewayEnd.ip, dnsPort).String()); err != nil {
 			return err
 		}
-		n.answer(queries, nameServers)
+		n.answer(queries, resolve)
 		if n.inside == nil {
 			return nil // the rule is still there
 		}

@@ -23,13 +23,15 @@ type Exit struct {
 type Excess struct {
 	// Disk tells that limit from the one on memory.
 	Disk bool
-	// Limit is as its spec has it.
+	// Limit is as its spec has it. It is empty if it was the worker that ran short.
 	Limit string
 }
 
 // String reads "exited with code 3" or "was ended by SIGKILL".
 func (e Exit) String() string {
 	switch {
+	case e.Over != nil && e.Over.Disk && e.Over.Limit == "":
+		return "was killed for filling its worker's disk"
 	case e.Over != nil && e.Over.Disk:
 		return "was killed for going over its disk limit of " + e.Over.Limit
 	case e.Over != nil && e.Over.Limit != "":

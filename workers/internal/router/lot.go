@@ -72,7 +72,7 @@ func (l *lot) park(ctx context.Context, actor *v1.Actor, trip *trip) error {
 		waking  = &wake{}
 	)
 	ref, status := kinds.RefOf(actor), actor.GetStatus()
-	deadline, backoffEnd := trip.arrived.Add(l.config.WakeTimeout), status.GetRetryTime().AsTime()
+	deadline, backoffEnd := trip.arrived.Add(l.config.WakeTimeout), time.Now().Add(status.GetRetryTime().AsTime().Sub(l.config.Store.Now()))
 	switch state := status.GetState(); {
 	case !time.Now().Before(deadline):
 	case state == v1.Actor_RUNNING:

@@ -35,6 +35,8 @@ type Settings struct {
 	SlotWait time.Duration
 	// WakeTimeout is how long a request may wait for its actor, all told.
 	WakeTimeout time.Duration
+	// StallTimeout is how long a request's body may stall.
+	StallTimeout time.Duration
 	// MaxParked is how many requests may wait at once.
 	MaxParked int
 }
@@ -67,6 +69,8 @@ func New(ctx context.Context, config Config) *Router {
 
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	trip := trip{arrived: time.Now(), resume: noResume}
+	w, r, done := ingress.LimitStall(w, r, rt.config.StallTimeout)
+	defer done()
 	var err error
 	// Deferred, since a caller that hangs up in the middle of an answer ends this by a panic.
 	defer func() { rt.metrics.count(trip, err) }()
@@ -176,7 +180,12 @@ func (rt *Router) refuse(w http.ResponseWriter, err error) {
 		w.Header().Set("Retry-After", "1")
 		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor cannot be woken now; try again later")
 	case v1.Error_FAILED_PRECONDITION:
-		status, err = http.StatusServiceUnavailable, apierr.New(code, "the actor did not start; its status, or its tenant's, says why")
+		reason, why := apierr.From(err).GetReason(), "the actor did not start; its status, or its tenant's, says why"
+		if reason == v1.Error_WORKER_DOWN {
+			why = "the actor waits for a worker that is down and has its newest work; an operator can bring that worker back, " +
+				"or go on without that work by `roost actor resume --force` or `roost worker delete`"
+		}
+		status, err = http.StatusServiceUnavailable, apierr.Because(reason, "", apierr.New(code, "%s", why))
 	default:
 		rt.config.Logger.Warn("a request could not be routed", zap.Error(err))
 		status, err = http.StatusInternalServerError, apierr.New(code, "the actor could not be woken; its status says why")

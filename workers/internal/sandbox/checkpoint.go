@@ -5,27 +5,24 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
-	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/disk"
 )
 
-// Checkpoint fills an empty directory with all of the program but its writable mounts. The
-// program never runs again, and the sandbox must be stopped. After an error it is frozen, and
+// Checkpoint fills an empty directory with all of the program but its writable mounts, and then calls finish.
+// The program never runs again, and the sandbox must be stopped. After an error it is frozen, and
 // can go on unless it has exited.
-func (s *Sandbox) Checkpoint(ctx context.Context, dir string) error {
-	group := s.record.Group
-	err := errors.Join(group.Thaw(), group.LimitCPU(0))
-	if s.limits.memory > 0 {
-		err = errors.Join(err, group.LimitMemory(2*s.limits.memory+ownMemory)) // what it writes is charged to it
-	}
+func (s *Sandbox) Checkpoint(ctx context.Context, dir string, finish func() error) error {
+	s.liftLimits()
+	err := s.record.Group.Thaw()
 	if err == nil {
 		err = s.save(ctx, dir)
+	}
+	if err == nil {
+		err = finish()
 	}
 	if err == nil {
 		return nil
@@ -35,30 +32,27 @@ func (s *Sandbox) Checkpoint(ctx context.Context, dir string) error {
 	return cmp.Or(ctx.Err(), err)
 }
 
-// CheckpointAside is Checkpoint for a sandbox that is to go on. It calls meanwhile before the
-// program can have moved, and leaves the sandbox frozen, unless that has exited.
-func (s *Sandbox) CheckpointAside(ctx context.Context, dir string, meanwhile func() error) error {
-	if err := s.Checkpoint(ctx, dir); err != nil {
+// CheckpointAside is Checkpoint for a sandbox that is to go on. It leaves the sandbox frozen, unless that has exited.
+func (s *Sandbox) CheckpointAside(ctx context.Context, dir string, finish func() error) error {
+	if err := s.Checkpoint(ctx, dir, finish); err != nil {
 		return err
 	}
 	defer s.goOnFrozen()
-	if err := meanwhile(); err != nil || s.limits.memory == 0 {
-		return err
+	if s.limits.memory == 0 {
+		return nil
 	}
 	return disk.SyncTree(ctx, dir) // its pages are charged to the sandbox, and only clean ones give way to the limit
 }
 
-// goOnFrozen undoes what a checkpoint has changed, or else ends the sandbox.
+// goOnFrozen undoes what a checkpoint has changed. It ends a sandbox that could never run again.
 func (s *Sandbox) goOnFrozen() {
-	group := s.record.Group
 	_, stuck := s.runtime.ask(s.flags("resume", s.record.ID)...)
-	if s.limits.memory > 0 {
-		stuck = errors.Join(stuck, group.LimitMemory(s.limits.memory))
-	}
-	if errors.Join(stuck, group.LimitCPU(s.limits.milliCPU), s.Freeze()) != nil {
-		group.Kill()
+	if errors.Join(stuck, s.Freeze()) != nil {
+		s.record.Group.Kill()
 		<-s.Exited()
+		return
 	}
+	s.enforceLimits()
 }
 
 // save leaves the sandbox there, paused: gVisor would otherwise end it even if the checkpoint failed.
@@ -69,26 +63,25 @@ func (s *Sandbox) save(ctx context.Context, dir string) error {
 		}
 	}
 	// Only now, since until a checkpoint gVisor also holds files that the program has long closed.
-	text, err := json.Marshal(needs{RunscBuild: s.needs.GetRunscBuild(), CPUFeatures: s.needs.GetCpuFeatures(), Files: s.openShownFiles()})
-	return errors.Join(err, os.WriteFile(filepath.Join(dir, needsFile), text, 0o600))
+	saved := s.needs
+	saved.Files = s.openShownFiles()
+	return cmp.Or(s.checkUnlinkedFiles(ctx), saved.write(dir))
 }
 
-// ownMemory is ample for gVisor to save itself.
-const ownMemory = 64 << 20
-
 // admit returns what a checkpoint needs, or ErrMismatch.
-func (r *Runtime) admit(dir string, v view) (*v1.SandboxPlatform, error) {
+func (r *Runtime) admit(dir string, v view) (needs, error) {
 	saved, err := readNeeds(dir)
 	if err != nil {
-		return nil, err
+		return needs{}, err
 	}
 	if lacking := r.platform.Lacks(saved.platform()); lacking != "" {
-		return nil, fmt.Errorf("%w: it needs %s", ErrMismatch, lacking)
+		return needs{}, fmt.Errorf("%w: it needs %s", ErrMismatch, lacking)
 	}
 	for _, was := range saved.Files {
 		if now, err := r.describe(was.Path, v.hostPath(was.Path)); err != nil || now != was {
-			return nil, fmt.Errorf("%w: the program has %s open, and the worker's is no longer the same", ErrMismatch, was.Path)
+			return needs{}, fmt.Errorf("%w: the program has %s open, and the worker's is no longer the same", ErrMismatch, was.Path)
 		}
 	}
-	return saved.platform(), nil
+	saved.Files = nil
+	return saved, nil
 }

@@ -4,6 +4,8 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -18,6 +20,9 @@ const (
 	measureEvery = 250 * time.Millisecond
 	restPerWork  = 100
 )
+
+// blockBytes is the unit of a file's count of blocks.
+const blockBytes = 512
 
 // diskAllowance is 0 for no limit. A program that has gone over its limit may start again
 // to tidy up, but not to go on growing by a little at each start.
@@ -54,7 +59,6 @@ func (s *Sandbox) watchDisk(dataDir string, allowance int64) {
 
 // unlinked adds up the files that the sandbox has removed from the data directory and still holds open.
 func (s *Sandbox) unlinked() (bytes int64) {
-	const blockBytes = 512
 	seen := map[uint64]bool{}
 	for _, link := range s.openFiles() {
 		var stat syscall.Stat_t
@@ -62,6 +66,25 @@ func (s *Sandbox) unlinked() (bytes int64) {
 			continue
 		}
 		if name, shown := shownName(link); shown && sandboxes.Within(name, sandboxes.DataDir) {
+			seen[stat.Ino], bytes = true, bytes+stat.Blocks*blockBytes
+		}
+	}
+	return bytes
+}
+
+// Pids are those of the sandbox's processes on the worker. Any goroutine may call it.
+func (s *Sandbox) Pids() []int { return s.record.Group.Processes() }
+
+// Kill ends the sandbox, and does not wait. Any goroutine may call it. Stop must still follow.
+func (s *Sandbox) Kill() { s.record.Group.Kill() }
+
+// MemoryBytes is about what a checkpoint would take: the size of the files in which gVisor keeps the sandbox's memory and root.
+func (s *Sandbox) MemoryBytes() (bytes int64) {
+	seen := map[uint64]bool{}
+	for _, link := range s.openFiles() {
+		var stat syscall.Stat_t
+		target, _ := os.Readlink(link) // it has just been closed
+		if strings.HasPrefix(target, "/memfd:") && syscall.Stat(link, &stat) == nil && !seen[stat.Ino] {
 			seen[stat.Ino], bytes = true, bytes+stat.Blocks*blockBytes
 		}
 	}

@@ -47,7 +47,7 @@ func (s *Sandbox) openShownFiles() (files []shownFile) {
 // shownName is the sandbox's path of the file behind a link in /proc.
 func shownName(link string) (string, bool) {
 	target, _ := os.Readlink(link) // it has just been closed
-	name, shown := strings.CutPrefix(strings.TrimSuffix(target, " (deleted)"), shownRoot+"/")
+	name, shown := strings.CutPrefix(strings.TrimSuffix(target, deletedSuffix), shownRoot+"/")
 	return "/" + name, shown
 }
 

@@ -3,6 +3,8 @@
 package sandbox
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -12,6 +14,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/roost/roost/workers/internal/cgroup"
+	"github.com/roost/roost/workers/internal/disk"
 	"github.com/roost/roost/workers/internal/network"
 	"github.com/roost/roost/workers/internal/process"
 )
@@ -65,7 +68,7 @@ func EndLeftovers(folder string) error {
 }
 
 // Adopt returns the sandbox that an earlier worker started as runsc, which may have exited
-// already. Of the spec it needs Folder, Limits, Outbound, Door and Published. The runtime may be nil.
+// already. Of the spec it needs Folder, DataDir, Limits, Outbound, Door and Published. The runtime may be nil.
 func (r *Runtime) Adopt(spec Spec, runsc *process.Process) (s *Sandbox, unreachable error) {
 	s = &Sandbox{runtime: r, folder: spec.Folder, limits: limitsOf(spec.Limits), runsc: runsc, ended: make(chan struct{})}
 	s.record, _ = readJSON[record](filepath.Join(spec.Folder, recordFile)) // then it has been removed
@@ -80,10 +83,48 @@ func (r *Runtime) Adopt(spec Spec, runsc *process.Process) (s *Sandbox, unreacha
 	if r == nil {
 		return s, errors.New("the worker can no longer run sandboxes")
 	}
+	// Under systemd before 254, the sandboxes of a dead worker have been frozen and have lost their limits.
+	if s.record.Group.LostLimits() {
+		s.enforceLimits()
+	}
+	// An actor's may have been paused, and stays as it is for Reclaim, unless its start has yet to finish.
+	if status := s.status(); spec.DataDir == "" || status != specs.StateRunning && status != statePaused {
+		_ = s.record.Group.Thaw() // then it has just ended
+	}
 	found, err := network.Find(runsc.Pid())
 	if err != nil {
 		return s, err
 	}
 	s.network = found
 	return s, s.connect(spec)
+}
+
+// Reclaim makes an adopted sandbox one that can be saved again, and leaves it frozen. The earlier worker
+// may have died at any step of a restore or a checkpoint. Beyond what Adopt needs of the spec, this needs its root and Mounts.
+func (s *Sandbox) Reclaim(ctx context.Context, spec Spec) (err error) {
+	if s.view, err = s.runtime.viewOf(spec); err != nil {
+		return err
+	}
+	if s.needs, err = readNeeds(s.folder); err != nil {
+		// Nothing says how it was booted, so its inode numbers count as the host's.
+		s.needs = s.runtime.needs()
+		s.needs.VirtualInodes = false
+	}
+	if err := s.awaitRunning(ctx); err != nil {
+		return err
+	}
+	if s.status() == statePaused {
+		err = s.record.Group.Thaw()
+		s.goOnFrozen()
+	} else {
+		err = s.Freeze()
+		s.enforceLimits()
+	}
+	if err != nil || s.hasExited() {
+		return cmp.Or(err, errors.New("it has exited"))
+	}
+	if spec.DataDir != "" && s.limits.disk > 0 {
+		go s.watchDisk(spec.DataDir, min(max(disk.Usage(spec.DataDir), s.limits.disk), 2*s.limits.disk))
+	}
+	return nil
 }

@@ -41,7 +41,7 @@ type view struct {
 func (r *Runtime) viewOf(spec Spec) (v view, err error) {
 	v = view{root: spec.Root, rootMayChange: spec.Root != "" && !spec.RootIsImage, mounts: slices.Clone(spec.Mounts), links: map[string]string{}}
 	for _, name := range systemPaths {
-		if _, missing := os.Stat(name); missing != nil || spec.Root != "" {
+		if _, missing := os.Stat(name); missing != nil || spec.Root != "" || spec.RootIsImage {
 			continue
 		}
 		if target, notLink := os.Readlink(name); notLink == nil && filepath.Dir(name) == "/" {

@@ -23,6 +23,8 @@ var fixedFlags = []string{
 	// It is started in the gateway, which leads nowhere. Any other choice leaves a mount or costs a namespace.
 	"--gofer-network-namespace=host",
 	"--allow-live-tcp-migration=false", // no peer outlives a checkpoint
+	// The host's numbers change at a restore, and SQLite then takes its open database for one that was moved.
+	"--inode-numbers=virtual",
 }
 
 func (s *Sandbox) flags(args ...string) []string {

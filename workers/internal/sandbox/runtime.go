@@ -28,7 +28,7 @@ type Runtime struct {
 	// installed is runsc as it was when the platform was taken.
 	installed os.FileInfo
 	platform  *v1.SandboxPlatform
-	home      cgroup.Group
+	home      cgroup.Home
 	sums      sync.Map // fileVersion to uint32
 	stock     stock
 }
@@ -44,19 +44,21 @@ func Detect(settings Settings) (*Runtime, error) {
 	r := newRuntime(settings)
 	for _, check := range r.checks() {
 		if finding := check(); finding.Err != nil {
+			r.Close()
 			return nil, fmt.Errorf("%s: %w", finding.Need, finding.Err)
 		}
 	}
 	return r, nil
 }
 
-// Examine goes on past what is missing. The runtime is nil if anything is.
+// Examine goes on past what is missing. The runtime, which the caller must close, is nil if anything is.
 func Examine(settings Settings) (r *Runtime, findings []Finding) {
 	r = newRuntime(settings)
 	for _, check := range r.checks() {
 		findings = append(findings, check())
 	}
 	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Err != nil }) {
+		r.Close()
 		return nil, findings
 	}
 	return r, findings
@@ -80,7 +82,7 @@ func (r *Runtime) checks() []func() Finding {
 			}
 			return "this is root", nil
 		}),
-		check("control groups", "Use Linux 5.10 or later with cgroup2 mounted, alone or beside version 1. A container must be privileged.", r.findHome),
+		check("control groups", "Use Linux 5.10 or later with cgroup2 mounted, alone or beside version 1. Under systemd, give the unit Delegate=yes. A container must be privileged, and have the cpu, memory and pids controllers.", r.findHome),
 		check("network namespaces", "The kernel needs network namespaces and the module veth, and the worker CAP_SYS_ADMIN and CAP_NET_ADMIN.", func() (string, error) {
 			trial, err := network.New(false)
 			if err != nil {
@@ -132,20 +134,29 @@ func digestOf(paths ...string) (string, error) {
 }
 
 func (r *Runtime) findHome() (_ string, err error) {
-	if r.home, err = cgroup.Home(); err != nil {
+	if os.Geteuid() != 0 {
+		return "", errors.New("only root can try them")
+	}
+	if r.home, err = cgroup.FindHome(); err != nil {
 		return "", err
 	}
 	trial := r.home.Child(newID())
-	if err := errors.Join(trial.Make(), trial.Remove()); err != nil {
+	if err := trial.Make(); err != nil {
+		return "", errors.Join(err, trial.Remove())
+	}
+	if err := errors.Join(trial.LimitCPU(0), trial.LimitMemory(ownMemory), trial.LimitTasks(1), trial.Remove()); err != nil {
 		return "", err
 	}
-	if len(r.home.Legacy) > 0 {
+	switch {
+	case r.home.Scope:
+		return "version 2, in a new scope under " + filepath.Dir(r.home.Unified) + ", since this unit has no Delegate=", nil
+	case len(r.home.Legacy) > 0:
 		return "version 2, with limits from version 1", nil
 	}
 	return "version 2, under " + r.home.Unified, nil
 }
 
-func newID() string { return "roost-" + strings.ToLower(rand.Text()[:16]) }
+func newID() string { return cgroup.Prefix + strings.ToLower(rand.Text()[:16]) }
 
 // checkUnchanged keeps a checkpoint from being taken for that of another build.
 func (r *Runtime) checkUnchanged() error {

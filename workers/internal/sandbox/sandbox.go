@@ -10,7 +10,6 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
-	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/internal/cgroup"
 	"github.com/roost/roost/workers/internal/network"
 	"github.com/roost/roost/workers/internal/process"
@@ -26,8 +25,8 @@ type Sandbox struct {
 	process *specs.Process
 	// hooks are only a spare's.
 	hooks *specs.Hooks
-	// needs is what a checkpoint of it will need.
-	needs *v1.SandboxPlatform
+	// needs is what a checkpoint of it will need, but for the files.
+	needs needs
 
 	network *network.Network
 	oom     *cgroup.MemoryWatch

@@ -47,9 +47,15 @@ func (*Runtime) Adopt(_ Spec, runsc *process.Process) (*Sandbox, error) {
 }
 
 func (*Sandbox) Dial(context.Context, uint16) (net.Conn, error)          { return nil, errNotLinux }
-func (*Sandbox) Checkpoint(context.Context, string) error                { return errNotLinux }
+func (*Sandbox) Checkpoint(context.Context, string, func() error) error  { return errNotLinux }
 func (*Sandbox) Exec(context.Context, Command, int) (int, string, error) { return 0, "", errNotLinux }
 
 func (*Sandbox) Surroundings() (dir string, env []string) { return "", nil }
 
 func (*Sandbox) RunGuest(_, _ context.Context, _ Guest) (int, error) { return 0, errNotLinux }
+
+func (*Sandbox) Reclaim(context.Context, Spec) error { return errNotLinux }
+func (*Sandbox) MovedDatabase() string               { return "" }
+
+func VersionOf([]string) (string, error)     { return "", errNotLinux }
+func WatchOpens(string) (func() bool, error) { return nil, errNotLinux }

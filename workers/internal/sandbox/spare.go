@@ -36,9 +36,9 @@ type Spare struct {
 // A shape is equal for specs that one spare would serve.
 type shape string
 
-// takesSpare reports whether all that a sandbox has to itself lies in its folder, and may be moved.
-func (spec Spec) takesSpare() bool {
-	return spec.Memory != "" && spec.DataIsCopy && !spec.Terminal && (spec.Root == "" || spec.RootIsImage) &&
+// fitsSpare reports whether it is an actor's sandbox, and all that it has to itself lies in its folder and can be moved.
+func (spec Spec) fitsSpare() bool {
+	return spec.DataDir != "" && !spec.Terminal && (spec.Root == "" || spec.RootIsImage) &&
 		!slices.ContainsFunc(spec.Mounts, func(mount Mount) bool {
 			// gVisor would make that working directory in the spare's own, which must stay empty.
 			holdsDir := spec.Dir != mount.Path && sandboxes.Within(spec.Dir, mount.Path)

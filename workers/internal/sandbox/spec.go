@@ -57,6 +57,8 @@ type Spec struct {
 	Spare *Spare
 	// Door, if set, answers the sandbox at DoorURL.
 	Door http.Handler
+	// OnOutbound, if set, is called for each connection and DNS query, and none of them is let out.
+	OnOutbound func()
 }
 
 // Mount shows a file or directory of the worker at a path in the sandbox.

@@ -36,13 +36,21 @@ func (r *Runtime) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
 func (r *Runtime) newSandbox(id, folder string, spec Spec) *Sandbox {
 	return &Sandbox{
 		runtime: r, folder: folder, record: record{id, r.home.Child(id)}, limits: limitsOf(spec.Limits),
-		needs: r.platform, ended: make(chan struct{}),
+		needs: r.needs(), ended: make(chan struct{}),
 	}
+}
+
+// needs is what a checkpoint of a newly booted sandbox needs.
+func (r *Runtime) needs() needs {
+	return needs{RunscBuild: r.platform.GetRunscBuild(), CPUFeatures: r.platform.GetCpuFeatures(), VirtualInodes: true}
 }
 
 func (s *Sandbox) start(ctx context.Context, spec Spec) error {
 	allowance, err := s.diskAllowance(spec.DataDir)
 	if err = cmp.Or(s.plan(spec), err); err != nil {
+		return err
+	}
+	if err := s.needs.write(s.folder); err != nil {
 		return err
 	}
 	if spec.Spare != nil {
@@ -61,7 +69,7 @@ func (s *Sandbox) start(ctx context.Context, spec Spec) error {
 	}
 	// Only now, so that a small share of the CPU does not slow gVisor's own start.
 	if s.limits.milliCPU > 0 {
-		return s.record.Group.LimitCPU(s.limits.milliCPU)
+		s.enforceLimits()
 	}
 	return nil
 }
@@ -101,8 +109,6 @@ func (s *Sandbox) boot(spec Spec) (err error) {
 }
 
 func (s *Sandbox) confine() (err error) {
-	// gVisor counts the program's processes by user. This is for root, who can be many users.
-	const tasksEach, ownTasks = 4, 512
 	group := s.record.Group
 	if err := s.record.write(s.folder); err != nil {
 		return err
@@ -110,10 +116,8 @@ func (s *Sandbox) confine() (err error) {
 	if err := group.Make(); err != nil {
 		return err
 	}
-	if s.limits.memory > 0 {
-		err = group.LimitMemory(s.limits.memory)
-	}
-	if err = errors.Join(err, group.LimitTasks(int(s.limits.processes)*tasksEach+ownTasks)); err != nil {
+	// The limit of CPU comes after the boot. Writing none shows, before the program has run, that it can be set.
+	if err := s.setLimits(0); err != nil {
 		return fmt.Errorf("its limits cannot be set: %w", err)
 	}
 	s.oom, err = group.WatchMemory()
@@ -121,7 +125,11 @@ func (s *Sandbox) confine() (err error) {
 }
 
 func (s *Sandbox) connect(spec Spec) (err error) {
-	if policy := network.PolicyOf(spec.Outbound); policy.Open() {
+	switch policy := network.PolicyOf(spec.Outbound); {
+	case !policy.Open():
+	case spec.OnOutbound != nil:
+		err = s.network.RefuseOutbound(spec.OnOutbound)
+	default:
 		err = s.network.LetOut(policy, s.runtime.settings.NameServers)
 	}
 	if spec.Door != nil {
@@ -170,14 +178,25 @@ func (s *Sandbox) awaitRunning(ctx context.Context) error {
 			return fmt.Errorf("gVisor had not started it after %s", time.Since(began).Round(time.Millisecond))
 		case <-time.After(min(max(time.Since(began)/100, time.Millisecond), 50*time.Millisecond)):
 		}
-		var state struct {
-			Status specs.ContainerState `json:"status"`
-		}
-		text, _ := os.ReadFile(filepath.Join(s.record.stateDir(), s.record.ID+"_sandbox:"+s.record.ID+".state")) // then it is not that far
-		if json.Unmarshal(text, &state) == nil && state.Status == specs.StateRunning {
+		if status := s.status(); status == specs.StateRunning || status == statePaused {
 			return nil
 		}
 	}
+}
+
+// statePaused is gVisor's own status for a sandbox that is being checkpointed.
+const statePaused specs.ContainerState = "paused"
+
+// status is empty until runsc has written one.
+func (s *Sandbox) status() specs.ContainerState {
+	var state struct {
+		Status specs.ContainerState `json:"status"`
+	}
+	text, err := os.ReadFile(filepath.Join(s.record.stateDir(), s.record.ID+"_sandbox:"+s.record.ID+".state"))
+	if err != nil || json.Unmarshal(text, &state) != nil {
+		return ""
+	}
+	return state.Status
 }
 
 // startFailure is nil if runsc has exited because the program has.

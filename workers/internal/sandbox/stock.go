@@ -19,7 +19,7 @@ const (
 	spareTimeout  = 30 * time.Second
 )
 
-// stock keeps a spare for the next restore like each recent one.
+// stock keeps a spare for the next restore of a sandbox like each recent one.
 type stock struct {
 	open   context.Context
 	shut   context.CancelFunc
@@ -41,7 +41,7 @@ type place struct {
 // TakeSpare returns nil if none fits. Otherwise the spec must go to Start with it, and its Pipes as files.
 // Return it afterwards, whatever came of that.
 func (r *Runtime) TakeSpare(spec Spec) *Spare {
-	if r.settings.Spares == 0 || !spec.takesSpare() {
+	if r.settings.Spares == 0 || spec.Memory == "" || !spec.DataIsCopy || !spec.fitsSpare() {
 		return nil
 	}
 	wanted, err := r.shapeOf(spec)
@@ -82,7 +82,7 @@ func (s *stock) remove(fits func(*place) bool) *Spare {
 
 // restock has a spare made, if there is a place. One shape gets half of them at most.
 func (r *Runtime) restock(like Spec) {
-	if r.settings.Spares == 0 || !like.takesSpare() {
+	if r.settings.Spares == 0 || !like.fitsSpare() {
 		return
 	}
 	like = like.blank(like.Folder) // so that the program's secrets are not kept
@@ -145,10 +145,11 @@ func (r *Runtime) Spares() (count int) {
 	return count
 }
 
-// Close returns once there are no spares.
+// Close returns once there are no spares. It gives up the control group, unless a sandbox is left.
 func (r *Runtime) Close() {
 	r.stock.mu.Lock()
 	r.stock.shut()
 	r.stock.mu.Unlock()
 	r.stock.active.Wait()
+	r.home.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,7 +63,7 @@ func OpenCache(dir string, maxBytes int64) (*Cache, error) {
 }
 
 func nameOf(snapshot *v1.SnapshotSpec) string {
-	return filepath.Base(snapshot.GetArea() + "." + strings.ReplaceAll(snapshot.GetContent().GetDigest(), ":", "-"))
+	return filepath.Base(snapshot.CacheKey())
 }
 
 // Open returns nil if the cache does not have the archive.
@@ -115,26 +116,33 @@ func (c *Cache) Drop(snapshot *v1.SnapshotSpec) {
 	}
 }
 
-// Areas returns those that the cache has anything of.
-func (c *Cache) Areas() (areas []string) {
+// Keys returns the cache keys of all that it has.
+func (c *Cache) Keys() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for name := range c.entries {
-		areas = append(areas, areaOf(name))
-	}
-	slices.Sort(areas)
-	return slices.Compact(areas)
+	return slices.Collect(maps.Keys(c.entries))
 }
 
-// DropAreas removes all of some tenants.
-func (c *Cache) DropAreas(areas []string) {
+// DropKeys removes the snapshots with some cache keys.
+func (c *Cache) DropKeys(keys []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for name, entry := range c.entries {
-		if slices.Contains(areas, areaOf(name)) {
+	for _, key := range keys {
+		if entry := c.entries[key]; entry != nil {
 			c.remove(entry)
 		}
 	}
+}
+
+// DropOldest removes the snapshot that was used longest ago, and reports whether there was one.
+func (c *Cache) DropOldest() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	oldest := c.recent.Front()
+	if oldest != nil {
+		c.remove(oldest)
+	}
+	return oldest != nil
 }
 
 func areaOf(name string) string {

@@ -28,7 +28,10 @@ func otherRoutes() []route {
 		{method: get, path: "/.well-known/jwks.json", id: "identity-keys", summary: "The public keys of actors' identity tokens", reply: anyJSON, open: true},
 		{method: get, path: "/.well-known/openid-configuration", id: "identity-issuer", summary: "Where those keys are, if the issuer is a URL", reply: anyJSON, open: true},
 		{method: get, path: "/v1/status", id: "status", summary: "How the servers and the workers stand, for the admin", reply: content{message: descriptor(&v1.Status{})}},
-		{method: post, path: "/v1/admin/backup", id: "backup", summary: "A backup of the log, the snapshot store and the keys", reply: content{types: []string{filetree.FolderType}}},
+		{
+			method: post, path: "/v1/admin/backup", id: "backup", summary: "Save the actors, and take a backup of the log, the snapshot store and the keys",
+			query: descriptor(&v1.BackupRequest{}), reply: content{types: []string{filetree.FolderType}},
+		},
 		{method: post, path: "/v1/admin/verify", id: "verify", summary: "Check the log's hash chain, and the views against a replay", reply: content{message: descriptor(&v1.VerifyReport{})}},
 		{
 			method: get, path: "/v1/watch", id: "watch", summary: "Follow changes", query: descriptor(&v1.ChangesRequest{}), acrossTenants: true, reply: content{types: []string{"text/event-stream"}},

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +85,7 @@ func (p *Plan) pruneKind(ctx context.Context, tenant string, kind kinds.Kind) er
 				others++
 				continue
 			}
-			p.byRef[ref] = &Step{Ref: ref, Outcome: Pruned, Existing: object, verb: subjects.Delete, request: deletion(ref)}
+			p.byRef[ref] = &Step{Ref: ref, Outcome: Pruned, Existing: object, verb: subjects.Delete, request: deletion(object)}
 			p.Steps = append(p.Steps, p.byRef[ref])
 		}
 	}
@@ -109,9 +110,12 @@ func (p *Plan) created(ctx context.Context, object kinds.Object) (bool, error) {
 	return false, nil
 }
 
-// deletion forces only an actor's, which any request may have woken.
-func deletion(ref kinds.Ref) proto.Message {
-	return ref.Kind.DeleteRequest(ref.Name, ref.Kind == kinds.Actor)
+// deletion holds for this object, and for no later one of its name. It forces only an actor's, which any request may have woken.
+func deletion(object kinds.Object) proto.Message {
+	ref := kinds.RefOf(object)
+	request := ref.Kind.DeleteRequest(ref.Name, ref.Kind == kinds.Actor).ProtoReflect()
+	request.Set(request.Descriptor().Fields().ByName("uid"), protoreflect.ValueOfString(object.GetMetadata().GetUid()))
+	return request.Interface()
 }
 
 // spared marks a step that is to leave the plan.
@@ -127,7 +131,8 @@ func (p *Plan) spare(step *Step, why string) {
 func (p *Plan) spareSecretsOf(step *Step) {
 	walk("", step.Existing.ProtoReflect(), func(_ string, message protoreflect.Message) {
 		variable, _ := message.Interface().(*v1.EnvVar)
-		if secret := p.byRef[kinds.Secret.Ref(step.Ref.Tenant, variable.GetSecret())]; secret != nil && secret.Outcome == Pruned {
+		sandbox, _ := message.Interface().(*v1.Sandbox)
+		if secret := p.byRef[kinds.Secret.Ref(step.Ref.Tenant, cmp.Or(variable.GetSecret(), sandbox.GetPullSecret()))]; secret != nil && secret.Outcome == Pruned {
 			p.spare(secret, fmt.Sprint(secret.Ref, " is named by ", step.Ref))
 		}
 	})

@@ -40,6 +40,8 @@ func referencesOf(step *Step) (all []reference) {
 		switch part := message.Interface().(type) {
 		case *v1.EnvVar:
 			add(path+".secret", kinds.Secret.Ref(tenant, part.GetSecret()), false)
+		case *v1.Sandbox:
+			add(path+".pullSecret", kinds.Secret.Ref(tenant, part.GetPullSecret()), false)
 		case *v1.ItemSpec:
 			add(path+".pool", kinds.Pool.Ref(tenant, part.GetPool()), false)
 		case *v1.PoolActors:

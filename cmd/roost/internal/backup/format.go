@@ -31,6 +31,8 @@ type manifest struct {
 	Position uint64 `json:"position,string"`
 	// Time is when the backup began, and no earlier than its last commit.
 	Time time.Time `json:"time"`
+	// Saves is nil in a backup for which no actor was saved first.
+	Saves *Saves `json:"saves,omitempty"`
 }
 
 // digest covers each entry's name, size and content.

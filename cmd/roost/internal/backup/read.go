@@ -31,9 +31,10 @@ var ErrDamaged = errors.New("the backup is damaged")
 
 var errCutShort = fmt.Errorf("%w: it is cut short", ErrDamaged)
 
-// Visitor is given a backup's contents: all commits, then objects, then keys. Any may be nil.
+// Visitor is given a backup's contents: the saves, all commits, then objects, then keys. Any may be nil.
 // Only a commit is checked by the time that it is given.
 type Visitor struct {
+	Saves  func(*Saves)
 	Commit func(events.Sealed) error
 	Object func(key string, content io.Reader) error
 	Key    func(owner string, key []byte) error
@@ -67,9 +68,13 @@ func Read(ctx context.Context, from io.Reader, visitor Visitor) (*v1.BackupRepor
 	case err != nil:
 		return nil, err
 	}
-	return &v1.BackupReport{
+	report := &v1.BackupReport{
 		LogId: r.head.LogID, Position: r.head.Position, Time: timestamppb.New(r.manifest.Time), Objects: r.objects, Keys: r.keys, SizeBytes: source.count,
-	}, nil
+	}
+	if saves := r.manifest.Saves; saves != nil {
+		report.UnsavedActors, report.UnsavedActorCount = saves.Unsaved.Report()
+	}
+	return report, nil
 }
 
 func (r *reader) readManifest() error {
@@ -87,6 +92,9 @@ func (r *reader) readManifest() error {
 		return fmt.Errorf("%w: its manifest cannot be read", ErrDamaged)
 	case manifest.Format != FormatVersion:
 		return fmt.Errorf("the backup has format %d, and this build reads format %d; upgrade roost", manifest.Format, FormatVersion)
+	}
+	if r.Saves != nil {
+		r.Saves(manifest.Saves)
 	}
 	return nil
 }

@@ -32,6 +32,8 @@ type Source struct {
 	Keys func() (map[string][]byte, error)
 	// ListPath is a file to work in.
 	ListPath string
+	// Saves is the outcome of SaveActors.
+	Saves *Saves
 }
 
 type writer struct {
@@ -74,7 +76,7 @@ func (w *writer) copy(ctx context.Context, source Source) error {
 		return err
 	}
 	defer func() { _ = list.Close() }()
-	if err := w.addLog(ctx, source.Log, head); err != nil {
+	if err := w.addLog(ctx, source, head); err != nil {
 		return err
 	}
 	for listed := json.NewDecoder(list); ; {
@@ -119,11 +121,11 @@ func listStore(ctx context.Context, source Source) (*os.File, error) {
 	return file, nil
 }
 
-func (w *writer) addLog(ctx context.Context, log *events.Log, head events.Head) error {
+func (w *writer) addLog(ctx context.Context, source Source, head events.Head) error {
 	if w.time = time.Now().UTC(); w.time.Before(head.Time) {
 		w.time = head.Time
 	}
-	text, err := json.Marshal(manifest{Format: FormatVersion, LogID: head.LogID, Sequence: head.Sequence, Position: head.Position, Time: w.time})
+	text, err := json.Marshal(manifest{Format: FormatVersion, LogID: head.LogID, Sequence: head.Sequence, Position: head.Position, Time: w.time, Saves: source.Saves})
 	if err == nil {
 		err = w.addBytes(manifestEntry, append(text, '\n'))
 	}
@@ -131,7 +133,7 @@ func (w *writer) addLog(ctx context.Context, log *events.Log, head events.Head) 
 		return err
 	}
 	segmenter := events.Segmenter{Emit: func(key string, content []byte) error { return w.addBytes(storePrefix+key, content) }}
-	if _, err := log.Replay(ctx, events.Head{}, head.Sequence, segmenter.Add); err != nil {
+	if _, err := source.Log.Replay(ctx, events.Head{}, head.Sequence, segmenter.Add); err != nil {
 		return err
 	}
 	return segmenter.Flush()

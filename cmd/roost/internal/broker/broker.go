@@ -67,6 +67,8 @@ type Broker struct {
 	grants map[[sha256.Size]byte]grant // by the token's hash, so that a lookup's time tells nothing
 	conns  map[*nats.Conn]string       // with the secret that each came in by
 
+	clients clients
+
 	guests atomic.Pointer[Guests]
 	// opening guards served, the accounts of guests that have their doors.
 	opening  sync.Mutex
@@ -75,15 +77,20 @@ type Broker struct {
 }
 
 type grant struct {
-	account     Account
-	permissions *natsserver.Permissions
+	account Account
+	// outside is set for a token, and not for a connection of the process itself.
+	outside bool
 }
 
 // Start returns once JetStream has loaded its streams.
 func Start(config Config) (*Broker, error) {
 	b := &Broker{logger: config.Logger, grants: map[[sha256.Size]byte]grant{}, conns: map[*nats.Conn]string{}, served: map[Account]bool{}}
+	b.clients = clients{logger: config.Logger, open: map[uint64]*client{}}
+	if err := checkSockets(); err != nil {
+		return nil, err
+	}
 	for token, account := range config.Tokens {
-		b.grant(token, grant{account, noChanges()})
+		b.grant(token, grant{account: account, outside: true})
 	}
 	options, err := optionsFor(config)
 	if err != nil {
@@ -163,18 +170,23 @@ func (b *Broker) grant(token string, g grant) {
 }
 
 // Check implements NATS's custom authentication.
-func (b *Broker) Check(client natsserver.ClientAuthentication) bool {
+func (b *Broker) Check(joining natsserver.ClientAuthentication) bool {
 	b.mu.Lock()
-	g, known := b.grants[sha256.Sum256([]byte(client.GetOpts().Token))]
+	g, known := b.grants[sha256.Sum256([]byte(joining.GetOpts().Token))]
 	b.mu.Unlock()
 	if !known {
-		return b.admitGuest(client)
+		return b.admitGuest(joining)
 	}
 	account, err := b.server.LookupAccount(string(g.account))
 	if err != nil {
 		return false
 	}
-	client.RegisterUser(&natsserver.User{Account: account, Permissions: g.permissions})
+	user := &natsserver.User{Account: account}
+	if g.outside {
+		user.Permissions = noChanges()
+		b.clients.add(joining.GetID(), &client{socket: socketOf(joining), principal: "admin"}, 0)
+	}
+	joining.RegisterUser(user)
 	return true
 }
 

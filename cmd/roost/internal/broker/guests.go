@@ -23,6 +23,8 @@ type Guests struct {
 	Gate *access.Gate
 	// Serve opens the doors for a caller, on a connection in its account.
 	Serve func(*nats.Conn, access.Caller) error
+	// MaxConnections is for each token.
+	MaxConnections int
 }
 
 // Welcome lets guests in from now on.
@@ -36,16 +38,16 @@ func (b *Broker) Welcome(guests Guests) error {
 }
 
 // admitGuest gives a token's first client an account, which lasts for as long as the token.
-func (b *Broker) admitGuest(client natsserver.ClientAuthentication) bool {
+func (b *Broker) admitGuest(joining natsserver.ClientAuthentication) bool {
 	guests := b.guests.Load()
 	pass, err := access.Pass{}, errNotOpen
 	if guests != nil {
-		pass, err = guests.Gate.Admit(context.Background(), client.GetOpts().Token)
+		pass, err = guests.Gate.Admit(context.Background(), joining.GetOpts().Token)
 	}
 	if err != nil {
 		if !errors.Is(err, access.ErrUnknown) {
 			// A client that is told that its token is bad stops trying.
-			_ = b.server.DisconnectClientByID(client.GetID())
+			_ = b.server.DisconnectClientByID(joining.GetID())
 		}
 		return false
 	}
@@ -57,7 +59,13 @@ func (b *Broker) admitGuest(client natsserver.ClientAuthentication) bool {
 		b.logger.Error("a token's account could not be opened", zap.String("token", pass.Principal()), zap.Error(err))
 		return false
 	}
-	client.RegisterUser(&natsserver.User{Account: account, Permissions: noChanges()})
+	guest := &client{socket: socketOf(joining), tokenUID: pass.ID, tenant: pass.Tenant(), principal: pass.Principal()}
+	used, added := b.clients.add(joining.GetID(), guest, guests.MaxConnections)
+	if !added {
+		guest.refuse(fmt.Sprintf("%s has %d connections, and its limit is %d; close one, or the admin can raise --max-token-connections", pass.Principal(), used, guests.MaxConnections))
+		return false
+	}
+	joining.RegisterUser(&natsserver.User{Account: account, Permissions: noChanges()})
 	// Last, so that a client is either refused here or found by evict.
 	return pass.Valid.Err() == nil
 }
@@ -99,8 +107,8 @@ func (b *Broker) evict(name Account, door *nats.Conn) {
 		b.logger.Error("the connections of an ended token could not be listed", zap.Error(err))
 		return
 	}
-	for _, client := range open.Conns {
-		_ = b.server.DisconnectClientByID(client.Cid) // it has just left
+	for _, conn := range open.Conns {
+		_ = b.server.DisconnectClientByID(conn.Cid) // it has just left
 	}
 	b.opening.Lock()
 	defer b.opening.Unlock()

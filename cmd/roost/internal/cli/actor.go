@@ -3,13 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
@@ -26,7 +24,7 @@ func (a *app) actorCommands() []*cobra.Command {
 	resume := a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g given) (proto.Message, error) {
 		return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait, Force: force, Boot: boot}, nil
 	}})
-	resume.Flags().BoolVar(&force, "force", false, "move it off a worker that is down, though it has volumes there, and drop memory that cannot be restored")
+	resume.Flags().BoolVar(&force, "force", false, "go on without unsaved work or volumes on a worker that is down, and without memory that cannot be restored")
 	resume.Flags().BoolVar(&boot, "boot", false, "do not start from the template's golden snapshot")
 	revert := a.verbCommand(verb{kind: kind, name: subjects.Revert, short: "Drop all of an actor's state that is newer than a snapshot", waits: true, request: func(g given) (proto.Message, error) {
 		return &v1.RevertActorRequest{Name: g.name, Wait: g.wait, Snapshot: snapshot, Upgrade: upgrade, KeepTemplate: keepTemplate}, nil
@@ -66,7 +64,7 @@ func (a *app) createActorCommand() *cobra.Command {
 		selector      map[string]string
 	)
 	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g given) (proto.Message, error) {
-		own, err := env.over(nil)
+		own, err := env.variables()
 		spec := &v1.ActorSpec{Template: template, WorkerSelector: workerSelector(selector), Env: own}
 		if tag != "" {
 			spec.SourceTag = tagReference(tag)
@@ -85,44 +83,6 @@ func (a *app) createActorCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) updateActorCommand() *cobra.Command {
-	var (
-		labels, selector map[string]string
-		unlabel          []string
-		anyWorker        bool
-		runs             specFlags
-	)
-	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Update, short: "Change an actor's template, env, labels or worker selector", request: func(g given) (proto.Message, error) {
-		request := &v1.UpdateActorRequest{Name: g.name, Spec: &v1.ActorSpec{WorkerSelector: workerSelector(selector)}, UpdateMask: &fieldmaskpb.FieldMask{}}
-		if len(selector) > 0 || anyWorker {
-			request.UpdateMask.Paths = append(request.UpdateMask.Paths, "spec.workerSelector")
-		}
-		if len(labels)+len(unlabel) > 0 {
-			current, err := client.Get[*v1.Actor](g.ctx, g.client, a.tenant, g.name)
-			if err != nil {
-				return nil, err
-			}
-			// Only the uid is a precondition: the version moves with every wake.
-			request.Metadata = &v1.Metadata{Uid: current.GetMetadata().GetUid(), Labels: map[string]string{}}
-			maps.Copy(request.GetMetadata().GetLabels(), current.GetMetadata().GetLabels())
-			maps.Copy(request.GetMetadata().GetLabels(), labels)
-			for _, key := range unlabel {
-				delete(request.GetMetadata().GetLabels(), key)
-			}
-			request.UpdateMask.Paths = append(request.UpdateMask.Paths, "metadata.labels")
-		}
-		return request, runs.addTo(request, g, a.tenant)
-	}})
-	runs.bind(cmd)
-	cmd.Flags().StringToStringVarP(&labels, "label", "l", nil, "labels to set, as key=value")
-	cmd.Flags().StringSliceVar(&unlabel, "remove-label", nil, "keys of labels to remove")
-	cmd.Flags().StringToStringVar(&selector, "worker-selector", nil, "labels that its worker must have from the next resume on")
-	cmd.Flags().BoolVar(&anyWorker, "any-worker", false, "remove its worker selector")
-	cmd.MarkFlagsOneRequired("template", "env", "secret", "remove-env", "label", "remove-label", "worker-selector", "any-worker")
-	cmd.MarkFlagsMutuallyExclusive("worker-selector", "any-worker")
-	return cmd
-}
-
 func (a *app) forkCommand() *cobra.Command {
 	var snapshot string
 	cmd := a.verbCommand(verb{
@@ -132,13 +92,13 @@ func (a *app) forkCommand() *cobra.Command {
 		},
 	})
 	cmd.Use = "fork NAME NEW-NAME"
-	cmd.Long = cmd.Short + ".\n\nAn actor that is awake is suspended for a snapshot, and then resumed."
+	cmd.Long = cmd.Short + ".\n\nAn actor that is awake or paused stays so: a snapshot is taken of it as it is."
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 2 {
 			return errors.New("give the NAME of an actor and a NEW-NAME")
 		}
 		return nil
 	}
-	cmd.Flags().StringVar(&snapshot, "snapshot", "", "fork from one of its snapshots, and leave it as it is")
+	cmd.Flags().StringVar(&snapshot, "snapshot", "", "fork from one of its snapshots")
 	return cmd
 }

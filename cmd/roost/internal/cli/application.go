@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/apierr"
@@ -17,18 +18,18 @@ import (
 
 func (a *app) applicationCommands() []*cobra.Command {
 	return []*cobra.Command{
-		a.applicationSpecCommand(subjects.Create, "Group objects under one verdict on readiness", func(g given, revise specRevision) (proto.Message, error) {
-			request := &v1.CreateApplicationRequest{Metadata: g.metadata, Spec: &v1.ApplicationSpec{}, Wait: g.wait}
-			return request, revise(request.GetSpec())
+		a.applicationSpecCommand(subjects.Create, "Group objects under one verdict on readiness", func(g given, flags *applicationFlags) (proto.Message, error) {
+			spec, err := flags.spec()
+			return &v1.CreateApplicationRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
 		}),
-		a.applicationSpecCommand(subjects.Update, "Replace the parts of an application's spec that are given", func(g given, revise specRevision) (proto.Message, error) {
-			current, err := client.Get[*v1.Application](g.ctx, g.client, a.tenant, g.name)
-			if err != nil {
-				return nil, err
+		a.applicationSpecCommand(subjects.Update, "Replace the parts of an application's spec that are given", func(g given, flags *applicationFlags) (proto.Message, error) {
+			request := &v1.UpdateApplicationRequest{Name: g.name, UpdateMask: flags.mask(), Wait: g.wait}
+			if request.GetUpdateMask() == nil {
+				return request, nil // without a mask, a spec would replace all
 			}
-			request := &v1.UpdateApplicationRequest{Name: g.name, Spec: &v1.ApplicationSpec{}, Wait: g.wait}
-			proto.Merge(request.GetSpec(), current.GetSpec())
-			return request, revise(request.GetSpec())
+			spec, err := flags.spec()
+			request.Spec = spec
+			return request, err
 		}),
 		a.verbCommand(verb{
 			kind: kinds.Application, name: subjects.Delete, short: "Delete an application, but none of its components", waits: true,
@@ -40,20 +41,16 @@ func (a *app) applicationCommands() []*cobra.Command {
 	}
 }
 
-// specRevision puts the flags that were given into a spec.
-type specRevision func(*v1.ApplicationSpec) error
-
-func (a *app) applicationSpecCommand(name subjects.Verb, short string, request func(given, specRevision) (proto.Message, error)) *cobra.Command {
+func (a *app) applicationSpecCommand(name subjects.Verb, short string, request func(given, *applicationFlags) (proto.Message, error)) *cobra.Command {
 	var (
 		flags applicationFlags
-		cmd   *cobra.Command
 		sent  given
 	)
-	cmd = a.verbCommand(verb{
+	cmd := a.verbCommand(verb{
 		kind: kinds.Application, name: name, short: short, waits: true,
 		request: func(g given) (proto.Message, error) {
 			sent = g
-			return request(g, func(spec *v1.ApplicationSpec) error { return flags.revise(spec, cmd.Flags().Changed) })
+			return request(g, &flags)
 		},
 		// The verdict follows the command's own event, so the reply does not have it.
 		print: func(proto.Message) error {
@@ -73,11 +70,13 @@ func (a *app) applicationSpecCommand(name subjects.Verb, short string, request f
 }
 
 type applicationFlags struct {
+	cmd                      *cobra.Command
 	core, parent             string
 	components, match, kinds []string
 }
 
 func (f *applicationFlags) bind(cmd *cobra.Command) {
+	f.cmd = cmd
 	cmd.Flags().StringVar(&f.core, "core", "", "an executable that has to be running")
 	cmd.Flags().StringSliceVarP(&f.components, "component", "c", nil, "components, as KIND/NAME")
 	cmd.Flags().StringSliceVar(&f.match, "match", nil, "also all objects that have these labels, as key=value")
@@ -85,41 +84,43 @@ func (f *applicationFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.parent, "parent", "", "an application that has to list this one")
 }
 
-func (f *applicationFlags) revise(spec *v1.ApplicationSpec, changed func(flag string) bool) error {
-	if changed("core") {
-		spec.Core = f.core
+// mask names the fields whose flags were given. It is nil if none was.
+func (f *applicationFlags) mask() *fieldmaskpb.FieldMask {
+	mask := &fieldmaskpb.FieldMask{}
+	for flag, path := range map[string]string{
+		"core": "spec.core", "parent": "spec.parent", "component": "spec.components", "match": "spec.selector.matchLabels", "match-kind": "spec.selector.kinds",
+	} {
+		if f.cmd.Flags().Changed(flag) {
+			mask.Paths = append(mask.Paths, path)
+		}
 	}
-	if changed("parent") {
-		spec.Parent = f.parent
+	if len(mask.GetPaths()) == 0 {
+		return nil
 	}
-	if changed("component") {
-		spec.Components = nil
-	}
+	mask.Normalize()
+	return mask
+}
+
+func (f *applicationFlags) spec() (*v1.ApplicationSpec, error) {
+	spec := &v1.ApplicationSpec{Core: f.core, Parent: f.parent}
 	for _, text := range f.components {
 		kind, name, found := strings.Cut(text, "/")
 		if !found {
-			return exitError{exitUsage, fmt.Errorf("--component takes KIND/NAME, such as executable/web, not %s", apierr.Quote(text))}
+			return nil, exitError{exitUsage, fmt.Errorf("--component takes KIND/NAME, such as executable/web, not %s", apierr.Quote(text))}
 		}
 		spec.Components = append(spec.Components, &v1.ComponentReference{Kind: kind, Name: name})
 	}
-	selector := &v1.ComponentSelector{MatchLabels: spec.GetSelector().GetMatchLabels(), Kinds: spec.GetSelector().GetKinds()}
-	if changed("match") {
-		selector.MatchLabels = map[string]string{}
+	if len(f.match)+len(f.kinds) > 0 {
+		spec.Selector = &v1.ComponentSelector{MatchLabels: map[string]string{}, Kinds: f.kinds}
 	}
 	for _, text := range f.match {
 		key, value, found := strings.Cut(text, "=")
 		if !found {
-			return exitError{exitUsage, fmt.Errorf("--match takes key=value, not %s", apierr.Quote(text))}
+			return nil, exitError{exitUsage, fmt.Errorf("--match takes key=value, not %s", apierr.Quote(text))}
 		}
-		selector.MatchLabels[key] = value
+		spec.Selector.MatchLabels[key] = value
 	}
-	if changed("match-kind") {
-		selector.Kinds = f.kinds
-	}
-	if spec.Selector = selector; len(selector.GetMatchLabels())+len(f.kinds) == 0 {
-		spec.Selector = nil
-	}
-	return nil
+	return spec, nil
 }
 
 func applicationCells(status *v1.ApplicationStatus) []cell {

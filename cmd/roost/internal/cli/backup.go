@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/cmd/roost/internal/backup"
 	"github.com/roost/roost/commands/client"
@@ -31,22 +32,34 @@ func (a *app) bindStore(cmd *cobra.Command) {
 }
 
 func (a *app) backupCommand() *cobra.Command {
-	return &cobra.Command{
+	var (
+		allowUnsaved bool
+		wait         time.Duration
+	)
+	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write all that a running server keeps to a file",
 		Long: `Write all that a running server keeps to a file, or with - to standard output.
 
-It has the log, the snapshot store and the keys to the secrets, so guard it as you do the
-admin's token. The file is checked as it arrives, and takes its name only once it is whole.`,
+The server first takes a snapshot of each actor that has unsaved data, and leaves it awake or
+paused. If it cannot, the backup fails and names those actors.
+
+The file has the log, the snapshot store and the keys to the secrets, so guard it as you do the
+admin's token. It is checked as it arrives, and takes its name only once it is whole.`,
 		Args: cobra.ExactArgs(1),
-		RunE: a.connected(a.backup),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			return a.backup(ctx, c, args[0], &v1.BackupRequest{AllowUnsaved: allowUnsaved, Wait: durationpb.New(wait)})
+		}),
 	}
+	cmd.Flags().BoolVar(&allowUnsaved, "allow-unsaved", false, "go on if some actors cannot be saved, and name them")
+	cmd.Flags().DurationVar(&wait, "wait", backup.DefaultSaveWait, "how long saving the actors may take in all")
+	return cmd
 }
 
-func (a *app) backup(ctx context.Context, c *client.Client, args []string) error {
+func (a *app) backup(ctx context.Context, c *client.Client, path string, request *v1.BackupRequest) error {
 	var contents *v1.BackupReport
 	download := func(to io.Writer) error {
-		body, err := c.Backup(ctx)
+		body, err := c.BackupWith(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -56,10 +69,11 @@ func (a *app) backup(ctx context.Context, c *client.Client, args []string) error
 		}
 		return err
 	}
-	if args[0] != "-" {
-		if err := writeWhole(args[0], download); err != nil {
+	if path != "-" {
+		if err := writeWhole(path, download); err != nil {
 			return err
 		}
+		a.noticeUnsaved(contents)
 		return a.printSummary(contents, "backed up "+describeBackup(contents))
 	}
 	if file, ok := a.out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
@@ -67,9 +81,25 @@ func (a *app) backup(ctx context.Context, c *client.Client, args []string) error
 	}
 	err := download(a.out)
 	if err == nil {
+		a.noticeUnsaved(contents)
 		a.notice("backed up %s", describeBackup(contents))
 	}
 	return err
+}
+
+// unsavedReport is the report of a backup or of a restore.
+type unsavedReport interface {
+	GetUnsavedActors() []*v1.UnsavedActor
+	GetUnsavedActorCount() uint32
+}
+
+func (a *app) noticeUnsaved(report unsavedReport) {
+	for _, actor := range report.GetUnsavedActors() {
+		a.notice("the backup lacks the newest work of actor %q: %s", actor.GetTenant()+"/"+actor.GetName(), actor.GetReason())
+	}
+	if more := int(report.GetUnsavedActorCount()) - len(report.GetUnsavedActors()); more > 0 {
+		a.notice("it lacks that of %d more actors", more)
+	}
 }
 
 func describeBackup(c *v1.BackupReport) string {

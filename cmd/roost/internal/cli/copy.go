@@ -24,7 +24,7 @@ func (a *app) copyCommand() *cobra.Command {
 		Long: `Copy a file or a folder into or out of an actor's data directory, as cp -R would. One of the two
 is ACTOR:PATH, where PATH is relative to that directory. The actor is woken for it.
 
-A copy that is refused or breaks off changes nothing. Links that lead out of a folder are left behind.`,
+A copy that is refused or breaks off changes nothing. Symbolic links in a folder are copied as they are.`,
 		Example: "  roost actor cp notes.txt a1:\n  roost actor cp a1:reports ./reports\n  roost actor cp a1:. ./all-of-a1",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 2 && args[0] != "" && args[1] != "" {
@@ -47,7 +47,7 @@ A copy that is refused or breaks off changes nothing. Links that lead out of a f
 				return err
 			}
 			for _, name := range copied.Skipped {
-				a.notice("roost: %q is left behind, since it leads out of the folder or is no file", name)
+				a.notice("roost: %q is left behind, since it is a socket, a pipe or a device", name)
 			}
 			if len(copied.Skipped) == filetree.MaxSkipped {
 				a.notice("roost: more of that kind may be left behind")

@@ -92,8 +92,9 @@ func (a *app) createPool(ctx context.Context, g given, f *poolFlags, options []c
 			return nil, fmt.Errorf("--items: the name %w", err)
 		}
 	}
-	reply, err := g.client.CreatePool(ctx, a.tenant, &v1.CreatePoolRequest{Metadata: g.metadata, Spec: spec}, options...)
-	for i := 0; i < len(f.items) && err == nil; i++ {
+	first := f.items[:min(len(f.items), v1.MaxItemsPerCreate)]
+	reply, err := g.client.CreatePool(ctx, a.tenant, &v1.CreatePoolRequest{Metadata: g.metadata, Spec: spec, Items: first}, options...)
+	for i := len(first); i < len(f.items) && err == nil; i++ {
 		// The id follows from the pool, so that a rerun under --command-id repeats these too.
 		id := client.WithCommandID(fmt.Sprint(reply.GetPool().GetMetadata().GetUid(), "/", i))
 		if _, err = g.client.CreateItem(ctx, a.tenant, &v1.CreateItemRequest{Metadata: &v1.Metadata{Name: f.items[i]}, Spec: &v1.ItemSpec{Pool: g.name}}, id); err != nil {

@@ -27,6 +27,7 @@ func (a *app) restoreCommand() *cobra.Command {
 
 It checks the whole file first, and replaces nothing. The log gets a new id, so the old
 workers, watches and page tokens are refused, and positions and fences jump ahead.
+Each actor that was on a worker is SUSPENDED at its latest snapshot.
 An actor whose snapshot of the chosen moment is not in the backup cannot wake; they are listed.`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -70,6 +71,7 @@ func (a *app) checkBackup(ctx context.Context, file io.Reader, cut server.Cut) e
 	if err != nil {
 		return err
 	}
+	a.noticeUnsaved(contents)
 	return a.printSummary(contents, "ok: the backup holds "+describeBackup(contents))
 }
 
@@ -81,6 +83,7 @@ func (a *app) printRestored(restored *v1.RestoreReport) error {
 			a.notice("the backup lacks snapshot %q", gone.GetTenant()+"/"+gone.GetName())
 		}
 	}
+	a.noticeUnsaved(restored)
 	return a.printSummary(restored, fmt.Sprintf("restored the log to position %d of %s; it goes on as log %s, after position %d",
 		restored.GetPosition(), restored.GetTime().AsTime().Format(time.RFC3339), restored.GetLogId(), restored.GetFloor()))
 }

@@ -206,6 +206,8 @@ func exitAs(run *v1.Executable, shown error) error {
 		return explained
 	case shown != nil && !status.GetDeleting():
 		return fmt.Errorf("%s, but not all of its output was shown: %w", status.GetMessage(), shown)
+	case status.GetLimits() != nil && (status.GetExitCode() == exitSignalBase+int32(syscall.SIGKILL) || status.GetExitSignal() == int32(syscall.SIGKILL)):
+		// A limit that the caller never set may have ended it.
 	case !status.GetInterrupted():
 		explained = nil
 	}

@@ -15,6 +15,7 @@ import (
 type sandboxFlags struct {
 	wanted      bool
 	image, root string
+	pullSecret  string
 	mounts      []string
 	outbound    v1.Outbound
 	limits      v1.Limits
@@ -22,7 +23,8 @@ type sandboxFlags struct {
 
 func (s *sandboxFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.wanted, "sandbox", false, "run the program in gVisor; --image and --root-directory imply it")
-	flags.StringVar(&s.image, "image", "", "the sandbox's root: a registry's reference, oci:DIRECTORY[:TAG] or tar:FILE; PROGRAM may then be left out")
+	flags.StringVar(&s.image, "image", "", "the sandbox's root: a registry's reference, oci:DIRECTORY[:TAG] or tar:FILE[:TAG]; PROGRAM may then be left out")
+	flags.StringVar(&s.pullSecret, "pull-secret", "", "a secret with credentials for the image's registry, as USER:PASSWORD or Docker's config.json")
 	flags.StringVar(&s.root, "root-directory", "", "the sandbox's root, as a directory on the worker (default: the worker's system directories)")
 	flags.StringArrayVar(&s.mounts, "mount", nil, "a path of the worker that the sandbox can read, as PATH or PATH:PATH-INSIDE")
 	flags.BoolVar(&s.outbound.Internet, "internet", false, "let the sandbox connect to public addresses")
@@ -38,7 +40,7 @@ func (s *sandboxFlags) apply(spec *v1.ExecutableSpec) {
 	if s.wanted || s.image != "" || s.root != "" {
 		spec.ExecutionType = v1.ExecutableSpec_SANDBOX
 	}
-	sandbox := &v1.Sandbox{Image: s.image, RootDirectory: s.root, Outbound: unlessEmpty(&s.outbound), Limits: unlessEmpty(&s.limits)}
+	sandbox := &v1.Sandbox{Image: s.image, PullSecret: s.pullSecret, RootDirectory: s.root, Outbound: unlessEmpty(&s.outbound), Limits: unlessEmpty(&s.limits)}
 	for _, text := range s.mounts {
 		host, inside, _ := strings.Cut(text, ":")
 		sandbox.Mounts = append(sandbox.Mounts, &v1.Sandbox_Mount{HostPath: host, Path: inside})

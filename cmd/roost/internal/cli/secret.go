@@ -20,8 +20,8 @@ import (
 func (a *app) secretCommands() []*cobra.Command {
 	const kind = kinds.Secret
 	var (
-		file  string
-		exact bool
+		file         string
+		exact, force bool
 	)
 	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Store a value that programs can refer to", request: func(g given) (proto.Message, error) {
 		spec, err := a.readSecret(file, exact)
@@ -36,9 +36,11 @@ func (a *app) secretCommands() []*cobra.Command {
 		cmd.Flags().StringVarP(&file, "file", "f", "-", "the file with the value")
 		cmd.Flags().BoolVar(&exact, "exact", false, "keep it as it is; otherwise line ends become LF, and space at its end is dropped")
 	}
-	return []*cobra.Command{create, update, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a secret", request: func(g given) (proto.Message, error) {
-		return &v1.DeleteSecretRequest{Name: g.name}, nil
-	}})}
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a secret that is not in use", request: func(g given) (proto.Message, error) {
+		return &v1.DeleteSecretRequest{Name: g.name, Force: force}, nil
+	}})
+	remove.Flags().BoolVar(&force, "force", false, "delete it even if it is in use; the programs that name it no longer start")
+	return []*cobra.Command{create, update, remove}
 }
 
 func (a *app) readSecret(path string, exact bool) (*v1.SecretSpec, error) {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/clock"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -22,8 +24,8 @@ func (a *app) statusCommand() *cobra.Command {
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the servers, the writer, their lag and disks, and the workers",
-		Long: `Show the servers, the writer, their lag and disks, and the workers.
+		Short: "Show the servers, the writer, their lag, disks and clocks, and the workers",
+		Long: `Show the servers, the writer, their lag, disks and clocks, and the workers.
 
 Any server answers, also one that can reach no other. The command fails if that
 server knows of no writer.`,
@@ -103,11 +105,38 @@ func (a *app) printStatus(status *v1.Status) error {
 		workers = append(workers, []cell{{"WORKER", worker.GetName()}, {"STATE", state}, {"SLOTS", fmt.Sprint(worker.GetUsedSlots(), "/", worker.GetSlots())}})
 	}
 	_, err := fmt.Fprintf(a.out, "log %s, epoch %d, as %s sees it\n\n", status.GetLogId(), status.GetEpoch(), status.GetServer())
-	if err = errors.Join(err, a.printTable(servers)); err != nil || len(workers) == 0 {
-		return err
+	err = errors.Join(err, a.printTable(servers))
+	if err == nil && len(workers) > 0 {
+		_, err = fmt.Fprintln(a.out)
+		err = errors.Join(err, a.printTable(workers))
 	}
-	_, err = fmt.Fprintln(a.out)
-	return errors.Join(err, a.printTable(workers))
+	var notes []string
+	for _, server := range status.GetServers() {
+		notes = append(notes, clockNotes(server)...)
+	}
+	if err == nil && len(notes) > 0 {
+		_, err = fmt.Fprintf(a.out, "\n%s\n", strings.Join(notes, "\n"))
+	}
+	return err
+}
+
+// clockNotes says how a server's wall clock has jumped, and how it differs from log time.
+func clockNotes(server *v1.ServerStatus) (notes []string) {
+	status, subject := server.GetClock(), "the wall clock of "+printable(server.GetName())
+	if jump := status.GetLastJump().AsDuration().Round(time.Second); jump != 0 {
+		direction, ago := "forward", status.GetTime().AsTime().Sub(status.GetLastJumpTime().AsTime())
+		if jump < 0 {
+			direction = "back"
+		}
+		notes = append(notes, fmt.Sprintf("%s jumped %s by %s, %s ago", subject, direction, jump.Abs(), age(ago)))
+	}
+	switch skew := status.GetSkew().AsDuration().Round(time.Second); {
+	case skew > 0:
+		notes = append(notes, fmt.Sprintf("%s is %s ahead of log time; if it is the writer's and stays so for %s, log time steps forward", subject, skew, age(clock.SettleTime)))
+	case skew < 0:
+		notes = append(notes, fmt.Sprintf("%s is %s behind log time; if it is the writer's and stays so for %s, log time slows down until they agree", subject, -skew, age(clock.SettleTime)))
+	}
+	return notes
 }
 
 func serverRow(server *v1.ServerStatus) []cell {

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -39,16 +37,7 @@ func (a *app) tagCommands() []*cobra.Command {
 		scope           scopeFlag
 	)
 	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Name a snapshot, which keeps it and lets clones start from it", request: func(g given) (proto.Message, error) {
-		if actor != "" {
-			found, err := client.Get[*v1.Actor](g.ctx, g.client, a.tenant, actor)
-			if err != nil {
-				return nil, err
-			}
-			if snapshot = found.GetStatus().GetLatestSnapshot(); snapshot == "" || found.GetStatus().GetUnsavedOn() != "" {
-				return nil, fmt.Errorf("%s has no snapshot of its state as it is now; run it and suspend it first, or give --snapshot", kinds.RefOf(found))
-			}
-		}
-		return &v1.CreateTagRequest{Metadata: g.metadata, Spec: &v1.TagSpec{Snapshot: snapshot, Scope: v1.Visibility_Scope(scope)}}, nil
+		return &v1.CreateTagRequest{Metadata: g.metadata, Actor: actor, Spec: &v1.TagSpec{Snapshot: snapshot, Scope: v1.Visibility_Scope(scope)}}, nil
 	}})
 	create.Flags().StringVar(&snapshot, "snapshot", "", "the snapshot")
 	create.Flags().StringVar(&actor, "actor", "", "or a suspended actor, for its latest")

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands/client"
+	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
@@ -20,14 +21,34 @@ import (
 
 // templateFlags are a template's beyond its program.
 type templateFlags struct {
-	program                                 programFlags
-	public, stayCrashed, dataOnly, noGolden bool
-	scope                                   scopeFlag
-	maxUnsavedAge                           time.Duration
-	calls                                   []string
-	start, pauseAfter, suspendAfter         time.Duration
-	volumes                                 map[string]string
-	from                                    string
+	program                         programFlags
+	public, stayCrashed, dataOnly   bool
+	golden, noGolden                bool
+	onWorkerLoss                    workerLossFlag
+	scope                           scopeFlag
+	maxUnsavedAge                   time.Duration
+	calls                           []string
+	start, pauseAfter, suspendAfter time.Duration
+	volumes                         map[string]string
+	from                            string
+}
+
+// workerLossFlag is the value of --on-worker-loss.
+type workerLossFlag v1.TemplateSpec_OnWorkerLoss
+
+func (f *workerLossFlag) String() string {
+	if *f == 0 {
+		return ""
+	}
+	return v1.TemplateSpec_OnWorkerLoss(*f).String()
+}
+
+func (f *workerLossFlag) Type() string { return "policy" }
+
+func (f *workerLossFlag) Set(text string) error {
+	word, err := codec.ParseWord(text, []string{v1.TemplateSpec_WAIT.String(), v1.TemplateSpec_RESTORE.String()})
+	*f = workerLossFlag(v1.TemplateSpec_OnWorkerLoss_value[word])
+	return err
 }
 
 func (a *app) templateCommands() []*cobra.Command {
@@ -50,12 +71,14 @@ func (a *app) templateCommands() []*cobra.Command {
 	t.scope.bind(create)
 	flags.DurationVar(&t.pauseAfter, "pause-after", 0, "pause an actor after this long without a request")
 	flags.DurationVar(&t.suspendAfter, "suspend-after", 0, "suspend an actor after this long without a request")
-	flags.DurationVar(&t.maxUnsavedAge, "max-unsaved-age", 0, "take a snapshot of an actor whose state has been unsaved for this long")
+	flags.DurationVar(&t.maxUnsavedAge, "max-unsaved-age", v1.DefaultMaxUnsavedAge, "take a snapshot of an actor whose state has been unsaved for this long; 0 for never")
+	flags.Var(&t.onWorkerLoss, "on-worker-loss", "an actor with unsaved work on a lost worker is to WAIT (default), or to RESTORE its latest snapshot")
 	flags.StringSliceVar(&t.calls, "calls", nil, "actors of their own tenant that its actors may call, as NAME or PREFIX*")
 	flags.DurationVar(&t.start, "start-timeout", 0, "how long the program may take to become ready, if not the worker's default")
 	flags.BoolVar(&t.stayCrashed, "stay-crashed", false, "let no request wake an actor that has crashed")
 	flags.BoolVar(&t.dataOnly, "data-only", false, "have a sandbox's suspend save only its data directory")
-	flags.BoolVar(&t.noGolden, "no-golden", false, "make no golden snapshot of a sandbox")
+	flags.BoolVar(&t.golden, "golden", false, "start new sandboxes from one snapshot; they share its keys and random generators")
+	flags.BoolVar(&t.noGolden, "no-golden", false, "make no golden snapshot, which is the default")
 	flags.StringToStringVar(&t.volumes, "volume", nil, "a volume for each actor, as name=storage-class")
 	prepare := a.verbCommand(verb{
 		kind: kinds.Template, name: subjects.Prepare, short: "Make a sandbox's golden snapshot again, and pin its image if that has failed", waits: true,
@@ -100,6 +123,7 @@ func (t *templateFlags) spec(executable *v1.ExecutableSpec) *v1.TemplateSpec {
 	spec := &v1.TemplateSpec{Executable: executable, StartTimeout: ifGiven(flags, "start-timeout", t.start), WorkerSelector: executable.GetWorkerSelector()}
 	executable.WorkerSelector = nil
 	spec.Calls, spec.MaxUnsavedAge = t.calls, ifGiven(flags, "max-unsaved-age", t.maxUnsavedAge)
+	spec.OnWorkerLoss = v1.TemplateSpec_OnWorkerLoss(t.onWorkerLoss)
 	if t.public {
 		spec.Access = v1.TemplateSpec_PUBLIC
 	}
@@ -116,7 +140,7 @@ func (t *templateFlags) spec(executable *v1.ExecutableSpec) *v1.TemplateSpec {
 		spec.Resources, executable.Sandbox.Limits = &v1.ResourceRequirements{Limits: limits}, nil
 		executable.Sandbox = unlessEmpty(executable.GetSandbox())
 	}
-	snapshots := &v1.SnapshotPolicy{NoGolden: t.noGolden}
+	snapshots := &v1.SnapshotPolicy{Golden: t.golden, NoGolden: t.noGolden}
 	if t.dataOnly {
 		snapshots.OnSuspend = v1.SnapshotSpec_DATA
 	}

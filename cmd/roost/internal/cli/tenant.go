@@ -21,19 +21,9 @@ func (a *app) tenantCommands() []*cobra.Command {
 		created, updated tenantFlags
 		cascade, abandon bool
 	)
-	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Create a tenant", waits: true, request: func(g given) (proto.Message, error) {
-		spec, err := created.gather(nil)
-		return &v1.CreateTenantRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
-	}})
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Create a tenant", waits: true, request: created.createRequest})
 	created.bind(create)
-	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Change what the given flags name", waits: true, request: func(g given) (proto.Message, error) {
-		current, err := client.Get[*v1.Tenant](g.ctx, g.client, "", g.name)
-		if err != nil {
-			return nil, err
-		}
-		spec, err := updated.gather(current.GetSpec())
-		return &v1.UpdateTenantRequest{Name: g.name, Spec: spec, UpdateMask: updated.mask(), Wait: g.wait}, err
-	}})
+	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Change what the given flags name", waits: true, request: updated.updateRequest})
 	updated.bind(update)
 	updated.requireOne()
 	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tenant and its database", waits: true, request: func(g given) (proto.Message, error) {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -25,13 +27,13 @@ func (a *app) tokenCommands() []*cobra.Command {
 
 func (a *app) createTokenCommand() *cobra.Command {
 	var (
-		read, write            bool
-		actors, pools, workers []string
-		ttl                    time.Duration
-		labels                 map[string]string
+		read, write                     bool
+		actors, pools, workers, tenants []string
+		ttl                             time.Duration
+		labels                          map[string]string
 	)
 	cmd := &cobra.Command{
-		Use:   "create NAME (--read | --write | --call ACTORS | --lease POOLS | --worker WORKERS)",
+		Use:   "create NAME (--read | --write | --call ACTORS | --lease POOLS | --worker WORKERS [--tenants TENANTS])",
 		Short: "Make a token, and print it",
 		Long: `Make a token, and print it and nothing else, whatever --output says.
 
@@ -45,13 +47,17 @@ The server gets only its hash, so it cannot be shown again. All scopes but --wor
 	flags.StringSliceVar(&actors, "call", nil, "it may only send requests to these actors")
 	flags.StringSliceVar(&pools, "lease", nil, "it may only lease from these pools")
 	flags.StringSliceVar(&workers, "worker", nil, "it may only run as these workers")
+	flags.StringSliceVar(&tenants, "tenants", nil, "with --worker: its workers get the work of only these tenants (default: of all)")
 	flags.DurationVar(&ttl, "ttl", 0, "how long it is valid (default: until it is revoked)")
 	flags.StringToStringVarP(&labels, "label", "l", nil, "labels, as key=value")
 	cmd.MarkFlagsOneRequired("read", "write", "call", "lease", "worker")
 	cmd.MarkFlagsMutuallyExclusive("read", "write", "call", "lease", "worker")
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		if flags.Changed("tenants") && len(tenants) == 0 {
+			return errors.New("--tenants names no tenant; leave it out for a worker that serves all")
+		}
 		text, hash := client.NewToken()
-		spec := &v1.TokenSpec{Tenant: a.tenant, Hash: hash, Ttl: ifGiven(flags, "ttl", ttl)}
+		spec := &v1.TokenSpec{Tenant: a.tenant, Tenants: tenants, Hash: hash, Ttl: ifGiven(flags, "ttl", ttl)}
 		switch {
 		case read:
 			spec.Scope = v1.TokenSpec_READ
@@ -80,5 +86,5 @@ func tokenCells(token *v1.Token) []cell {
 	if at := token.GetStatus().GetExpireTime(); at != nil {
 		expires = at.AsTime().Local().Format(time.DateTime)
 	}
-	return []cell{{"SCOPE", spec.GetScope().String()}, {"TENANT", spec.GetTenant()}, {"NAMES", strings.Join(spec.GetNames(), ",")}, {"EXPIRES", expires}}
+	return []cell{{"SCOPE", spec.GetScope().String()}, {"TENANT", cmp.Or(spec.GetTenant(), strings.Join(spec.GetTenants(), ","))}, {"NAMES", strings.Join(spec.GetNames(), ",")}, {"EXPIRES", expires}}
 }

@@ -20,9 +20,12 @@ import (
 )
 
 func (a *app) restartCommand() *cobra.Command {
-	return a.verbCommand(verb{kind: kinds.Actor, name: subjects.Restart, short: "Start an actor's program afresh, with its template and env as they are now", waits: true, request: func(g given) (proto.Message, error) {
-		return &v1.RestartActorRequest{Name: g.name, Wait: g.wait}, nil
+	var force bool
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Restart, short: "Start an actor's program afresh, with its template and env as they are now", waits: true, request: func(g given) (proto.Message, error) {
+		return &v1.RestartActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
+	cmd.Flags().BoolVar(&force, "force", false, "go on even if its saved memory cannot be woken for a SIGTERM")
+	return cmd
 }
 
 func (a *app) upgradeCommand() *cobra.Command {
@@ -96,7 +99,7 @@ func templateCell(actor *v1.Actor) string {
 
 // envFlags are an actor's own variables.
 type envFlags struct {
-	values, secrets, unset []string
+	values, secrets []string
 }
 
 func (e *envFlags) bind(cmd *cobra.Command) {
@@ -104,8 +107,7 @@ func (e *envFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&e.secrets, "secret", nil, "one that holds a secret, as NAME=SECRET")
 }
 
-// over returns an env with the flags' changes.
-func (e *envFlags) over(env []*v1.EnvVar) ([]*v1.EnvVar, error) {
+func (e *envFlags) variables() ([]*v1.EnvVar, error) {
 	var given []*v1.EnvVar
 	for i, entry := range slices.Concat(e.values, e.secrets) {
 		switch name, value, paired := strings.Cut(entry, "="); {
@@ -119,34 +121,5 @@ func (e *envFlags) over(env []*v1.EnvVar) ([]*v1.EnvVar, error) {
 			given = append(given, &v1.EnvVar{Name: name, Secret: value})
 		}
 	}
-	env = slices.DeleteFunc(slices.Clone(env), func(variable *v1.EnvVar) bool { return slices.Contains(e.unset, variable.GetName()) })
-	return (&v1.ExecutableSpec{Env: env}).EnvWith(given), nil
-}
-
-// specFlags are the parts of an update that say what an actor runs.
-type specFlags struct {
-	template string
-	env      envFlags
-}
-
-func (s *specFlags) bind(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.template, "template", "", "the template that it starts at its next wake, over its own data")
-	cmd.Flags().StringSliceVar(&s.env.unset, "remove-env", nil, "names of variables to remove")
-	s.env.bind(cmd)
-}
-
-func (s *specFlags) addTo(request *v1.UpdateActorRequest, g given, tenant string) error {
-	if s.template != "" {
-		request.Spec.Template, request.UpdateMask.Paths = s.template, append(request.UpdateMask.Paths, "spec.template")
-	}
-	if len(s.env.values)+len(s.env.secrets)+len(s.env.unset) == 0 {
-		return nil
-	}
-	current, err := client.Get[*v1.Actor](g.ctx, g.client, tenant, g.name)
-	if err != nil {
-		return err
-	}
-	request.UpdateMask.Paths = append(request.UpdateMask.Paths, "spec.env")
-	request.Spec.Env, err = s.env.over(current.GetSpec().GetEnv())
-	return err
+	return given, nil
 }

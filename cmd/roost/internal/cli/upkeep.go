@@ -31,10 +31,7 @@ func (a *app) upkeepCommands() []*cobra.Command {
 		return &v1.ReleaseActorRequest{Name: g.name, Key: key}, nil
 	}})
 	release.Flags().StringVar(&key, "key", "", "end only the hold with this key (default: all, its program's too)")
-	snapshot := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Snapshot, short: "Save an actor's state in a snapshot, and let it go on", waits: true, print: a.printSave, request: func(g given) (proto.Message, error) {
-		return &v1.SnapshotActorRequest{Name: g.name, Wait: g.wait}, nil
-	}})
-	return []*cobra.Command{hold, release, a.scheduleCommand(), snapshot}
+	return []*cobra.Command{hold, release, a.scheduleCommand(), a.saveCommand(), a.salvageCommand()}
 }
 
 func (a *app) scheduleCommand() *cobra.Command {
@@ -87,17 +84,5 @@ func (a *app) printSchedule(reply proto.Message) error {
 	say("wakes at", status.GetWakeTime())
 	say("is deleted at", status.GetExpireTime())
 	_, err := fmt.Fprintln(a.out, strings.Join(parts, ", "))
-	return err
-}
-
-func (a *app) printSave(reply proto.Message) error {
-	actor, _ := objectOf(kinds.Actor, reply).(*v1.Actor)
-	outcome := "has nothing to save"
-	if status := actor.GetStatus(); status.GetSaving().GetRequestTime() != nil {
-		outcome = "is being saved"
-	} else if status.GetLatestSnapshot() != "" {
-		outcome = fmt.Sprintf("is saved in snapshot %q", status.GetLatestSnapshot())
-	}
-	_, err := fmt.Fprintln(a.out, kinds.RefOf(actor), outcome)
 	return err
 }

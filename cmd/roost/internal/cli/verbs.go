@@ -21,7 +21,7 @@ const defaultWait = time.Minute
 
 // given is what the flags that verbs share have gathered.
 type given struct {
-	// These are for a request that has to read something first.
+	// These are for a verb that reads something to print, or uploads first.
 	ctx    context.Context
 	client *client.Client
 
@@ -148,6 +148,8 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 		return a.secretCommands()
 	case kinds.Tag:
 		return a.tagCommands()
+	case kinds.Snapshot:
+		return a.snapshotCommands()
 	case kinds.Worker:
 		return a.workerCommands()
 	case kinds.Actor:

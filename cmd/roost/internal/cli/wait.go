@@ -107,6 +107,8 @@ type awaited struct {
 	// object is as last seen, or nil if it does not exist.
 	object kinds.Object
 	met    bool
+	// position is that of the last change that was seen, or nil if the object has to be read.
+	position *uint64
 }
 
 func (w *awaited) standing() string {
@@ -116,38 +118,53 @@ func (w *awaited) standing() string {
 	return standing(w.object)
 }
 
-// run returns nil when the goal is met or the deadline has passed. It looks at least once.
+// run returns nil when the goal is met or the deadline has passed. It looks at least once, and
+// outlasts an outage of the server, after which it goes on from the last change that it saw.
 func (w *awaited) run(ctx context.Context, c *client.Client, deadline time.Time) error {
 	following, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	for {
-		position, err := c.Position(ctx, w.ref)
-		if err != nil {
-			return err
+		var err error
+		if w.position == nil {
+			err = w.look(ctx, c)
 		}
-		object, err := fetch(ctx, c, w.ref)
-		if isNotFound(err) {
-			object = nil
-		} else if err != nil {
-			return err
+		if err == nil && !w.met {
+			err = w.follow(following, c)
+			if !w.met && ctx.Err() == nil && following.Err() != nil {
+				return nil
+			}
 		}
-		if err := w.see(object); err != nil || w.met {
-			return err
-		}
-		switch err := w.follow(following, c, position); {
-		case !w.met && ctx.Err() == nil && following.Err() != nil:
-			return nil
-		case apierr.Code(err) != v1.Error_OUT_OF_RANGE:
+		switch code := apierr.Code(err); {
+		case code == v1.Error_OUT_OF_RANGE:
+			w.position = nil
+		case code != v1.Error_UNAVAILABLE || following.Err() != nil:
 			return err
 		}
 	}
 }
 
-func (w *awaited) follow(ctx context.Context, c *client.Client, after uint64) error {
-	for change, err := range c.Follow(ctx, w.ref, after) {
+// look reads the object as it is now.
+func (w *awaited) look(ctx context.Context, c *client.Client) error {
+	position, err := c.Position(ctx, w.ref)
+	if err != nil {
+		return err
+	}
+	object, err := fetch(ctx, c, w.ref)
+	if isNotFound(err) {
+		object = nil
+	} else if err != nil {
+		return err
+	}
+	w.position = &position
+	return w.see(object)
+}
+
+func (w *awaited) follow(ctx context.Context, c *client.Client) error {
+	for change, err := range c.Follow(ctx, w.ref, *w.position) {
 		if err != nil {
 			return err
 		}
+		w.position = new(change.GetPosition())
 		var object kinds.Object
 		if !change.GetDeleted() {
 			object = w.ref.Kind.New()

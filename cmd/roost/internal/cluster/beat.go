@@ -62,4 +62,13 @@ func (m *Member) hear(message *nats.Msg) {
 	if term := m.term.Load(); term != nil && beat.GetEpoch() > term.epoch {
 		term.end(errDeposed)
 	}
+	m.followClock(beat)
+}
+
+// followClock keeps a follower on the writer's time. A beat of an earlier epoch is a deposed writer's.
+func (m *Member) followClock(beat *v1.PeerBeat) {
+	head, reported := m.config.Store.Head(), beat.GetStatus().GetClock().GetTime()
+	if reported != nil && beat.GetEpoch() != 0 && beat.GetEpoch() >= head.Epoch {
+		m.config.Store.Clock().Follow(reported.AsTime(), head.Time)
+	}
 }

@@ -19,8 +19,10 @@ type roster struct {
 	// opened is closed once a writer has said that the cluster is open.
 	opened chan struct{}
 
-	mu       sync.Mutex
-	heard    map[string]*v1.ServerStatus
+	mu    sync.Mutex
+	heard map[string]*v1.ServerStatus
+	// heardAt has the monotonic reading, which a status lacks, so a jump of the wall clock makes no server look silent.
+	heardAt  map[string]time.Time
 	retiring map[string]bool
 	// office is nil while there is no writer, and changed is closed when there is a new one.
 	office  *office
@@ -37,7 +39,10 @@ type office struct {
 }
 
 func newRoster(settings Settings) *roster {
-	return &roster{settings: settings, opened: make(chan struct{}), heard: map[string]*v1.ServerStatus{}, retiring: map[string]bool{}, changed: make(chan struct{})}
+	return &roster{
+		settings: settings, opened: make(chan struct{}), changed: make(chan struct{}),
+		heard: map[string]*v1.ServerStatus{}, heardAt: map[string]time.Time{}, retiring: map[string]bool{},
+	}
 }
 
 func (r *roster) note(beat *v1.PeerBeat) {
@@ -46,6 +51,7 @@ func (r *roster) note(beat *v1.PeerBeat) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.heard[status.GetName()], r.retiring[status.GetName()] = status, beat.GetRetiring()
+	r.heardAt[status.GetName()] = time.Now()
 	if r.office != nil && (epoch > r.office.Epoch || epoch != r.office.Epoch && status.GetName() == r.office.Server) {
 		r.vacate()
 	}
@@ -114,8 +120,8 @@ func (r *roster) awaitWriter(ctx context.Context, after uint64) (commands.Office
 func (r *roster) countHeard() (count int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name, status := range r.heard {
-		if !r.retiring[name] && time.Since(status.GetHeardTime().AsTime()) <= r.settings.ElectionTimeout {
+	for name, at := range r.heardAt {
+		if !r.retiring[name] && time.Since(at) <= r.settings.ElectionTimeout {
 			count++
 		}
 	}
@@ -162,7 +168,7 @@ func (m *Member) Status() *v1.Status {
 		heard := &v1.ServerStatus{Name: server.Name}
 		proto.Merge(heard, r.heard[server.Name])
 		switch {
-		case time.Since(heard.GetHeardTime().AsTime()) > r.settings.ElectionTimeout:
+		case time.Since(r.heardAt[server.Name]) > r.settings.ElectionTimeout:
 			heard.Role = v1.ServerStatus_UNREACHABLE
 		case server.Name == status.GetWriter():
 			heard.Role = v1.ServerStatus_WRITER

@@ -63,7 +63,7 @@ func (c *Console) activity(q question) (proto.Message, error) {
 	if err := c.read(q, q.all(), nil); err != nil {
 		return nil, err
 	}
-	return c.Store.Activity(q.tenant, time.Now(), span)
+	return c.Store.Activity(q.tenant, c.Store.Now(), span)
 }
 
 // operations goes by a tenant's uid, so those of an earlier tenant of its name are left out.

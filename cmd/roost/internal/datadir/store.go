@@ -10,10 +10,12 @@ import (
 
 // Store is where the directory's log keeps its snapshots, if not in the directory. It holds no credential.
 type Store struct {
-	Location string `json:"location"`
-	Endpoint string `json:"endpoint,omitempty"`
-	Region   string `json:"region,omitempty"`
-	UseRole  bool   `json:"useRole,omitempty"`
+	Location   string `json:"location"`
+	Endpoint   string `json:"endpoint,omitempty"`
+	Region     string `json:"region,omitempty"`
+	UseRole    bool   `json:"useRole,omitempty"`
+	Addressing string `json:"addressing,omitempty"`
+	Encryption string `json:"encryption,omitempty"`
 }
 
 func (d Dir) storeFile() string { return d.path("store.json") }

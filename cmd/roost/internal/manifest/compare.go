@@ -10,6 +10,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sandboxes"
 )
 
 // Settable copies the parts that a caller sets, from an object or from its create: labels, annotations and spec.
@@ -20,6 +21,9 @@ func Settable(from kinds.Object, kind kinds.Kind) kinds.Object {
 	metadata := &v1.Metadata{Labels: from.GetMetadata().GetLabels(), Annotations: from.GetMetadata().GetAnnotations()}
 	proto.Merge(result.Mutable(fields.ByName("metadata")).Message().Interface(), metadata)
 	proto.Merge(result.Mutable(fields.ByName("spec")).Message().Interface(), source.Get(source.Descriptor().Fields().ByName("spec")).Message().Interface())
+	for _, sandbox := range sandboxes.WithImages(object) {
+		sandbox.ImageByTenant = false // the server sets it
+	}
 	return object
 }
 

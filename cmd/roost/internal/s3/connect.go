@@ -36,6 +36,8 @@ type Config struct {
 	Endpoint, Region string
 	// UseRole allows asking the machine's metadata service for credentials.
 	UseRole bool
+	// Addressing and Encryption are as ParseAddressing and ParseEncryption take them.
+	Addressing, Encryption string
 	// Timeout bounds a request, and each silence during a download.
 	Timeout time.Duration
 }
@@ -103,7 +105,7 @@ func CredentialFiles() []string {
 func (c Config) credentials() (*credentials.Credentials, error) {
 	switch id, secret := variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"); {
 	case c.UseRole:
-		return credentials.NewIAM(variable("AWS_EC2_METADATA_SERVICE_ENDPOINT")), nil
+		return credentials.NewIAM(roleEndpoint()), nil
 	case id != "" && secret != "":
 		return credentials.NewStaticV4(id, secret, variable("AWS_SESSION_TOKEN")), nil
 	case id != "" || secret != "":
@@ -130,6 +132,14 @@ func New(config Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its endpoint %w", err)
 	}
+	lookup, err := ParseAddressing(config.Addressing)
+	if err != nil {
+		return nil, fmt.Errorf("its addressing %w", err)
+	}
+	encryption, err := ParseEncryption(config.Encryption)
+	if err != nil {
+		return nil, fmt.Errorf("its encryption %w", err)
+	}
 	keys, err := config.credentials()
 	if err != nil {
 		return nil, err
@@ -145,11 +155,16 @@ func New(config Config) (*Store, error) {
 			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
 		}
 	}
-	core, err := minio.NewCore(endpoint.Host, &minio.Options{Creds: keys, Secure: secure, Region: config.Region, Transport: transport, MaxRetries: tries})
+	core, err := minio.NewCore(endpoint.Host, &minio.Options{Creds: keys, Secure: secure, Region: config.Region, Transport: transport, MaxRetries: tries, BucketLookup: lookup})
 	if err != nil {
 		return nil, err
 	}
-	return &Store{core: core, bucket: bucket, prefix: prefix, timeout: config.Timeout, buffers: make(chan struct{}, maxLargeUploads)}, nil
+	// The library would turn any of Amazon's endpoints into its dual-stack name, which private DNS and egress lists do not cover.
+	core.SetS3EnableDualstack(strings.Contains(endpoint.Host, ".dualstack."))
+	return &Store{
+		core: core, bucket: bucket, prefix: prefix, timeout: config.Timeout, buffers: make(chan struct{}, maxLargeUploads),
+		encryption: encryption, equalParts: needsEqualParts(endpoint.Hostname()),
+	}, nil
 }
 
 // Probe sees that the store can be listed, written to, read and erased from.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roost/roost/proto/apierr"
@@ -25,6 +26,9 @@ type Store struct {
 	core           *minio.Core
 	bucket, prefix string
 	timeout        time.Duration
+	// encryption is nil for the bucket's default.
+	encryption encrypt.ServerSide
+	equalParts bool
 	// buffers has a place for each upload that may hold a whole part in memory.
 	buffers chan struct{}
 }
@@ -52,14 +56,22 @@ func (s *Store) fault(ctx context.Context, doing string, err error) error {
 		return blob.ErrTooShort
 	case status == http.StatusForbidden || status == http.StatusUnauthorized:
 		return refused("; check the access key, its secret and its rights")
-	case status == 0 || status >= http.StatusInternalServerError || passing[reply.Code] || status == http.StatusTooManyRequests:
+	case status >= http.StatusInternalServerError || passingStatuses[status] || passingCodes[reply.Code]:
 		return apierr.New(v1.Error_UNAVAILABLE, "the snapshot store %s is out of reach for %s: %v", s, doing, err)
 	}
 	return refused("")
 }
 
-// passing are the refusals that another try of the whole call can mend.
-var passing = map[string]bool{"RequestTimeout": true, "BadDigest": true, "IncompleteBody": true, "NoSuchUpload": true, "PreconditionFailed": true, "OperationAborted": true, "InternalError": true}
+// passingStatuses has 0 for no reply, 200 for a failure after the header of a long call, and nginx's 499.
+var passingStatuses = map[int]bool{0: true, http.StatusOK: true, http.StatusRequestTimeout: true, http.StatusTooManyRequests: true, 499: true}
+
+// passingCodes are the refusals that another try of the whole call can mend.
+var passingCodes = map[string]bool{
+	"RequestTimeout": true, "RequestError": true, "BadDigest": true, "IncompleteBody": true, "NoSuchUpload": true,
+	"PreconditionFailed": true, "OperationAborted": true, "ConditionalRequestConflict": true, "InternalError": true, "ServiceUnavailable": true,
+	"SlowDown": true, "SlowDownRead": true, "SlowDownWrite": true, "Throttling": true, "ThrottlingException": true, "KMS.ThrottlingException": true,
+	"RequestLimitExceeded": true, "RequestThrottled": true, "ExpiredToken": true, "ExpiredTokenException": true, "TokenRefreshRequired": true,
+}
 
 // call bounds one request.
 func (s *Store) call(ctx context.Context, doing string, request func(context.Context) error) error {

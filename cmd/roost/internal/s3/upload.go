@@ -10,6 +10,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/blob"
 )
 
@@ -17,7 +18,8 @@ const (
 	// An upload holds smallBytes in memory at most, until it gets one of the places for large ones.
 	smallBytes      = 256 << 10
 	maxLargeUploads = 16
-	// S3 takes 10,000 parts, so the later ones are four times as large: about 290 GiB in all.
+	// S3 takes 10,000 parts, so the later ones are four times as large: about 290 GiB in all, or 78 GiB with equal parts.
+	maxParts   = 10000
 	partBytes  = 8 << 20
 	smallParts = 1000
 	// slowestBytesPerSecond adds to a request's time-out for its body.
@@ -75,10 +77,7 @@ func (u *upload) Write(data []byte) (written int, _ error) {
 		}
 	}
 	for u.err == nil && written < len(data) {
-		room := partBytes - len(u.buffer)
-		if len(u.parts) >= smallParts {
-			room += 3 * partBytes
-		}
+		room := u.partSize(len(u.parts)+1) - len(u.buffer)
 		if room == 0 {
 			u.err = u.sendPart()
 			continue
@@ -87,6 +86,14 @@ func (u *upload) Write(data []byte) (written int, _ error) {
 		u.buffer, written = append(u.buffer, data[written:][:taken]...), written+taken
 	}
 	return written, u.err
+}
+
+// partSize takes a part's number, which counts from 1.
+func (s *Store) partSize(number int) int {
+	if s.equalParts || number <= smallParts {
+		return partBytes
+	}
+	return 4 * partBytes
 }
 
 // send gives a request the buffer, and the checksum by which the server refuses it if it changes on the way.
@@ -98,9 +105,12 @@ func (u *upload) send(request func(ctx context.Context, body io.Reader, size int
 }
 
 func (u *upload) sendPart() error {
+	if len(u.parts) == maxParts {
+		return apierr.Precondition("the snapshot store %s takes no object of more than %d parts", u.Store, maxParts)
+	}
 	if u.id == "" {
 		err := u.call(u.ctx, "a write", func(ctx context.Context) (err error) {
-			u.id, err = u.core.NewMultipartUpload(ctx, u.bucket, u.name, minio.PutObjectOptions{})
+			u.id, err = u.core.NewMultipartUpload(ctx, u.bucket, u.name, minio.PutObjectOptions{ServerSideEncryption: u.encryption})
 			return err
 		})
 		if err != nil {
@@ -118,7 +128,7 @@ func (u *upload) sendPart() error {
 func (u *upload) finish() error {
 	if u.id == "" {
 		return u.send(func(ctx context.Context, body io.Reader, size int64, checksum string) error {
-			_, err := u.core.PutObject(ctx, u.bucket, u.name, body, size, checksum, "", minio.PutObjectOptions{DisableContentSha256: true})
+			_, err := u.core.PutObject(ctx, u.bucket, u.name, body, size, checksum, "", minio.PutObjectOptions{DisableContentSha256: true, ServerSideEncryption: u.encryption})
 			return err
 		})
 	}

@@ -63,5 +63,5 @@ func (s *server) archiveOnce(ctx context.Context) (uint64, error) {
 	if err := s.checkStore(ctx); err != nil {
 		return 0, err
 	}
-	return s.storage.log.Archive(ctx, s.settings.Archive.policy, time.Now())
+	return s.storage.log.Archive(ctx, s.settings.Archive.policy, s.store.Now())
 }

@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/cmd/roost/internal/backup"
+	"github.com/roost/roost/commands"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -38,16 +41,54 @@ func (s *server) backupHandler(serving context.Context) http.HandlerFunc {
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		defer context.AfterFunc(serving, cancel)()
-		s.backup(ctx, w)
+		saves, err := s.saveForBackup(ctx, r)
+		if err != nil {
+			respond.Failure(codec.JSON, err).ToHTTP(w)
+			return
+		}
+		s.backup(ctx, w, saves)
 	}
 }
 
-func (s *server) backup(ctx context.Context, w http.ResponseWriter) {
+func readBackupRequest(r *http.Request) (*v1.BackupRequest, error) {
+	var faults apierr.Faults
+	parameters, err := url.ParseQuery(r.URL.RawQuery)
+	faults.Check("query", err)
+	request := &v1.BackupRequest{}
+	codec.FillFromQuery(request, parameters, &faults)
+	if request.GetWait() == nil {
+		request.Wait = durationpb.New(backup.DefaultSaveWait)
+	}
+	if wait := request.GetWait().AsDuration(); wait < 0 || wait > commands.MaxWait {
+		faults.Add("wait", "must be from 0s to %s", commands.MaxWait)
+	}
+	return request, faults.Err()
+}
+
+// saveForBackup refuses a backup that would lack an actor's work, unless the caller allows that.
+func (s *server) saveForBackup(ctx context.Context, r *http.Request) (*backup.Saves, error) {
+	request, err := readBackupRequest(r)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(s.checkStore(ctx), s.catchUp(ctx)); err != nil {
+		return nil, err
+	}
+	saver := backup.Saver{Store: s.store, Sender: s.writer.As("system"), Logger: s.logger}
+	saves, err := saver.SaveActors(ctx, request.GetWait().AsDuration())
+	if err != nil || saves.Unsaved.Count == 0 || request.GetAllowUnsaved() {
+		return saves, err
+	}
+	return nil, apierr.Precondition("no backup was taken, since it would lack the newest work of %d actor(s); `--allow-unsaved`, or `allowUnsaved` in the API, takes one all the same: %s",
+		saves.Unsaved.Count, &saves.Unsaved)
+}
+
+func (s *server) backup(ctx context.Context, w http.ResponseWriter, saves *backup.Saves) {
 	body := &backupBody{w: w, controller: http.NewResponseController(w)}
 	defer func() { _ = body.controller.SetWriteDeadline(time.Time{}) }() // a closed connection needs none
 	buffered := bufio.NewWriterSize(body, 256<<10)
 	err := backup.Write(ctx, buffered, backup.Source{
-		Log: s.storage.log, Store: s.storage.blobs, Keys: s.keys.Export, ListPath: s.settings.DataDir.BackupList(),
+		Log: s.storage.log, Store: s.storage.blobs, Keys: s.keys.Export, ListPath: s.settings.DataDir.BackupList(), Saves: saves,
 		Head: func(ctx context.Context) (events.Head, error) {
 			err := errors.Join(s.checkStore(ctx), s.catchUp(ctx))
 			return s.store.Head(), err

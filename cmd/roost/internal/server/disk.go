@@ -23,7 +23,7 @@ type DiskSettings struct {
 }
 
 func (d *DiskSettings) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&d.minimum, "min-free-disk", "", "free space under the data directory below which new work is refused (default: 1Gi, or a quarter of a smaller disk)")
+	flags.StringVar(&d.minimum, "min-free-disk", "", "free space under the data directory that programs must leave, and below which a server refuses new work (default: 1Gi, or a quarter of a smaller disk)")
 }
 
 func (d *DiskSettings) check(faults *flagFaults) {
@@ -40,6 +40,7 @@ func (s *server) watchDisk(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.settings.Workers.Host.MinFreeBytes = int64(s.disk.Read().MinimumBytes)
 	s.background(ctx, s.disk.Run)
 	with := promauto.With(s.metrics)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_disk_free_bytes", Help: "Free space under the data directory."},
@@ -59,6 +60,13 @@ func (s *server) room(newWork bool) error {
 		return *refusal
 	}
 	return s.disk.Room(newWork)
+}
+
+// shortOfRoom is asked by the writer before a tenant's new work is logged.
+func (s *server) shortOfRoom(wantedBytes uint64) (leftBytes uint64, short bool) {
+	r := s.disk.Read()
+	leftBytes = r.FreeBytes - min(r.FreeBytes, r.MinimumBytes)
+	return leftBytes, leftBytes < wantedBytes && s.disk.Holds(s.storage.blobs)
 }
 
 // watchPeersDisks has the low disk of any server that is up refuse new work, since each stores every commit.
@@ -83,4 +91,13 @@ func (s *server) watchPeersDisks(ctx context.Context) error {
 // workersStore is the snapshot store for those who must neither fill the log's disk nor erase from under a backup.
 func (s *server) workersStore() blob.Store {
 	return blob.Heedful{Store: s.disk.Guard(s.storage.blobs)}
+}
+
+// minimumUnder is the setting, or else the default for the disk under a directory.
+func (d *DiskSettings) minimumUnder(dir string) (int64, error) {
+	if d.minimumBytes > 0 {
+		return d.minimumBytes, nil
+	}
+	minimum, err := space.DefaultMinimum(dir)
+	return int64(minimum), err
 }

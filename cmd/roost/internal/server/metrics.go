@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/series"
 )
 
 func newMetrics() *prometheus.Registry {
@@ -125,6 +126,8 @@ func (p *passingMetrics) withdraw() {
 	}
 }
 
+const maxNamedPools = 100
+
 // poolCensus reports how each pool stands, at each scrape.
 type poolCensus struct {
 	store *projections.Store
@@ -143,16 +146,36 @@ func (c poolCensus) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- poolWarningMetric
 }
 
+// Collect adds up the pools beyond maxNamedPools as one.
 func (c poolCensus) Collect(metrics chan<- prometheus.Metric) {
+	type standing struct {
+		items    map[string]int
+		warnings int
+	}
+	named, pools := series.NewLimit(maxNamedPools), map[kinds.Ref]*standing{}
 	err := c.store.Read(func(s views.State) {
 		for _, ref := range s.Listed(kinds.Pool, views.InState(v1.Pool_ACTIVE.String())) {
-			for label, group := range reportedGroups {
-				metrics <- prometheus.MustNewConstMetric(poolItemsMetric, prometheus.GaugeValue, float64(s.CountItems(ref, group)), ref.Tenant, ref.Name, label)
+			as := ref
+			if !named.Admits(ref.Tenant, ref.Name) {
+				as = kinds.Pool.Ref(series.Other, series.Other)
 			}
-			warned := min(1, len(s.Pool(ref.Tenant, ref.Name).GetStatus().GetWarning()))
-			metrics <- prometheus.MustNewConstMetric(poolWarningMetric, prometheus.GaugeValue, float64(warned), ref.Tenant, ref.Name)
+			if pools[as] == nil {
+				pools[as] = &standing{items: map[string]int{}}
+			}
+			for label, group := range reportedGroups {
+				pools[as].items[label] += s.CountItems(ref, group)
+			}
+			if s.Pool(ref.Tenant, ref.Name).GetStatus().GetWarning() != "" {
+				pools[as].warnings = 1
+			}
 		}
 	})
+	for ref, pool := range pools {
+		for label, count := range pool.items {
+			metrics <- prometheus.MustNewConstMetric(poolItemsMetric, prometheus.GaugeValue, float64(count), ref.Tenant, ref.Name, label)
+		}
+		metrics <- prometheus.MustNewConstMetric(poolWarningMetric, prometheus.GaugeValue, float64(pool.warnings), ref.Tenant, ref.Name)
+	}
 	if err != nil {
 		metrics <- prometheus.NewInvalidMetric(poolItemsMetric, err)
 	}

@@ -34,7 +34,7 @@ func registry(settings Settings, seal secret.Seal) (all commands.Registry) {
 		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
 		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
 		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](settings.Actors), rollout.ActorVerb[views.State]())},
-		{Fold: views.Snapshots(), Verbs: snapshot.Verbs[views.State](), Erase: snapshot.StopKeeping[views.State]},
+		{Fold: views.Snapshots(), Verbs: append(snapshot.Verbs[views.State](), actor.DeleteSnapshotVerb[views.State]()), Erase: snapshot.StopKeeping[views.State]},
 		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
 		{Fold: views.Secrets(), Verbs: secret.Verbs[views.State](seal)},
 		{Fold: views.Tokens(), Verbs: token.Verbs[views.State]()},

@@ -153,9 +153,12 @@ func (r *restore) run(ctx context.Context, file io.Reader, taken time.Time) (*v1
 		}
 		return archive.Add(commit)
 	}
+	var saves *backup.Saves
 	_, err := backup.Read(ctx, file, backup.Visitor{
+		Saves: func(read *backup.Saves) { saves = read },
 		Commit: func(commit events.Sealed) error {
 			if !r.cut.takes(commit) {
+				saves = nil // they hold for the backup's end only
 				return nil
 			}
 			return add(commit)
@@ -174,6 +177,10 @@ func (r *restore) run(ctx context.Context, file io.Reader, taken time.Time) (*v1
 	if err == nil {
 		err = add(first)
 	}
+	var lost backup.Unsaved
+	if err == nil {
+		lost, err = r.detachWorkers(saves, last.Time, add)
+	}
 	if err == nil {
 		err = archive.Flush()
 	}
@@ -181,6 +188,7 @@ func (r *restore) run(ctx context.Context, file io.Reader, taken time.Time) (*v1
 		return nil, err
 	}
 	restored := &v1.RestoreReport{LogId: r.logID, Position: last.Position, Time: timestamppb.New(last.Time), Floor: first.GetFloor()}
+	restored.UnsavedActors, restored.UnsavedActorCount = lost.Report()
 	var areas []string
 	err = r.views.Read(func(s views.State) { restored.MissingSnapshots, areas = r.missing(s), areasOf(s) })
 	for i := 0; i < len(areas) && err == nil; i++ {

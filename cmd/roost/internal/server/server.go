@@ -27,6 +27,7 @@ import (
 	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/query"
 	"github.com/roost/roost/projections/relay"
+	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/names"
 	"github.com/roost/roost/workers"
 )
@@ -35,6 +36,7 @@ type server struct {
 	settings Settings
 	logger   *zap.Logger
 	metrics  *prometheus.Registry
+	clock    *clock.Clock
 	admin    credential
 	gate     *access.Gate
 	keys     *workers.Keys
@@ -73,7 +75,7 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) error {
 func (s *server) run(asked, serving context.Context) (err error) {
 	defer s.undo.run(&err)
 	limitGarbage(serving)
-	for _, step := range []func(context.Context) error{s.claim, s.watchDisk, s.openViews, s.startWriter, s.openDoors} {
+	for _, step := range []func(context.Context) error{s.claim, s.watchDisk, s.startClock, s.openViews, s.startWriter, s.openDoors} {
 		if err = step(serving); err != nil {
 			break
 		}
@@ -145,6 +147,7 @@ func (s *server) openViews(ctx context.Context) (err error) {
 	if s.storage, err = openStorage(ctx, s.settings, bus, s.logger, &s.undo); err != nil {
 		return err
 	}
+	s.storage.views.Clock = s.clock
 	if s.store, err = projections.Open(ctx, s.storage.views); err != nil {
 		return err
 	}
@@ -155,7 +158,7 @@ func (s *server) openViews(ctx context.Context) (err error) {
 	}
 	err = untilMajority(ctx, s.settings.Cluster, s.logger, func(ctx context.Context) (err error) {
 		s.changes, err = relay.Open(ctx, relay.Config{
-			Store: s.store, Conn: conn, Keep: int64(s.settings.ChangeStreamSize), Copies: len(s.settings.Cluster.Servers),
+			Store: s.store, Conn: conn, Keep: int64(s.settings.ChangeStreamSize), KeepBytes: s.storage.streamBytes, Copies: len(s.settings.Cluster.Servers),
 			Timeout: s.settings.LogTimeout, Logger: s.logger.Named("relay"),
 		})
 		return err
@@ -238,7 +241,7 @@ func (s *server) writerConfig() commands.Config {
 	return commands.Config{
 		Log: s.storage.log, Store: s.store, Registry: registry(s.settings, s.keys.Seal),
 		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
-		Room: s.room, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
+		Room: s.room, ShortOfRoom: s.shortOfRoom, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
 	}
 }
@@ -305,7 +308,7 @@ func (s *server) openDoors(ctx context.Context) error {
 		account := service.For(caller)
 		return errors.Join(door.ServeNATS(conn, caller, account.Count), queries.ServeNATS(context.WithoutCancel(ctx), conn, caller, account.Count), account.Serve(conn))
 	}
-	if err := errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(broker.Guests{Gate: s.gate, Serve: serve})); err != nil {
+	if err := errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(broker.Guests{Gate: s.gate, Serve: serve, MaxConnections: s.settings.TokenConnections})); err != nil {
 		return err
 	}
 	web, bus := s.settings.TLS.schemes()

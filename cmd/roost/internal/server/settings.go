@@ -40,7 +40,8 @@ type Settings struct {
 	Archive ArchiveSettings
 	Disk    DiskSettings
 
-	QueueLength, ChangeWindow, ChangeStreamSize int
+	QueueLength, ChangeWindow, ChangeStreamSize, TokenConnections int
+	changeBytes                                                   changeBytes
 
 	ReceiptTTL, LogTimeout, LogPatience, OperationTimeout time.Duration
 	HTTPTimeout, WatchKeepalive, ShutdownTimeout          time.Duration
@@ -82,6 +83,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Actors.CrashBackoff, "crash-backoff", time.Second, "how long no request wakes an actor after its second crash in a row; it doubles six times")
 	flags.DurationVar(&s.Actors.MaxHold, "max-hold", actor.DefaultMaxHold, "how long one hold may keep an actor awake before it has to be taken again")
 	flags.DurationVar(&s.Actors.UsageInterval, "usage-interval", 5*time.Minute, "how often the usage of tenants, and of actors that stay awake, is logged")
+	flags.StringSliceVar((*[]string)(&w.TenantRegistries), "tenant-registries", nil, "registries at private addresses that tenants without trust may pull from, as HOST or HOST:PORT")
 	flags.StringVar(&w.IdentityIssuer, "identity-issuer", "roost", "the issuer in actors' identity tokens; for OpenID discovery, the URL at which verifiers reach --http-addr")
 	flags.DurationVar(&s.Executables.PendingTimeout, "pending-timeout", 10*time.Minute, "how long an executable may wait for a worker or for another's port")
 	flags.DurationVar(&s.Executables.TTL, "executable-ttl", time.Hour, "how long an executable and its logs are kept after it has ended")
@@ -91,6 +93,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&w.Router.Domain, "router-domain", "localhost", "end of actors' host names: <actor>.<tenant>.<domain>")
 	flags.DurationVar(&w.Router.SlotWait, "router-slot-wait", 5*time.Second, "how long a request may wait for a free slot")
 	flags.DurationVar(&w.Router.WakeTimeout, "router-wake-timeout", time.Minute, "how long a request may wait for its actor in all")
+	flags.DurationVar(&w.Router.StallTimeout, "router-stall-timeout", 30*time.Second, "how long a request's body may stall, while nothing is answered either")
 	flags.IntVar(&w.Router.MaxParked, "router-max-parked", 4096, "requests that may wait for their actors at once")
 
 	s.Pools.bind(flags)
@@ -100,6 +103,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.ReceiptTTL, "receipt-ttl", time.Hour, "how long a command id is remembered")
 	flags.IntVar(&s.ChangeWindow, "change-window", 100_000, "newest changes from which a watch can start")
 	flags.IntVar(&s.ChangeStreamSize, "change-stream-size", 100_000, "changes that the stream ROOST_CHANGES keeps; each object among them takes about 200 bytes of memory")
+	flags.StringVar(&s.changeBytes.text, "change-bytes", "", "disk space of the change window and the change stream together (default: 1Gi, or a sixteenth of a smaller disk)")
+	flags.IntVar(&s.TokenConnections, "max-token-connections", 256, "NATS connections that any token but the admin's may have to this server")
 	flags.DurationVar(&s.OperationTimeout, "operation-timeout", 10*time.Minute, "how long an operation may take")
 	flags.DurationVar(&s.LogTimeout, "log-timeout", 10*time.Second, "how long one request to JetStream may take")
 	flags.DurationVar(&s.LogPatience, "log-patience", time.Minute, "how long an unconfirmed commit is sent again before the server stops")
@@ -131,12 +136,14 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	s.Workers.Router.Domain = strings.ToLower(strings.Trim(s.Workers.Router.Domain, "."))
 	faults.add("router-domain", names.CheckDotted(s.Workers.Router.Domain))
 	s.Workers.UsageInterval = s.Actors.UsageInterval
+	faults.add("change-bytes", s.changeBytes.parse())
 	s.Pools.check(&faults)
 	s.Store.check(&faults)
 	s.checkCluster(&faults)
 	s.Archive.check(&faults)
 	s.Disk.check(&faults)
 	s.Workers.Host.Launch.Sandbox.Private = append(s.Workers.Host.Launch.Sandbox.Private, s.Store.private()...)
+	faults.add("tenant-registries", s.Workers.TenantRegistries.Check())
 	s.Workers.Tenants.Check(faults.add)
 	s.TLS.check(&faults, map[string]string{"nats-addr": s.NATSAddr, "http-addr": s.HTTPAddr, "router-addr": s.RouterAddr, "boskos-addr": s.Pools.BoskosAddr})
 	s.Workers.Host.Check("worker-label", faults.add)

@@ -33,6 +33,8 @@ func (s *StoreSettings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&s.place.Endpoint, "s3-endpoint", "", "the S3 server's URL (default: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or Amazon's)")
 	flags.StringVar(&s.place.Region, "s3-region", "", "the bucket's region (default: AWS_REGION, or what the server says)")
 	flags.BoolVar(&s.place.UseRole, "s3-use-role", false, "take credentials from the machine's or the container's metadata service")
+	flags.StringVar(&s.place.Addressing, "s3-addressing", "", "where a request names the bucket: path, or virtual for in the host's name (default: what suits the endpoint)")
+	flags.StringVar(&s.place.Encryption, "s3-encryption", "", "the server-side encryption that each write asks for: AES256, aws:kms or aws:kms:KEY (default: the bucket's)")
 	flags.DurationVar(&s.timeout, "s3-timeout", 30*time.Second, "how long the S3 server may be silent")
 }
 
@@ -62,6 +64,10 @@ func (s *StoreSettings) check(faults *flagFaults) {
 		place.Location, place.Endpoint, place.Region = strings.TrimRight(place.Location, "/"), config.Endpoint, config.Region
 		_, unusable := s3.ParseEndpoint(place.Endpoint)
 		faults.add("s3-endpoint", unusable)
+		_, unusable = s3.ParseAddressing(place.Addressing)
+		faults.add("s3-addressing", unusable)
+		_, unusable = s3.ParseEncryption(place.Encryption)
+		faults.add("s3-encryption", unusable)
 	case strings.Contains(place.Location, ":/"):
 		err = errors.New("must be a directory or s3://bucket/prefix; --s3-endpoint names the server")
 	case *place != datadir.Store{Location: place.Location}:
@@ -84,7 +90,10 @@ func (s StoreSettings) private() []string {
 }
 
 func (s StoreSettings) bucketConfig() s3.Config {
-	return s3.Config{Location: s.place.Location, Endpoint: s.place.Endpoint, Region: s.place.Region, UseRole: s.place.UseRole, Timeout: s.timeout}
+	return s3.Config{
+		Location: s.place.Location, Endpoint: s.place.Endpoint, Region: s.place.Region, UseRole: s.place.UseRole,
+		Addressing: s.place.Addressing, Encryption: s.place.Encryption, Timeout: s.timeout,
+	}
 }
 
 // open waits for no bucket that the data directory has used before: an outage must not keep a server down.

@@ -20,6 +20,7 @@ func (s *server) describe(status *v1.ServerStatus) {
 	status.HttpUrl = web + "://" + s.api.addr.String()
 	disk := s.disk.Read()
 	status.FreeBytes, status.DiskLow = disk.FreeBytes, disk.Low
+	status.Clock = s.clockStatus()
 }
 
 func (s *server) servers() *v1.Status {

@@ -20,6 +20,8 @@ type storage struct {
 	log    *events.Log
 	blobs  blob.Store
 	views  projections.Config
+	// streamBytes bounds the change stream.
+	streamBytes int64
 }
 
 func openStorage(ctx context.Context, settings Settings, nats broker.Config, logger *zap.Logger, undo *teardown) (storage, error) {
@@ -51,8 +53,12 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 		return s, err
 	}
 	undo.add(s.log.Close)
+	if s.streamBytes, err = settings.changeBytes.half(settings.DataDir); err != nil {
+		return s, err
+	}
 	s.views = projections.Config{
 		Dir: settings.DataDir.Views(), Log: s.log, Folds: registry(settings, nil).Folds(), Window: uint64(settings.ChangeWindow), Logger: logger,
+		WindowBytes: uint64(s.streamBytes),
 	}
 	return s, nil
 }

@@ -26,6 +26,7 @@ type WorkerSettings struct {
 	DataDir        datadir.Dir
 	listen         string
 	allowPlaintext bool
+	disk           DiskSettings
 }
 
 // Bind makes a flag of each setting but the data directory, the server and the token.
@@ -36,6 +37,7 @@ func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
 	flags.StringVar(&s.Advertise, "advertise", "", "that address as the server sees it, if it is another")
 	bindPlaintext(flags, &s.allowPlaintext)
 	s.HostSettings.Bind(flags, "label")
+	s.disk.bind(flags)
 	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
 }
 
@@ -49,6 +51,7 @@ func (s *WorkerSettings) Check(flags *pflag.FlagSet) error {
 		faults.add("advertise", checkAddress(s.Advertise))
 	}
 	s.HostSettings.Check("label", faults.add)
+	s.disk.check(&faults)
 	return errors.Join(faults...)
 }
 
@@ -61,6 +64,9 @@ func RunWorker(ctx context.Context, settings WorkerSettings, logger *zap.Logger)
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
 	if config.DiskID, config.LogID, err = dir.WorkerIdentity(); err != nil {
+		return err
+	}
+	if config.MinFreeBytes, err = settings.disk.minimumUnder(string(dir)); err != nil {
 		return err
 	}
 	secure := strings.HasPrefix(strings.ToLower(config.ServerURL), "https://")

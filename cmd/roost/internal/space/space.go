@@ -2,12 +2,10 @@
 package space
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -23,7 +21,9 @@ const (
 	// Without a setting, the minimum is a quarter of the disk, or this if that is less.
 	usualMinimum = 1 << 30
 	// The reserve is a quarter of the minimum, or this if that is less.
-	usualReserve = 16 << 20
+	usualReserve = 64 << 20
+	// The reserve is given up in so many steps, since whatever has filled the disk may take each at once.
+	reserveSteps = 16
 	// maxAge is how long one reading serves.
 	maxAge       = 10 * time.Millisecond
 	tendInterval = 250 * time.Millisecond
@@ -39,7 +39,7 @@ type Reading struct {
 // Config says what to watch.
 type Config struct {
 	Dir string
-	// ReservePath is a file in it that is given up when another has filled the disk, so that deletes can still be logged.
+	// ReservePath is a file in it that shrinks when something else has filled the disk, so that deletes can still be logged.
 	ReservePath string
 	// MinimumBytes of 0 means the default.
 	MinimumBytes uint64
@@ -50,6 +50,8 @@ type Config struct {
 type Gauge struct {
 	config       Config
 	reserveBytes uint64
+	// resizing is held while the reserve grows or shrinks.
+	resizing sync.Mutex
 
 	mu      sync.Mutex
 	reading Reading
@@ -64,14 +66,18 @@ func measure(dir string) (free, total uint64, _ error) {
 	return stat.Bavail * uint64(stat.Bsize), stat.Blocks * uint64(stat.Bsize), nil
 }
 
-// New gives up the reserve if the disk is full, so that a server can start on it.
+// DefaultMinimum is the free space to keep on the disk under a directory.
+func DefaultMinimum(dir string) (uint64, error) {
+	_, total, err := measure(dir)
+	return min(total/4, usualMinimum), err
+}
+
+// New gives up half of the reserve if the disk is full, so that a server can start on it.
 func New(config Config) (*Gauge, error) {
-	_, total, err := measure(config.Dir)
-	if config.MinimumBytes == 0 {
-		config.MinimumBytes = min(total/4, usualMinimum)
-	}
+	minimum, err := DefaultMinimum(config.Dir)
+	config.MinimumBytes = cmp.Or(config.MinimumBytes, minimum)
 	g := &Gauge{config: config, reserveBytes: min(config.MinimumBytes/4, usualReserve), reading: Reading{MinimumBytes: config.MinimumBytes}}
-	g.Read()
+	g.release(g.reserveBytes / 2)
 	return g, err
 }
 
@@ -83,9 +89,6 @@ func (g *Gauge) Read() Reading {
 		return g.reading
 	}
 	free, _, err := measure(g.config.Dir)
-	if err == nil && free < g.reserveBytes && os.Remove(g.config.ReservePath) == nil {
-		free, _, err = measure(g.config.Dir)
-	}
 	if g.readAt = time.Now(); err != nil {
 		return g.reading // a disk that cannot be measured fails the next write, which says more
 	}
@@ -101,9 +104,14 @@ func (g *Gauge) Read() Reading {
 
 // Room returns RESOURCE_EXHAUSTED if the disk has none for new work or, without newWork, for any commit.
 func (g *Gauge) Room(newWork bool) error {
-	switch r := g.Read(); {
-	case r.FreeBytes < g.reserveBytes/4:
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server's disk is full, with %s free, so this was not applied; make room on it", size(r.FreeBytes))
+	r, step := g.Read(), g.reserveBytes/reserveSteps
+	if r.FreeBytes < step && !newWork {
+		r = g.release(2 * step)
+	}
+	switch {
+	case r.FreeBytes < step && !newWork:
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED,
+			"the server's disk is full, with %s free and its reserve used up, so this was not applied; the admin has to make room on it", size(r.FreeBytes))
 	case r.Low && newWork:
 		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server's disk is low, with %s free, and it takes no new work until it has %s; deleting, stopping and suspending still work",
 			size(r.FreeBytes), size(r.MinimumBytes+r.MinimumBytes/10))
@@ -116,10 +124,8 @@ func size(bytes uint64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(
 // Run keeps the reserve, and the reading fresh, until ctx ends.
 func (g *Gauge) Run(ctx context.Context) error {
 	for tick := time.Tick(tendInterval); ; {
-		if r := g.Read(); r.FreeBytes > 2*r.MinimumBytes {
-			if err := g.fillReserve(); err != nil {
-				g.config.Logger.Debug("the disk's reserve cannot be made", zap.Error(err))
-			}
+		if err := g.fillReserve(g.Read()); err != nil {
+			g.config.Logger.Debug("the disk's reserve cannot be made", zap.Error(err))
 		}
 		select {
 		case <-ctx.Done():
@@ -127,21 +133,6 @@ func (g *Gauge) Run(ctx context.Context) error {
 		case <-tick:
 		}
 	}
-}
-
-func (g *Gauge) fillReserve() error {
-	if info, err := os.Stat(g.config.ReservePath); err == nil && uint64(info.Size()) == g.reserveBytes {
-		return nil
-	}
-	file, err := os.OpenFile(g.config.ReservePath, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if allocate(file, int64(g.reserveBytes)) != nil {
-		// Zeros would take no space on a file system that compresses.
-		_, err = io.CopyN(file, rand.Reader, int64(g.reserveBytes))
-	}
-	return errors.Join(err, file.Close())
 }
 
 // Guard returns a store that leaves the last half of the minimum to the log, if it shares the log's disk.
@@ -152,14 +143,20 @@ func (g *Gauge) Guard(store blob.Store) blob.Store {
 	return store
 }
 
+// Holds reports whether a store is on the watched disk.
+func (g *Gauge) Holds(store blob.Store) bool {
+	var own, logs syscall.Stat_t
+	dir, local := store.(blob.Dir)
+	return local && syscall.Stat(string(dir), &own) == nil && syscall.Stat(g.config.Dir, &logs) == nil && own.Dev == logs.Dev
+}
+
 type guarded struct {
 	blob.Dir
 	gauge *Gauge
 }
 
 func (s guarded) Put(ctx context.Context, key string, write func(io.Writer) error) error {
-	var own, logs syscall.Stat_t
-	if syscall.Stat(string(s.Dir), &own) != nil || syscall.Stat(s.gauge.config.Dir, &logs) != nil || own.Dev != logs.Dev {
+	if !s.gauge.Holds(s.Dir) {
 		return s.Dir.Put(ctx, key, write)
 	}
 	return s.Dir.Put(ctx, key, func(to io.Writer) error {

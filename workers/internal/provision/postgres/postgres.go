@@ -94,19 +94,26 @@ func (s *Server) Check(ctx context.Context, job provision.Job) error {
 func (s *Server) Ensure(ctx context.Context, job provision.Job) (provision.Step, error) {
 	roleName, databaseName := namesOf(job)
 	role, database, kind := quote(roleName), quote(databaseName), job.Backing.GetKind()
-	verifier, err := s.verifier(job.UID)
+	password, err := s.password(job.UID)
+	if err != nil {
+		return provision.Step{}, err
+	}
+	verifier, err := verifierOf(password)
 	if err != nil {
 		return provision.Step{}, err
 	}
 	return provision.Step{Handle: databaseName + "/" + roleName}, s.locked(ctx, job, func(admin session, has found) error {
-		var statements []string
 		if !has.role {
-			statements = append(statements, "CREATE ROLE "+role)
+			if err := admin.run(ctx, "CREATE ROLE "+role); err != nil {
+				return err
+			}
 		}
-		// A user that is no superuser can act for a role only as its member.
-		statements = append(statements, "GRANT "+role+" TO CURRENT_USER")
+		if err := admin.join(ctx, role); err != nil {
+			return err
+		}
+		var statements []string
 		if kind != v1.TenantBacking_SERVERLESS {
-			statements = append(statements, databaseStatements(role, database, kind, has)...)
+			statements = databaseStatements(role, database, kind, has)
 		}
 		err := admin.run(ctx, append(statements, "GRANT CONNECT, TEMPORARY ON DATABASE "+database+" TO "+role)...)
 		if err == nil && kind != v1.TenantBacking_DEDICATED {
@@ -122,7 +129,7 @@ func (s *Server) Ensure(ctx context.Context, job provision.Job) (provision.Step,
 		if err != nil {
 			return err
 		}
-		return admin.run(ctx, "ALTER ROLE "+role+" LOGIN PASSWORD '"+verifier+"'")
+		return allowLogin(func(statement string) error { return admin.run(ctx, statement) }, admin.private(), role, verifier, password)
 	})
 }
 
@@ -145,14 +152,17 @@ func (s *Server) Remove(ctx context.Context, job provision.Job) (provision.Step,
 		if !has.role {
 			return nil // it is made first, and dropped last
 		}
-		err := admin.run(ctx, "GRANT "+role+" TO CURRENT_USER", "ALTER ROLE "+role+" NOLOGIN")
+		if err := admin.join(ctx, role); err != nil {
+			return err
+		}
+		err := admin.run(ctx, "ALTER ROLE "+role+" NOLOGIN")
 		if err == nil {
 			_, err = admin.Exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1", roleName)
 		}
 		switch {
 		case err != nil || !has.database:
 		case job.Backing.GetHost() == "":
-			err = admin.run(ctx, "DROP DATABASE "+quote(databaseName)+" WITH (FORCE)")
+			err = admin.dropDatabase(ctx, quote(databaseName))
 		default:
 			err = s.connected(ctx, databaseName, func(inside session) error { return inside.run(ctx, "DROP OWNED BY "+role+" CASCADE") })
 		}

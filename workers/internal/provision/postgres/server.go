@@ -69,13 +69,17 @@ func (s *Server) Prepare(dir string) error {
 	return errors.Join(unreadable, keyless)
 }
 
-func (s *Server) url(user *url.Userinfo, database string) string {
-	address := net.JoinHostPort(s.Host, s.Port)
-	return (&url.URL{Scheme: "postgres", User: user, Host: address, Path: "/" + database, RawQuery: "sslmode=" + s.SSLMode}).String()
+// url has libpq's own scheme, since SQLAlchemy refuses the short one. An empty sslMode is left out.
+func (s *Server) url(user *url.Userinfo, database, sslMode string) string {
+	address := &url.URL{Scheme: "postgresql", User: user, Host: net.JoinHostPort(s.Host, s.Port), Path: "/" + database}
+	if sslMode != "" {
+		address.RawQuery = "sslmode=" + sslMode
+	}
+	return address.String()
 }
 
 func (s *Server) config(database string) (*pgx.ConnConfig, error) {
-	config, err := pgx.ParseConfig(s.url(url.User(s.User), database))
+	config, err := pgx.ParseConfig(s.url(url.User(s.User), database, s.SSLMode))
 	if err != nil {
 		return nil, err
 	}
@@ -113,13 +117,9 @@ func (s *Server) password(uid string) (string, error) {
 	return hex.EncodeToString(sign([]byte(key), "roost postgres password "+uid)), err
 }
 
-// verifier is the password as SCRAM-SHA-256 stores it, so that PostgreSQL's own log never sees the password.
-func (s *Server) verifier(uid string) (string, error) {
+// verifierOf is the password as SCRAM-SHA-256 stores it, so that PostgreSQL's own log never sees the password.
+func verifierOf(password string) (string, error) {
 	const iterations, saltBytes = 4096, 16
-	password, err := s.password(uid)
-	if err != nil {
-		return "", err
-	}
 	salt := sign([]byte(password), "salt")[:saltBytes]
 	salted, err := pbkdf2.Key(sha256.New, password, salt, iterations, sha256.Size)
 	stored, encode := sha256.Sum256(sign(salted, "Client Key")), base64.StdEncoding.EncodeToString
@@ -128,7 +128,13 @@ func (s *Server) verifier(uid string) (string, error) {
 
 // Environment implements provision.Provisioner.
 func (s *Server) Environment(job provision.Job) ([]*v1.EnvVar, error) {
-	env := []*v1.EnvVar{{Name: "PGHOST", Value: s.Host}, {Name: "PGPORT", Value: s.Port}, {Name: "PGSSLMODE", Value: s.SSLMode}}
+	env := []*v1.EnvVar{{Name: "PGHOST", Value: s.Host}, {Name: "PGPORT", Value: s.Port}}
+	// Programs are not told "prefer": it is libpq's default, and node-postgres takes it for "require".
+	var sslMode string
+	if s.SSLMode != "prefer" {
+		sslMode = s.SSLMode
+		env = append(env, &v1.EnvVar{Name: "PGSSLMODE", Value: sslMode})
+	}
 	if job.Backing.GetSkipped() {
 		return env, nil
 	}
@@ -139,6 +145,6 @@ func (s *Server) Environment(job provision.Job) ([]*v1.EnvVar, error) {
 	role, database := namesOf(job)
 	return append(env,
 		&v1.EnvVar{Name: "PGDATABASE", Value: database}, &v1.EnvVar{Name: "PGUSER", Value: role}, &v1.EnvVar{Name: "PGPASSWORD", Value: password},
-		&v1.EnvVar{Name: "DATABASE_URL", Value: s.url(url.UserPassword(role, password), database)},
+		&v1.EnvVar{Name: "DATABASE_URL", Value: s.url(url.UserPassword(role, password), database, sslMode)},
 	), nil
 }

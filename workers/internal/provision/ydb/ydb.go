@@ -132,9 +132,12 @@ func (s session) converge(ctx context.Context) (provision.Step, error) {
 	// An alter adds, so the generation and the key keep a repeated one from adding twice.
 	alter := &Ydb_Cms.AlterDatabaseRequest{Path: s.path, Generation: database.GetGeneration(), IdempotencyKey: fmt.Sprint(s.Key, "-", database.GetGeneration())}
 	for _, unit := range s.Backing.GetStorageUnits() {
-		if kind, wanted := unit.GetUnitKind(), uint64(unit.GetCount()); wanted > has[kind] {
+		switch kind, wanted := unit.GetUnitKind(), uint64(unit.GetCount()); {
+		case has[kind] == 0 && s.Backing.GetKind() == v1.TenantBacking_SHARED:
+			return provision.Step{}, provision.Refuse("%s is shared, so YDB adds only units of the kinds that it has, and %q is not one", s.path, kind)
+		case wanted > has[kind]:
 			alter.StorageUnitsToAdd = append(alter.StorageUnitsToAdd, &Ydb_Cms.StorageUnits{UnitKind: kind, Count: wanted - has[kind]})
-		} else if wanted < has[kind] {
+		case wanted < has[kind]:
 			return provision.Step{}, provision.Refuse("%s has %d units of the kind %q, and units can only be added", s.path, has[kind], kind)
 		}
 	}

@@ -1,5 +1,5 @@
 // The dialog that forks an actor.
-import { command, get, object } from '../core/api.js';
+import { command } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { capital } from '../core/format.js';
 import { hrefOf } from '../core/route.js';
@@ -7,23 +7,6 @@ import { redraw } from '../core/state.js';
 import { callout } from './bits.js';
 import { closeDialog, openDialog } from './dialog.js';
 import { toast } from './toasts.js';
-
-async function fork({ tenant, name: from }, name, snapshot) {
-  const send = (verb, body) => command(tenant, 'actor', verb, { ...body, wait: '30s' });
-  try {
-    await send('fork', { name, from, snapshot });
-  } catch (error) {
-    // The server checks this last, so nothing is suspended for a fork that would be refused.
-    if (error.code !== 'FAILED_PRECONDITION' || !error.fields.length) throw error;
-    const { status } = await get(object(tenant, 'actor', from));
-    const { actor } = await send('suspend', { name: from, keepHolds: true });
-    try {
-      await send('fork', { name, from, snapshot: actor.status.latestSnapshot });
-    } finally {
-      if (status.goal === 'RUNNING') await send('resume', { name: from }).catch((failure) => toast('bad', `${from} was not resumed: ${failure.message}`));
-    }
-  }
-}
 
 // Without a snapshot the fork gets the actor's present state.
 export function openFork({ metadata, status }, snapshot = '') {
@@ -37,7 +20,7 @@ export function openFork({ metadata, status }, snapshot = '') {
     [working, error] = [true, null];
     redraw();
     try {
-      await fork(metadata, name, snapshot);
+      await command(metadata.tenant, 'actor', 'fork', { name, from: metadata.name, snapshot, wait: '60s' });
       closeDialog();
       toast('good', `Forked ${metadata.name} as ${name}.`);
       location.assign(hrefOf('actor', metadata.tenant, name, { tab: 'tree' }));
@@ -47,7 +30,7 @@ export function openFork({ metadata, status }, snapshot = '') {
     }
   }
 
-  const saving = status.unsavedOn ? ` To save that, ${metadata.name} is suspended${status.goal === 'RUNNING' ? ', and then resumed' : ''}.` : '';
+  const saving = status.unsavedOn ? ` A snapshot is taken of that, and ${metadata.name} goes on as it is.` : '';
   openDialog('Fork', () => h('form.form', { onsubmit: submit },
     h('h2', `Fork ${metadata.name}`),
     h('p.faint', snapshot ? `It starts from snapshot ${snapshot}.` : `It starts from the present state.${saving}`),

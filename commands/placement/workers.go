@@ -1,0 +1,47 @@
+package placement
+
+import (
+	"slices"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+// WorkerReads is the state that WorkersFor needs.
+type WorkerReads interface {
+	Tenant(name string) *v1.Tenant
+	ActiveWorkers() []*v1.Worker
+}
+
+// WorkersFor returns the active workers, less those that are limited to other tenants.
+func WorkersFor(state WorkerReads, tenant string) []*v1.Worker {
+	return slices.DeleteFunc(slices.Clone(state.ActiveWorkers()), func(worker *v1.Worker) bool {
+		served := worker.GetSpec().GetTenantUids()
+		return len(served) > 0 && !slices.Contains(served, state.Tenant(tenant).GetMetadata().GetUid())
+	})
+}
+
+// ExplainLimited adds to the reason why no worker would do, if some were left out for their tenants.
+func ExplainLimited(state WorkerReads, tenant, refusal string) string {
+	if len(WorkersFor(state, tenant)) == len(state.ActiveWorkers()) {
+		return refusal
+	}
+	return refusal + " (workers whose tokens are limited to other tenants do not count)"
+}
+
+// tenantView is the state with only the workers that serve one tenant.
+type tenantView struct {
+	Reads
+	tenant string
+}
+
+func (v tenantView) ActiveWorkers() []*v1.Worker { return WorkersFor(v.Reads, v.tenant) }
+
+// findServing is findWorker among the workers that serve the actor's tenant.
+func findServing(state Reads, actor *v1.Actor, forced bool) Verdict {
+	tenant := actor.GetMetadata().GetTenant()
+	verdict := findWorker(tenantView{state, tenant}, actor, forced)
+	if verdict.Eligible == 0 && !verdict.Final {
+		verdict.Refusal = ExplainLimited(state, tenant, verdict.Refusal)
+	}
+	return verdict
+}
