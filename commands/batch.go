@@ -9,15 +9,15 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/decision/rules"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/sys/clock"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -44,7 +44,7 @@ func (w *Writer) interruptUsage(ctx context.Context, actors []kinds.Ref, from ti
 	b := w.newBatch()
 	defer b.txn.Discard()
 	b.room = nil // a low disk must not turn the step into awake time
-	verb := &decision.Verb[views.State]{Decide: func(s views.State, stamp decision.Stamp, _ proto.Message) (decision.Outcome, error) {
+	verb := &decision.Verb{Decide: func(s views.State, stamp decision.Stamp, _ proto.Message) (decision.Outcome, error) {
 		if !s.Actor(stamp.Ref.Tenant, stamp.Ref.Name).GetStatus().GetHoldsSlot() {
 			return decision.Outcome{}, nil
 		}

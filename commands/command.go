@@ -7,18 +7,18 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/decision/rules"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/trace"
 )
 
 // MaxWait bounds a command's `wait`.
@@ -50,7 +50,7 @@ type envelope struct {
 // command is a valid request on its way through the writer.
 type command struct {
 	envelope
-	rules           *decision.Verb[views.State]
+	rules           *decision.Verb
 	ref             kinds.Ref
 	request         proto.Message
 	bodyHash        []byte

@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // Office is one server's time as the writer, as another knows of it.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/projections/views"
-	"github.com/roost/roost/proto/sandboxes"
+	"github.com/roost/roost/proto/syntax/sandboxes"
 )
 
 // withImagesMarked returns the request with sandbox.imageByTenant as the server has it. An image that the

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"

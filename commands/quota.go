@@ -2,7 +2,7 @@ package commands
 
 import (
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/internal/rules"
+	"github.com/roost/roost/commands/decision/rules"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/subjects"
 )

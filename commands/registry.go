@@ -12,7 +12,7 @@ import (
 // Kind joins a kind's fold to its verbs.
 type Kind struct {
 	Fold  views.Fold
-	Verbs []decision.Verb[views.State]
+	Verbs []decision.Verb
 	// Erase deletes an object with its tenant. Without it, the kind's delete does that, with `force` if it has one.
 	Erase func(views.State, decision.Stamp) decision.Outcome
 }
@@ -45,7 +45,7 @@ func (r *Registry) Erase(state views.State, stamp decision.Stamp) (decision.Outc
 }
 
 // find returns a verb or, if there is none that the caller may use, INVALID_ARGUMENT.
-func (r Registry) find(kind kinds.Kind, name subjects.Verb, internal bool) (*decision.Verb[views.State], error) {
+func (r Registry) find(kind kinds.Kind, name subjects.Verb, internal bool) (*decision.Verb, error) {
 	var known []string
 	for _, registered := range r {
 		if registered.Fold.Kind != kind {

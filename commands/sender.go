@@ -6,13 +6,13 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/events"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/trace"
+	"github.com/roost/roost/proto/sys/trace"
 )
 
 const maxViewsWait = 5 * time.Second

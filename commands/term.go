@@ -11,7 +11,7 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // errUntaken is for a command that was never decided, so that another writer may be given it.

@@ -1,8 +1,8 @@
 package commands
 
 import (
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/projections/access"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )

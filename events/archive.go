@@ -10,7 +10,7 @@ import (
 	"sort"
 	"sync/atomic"
 
-	"github.com/roost/roost/proto/blob"
+	"github.com/roost/roost/events/blob"
 )
 
 const (

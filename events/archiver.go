@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/roost/roost/proto/blob"
+	"github.com/roost/roost/events/blob"
 )
 
 // ArchivePolicy says which commits leave the stream. The newest never does.

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/roost/roost/proto/blob"
+	"github.com/roost/roost/events/blob"
 )
 
 // Where the log lives, in an account that no token reaches.

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/roost/roost/proto/blob"
+	"github.com/roost/roost/events/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 

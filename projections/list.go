@@ -10,7 +10,7 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/selector"
+	"github.com/roost/roost/proto/syntax/selector"
 )
 
 // Get returns one object in wire form, or NOT_FOUND.

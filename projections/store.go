@@ -21,9 +21,9 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/clock"
 )
 
 // Config says where views are and what they hold.

@@ -14,8 +14,8 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers/internal/ingress"
-	programlogs "github.com/roost/roost/workers/internal/logs"
+	"github.com/roost/roost/workers/protocol/ingress"
+	programlogs "github.com/roost/roost/workers/runtime/logs"
 )
 
 // logRetryDelay is for what changes without an event: a worker's connection, or a program that is starting.

@@ -11,18 +11,18 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/bundle"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
-	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers/internal/desk"
-	"github.com/roost/roost/workers/internal/snapshots"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/snapshots"
 )
 
 const maxUploads = 32

@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/roost/roost/workers/internal/directory"
+	"github.com/roost/roost/workers/fleet/directory"
 )
 
 // Cluster is what the workers of a server in a cluster need. Such a server embeds no worker:

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/disk"
-	"github.com/roost/roost/workers/internal/process"
-	"github.com/roost/roost/workers/internal/sandbox"
+	"github.com/roost/roost/proto/sys/disk"
+	"github.com/roost/roost/workers/runtime/process"
+	"github.com/roost/roost/workers/runtime/sandbox"
 )
 
 // trialTimeout is for each program on its own, so that a slow machine is not reported as one that lacks something.

@@ -14,10 +14,10 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers/internal/desk"
-	"github.com/roost/roost/workers/internal/host"
-	"github.com/roost/roost/workers/internal/report"
-	"github.com/roost/roost/workers/internal/self"
+	"github.com/roost/roost/workers/agent"
+	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/gateway/self"
+	"github.com/roost/roost/workers/protocol/report"
 )
 
 // EmbeddedName is the name of the worker inside the server.
@@ -37,11 +37,11 @@ func (s *Set) startEmbedded(ctx context.Context) error {
 		return err
 	}
 	hosting.Server = ownServer{sender, s.desk.For(EmbeddedName), s.door}
-	s.agent = host.NewAgent(hosting)
+	s.agent = agent.NewAgent(hosting)
 	s.unlisten = config.Store.Listen(s.tellEmbedded)
 	var (
 		known    *v1.Worker
-		standing host.Standing
+		standing agent.Standing
 	)
 	err = config.Store.Read(func(state views.State) {
 		known, standing.Actors, standing.Executables = state.Worker(EmbeddedName), state.ActorsOn(EmbeddedName), state.ExecutablesKeptBy(EmbeddedName)

@@ -11,17 +11,17 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/filetree"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/trace"
-	"github.com/roost/roost/workers/internal/ingress"
-	"github.com/roost/roost/workers/internal/inside"
+	"github.com/roost/roost/proto/sys/filetree"
+	"github.com/roost/roost/proto/sys/trace"
+	"github.com/roost/roost/workers/agent/inside"
+	"github.com/roost/roost/workers/protocol/ingress"
 )
 
 // maxCommandBytes keeps a command, which travels to its worker in the URL and in a header, within what that reads.

@@ -7,7 +7,7 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/keys"
+	"github.com/roost/roost/workers/keys"
 )
 
 // Keys seal the tenants' secrets.

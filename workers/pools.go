@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/control"
+	"github.com/roost/roost/workers/control"
 )
 
 // RunPools keeps the pools and runs their chores, at most maxChores at once, until ctx ends.

@@ -3,7 +3,7 @@ package workers
 import (
 	"errors"
 
-	"github.com/roost/roost/workers/internal/image"
+	"github.com/roost/roost/workers/runtime/image"
 )
 
 // Registries are each HOST or HOST:PORT.

@@ -14,9 +14,9 @@ import (
 	"go.uber.org/zap"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/host"
-	"github.com/roost/roost/workers/internal/ingress"
-	"github.com/roost/roost/workers/internal/link"
+	"github.com/roost/roost/workers/agent"
+	"github.com/roost/roost/workers/protocol/ingress"
+	"github.com/roost/roost/workers/protocol/link"
 )
 
 // RemoteConfig is what a worker in a process of its own works with.
@@ -60,7 +60,7 @@ func RunRemote(ctx context.Context, config RemoteConfig) error {
 	}
 	server := link.NewServer(config.ServerURL, config.Token, config.Name, config.Trust, hosting.Cache)
 	hosting.Server = server
-	agent := host.NewAgent(hosting)
+	agent := agent.NewAgent(hosting)
 	defer agent.Close()
 
 	hello := &v1.LinkHello{

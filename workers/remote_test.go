@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/link"
+	"github.com/roost/roost/workers/protocol/link"
 )
 
 const linkPatience = 90 * time.Second

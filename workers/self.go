@@ -3,13 +3,13 @@ package workers
 import (
 	"net/http"
 
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/respond"
-	"github.com/roost/roost/workers/internal/identity"
-	"github.com/roost/roost/workers/internal/link"
-	"github.com/roost/roost/workers/internal/self"
+	"github.com/roost/roost/workers/gateway/identity"
+	"github.com/roost/roost/workers/gateway/self"
+	"github.com/roost/roost/workers/protocol/link"
 )
 
 func (s *Set) newDoor() *self.Door {

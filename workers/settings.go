@@ -14,16 +14,16 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/proto/names"
-	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/host"
-	"github.com/roost/roost/workers/internal/snapshots"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/syntax/quantity"
+	"github.com/roost/roost/workers/agent"
+	"github.com/roost/roost/workers/snapshots"
 )
 
 // HostSettings are those of one worker, embedded or not.
 type HostSettings struct {
-	host.Settings
+	agent.Settings
 	// Slots of 0 means that the embedded worker runs nothing at all.
 	Slots, MaxExecutables uint32
 	Labels                map[string]string
@@ -90,7 +90,7 @@ func (s *HostSettings) Check(labelFlag string, fault func(flag string, err error
 	for _, text := range s.nameServers {
 		fault("sandbox-dns", s.addNameServer(text))
 	}
-	s.VolumeClasses = map[string]host.VolumeClass{}
+	s.VolumeClasses = map[string]agent.VolumeClass{}
 	for name, dir := range s.localClasses {
 		fault("volume-class", s.addClass(name, dir, false))
 	}
@@ -120,13 +120,13 @@ func (s *HostSettings) addClass(name, dir string, shared bool) error {
 		return fmt.Errorf("%q is not a directory", dir)
 	}
 	dir, err := filepath.Abs(dir)
-	s.VolumeClasses[name] = host.VolumeClass{Dir: dir, Shared: shared}
+	s.VolumeClasses[name] = agent.VolumeClass{Dir: dir, Shared: shared}
 	return errors.Join(names.Check(name), err)
 }
 
 // hostConfig lacks only the server. Dir is the worker's own, in a data directory.
-func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (host.Config, error) {
-	config := host.Config{Settings: s.Settings, Name: name, Dir: dir, Logger: logger, Metrics: metrics}
+func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (agent.Config, error) {
+	config := agent.Config{Settings: s.Settings, Name: name, Dir: dir, Logger: logger, Metrics: metrics}
 	config.Launch.Sandbox.Private = append(slices.Clone(s.Launch.Sandbox.Private), filepath.Dir(dir))
 	if file := s.Launch.Images.AuthFile; file != "" {
 		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, file)
@@ -142,10 +142,10 @@ func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics 
 	return config, err
 }
 
-func (s *HostSettings) registration(name, diskID string, agent *host.Agent, logger *zap.Logger) *v1.RegisterWorkerRequest {
-	spec := &v1.WorkerSpec{Slots: s.Slots, MaxExecutables: host.AffordableRuns(s.MaxExecutables, logger), Capacity: s.capacity, DiskId: diskID}
+func (s *HostSettings) registration(name, diskID string, a *agent.Agent, logger *zap.Logger) *v1.RegisterWorkerRequest {
+	spec := &v1.WorkerSpec{Slots: s.Slots, MaxExecutables: agent.AffordableRuns(s.MaxExecutables, logger), Capacity: s.capacity, DiskId: diskID}
 	var err error
-	if spec.Sandbox, err = agent.Platform(); err != nil {
+	if spec.Sandbox, err = a.Platform(); err != nil {
 		logger.Info("the worker runs no sandboxes; `roost doctor` says more", zap.NamedError("cause", err))
 	}
 	for _, class := range slices.Sorted(maps.Keys(s.VolumeClasses)) {

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/roost/roost/commands/tenant"
-	"github.com/roost/roost/proto/quantity"
+	"github.com/roost/roost/commands/decide/tenant"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/control"
-	"github.com/roost/roost/workers/internal/provision"
-	"github.com/roost/roost/workers/internal/provision/config"
+	"github.com/roost/roost/proto/syntax/quantity"
+	"github.com/roost/roost/workers/control"
+	"github.com/roost/roost/workers/provision"
+	"github.com/roost/roost/workers/provision/config"
 )
 
 // TenantSettings are the server's flags for provisioning tenants.

@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roost/roost/commands"
-	"github.com/roost/roost/workers/internal/control"
-	"github.com/roost/roost/workers/internal/fleet"
-	"github.com/roost/roost/workers/internal/report"
+	"github.com/roost/roost/workers/control"
+	"github.com/roost/roost/workers/fleet"
+	"github.com/roost/roost/workers/protocol/report"
 )
 
 // Term is what only the writer's server runs: the controllers, and the workers' connections.

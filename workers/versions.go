@@ -1,10 +1,10 @@
 package workers
 
 import (
-	"github.com/roost/roost/workers/internal/keys"
-	"github.com/roost/roost/workers/internal/link"
-	programlogs "github.com/roost/roost/workers/internal/logs"
-	"github.com/roost/roost/workers/internal/snapshots"
+	"github.com/roost/roost/workers/keys"
+	"github.com/roost/roost/workers/protocol/link"
+	programlogs "github.com/roost/roost/workers/runtime/logs"
+	"github.com/roost/roost/workers/snapshots"
 )
 
 // The versions of what this build's workers store and speak.

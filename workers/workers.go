@@ -17,21 +17,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/api/respond"
+	"github.com/roost/roost/events/blob"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/internal/control"
-	"github.com/roost/roost/workers/internal/desk"
-	"github.com/roost/roost/workers/internal/directory"
-	"github.com/roost/roost/workers/internal/host"
-	"github.com/roost/roost/workers/internal/ingress"
-	"github.com/roost/roost/workers/internal/link"
-	"github.com/roost/roost/workers/internal/router"
-	"github.com/roost/roost/workers/internal/self"
-	"github.com/roost/roost/workers/internal/snapshots"
+	"github.com/roost/roost/workers/agent"
+	"github.com/roost/roost/workers/control"
+	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet/directory"
+	"github.com/roost/roost/workers/gateway/self"
+	"github.com/roost/roost/workers/protocol/ingress"
+	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/router"
+	"github.com/roost/roost/workers/snapshots"
 )
 
 // Settings are the workers' part of the server's flags.
@@ -80,7 +80,7 @@ type Set struct {
 	config Config
 	desk   *desk.Desk
 	// A server has either an embedded agent or, in a cluster, a directory.
-	agent     *host.Agent
+	agent     *agent.Agent
 	directory *directory.Directory
 	router    *router.Router
 	door      *self.Door

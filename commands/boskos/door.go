@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
 )
 
 // Guard lets through the requests that no web page has made and whose caller is known.

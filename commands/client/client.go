@@ -22,10 +22,10 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // Config says how to reach a server. It needs one of the URLs.

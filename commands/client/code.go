@@ -10,10 +10,10 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/bundle"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // UploadCode stores a folder, and returns what a template's spec names it by. Nothing is sent of one that the

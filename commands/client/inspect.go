@@ -17,7 +17,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // Log is text from a program's log. Read returns an error other than io.EOF if it was cut short.

@@ -9,7 +9,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // CancelOperation stops an operation on a tenant. What its backend was asked for may still happen.

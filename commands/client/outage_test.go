@@ -13,7 +13,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // scriptedServer is away from down until up, and has what is waited for from ready on. All count from its start.

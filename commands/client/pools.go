@@ -14,7 +14,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 func (c *Client) toPool(ctx context.Context, tenant string, verb subjects.Verb, request proto.Message, options []Option) (*v1.PoolReply, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // Watch yields the changes that request selects, in order and each once, until ctx

@@ -11,10 +11,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/clock"
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/sys/clock"
 )
 
 // Stamp is all that a decision knows beyond the state and its request.
@@ -109,8 +110,8 @@ type Goal func(object kinds.Object, deleted bool) Progress
 // Gone is the goal of a delete.
 func Gone(_ kinds.Object, deleted bool) Progress { return Progress{Settled: deleted} }
 
-// Verb is one command of a kind. S is the reads that it needs.
-type Verb[S any] struct {
+// Verb is one command of a kind.
+type Verb struct {
 	Name subjects.Verb
 	// Internal verbs are the server's own; the doors refuse them.
 	Internal   bool
@@ -119,7 +120,7 @@ type Verb[S any] struct {
 	Validate func(proto.Message, *apierr.Faults)
 	// Conceal changes a valid request at the door, before it is queued or anything is derived from it.
 	Conceal func(kinds.Ref, proto.Message) error
-	Decide  func(S, Stamp, proto.Message) (Outcome, error)
+	Decide  func(views.State, Stamp, proto.Message) (Outcome, error)
 	// Goal is nil if the command is done once it is durable.
 	Goal Goal
 	// Claim is nil unless callers queue for what the verb gives.
@@ -127,17 +128,17 @@ type Verb[S any] struct {
 }
 
 // Rules are the parts of a verb, in the types of its request R. Only Decide is required.
-type Rules[S any, R proto.Message] struct {
+type Rules[R proto.Message] struct {
 	Internal bool
 	Validate func(R, *apierr.Faults)
 	Conceal  func(kinds.Ref, R) error
-	Decide   func(S, Stamp, R) (Outcome, error)
+	Decide   func(views.State, Stamp, R) (Outcome, error)
 	Goal     Goal
 	Claim    func(kinds.Ref, R) Claim
 }
 
 // Named makes a verb of the rules.
-func (r Rules[S, R]) Named(name subjects.Verb) Verb[S] {
+func (r Rules[R]) Named(name subjects.Verb) Verb {
 	var none R
 	var claim func(kinds.Ref, proto.Message) Claim
 	if r.Claim != nil {
@@ -146,7 +147,7 @@ func (r Rules[S, R]) Named(name subjects.Verb) Verb[S] {
 			return r.Claim(ref, request)
 		}
 	}
-	return Verb[S]{
+	return Verb{
 		Name: name, Internal: r.Internal, Goal: r.Goal, Claim: claim,
 		NewRequest: func() proto.Message { return none.ProtoReflect().New().Interface() },
 		Validate: func(message proto.Message, faults *apierr.Faults) {
@@ -160,7 +161,7 @@ func (r Rules[S, R]) Named(name subjects.Verb) Verb[S] {
 			}
 			return nil
 		},
-		Decide: func(state S, stamp Stamp, message proto.Message) (Outcome, error) {
+		Decide: func(state views.State, stamp Stamp, message proto.Message) (Outcome, error) {
 			request, _ := message.(R)
 			return r.Decide(state, stamp, request)
 		},

@@ -7,7 +7,7 @@ import (
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
+	"github.com/roost/roost/proto/syntax/selector"
 )
 
 // standing is what follows for a component from its own events.

@@ -2,8 +2,8 @@ package views
 
 import (
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/quantity"
 )
 
 // LimitsInUse adds up the limits of a tenant's sandboxes: those of actors that hold a slot, and of runs that have a worker and have not ended.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 // Ref names one object. Tenant is empty for a global kind.

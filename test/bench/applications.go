@@ -11,9 +11,9 @@ import (
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/syntax/names"
 	"github.com/roost/roost/test/internal/harness"
 )
 

@@ -109,13 +109,13 @@ var bugs = []struct {
 	file, sound, broken string
 	breaks              promise
 }{
-	{"projections/query/query.go", "return q.current()", "return nil", linearUpdates},
+	{"commands/api/query/query.go", "return q.current()", "return nil", linearUpdates},
 	{"commands/batch.go", `if c.id == "" {
 		return result{}, false`, `if c.id == "" || c.kind == kinds.Item {
 		return result{}, false`, linearLeases},
-	{"workers/internal/archive/write.go", "	slices.Sort(children)", "	children = slices.DeleteFunc(children, func(name string) bool { return name == `count` })", oneCopy},
-	{"workers/internal/sandbox/runsc.go", "--inode-numbers=virtual", "--inode-numbers=passthrough", keptRows},
-	{"projections/query/watch.go", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position\n		if change.Position == 50 {\n			b.text = nil\n		}", wholeWatches},
+	{"workers/snapshots/archive/write.go", "	slices.Sort(children)", "	children = slices.DeleteFunc(children, func(name string) bool { return name == `count` })", oneCopy},
+	{"workers/runtime/sandbox/runsc.go", "--inode-numbers=virtual", "--inode-numbers=passthrough", keptRows},
+	{"commands/api/query/watch.go", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position\n		if change.Position == 50 {\n			b.text = nil\n		}", wholeWatches},
 }
 
 // overlay returns the compiler's flag for a build with all the bugs.

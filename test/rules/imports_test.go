@@ -88,7 +88,7 @@ func TestFinerRules(t *testing.T) {
 			"the Go client imports only proto", func(p goPackage) bool { return p.path == "./commands/client" },
 			[]string{"./events", "./projections", "./commands", "./workers", "github.com/cockroachdb/pebble", "github.com/nats-io/nats-server"}, nil,
 		},
-		{"the host agent reads no views", func(p goPackage) bool { return p.path == "./workers/internal/host" }, []string{"./projections", "./events"}, nil},
+		{"the host agent reads no views", func(p goPackage) bool { return p.path == "./workers/agent" }, []string{"./projections", "./events"}, nil},
 		{"only the writer appends", func(p goPackage) bool { return under(p.path, "./workers") }, nil, []string{"./events"}},
 		{"there is no Kubernetes", func(p goPackage) bool { return p.path == "./cmd/roost" }, []string{"k8s.io", "sigs.k8s.io"}, nil},
 	}
@@ -101,6 +101,9 @@ func TestFinerRules(t *testing.T) {
 			for _, dep := range p.deps {
 				if pure(p) && dep == "./projections/views" {
 					continue // it is pure itself
+				}
+				if under(p.path, "./workers") && (dep == "./events/blob" || dep == "./commands/api/respond") {
+					continue // these leaves reach neither the log nor the views
 				}
 				if rule.applies(p) && (under(dep, rule.never...) || under(dep, rule.notDirectly...) && slices.Contains(p.imports, dep)) {
 					t.Errorf("%s, but %s imports %s", rule.name, p.path, dep)

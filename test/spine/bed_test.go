@@ -22,21 +22,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands"
-	"github.com/roost/roost/commands/actor"
-	"github.com/roost/roost/commands/application"
-	"github.com/roost/roost/commands/executable"
-	"github.com/roost/roost/commands/pool"
-	"github.com/roost/roost/commands/replicaset"
-	"github.com/roost/roost/commands/rollout"
-	"github.com/roost/roost/commands/secret"
-	"github.com/roost/roost/commands/snapshot"
-	"github.com/roost/roost/commands/tag"
-	"github.com/roost/roost/commands/template"
-	"github.com/roost/roost/commands/tenant"
-	"github.com/roost/roost/commands/worker"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/decide/actor"
+	"github.com/roost/roost/commands/decide/executable"
+	"github.com/roost/roost/commands/decide/pool"
+	"github.com/roost/roost/commands/decide/tenant"
+	"github.com/roost/roost/commands/registry"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -112,24 +105,10 @@ func newBed(t tester, logTimeout time.Duration) *bed {
 	var dueAtOnce executable.Policy // no timer runs here, so a test says when time is up
 	pools := pool.Policy{Grace: time.Hour, NeglectAfter: time.Hour, ConfigTenant: "acme", RouterDomain: "localhost:80"}
 	tenants := tenant.Policy{OperationTimeout: time.Hour, UnitBytes: 100}
-	var registry commands.Registry
-	registry = commands.Registry{
-		{Fold: views.Tenants(), Verbs: tenant.Verbs(tenants, registry.Erase)},
-		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs[views.State]())},
-		{Fold: views.Workers(), Verbs: worker.Verbs[views.State]()},
-		{Fold: views.Secrets(), Verbs: secret.Verbs[views.State](b.seal)},
-		{Fold: views.Templates(), Verbs: template.Verbs[views.State]()},
-		{Fold: views.Actors(), Verbs: append(actor.Verbs[views.State](actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour}), rollout.ActorVerb[views.State]())},
-		{Fold: views.Snapshots(), Verbs: append(snapshot.Verbs[views.State](), actor.DeleteSnapshotVerb[views.State]()), Erase: snapshot.StopKeeping[views.State]},
-		{Fold: views.Tags(), Verbs: tag.Verbs[views.State]()},
-		{Fold: views.Executables(), Verbs: executable.Verbs[views.State](dueAtOnce)},
-		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs[views.State](dueAtOnce)},
-		{Fold: views.Pools(), Verbs: pool.Verbs[views.State](pools), Erase: pool.Erase[views.State]},
-		{Fold: views.Items(), Verbs: pool.ItemVerbs[views.State](pools), Erase: pool.Erase[views.State]},
-		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs[views.State]()},
-	}
-	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: registry.Folds(), Window: 1000, Logger: zap.NewNop()}
-	b.config = commands.Config{Log: b.log, Registry: registry, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}
+	actors := actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour}
+	all := registry.New(registry.Policies{Tenants: tenants, Actors: actors, Executables: dueAtOnce, Pools: pools, Seal: b.seal})
+	b.views = projections.Config{Dir: filepath.Join(dir, "views"), Log: b.log, Folds: all.Folds(), Window: 1000, Logger: zap.NewNop()}
+	b.config = commands.Config{Log: b.log, Registry: all, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour, Patience: harness.Patience, Logger: zap.NewNop()}
 	return b
 }
 

@@ -23,8 +23,8 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/syntax/selector"
 	"github.com/roost/roost/test/internal/harness"
 )
 

@@ -184,7 +184,7 @@ func TestAWriterThatWasReplacedStops(t *testing.T) {
 
 func TestEventsThatCannotBeAppliedFailOnlyTheirCommand(t *testing.T) {
 	b := readyBed(t, func(b *bed) {
-		broken := decision.Rules[views.State, *v1.GetRequest]{
+		broken := decision.Rules[*v1.GetRequest]{
 			Decide: func(_ views.State, stamp decision.Stamp, _ *v1.GetRequest) (decision.Outcome, error) {
 				return stamp.Record(&v1.ActorResumeRequested{}, &v1.ActorStarted{}), nil
 			},

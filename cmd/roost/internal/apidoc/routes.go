@@ -4,9 +4,9 @@ import (
 	"net/http"
 
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/filetree"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/filetree"
 )
 
 // Path is where a server has the OpenAPI description.

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/roost/roost/events"
-	"github.com/roost/roost/proto/blob"
+	"github.com/roost/roost/events/blob"
 )
 
 // ownFolders are those of a store that a restore makes anew, or not at all.

@@ -11,12 +11,12 @@ import (
 	"strings"
 
 	"github.com/roost/roost/cmd/roost/internal/manifest"
-	"github.com/roost/roost/commands/pool"
+	"github.com/roost/roost/commands/decide/pool"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/boskos"
-	"github.com/roost/roost/commands/pool"
+	"github.com/roost/roost/commands/decide/pool"
 	"github.com/roost/roost/proto/kinds"
 )
 

@@ -14,9 +14,9 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/boskosfile"
 	"github.com/roost/roost/commands/boskos"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 // importOnce applies a file that the pools do not remember. The flag can then stay: a second

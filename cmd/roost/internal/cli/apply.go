@@ -10,15 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/roost/roost/cmd/roost/internal/apply"
+	"github.com/roost/roost/cmd/roost/internal/cli/apply"
 	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/bundle"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/syntax/selector"
 )
 
 // planFlags are those that apply and diff share.

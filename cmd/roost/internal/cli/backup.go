@@ -18,6 +18,7 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/backup"
 	"github.com/roost/roost/commands/client"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 // bindStore gives a command on a data directory the server's flags for the snapshot store.
@@ -114,26 +115,11 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; name one, or - for standard output", path)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-")
-	if unmade, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("%s cannot be written: %w", path, unmade.Err)
-	} else if err != nil {
-		return err
+	err := disk.WriteAtomic(path, write)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%s cannot be written: %w", path, failed.Err)
 	}
-	if err = write(draft); err == nil {
-		err = draft.Sync()
-	}
-	if err = errors.Join(err, draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return err
 }
 
 func (a *app) printSummary(report proto.Message, summary string) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
+	"github.com/roost/roost/proto/syntax/selector"
 )
 
 // ownCells are a kind's columns beyond name, state, age and message.

@@ -19,7 +19,7 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/server"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 // Exit codes.

@@ -19,7 +19,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/tlsfiles"
+	"github.com/roost/roost/proto/sys/tlsfiles"
 )
 
 // endpoints are the known ones, or else the default addresses.

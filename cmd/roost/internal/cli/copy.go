@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/roost/roost/commands/client"
-	"github.com/roost/roost/proto/filetree"
 	"github.com/roost/roost/proto/kinds"
+	"github.com/roost/roost/proto/sys/filetree"
 )
 
 // inActor reads ACTOR:PATH. A local path with a colon has a slash before that, as ./a:b does.

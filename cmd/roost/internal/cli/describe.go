@@ -15,7 +15,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
+	"github.com/roost/roost/proto/syntax/selector"
 )
 
 // describeCommand is for one kind, or for any if kind is empty.

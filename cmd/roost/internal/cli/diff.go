@@ -9,7 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/spf13/cobra"
 
-	"github.com/roost/roost/cmd/roost/internal/apply"
+	"github.com/roost/roost/cmd/roost/internal/cli/apply"
 	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"

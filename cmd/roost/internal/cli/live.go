@@ -14,7 +14,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/selector"
+	"github.com/roost/roost/proto/syntax/selector"
 )
 
 func isNotFound(err error) bool { return apierr.Code(err) == v1.Error_NOT_FOUND }

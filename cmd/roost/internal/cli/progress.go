@@ -8,7 +8,7 @@ import (
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // tellProgress shows a person how an object stands whenever that changes, once a command

@@ -21,8 +21,8 @@ import (
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/names"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 // As a shell and `env` have them.

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/sandboxes"
+	"github.com/roost/roost/proto/syntax/sandboxes"
 )
 
 // sandboxFlags are the part of a program's flags that is about its sandbox.

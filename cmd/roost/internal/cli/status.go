@@ -12,8 +12,8 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/clock"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/clock"
 )
 
 const statusPoll = 50 * time.Millisecond

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/respond"
 )
 
 // PagePath is where a browser finds the console.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/roost/roost/proto/respond"
+	"github.com/roost/roost/commands/api/respond"
 )
 
 //go:embed web

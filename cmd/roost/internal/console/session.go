@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/commands"
-	"github.com/roost/roost/commands/token"
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/decide/token"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"

@@ -18,7 +18,8 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 const (
@@ -200,27 +201,18 @@ func (d Dir) Create(name string, c *Context) error {
 	if err != nil {
 		return err
 	}
-	if err = d.write(path, text, os.Link); errors.Is(err, fs.ErrExist) {
+	if err = d.write(path, text, disk.CreateFile); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("context %q already exists; edit %s, or delete it first", name, path)
 	}
 	return err
 }
 
-// write lets no reader see a part of the text.
-func (d Dir) write(path string, text []byte, place func(from, to string) error) error {
+// write makes the folder first, and then writes with one of package disk's functions.
+func (d Dir) write(path string, text []byte, write func(string, []byte) error) error {
 	if err := os.MkdirAll(d.folder(), 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(draft.Name()) }() // a rename has left none
-	_, err = draft.Write(text)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return place(draft.Name(), path)
+	return write(path, text)
 }
 
 // Delete leaves a context the current one, so that commands fail and do not go to another server.
@@ -254,5 +246,5 @@ func (d Dir) Use(name string) error {
 			return err
 		}
 	}
-	return d.write(d.currentFile(), []byte(name+"\n"), os.Rename)
+	return d.write(d.currentFile(), []byte(name+"\n"), disk.WriteFile)
 }

@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"os"
 
-	"github.com/roost/roost/proto/clock"
+	"github.com/roost/roost/proto/sys/clock"
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 type savedClock struct {
@@ -20,7 +21,7 @@ func (d Dir) SaveClock(bootID string, state clock.State) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(d.clockFile(), append(text, '\n'))
+	return disk.WriteFile(d.clockFile(), append(text, '\n'))
 }
 
 // LoadClock finds nothing if the state is of another boot, or cannot be read.

@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 // FormatVersion is the layout that this build uses.
@@ -67,7 +68,7 @@ func (d Dir) Exists() bool {
 func (d Dir) checkFormat() error {
 	text, err := readLine(d.formatFile())
 	if errors.Is(err, fs.ErrNotExist) {
-		return writeFile(d.formatFile(), fmt.Appendln(nil, FormatVersion))
+		return disk.WriteFile(d.formatFile(), fmt.Appendln(nil, FormatVersion))
 	}
 	if err == nil && text != strconv.Itoa(FormatVersion) {
 		err = fmt.Errorf("the data directory %s has format %.20q, and this build reads format %d; upgrade roost to open it", d, text, FormatVersion)
@@ -89,7 +90,7 @@ func (d Dir) EnsureToken() (string, error) {
 	token, err := d.Token()
 	if errors.Is(err, fs.ErrNotExist) {
 		token = rand.Text()
-		err = writeFile(d.TokenFile(), []byte(token+"\n"))
+		err = disk.WriteFile(d.TokenFile(), []byte(token+"\n"))
 	}
 	return token, err
 }
@@ -109,7 +110,7 @@ func (d Dir) Announce(endpoints Endpoints) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(d.endpointsFile(), append(text, '\n'))
+	return disk.WriteFile(d.endpointsFile(), append(text, '\n'))
 }
 
 // Retract undoes Announce. It needs the lock.
@@ -131,17 +132,4 @@ func readLine(path string) (string, error) {
 		return "", fmt.Errorf("%s %w", path, err)
 	}
 	return string(bytes.TrimSpace(text)), nil
-}
-
-// writeFile leaves the whole file or none, for its owner only.
-func writeFile(path string, content []byte) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 // Membership says whose copy of which cluster's log a directory holds. Outside a cluster it is zero, but for the LogID of a restore.
@@ -39,8 +41,8 @@ func (d Dir) SetMembership(membership Membership) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(d.membershipFile(), append(text, '\n'))
+	return disk.WriteFile(d.membershipFile(), append(text, '\n'))
 }
 
 // SetToken leaves the admin's token where a local CLI finds it. It needs the lock.
-func (d Dir) SetToken(token string) error { return writeFile(d.TokenFile(), []byte(token+"\n")) }
+func (d Dir) SetToken(token string) error { return disk.WriteFile(d.TokenFile(), []byte(token+"\n")) }

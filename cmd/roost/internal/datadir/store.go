@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 // Store is where the directory's log keeps its snapshots, if not in the directory. It holds no credential.
@@ -44,7 +46,7 @@ func (d Dir) RememberStore(store Store) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(d.storeFile(), append(text, '\n'))
+	return disk.WriteFile(d.storeFile(), append(text, '\n'))
 }
 
 // Reserve is a file that the server gives up when the disk is nearly full.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+
+	"github.com/roost/roost/proto/sys/disk"
 )
 
 // IsServers reports whether a server keeps its log in the directory.
@@ -18,7 +20,7 @@ func (d Dir) IsServers() bool {
 func (d Dir) WorkerIdentity() (diskID, logID string, err error) {
 	if diskID, err = readLine(d.path("disk.id")); errors.Is(err, fs.ErrNotExist) {
 		diskID = rand.Text()
-		err = writeFile(d.path("disk.id"), []byte(diskID+"\n"))
+		err = disk.WriteFile(d.path("disk.id"), []byte(diskID+"\n"))
 	}
 	logID, unread := readLine(d.path("log.id"))
 	if errors.Is(unread, fs.ErrNotExist) {
@@ -32,5 +34,5 @@ func (d Dir) BindToLog(logID string) error {
 	if known, _ := readLine(d.path("log.id")); known == logID {
 		return nil
 	}
-	return writeFile(d.path("log.id"), []byte(logID+"\n"))
+	return disk.WriteFile(d.path("log.id"), []byte(logID+"\n"))
 }

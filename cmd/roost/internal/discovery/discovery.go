@@ -14,10 +14,10 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/roost/roost/cmd/roost/internal/apidoc"
-	"github.com/roost/roost/projections/access"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )

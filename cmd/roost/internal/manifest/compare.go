@@ -10,7 +10,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/sandboxes"
+	"github.com/roost/roost/proto/syntax/sandboxes"
 )
 
 // Settable copies the parts that a caller sets, from an object or from its create: labels, annotations and spec.

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/events"
-	"github.com/roost/roost/proto/quantity"
+	"github.com/roost/roost/proto/syntax/quantity"
 )
 
 // ArchiveSettings say when commits move from the stream to the snapshot store.

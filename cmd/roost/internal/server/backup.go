@@ -14,10 +14,10 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/backup"
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/boskosfile"
 	"github.com/roost/roost/cmd/roost/internal/boskossync"
+	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/boskos"
-	"github.com/roost/roost/projections/access"
 )
 
 // syncPools returns once the import and the config are applied.

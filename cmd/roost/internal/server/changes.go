@@ -6,7 +6,7 @@ import (
 	"syscall"
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
-	"github.com/roost/roost/proto/quantity"
+	"github.com/roost/roost/proto/syntax/quantity"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/roost/roost/proto/clock"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/waits"
+	"github.com/roost/roost/proto/sys/clock"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 // clockCheckInterval bounds how late an idle server notices a jump, or that its machine has slept.

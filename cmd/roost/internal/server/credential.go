@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 // credential is a token that the log does not hold.

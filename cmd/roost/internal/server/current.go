@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/events"
-	"github.com/roost/roost/projections/access"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )

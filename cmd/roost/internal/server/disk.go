@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/roost/roost/cmd/roost/internal/space"
+	"github.com/roost/roost/events/blob"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/blob"
-	"github.com/roost/roost/proto/quantity"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/quantity"
 )
 
 // DiskSettings say when the disk is low.

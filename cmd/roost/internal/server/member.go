@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/cmd/roost/internal/broker"
-	"github.com/roost/roost/cmd/roost/internal/cluster"
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/shard/cluster"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/workers"
 )

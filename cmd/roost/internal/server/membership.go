@@ -8,8 +8,8 @@ import (
 	"net/http"
 
 	"github.com/roost/roost/cmd/roost/internal/broker"
-	"github.com/roost/roost/cmd/roost/internal/cluster"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/commands/shard/cluster"
 )
 
 // clustered is what only a server in a cluster has.

@@ -7,14 +7,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/roost/roost/cmd/roost/internal/cluster"
+	"github.com/roost/roost/commands/shard/cluster"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/relay"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/series"
+	"github.com/roost/roost/proto/sys/series"
 )
 
 func newMetrics() *prometheus.Registry {

@@ -5,12 +5,13 @@ import (
 	"sync"
 
 	"github.com/roost/roost/cmd/roost/internal/apidoc"
+	"github.com/roost/roost/commands/api/respond"
+	"github.com/roost/roost/commands/registry"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/respond"
 )
 
 // Endpoints are the commands and queries of this build, whatever a server's settings.
-func Endpoints() []apidoc.Endpoint { return apidoc.Endpoints(registry(Settings{}, nil)) }
+func Endpoints() []apidoc.Endpoint { return apidoc.Endpoints(registry.New(registry.Policies{})) }
 
 var openAPI = sync.OnceValues(func() ([]byte, error) { return apidoc.OpenAPI(Endpoints()) })
 

@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/cmd/roost/internal/cluster"
-	"github.com/roost/roost/proto/tlsfiles"
+	"github.com/roost/roost/commands/shard/cluster"
+	"github.com/roost/roost/proto/sys/tlsfiles"
 	"github.com/roost/roost/workers"
 )
 

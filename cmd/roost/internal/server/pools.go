@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/roost/roost/commands/executable"
-	"github.com/roost/roost/commands/pool"
-	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/commands/decide/executable"
+	"github.com/roost/roost/commands/decide/pool"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 // PoolSettings are those of pools and of the Boskos door.

@@ -16,10 +16,11 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/backup"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/commands/registry"
 	"github.com/roost/roost/events"
+	"github.com/roost/roost/events/blob"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
-	"github.com/roost/roost/proto/blob"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers"
@@ -99,7 +100,7 @@ func Restore(ctx context.Context, settings Settings, file io.ReadSeeker, cut Cut
 	if err := errors.Join(os.RemoveAll(scratch), os.RemoveAll(dir.Views())); err != nil {
 		return nil, err
 	}
-	r.views, err = projections.Open(ctx, projections.Config{Dir: scratch, Folds: registry(settings, nil).Folds(), Window: uint64(settings.ChangeWindow), Logger: logger})
+	r.views, err = projections.Open(ctx, projections.Config{Dir: scratch, Folds: registry.Folds(), Window: uint64(settings.ChangeWindow), Logger: logger})
 	if err != nil {
 		return nil, err
 	}

@@ -21,14 +21,15 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/discovery"
 	"github.com/roost/roost/cmd/roost/internal/space"
 	"github.com/roost/roost/commands"
-	"github.com/roost/roost/commands/application"
+	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/query"
+	"github.com/roost/roost/commands/decide/application"
+	"github.com/roost/roost/commands/registry"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/access"
-	"github.com/roost/roost/projections/query"
 	"github.com/roost/roost/projections/relay"
-	"github.com/roost/roost/proto/clock"
-	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/clock"
 	"github.com/roost/roost/workers"
 )
 
@@ -239,7 +240,7 @@ func (s *server) startWriter(ctx context.Context) (err error) {
 
 func (s *server) writerConfig() commands.Config {
 	return commands.Config{
-		Log: s.storage.log, Store: s.store, Registry: registry(s.settings, s.keys.Seal),
+		Log: s.storage.log, Store: s.store, Registry: registry.New(policies(s.settings, s.keys.Seal)),
 		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
 		Room: s.room, ShortOfRoom: s.shortOfRoom, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,

@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/roost/roost/cmd/roost/internal/cluster"
 	"github.com/roost/roost/cmd/roost/internal/console"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
 	"github.com/roost/roost/commands"
-	"github.com/roost/roost/commands/actor"
-	"github.com/roost/roost/commands/executable"
-	"github.com/roost/roost/proto/names"
+	"github.com/roost/roost/commands/decide/actor"
+	"github.com/roost/roost/commands/decide/executable"
+	"github.com/roost/roost/commands/shard/cluster"
+	"github.com/roost/roost/proto/syntax/names"
 	"github.com/roost/roost/workers"
 )
 

@@ -14,9 +14,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
-	"github.com/roost/roost/cmd/roost/internal/s3"
+	"github.com/roost/roost/events/blob"
+	"github.com/roost/roost/events/blob/s3"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/respond"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers"
 )

@@ -8,9 +8,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/cmd/roost/internal/broker"
+	"github.com/roost/roost/commands/registry"
 	"github.com/roost/roost/events"
+	"github.com/roost/roost/events/blob"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -57,7 +58,7 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 		return s, err
 	}
 	s.views = projections.Config{
-		Dir: settings.DataDir.Views(), Log: s.log, Folds: registry(settings, nil).Folds(), Window: uint64(settings.ChangeWindow), Logger: logger,
+		Dir: settings.DataDir.Views(), Log: s.log, Folds: registry.Folds(), Window: uint64(settings.ChangeWindow), Logger: logger,
 		WindowBytes: uint64(s.streamBytes),
 	}
 	return s, nil

@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/events"
+	"github.com/roost/roost/events/blob"
 	"github.com/roost/roost/proto/apierr"
-	"github.com/roost/roost/proto/blob"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/proto/tlsfiles"
+	"github.com/roost/roost/proto/sys/tlsfiles"
 )
 
 // TLSSettings hold for all of a server's listeners.

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/cmd/roost/internal/datadir"
-	"github.com/roost/roost/proto/names"
-	"github.com/roost/roost/proto/tlsfiles"
+	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/tlsfiles"
 	"github.com/roost/roost/workers"
 )
 

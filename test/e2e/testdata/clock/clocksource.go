@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/roost/roost/proto/clock"
+	"github.com/roost/roost/proto/sys/clock"
 )
 
 // machineClock takes the place of the server's own. It adds the offsets in the file $E2E_CLOCK to the machine's clocks.

@@ -1,0 +1,157 @@
+// Package executable decides the commands of executables. A run only moves
+// forward: callers ask it to stop or to go, and its worker reports how far it got.
+package executable
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/decision/rules"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Policy is the server's settings for executables.
+type Policy struct {
+	// PendingTimeout is how long a run may wait for a worker or for another's port.
+	PendingTimeout time.Duration
+	// TTL is how long a run is kept after it has ended.
+	TTL time.Duration
+	// HomeWorker gets every run that fits it, since paths and ports mean most on the server's own machine.
+	HomeWorker string
+}
+
+// Verbs returns the commands of executables.
+func Verbs(policy Policy) []decision.Verb {
+	return []decision.Verb{
+		decision.Rules[*v1.CreateExecutableRequest]{
+			Validate: func(request *v1.CreateExecutableRequest, faults *apierr.Faults) {
+				rules.CheckExecutable("spec", request.GetSpec(), faults)
+			},
+			Decide: func(state views.State, stamp decision.Stamp, request *v1.CreateExecutableRequest) (decision.Outcome, error) {
+				return policy.Plan(state, stamp).create(request)
+			},
+			Goal: launched,
+		}.Named(subjects.Create),
+		decision.Rules[*v1.UpdateExecutableRequest]{Validate: validateUpdate, Decide: existing(policy, update), Goal: stoppedIfAsked}.Named(subjects.Update),
+		decision.Rules[*v1.StopExecutableRequest]{Decide: existing(policy, stop), Goal: stoppedIfAsked}.Named(subjects.Stop),
+		decision.Rules[*v1.DeleteExecutableRequest]{Decide: existing(policy, remove), Goal: decision.Gone}.Named(subjects.Delete),
+		decision.Rules[*v1.PlaceExecutableRequest]{Internal: true, Decide: existing(policy, place)}.Named(subjects.Place),
+		decision.Rules[*v1.EvacuateExecutableRequest]{Internal: true, Decide: existing(policy, evacuate)}.Named(subjects.Evacuate),
+		decision.Rules[*v1.ExpireExecutableRequest]{Internal: true, Decide: existing(policy, expire)}.Named(subjects.Expire),
+		decision.Rules[*v1.ReportExecutableRequest]{Internal: true, Decide: existing(policy, report)}.Named(subjects.Report),
+	}
+}
+
+// existing makes a decision of a step that needs its run to exist.
+func existing[R any](policy Policy, step func(*Plan, *v1.Executable, R) error) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
+	return func(state views.State, stamp decision.Stamp, request R) (decision.Outcome, error) {
+		run := state.Executable(stamp.Ref.Tenant, stamp.Ref.Name)
+		if run == nil {
+			return decision.Outcome{}, stamp.Ref.NotFound()
+		}
+		plan := policy.Plan(state, stamp)
+		err := step(plan, run, request)
+		return plan.Outcome, err
+	}
+}
+
+func (p *Plan) create(request *v1.CreateExecutableRequest) (decision.Outcome, error) {
+	ref := p.stamp.Ref
+	if err := rules.RequireReady(ref.Tenant, p.state.Tenant(ref.Tenant)); err != nil {
+		return decision.Outcome{}, err
+	}
+	if p.state.Executable(ref.Tenant, ref.Name) != nil {
+		return decision.Outcome{}, ref.AlreadyExists()
+	}
+	err := cmp.Or(rules.ExecutableQuota.Check(p.state.Tenant(ref.Tenant), 1, p.state.OpenExecutables), p.checkTenant(p.limitsOf(request.GetSpec())))
+	if err != nil {
+		return decision.Outcome{}, err
+	}
+	metadata := request.GetMetadata()
+	p.Create(ref, &v1.ExecutableCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()})
+	return p.Outcome, nil
+}
+
+func stop(p *Plan, run *v1.Executable, request *v1.StopExecutableRequest) error {
+	p.stop(run, &v1.StopMethod{Interrupt: request.GetInterrupt(), Force: request.GetForce()}, p.collectTime(run))
+	return nil
+}
+
+func remove(p *Plan, run *v1.Executable, request *v1.DeleteExecutableRequest) error {
+	p.Delete(run, request.GetForce())
+	return nil
+}
+
+// place returns RESOURCE_EXHAUSTED while the run has to go on waiting.
+func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
+	if status := run.GetStatus(); status.GetState() != v1.Executable_PENDING || status.GetWorker() != "" {
+		return nil
+	}
+	limits := p.limitsOf(run.GetSpec())
+	if p.atQuota(limits) != nil {
+		return nil //nolint:nilerr // with an error, the runs of other tenants would wait behind it
+	}
+	worker, refusal := p.findWorker(run.GetSpec(), limits)
+	if refusal == noCapacity(limits) {
+		return nil // a smaller run behind it may fit
+	}
+	if worker == "" {
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", refusal)
+	}
+	p.record(p.stamp.Ref, &v1.ExecutablePlaced{Worker: worker, Limits: limits})
+	p.startIfFree(p.stamp.Ref, run.GetSpec())
+	return nil
+}
+
+// evacuate gives up a run whose worker is down. That ends and removes it if it returns.
+func evacuate(p *Plan, run *v1.Executable, _ *v1.EvacuateExecutableRequest) error {
+	status := run.GetStatus()
+	if status.GetWorker() == "" || p.state.Worker(status.GetWorker()).GetStatus().GetState().Up() {
+		return nil
+	}
+	ending := p.ending(fmt.Sprintf("its worker %q is down", status.GetWorker()), p.collectTime(run))
+	if status.GetState() == v1.Executable_PENDING {
+		ending.Interrupted = true
+		p.record(p.stamp.Ref, &v1.ExecutableFailedToStart{Ending: ending})
+	} else if !status.GetState().Ended() {
+		p.record(p.stamp.Ref, &v1.ExecutableLost{Ending: ending})
+	}
+	if status.GetDeleting() {
+		p.record(p.stamp.Ref, &v1.ExecutableDeleted{})
+	}
+	return nil
+}
+
+func expire(p *Plan, run *v1.Executable, _ *v1.ExpireExecutableRequest) error {
+	status := run.GetStatus()
+	switch deadline, collect := status.GetPendingDeadline(), status.GetCollectTime(); {
+	case deadline != nil && !p.stamp.Time.Before(deadline.AsTime()):
+		waited := deadline.AsTime().Sub(run.GetMetadata().GetCreateTime().AsTime())
+		message := "gave up after " + waited.String() + " " + status.GetMessage()
+		if status.GetMessage() == "" {
+			message += "waiting for its worker"
+		}
+		p.record(p.stamp.Ref, &v1.ExecutableFailedToStart{Ending: p.ending(message, p.collectTime(run))})
+	case collect != nil && !p.stamp.Time.Before(collect.AsTime()):
+		p.Delete(run, false)
+	}
+	return nil
+}
+
+// launched is reached by a run that failed too: its state and message tell the caller.
+func launched(object kinds.Object, _ bool) decision.Progress {
+	run, _ := object.(*v1.Executable)
+	state := run.GetStatus().GetState()
+	return decision.Progress{Settled: state == v1.Executable_RUNNING || state.Ended()}
+}
+
+func stoppedIfAsked(object kinds.Object, _ bool) decision.Progress {
+	run, _ := object.(*v1.Executable)
+	return decision.Progress{Settled: !run.GetSpec().GetStop() || run.GetStatus().GetState().Ended()}
+}

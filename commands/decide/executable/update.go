@@ -1,0 +1,63 @@
+package executable
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/commands/decision/rules"
+	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+func validateUpdate(request *v1.UpdateExecutableRequest, faults *apierr.Faults) {
+	if request.GetSpec() != nil {
+		rules.CheckExecutable("spec", request.GetSpec(), faults)
+	}
+}
+
+// update stores the new spec, which a run that has left PENDING no longer heeds.
+func update(p *Plan, run *v1.Executable, request *v1.UpdateExecutableRequest) error {
+	metadata, err := rules.Revised(p.stamp.Ref, run.GetMetadata(), request.GetMetadata())
+	if err != nil {
+		return err
+	}
+	spec := proto.CloneOf(cmp.Or(request.GetSpec(), run.GetSpec()))
+	if err := checkFrozen(run.GetSpec(), spec); err != nil {
+		return err
+	}
+	// A stop has an event of its own, unless there is nothing left to stop.
+	stops := spec.GetStop()
+	if !run.GetStatus().GetState().Ended() {
+		spec.Stop = run.GetSpec().GetStop()
+	}
+	if !proto.Equal(spec, run.GetSpec()) || !rules.SameMetadata(metadata, run.GetMetadata()) {
+		updated := &v1.ExecutableUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}
+		if run.GetStatus().GetWorker() != "" && !run.GetSpec().MaySandbox() {
+			updated.Limits = p.limitsOf(spec)
+		}
+		p.record(p.stamp.Ref, updated)
+	}
+	if stops {
+		p.stop(run, &v1.StopMethod{}, p.collectTime(run))
+	}
+	return nil
+}
+
+func checkFrozen(old, next *v1.ExecutableSpec) error {
+	var faults apierr.Faults
+	frozen := func(path string, same bool) {
+		if !same {
+			faults.Add(path, "cannot be changed; create a new executable")
+		}
+	}
+	frozen("spec.ambientEnvironment.behavior", old.GetAmbientEnvironment().GetBehavior() == next.GetAmbientEnvironment().GetBehavior())
+	frozen("spec.healthProbes", slices.EqualFunc(old.GetHealthProbes(), next.GetHealthProbes(), func(a, b *v1.HealthProbe) bool { return proto.Equal(a, b) }))
+	frozen("spec.pemCertificates", proto.Equal(old.GetPemCertificates(), next.GetPemCertificates()))
+	frozen("spec.sandbox", proto.Equal(old.GetSandbox(), next.GetSandbox()))
+	if old.GetStop() && !next.GetStop() {
+		faults.Add("spec.stop", "cannot go back to false, since a run is never restarted; create a new executable")
+	}
+	return faults.Err()
+}

@@ -1,0 +1,183 @@
+package template
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decide/actor"
+	"github.com/roost/roost/commands/decide/placement"
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/commands/decision/rules"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/names"
+)
+
+// A preparation pins a template's image. If the template asks for a golden snapshot, it then starts and
+// suspends an actor that has its operation's name. That actor's snapshot is the golden one.
+
+const preparationTimeout = 10 * time.Minute
+
+func startPreparation(state views.State, stamp decision.Stamp, outcome decision.Outcome, spec *v1.TemplateSpec) decision.Outcome {
+	ref := stamp.Ref
+	name := names.Generate("prepare-"+strings.ReplaceAll(ref.Name, ".", "-"), stamp.Seed.String())
+	allowed := preparationTimeout + spec.GetStartTimeout().AsDuration() + spec.GetSnapshots().GetWarmUp().AsDuration()
+	return outcome.And(ref, &v1.TemplatePreparationStarted{Operation: name}).And(kinds.Operation.Ref("", name), &v1.OperationStarted{Spec: &v1.OperationSpec{
+		Action: v1.OperationSpec_PREPARE_TEMPLATE, Tenant: ref.Tenant, TenantUid: state.Tenant(ref.Tenant).GetMetadata().GetUid(),
+		Template: ref.Name, Deadline: timestamppb.New(stamp.Time.Add(allowed)),
+	}})
+}
+
+func prepare(state views.State, stamp decision.Stamp, _ *v1.PrepareTemplateRequest) (decision.Outcome, error) {
+	switch template := state.Template(stamp.Ref.Tenant, stamp.Ref.Name); {
+	case template == nil:
+		return decision.Outcome{}, stamp.Ref.NotFound()
+	case !template.GetSpec().GetExecutable().MaySandbox():
+		return decision.Outcome{}, apierr.Precondition("%s has no sandbox, so there is nothing to prepare", stamp.Ref)
+	case template.GetStatus().GetState() == v1.Template_PREPARING:
+		return decision.Outcome{}, nil
+	default:
+		return startPreparation(state, stamp, decision.Outcome{}, template.GetSpec()), rules.RequireReady(stamp.Ref.Tenant, state.Tenant(stamp.Ref.Tenant))
+	}
+}
+
+func prepared(object kinds.Object, deleted bool) decision.Progress {
+	template, _ := object.(*v1.Template)
+	switch ref, status := kinds.RefOf(template), template.GetStatus(); {
+	case deleted:
+		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "%s was deleted", ref)}
+	case status.GetState() == v1.Template_FAILED:
+		return decision.Progress{Settled: true, Err: apierr.Precondition("%s FAILED: %s", ref, status.GetMessage())}
+	default:
+		return decision.Progress{Settled: status.GetState() == v1.Template_READY}
+	}
+}
+
+type preparation struct {
+	decision.Stamp
+	state     views.State
+	template  *v1.Template
+	operation *v1.Operation
+	// actor is nil between attempts.
+	actor *v1.Actor
+}
+
+func preparationOf(state views.State, stamp decision.Stamp, template *v1.Template) preparation {
+	name := template.GetStatus().GetOperation()
+	p := preparation{Stamp: stamp, state: state, template: template, operation: state.Operation(name)}
+	if found := state.Actor(stamp.Ref.Tenant, name); found.GetStatus().GetGolden() {
+		p.actor = found
+	}
+	return p
+}
+
+// reconcile takes one step, or none if it is not time for one.
+func reconcile(state views.State, stamp decision.Stamp, request *v1.ReconcileTemplateRequest) (decision.Outcome, error) {
+	template := state.Template(stamp.Ref.Tenant, stamp.Ref.Name)
+	if status := template.GetStatus(); status.GetState() != v1.Template_PREPARING || status.GetOperation() != request.GetOperation() {
+		return decision.Outcome{}, nil
+	}
+	p := preparationOf(state, stamp, template)
+	switch reason := whyNoGolden(template.GetSpec(), state.Tenant(stamp.Ref.Tenant)); {
+	case template.Unpinned() && request.GetImageDigest() != "":
+		return p.Record(&v1.TemplateImagePinned{Digest: request.GetImageDigest()}), nil
+	case template.Unpinned():
+		return p.fail(request.GetFailure(), request.GetPermanent()), nil
+	case !template.GetSpec().GetSnapshots().GetGolden():
+		return p.finish(decision.Outcome{}, "", ""), nil
+	case reason != "":
+		return p.finish(decision.Outcome{}, "", reason), nil
+	case p.actor == nil:
+		return p.startActor(), nil
+	default:
+		return p.advanceActor(), nil
+	}
+}
+
+// whyNoGolden is empty if the template's actors can all start from one image of memory.
+func whyNoGolden(spec *v1.TemplateSpec, tenant *v1.Tenant) string {
+	if rules.GetsSecrets(spec.GetExecutable(), tenant) {
+		return "its program gets secrets or connection settings, which no golden snapshot may hold"
+	}
+	return spec.WhyStartsDiffer()
+}
+
+func (p preparation) startActor() decision.Outcome {
+	if p.Time.Before(p.operation.GetStatus().GetRetryTime().AsTime()) {
+		return decision.Outcome{}
+	}
+	ref, spec := kinds.Actor.Ref(p.Ref.Tenant, p.operation.GetMetadata().GetName()), &v1.ActorSpec{Template: p.Ref.Name}
+	if p.state.Actor(ref.Tenant, ref.Name) != nil {
+		return p.fail(ref.String()+" is in the way", true)
+	}
+	verdict := placement.Find(p.state, &v1.Actor{Metadata: &v1.Metadata{Tenant: ref.Tenant}, Spec: spec}, false)
+	if verdict.Eligible == 0 || verdict.Final {
+		return p.fail(verdict.Refusal, false)
+	}
+	return decision.Outcome{}.And(ref, &v1.ActorCreated{Spec: spec, Golden: true}, &v1.ActorResumeRequested{SlotDeadline: p.operation.GetSpec().GetDeadline(), Boot: true})
+}
+
+func (p preparation) advanceActor() decision.Outcome {
+	status := p.actor.GetStatus()
+	warm := status.GetStartTime().AsTime().Add(p.template.GetSpec().GetSnapshots().GetWarmUp().AsDuration())
+	switch state := status.GetState(); {
+	case status.GetFailure() != v1.Error_CODE_UNSPECIFIED:
+		return p.fail(status.GetMessage(), status.GetCrashCause().OwnFault())
+	case state == v1.Actor_SUSPENDED && status.GetGoal() == v1.Actor_SUSPENDED:
+		return p.takeSnapshot()
+	case p.overdue():
+		return p.fail("the golden snapshot was not made in time: its actor is "+state.String(), true)
+	case state == v1.Actor_PAUSED || state == v1.Actor_RUNNING && !p.Time.Before(warm):
+		return actor.Suspend(p.state, p.Stamp, p.actor)
+	}
+	return decision.Outcome{}
+}
+
+func (p preparation) takeSnapshot() decision.Outcome {
+	kept := p.actor.GetStatus().GetSnapshots()
+	if len(kept) != 1 {
+		return p.fail("the actor for the golden snapshot was interrupted", false)
+	}
+	if p.state.Snapshot(p.Ref.Tenant, kept[0]).GetSpec().GetContent().GetScope() != v1.SnapshotSpec_FULL {
+		return p.finish(p.withoutActor(), "", "the program ran by a fallback")
+	}
+	// Not by Discard, which would let the snapshot expire.
+	gone := decision.Outcome{}.And(kinds.RefOf(p.actor), &v1.ActorDeleteRequested{Attempt: p.actor.GetStatus().GetAttempt() + 1}, &v1.ActorDeleted{})
+	return p.finish(gone, kept[0], "")
+}
+
+func (p preparation) finish(outcome decision.Outcome, golden, whyNone string) decision.Outcome {
+	done := &v1.TemplatePrepared{GoldenSnapshot: golden}
+	if whyNone != "" {
+		done.Message = "it has no golden snapshot, since " + whyNone
+	}
+	return releaseGolden(p.state, outcome.And(p.Ref, done).And(kinds.RefOf(p.operation), &v1.OperationSucceeded{Handle: golden}), p.template)
+}
+
+// fail ends the attempt and, if another is of no use, the preparation.
+func (p preparation) fail(cause string, permanent bool) decision.Outcome {
+	outcome, operation := p.withoutActor(), kinds.RefOf(p.operation)
+	if cause = cmp.Or(cause, "no cause was given"); permanent || p.overdue() {
+		return outcome.And(p.Ref, &v1.TemplatePreparationFailed{Message: cause}).And(operation, &v1.OperationFailed{Message: cause})
+	}
+	if cause != p.template.GetStatus().GetMessage() {
+		outcome = outcome.And(p.Ref, &v1.TemplatePreparationDelayed{Message: cause})
+	}
+	return outcome.And(operation, rules.Retry(p.operation, p.Time, cause))
+}
+
+func (p preparation) overdue() bool {
+	return !p.Time.Before(p.operation.GetSpec().GetDeadline().AsTime())
+}
+
+func (p preparation) withoutActor() decision.Outcome {
+	if p.actor == nil {
+		return decision.Outcome{}
+	}
+	return actor.Discard(p.state, p.Stamp, p.actor)
+}

@@ -1,0 +1,56 @@
+package token
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const (
+	// maxSessions bounds one token's tickets and sessions. The oldest makes room, once it is minSessionAge old.
+	maxSessions   = 32
+	minSessionAge = time.Minute
+)
+
+func after(stamp decision.Stamp, ttl *durationpb.Duration) *timestamppb.Timestamp {
+	return timestamppb.New(stamp.Time.Add(ttl.AsDuration().Truncate(time.Microsecond)))
+}
+
+func invite(state views.State, stamp decision.Stamp, request *v1.InviteTokenRequest) (outcome decision.Outcome, _ error) {
+	if state.Token(stamp.Ref.Name) != nil {
+		return outcome, stamp.Ref.AlreadyExists()
+	}
+	if sessions := state.SessionsOf(request.GetActsFor()); len(sessions) >= maxSessions {
+		made := func(token *v1.Token) time.Time { return token.GetMetadata().GetCreateTime().AsTime() }
+		oldest := slices.MinFunc(sessions, func(a, b *v1.Token) int { return made(a).Compare(made(b)) })
+		if stamp.Time.Sub(made(oldest)) < minSessionAge {
+			return outcome, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "this token has opened the console %d times within %s; try again then", maxSessions, minSessionAge)
+		}
+		outcome = outcome.And(kinds.RefOf(oldest), &v1.TokenRevoked{})
+	}
+	return outcome.And(stamp.Ref, &v1.TokenCreated{
+		Spec:       &v1.TokenSpec{Scope: v1.TokenSpec_CONSOLE, Hash: request.GetHash(), ActsFor: request.GetActsFor()},
+		ExpireTime: after(stamp, request.GetTtl()),
+	}), nil
+}
+
+// ErrSpent answers a ticket that opens nothing.
+var ErrSpent = apierr.New(v1.Error_UNAUTHENTICATED, "this link has been used already, or has expired; run `roost ui` for a new one")
+
+// redeem replaces the hash, so that a ticket works once, whichever server it is shown to.
+func redeem(state views.State, stamp decision.Stamp, request *v1.RedeemTokenRequest) (decision.Outcome, error) {
+	ticket := state.Token(stamp.Ref.Name)
+	spec, status := ticket.GetSpec(), ticket.GetStatus()
+	if spec.GetScope() != v1.TokenSpec_CONSOLE || spec.GetHash() != request.GetTicketHash() || status.GetRedeemed() || !stamp.Time.Before(status.GetExpireTime().AsTime()) {
+		return decision.Outcome{}, ErrSpent
+	}
+	return stamp.Record(&v1.TokenRedeemed{Hash: request.GetSessionHash(), ExpireTime: after(stamp, request.GetTtl())}), nil
+}

@@ -1,0 +1,115 @@
+// Package worker decides the commands of workers.
+package worker
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/roost/roost/commands/decision"
+	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+)
+
+// Verbs returns the commands of workers.
+func Verbs() []decision.Verb {
+	return []decision.Verb{
+		decision.Rules[*v1.DrainWorkerRequest]{Decide: existing(drain), Goal: drained}.Named(subjects.Drain),
+		decision.Rules[*v1.ResumeWorkerRequest]{Decide: existing(resume)}.Named(subjects.Resume),
+		decision.Rules[*v1.DeleteWorkerRequest]{Decide: existing(remove)}.Named(subjects.Delete),
+		decision.Rules[*v1.RegisterWorkerRequest]{Internal: true, Decide: register}.Named(subjects.Register),
+		decision.Rules[*v1.ReportWorkerRequest]{Internal: true, Decide: existing(report)}.Named(subjects.Report),
+	}
+}
+
+// subject is the worker that a command names, with all that is known around it.
+type subject struct {
+	decision.Stamp
+	state  views.State
+	status *v1.WorkerStatus
+}
+
+func existing[R any](decide func(subject, R) (decision.Outcome, error)) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
+	return func(state views.State, stamp decision.Stamp, request R) (decision.Outcome, error) {
+		if worker := state.Worker(stamp.Ref.Name); worker != nil {
+			return decide(subject{stamp, state, worker.GetStatus()}, request)
+		}
+		return decision.Outcome{}, stamp.Ref.NotFound()
+	}
+}
+
+// register logs nothing for a worker that comes back the same, so a restart
+// leaves every answer as it was.
+func register(state views.State, stamp decision.Stamp, request *v1.RegisterWorkerRequest) (decision.Outcome, error) {
+	known, labels := state.Worker(stamp.Ref.Name), request.GetMetadata().GetLabels()
+	if err := CheckTenants(state, stamp.Ref.Name, request.GetSpec()); err != nil {
+		return decision.Outcome{}, err
+	}
+	if known.GetStatus().GetState().Up() {
+		// The old one may still run its actors, until its lease is surely over.
+		if known.GetSpec().GetDiskId() != request.GetSpec().GetDiskId() {
+			return decision.Outcome{}, apierr.New(v1.Error_ALREADY_EXISTS,
+				"%s has another data directory; choose another name, or wait until that one is OFFLINE or LOST", stamp.Ref)
+		}
+		if proto.Equal(known.GetSpec(), request.GetSpec()) && maps.Equal(known.GetMetadata().GetLabels(), labels) &&
+			known.GetStatus().GetLeaving() == request.GetLeaving() && !known.GetStatus().GetUnreachable() {
+			return decision.Outcome{}, nil
+		}
+	}
+	return stamp.Record(&v1.WorkerRegistered{Labels: labels, Spec: request.GetSpec(), Leaving: request.GetLeaving()}), nil
+}
+
+func drain(s subject, _ *v1.DrainWorkerRequest) (decision.Outcome, error) {
+	if s.status.GetCordoned() {
+		return decision.Outcome{}, nil
+	}
+	return s.Record(&v1.WorkerDrainRequested{}), nil
+}
+
+func drained(object kinds.Object, _ bool) decision.Progress {
+	worker, _ := object.(*v1.Worker)
+	if !worker.GetStatus().GetCordoned() {
+		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "a later command resumed %s", kinds.RefOf(worker))}
+	}
+	return decision.Progress{Settled: worker.GetStatus().GetState() != v1.Worker_DRAINING}
+}
+
+func resume(s subject, _ *v1.ResumeWorkerRequest) (decision.Outcome, error) {
+	if !s.status.GetCordoned() {
+		return decision.Outcome{}, nil
+	}
+	return s.Record(&v1.WorkerResumed{}), nil
+}
+
+func remove(s subject, _ *v1.DeleteWorkerRequest) (decision.Outcome, error) {
+	if s.status.GetState().Up() {
+		return decision.Outcome{}, apierr.Precondition("%s is %s; stop it first", s.Ref, s.status.GetState())
+	}
+	if s.hasActorsAtWork() || len(s.state.ExecutablesOn(s.Ref.Name)) > 0 {
+		return decision.Outcome{}, apierr.Precondition("what ran on %s is still being taken off it; try again soon", s.Ref)
+	}
+	return s.Record(&v1.WorkerDeleted{}), nil
+}
+
+func (s subject) hasActorsAtWork() bool {
+	return slices.ContainsFunc(s.state.ActorsOn(s.Ref.Name), func(actor *v1.Actor) bool { return actor.GetStatus().GetWorker() == s.Ref.Name })
+}
+
+func report(s subject, request *v1.ReportWorkerRequest) (decision.Outcome, error) {
+	switch current := s.status.GetState(); {
+	case request.GetState() == v1.Worker_DRAINED && current == v1.Worker_DRAINING && !s.hasActorsAtWork():
+		return s.Record(&v1.WorkerDrained{}), nil
+	case request.GetState() == v1.Worker_STATE_UNSPECIFIED && current.Up() && request.GetUnreachable() != s.status.GetUnreachable():
+		return s.Record(&v1.WorkerConnectionChanged{Unreachable: request.GetUnreachable()}), nil
+	case request.GetState() == v1.Worker_OFFLINE && current.Up():
+		return s.Record(&v1.WorkerLeft{}), nil
+	case request.GetState() == v1.Worker_LOST && current.Up():
+		return s.Record(&v1.WorkerLost{Message: request.GetMessage(), LastHeartbeatTime: request.GetLastHeartbeatTime()}), nil
+	default:
+		return decision.Outcome{}, apierr.New(v1.Error_ABORTED, "the report is stale: %s is %s", s.Ref, current)
+	}
+}

@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/roost/roost/commands/api/respond"
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/codec"
+	v1 "github.com/roost/roost/proto/roost/v1"
+)
+
+const (
+	logIDPath = "/peer/log-id"
+	// callerHeader has the address from which a request came to the server that passes it on.
+	callerHeader = "Roost-Peer-Caller"
+	maxIDBytes   = 256
+)
+
+// Peers is HTTP between the servers. Only they can connect to the port.
+type Peers struct {
+	settings  Settings
+	transport *http.Transport
+}
+
+// NewPeers dials with the cluster's own TLS.
+func NewPeers(settings Settings, trust *tls.Config) *Peers {
+	return &Peers{settings, &http.Transport{
+		DialContext: (&net.Dialer{Timeout: settings.FailoverWait}).DialContext, TLSClientConfig: trust, TLSHandshakeTimeout: settings.FailoverWait,
+		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, DisableCompression: true,
+	}}
+}
+
+type passedOnKey struct{}
+
+// Handler serves the port: it tells which log this server has, and gives all else to the API.
+func Handler(logID string, api http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == logIDPath {
+			_, _ = io.WriteString(w, logID) // the server that asked has gone
+			return
+		}
+		if caller := r.Header.Get(callerHeader); caller != "" {
+			r = r.WithContext(context.WithValue(r.Context(), passedOnKey{}, true))
+			r.RemoteAddr = caller
+		}
+		api.ServeHTTP(w, r)
+	})
+}
+
+// CheckLog returns an error if a server that is up has another log. It must come before NATS starts, which would mix the two.
+func (p *Peers) CheckLog(ctx context.Context, logID string) error {
+	ctx, cancel := context.WithTimeout(ctx, p.settings.ElectionTimeout)
+	defer cancel()
+	var asks errgroup.Group
+	for _, server := range p.settings.Others() {
+		asks.Go(func() error {
+			if theirs := p.logOf(ctx, server); logID != "" && theirs != "" && theirs != logID {
+				return fmt.Errorf("it holds log %s, and server %q holds log %s", logID, server.Name, theirs)
+			}
+			return nil
+		})
+	}
+	return asks.Wait()
+}
+
+// logOf is empty for a server that is down or new.
+func (p *Peers) logOf(ctx context.Context, server Server) string {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server.Addr(PeerPort)+logIDPath, http.NoBody)
+	if err != nil {
+		return ""
+	}
+	reply, err := p.transport.RoundTrip(request)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = reply.Body.Close() }()
+	text, err := io.ReadAll(io.LimitReader(reply.Body, maxIDBytes))
+	if err != nil || reply.StatusCode != http.StatusOK {
+		return ""
+	}
+	return string(text)
+}
+
+// AtWriter serves what only the writer's server can: here, or else by passing it there until the writer changes.
+func (p *Peers) AtWriter(m *Member, here http.Handler) http.Handler {
+	refuse := func(w http.ResponseWriter, _ *http.Request, err error) {
+		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "server %q cannot reach the writer: %s", p.settings.Own.Name, apierr.From(err).GetMessage())).ToHTTP(w)
+	}
+	quiet := zap.NewStdLog(zap.NewNop())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Not for long, since another server may know of one.
+		waiting, cancel := context.WithTimeout(r.Context(), 2*p.settings.ElectionTimeout)
+		office, err := m.roster.await(waiting, 0)
+		cancel()
+		switch {
+		case err == nil && office.Server == p.settings.Own.Name:
+			here.ServeHTTP(w, r)
+		case err != nil || r.Context().Value(passedOnKey{}) != nil:
+			refuse(w, r, errNotTheWriter)
+		default:
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(office.lasting, cancel)()
+			proxy := httputil.ReverseProxy{Transport: p.transport, ErrorHandler: refuse, ErrorLog: quiet, Rewrite: func(out *httputil.ProxyRequest) {
+				out.SetURL(&url.URL{Scheme: "https", Host: p.settings.Find(office.Server).Addr(PeerPort)})
+				out.Out.Header.Set(callerHeader, r.RemoteAddr)
+			}}
+			proxy.ServeHTTP(w, r.WithContext(ctx))
+		}
+	})
+}
+
+var errNotTheWriter = apierr.New(v1.Error_UNAVAILABLE, "there is none just now")

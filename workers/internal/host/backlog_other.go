@@ -1,5 +1,0 @@
-//go:build !linux
-
-package host
-
-func backlogFull(int) bool { return false }

@@ -1,0 +1,61 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/runtime/process"
+)
+
+// gVisor runs only on Linux. Elsewhere there is never a Runtime, and so never a Sandbox.
+
+var errNotLinux = errors.New("gVisor runs only on Linux")
+
+type (
+	Runtime struct{}
+	Sandbox struct{ *process.Process }
+	Spare   struct{ Pipes [2]string }
+)
+
+func Detect(Settings) (*Runtime, error) { return nil, errNotLinux }
+
+func Examine(Settings) (*Runtime, []Finding) {
+	return nil, []Finding{{Need: "Linux", Err: errNotLinux, Advice: "Run a worker on a Linux machine."}}
+}
+
+func EndLeftovers(string) error { return nil }
+
+func DoorURL() string { return "" }
+
+func (*Sandbox) CheckpointAside(context.Context, string, func() error) error { return errNotLinux }
+
+func (*Runtime) Platform() *v1.SandboxPlatform                 { return nil }
+func (*Runtime) CheckShown(string) error                       { return errNotLinux }
+func (*Runtime) Start(context.Context, Spec) (*Sandbox, error) { return nil, errNotLinux }
+
+func (*Runtime) TakeSpare(Spec) *Spare { return nil }
+func (*Runtime) ReturnSpare(*Spare)    {}
+func (*Runtime) Spares() int           { return 0 }
+func (*Runtime) Close()                {}
+
+func (*Runtime) Adopt(_ Spec, runsc *process.Process) (*Sandbox, error) {
+	return &Sandbox{runsc}, errNotLinux
+}
+
+func (*Sandbox) Dial(context.Context, uint16) (net.Conn, error)          { return nil, errNotLinux }
+func (*Sandbox) Checkpoint(context.Context, string, func() error) error  { return errNotLinux }
+func (*Sandbox) Exec(context.Context, Command, int) (int, string, error) { return 0, "", errNotLinux }
+
+func (*Sandbox) Surroundings() (dir string, env []string) { return "", nil }
+
+func (*Sandbox) RunGuest(_, _ context.Context, _ Guest) (int, error) { return 0, errNotLinux }
+
+func (*Sandbox) Reclaim(context.Context, Spec) error { return errNotLinux }
+func (*Sandbox) MovedDatabase() string               { return "" }
+
+func VersionOf([]string) (string, error)     { return "", errNotLinux }
+func WatchOpens(string) (func() bool, error) { return nil, errNotLinux }
