@@ -128,6 +128,8 @@ const (
 	Error_OTHER_PHASE Error_Reason = 4
 	// The actor's unsaved work or its volumes are on a worker that is down.
 	Error_WORKER_DOWN Error_Reason = 20
+	// The command was not applied, since the server or the tenant's rate has no room for it now. It is safe to send again.
+	Error_OVERLOADED Error_Reason = 21
 )
 
 // Enum value maps for Error_Reason.
@@ -139,6 +141,7 @@ var (
 		3:  "NOT_THE_HOLDER",
 		4:  "OTHER_PHASE",
 		20: "WORKER_DOWN",
+		21: "OVERLOADED",
 	}
 	Error_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -147,6 +150,7 @@ var (
 		"NOT_THE_HOLDER":     3,
 		"OTHER_PHASE":        4,
 		"WORKER_DOWN":        20,
+		"OVERLOADED":         21,
 	}
 )
 
@@ -366,7 +370,7 @@ var File_roost_v1_error_proto protoreflect.FileDescriptor
 
 const file_roost_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/error.proto\x12\broost.v1\"\xfc\x04\n" +
+	"\x14roost/v1/error.proto\x12\broost.v1\"\x8d\x05\n" +
 	"\x05Error\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12,\n" +
@@ -391,7 +395,7 @@ const file_roost_v1_error_proto_rawDesc = "" +
 	"\bINTERNAL\x10\r\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\x0e\x12\r\n" +
 	"\tDATA_LOSS\x10\x0f\x12\x13\n" +
-	"\x0fUNAUTHENTICATED\x10\x10\"s\n" +
+	"\x0fUNAUTHENTICATED\x10\x10\"\x83\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aNO_ITEM\x10\x01\x12\x0e\n" +
@@ -399,7 +403,9 @@ const file_roost_v1_error_proto_rawDesc = "" +
 	"EMPTY_POOL\x10\x02\x12\x12\n" +
 	"\x0eNOT_THE_HOLDER\x10\x03\x12\x0f\n" +
 	"\vOTHER_PHASE\x10\x04\x12\x0f\n" +
-	"\vWORKER_DOWN\x10\x14\":\n" +
+	"\vWORKER_DOWN\x10\x14\x12\x0e\n" +
+	"\n" +
+	"OVERLOADED\x10\x15\":\n" +
 	"\n" +
 	"FieldFault\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
