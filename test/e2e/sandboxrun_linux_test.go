@@ -59,3 +59,23 @@ func TestSandboxKeepsItsTerminalThroughASuspend(t *testing.T) {
 		s.reach("suspend", "a")
 	}
 }
+
+func TestSandboxKeepsItsTerminalThroughAKillOfItsWorker(t *testing.T) {
+	s := serveSandboxes(t)
+	s.sandboxed("", shell(boxed("")+`"terminal":{},`, `/guest & n=0; while read -r line; do echo "line $((n+=1)): $line"; done`), "a")
+	s.reach("resume", "a")
+	for _, line := range []string{"line 1: hello", "line 2: hello", "line 3: hello"} {
+		c := s.console(nil, "actor", "attach", "a")
+		c.press("hello\r")
+		c.await(line)
+		must(t, c.cmd.Process.Kill()) // or it would attach again, and take the terminal from the next
+		s.Kill()
+		s.start()
+	}
+	s.reach("suspend", "a")
+	s.reach("resume", "a")
+	c := s.console(nil, "actor", "attach", "a")
+	c.press("hello\r")
+	c.await("line 4: hello")
+	equal(t, s.status("a").at("dataLoss"), "")
+}

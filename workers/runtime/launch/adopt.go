@@ -82,7 +82,7 @@ func (r *Run) Severed() string {
 	switch {
 	case r.launch.GetExecutionType() == v1.ExecutableSpec_IDE:
 		return "its connection to the IDE"
-	case r.launch.GetTerminalSocketPath() != "":
+	case r.launch.GetTerminalSocketPath() != "" && r.terminal == nil:
 		return "its terminal"
 	case r.cutOff:
 		return "its network"

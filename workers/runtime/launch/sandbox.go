@@ -20,6 +20,7 @@ import (
 	"github.com/roost/roost/workers/runtime/image"
 	"github.com/roost/roost/workers/runtime/process"
 	"github.com/roost/roost/workers/runtime/sandbox"
+	"github.com/roost/roost/workers/runtime/terminal"
 )
 
 // ErrInSpare marks a failure that may be a spare sandbox's own. The run's home may be in pieces then.
@@ -115,6 +116,9 @@ func (r *Run) startInSandbox(ctx context.Context) error {
 	}
 	err = r.startWithFiles(open, func(files [3]*os.File) error {
 		spec.Files = files
+		if r.terminal != nil {
+			spec.TerminalMaster = r.terminal.Master()
+		}
 		started, err := l.sandboxes.Start(ctx, spec)
 		if err == nil {
 			r.use(started, started.Pid())
@@ -225,6 +229,19 @@ func (r *Run) adoptSandbox(runsc *process.Process) {
 	if r.cutOff = unreachable != nil; r.cutOff {
 		r.order.Logs.Notef("the sandbox cannot be reached again: %v", unreachable)
 	}
+	if spec := r.order.Spec.GetTerminal(); spec != nil && !r.HasExited() {
+		if err := r.adoptTerminal(adopted, spec); err != nil {
+			r.order.Logs.Notef("the sandbox's terminal cannot be opened again: %v", err)
+		}
+	}
+}
+
+func (r *Run) adoptTerminal(box *sandbox.Sandbox, spec *v1.Terminal) error {
+	master, device, err := box.Terminal()
+	if err == nil {
+		r.terminal, err = terminal.Adopt(spec, r.launch.GetTerminalSocketPath(), master, device)
+	}
+	return err
 }
 
 // Reclaim makes an adopted sandbox one that can be served and saved again, and leaves it frozen.

@@ -30,18 +30,21 @@ type Spec struct {
 	Files [3]*os.File
 	// Terminal makes standard input the program's controlling terminal.
 	Terminal bool
+	// Held, if set, becomes the process's descriptor 3, so that it stays open when this process dies.
+	Held *os.File
 	// Record is a file by which Adopt finds the program after a crash.
 	Record string
 	// Adjust, if set, has the last word on how the process is made.
 	Adjust func(*syscall.SysProcAttr)
 }
 
-// attributes has only the numbers of the Files, so the caller must keep those alive until the fork.
+// attributes has only the numbers of the files, so the caller must keep those alive until the fork.
 func (spec Spec) attributes() *syscall.ProcAttr {
-	return &syscall.ProcAttr{
-		Dir: spec.Dir, Env: spec.Env, Files: []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()},
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
+	files := []uintptr{spec.Files[0].Fd(), spec.Files[1].Fd(), spec.Files[2].Fd()}
+	if spec.Held != nil {
+		files = append(files, spec.Held.Fd())
 	}
+	return &syscall.ProcAttr{Dir: spec.Dir, Env: spec.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal}}
 }
 
 // Process is a started program. Only one goroutine may stop it.

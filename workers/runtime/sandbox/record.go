@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/roost/roost/proto/sys/disk"
 	"github.com/roost/roost/workers/runtime/cgroup"
@@ -127,4 +128,25 @@ func (s *Sandbox) Reclaim(ctx context.Context, spec Spec) (err error) {
 		go s.watchDisk(spec.DataDir, min(max(disk.Usage(spec.DataDir), s.limits.disk), 2*s.limits.disk))
 	}
 	return nil
+}
+
+// Terminal takes both sides of an adopted sandbox's terminal from runsc.
+func (s *Sandbox) Terminal() (master, device *os.File, _ error) {
+	const masterFD = 3 // see process.Spec.Held
+	runsc, err := unix.PidfdOpen(s.Pid(), 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = unix.Close(runsc) }() // nothing was written to it
+	fd, err := unix.PidfdGetfd(runsc, masterFD, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	master = os.NewFile(uintptr(fd), "/dev/ptmx")
+	// This fails for any file but a terminal's master.
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
+	if errno != 0 {
+		return nil, nil, errors.Join(errno, master.Close())
+	}
+	return master, os.NewFile(peer, "/dev/pts"), nil
 }

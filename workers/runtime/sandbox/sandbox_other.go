@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/runtime/process"
@@ -59,3 +60,5 @@ func (*Sandbox) MovedDatabase() string               { return "" }
 
 func VersionOf([]string) (string, error)     { return "", errNotLinux }
 func WatchOpens(string) (func() bool, error) { return nil, errNotLinux }
+
+func (*Sandbox) Terminal() (master, device *os.File, _ error) { return nil, nil, errNotLinux }

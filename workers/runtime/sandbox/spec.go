@@ -46,6 +46,8 @@ type Spec struct {
 	// Files are standard input, output and error.
 	Files    [3]*os.File
 	Terminal bool
+	// TerminalMaster is the other side of that terminal. Runsc holds it open, so that the worker's death does not hang it up.
+	TerminalMaster *os.File
 
 	Limits   *v1.Limits
 	Outbound *v1.Outbound

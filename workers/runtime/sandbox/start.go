@@ -162,7 +162,8 @@ func (s *Sandbox) launch(spec Spec) error {
 		}
 		defer done()
 		s.runsc, err = process.Start(process.Spec{
-			Path: s.runtime.runsc, Args: args, Env: environment(), Dir: "/", Files: spec.Files, Terminal: spec.Terminal, Record: spec.Record, Adjust: adjust,
+			Path: s.runtime.runsc, Args: args, Env: environment(), Dir: "/", Record: spec.Record, Adjust: adjust,
+			Files: spec.Files, Terminal: spec.Terminal, Held: spec.TerminalMaster,
 		})
 		return err
 	})

@@ -30,9 +30,9 @@ type socket struct {
 // SocketPath is the socket in use.
 func (t *Terminal) SocketPath() string { return t.socket.path }
 
-func (t *Terminal) openSocket(spec *v1.Terminal) (s socket, err error) {
-	s.path = spec.GetUdsPath()
-	if spec.GetSocketMode() == v1.Terminal_CONNECT {
+func (t *Terminal) openSocket(mode v1.Terminal_SocketMode, path string) (s socket, err error) {
+	s.path = path
+	if mode == v1.Terminal_CONNECT {
 		// Once before the program starts, so that a peer which is there misses nothing.
 		conn, _ := dial(s.path)
 		go t.keepDialing(s.path, conn)

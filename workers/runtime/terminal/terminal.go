@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -61,15 +62,35 @@ func Open(spec *v1.Terminal) (*Terminal, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	t, err := serve(master, device, size, spec.GetSocketMode(), spec.GetUdsPath())
+	return t, device, err
+}
+
+// Adopt serves the terminal that an earlier worker opened, on the socket that it had. It closes both sides itself.
+func Adopt(spec *v1.Terminal, socketPath string, master, device *os.File) (*Terminal, error) {
+	size, err := unix.IoctlGetWinsize(int(device.Fd()), unix.TIOCGWINSZ)
+	if err == nil && spec.GetUdsPath() == "" {
+		err = os.Mkdir(filepath.Dir(socketPath), 0o700)
+	}
+	if err != nil {
+		return nil, errors.Join(err, master.Close(), device.Close())
+	}
+	return serve(master, device, hmp.Size{Width: uint32(size.Col), Height: uint32(size.Row)}, spec.GetSocketMode(), socketPath)
+}
+
+func serve(master, device *os.File, size hmp.Size, mode v1.Terminal_SocketMode, socketPath string) (_ *Terminal, err error) {
 	t := &Terminal{master: master, device: device, size: size, input: make(chan []byte, maxInputPieces), pumped: make(chan struct{}), closed: make(chan struct{})}
-	if t.socket, err = t.openSocket(spec); err != nil {
-		_, _ = t.master.Close(), device.Close()
-		return nil, nil, err
+	if t.socket, err = t.openSocket(mode, socketPath); err != nil {
+		_, _ = master.Close(), device.Close()
+		return nil, err
 	}
 	go t.pump()
 	go t.feed()
-	return t, device, nil
+	return t, nil
 }
+
+// Master is the worker's side of the terminal.
+func (t *Terminal) Master() *os.File { return t.master }
 
 // SizeOrDefault takes 0 for either measure.
 func SizeOrDefault(cols, rows uint32) hmp.Size {
