@@ -45,7 +45,7 @@ var actorLife = map[kinds.EventType]actorStep{
 	"ActorForkFailed":       {from: in(v1.Actor_SUSPENDED)},
 	"ActorRestartRequested": {from: living},
 	"ActorResumeRequested":  {from: append(in(v1.Actor_PAUSING, v1.Actor_SUSPENDING, v1.Actor_REVERTING), atRest...)},
-	"ActorResumeAbandoned":  {from: atRest},
+	"ActorResumeAbandoned":  {from: append(in(v1.Actor_RESUMING), atRest...)},
 	"ActorPlaced":           {atRest, v1.Actor_RESUMING},
 	"ActorStarted":          {in(v1.Actor_RESUMING), v1.Actor_RUNNING},
 	"ActorProbed":           {from: in(v1.Actor_RUNNING)},
@@ -126,6 +126,10 @@ func wake(s *v1.ActorStatus, event proto.Message) {
 			s.StartOptions = &v1.StartOptions{Boot: true}
 		}
 	case *v1.ActorResumeAbandoned:
+		if s.GetState() == v1.Actor_RESUMING {
+			s.State = v1.Actor_SUSPENDED
+			release(s)
+		}
 		if aim(s, v1.Actor_SUSPENDED); s.GetState() == v1.Actor_PAUSED {
 			s.Goal = v1.Actor_PAUSED
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -163,4 +164,21 @@ func TestATenantCannotPassItsImageOffAsTheAdmins(t *testing.T) {
 	// The mark is no difference from a manifest.
 	manifest := writeFile(t, "set.json", `{"kind":"ReplicaSet","metadata":{"name":"set"},"spec":`+set("127.0.0.1:1/own")+`}`)
 	contains(t, acme.run("apply -f", manifest), "unchanged")
+}
+
+func TestALongOutageOfItsRegistryFailsNoActor(t *testing.T) {
+	hub := newPullHub(t)
+	s := serveSandboxes(t, "--tenant-registries", hub.addr, "--image-timeout", "5s")
+	reference := hub.push("team/guest", guestImage(t, "first"))
+	acme := s.user("acme")
+	s.do("acme.secret.create", `{"metadata":{"name":"hub"},"spec":{"value":"acme:s3cret"}}`)
+	hub.outages.Store(math.MaxInt32)
+	acme.run("template create own --pull-secret hub --image " + reference)
+	acme.run("actor create a --template own")
+	acme.refused("actor resume a", "the registry is not available", "the next wake tries again")
+	status := acme.status("a")
+	equal(t, status.at("state")+status.at("crashes")+status.at("worker"), "SUSPENDED")
+
+	hub.outages.Store(0)
+	equal(t, acme.post("a", "/do/read?arg=/opt/version"), "first")
 }

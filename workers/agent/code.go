@@ -32,7 +32,8 @@ func (a *Agent) fetchCode(ctx context.Context, code *v1.Snapshot, paths []launch
 	dir, release, err := a.config.Shelf.Take(ctx, code.GetSpec(), func(into string) error { return a.config.Server.Restore(ctx, code, into) })
 	if err != nil {
 		// Never DATA_LOSS, which would have the caller revert an actor whose data is sound.
-		return nil, nil, programFault("did not start: %v", a.snapshotFault(fmt.Sprint("fetching its code ", code.GetSpec().GetCodeDigest()), err))
+		fault := programFault("did not start: %v", a.snapshotFault(fmt.Sprint("fetching its code ", code.GetSpec().GetCodeDigest()), err))
+		return nil, nil, markFetchTimeout(fault, err)
 	}
 	return append(slices.Clip(paths), launch.Path{Variable: bundle.Variable, Host: dir, Inside: sandboxes.CodeDir, ReadOnly: true, Shared: true}), release, nil
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"google.golang.org/protobuf/proto"
 
@@ -19,9 +20,16 @@ func (s starter) stopPrevious(ctx context.Context, started *v1.ActorStarted) err
 		noteLoss(started, unsaved+"its template has been deleted")
 		return nil
 	}
+	if fits, err := s.fitsVolumes(ctx); err != nil || !fits {
+		noteLoss(started, newerVolumesLoss+" for its SIGTERM")
+		return err
+	}
 	old := s.previous()
 	release, err := old.wake(ctx)
 	defer release()
+	if errors.Is(err, errFetchTimeout) && !s.actor.GetStatus().GetStartOptions().GetMayDropMemory() {
+		return err
+	}
 	if err != nil {
 		if refusal := old.mayDropMemory(err); ctx.Err() != nil || refusal != nil && s.mayDropMemory(err) != nil {
 			return apierr.Precondition("the program from before could not be woken for its SIGTERM: %s", apierr.From(cmp.Or(refusal, err)).GetMessage())

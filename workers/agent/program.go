@@ -32,6 +32,7 @@ type program struct {
 	// pausesMemory and suspendsMemory are set where the scope is FULL. A frozen process keeps its memory too.
 	pausesMemory, suspendsMemory bool
 	probes                       []*v1.HealthProbe
+	volumes                      volumeDirs
 
 	// Only the tender uses these.
 	ready, restored bool
@@ -98,8 +99,8 @@ func newProgram(run *launch.Run, order launch.Order, template *v1.Template) *pro
 	address, _ := run.MainAddress() // a run that serves has that port
 	spec := template.GetSpec()
 	return &program{
-		templateUID: template.GetMetadata().GetUid(),
-		run:         run, logs: order.Logs, address: address, transport: newTransport(run, address), idle: spec.GetIdle(), probes: order.Spec.GetHealthProbes(),
+		templateUID: template.GetMetadata().GetUid(), volumes: volumesAmong(order.Paths),
+		run: run, logs: order.Logs, address: address, transport: newTransport(run, address), idle: spec.GetIdle(), probes: order.Spec.GetHealthProbes(),
 		pausesMemory: spec.GetSnapshots().GetOnPause() != v1.SnapshotSpec_DATA, suspendsMemory: run.Sandboxed() && spec.SuspendsMemory(), restored: order.Memory != "",
 	}
 }

@@ -26,7 +26,7 @@ const (
 // recoverOrBoot starts a sandbox that has crashed.
 func (s starter) recoverOrBoot(ctx context.Context, started *v1.ActorStarted) error {
 	defer func() { _ = disk.RemoveAll(s.folder.aside()) }() // or else with the next snapshot
-	memory, err := s.memoryToRecover(ctx, s.brief)
+	memory, err := s.memoryToRecover(ctx, s.actor, s.brief)
 	if err != nil && !s.actor.GetStatus().GetStartOptions().GetMayDropMemory() {
 		return err
 	}
@@ -54,7 +54,7 @@ func (t *tender) accountForCrash(ctx context.Context, actor *v1.Actor, stopped *
 		return err
 	}
 	defer func() { _ = disk.RemoveAll(t.folder.aside()) }() // or else with the folder
-	memory, err := t.memoryToRecover(ctx, brief)
+	memory, err := t.memoryToRecover(ctx, actor, brief)
 	stopped.DataLoss = crashLoss
 	if memory != "" {
 		stopped.DataLoss, stopped.Recovered = recoveredLoss, true
@@ -63,8 +63,8 @@ func (t *tender) accountForCrash(ctx context.Context, actor *v1.Actor, stopped *
 }
 
 // memoryToRecover unpacks the latest snapshot aside, and returns its checkpoint if that fits the data
-// directory. It returns an error only if another try may find out.
-func (t *tender) memoryToRecover(ctx context.Context, brief *v1.ActorBrief) (snapshots.Checkpoint, error) {
+// directory and the volumes. It returns an error only if another try may find out.
+func (t *tender) memoryToRecover(ctx context.Context, actor *v1.Actor, brief *v1.ActorBrief) (snapshots.Checkpoint, error) {
 	if !brief.GetRecoverable() {
 		return "", nil
 	}
@@ -77,6 +77,9 @@ func (t *tender) memoryToRecover(ctx context.Context, brief *v1.ActorBrief) (sna
 	if err == nil {
 		same, err = disk.SameTree(ctx, data, t.folder.data())
 	}
+	if same {
+		same, err = t.sameVolumes(ctx, actor, brief.GetTemplate(), memory)
+	}
 	switch {
 	case same:
 		return memory, nil
@@ -85,4 +88,12 @@ func (t *tender) memoryToRecover(ctx context.Context, brief *v1.ActorBrief) (sna
 	default:
 		return "", t.agent.snapshotFault(fmt.Sprintf("comparing its data directory with snapshot %q", brief.GetLatest().GetMetadata().GetName()), err)
 	}
+}
+
+func (t *tender) sameVolumes(ctx context.Context, actor *v1.Actor, template *v1.Template, memory snapshots.Checkpoint) (bool, error) {
+	paths, err := t.agent.prepareVolumes(actor, template)
+	if err != nil {
+		return false, err
+	}
+	return volumesAmong(paths).fit(ctx, actor, string(memory))
 }

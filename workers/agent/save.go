@@ -145,7 +145,9 @@ func (t *tender) copyFrozen(ctx context.Context, dir string, scope v1.SnapshotSp
 	// Not hurried by a newer order: gVisor could be left halfway.
 	patient, cancel := context.WithTimeout(t.agent.patient, t.agent.config.Timeouts.Snapshot)
 	defer cancel()
-	return p.run.CheckpointAside(patient, dir, func() error { return snapshots.Checkpoint(dir).AddData(ctx, t.folder.data()) })
+	return p.run.CheckpointAside(patient, dir, func() error {
+		return errors.Join(p.volumes.recordIn(ctx, dir, false), snapshots.Checkpoint(dir).AddData(ctx, t.folder.data()))
+	})
 }
 
 // copyTree copies just what a snapshot keeps.

@@ -15,6 +15,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sys/disk"
+	"github.com/roost/roost/workers/runtime/image"
 	"github.com/roost/roost/workers/runtime/launch"
 	"github.com/roost/roost/workers/runtime/sandbox"
 )
@@ -89,10 +90,14 @@ func (t *tender) newStarter(ctx context.Context, actor *v1.Actor) (s starter, _ 
 // fetchImage comes before a launch, so that it does not count against the start's own time.
 func (s starter) fetchImage(ctx context.Context) error {
 	err := s.agent.launcher.FetchImage(ctx, s.order(ctx))
-	if err != nil && s.template.GetSpec().GetExecutable().GetExecutionType() == v1.ExecutableSpec_SANDBOX {
+	switch {
+	case err == nil || s.template.GetSpec().GetExecutable().GetExecutionType() != v1.ExecutableSpec_SANDBOX:
+		return nil
+	case errors.Is(err, image.ErrUnavailable):
+		return notStarted{programFault("did not start: %v", err), errFetchTimeout}
+	default:
 		return programFault("did not start: %v", err)
 	}
-	return nil
 }
 
 func (s starter) order(ctx context.Context) launch.Order {
@@ -160,7 +165,7 @@ func (s starter) unpackAndRun(ctx context.Context, snapshot *v1.Snapshot, source
 			return nil
 		}
 		if err := s.restore(ctx, snapshot, dir, s.folder.checkpoint()); err != nil {
-			return s.agent.snapshotFault(fmt.Sprintf("restoring snapshot %q", name), err)
+			return markFetchTimeout(s.agent.snapshotFault(fmt.Sprintf("restoring snapshot %q", name), err), err)
 		}
 		return nil
 	})
@@ -184,7 +189,15 @@ func (s starter) unpackAndRun(ctx context.Context, snapshot *v1.Snapshot, source
 
 // restoreOrBoot drops the actor's memory only if its template or its caller has said so, or if going on would lose writes.
 func (s starter) restoreOrBoot(ctx context.Context, started *v1.ActorStarted) error {
-	err := s.run(ctx, started, true)
+	fits, err := s.fitsVolumes(ctx)
+	if err != nil {
+		return err
+	}
+	if !fits {
+		noteLoss(started, newerVolumesLoss+", and the program started afresh")
+		return s.run(ctx, started, false)
+	}
+	err = s.run(ctx, started, true)
 	if err == nil || ctx.Err() != nil || errors.Is(err, launch.ErrInSpare) {
 		return err
 	}
@@ -203,6 +216,13 @@ func (s starter) restoreOrBoot(ctx context.Context, started *v1.ActorStarted) er
 	s.kill()
 	noteLoss(started, "its memory is dropped, and it started afresh over its data directory: "+apierr.From(err).GetMessage())
 	return s.run(ctx, started, false)
+}
+
+// fitsVolumes reports whether the memory in the folder's checkpoint may go on over the actor's volumes.
+func (s starter) fitsVolumes(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.agent.config.Timeouts.Snapshot)
+	defer cancel()
+	return volumesAmong(s.volumes).fit(ctx, s.actor, string(s.folder.checkpoint()))
 }
 
 var errMovedDatabase = errors.New("its saved memory does not keep inode numbers, so SQLite would lose writes to a database that it has open")
@@ -266,6 +286,10 @@ func (s starter) launch(ctx context.Context, fromMemory bool, source v1.ActorSta
 	if err := errors.Join(s.prepareFolder(onlyCopy), s.door.addTo(&order)); err != nil {
 		return nil, err
 	}
+	neverRan, err := volumesAmong(s.volumes).beginRun()
+	if err != nil {
+		return nil, err
+	}
 	// Whichever way the program starts, its data will no longer go with this memory.
 	if err := os.Rename(checkpoint, s.folder.spent()); err != nil && (fromMemory || !errors.Is(err, os.ErrNotExist)) {
 		return nil, err
@@ -283,6 +307,7 @@ func (s starter) launch(ctx context.Context, fromMemory bool, source v1.ActorSta
 		err = errors.Join(err, os.Rename(s.folder.spent(), checkpoint))
 	}
 	if err != nil {
+		neverRan()
 		return nil, err
 	}
 	s.folder.clear(flagKilled, flagRestoring)
@@ -310,3 +335,14 @@ type notStarted struct{ fault, cause error } //nolint:errname // it reads as wha
 
 func (n notStarted) Error() string   { return n.fault.Error() }
 func (n notStarted) Unwrap() []error { return []error{n.fault, n.cause} }
+
+// errFetchTimeout marks a start that got no image, code or snapshot in time, as in an outage of a registry or of the snapshot store.
+var errFetchTimeout = errors.New("a fetch has timed out")
+
+// markFetchTimeout returns the fault, marked if its cause is a timeout.
+func markFetchTimeout(fault, cause error) error {
+	if errors.Is(cause, context.DeadlineExceeded) {
+		return notStarted{fault, errFetchTimeout}
+	}
+	return fault
+}

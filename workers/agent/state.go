@@ -27,7 +27,12 @@ func (t *tender) checkpoint(ctx context.Context) error {
 	}
 	if err == nil {
 		// Sealed while the sandbox is still there, so that no kill of the worker finds the memory in neither.
-		err = p.run.Checkpoint(inTime, string(checkpoint), checkpoint.Seal)
+		err = p.run.Checkpoint(inTime, string(checkpoint), func() error {
+			if err := p.volumes.recordIn(inTime, string(checkpoint), true); err != nil {
+				return err
+			}
+			return checkpoint.Seal()
+		})
 	}
 	if err == nil {
 		t.kill()

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -149,7 +150,11 @@ func (t *tender) carryOut(ctx context.Context, actor *v1.Actor) {
 	if ctx.Err() != nil {
 		return // a newer order takes it from here
 	}
-	if err != nil {
+	switch {
+	case errors.Is(err, errFetchTimeout) && actor.GetStatus().GetUnsavedOn() == "":
+		abandoned := &v1.ActorResumeAbandoned{Message: report.Cause(apierr.From(err).GetMessage())}
+		outcome = &v1.ReportActorRequest{Outcome: &v1.ReportActorRequest_Abandoned{Abandoned: abandoned}}
+	case err != nil:
 		outcome = t.crash(ctx, state, err)
 	}
 	if t.program == nil {

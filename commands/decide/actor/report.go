@@ -31,6 +31,8 @@ func report(s subject, request *v1.ReportActorRequest) (decision.Outcome, error)
 		started := proto.CloneOf(request.GetStarted())
 		started.Time = timestamppb.New(s.Time)
 		return s.recordStart(started), nil
+	case request.GetAbandoned() != nil && state == v1.Actor_RESUMING && s.status.GetUnsavedOn() == "":
+		return s.Record(&v1.ActorResumeAbandoned{Message: request.GetAbandoned().GetMessage() + "; the next wake tries again"}), nil
 	case request.GetProbed() != nil && state == v1.Actor_RUNNING:
 		return s.probed(request.GetProbed()), nil
 	case idle.GetPause() && state == v1.Actor_RUNNING:

@@ -2302,6 +2302,7 @@ type ReportActorRequest struct {
 	//	*ReportActorRequest_Salvaged
 	//	*ReportActorRequest_Snapshotted_
 	//	*ReportActorRequest_TakenOver
+	//	*ReportActorRequest_Abandoned
 	Outcome isReportActorRequest_Outcome `protobuf_oneof:"outcome"`
 	// From a worker that has restarted: how long ago the agent before it was last alive.
 	DownFor       *durationpb.Duration `protobuf:"bytes,42,opt,name=down_for,json=downFor,proto3" json:"down_for,omitempty"`
@@ -2457,6 +2458,15 @@ func (x *ReportActorRequest) GetTakenOver() bool {
 	return false
 }
 
+func (x *ReportActorRequest) GetAbandoned() *ActorResumeAbandoned {
+	if x != nil {
+		if x, ok := x.Outcome.(*ReportActorRequest_Abandoned); ok {
+			return x.Abandoned
+		}
+	}
+	return nil
+}
+
 func (x *ReportActorRequest) GetDownFor() *durationpb.Duration {
 	if x != nil {
 		return x.DownFor
@@ -2510,6 +2520,11 @@ type ReportActorRequest_TakenOver struct {
 	TakenOver bool `protobuf:"varint,41,opt,name=taken_over,json=takenOver,proto3,oneof"`
 }
 
+type ReportActorRequest_Abandoned struct {
+	// Its image, code or snapshot could not be fetched in time, and it has no unsaved data.
+	Abandoned *ActorResumeAbandoned `protobuf:"bytes,43,opt,name=abandoned,proto3,oneof"`
+}
+
 func (*ReportActorRequest_Started) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_Crashed) isReportActorRequest_Outcome() {}
@@ -2529,6 +2544,8 @@ func (*ReportActorRequest_Salvaged) isReportActorRequest_Outcome() {}
 func (*ReportActorRequest_Snapshotted_) isReportActorRequest_Outcome() {}
 
 func (*ReportActorRequest_TakenOver) isReportActorRequest_Outcome() {}
+
+func (*ReportActorRequest_Abandoned) isReportActorRequest_Outcome() {}
 
 type ActorCreated struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -2868,7 +2885,7 @@ func (x *ActorResumeRequested) GetBoot() bool {
 	return false
 }
 
-// No slot came free in time.
+// No slot came free in time, or what the actor starts from could not be fetched in time. The next wake tries again.
 type ActorResumeAbandoned struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -4287,7 +4304,7 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\aDRAINED\x10\x04\x12\b\n" +
 	"\x04SELF\x10(\x12\x13\n" +
 	"\x0fWORKER_RETURNED\x102\x12\r\n" +
-	"\tPREEMPTED\x10<\"\xb7\b\n" +
+	"\tPREEMPTED\x10<\"\xf7\b\n" +
 	"\x12ReportActorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
@@ -4303,7 +4320,8 @@ const file_roost_v1_actor_proto_rawDesc = "" +
 	"\bsalvaged\x18\v \x01(\v2\x11.roost.v1.SalvageH\x00R\bsalvaged\x12L\n" +
 	"\vsnapshotted\x18( \x01(\v2(.roost.v1.ReportActorRequest.SnapshottedH\x00R\vsnapshotted\x12\x1f\n" +
 	"\n" +
-	"taken_over\x18) \x01(\bH\x00R\ttakenOver\x124\n" +
+	"taken_over\x18) \x01(\bH\x00R\ttakenOver\x12>\n" +
+	"\tabandoned\x18+ \x01(\v2\x1e.roost.v1.ActorResumeAbandonedH\x00R\tabandoned\x124\n" +
 	"\bdown_for\x18* \x01(\v2\x19.google.protobuf.DurationR\adownFor\x1aI\n" +
 	"\x04Idle\x12+\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x15.roost.v1.Sleep.CauseR\x05cause\x12\x14\n" +
@@ -4612,45 +4630,46 @@ var file_roost_v1_actor_proto_depIdxs = []int32{
 	40,  // 64: roost.v1.ReportActorRequest.paused:type_name -> roost.v1.ActorPaused
 	13,  // 65: roost.v1.ReportActorRequest.salvaged:type_name -> roost.v1.Salvage
 	53,  // 66: roost.v1.ReportActorRequest.snapshotted:type_name -> roost.v1.ReportActorRequest.Snapshotted
-	69,  // 67: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
-	54,  // 68: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
-	55,  // 69: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
-	7,   // 70: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
-	11,  // 71: roost.v1.ActorCreated.origin:type_name -> roost.v1.ActorOrigin
-	75,  // 72: roost.v1.ActorForkFailed.failure:type_name -> roost.v1.Error
-	56,  // 73: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
-	57,  // 74: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
-	7,   // 75: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
-	62,  // 76: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
-	62,  // 77: roost.v1.ActorResumeRequested.time:type_name -> google.protobuf.Timestamp
-	65,  // 78: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
-	14,  // 79: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
-	12,  // 80: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
-	74,  // 81: roost.v1.ActorPlaced.limits:type_name -> roost.v1.Limits
-	4,   // 82: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
-	78,  // 83: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
-	62,  // 84: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
-	66,  // 85: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
-	62,  // 86: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
-	62,  // 87: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
-	78,  // 88: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
-	3,   // 89: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
-	62,  // 90: roost.v1.ActorPaused.next_save_time:type_name -> google.protobuf.Timestamp
-	3,   // 91: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
-	61,  // 92: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
-	5,   // 93: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
-	62,  // 94: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
-	62,  // 95: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
-	13,  // 96: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
-	3,   // 97: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
-	79,  // 98: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
-	79,  // 99: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
-	75,  // 100: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
-	101, // [101:101] is the sub-list for method output_type
-	101, // [101:101] is the sub-list for method input_type
-	101, // [101:101] is the sub-list for extension type_name
-	101, // [101:101] is the sub-list for extension extendee
-	0,   // [0:101] is the sub-list for field type_name
+	34,  // 67: roost.v1.ReportActorRequest.abandoned:type_name -> roost.v1.ActorResumeAbandoned
+	69,  // 68: roost.v1.ReportActorRequest.down_for:type_name -> google.protobuf.Duration
+	54,  // 69: roost.v1.ActorCreated.labels:type_name -> roost.v1.ActorCreated.LabelsEntry
+	55,  // 70: roost.v1.ActorCreated.annotations:type_name -> roost.v1.ActorCreated.AnnotationsEntry
+	7,   // 71: roost.v1.ActorCreated.spec:type_name -> roost.v1.ActorSpec
+	11,  // 72: roost.v1.ActorCreated.origin:type_name -> roost.v1.ActorOrigin
+	75,  // 73: roost.v1.ActorForkFailed.failure:type_name -> roost.v1.Error
+	56,  // 74: roost.v1.ActorUpdated.labels:type_name -> roost.v1.ActorUpdated.LabelsEntry
+	57,  // 75: roost.v1.ActorUpdated.annotations:type_name -> roost.v1.ActorUpdated.AnnotationsEntry
+	7,   // 76: roost.v1.ActorUpdated.spec:type_name -> roost.v1.ActorSpec
+	62,  // 77: roost.v1.ActorResumeRequested.slot_deadline:type_name -> google.protobuf.Timestamp
+	62,  // 78: roost.v1.ActorResumeRequested.time:type_name -> google.protobuf.Timestamp
+	65,  // 79: roost.v1.ActorPlaced.reserved:type_name -> roost.v1.Resources
+	14,  // 80: roost.v1.ActorPlaced.volumes:type_name -> roost.v1.VolumeStatus
+	12,  // 81: roost.v1.ActorPlaced.options:type_name -> roost.v1.StartOptions
+	74,  // 82: roost.v1.ActorPlaced.limits:type_name -> roost.v1.Limits
+	4,   // 83: roost.v1.ActorStarted.source:type_name -> roost.v1.ActorStarted.Source
+	78,  // 84: roost.v1.ActorStarted.probes:type_name -> roost.v1.ProbeResults
+	62,  // 85: roost.v1.ActorStarted.time:type_name -> google.protobuf.Timestamp
+	66,  // 86: roost.v1.ActorStarted.execution_type:type_name -> roost.v1.ExecutableSpec.ExecutionType
+	62,  // 87: roost.v1.ActorStarted.next_save_time:type_name -> google.protobuf.Timestamp
+	62,  // 88: roost.v1.ActorStarted.next_count_time:type_name -> google.protobuf.Timestamp
+	78,  // 89: roost.v1.ActorProbed.probes:type_name -> roost.v1.ProbeResults
+	3,   // 90: roost.v1.ActorPauseRequested.cause:type_name -> roost.v1.Sleep.Cause
+	62,  // 91: roost.v1.ActorPaused.next_save_time:type_name -> google.protobuf.Timestamp
+	3,   // 92: roost.v1.ActorSuspendRequested.cause:type_name -> roost.v1.Sleep.Cause
+	61,  // 93: roost.v1.ActorCrashed.code:type_name -> roost.v1.Error.Code
+	5,   // 94: roost.v1.ActorCrashed.cause:type_name -> roost.v1.ActorCrashed.Cause
+	62,  // 95: roost.v1.ActorCrashed.retry_time:type_name -> google.protobuf.Timestamp
+	62,  // 96: roost.v1.ActorCrashed.last_heartbeat_time:type_name -> google.protobuf.Timestamp
+	13,  // 97: roost.v1.ActorSalvaged.salvage:type_name -> roost.v1.Salvage
+	3,   // 98: roost.v1.ReportActorRequest.Idle.cause:type_name -> roost.v1.Sleep.Cause
+	79,  // 99: roost.v1.ReportActorRequest.Stopped.content:type_name -> roost.v1.SnapshotContent
+	79,  // 100: roost.v1.ReportActorRequest.Snapshotted.content:type_name -> roost.v1.SnapshotContent
+	75,  // 101: roost.v1.ReportActorRequest.Snapshotted.failure:type_name -> roost.v1.Error
+	102, // [102:102] is the sub-list for method output_type
+	102, // [102:102] is the sub-list for method input_type
+	102, // [102:102] is the sub-list for extension type_name
+	102, // [102:102] is the sub-list for extension extendee
+	0,   // [0:102] is the sub-list for field type_name
 }
 
 func init() { file_roost_v1_actor_proto_init() }
@@ -4684,6 +4703,7 @@ func file_roost_v1_actor_proto_init() {
 		(*ReportActorRequest_Salvaged)(nil),
 		(*ReportActorRequest_Snapshotted_)(nil),
 		(*ReportActorRequest_TakenOver)(nil),
+		(*ReportActorRequest_Abandoned)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

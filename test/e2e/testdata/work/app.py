@@ -30,9 +30,9 @@ def name():
     return first_name
 
 
-def connect(mode):
+def connect(mode, path="a.db"):
     global db
-    db = sqlite3.connect("a.db", isolation_level=None)
+    db = sqlite3.connect(path, isolation_level=None)
     db.execute("pragma journal_mode=" + mode)
     db.execute("create table if not exists rows (n)")
     return rows()

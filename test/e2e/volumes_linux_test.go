@@ -1,0 +1,49 @@
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestMemoryIsNotWokenOverNewerVolumes(t *testing.T) {
+	class := t.TempDir()
+	s := serveSandboxes(t, "--volume-class", "disk="+class)
+	u := s.user("acme")
+	u.work("work", "--volume v=disk", "a")
+	u.post("a", "/connect?mode=delete&path=/volumes/v/a.db")
+	u.post("a", "/insert")
+	u.addUpTo("a", 3)
+	u.run("actor suspend a")
+	old := u.status("a").at("latestSnapshot")
+
+	// The program has run since, and has left its volume alone.
+	equal(t, u.post("a", "/add"), "4")
+	u.run("actor revert a --yes --snapshot " + old)
+	equal(t, u.post("a", "/add")+u.status("a").at("dataLoss"), "4")
+
+	// What others put into the volume of a sleeping actor costs it nothing.
+	equal(t, u.post("a", "/insert"), "2")
+	u.run("actor suspend a")
+	volumes, err := filepath.Glob(filepath.Join(class, "*", "v"))
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(volumes[0], "note"), []byte("hello"), 0o644))
+	equal(t, u.post("a", "/add")+" "+u.post("a", "/read?path=/volumes/v/note")+u.status("a").at("dataLoss"), "5 hello")
+
+	u.run("actor revert a --yes --snapshot " + old)
+	equal(t, u.post("a", "/add")+" "+u.post("a", "/connect?mode=delete&path=/volumes/v/a.db"), "1 2")
+	contains(t, u.status("a").at("dataLoss"), "its volumes may have changed", old)
+}
+
+func TestOlderMemoryGetsNoSIGTERMOverNewerVolumes(t *testing.T) {
+	s := serveSandboxes(t, "--volume-class", "disk="+t.TempDir())
+	u := s.user("acme")
+	u.work("work", "--volume v=disk", "a")
+	u.post("a", "/hold?path=/volumes/v/log")
+	u.run("actor suspend a")
+	u.post("a", "/write?text=newer")
+	u.run("actor revert a --yes")
+	u.run("actor restart a")
+	contains(t, u.status("a").at("dataLoss"), "its volumes may have changed", "SIGTERM")
+	equal(t, u.post("a", "/read?path=/volumes/v/log"), "newer")
+}
