@@ -51,11 +51,11 @@ func (d *Door) Close() { d.closed.Store(true) }
 // message names no sender, so the account is the caller's identity.
 func (d *Door) ServeNATS(conn *nats.Conn, caller access.Caller, meter respond.Meter) error {
 	subscription, err := conn.Subscribe(subjects.CommandRoot+">", func(message *nats.Msg) {
-		d.take(knock{
-			caller: caller,
-			words:  strings.Split(strings.TrimPrefix(message.Subject, subjects.CommandRoot), "."),
-			header: func(name string) string { return respond.Header(message, name) },
-			body:   message.Data,
+		d.Handle(Message{
+			Caller: caller,
+			Words:  strings.Split(strings.TrimPrefix(message.Subject, subjects.CommandRoot), "."),
+			Header: func(name string) string { return respond.Header(message, name) },
+			Body:   message.Data,
 		}, meter.Replier(conn, message))
 	})
 	if err != nil {
@@ -81,7 +81,7 @@ func (d *Door) HTTPHandler() http.Handler {
 		}
 		replied := make(chan respond.Reply, 1)
 		words := strings.Split(strings.TrimPrefix(r.URL.Path, HTTPRoot), "/")
-		d.take(knock{access.From(r.Context()), words, r.Header.Get, body, r.Context().Done()}, func(reply respond.Reply) { replied <- reply })
+		d.Handle(Message{access.From(r.Context()), words, r.Header.Get, body, r.Context().Done()}, func(reply respond.Reply) { replied <- reply })
 		select {
 		case reply := <-replied:
 			reply.ToHTTP(w)
@@ -104,18 +104,19 @@ func (d *Door) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 	return body, controller.SetReadDeadline(time.Time{})
 }
 
-// knock is a command as either door receives it.
-type knock struct {
-	caller access.Caller
-	// words should be the tenant, the kind and the verb.
-	words  []string
-	header func(name string) string
-	body   []byte
-	gone   <-chan struct{}
+// Message is a command as any transport delivers it.
+type Message struct {
+	Caller access.Caller
+	// Words should be the tenant, the kind and the verb.
+	Words  []string
+	Header func(name string) string
+	Body   []byte
+	Gone   <-chan struct{}
 }
 
-func (d *Door) take(k knock, reply func(respond.Reply)) {
-	format := codec.FormatOf(k.header(subjects.HeaderContentType))
+// Handle calls reply once, and does not block.
+func (d *Door) Handle(k Message, reply func(respond.Reply)) {
+	format := codec.FormatOf(k.Header(subjects.HeaderContentType))
 	if k.isRehearsal() {
 		d.takeRehearsal(k, format, reply)
 		return
@@ -131,20 +132,20 @@ func (d *Door) take(k knock, reply func(respond.Reply)) {
 	}
 	d.writer.submit(e,
 		func(request proto.Message, faults *apierr.Faults) error {
-			return format.Decode(k.body, request, faults)
+			return format.Decode(k.Body, request, faults)
 		},
 		func(r result) { reply(encodeResult(format, e.kind, r)) })
 }
 
-func (k knock) envelope() (envelope, error) {
-	if len(k.words) != 3 {
+func (k Message) envelope() (envelope, error) {
+	if len(k.Words) != 3 {
 		return envelope{}, apierr.New(v1.Error_INVALID_ARGUMENT,
 			"a command goes to %s<tenant>.<kind>.<verb> or %s<tenant>/<kind>/<verb>, where the tenant of a global kind is _", subjects.CommandRoot, HTTPRoot)
 	}
-	kind, err := kinds.Parse(k.words[1])
+	kind, err := kinds.Parse(k.Words[1])
 	return envelope{
-		principal: Principal(k.caller.Principal()), caller: k.caller, tenant: subjects.TenantOf(k.words[0]), kind: kind, verb: subjects.Verb(k.words[2]),
-		id: k.header(subjects.HeaderCommandID), traceparent: k.header(subjects.HeaderTraceparent), size: len(k.body), gone: k.gone,
+		principal: Principal(k.Caller.Principal()), caller: k.Caller, tenant: subjects.TenantOf(k.Words[0]), kind: kind, verb: subjects.Verb(k.Words[2]),
+		id: k.Header(subjects.HeaderCommandID), traceparent: k.Header(subjects.HeaderTraceparent), size: len(k.Body), gone: k.Gone,
 	}, err
 }
 

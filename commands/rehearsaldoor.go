@@ -32,8 +32,8 @@ const (
 	maxRehearsalBytes = 16 << 20
 )
 
-func (k knock) isRehearsal() bool {
-	return slices.Equal(k.words, []string{subjects.NoTenant, string(subjects.Commands), string(subjects.Rehearse)})
+func (k Message) isRehearsal() bool {
+	return slices.Equal(k.Words, []string{subjects.NoTenant, string(subjects.Commands), string(subjects.Rehearse)})
 }
 
 // admitRehearsal counts it as one command against the caller's rate. Done ends it.
@@ -57,14 +57,14 @@ func (d *Door) admitRehearsal(caller access.Caller) (done func(), err error) {
 }
 
 // takeRehearsal does not block.
-func (d *Door) takeRehearsal(k knock, format codec.Format, reply func(respond.Reply)) {
-	done, err := d.admitRehearsal(k.caller)
+func (d *Door) takeRehearsal(k Message, format codec.Format, reply func(respond.Reply)) {
+	done, err := d.admitRehearsal(k.Caller)
 	if err != nil {
 		reply(respond.Failure(format, err))
 		return
 	}
 	go func() {
-		answer := d.rehearse(context.Background(), k.caller, format, k.body)
+		answer := d.rehearse(context.Background(), k.Caller, format, k.Body)
 		done()
 		reply(answer)
 	}()

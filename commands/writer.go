@@ -22,9 +22,14 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
+// Log is what the writer needs of the log. *events.Log documents the method, and package memlog has it for tests.
+type Log interface {
+	Append(context.Context, events.Sealed) error
+}
+
 // Config is what a writer works with.
 type Config struct {
-	Log *events.Log
+	Log Log
 	// Store must have caught up with Log.
 	Store    *projections.Store
 	Registry Registry

@@ -24,7 +24,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		MemTableSize:          32 << 20,
 		L0CompactionThreshold: 4,
 		L0StopWritesThreshold: 24,
-		FS:                    pacedTables{bufferedTables{vfs.Default}, s.setbacks},
+		FS:                    pacedTables{bufferedTables{s.config.fs()}, s.setbacks},
 		EventListener:         &pebble.EventListener{BackgroundError: s.setbacks.note},
 		Logger:                pebbleLogger{s.config.Logger.Named("pebble").Sugar()},
 	}

@@ -15,28 +15,28 @@ func Rebuild(ctx context.Context, config Config) (events.Head, error) {
 	if err != nil {
 		return events.Head{}, err
 	}
-	defer func() { _ = os.RemoveAll(fresh.config.Dir) }() // the next scratch store clears it too
+	defer func() { _ = config.fs().RemoveAll(fresh.config.Dir) }() // the next scratch store clears it too
 	if err := errors.Join(fresh.CatchUp(ctx), fresh.Close()); err != nil {
 		return events.Head{}, err
 	}
 	// A crash between the renames leaves no views, which the next start rebuilds.
 	old := config.Dir + ".old"
-	if err := os.RemoveAll(old); err != nil {
+	if err := config.fs().RemoveAll(old); err != nil {
 		return events.Head{}, err
 	}
-	if err := os.Rename(config.Dir, old); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := config.fs().Rename(config.Dir, old); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return events.Head{}, err
 	}
-	if err := os.Rename(fresh.config.Dir, config.Dir); err != nil {
+	if err := config.fs().Rename(fresh.config.Dir, config.Dir); err != nil {
 		return events.Head{}, err
 	}
-	return fresh.Head(), os.RemoveAll(old)
+	return fresh.Head(), config.fs().RemoveAll(old)
 }
 
 // openScratch opens empty views beside the real ones.
 func openScratch(config Config) (*Store, error) {
 	config.Dir += ".scratch"
-	if err := os.RemoveAll(config.Dir); err != nil {
+	if err := config.fs().RemoveAll(config.Dir); err != nil {
 		return nil, err
 	}
 	return open(config)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/roost/roost/events"
@@ -26,10 +27,22 @@ import (
 	"github.com/roost/roost/proto/sys/clock"
 )
 
+// Log is what the views need of the log. *events.Log documents the methods, and package memlog has them for tests.
+type Log interface {
+	End(context.Context) (uint64, error)
+	Holds(context.Context, events.Head) (bool, error)
+	Read(ctx context.Context, sequence uint64) (events.Sealed, error)
+	Replay(ctx context.Context, after events.Head, end uint64, visit func(events.Sealed) error) (events.Head, error)
+	Witness(events.Head) error
+	Forget()
+}
+
 // Config says where views are and what they hold.
 type Config struct {
-	Dir   string
-	Log   *events.Log
+	Dir string
+	// FS is the file system that Dir is on. Nil means the machine's own.
+	FS    vfs.FS
+	Log   Log
 	Folds []views.Fold
 	// Window is how many of the newest changes a watch can start from.
 	Window uint64
@@ -67,6 +80,8 @@ type Store struct {
 	windowSize   *windowSize    // read at the first commit
 	receipts     *receiptFilter // made at the first lookup
 }
+
+func (c Config) fs() vfs.FS { return cmp.Or(c.FS, vfs.Default) }
 
 var errClosed = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"os"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -28,7 +27,7 @@ func (s *Store) Verify(ctx context.Context) (*v1.VerifyReport, error) {
 	}
 	report := &v1.VerifyReport{}
 	err = s.view(func(stored *reader) error { return s.verify(ctx, stored, replayed, report) })
-	return report, errors.Join(err, replayed.Close(), os.RemoveAll(replayed.config.Dir))
+	return report, errors.Join(err, replayed.Close(), s.config.fs().RemoveAll(replayed.config.Dir))
 }
 
 func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, report *v1.VerifyReport) error {

@@ -20,21 +20,19 @@ import (
 
 var applicationNames = []string{"p", "q", "r"}
 
-func (b *bed) drawApplicationStep(t *rapid.T) func() string {
+func (b *bed) drawApplicationStep(t *rapid.T) step {
 	one := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
-	knock := func(subject, body string) func() string {
-		return func() string { return codeOf(b.knock("acme."+subject, "", body)()) }
-	}
+	request := func(subject, body string) step { return b.requestStep("acme."+subject, "", body) }
 	name, labels := one("application", applicationNames...), one("labels", `{}`, `{"x":"1"}`, `{"x":"1","y":"2"}`)
 	switch rapid.IntRange(0, 9).Draw(t, "application step") {
 	case 0:
-		return knock("application.delete", `{"name":"`+name+`"}`)
+		return request("application.delete", `{"name":"`+name+`"}`)
 	case 1:
-		return knock("actor.update", `{"updateMask":"labels","metadata":{"name":"`+one("actor", actorNames...)+`","labels":`+labels+`}}`)
+		return request("actor.update", `{"updateMask":"labels","metadata":{"name":"`+one("actor", actorNames...)+`","labels":`+labels+`}}`)
 	case 2:
-		return knock("executable.update", `{"metadata":{"name":"`+one("run", "a", "b")+`","labels":`+labels+`}}`)
+		return request("executable.update", `{"metadata":{"name":"`+one("run", "a", "b")+`","labels":`+labels+`}}`)
 	case 3:
-		return knock(one("verb", "pool.create", "pool.update"), `{"metadata":{"name":"o","labels":`+labels+`}}`)
+		return request(one("verb", "pool.create", "pool.update"), `{"metadata":{"name":"o","labels":`+labels+`}}`)
 	case 4:
 		worker, unreachable := one("worker", "w", "v"), rapid.Bool().Draw(t, "unreachable")
 		return func() string {
@@ -50,10 +48,10 @@ func (b *bed) drawApplicationStep(t *rapid.T) func() string {
 		name, labels, one("core", "", "", "a"), one("parent", "", "", "", "p"), strings.Join(declared, ","),
 		one("selector", "", `,"selector":{"matchLabels":{"x":"1"}}`, `,"selector":{"matchLabels":{"x":"1","y":"2"},"kinds":["actor"]}`, `,"selector":{"matchLabels":{"replicaset":"s"}}`))
 	return func() string {
-		if code := knock("application.create", body)(); code != "ALREADY_EXISTS" {
+		if code := request("application.create", body)(); code != "ALREADY_EXISTS" {
 			return code
 		}
-		return knock("application.update", body)()
+		return request("application.update", body)()
 	}
 }
 
@@ -120,7 +118,7 @@ func TestASurveyGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 		if verb == "update" {
 			body = `{"updateMask":"labels",` + body[1:]
 		}
-		if code := codeOf(b.knock("acme.actor."+verb, "", body)()); code != "" {
+		if code := codeOf(b.request("acme.actor."+verb, "", body)()); code != "" {
 			t.Error(body, code)
 		}
 	}
@@ -136,7 +134,7 @@ func TestASurveyGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 	}
 	finish := func(subject, body string, meanwhile func(step int)) {
 		t.Helper()
-		if code := codeOf(b.knock("acme.application."+subject, "", body)()); code != "" {
+		if code := codeOf(b.request("acme.application."+subject, "", body)()); code != "" {
 			t.Fatal(code)
 		}
 		if status().GetSurvey() == nil {
@@ -178,10 +176,10 @@ func TestASurveyGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 func TestVerdictsBeyondACommitsShareAreNotReady(t *testing.T) {
 	const count = 300
 	b := readyBed(t)
-	b.knock("acme.actor.create", "", create("a"))()
+	b.request("acme.actor.create", "", create("a"))()
 	var replies []func() string
 	for i := range count {
-		replies = append(replies, b.knock("acme.application.create", "", fmt.Sprintf(`{"metadata":{"name":"p%d"},"spec":{"components":[{"kind":"actor","name":"a"}]}}`, i)))
+		replies = append(replies, b.request("acme.application.create", "", fmt.Sprintf(`{"metadata":{"name":"p%d"},"spec":{"components":[{"kind":"actor","name":"a"}]}}`, i)))
 	}
 	for i, reply := range replies {
 		reply()
@@ -198,7 +196,7 @@ func TestVerdictsBeyondACommitsShareAreNotReady(t *testing.T) {
 	}
 	var unsettled bool
 	stop := b.store.Listen(func(event projections.Applied) { unsettled = unsettled || event.Unsettled })
-	b.knock("acme.actor.delete", "", `{"name":"a"}`)()
+	b.request("acme.actor.delete", "", `{"name":"a"}`)()
 	stop()
 	b.read(func(s views.State) {
 		if logged := s.Count(kinds.Application, views.InState("READY")); logged != count-256 || ready() != 0 || !unsettled {
@@ -229,7 +227,7 @@ func TestASleeperThatMayFallBackToAProcessIsReady(t *testing.T) {
 			{"actor", `{"template":"` + name + `"}`},
 			{"application", `{"components":[{"kind":"actor","name":"` + name + `"}]}`},
 		} {
-			if code := codeOf(b.knock("acme."+step[0]+".create", "", `{"metadata":{"name":"`+name+`"},"spec":`+step[1]+`}`)()); code != "" {
+			if code := codeOf(b.request("acme."+step[0]+".create", "", `{"metadata":{"name":"`+name+`"},"spec":`+step[1]+`}`)()); code != "" {
 				t.Fatal(step, code)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-func (b *bed) drawWorkerStep(t *rapid.T, actor string) func() string {
+func (b *bed) drawWorkerStep(t *rapid.T, actor string) step {
 	worker := rapid.SampledFrom([]string{"w", "v"}).Draw(t, "worker")
 	switch rapid.IntRange(0, 6).Draw(t, "worker step") {
 	case 0:
@@ -20,7 +20,7 @@ func (b *bed) drawWorkerStep(t *rapid.T, actor string) func() string {
 		return func() string { return errorCode(b.reportWorker(worker, state)) }
 	case 1:
 		verb := rapid.SampledFrom([]string{"drain", "resume", "resume", "delete"}).Draw(t, "verb")
-		return func() string { return codeOf(b.knock("_.worker."+verb, "", `{"name":"`+worker+`"}`)()) }
+		return func() string { return codeOf(b.request("_.worker."+verb, "", `{"name":"`+worker+`"}`)()) }
 	case 2, 3:
 		return func() string { return errorCode(b.register(worker, 1)) }
 	case 4:
@@ -35,21 +35,21 @@ func (b *bed) drawWorkerStep(t *rapid.T, actor string) func() string {
 	}
 }
 
-func (b *bed) drawSnapshotStep(t *rapid.T, name string, knock func(subject, body string) func() string) func() string {
+func (b *bed) drawSnapshotStep(t *rapid.T, name string, request func(subject, body string) step) step {
 	other := rapid.SampledFrom(actorNames).Draw(t, "other")
 	// By position, since snapshots' names are random.
 	kept := append(b.actor(other).GetStatus().GetSnapshots(), "none", "none")
 	snapshot := kept[rapid.IntRange(0, 1).Draw(t, "snapshot")]
-	return rapid.SampledFrom([]func() string{
-		knock("acme.tag.create", fmt.Sprintf(`{"metadata":{"name":"v"},"spec":{"snapshot":%q,"scope":"TENANT"}}`, snapshot)),
-		knock("acme.tag.delete", `{"name":"v"}`),
-		knock("acme.actor.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"template":"t","sourceTag":{"name":"v"}}}`, name)),
-		knock("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q,"snapshot":%q}`, name, other, snapshot)),
-		knock("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q}`, name, other)),
-		knock("acme.snapshot.delete", fmt.Sprintf(`{"name":%q}`, snapshot)),
-		knock("acme.actor.salvage", fmt.Sprintf(`{"name":%q}`, name)),
-		knock("acme.actor.resume", fmt.Sprintf(`{"name":%q,"force":true}`, name)),
-		knock("acme.actor.revert", fmt.Sprintf(`{"name":%q,"snapshot":%q}`, name, snapshot)),
+	return rapid.SampledFrom([]step{
+		request("acme.tag.create", fmt.Sprintf(`{"metadata":{"name":"v"},"spec":{"snapshot":%q,"scope":"TENANT"}}`, snapshot)),
+		request("acme.tag.delete", `{"name":"v"}`),
+		request("acme.actor.create", fmt.Sprintf(`{"metadata":{"name":%q},"spec":{"template":"t","sourceTag":{"name":"v"}}}`, name)),
+		request("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q,"snapshot":%q}`, name, other, snapshot)),
+		request("acme.actor.fork", fmt.Sprintf(`{"name":%q,"from":%q}`, name, other)),
+		request("acme.snapshot.delete", fmt.Sprintf(`{"name":%q}`, snapshot)),
+		request("acme.actor.salvage", fmt.Sprintf(`{"name":%q}`, name)),
+		request("acme.actor.resume", fmt.Sprintf(`{"name":%q,"force":true}`, name)),
+		request("acme.actor.revert", fmt.Sprintf(`{"name":%q,"snapshot":%q}`, name, snapshot)),
 	}).Draw(t, "snapshot step")
 }
 

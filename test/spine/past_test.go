@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
@@ -43,11 +42,11 @@ func TestThePastCostsABoundedNumberOfReads(t *testing.T) {
 	b := readyBed(t)
 	// The first life ends on the version that would be copied, and the second just after one.
 	for _, updates := range []int{62, 63, 300} {
-		b.knock("acme.pool.delete", "", `{"name":"p"}`)()
+		b.request("acme.pool.delete", "", `{"name":"p"}`)()
 		_ = b.send("acme", kinds.Pool, "reconcile", &v1.ReconcilePoolRequest{Name: "p"}) // at first there is none
-		b.knock("acme.pool.create", "", `{"metadata":{"name":"p"}}`)()
+		b.request("acme.pool.create", "", `{"metadata":{"name":"p"}}`)()
 		for i := range updates - 1 {
-			b.knock("acme.pool.update", "", fmt.Sprintf(`{"metadata":{"name":"p","labels":{"n":"%d"}}}`, i))()
+			b.request("acme.pool.update", "", fmt.Sprintf(`{"metadata":{"name":"p","labels":{"n":"%d"}}}`, i))()
 		}
 	}
 	changes := b.checkPast(1000)
@@ -58,13 +57,10 @@ func TestThePastCostsABoundedNumberOfReads(t *testing.T) {
 		b.checkMoment(change, projections.Moment{Time: new(change.GetTime().AsTime())})
 	}
 
-	reads, err := b.caller.SubscribeSync("$JS.API.DIRECT.GET." + events.Stream)
-	must(t, err)
-	must(t, b.caller.Flush())
+	b.log.reads.Store(0)
 	worst := changes[len(changes)-1-300%64-1]
 	b.checkMoment(worst, projections.Moment{Position: worst.GetPosition()})
-	must(t, b.caller.Flush())
-	if count, _, err := reads.Pending(); err != nil || count != 63 {
-		t.Errorf("version %d took %d reads of the log (%v)", worst.GetVersion(), count, err)
+	if count := b.log.reads.Load(); count != 63 {
+		t.Errorf("version %d took %d reads of the log", worst.GetVersion(), count)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/roost/roost/projections/views"
-	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -41,8 +40,8 @@ func (b *bed) stock(count int) {
 
 // queueUp sends an acquire that waits, and returns once the writer has it in the queue.
 func (b *bed) queueUp(id, fields string) (reply func() string) {
-	reply = b.knock("acme.pool.acquire", id, `{"name":"p","wait":"80s",`+fields+`}`)
-	b.knock("acme.pool.delete", "", `{"name":"none"}`)() // the door keeps order
+	reply = b.request("acme.pool.acquire", id, `{"name":"p","wait":"80s",`+fields+`}`)
+	b.request("acme.pool.delete", "", `{"name":"none"}`)() // the door keeps order
 	return reply
 }
 
@@ -66,11 +65,11 @@ func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 	cancelled := b.queueUp("", `"owner":"cancelled","requestId":"c"`)
 	last, retry := b.queueUp("", `"owner":"last"`), b.queueUp("y", `"owner":"third"`)
 
-	refusal := leaseIn(t, b.knock("acme.pool.acquire", "", `{"name":"p","owner":"late","wait":"1ms"}`)())
+	refusal := leaseIn(t, b.request("acme.pool.acquire", "", `{"name":"p","owner":"late","wait":"1ms"}`)())
 	if want := (&v1.PoolReply_Queue{Place: 5, Length: 5, Phases: map[string]uint32{"busy": 1}}); !proto.Equal(refusal.GetQueue(), want) {
 		t.Fatalf("got %v, want %v", refusal, want)
 	}
-	b.knock("acme.pool.cancel", "", `{"name":"p","requestId":"c"}`)()
+	b.request("acme.pool.cancel", "", `{"name":"p","requestId":"c"}`)()
 	if code := codeOf(cancelled()); code != "CANCELLED" {
 		t.Fatalf("a cancelled acquire got %s", code)
 	}
@@ -106,7 +105,7 @@ func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 func TestAPoolGrowsForThoseWhoWaitOnceThereIsRoom(t *testing.T) {
 	b := readyBed(t)
 	must(t, b.send("acme", kinds.Pool, subjects.Create, &v1.CreatePoolRequest{Metadata: &v1.Metadata{Name: "p"}, Spec: &v1.PoolSpec{MaxCount: 1}}))
-	first := leaseIn(t, b.knock("acme.pool.acquire", "", `{"name":"p","owner":"a"}`)()).GetItem().GetMetadata().GetName()
+	first := leaseIn(t, b.request("acme.pool.acquire", "", `{"name":"p","owner":"a"}`)()).GetItem().GetMetadata().GetName()
 	waiter := b.queueUp("", `"owner":"b"`)
 	must(t, b.send("acme", kinds.Item, subjects.Release, &v1.ReleaseItemRequest{Name: first, Owner: "a", Dest: v1.PhaseTombstone}))
 	_, err := b.toPool("p", subjects.Reconcile, &v1.ReconcilePoolRequest{Name: "p"})
@@ -119,7 +118,7 @@ func TestAPoolGrowsForThoseWhoWaitOnceThereIsRoom(t *testing.T) {
 // The writer keeps the front of a line in memory, in pieces. Whatever shares a commit, and however
 // long the line, acquires must take the items that a plain read finds untouched for longest.
 func TestTheOldestItemsGoFirst(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	checkRandom(t, 10, func(t *rapid.T) {
 		b := readyBed(t)
 		b.stock(rapid.SampledFrom([]int{3, 128, 700}).Draw(t, "items"))
 		var held []string
@@ -139,10 +138,10 @@ func (b *bed) exchange(t *rapid.T, held, free []string) {
 	var releases, acquires []func() string
 	for i := range max(len(held), len(free)) {
 		if i < len(held) {
-			releases = append(releases, b.knock("acme.item.release", "", `{"name":"`+held[i]+`","owner":"o","dest":"free"}`))
+			releases = append(releases, b.request("acme.item.release", "", `{"name":"`+held[i]+`","owner":"o","dest":"free"}`))
 		}
 		if i < len(free) {
-			acquires = append(acquires, b.knock("acme.pool.acquire", "", `{"name":"p","owner":"o"}`))
+			acquires = append(acquires, b.request("acme.pool.acquire", "", `{"name":"p","owner":"o"}`))
 		}
 	}
 	for i, reply := range acquires {
@@ -173,12 +172,12 @@ func (b *bed) freeByAge() (names []string) {
 // Random commands on a pool that is built from another, while its config changes. No decision may give
 // events that a fold refuses, no part may stay leased without its parent, and a replay must agree.
 func TestPartsFollowTheirParents(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	checkRandom(t, 50, func(t *rapid.T) {
 		b := readyBed(t)
 		b.stock(4)
 		for range 80 {
-			if err := b.drawPoolStep(t); apierr.Code(err) == v1.Error_INTERNAL {
-				t.Fatal(err)
+			if b.drawPoolStep(t)() == "INTERNAL" {
+				t.Fatal("a decision gave events that its fold refuses")
 			}
 			var orphans []*v1.Item
 			if b.read(func(s views.State) { orphans = orphansIn(s) }); len(orphans) > 0 {
@@ -209,7 +208,7 @@ func itemsOf(s views.State) (items []*v1.Item) {
 	return items
 }
 
-func (b *bed) drawPoolStep(t *rapid.T) error {
+func (b *bed) drawPoolStep(t *rapid.T) step {
 	var items []*v1.Item
 	b.read(func(s views.State) { items = itemsOf(s) })
 	// Dynamic names are random, so an order by age is the one that a seed repeats.
@@ -240,6 +239,6 @@ func (b *bed) drawPoolStep(t *rapid.T) error {
 		{kinds.Pool, subjects.Sync, &v1.SyncPoolRequest{Name: pool}},
 		{kinds.Pool, subjects.Import, &v1.ImportPoolRequest{Name: pool, Type: pool, Records: []*v1.ImportPoolRequest_Record{{Name: name, Phase: phase, TouchTime: timestamppb.Now()}}}},
 	}
-	step := steps[rapid.IntRange(0, len(steps)-1).Draw(t, "step")]
-	return b.send("acme", step.kind, step.verb, step.request)
+	drawn := steps[rapid.IntRange(0, len(steps)-1).Draw(t, "step")]
+	return func() string { return errorCode(b.send("acme", drawn.kind, drawn.verb, drawn.request)) }
 }

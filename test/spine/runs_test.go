@@ -117,26 +117,24 @@ func (b *bed) showSet(name string) (text string) {
 	return text
 }
 
-func (b *bed) drawRunStep(t *rapid.T) func() string {
+func (b *bed) drawRunStep(t *rapid.T) step {
 	word := rapid.SampledFrom([]string{"a", "b", "s#1", "s#2", "s#3", "leaving"}).Draw(t, "run")
-	knock := func(subject, body string) func() string {
-		return func() string { return codeOf(b.knock("acme."+subject, "", body)()) }
-	}
+	request := func(subject, body string) step { return b.requestStep("acme."+subject, "", body) }
 	switch rapid.IntRange(0, 11).Draw(t, "run step") {
 	case 0:
-		return knock("executable.create", createRun(word[:1], rapid.SampledFrom([]string{"", "waits", `"stop":true`}).Draw(t, "fields")))
+		return request("executable.create", createRun(word[:1], rapid.SampledFrom([]string{"", "waits", `"stop":true`}).Draw(t, "fields")))
 	case 1:
-		return knock("executable.update", createRun(word[:1], rapid.SampledFrom([]string{"", "waits", `"stop":true`}).Draw(t, "fields")))
+		return request("executable.update", createRun(word[:1], rapid.SampledFrom([]string{"", "waits", `"stop":true`}).Draw(t, "fields")))
 	case 2, 3:
 		verb := rapid.SampledFrom([]subjects.Verb{subjects.Stop, subjects.Delete, subjects.Place, subjects.Expire}).Draw(t, "verb")
 		return func() string { return errorCode(b.ask(verb, b.runName(word))) }
 	case 4:
-		return knock(rapid.SampledFrom([]string{"replicaset.create", "replicaset.update"}).Draw(t, "verb"), fmt.Sprintf(
+		return request(rapid.SampledFrom([]string{"replicaset.create", "replicaset.update"}).Draw(t, "verb"), fmt.Sprintf(
 			`{"metadata":{"name":"s"},"spec":{"replicas":%d,"stopOnScaleDown":%t,"restartPolicy":"ALWAYS","restartBackoff":{"initial":"1ms"},"template":{"spec":{"executablePath":"x"}}}}`,
 			rapid.IntRange(0, 4).Draw(t, "replicas"), rapid.Bool().Draw(t, "keep")))
 	case 5:
 		if rapid.IntRange(0, 3).Draw(t, "rarely") == 0 {
-			return knock("replicaset.delete", `{"name":"s"}`)
+			return request("replicaset.delete", `{"name":"s"}`)
 		}
 		fallthrough
 	case 6, 7:

@@ -76,7 +76,7 @@ func (s *script) step(verb string, args []string) string {
 		if args[1] != "" {
 			selector = `,"workerSelector":{"matchLabels":{"name":"` + args[1] + `"}}`
 		}
-		return codeOf(s.knock("acme.actor.create", "", `{"metadata":{"name":"`+name+`"},"spec":{"template":"t"`+selector+`}}`)())
+		return codeOf(s.request("acme.actor.create", "", `{"metadata":{"name":"`+name+`"},"spec":{"template":"t"`+selector+`}}`)())
 	case "resume", "pause", "suspend", "revert", "delete", "snapshot", "salvage", "release": // NAME [force | wait=DURATION as LABEL]
 		return s.command(verb, name, args[1], args[3])
 	case "save": // as snapshot, for an automatic one
@@ -85,11 +85,11 @@ func (s *script) step(verb string, args []string) string {
 		return s.command(verb, name, "wait=1h", args[3], `"from":"`+args[1]+`"`)
 	case "delete-snapshot": // ACTOR INDEX
 		index, _ := strconv.Atoi(args[1])
-		return codeOf(s.knock("acme.snapshot.delete", "", `{"name":"`+s.actor(name).GetStatus().GetSnapshots()[index]+`"}`)())
+		return codeOf(s.request("acme.snapshot.delete", "", `{"name":"`+s.actor(name).GetStatus().GetSnapshots()[index]+`"}`)())
 	case "reply": // LABEL
 		return cmp.Or(codeOf(s.waits[name]()), "OK")
 	case "send": // SUBJECT BODY
-		return codeOf(s.knock(name, "", args[1])())
+		return codeOf(s.request(name, "", args[1])())
 	case "place":
 		return errorCode(s.send("acme", kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: name}))
 	case "report": // NAME OUTCOME [late]
@@ -115,7 +115,7 @@ func (s *script) step(verb string, args []string) string {
 	case "worker": // NAME STATE
 		return errorCode(s.reportWorker(name, v1.Worker_State(v1.Worker_State_value[args[1]])))
 	case "run": // NAME [FIELDS]
-		return codeOf(s.knock("acme.executable.create", "", createRun(name, args[1]))())
+		return codeOf(s.request("acme.executable.create", "", createRun(name, args[1]))())
 	case "tell": // RUN OUTCOME [late]
 		return errorCode(s.tell(s.runName(name), args[1], uint64(strings.Count(args[2], "late"))))
 	case "ask": // VERB RUN
@@ -138,7 +138,7 @@ func (s *script) step(verb string, args []string) string {
 		return errorCode(s.send("acme", kinds.Pool, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
 	case "replay":
 		s.stop()
-		must(s.t, os.RemoveAll(s.views.Dir))
+		must(s.t, s.disk.RemoveAll(s.views.Dir))
 		s.start()
 		return ""
 	}
@@ -150,12 +150,12 @@ func (s *script) command(verb, name, option, label string, fields ...string) str
 	if option == "force" {
 		body += `,"force":true`
 	} else if wait, waits := strings.CutPrefix(option, "wait="); waits {
-		s.waits[label] = s.knock("acme.actor."+verb, "", body+`,"wait":"`+wait+`"}`)
+		s.waits[label] = s.request("acme.actor."+verb, "", body+`,"wait":"`+wait+`"}`)
 		// The door keeps order, so once this is refused the command before it has been decided.
-		s.knock("acme.template.delete", "", `{"name":"none"}`)()
+		s.request("acme.template.delete", "", `{"name":"none"}`)()
 		return ""
 	}
-	return codeOf(s.knock("acme.actor."+verb, "", body+"}")())
+	return codeOf(s.request("acme.actor."+verb, "", body+"}")())
 }
 
 func errorCode(err error) string {

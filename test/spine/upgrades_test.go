@@ -15,7 +15,7 @@ import (
 
 // Upgrades, restarts and roll-outs come at random amid all else that happens to actors.
 func TestNewCodeNeverStartsOverUnsavedData(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	checkRandom(t, 20, func(t *rapid.T) {
 		b := readyBed(t)
 		for range 200 {
 			step := b.drawStep(t)
@@ -49,19 +49,19 @@ func checkUpgrade(t *rapid.T, s views.State, actor *v1.Actor) {
 	}
 }
 
-func (b *bed) drawUpgradeStep(t *rapid.T) func() string {
+func (b *bed) drawUpgradeStep(t *rapid.T) step {
 	name, template, flag := rapid.SampledFrom(actorNames).Draw(t, "name"), rapid.SampledFrom([]string{"t", "u", "acme/u"}).Draw(t, "template"), rapid.Bool().Draw(t, "flag")
-	knock := func(subject, format string, args ...any) func() string {
-		return func() string { return codeOf(b.knock("acme."+subject, "", fmt.Sprintf(format, args...))()) }
+	request := func(subject, format string, args ...any) func() string {
+		return func() string { return codeOf(b.request("acme."+subject, "", fmt.Sprintf(format, args...))()) }
 	}
-	create := knock("template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
-	return rapid.SampledFrom([]func() string{
+	create := request("template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
+	return rapid.SampledFrom([]step{
 		b.advanceRollouts, b.advanceRollouts, b.advanceRollouts, create, create,
-		knock("actor.update", `{"name":%q,"updateMask":"template","spec":{"template":%q}}`, name, template),
-		knock("actor.restart", `{"name":%q}`, name),
-		knock("actor.upgrade", `{"all":true,"template":%q,"minReady":%q}`, template, map[bool]string{true: "1h", false: "0s"}[flag]),
-		knock("actor.revert", `{"name":%q,"upgrade":%t,"keepTemplate":%t}`, name, flag, !flag),
-		knock("template.delete", `{"name":"u","force":%t}`, flag),
+		request("actor.update", `{"name":%q,"updateMask":"template","spec":{"template":%q}}`, name, template),
+		request("actor.restart", `{"name":%q}`, name),
+		request("actor.upgrade", `{"all":true,"template":%q,"minReady":%q}`, template, map[bool]string{true: "1h", false: "0s"}[flag]),
+		request("actor.revert", `{"name":%q,"upgrade":%t,"keepTemplate":%t}`, name, flag, !flag),
+		request("template.delete", `{"name":"u","force":%t}`, flag),
 	}).Draw(t, "step")
 }
 
@@ -80,18 +80,12 @@ func (b *bed) advanceRollouts() (code string) {
 
 func TestAnActorHasATemplateWhileItsFirstStartIsReverted(t *testing.T) {
 	b := readyBed(t)
-	do := func(subject, body string) {
-		t.Helper()
-		if reply := b.knock("acme."+subject, "", body)(); codeOf(reply) != "" {
-			t.Fatalf("%s: %s", subject, reply)
-		}
-	}
-	do("template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
-	do("actor.create", create("a"))
-	do("actor.update", `{"name":"a","updateMask":"template","spec":{"template":"u"}}`)
-	do("template.delete", `{"name":"t","force":true}`)
-	do("actor.resume", `{"name":"a"}`)
-	do("actor.revert", `{"name":"a","keepTemplate":true}`)
+	b.do("acme.template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
+	b.do("acme.actor.create", create("a"))
+	b.do("acme.actor.update", `{"name":"a","updateMask":"template","spec":{"template":"u"}}`)
+	b.do("acme.template.delete", `{"name":"t","force":true}`)
+	b.do("acme.actor.resume", `{"name":"a"}`)
+	b.do("acme.actor.revert", `{"name":"a","keepTemplate":true}`)
 
 	var template *v1.Template
 	actor := b.actor("a")

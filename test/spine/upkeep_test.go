@@ -15,13 +15,14 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// tend waits for a timer that is about to be due. It is INTERNAL if one is due and nothing moves, since the controller would spin.
+// tend fires an actor's timer, and first skips to it if it is nearly due.
+// It is INTERNAL if one is due and nothing moves, since the controller would spin.
 func (b *bed) tend(name string) string {
 	before := b.actor(name)
 	due := before.GetStatus().NextDue()
-	soon := due != nil && time.Until(due.AsTime()) < 2*time.Second
+	soon := due != nil && due.AsTime().Sub(b.store.Now()) < 2*time.Second
 	if soon {
-		time.Sleep(time.Until(due.AsTime()))
+		b.skip(due.AsTime().Sub(b.store.Now()))
 	}
 	// A batch has the time at which it opened, so the first try may join one from before the timer was due. The second cannot.
 	for range 2 {
@@ -42,15 +43,15 @@ func (b *bed) wish(name, fields string) string {
 	return errorCode(b.send("acme", kinds.Actor, subjects.Self, request))
 }
 
-func (b *bed) drawUpkeepStep(t *rapid.T, name string, knock func(subject, body string) func() string) func() string {
+func (b *bed) drawUpkeepStep(t *rapid.T, name string, request func(subject, body string) step) step {
 	named := `{"name":"` + name + `"`
 	tend := func() string { return b.tend(name) }
-	return rapid.SampledFrom([]func() string{
+	return rapid.SampledFrom([]step{
 		tend, tend, tend,
-		knock("acme.actor.hold", named+`,"for":"1ms"}`), knock("acme.actor.hold", named+`,"for":"1h","key":"long"}`), knock("acme.actor.release", named+`}`),
-		knock("acme.actor.schedule", named+`,"wake":{"after":"0s","hold":"1ms"}}`), knock("acme.actor.snapshot", named+`}`),
+		request("acme.actor.hold", named+`,"for":"1ms"}`), request("acme.actor.hold", named+`,"for":"1h","key":"long"}`), request("acme.actor.release", named+`}`),
+		request("acme.actor.schedule", named+`,"wake":{"after":"0s","hold":"1ms"}}`), request("acme.actor.snapshot", named+`}`),
 		func() string { return errorCode(b.report(name, "snapshotted", 0)) }, func() string { return errorCode(b.report(name, "unsnapshotted", 0)) },
-		knock("acme.actor.snapshot", named+`,"automatic":true}`), func() string { return errorCode(b.report(name, "checkpointed", 0)) },
+		request("acme.actor.snapshot", named+`,"automatic":true}`), func() string { return errorCode(b.report(name, "checkpointed", 0)) },
 		func() string { return b.wish(name, `{"suspend":true}`) }, func() string { return b.wish(name, `{"hold":{"for":"1ms"}}`) },
 	}).Draw(t, "upkeep")
 }

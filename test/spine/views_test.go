@@ -4,177 +4,21 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	"pgregory.net/rapid"
 
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/projections/relay"
-	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/syntax/selector"
-	"github.com/roost/roost/test/internal/harness"
 )
-
-var actorNames = []string{"a", "b", "c"}
-
-// Random commands and reports, some at once, with restarts and crashes between.
-// The live views must equal a replay row by row, and give the same answers after
-// every way of coming back. A failure prints the seed that repeats it.
-func TestViewsAgree(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		b := readyBed(t, func(b *bed) {
-			b.views.Window = rapid.Uint64Range(1, 200).Draw(t, "window")
-			if rapid.Bool().Draw(t, "receipts expire") {
-				b.config.ReceiptTTL = 0
-			}
-		})
-		// With no write-ahead log, a crash leaves the views as they were last flushed.
-		flushed := b.views.Dir + ".flushed"
-		must(t, os.Mkdir(flushed, 0o700))
-		for range 4 {
-			for range rapid.IntRange(5, 30).Draw(t, "groups") {
-				b.runGroup(t)
-			}
-			live := b.verifiedAnswers()
-			b.stop()
-			switch rapid.SampledFrom([]string{"restart", "crash", "rebuild"}).Draw(t, "way back") {
-			case "restart":
-				must(t, errors.Join(os.RemoveAll(flushed), os.CopyFS(flushed, os.DirFS(b.views.Dir))))
-			case "crash":
-				must(t, errors.Join(os.RemoveAll(b.views.Dir), os.CopyFS(b.views.Dir, os.DirFS(flushed))))
-			case "rebuild":
-				_, err := projections.Rebuild(t.Context(), b.views)
-				must(t, err)
-			}
-			b.start()
-			if back := b.verifiedAnswers(); !bytes.Equal(back, live) {
-				t.Fatalf("the answers changed from\n%s\nto\n%s", live, back)
-			}
-		}
-	})
-}
-
-func (b *bed) runGroup(t *rapid.T) {
-	var group sync.WaitGroup
-	workers := fmt.Sprint(b.all(kinds.Worker))
-	outcomes := make([]string, rapid.IntRange(1, 5).Draw(t, "at once"))
-	steps := make([]func() string, len(outcomes))
-	for i := range steps {
-		steps[i] = b.drawStep(t)
-		if rapid.Bool().Draw(t, "on executables") {
-			steps[i] = b.drawRunStep(t)
-		}
-		if rapid.IntRange(0, 3).Draw(t, "on applications") == 0 {
-			steps[i] = b.drawApplicationStep(t)
-		}
-	}
-	// None starts before all are drawn, since a draw can end the run.
-	for i, step := range steps {
-		group.Go(func() { outcomes[i] = step() })
-	}
-	group.Wait()
-	if slices.Contains(outcomes, "INTERNAL") {
-		t.Fatalf("a decision gave events that its fold refuses, or a due timer stood still: %q", outcomes)
-	}
-	b.checkApplications(workers != fmt.Sprint(b.all(kinds.Worker)))
-	b.read(func(s views.State) {
-		checkSnapshots(t, s)
-		holding := map[string]int{}
-		for _, name := range actorNames {
-			if status := s.Actor("acme", name).GetStatus(); status.GetHoldsSlot() {
-				holding[status.GetWorker()]++
-			}
-		}
-		for _, worker := range []string{"w", "v"} {
-			if live := s.LiveExecutables(worker); live > 3 {
-				t.Fatalf("worker %s takes 3 executables, and has %d", worker, live)
-			}
-			if used := s.UsedSlots(worker); used != holding[worker] || used > 1 {
-				t.Fatalf("worker %s has 1 slot, %d in use and %d holders", worker, used, holding[worker])
-			}
-		}
-	})
-}
-
-func (b *bed) drawStep(t *rapid.T) func() string {
-	name := rapid.SampledFrom(actorNames).Draw(t, "name")
-	id := rapid.SampledFrom([]string{"", "old", fmt.Sprint(b.store.Head().Sequence)}).Draw(t, "id")
-	knock := func(subject, body string) func() string {
-		return func() string { return codeOf(b.knock(subject, id, body)()) }
-	}
-	named := `{"name":"` + name + `"`
-	switch rapid.IntRange(0, 26).Draw(t, "step") {
-	case 0, 1:
-		return knock("acme.actor.create", `{"metadata":{"name":"`+name+`","labels":{"x":"1","y":"2","z":"3"}},"spec":{"template":"t"}}`)
-	case 2, 3:
-		return knock("acme.actor.resume", named+`,"wait":"`+rapid.SampledFrom([]string{"0s", "2ms"}).Draw(t, "wait")+`"}`)
-	case 4:
-		return knock("acme.actor.suspend", named+`}`)
-	case 5:
-		return knock("acme.actor.delete", fmt.Sprintf(`%s,"force":%t}`, named, rapid.Bool().Draw(t, "force")))
-	case 6:
-		return func() string {
-			return errorCode(b.send("acme", kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: name}))
-		}
-	case 7:
-		outcome, behind := rapid.SampledFrom([]string{"started", "crashed", "stopped", "released", "idle", "dozing", "paused", "unsaved", "salvaged", "lossy", "killed", "recovered", "uploaded"}).Draw(t, "outcome"), rapid.Uint64Range(0, 1).Draw(t, "behind")
-		return func() string { return errorCode(b.report(name, outcome, behind)) }
-	case 8:
-		return rapid.SampledFrom([]func() string{
-			knock("_.tenant.create", `{"metadata":{"name":"x"}}`), knock("_.tenant.delete", `{"name":"x"}`),
-			func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{})) },
-			func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{Failure: "f"})) },
-			func() string { return b.onOperation("cancel", "x", "") }, func() string { return b.onOperation("retry", "x", "") },
-			knock("_.tenant.update", `{"name":"x","updateMask":"pause,resources","spec":{"pause":true,"resources":{"storageUnits":[{"unitKind":"ssd","count":1}]}}}`),
-			func() string { return errorCode(b.register("v", 1)) },
-			knock("acme.template.delete", `{"name":"u"}`),
-			knock("acme.template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`),
-		}).Draw(t, "other kind")
-	case 9:
-		return knock("acme.actor."+rapid.SampledFrom([]string{"pause", "pause", "revert"}).Draw(t, "verb"), named+`}`)
-	case 10, 11:
-		return b.drawWorkerStep(t, name)
-	case 12, 13:
-		return b.drawSnapshotStep(t, name, knock)
-	case 14, 15, 16, 17:
-		return b.drawUpkeepStep(t, name, knock)
-	default:
-		return func() string { return b.advance(name) }
-	}
-}
-
-// advance is the next step of an actor's ordinary life, so that a run gets somewhere.
-func (b *bed) advance(name string) string {
-	switch b.actor(name).GetStatus().GetState() {
-	case v1.Actor_STATE_UNSPECIFIED:
-		return codeOf(b.knock("acme.actor.create", "", create(name))())
-	case v1.Actor_RESUMING:
-		return errorCode(b.report(name, "started", 0))
-	case v1.Actor_RUNNING:
-		return errorCode(b.report(name, "idle", 0))
-	case v1.Actor_SUSPENDING:
-		return errorCode(b.report(name, "stopped", 0))
-	case v1.Actor_PAUSING:
-		return errorCode(b.report(name, "paused", 0))
-	case v1.Actor_DELETING, v1.Actor_REVERTING:
-		return errorCode(b.report(name, "released", 0))
-	default:
-		return codeOf(b.knock("acme.actor.resume", "", `{"name":"`+name+`"}`)())
-	}
-}
 
 // verifiedAnswers checks the rows against a replay, and returns all that queries can see.
 func (b *bed) verifiedAnswers() (answers []byte) {
@@ -210,7 +54,7 @@ func (b *bed) appendAsAnother(contents ...*v1.Event) {
 func (b *bed) tamper(change func(*pebble.DB) error) {
 	b.t.Helper()
 	b.stop()
-	db, err := pebble.Open(b.views.Dir, &pebble.Options{Logger: zap.NewNop().Sugar()})
+	db, err := pebble.Open(b.views.Dir, &pebble.Options{FS: b.disk, Logger: zap.NewNop().Sugar()})
 	must(b.t, err)
 	must(b.t, errors.Join(change(db), db.Flush(), db.Close()))
 }
@@ -320,18 +164,7 @@ func TestPagesAndTheWindowAreBounded(t *testing.T) {
 	if _, err := b.store.HeldChanges(0, 0); apierr.Code(err) != v1.Error_OUT_OF_RANGE {
 		t.Errorf("the window was never trimmed: %v", err)
 	}
-
-	// A change stream that is made anew starts where the window does, in step with positions.
-	changes, err := relay.Open(t.Context(), relay.Config{Store: b.store, Conn: b.connect(), Keep: actors, Timeout: harness.Patience, Logger: zap.NewNop()})
-	must(t, err)
-	must(t, changes.Flush(t.Context()))
-	js, err := jetstream.New(b.caller)
-	must(t, err)
-	stream, err := js.Stream(t.Context(), subjects.ChangeStream)
-	must(t, err)
-	if state := stream.CachedInfo().State; state.LastSeq != position || state.Msgs != 50_000 {
-		t.Errorf("the stream is %+v at position %d", state, position)
-	}
+	b.checkNewChangeStream(t, 50_000)
 }
 
 // A replay from nothing leaves out the changes that it would trim again, but none that the relay lacks.
@@ -343,7 +176,7 @@ func TestAReplayFromNothingEndsWithTheSameViews(t *testing.T) {
 	b.stop()
 	for held, oldest := range map[uint64]uint64{position: position - 50_000, 7: 7} {
 		config := b.views
-		config.Dir = t.TempDir()
+		config.FS = vfs.NewMem()
 		store, err := projections.Open(t.Context(), config)
 		must(t, err)
 		store.Hold(held)

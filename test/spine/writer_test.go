@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/events"
@@ -30,28 +30,28 @@ func expect(t *testing.T, reply, code string) {
 // stall returns once the writer waits for a commit's ack, so that what is sent next queues up.
 func (b *bed) stall() (release func()) {
 	b.t.Helper()
-	written, err := b.caller.SubscribeSync(events.Subject)
-	must(b.t, err)
-	release = b.link.hold()
-	b.knock("acme.actor.create", "stall", create("stall"))
-	_, err = written.NextMsg(harness.Patience)
-	must(b.t, errors.Join(err, written.Unsubscribe()))
+	appended, released := make(chan struct{}), make(chan struct{})
+	b.log.afterAppend.Store(new(func() error {
+		close(appended)
+		<-released
+		return nil
+	}))
+	b.request("acme.actor.create", "stall", create("stall"))
+	<-appended
+	release = sync.OnceFunc(func() { close(released) })
+	b.t.Cleanup(release)
 	return release
 }
-
-// queued returns once the door has dealt with all that was sent before.
-func (b *bed) queued() { b.knock("acme.actor.unknown", "", "")() }
 
 func TestABatchIsOneCommitAndDecidedInOrder(t *testing.T) {
 	b := readyBed(t)
 	before, release := b.store.Head(), b.stall()
-	first := b.knock("acme.actor.create", "one", create("a"))
-	retry := b.knock("acme.actor.create", "one", create("a"))
-	rival := b.knock("acme.actor.create", "two", create("a"))
-	misuse := b.knock("acme.actor.create", "one", create("z"))
-	takesSlot := b.knock("acme.actor.resume", "", `{"name":"a"}`)
-	findsNone := b.knock("acme.actor.resume", "", `{"name":"stall"}`)
-	b.queued()
+	first := b.request("acme.actor.create", "one", create("a"))
+	retry := b.request("acme.actor.create", "one", create("a"))
+	rival := b.request("acme.actor.create", "two", create("a"))
+	misuse := b.request("acme.actor.create", "one", create("z"))
+	takesSlot := b.request("acme.actor.resume", "", `{"name":"a"}`)
+	findsNone := b.request("acme.actor.resume", "", `{"name":"stall"}`)
 	release()
 	if a, again := first(), retry(); codeOf(a) != "" || a != again {
 		t.Errorf("the first reply is %s, and the retry's %s", a, again)
@@ -67,24 +67,24 @@ func TestABatchIsOneCommitAndDecidedInOrder(t *testing.T) {
 
 func TestARetryEndsAsTheFirstTryDid(t *testing.T) {
 	b := readyBed(t)
-	created := b.knock("acme.actor.create", "c", create("a"))()
-	resumed := b.knock("acme.actor.resume", "r", `{"name":"a","wait":"1h"}`)
-	b.knock("acme.template.delete", "", `{"name":"none"}`)()
+	created := b.request("acme.actor.create", "c", create("a"))()
+	resumed := b.request("acme.actor.resume", "r", `{"name":"a","wait":"1h"}`)
+	b.request("acme.template.delete", "", `{"name":"none"}`)()
 	must(t, b.report("a", "started", 0))
 	first := resumed()
 	if !strings.Contains(first, `"state":"RUNNING"`) || !strings.HasSuffix(first, `"resumed":true}`) {
 		t.Fatal(first)
 	}
-	expect(t, b.knock("acme.actor.delete", "", `{"name":"a","force":true}`)(), "")
+	expect(t, b.request("acme.actor.delete", "", `{"name":"a","force":true}`)(), "")
 	must(t, b.report("a", "released", 0))
 	b.stop()
 	b.start()
 
 	position := b.store.Head().Position
-	if again := b.knock("acme.actor.resume", "r", `{"wait": "30s", "name": "a"}`)(); again != first {
+	if again := b.request("acme.actor.resume", "r", `{"wait": "30s", "name": "a"}`)(); again != first {
 		t.Errorf("got %s\nwant %s", again, first)
 	}
-	if again := b.knock("acme.actor.create", "c", create("a"))(); again != created || b.store.Head().Position != position {
+	if again := b.request("acme.actor.create", "c", create("a"))(); again != created || b.store.Head().Position != position {
 		t.Errorf("got %s\nwant %s", again, created)
 	}
 }
@@ -94,7 +94,7 @@ func TestReceiptsHoldWhileAStartStillReadsThem(t *testing.T) {
 	const rounds, each = 40, 256
 	b := readyBed(t, func(b *bed) { b.config.QueueLength = each })
 	again := func(n int) func() string {
-		return b.knock("acme.actor.create", fmt.Sprint(n), create(fmt.Sprint("a", n)))
+		return b.request("acme.actor.create", fmt.Sprint(n), create(fmt.Sprint("a", n)))
 	}
 	var replies []string
 	for range rounds {
@@ -114,18 +114,18 @@ func TestReceiptsHoldWhileAStartStillReadsThem(t *testing.T) {
 				t.Fatalf("after %d commits, a retry got %s\nwant %s", commit, reply, replies[n])
 			}
 		}
-		expect(t, b.knock("acme.actor.create", fmt.Sprint("new", commit), create(fmt.Sprint("b", commit)))(), "")
+		expect(t, b.request("acme.actor.create", fmt.Sprint("new", commit), create(fmt.Sprint("b", commit)))(), "")
 	}
 }
 
 func TestRefusalsAreDecidedAfresh(t *testing.T) {
 	b := readyBed(t)
-	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "NOT_FOUND")
-	expect(t, b.knock("acme.actor.create", "", create("a"))(), "")
-	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
+	expect(t, b.request("acme.actor.suspend", "s", `{"name":"a"}`)(), "NOT_FOUND")
+	expect(t, b.request("acme.actor.create", "", create("a"))(), "")
+	expect(t, b.request("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
 	// It changed nothing, but it was accepted: its retry must not stop the actor now.
-	expect(t, b.knock("acme.actor.resume", "", `{"name":"a"}`)(), "")
-	expect(t, b.knock("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
+	expect(t, b.request("acme.actor.resume", "", `{"name":"a"}`)(), "")
+	expect(t, b.request("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
 	if state := b.actor("a").GetStatus().GetState(); state != v1.Actor_RESUMING {
 		t.Errorf("the actor is %s", state)
 	}
@@ -133,9 +133,9 @@ func TestRefusalsAreDecidedAfresh(t *testing.T) {
 
 func TestReceiptsExpire(t *testing.T) {
 	b := readyBed(t, func(b *bed) { b.config.ReceiptTTL = 0 })
-	expect(t, b.knock("acme.actor.create", "id", create("a"))(), "")
-	expect(t, b.knock("acme.actor.create", "", create("b"))(), "")
-	expect(t, b.knock("acme.actor.create", "id", create("c"))(), "")
+	expect(t, b.request("acme.actor.create", "id", create("a"))(), "")
+	expect(t, b.request("acme.actor.create", "", create("b"))(), "")
+	expect(t, b.request("acme.actor.create", "id", create("c"))(), "")
 }
 
 func TestAFullQueueRefusesAtOnce(t *testing.T) {
@@ -143,7 +143,7 @@ func TestAFullQueueRefusesAtOnce(t *testing.T) {
 	release := b.stall()
 	var replies []func() string
 	for i := range 3 {
-		replies = append(replies, b.knock("acme.actor.create", "", create(fmt.Sprint("a", i))))
+		replies = append(replies, b.request("acme.actor.create", "", create(fmt.Sprint("a", i))))
 	}
 	expect(t, replies[2](), "RESOURCE_EXHAUSTED")
 	release()
@@ -154,17 +154,20 @@ func TestAFullQueueRefusesAtOnce(t *testing.T) {
 	}
 }
 
-func TestACommitWhoseAckIsLostAppliesOnce(t *testing.T) {
-	b := newBed(t, 2*time.Second)
-	b.start()
-	b.furnish()
-	before, release := b.store.Head(), b.link.hold()
-	expect(t, b.knock("acme.actor.create", "id", create("a"))(), "UNAVAILABLE")
-	expect(t, b.knock("acme.actor.create", "", create("b"))(), "UNAVAILABLE")
-	release()
+func TestACommitInDoubtIsSentAgainAndAppliesOnce(t *testing.T) {
+	b := readyBed(t)
+	before := b.store.Head()
+	b.log.afterAppend.Store(new(func() error { return events.ErrInDoubt }))
+	expect(t, b.request("acme.actor.create", "id", create("a"))(), "UNAVAILABLE")
+	b.expectAppliedOnce(t, before)
+}
+
+// expectAppliedOnce retries the create of actor a, whose commit was in doubt, and wants one commit and one event since before.
+func (b *bed) expectAppliedOnce(t *testing.T, before events.Head) {
+	t.Helper()
 	var reply string
-	must(t, harness.Await("the commit to settle", func() (bool, error) {
-		reply = b.knock("acme.actor.create", "id", create("a"))()
+	must(t, harness.Await("the commit to be confirmed", func() (bool, error) {
+		reply = b.request("acme.actor.create", "id", create("a"))()
 		return codeOf(reply) != "UNAVAILABLE", nil
 	}))
 	expect(t, reply, "")
@@ -176,7 +179,7 @@ func TestACommitWhoseAckIsLostAppliesOnce(t *testing.T) {
 func TestAWriterThatWasReplacedStops(t *testing.T) {
 	b := readyBed(t)
 	b.appendAsAnother()
-	expect(t, b.knock("acme.actor.create", "", create("a"))(), "UNAVAILABLE")
+	expect(t, b.request("acme.actor.create", "", create("a"))(), "UNAVAILABLE")
 	if err := <-b.ended; !errors.Is(err, events.ErrFenced) || b.actor("a") != nil {
 		t.Errorf("the writer ended with %v", err)
 	}
@@ -196,10 +199,9 @@ func TestEventsThatCannotBeAppliedFailOnlyTheirCommand(t *testing.T) {
 		}
 	})
 	release := b.stall()
-	before := b.knock("acme.actor.create", "a", create("a"))
-	broken := b.knock("acme.actor.break", "", `{"name":"a"}`)
-	after := b.knock("acme.actor.create", "b", create("b"))
-	b.queued()
+	before := b.request("acme.actor.create", "a", create("a"))
+	broken := b.request("acme.actor.break", "", `{"name":"a"}`)
+	after := b.request("acme.actor.create", "b", create("b"))
 	release()
 	expect(t, before(), "")
 	expect(t, broken(), "INTERNAL")
