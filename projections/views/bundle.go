@@ -23,6 +23,15 @@ func (s State) BundleOf(template *v1.Template) *v1.Snapshot {
 	return nil
 }
 
+// Bundles counts a tenant's bundles, less those that have expired.
+func (s State) Bundles(tenant string) int { return s.Count(kinds.Snapshot, bundlesOf(tenant)) }
+
+// ActorSnapshots counts a tenant's snapshots that are not bundles, less those that have expired.
+func (s State) ActorSnapshots(tenant string) int {
+	return s.Held(tenant, kinds.Snapshot) - s.Bundles(tenant)
+}
+
+func bundlesOf(tenant string) Mark       { return Mark("bundles/" + tenant) }
 func hasCode(tenant, digest string) Mark { return Mark("code/" + tenant + "/" + digest) }
 
 // addBundleMarks makes a bundle its own user, for as long as it is kept.
@@ -30,6 +39,9 @@ func addBundleMarks(marks *Marks, snapshot *v1.Snapshot) {
 	ref, status := kinds.RefOf(snapshot), snapshot.GetStatus()
 	if digest := snapshot.GetSpec().GetCodeDigest(); digest != "" && status.GetState() == v1.Snapshot_READY {
 		marks.Listed = append(marks.Listed, hasCode(ref.Tenant, digest))
+	}
+	if snapshot.GetSpec().GetCodeDigest() != "" && status.GetState() != v1.Snapshot_DELETING {
+		marks.Counted = append(marks.Counted, bundlesOf(ref.Tenant))
 	}
 	if until := status.GetKeepUntil(); until != nil && status.GetState() != v1.Snapshot_DELETING {
 		marks.Listed, marks.Counted = append(marks.Listed, dueAt(until)), append(marks.Counted, usesSnapshot(ref.Tenant, ref.Name))

@@ -60,6 +60,7 @@ func executableMarks(run *v1.Executable) Marks {
 		marks.Counted = append(marks.Counted, placedIn(tenant))
 		addLimitMarks(&marks, inTenant(tenant), status.GetLimits())
 		addLimitMarks(&marks, worker, status.GetLimits())
+		addShareMarks(&marks, tenant, status)
 	}
 	if bytes := status.GetLogBytes(); bytes > 0 {
 		marks.Summed = append(marks.Summed, Sum{logsOf(tenant), int(bytes)})

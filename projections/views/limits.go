@@ -31,3 +31,34 @@ func addLimitMarks(marks *Marks, of Mark, limits *v1.Limits) {
 		marks.Summed = append(marks.Summed, Sum{"cpu/" + of, int(amounts.MilliCPU)}, Sum{"memory/" + of, int(amounts.MemoryBytes)}, Sum{"disk/" + of, int(amounts.DiskBytes)})
 	}
 }
+
+// RunLoad is what some sandboxed runs take of a worker.
+type RunLoad struct {
+	Runs   int64
+	Limits v1.Amounts
+}
+
+// Plus returns the sum.
+func (l RunLoad) Plus(other RunLoad) RunLoad {
+	return RunLoad{l.Runs + other.Runs, l.Limits.Plus(other.Limits)}
+}
+
+// RunLoadOn adds up a tenant's runs on a worker that have limits and have not ended.
+func (s State) RunLoadOn(worker, tenant string) RunLoad {
+	key := shareOf(worker, tenant)
+	runs := s.Count(kinds.Executable, key)
+	if runs == 0 {
+		return RunLoad{}
+	}
+	return RunLoad{int64(runs), s.amounts(kinds.Executable, key)}
+}
+
+func shareOf(worker, tenant string) Mark { return Mark("share/" + worker + "/" + tenant) }
+
+func addShareMarks(marks *Marks, tenant string, status *v1.ExecutableStatus) {
+	if status.GetLimits() != nil {
+		key := shareOf(status.GetWorker(), tenant)
+		marks.Counted = append(marks.Counted, key)
+		addLimitMarks(marks, key, status.GetLimits())
+	}
+}

@@ -27,6 +27,9 @@ func updateOperation(operation *v1.Operation, event proto.Message) fate {
 		operation.Spec, operation.Status = e.GetSpec(), &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts()}
 		return updated
 	}
+	if _, gone := event.(*v1.OperationDeleted); gone && old.GetState() != v1.Operation_RUNNING {
+		return deleted
+	}
 	if old.GetState() != v1.Operation_RUNNING {
 		return illegal
 	}

@@ -29,6 +29,21 @@ func (s State) SessionsOf(token *v1.TokenReference) []*v1.Token {
 	return listed[*v1.Token](s, kinds.Token, sessionOf(token))
 }
 
+// CountSessions counts the console's tickets and sessions that act for any token of the tenant with a uid.
+func (s State) CountSessions(tenantUID string) int {
+	return s.Count(kinds.Token, sessionsIn(tenantUID))
+}
+
+// OldestSession returns the first of them to be made, or nil.
+func (s State) OldestSession(tenantUID string) *v1.Token {
+	for _, token := range front[*v1.Token](s, kinds.Token, sessionsIn(tenantUID), 1) {
+		return token
+	}
+	return nil
+}
+
+func sessionsIn(tenantUID string) Mark { return Mark("sessions/" + tenantUID) }
+
 func sessionOf(token *v1.TokenReference) Mark { return Mark("session/" + token.GetUid()) }
 
 func withHash(hash string) Mark { return Mark("hash/" + hash) }
@@ -59,6 +74,10 @@ func tokenMarks(token *v1.Token) Marks {
 	marks := Marks{Listed: []Mark{withHash(token.GetSpec().GetHash())}}
 	if token.GetSpec().GetScope() == v1.TokenSpec_CONSOLE {
 		marks.Listed = append(marks.Listed, sessionOf(token.GetSpec().GetActsFor()))
+		if uid := token.GetStatus().GetTenantUid(); uid != "" {
+			marks.Counted = append(marks.Counted, sessionsIn(uid))
+			marks.Ranked = append(marks.Ranked, Rank{sessionsIn(uid), made(token)})
+		}
 	}
 	if tenant := token.GetSpec().GetTenant(); tenant != "" {
 		marks.Listed = append(marks.Listed, inTenant(tenant), inTenant(""))

@@ -127,7 +127,13 @@ func TestALimitedWorkerGetsNoPullSecretOfAnotherTenant(t *testing.T) {
 	s.succeeds("template create shared --scope PUBLISHED --pull-secret hub --image " + hub.push("team/guest", guestImage(t, "first")))
 	s.as(strings.TrimSpace(s.succeeds("token create w --worker w --tenants acme"))).worker("w", "--runsc", gvisor)
 	acme.run("actor create a --template default/shared")
-	acme.refused("actor resume a", `its pull secret is of tenant "default"`)
+	acme.refused("actor resume a --wait 0", `its pull secret is of tenant "default"`)
+	equal(t, acme.status("a").at("state"), "SUSPENDED")
+
+	// It has fewer free slots, so only the secret speaks for it.
+	s.as(strings.TrimSpace(s.succeeds("token create both --worker both --tenants acme,default"))).worker("both", "--runsc", gvisor, "--slots", "1")
+	acme.run("actor resume a")
+	equal(t, acme.status("a").at("worker"), "both")
 }
 
 func TestOnlyTrustReachesARegistryThatIsNotListed(t *testing.T) {

@@ -50,9 +50,10 @@ func TestTheAdminSetsATenantsLimits(t *testing.T) {
 }
 
 func TestAWorkerCountsDefaultLimitsAgainstItsCapacity(t *testing.T) {
-	s := serveSandboxes(t, "--memory", "256Mi")
+	s := serveSandboxes(t, "--memory", "512Mi")
 	u := s.user("acme")
-	u.work("work", "", "a", "b")
+	u.work("work", "", "a", "b", "held")
+	u.run("actor hold held --for 1h")
 	u.addUpTo("a", 1)
 	equal(t, limitsOfStatus(u.status("a")), "2 256Mi 10Gi")
 	u.refused("actor resume b --wait 0", "enough capacity")

@@ -88,27 +88,6 @@ func remove(p *Plan, run *v1.Executable, request *v1.DeleteExecutableRequest) er
 	return nil
 }
 
-// place returns RESOURCE_EXHAUSTED while the run has to go on waiting.
-func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
-	if status := run.GetStatus(); status.GetState() != v1.Executable_PENDING || status.GetWorker() != "" {
-		return nil
-	}
-	limits := p.limitsOf(run.GetSpec())
-	if p.atQuota(limits) != nil {
-		return nil //nolint:nilerr // with an error, the runs of other tenants would wait behind it
-	}
-	worker, refusal := p.findWorker(run.GetSpec(), limits)
-	if refusal == noCapacity(limits) {
-		return nil // a smaller run behind it may fit
-	}
-	if worker == "" {
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s", refusal)
-	}
-	p.record(p.stamp.Ref, &v1.ExecutablePlaced{Worker: worker, Limits: limits})
-	p.startIfFree(p.stamp.Ref, run.GetSpec())
-	return nil
-}
-
 // evacuate gives up a run whose worker is down. That ends and removes it if it returns.
 func evacuate(p *Plan, run *v1.Executable, _ *v1.EvacuateExecutableRequest) error {
 	status := run.GetStatus()

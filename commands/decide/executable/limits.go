@@ -23,11 +23,16 @@ func (p *Plan) checkTenant(limits *v1.Limits) error {
 	inUse := func(name string) v1.Amounts {
 		sum := p.state.LimitsInUse(name)
 		for _, reserved := range p.reserved {
-			sum = sum.Plus(reserved)
+			sum = sum.Plus(reserved.Limits)
 		}
 		return sum
 	}
 	return cmp.Or(rules.LogQuota.Check(tenant, 1, p.state.LogBytes), rules.CheckMaxima(tenant, limits), rules.RoomForLimits(tenant, limits, inUse))
+}
+
+// largeEnough reports whether a worker could take the limits if it ran nothing else.
+func largeEnough(worker *v1.Worker, limits *v1.Limits) bool {
+	return placement.Shortfall(quantity.OfLimits(limits).Resources(), worker.GetSpec().GetCapacity(), nil) == nil
 }
 
 // hasCapacity reports whether a worker has enough left for the limits.
@@ -36,7 +41,7 @@ func (p *Plan) hasCapacity(worker *v1.Worker, limits *v1.Limits) bool {
 		return true
 	}
 	name := worker.GetMetadata().GetName()
-	needed := quantity.OfLimits(limits).Plus(p.reserved[name])
+	needed := quantity.OfLimits(limits).Plus(p.reserved[name].Limits)
 	return placement.Shortfall(needed.Resources(), worker.GetSpec().GetCapacity(), p.state.Reserved(name)) == nil
 }
 

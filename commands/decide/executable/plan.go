@@ -2,23 +2,18 @@ package executable
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/roost/roost/commands/decide/placement"
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/decision/rules"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/syntax/quantity"
-	"github.com/roost/roost/proto/syntax/selector"
 )
 
 // Plan gathers what one decision does to runs. It does not see its own events, so
@@ -30,13 +25,13 @@ type Plan struct {
 	stamp  decision.Stamp
 	// placed counts the runs that this plan has given to each worker.
 	placed map[string]int
-	// reserved adds up their limits.
-	reserved map[string]v1.Amounts
+	// reserved adds up those of them that have limits.
+	reserved map[string]views.RunLoad
 }
 
 // Plan returns an empty plan.
 func (p Policy) Plan(state views.State, stamp decision.Stamp) *Plan {
-	return &Plan{policy: p, state: state, stamp: stamp, placed: map[string]int{}, reserved: map[string]v1.Amounts{}}
+	return &Plan{policy: p, state: state, stamp: stamp, placed: map[string]int{}, reserved: map[string]views.RunLoad{}}
 }
 
 const neverLaunched = "stopped before it was launched"
@@ -54,11 +49,12 @@ func (p *Plan) Create(ref kinds.Ref, created *v1.ExecutableCreated) {
 		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for room: " + apierr.From(err).GetMessage()})
 		return
 	}
-	var refusal string
-	if created.Worker, refusal = p.findWorker(created.GetSpec(), limits); refusal != "" {
-		p.record(ref, &v1.ExecutableWaiting{Message: "waiting for a worker: " + refusal})
+	found := p.findWorker(created.GetSpec(), limits)
+	if found.worker == "" {
+		p.record(ref, found.waiting())
 		return
 	}
+	created.Worker = found.worker
 	created.Limits = limits
 	p.startIfFree(ref, created.GetSpec())
 }
@@ -121,59 +117,6 @@ func (p *Plan) startIfFree(ref kinds.Ref, spec *v1.ExecutableSpec) {
 	if len(spec.GetEnvFiles()) == 0 && !slices.ContainsFunc(spec.GetArgs(), isTemplate) &&
 		!slices.ContainsFunc(spec.GetEnv(), func(variable *v1.EnvVar) bool { return isTemplate(variable.GetValue()) }) {
 		p.record(ref, &v1.ExecutableStarting{})
-	}
-}
-
-// findWorker leaves it to a fallback only if no worker that would do runs sandboxes.
-func (p *Plan) findWorker(spec *v1.ExecutableSpec, limits *v1.Limits) (worker, refusal string) {
-	worker, refusal = p.roomiest(spec, limits, spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
-	if refusal == placement.NoSandbox && !spec.NeedsSandbox() {
-		return p.roomiest(spec, limits, false)
-	}
-	return worker, refusal
-}
-
-// roomiest takes the home worker or else the one with the most room, or says why there is none.
-func (p *Plan) roomiest(spec *v1.ExecutableSpec, limits *v1.Limits, sandbox bool) (worker, refusal string) {
-	var withoutSandbox, withoutCapacity bool
-	wanted, offered, mostRoom := selector.OfWorkers(spec.GetWorkerSelector()), 0, 0
-	for _, candidate := range placement.WorkersFor(p.state, p.stamp.Ref.Tenant) {
-		name, limit := candidate.GetMetadata().GetName(), int(candidate.GetSpec().GetMaxExecutables())
-		if candidate.GetStatus().GetUnreachable() || !wanted.Matches(candidate.GetMetadata().GetLabels()) {
-			continue
-		}
-		if sandbox && candidate.GetSpec().GetSandbox() == nil {
-			withoutSandbox = withoutSandbox || limit > 0
-			continue
-		}
-		offered += limit
-		room := limit - p.state.LiveExecutables(name) - p.placed[name]
-		if room > 0 && !p.hasCapacity(candidate, limits) {
-			withoutCapacity = true
-			continue
-		}
-		if room > 0 && name == p.policy.HomeWorker {
-			room = math.MaxInt
-		}
-		if room > mostRoom {
-			worker, mostRoom = name, room
-		}
-	}
-	switch {
-	case worker != "":
-		p.placed[worker]++
-		p.reserved[worker] = p.reserved[worker].Plus(quantity.OfLimits(limits))
-		return worker, ""
-	case withoutCapacity:
-		return "", noCapacity(limits)
-	case offered > 0:
-		return "", fmt.Sprintf("the workers have as many executables as they take, %d; stop one, or raise --max-executables", offered)
-	case withoutSandbox:
-		return "", placement.NoSandbox
-	case !wanted.Empty():
-		return "", fmt.Sprintf("none that takes executables matches the selector %q", wanted)
-	default:
-		return "", placement.ExplainLimited(p.state, p.stamp.Ref.Tenant, "none takes executables; start the server with --slots above 0, or run a worker")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/roost/roost/commands/decision/rules"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/syntax/quantity"
 	"github.com/roost/roost/proto/syntax/selector"
@@ -73,6 +74,9 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 	}
 	n := needsOf(state, template, actor)
 	n.memory = SavedMemory(state, actor)
+	if n.memory != nil && status.BootsCold() {
+		n.addPullSecret(state, state.TemplateOf(actor), actor) // the old program is woken first, for its SIGTERM
+	}
 	if refusal := cmp.Or(n.pinToVolumes(state, status, forced), awaitWorker(state, actor, forced)); refusal != "" {
 		return Verdict{Refusal: refusal, Final: true, WorkerDown: true}
 	}
@@ -140,6 +144,8 @@ type needs struct {
 	// sandbox is set if the worker must run sandboxes, and memory if it must restore one.
 	sandbox bool
 	memory  *v1.SandboxPlatform
+	// pullSecretOwners are the other tenants whose secrets the worker is given to pull the actor's images.
+	pullSecretOwners []*v1.Tenant
 }
 
 func needsOf(state Reads, template *v1.Template, actor *v1.Actor) needs {
@@ -147,10 +153,19 @@ func needsOf(state Reads, template *v1.Template, actor *v1.Actor) needs {
 	n := needs{labels: selector.OfWorkers(spec.GetWorkerSelector(), actor.GetSpec().GetWorkerSelector()), volumes: spec.GetVolumes()}
 	n.sandbox = spec.GetExecutable().GetExecutionType() == v1.ExecutableSpec_SANDBOX
 	n.limits = limitsOf(state, template, actor)
+	n.addPullSecret(state, template, actor)
 	if limits := cmp.Or(n.limits, spec.GetResources().GetLimits()); limits != nil {
 		n.resources = quantity.OfLimits(limits).Resources()
 	}
 	return n
+}
+
+// addPullSecret notes the owner of a published template's pull secret. A worker that is limited to other tenants is never given it.
+func (n *needs) addPullSecret(state Reads, template *v1.Template, actor *v1.Actor) {
+	owner := template.GetMetadata().GetTenant()
+	if template.GetSpec().GetExecutable().GetSandbox().GetPullSecret() != "" && owner != actor.GetMetadata().GetTenant() {
+		n.pullSecretOwners = append(n.pullSecretOwners, state.Tenant(owner))
+	}
 }
 
 // pinToVolumes returns a refusal if the actor cannot leave a worker that is down unasked.
@@ -184,6 +199,7 @@ const (
 	hasClasses
 	isLargeEnough
 	hasSandbox
+	mayPull
 	fitsMemory
 	isConnected
 	cleared
@@ -204,6 +220,8 @@ func (n needs) firstFailed(worker *v1.Worker, keeper string) hurdle {
 		return isLargeEnough
 	case n.sandbox && spec.GetSandbox() == nil:
 		return hasSandbox
+	case spec.GetSandbox() != nil && slices.ContainsFunc(n.pullSecretOwners, func(owner *v1.Tenant) bool { return !serves(worker, owner) }):
+		return mayPull
 	case n.memory != nil && spec.GetSandbox().Lacks(n.memory) != "":
 		return fitsMemory
 	case worker.GetStatus().GetUnreachable() && worker.GetMetadata().GetName() != keeper:
@@ -234,6 +252,9 @@ func (n needs) whyNone(furthest hurdle) string {
 		return fmt.Sprintf("no worker that matches has the capacity for its limits (%s); lower those, or have the admin raise a worker's --cpu or --memory", Describe(n.resources))
 	case furthest == hasSandbox:
 		return NoSandbox
+	case furthest == mayPull:
+		return fmt.Sprintf("its pull secret is of %s, which the token of no suitable worker covers; have the admin run a worker for both tenants",
+			kinds.RefOf(n.pullSecretOwners[0]))
 	case furthest == isConnected:
 		return "no worker that would do is connected"
 	default:

@@ -33,7 +33,7 @@ func (n *needs) relax(failed hurdle, spec *v1.TemplateSpec, forced bool) bool {
 	switch {
 	case failed == fitsMemory:
 		n.memory = nil
-	case failed == hasSandbox && !spec.GetExecutable().NeedsSandbox():
+	case (failed == hasSandbox || failed == mayPull) && !spec.GetExecutable().NeedsSandbox():
 		n.memory, n.sandbox = nil, false
 	default:
 		return false

@@ -15,9 +15,14 @@ type WorkerReads interface {
 // WorkersFor returns the active workers, less those that are limited to other tenants.
 func WorkersFor(state WorkerReads, tenant string) []*v1.Worker {
 	return slices.DeleteFunc(slices.Clone(state.ActiveWorkers()), func(worker *v1.Worker) bool {
-		served := worker.GetSpec().GetTenantUids()
-		return len(served) > 0 && !slices.Contains(served, state.Tenant(tenant).GetMetadata().GetUid())
+		return len(worker.GetSpec().GetTenantUids()) > 0 && !serves(worker, state.Tenant(tenant))
 	})
+}
+
+// serves reports whether a worker's token covers a tenant.
+func serves(worker *v1.Worker, tenant *v1.Tenant) bool {
+	served := worker.GetSpec().GetTenantUids()
+	return len(served) == 0 || slices.Contains(served, tenant.GetMetadata().GetUid())
 }
 
 // ExplainLimited adds to the reason why no worker would do, if some were left out for their tenants.

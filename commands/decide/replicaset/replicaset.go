@@ -110,11 +110,21 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateReplicaSe
 	if err := rules.CheckMaxima(state.Tenant(stamp.Ref.Tenant), request.GetSpec().GetTemplate().GetSpec().GetSandbox().GetLimits()); err != nil {
 		return decision.Outcome{}, err
 	}
-	if err := rules.ExecutableQuota.Check(state.Tenant(stamp.Ref.Tenant), request.GetSpec().Wanted(), state.OpenExecutables); err != nil {
+	if err := roomForReplicas(state, stamp.Ref.Tenant, request.GetSpec().Wanted()); err != nil {
 		return decision.Outcome{}, err
 	}
 	metadata := request.GetMetadata()
 	return stamp.Record(&v1.ReplicaSetCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
+}
+
+// roomForReplicas counts ended runs too, since a set that is scaled up and down can leave any number of them behind.
+func roomForReplicas(state views.State, name string, more int) error {
+	tenant := state.Tenant(name)
+	kept := func(name string) int { return state.Held(name, kinds.Executable) }
+	return cmp.Or(
+		rules.ExecutableQuota.Check(tenant, more, state.OpenExecutables),
+		rules.ObjectQuotas[kinds.Executable].Check(tenant, more, kept),
+	)
 }
 
 func update(s subject, request *v1.UpdateReplicaSetRequest) (decision.Outcome, error) {
@@ -126,7 +136,7 @@ func update(s subject, request *v1.UpdateReplicaSetRequest) (decision.Outcome, e
 	if err != nil || proto.Equal(spec, s.set.GetSpec()) && rules.SameMetadata(metadata, s.set.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
-	if err := rules.ExecutableQuota.Check(s.state.Tenant(s.Ref.Tenant), spec.Wanted()-s.set.GetSpec().Wanted(), s.state.OpenExecutables); err != nil {
+	if err := roomForReplicas(s.state, s.Ref.Tenant, spec.Wanted()-s.set.GetSpec().Wanted()); err != nil {
 		return decision.Outcome{}, err
 	}
 	return s.Record(&v1.ReplicaSetUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil

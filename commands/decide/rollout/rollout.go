@@ -83,7 +83,9 @@ func start(state views.State, stamp decision.Stamp, request *v1.UpgradeActorsReq
 		return decision.Outcome{}, err
 	}
 	ref := kinds.Operation.Ref("", names.Generate("upgrade-"+strings.ReplaceAll(template.GetMetadata().GetName(), ".", "-"), stamp.Seed.String()))
-	return decision.Outcome{Shown: []decision.Shown{{Field: "operation", Ref: ref}}}.And(ref, &v1.OperationStarted{Spec: spec}), nil
+	outcome := rules.StartOperation(state, ref, spec)
+	outcome.Shown = []decision.Shown{{Field: "operation", Ref: ref}}
+	return outcome, nil
 }
 
 func mayRun(state views.State, spec *v1.OperationSpec) error {

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
@@ -37,10 +39,14 @@ func reserve(state views.State, stamp decision.Stamp, request *v1.ReserveBundleR
 	case existing != nil:
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
+	err := cmp.Or(rules.BundleQuota.Check(tenant, 1, state.Bundles), rules.RoomForSnapshots(state, tenant, int(request.GetSizeBytes())))
+	if err != nil {
+		return decision.Outcome{}, err
+	}
 	return Create(decision.Outcome{}, tenant, ref.Name, &v1.SnapshotSpec{
 		Area: tenant.GetMetadata().GetUid(), CodeDigest: request.GetDigest(),
 		Content: &v1.SnapshotContent{Scope: v1.SnapshotSpec_CODE, SizeBytes: request.GetSizeBytes()},
-	}).And(ref, kept), rules.RoomForSnapshots(state, tenant, int(request.GetSizeBytes()))
+	}).And(ref, kept), nil
 }
 
 func finish(state views.State, stamp decision.Stamp, request *v1.FinishBundleRequest) (decision.Outcome, error) {

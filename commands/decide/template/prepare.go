@@ -27,10 +27,10 @@ func startPreparation(state views.State, stamp decision.Stamp, outcome decision.
 	ref := stamp.Ref
 	name := names.Generate("prepare-"+strings.ReplaceAll(ref.Name, ".", "-"), stamp.Seed.String())
 	allowed := preparationTimeout + spec.GetStartTimeout().AsDuration() + spec.GetSnapshots().GetWarmUp().AsDuration()
-	return outcome.And(ref, &v1.TemplatePreparationStarted{Operation: name}).And(kinds.Operation.Ref("", name), &v1.OperationStarted{Spec: &v1.OperationSpec{
+	return outcome.And(ref, &v1.TemplatePreparationStarted{Operation: name}).Then(rules.StartOperation(state, kinds.Operation.Ref("", name), &v1.OperationSpec{
 		Action: v1.OperationSpec_PREPARE_TEMPLATE, Tenant: ref.Tenant, TenantUid: state.Tenant(ref.Tenant).GetMetadata().GetUid(),
 		Template: ref.Name, Deadline: timestamppb.New(stamp.Time.Add(allowed)),
-	}})
+	}))
 }
 
 func prepare(state views.State, stamp decision.Stamp, _ *v1.PrepareTemplateRequest) (decision.Outcome, error) {

@@ -22,12 +22,14 @@ type resource struct {
 	format func(int64) string
 	// untrusted is the default for a tenant that is not trusted.
 	untrusted int64
+	// least is the lowest limit with which a sandbox starts.
+	least int64
 }
 
 var resources = []resource{
-	{"cpu", func(l *v1.Limits) *string { return &l.Cpu }, func(a v1.Amounts) int64 { return a.MilliCPU }, quantity.FormatMilliCPU, 2000},
-	{"memory", func(l *v1.Limits) *string { return &l.Memory }, func(a v1.Amounts) int64 { return a.MemoryBytes }, quantity.FormatBytes, 2 << 30},
-	{"disk", func(l *v1.Limits) *string { return &l.Disk }, func(a v1.Amounts) int64 { return a.DiskBytes }, quantity.FormatBytes, 10 << 30},
+	{"cpu", func(l *v1.Limits) *string { return &l.Cpu }, func(a v1.Amounts) int64 { return a.MilliCPU }, quantity.FormatMilliCPU, 2000, leastMilliCPU},
+	{"memory", func(l *v1.Limits) *string { return &l.Memory }, func(a v1.Amounts) int64 { return a.MemoryBytes }, quantity.FormatBytes, 2 << 30, leastMemory},
+	{"disk", func(l *v1.Limits) *string { return &l.Disk }, func(a v1.Amounts) int64 { return a.DiskBytes }, quantity.FormatBytes, 10 << 30, leastDisk},
 }
 
 func (r resource) of(limits *v1.Limits) int64 { return r.amount(quantity.OfLimits(limits)) }
@@ -36,6 +38,9 @@ func (r resource) of(limits *v1.Limits) int64 { return r.amount(quantity.OfLimit
 func Totals(quotas *v1.Quotas) *v1.Limits {
 	return &v1.Limits{Cpu: quotas.GetCpu(), Memory: quotas.GetMemory(), Disk: quotas.GetDisk()}
 }
+
+// Share is how much of a worker's capacity the executables of one untrusted tenant may take.
+func Share(capacity int64) int64 { return capacity / 2 }
 
 // tighter returns the lower of two limits, of which 0 means none.
 func tighter(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
@@ -48,8 +53,9 @@ func looser(a, b int64) int64 {
 	return max(a, b)
 }
 
-// LimitsFor completes the limits that a new sandbox asks for with its tenant's defaults. Largest is the
-// most capacity that any worker has: a default that the admin has not set shrinks to that. The result is nil for no limits.
+// LimitsFor completes the limits that a new sandbox asks for with its tenant's defaults. The result is nil for no limits.
+// Largest is the most capacity that any worker has. A default that the admin has not set shrinks to half of that, so
+// that one tenant's sandbox leaves room for another's.
 func LimitsFor(tenant *v1.Tenant, asked *v1.Limits, largest v1.Amounts) *v1.Limits {
 	return complete(tenant, asked, func(r resource) int64 { return r.byDefault(tenant, largest) })
 }
@@ -64,7 +70,8 @@ func (r resource) byDefault(tenant *v1.Tenant, largest v1.Amounts) int64 {
 	if given := r.of(tenant.GetSpec().GetDefaultLimits()); given > 0 || tenant.GetSpec().GetTrusted() {
 		return given
 	}
-	return tighter(r.untrusted, r.amount(largest))
+	capacity := r.amount(largest)
+	return tighter(r.untrusted, max(Share(capacity), min(capacity, r.least)))
 }
 
 func complete(tenant *v1.Tenant, asked *v1.Limits, unasked func(resource) int64) *v1.Limits {

@@ -30,12 +30,16 @@ func size(field func(*v1.Quotas) string) func(*v1.Quotas) int {
 
 // The quotas that decisions enforce.
 var (
-	ActorQuota      = Quota{"actors", "delete an actor", count((*v1.Quotas).GetActors), 2_000_000}
-	AwakeQuota      = Quota{"awakeActors", "suspend another of its actors", count((*v1.Quotas).GetAwakeActors), 0}
-	ExecutableQuota = Quota{"executables", "stop an executable", count((*v1.Quotas).GetExecutables), 10_000}
-	ItemQuota       = Quota{"items", "delete an item", count((*v1.Quotas).GetItems), 1_000_000}
-	LogQuota        = Quota{"logBytes", "delete executables that have ended", size((*v1.Quotas).GetLogBytes), 10 << 30}
-	snapshotQuota   = Quota{"snapshotBytes", "delete snapshots, actors or tags", size((*v1.Quotas).GetSnapshotBytes), 1 << 40}
+	ActorQuota         = Quota{"actors", "delete an actor", count((*v1.Quotas).GetActors), 2_000_000}
+	AwakeQuota         = Quota{"awakeActors", "suspend another of its actors", count((*v1.Quotas).GetAwakeActors), 0}
+	ExecutableQuota    = Quota{"executables", "stop an executable", count((*v1.Quotas).GetExecutables), 10_000}
+	ItemQuota          = Quota{"items", "delete an item", count((*v1.Quotas).GetItems), 1_000_000}
+	LogQuota           = Quota{"logBytes", "delete executables that have ended", size((*v1.Quotas).GetLogBytes), 10 << 30}
+	BundleQuota        = Quota{"bundles", "delete a template that has code, or wait until an unused upload expires", count((*v1.Quotas).GetBundles), 10_000}
+	SnapshotCountQuota = Quota{"snapshots", "delete snapshots, actors or tags", count((*v1.Quotas).GetSnapshots), 10_000_000}
+	SessionQuota       = Quota{"consoleSessions", "sign out of one, or try again in a minute", count((*v1.Quotas).GetConsoleSessions), 1000}
+	operationQuota     = Quota{"operations", "", count((*v1.Quotas).GetOperations), 10_000}
+	snapshotQuota      = Quota{"snapshotBytes", "delete snapshots, actors or tags", size((*v1.Quotas).GetSnapshotBytes), 1 << 40}
 )
 
 // ObjectQuotas count all of a tenant's objects of a kind, and refuse only a create.
@@ -81,3 +85,6 @@ func (q Quota) Room(tenant *v1.Tenant, use func(tenant string) int) int {
 	}
 	return math.MaxInt
 }
+
+// IsSet reports whether the admin has given the tenant this quota, in place of the default.
+func (q Quota) IsSet(tenant *v1.Tenant) bool { return q.given(tenant.GetSpec().GetQuotas()) > 0 }

@@ -60,7 +60,7 @@ func WithinDiskShare(state StorageReads, name string, shortOfRoom func(wantedByt
 		return nil
 	}
 	tenant := state.Tenant(name)
-	if tenant.GetSpec().GetTrusted() || snapshotQuota.given(tenant.GetSpec().GetQuotas()) > 0 {
+	if tenant.GetSpec().GetTrusted() || snapshotQuota.IsSet(tenant) {
 		return nil
 	}
 	return apierr.New(v1.Error_RESOURCE_EXHAUSTED,

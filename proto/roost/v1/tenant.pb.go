@@ -370,9 +370,17 @@ type Quotas struct {
 	Memory string `protobuf:"bytes,16,opt,name=memory,proto3" json:"memory,omitempty"`
 	Disk   string `protobuf:"bytes,17,opt,name=disk,proto3" json:"disk,omitempty"`
 	// What its images may take on one worker, unpacked, such as "20Gi".
-	ImageBytes    string `protobuf:"bytes,18,opt,name=image_bytes,json=imageBytes,proto3" json:"image_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ImageBytes string `protobuf:"bytes,18,opt,name=image_bytes,json=imageBytes,proto3" json:"image_bytes,omitempty"`
+	// Uploads of code, whether or not a template names them.
+	Bundles uint32 `protobuf:"varint,19,opt,name=bundles,proto3" json:"bundles,omitempty"`
+	// Snapshots of its actors. At the limit only those that a caller asks to keep are refused.
+	Snapshots uint32 `protobuf:"varint,20,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	// Preparations of templates and roll-outs. At the limit a new one deletes those that ended first.
+	Operations uint32 `protobuf:"varint,21,opt,name=operations,proto3" json:"operations,omitempty"`
+	// The tokens that its own tokens make: the console's links and sessions. At the limit a new one revokes the oldest.
+	ConsoleSessions uint32 `protobuf:"varint,22,opt,name=console_sessions,json=consoleSessions,proto3" json:"console_sessions,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Quotas) Reset() {
@@ -529,6 +537,34 @@ func (x *Quotas) GetImageBytes() string {
 		return x.ImageBytes
 	}
 	return ""
+}
+
+func (x *Quotas) GetBundles() uint32 {
+	if x != nil {
+		return x.Bundles
+	}
+	return 0
+}
+
+func (x *Quotas) GetSnapshots() uint32 {
+	if x != nil {
+		return x.Snapshots
+	}
+	return 0
+}
+
+func (x *Quotas) GetOperations() uint32 {
+	if x != nil {
+		return x.Operations
+	}
+	return 0
+}
+
+func (x *Quotas) GetConsoleSessions() uint32 {
+	if x != nil {
+		return x.ConsoleSessions
+	}
+	return 0
 }
 
 type StorageResources struct {
@@ -2264,6 +2300,43 @@ func (x *SnapshotCharged) GetHost() string {
 	return ""
 }
 
+// An operation that had ended made room in its tenant's quota for a new one.
+type OperationDeleted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OperationDeleted) Reset() {
+	*x = OperationDeleted{}
+	mi := &file_roost_v1_tenant_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OperationDeleted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OperationDeleted) ProtoMessage() {}
+
+func (x *OperationDeleted) ProtoReflect() protoreflect.Message {
+	mi := &file_roost_v1_tenant_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OperationDeleted.ProtoReflect.Descriptor instead.
+func (*OperationDeleted) Descriptor() ([]byte, []int) {
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{30}
+}
+
 type TenantUsageCounted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Usage         *TenantUsage           `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
@@ -2273,7 +2346,7 @@ type TenantUsageCounted struct {
 
 func (x *TenantUsageCounted) Reset() {
 	*x = TenantUsageCounted{}
-	mi := &file_roost_v1_tenant_proto_msgTypes[30]
+	mi := &file_roost_v1_tenant_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2358,7 @@ func (x *TenantUsageCounted) String() string {
 func (*TenantUsageCounted) ProtoMessage() {}
 
 func (x *TenantUsageCounted) ProtoReflect() protoreflect.Message {
-	mi := &file_roost_v1_tenant_proto_msgTypes[30]
+	mi := &file_roost_v1_tenant_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2371,7 @@ func (x *TenantUsageCounted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantUsageCounted.ProtoReflect.Descriptor instead.
 func (*TenantUsageCounted) Descriptor() ([]byte, []int) {
-	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{30}
+	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *TenantUsageCounted) GetUsage() *TenantUsage {
@@ -2343,7 +2416,7 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	" \x01(\bR\x12skipInitialization\x127\n" +
 	"\x0edefault_limits\x18\v \x01(\v2\x10.roost.v1.LimitsR\rdefaultLimits\x12/\n" +
 	"\n" +
-	"max_limits\x18\f \x01(\v2\x10.roost.v1.LimitsR\tmaxLimits\"\xa2\x04\n" +
+	"max_limits\x18\f \x01(\v2\x10.roost.v1.LimitsR\tmaxLimits\"\xa5\x05\n" +
 	"\x06Quotas\x12.\n" +
 	"\x13commands_per_second\x18\x01 \x01(\rR\x11commandsPerSecond\x12\x16\n" +
 	"\x06actors\x18\x02 \x01(\rR\x06actors\x12!\n" +
@@ -2364,7 +2437,13 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x06memory\x18\x10 \x01(\tR\x06memory\x12\x12\n" +
 	"\x04disk\x18\x11 \x01(\tR\x04disk\x12\x1f\n" +
 	"\vimage_bytes\x18\x12 \x01(\tR\n" +
-	"imageBytes\"N\n" +
+	"imageBytes\x12\x18\n" +
+	"\abundles\x18\x13 \x01(\rR\abundles\x12\x1c\n" +
+	"\tsnapshots\x18\x14 \x01(\rR\tsnapshots\x12\x1e\n" +
+	"\n" +
+	"operations\x18\x15 \x01(\rR\n" +
+	"operations\x12)\n" +
+	"\x10console_sessions\x18\x16 \x01(\rR\x0fconsoleSessions\"N\n" +
 	"\x10StorageResources\x12:\n" +
 	"\rstorage_units\x18\x01 \x03(\v2\x15.roost.v1.StorageUnitR\fstorageUnits\"@\n" +
 	"\vStorageUnit\x12\x1b\n" +
@@ -2511,7 +2590,8 @@ const file_roost_v1_tenant_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time:\x04\xe8\xe0\x18\x01\"\x15\n" +
 	"\rTenantDeleted:\x04\xe8\xe0\x18\x01\"+\n" +
 	"\x0fSnapshotCharged\x12\x12\n" +
-	"\x04host\x18\x01 \x01(\tR\x04host:\x04\xe8\xe0\x18\x01\"G\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host:\x04\xe8\xe0\x18\x01\"\x18\n" +
+	"\x10OperationDeleted:\x04\xe8\xe0\x18\x01\"G\n" +
 	"\x12TenantUsageCounted\x12+\n" +
 	"\x05usage\x18\x01 \x01(\v2\x15.roost.v1.TenantUsageR\x05usage:\x04\xe8\xe0\x18\x01B7Z5github.com/roost/roost/proto/roost/v1;roostv1b\x06proto3"
 
@@ -2528,7 +2608,7 @@ func file_roost_v1_tenant_proto_rawDescGZIP() []byte {
 }
 
 var file_roost_v1_tenant_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_roost_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_roost_v1_tenant_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_roost_v1_tenant_proto_goTypes = []any{
 	(Tenant_State)(0),                 // 0: roost.v1.Tenant.State
 	(TenantBacking_Kind)(0),           // 1: roost.v1.TenantBacking.Kind
@@ -2562,70 +2642,71 @@ var file_roost_v1_tenant_proto_goTypes = []any{
 	(*TenantEmptied)(nil),             // 29: roost.v1.TenantEmptied
 	(*TenantDeleted)(nil),             // 30: roost.v1.TenantDeleted
 	(*SnapshotCharged)(nil),           // 31: roost.v1.SnapshotCharged
-	(*TenantUsageCounted)(nil),        // 32: roost.v1.TenantUsageCounted
-	nil,                               // 33: roost.v1.TenantCreated.LabelsEntry
-	nil,                               // 34: roost.v1.TenantCreated.AnnotationsEntry
-	nil,                               // 35: roost.v1.TenantUpdated.LabelsEntry
-	nil,                               // 36: roost.v1.TenantUpdated.AnnotationsEntry
-	(*Metadata)(nil),                  // 37: roost.v1.Metadata
-	(*Limits)(nil),                    // 38: roost.v1.Limits
-	(*Condition)(nil),                 // 39: roost.v1.Condition
-	(*Error)(nil),                     // 40: roost.v1.Error
-	(*durationpb.Duration)(nil),       // 41: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),     // 42: google.protobuf.FieldMask
-	(*timestamppb.Timestamp)(nil),     // 43: google.protobuf.Timestamp
+	(*OperationDeleted)(nil),          // 32: roost.v1.OperationDeleted
+	(*TenantUsageCounted)(nil),        // 33: roost.v1.TenantUsageCounted
+	nil,                               // 34: roost.v1.TenantCreated.LabelsEntry
+	nil,                               // 35: roost.v1.TenantCreated.AnnotationsEntry
+	nil,                               // 36: roost.v1.TenantUpdated.LabelsEntry
+	nil,                               // 37: roost.v1.TenantUpdated.AnnotationsEntry
+	(*Metadata)(nil),                  // 38: roost.v1.Metadata
+	(*Limits)(nil),                    // 39: roost.v1.Limits
+	(*Condition)(nil),                 // 40: roost.v1.Condition
+	(*Error)(nil),                     // 41: roost.v1.Error
+	(*durationpb.Duration)(nil),       // 42: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),     // 43: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil),     // 44: google.protobuf.Timestamp
 }
 var file_roost_v1_tenant_proto_depIdxs = []int32{
-	37, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
+	38, // 0: roost.v1.Tenant.metadata:type_name -> roost.v1.Metadata
 	3,  // 1: roost.v1.Tenant.spec:type_name -> roost.v1.TenantSpec
 	9,  // 2: roost.v1.Tenant.status:type_name -> roost.v1.TenantStatus
 	4,  // 3: roost.v1.TenantSpec.quotas:type_name -> roost.v1.Quotas
 	5,  // 4: roost.v1.TenantSpec.resources:type_name -> roost.v1.StorageResources
 	5,  // 5: roost.v1.TenantSpec.shared_resources:type_name -> roost.v1.StorageResources
 	7,  // 6: roost.v1.TenantSpec.serverless_resources:type_name -> roost.v1.ServerlessResources
-	38, // 7: roost.v1.TenantSpec.default_limits:type_name -> roost.v1.Limits
-	38, // 8: roost.v1.TenantSpec.max_limits:type_name -> roost.v1.Limits
+	39, // 7: roost.v1.TenantSpec.default_limits:type_name -> roost.v1.Limits
+	39, // 8: roost.v1.TenantSpec.max_limits:type_name -> roost.v1.Limits
 	6,  // 9: roost.v1.StorageResources.storage_units:type_name -> roost.v1.StorageUnit
 	1,  // 10: roost.v1.TenantBacking.kind:type_name -> roost.v1.TenantBacking.Kind
 	6,  // 11: roost.v1.TenantBacking.storage_units:type_name -> roost.v1.StorageUnit
 	0,  // 12: roost.v1.TenantStatus.state:type_name -> roost.v1.Tenant.State
-	39, // 13: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
+	40, // 13: roost.v1.TenantStatus.conditions:type_name -> roost.v1.Condition
 	8,  // 14: roost.v1.TenantStatus.wanted:type_name -> roost.v1.TenantBacking
 	8,  // 15: roost.v1.TenantStatus.applied:type_name -> roost.v1.TenantBacking
 	10, // 16: roost.v1.TenantStatus.usage:type_name -> roost.v1.TenantUsage
-	40, // 17: roost.v1.TenantReply.error:type_name -> roost.v1.Error
+	41, // 17: roost.v1.TenantReply.error:type_name -> roost.v1.Error
 	2,  // 18: roost.v1.TenantReply.tenant:type_name -> roost.v1.Tenant
 	2,  // 19: roost.v1.TenantList.items:type_name -> roost.v1.Tenant
-	37, // 20: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	38, // 20: roost.v1.CreateTenantRequest.metadata:type_name -> roost.v1.Metadata
 	3,  // 21: roost.v1.CreateTenantRequest.spec:type_name -> roost.v1.TenantSpec
 	9,  // 22: roost.v1.CreateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	41, // 23: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
-	37, // 24: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
+	42, // 23: roost.v1.CreateTenantRequest.wait:type_name -> google.protobuf.Duration
+	38, // 24: roost.v1.UpdateTenantRequest.metadata:type_name -> roost.v1.Metadata
 	3,  // 25: roost.v1.UpdateTenantRequest.spec:type_name -> roost.v1.TenantSpec
 	9,  // 26: roost.v1.UpdateTenantRequest.status:type_name -> roost.v1.TenantStatus
-	42, // 27: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
-	41, // 28: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
+	43, // 27: roost.v1.UpdateTenantRequest.update_mask:type_name -> google.protobuf.FieldMask
+	42, // 28: roost.v1.UpdateTenantRequest.wait:type_name -> google.protobuf.Duration
 	5,  // 29: roost.v1.UpdateTenantRequest.storage:type_name -> roost.v1.StorageResources
-	41, // 30: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
-	33, // 31: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
-	34, // 32: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
+	42, // 30: roost.v1.DeleteTenantRequest.wait:type_name -> google.protobuf.Duration
+	34, // 31: roost.v1.TenantCreated.labels:type_name -> roost.v1.TenantCreated.LabelsEntry
+	35, // 32: roost.v1.TenantCreated.annotations:type_name -> roost.v1.TenantCreated.AnnotationsEntry
 	3,  // 33: roost.v1.TenantCreated.spec:type_name -> roost.v1.TenantSpec
 	20, // 34: roost.v1.TenantCreated.provisioning:type_name -> roost.v1.TenantProvisioningStarted
-	43, // 35: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
-	35, // 36: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
-	36, // 37: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
+	44, // 35: roost.v1.TenantUpdated.time:type_name -> google.protobuf.Timestamp
+	36, // 36: roost.v1.TenantUpdated.labels:type_name -> roost.v1.TenantUpdated.LabelsEntry
+	37, // 37: roost.v1.TenantUpdated.annotations:type_name -> roost.v1.TenantUpdated.AnnotationsEntry
 	3,  // 38: roost.v1.TenantUpdated.spec:type_name -> roost.v1.TenantSpec
-	43, // 39: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
+	44, // 39: roost.v1.TenantProvisioningStarted.time:type_name -> google.protobuf.Timestamp
 	8,  // 40: roost.v1.TenantProvisioningStarted.wanted:type_name -> roost.v1.TenantBacking
-	43, // 41: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
-	43, // 42: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
-	43, // 43: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
-	43, // 44: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
-	43, // 45: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
-	43, // 46: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
-	43, // 47: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
-	43, // 48: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
-	43, // 49: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
+	44, // 41: roost.v1.TenantClaimed.time:type_name -> google.protobuf.Timestamp
+	44, // 42: roost.v1.TenantProgressed.time:type_name -> google.protobuf.Timestamp
+	44, // 43: roost.v1.TenantWarned.time:type_name -> google.protobuf.Timestamp
+	44, // 44: roost.v1.TenantProvisioned.time:type_name -> google.protobuf.Timestamp
+	44, // 45: roost.v1.TenantFailed.time:type_name -> google.protobuf.Timestamp
+	44, // 46: roost.v1.TenantPaused.time:type_name -> google.protobuf.Timestamp
+	44, // 47: roost.v1.TenantDeleteRequested.time:type_name -> google.protobuf.Timestamp
+	44, // 48: roost.v1.TenantDeleteCancelled.time:type_name -> google.protobuf.Timestamp
+	44, // 49: roost.v1.TenantEmptied.time:type_name -> google.protobuf.Timestamp
 	10, // 50: roost.v1.TenantUsageCounted.usage:type_name -> roost.v1.TenantUsage
 	51, // [51:51] is the sub-list for method output_type
 	51, // [51:51] is the sub-list for method input_type
@@ -2651,7 +2732,7 @@ func file_roost_v1_tenant_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_roost_v1_tenant_proto_rawDesc), len(file_roost_v1_tenant_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
