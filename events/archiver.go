@@ -119,7 +119,7 @@ func (l *Log) trim(ctx context.Context) (jetstream.StreamState, error) {
 func (l *Log) stream(ctx context.Context) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	stream, err := l.js.Stream(ctx, Stream)
+	stream, err := l.js.Stream(ctx, l.names.Stream)
 	if err != nil {
 		return nil, fmt.Errorf("find the log's stream: %w", err)
 	}

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,30 @@ import (
 	"github.com/roost/roost/events/blob"
 )
 
-// Where the log lives, in an account that no token reaches.
+// The stream and the subject of the default log.
 const (
 	Stream  = "ROOST_LOG"
 	Subject = "roost.log"
 )
+
+// Names say where a log is in JetStream, in an account that no token reaches. They are part of the stored data.
+type Names struct {
+	Stream, Subject string
+	// These are for a cluster's leadership records.
+	LeadershipStream, RecordSubject, ConfirmSubject string
+}
+
+// DefaultNames returns those of a server's one log.
+func DefaultNames() Names {
+	return Names{
+		Stream: Stream, Subject: Subject,
+		LeadershipStream: "ROOST_CLAIM", RecordSubject: "roost.claim.made", ConfirmSubject: "roost.claim.confirmed",
+	}
+}
+
+// DirectGet is the subject on which the log is read. In a cluster it must not pass between servers, or
+// any copy might answer: one that lags, or one on a server that has just died.
+func (n Names) DirectGet() string { return "$JS.API.DIRECT.GET." + n.Stream }
 
 var (
 	// ErrInDoubt means that a commit may or may not be stored. Append it again.
@@ -30,6 +50,8 @@ var (
 type Config struct {
 	// Conn is in the log's account, on a server that syncs before it acknowledges.
 	Conn *nats.Conn
+	// Names may be zero, for the default ones.
+	Names Names
 	// MarkPath is a file outside the stream that remembers how far the log reached.
 	MarkPath string
 	// Archive is the snapshot store, or nil for a log that is all in its stream.
@@ -43,6 +65,7 @@ type Config struct {
 type Log struct {
 	conn    *nats.Conn
 	js      jetstream.JetStream
+	names   Names
 	mark    *mark
 	archive *archive
 	timeout time.Duration
@@ -62,7 +85,10 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &Log{conn: config.Conn, js: js, mark: mark, archive: newArchive(config.Archive), timeout: config.Timeout, replication: config.Replication}
+	log := &Log{
+		conn: config.Conn, js: js, names: cmp.Or(config.Names, DefaultNames()), mark: mark,
+		archive: newArchive(config.Archive), timeout: config.Timeout, replication: config.Replication,
+	}
 	if err := log.prepare(ctx, reached); err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
@@ -101,8 +127,8 @@ func (l *Log) create(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	_, err = l.js.CreateStream(ctx, jetstream.StreamConfig{
-		Name:        Stream,
-		Subjects:    []string{Subject},
+		Name:        l.names.Stream,
+		Subjects:    []string{l.names.Subject},
 		Storage:     jetstream.FileStorage,
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
@@ -126,7 +152,7 @@ func (l *Log) End(ctx context.Context) (uint64, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	stream, err := l.js.Stream(ctx, Stream)
+	stream, err := l.js.Stream(ctx, l.names.Stream)
 	if err != nil {
 		return 0, fmt.Errorf("find the end of the log: %w", err)
 	}
@@ -149,9 +175,9 @@ func (l *Log) Append(ctx context.Context, commit Sealed) error {
 	publishing, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	// No Nats-Msg-Id or expected message id: a mismatch stops a replicated stream for good.
-	_, err := l.js.Publish(publishing, Subject, commit.frame,
+	_, err := l.js.Publish(publishing, l.names.Subject, commit.frame,
 		jetstream.WithExpectLastSequence(commit.GetSequence()-1), jetstream.WithRetryAttempts(0))
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+	if isWrongLastSequence(err) {
 		var ours bool
 		if ours, err = l.Holds(ctx, commit.Head()); err == nil && !ours {
 			return ErrFenced
@@ -164,4 +190,10 @@ func (l *Log) Append(ctx context.Context, commit Sealed) error {
 		return fmt.Errorf("%w: %w", ErrInDoubt, err)
 	}
 	return l.Witness(commit.Head())
+}
+
+// isWrongLastSequence reports whether JetStream refused a publish because the stream does not end where it expected.
+func isWrongLastSequence(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence
 }

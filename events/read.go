@@ -100,7 +100,7 @@ func (l *Log) fetch(ctx context.Context, first, count uint64) ([]Sealed, error) 
 	}
 	defer func() { _ = inbox.Unsubscribe() }() // fails only on a closed connection
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, first, count, fetchBytes)
-	if err := l.conn.PublishRequest(DirectGet, inbox.Subject, request); err != nil {
+	if err := l.conn.PublishRequest(l.names.DirectGet(), inbox.Subject, request); err != nil {
 		return nil, fmt.Errorf("read commit %d: %w", first, err)
 	}
 	var commits []Sealed

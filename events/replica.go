@@ -9,10 +9,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// DirectGet is where the log is read. In a cluster it must not pass between servers, or
-// any copy might answer: one that lags, or one on a server that has just died.
-const DirectGet = "$JS.API.DIRECT.GET." + Stream
-
 // ErrBehind means that this server's copy of the log does not have a commit yet.
 var ErrBehind = errors.New("this server's copy of the log is behind")
 
@@ -35,7 +31,7 @@ func (l *Log) join(ctx context.Context, reached Head) error {
 	l.known.Store(reached.Sequence)
 	asking, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	_, err := l.js.Stream(asking, Stream)
+	_, err := l.js.Stream(asking, l.names.Stream)
 	switch {
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
 		return err
@@ -71,7 +67,7 @@ func (l *Log) awaitReplica(ctx context.Context, sequence uint64) error {
 func (l *Log) answersReads(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	_, err := l.conn.RequestWithContext(ctx, DirectGet, []byte(`{"last_by_subj":"none"}`))
+	_, err := l.conn.RequestWithContext(ctx, l.names.DirectGet(), []byte(`{"last_by_subj":"none"}`))
 	return err == nil
 }
 

@@ -92,8 +92,8 @@ func (p *Peers) logOf(ctx context.Context, server Server) string {
 	return string(text)
 }
 
-// AtWriter serves what only the writer's server can: here, or else by passing it there until the writer changes.
-func (p *Peers) AtWriter(m *Member, here http.Handler) http.Handler {
+// AtLeader serves a route that only the leader can: here, or else by a proxy to the leader, until that one's term ends.
+func (p *Peers) AtLeader(m *Member, here http.Handler) http.Handler {
 	refuse := func(w http.ResponseWriter, _ *http.Request, err error) {
 		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "server %q cannot reach the writer: %s", p.settings.Own.Name, apierr.From(err).GetMessage())).ToHTTP(w)
 	}
@@ -101,19 +101,19 @@ func (p *Peers) AtWriter(m *Member, here http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Not for long, since another server may know of one.
 		waiting, cancel := context.WithTimeout(r.Context(), 2*p.settings.ElectionTimeout)
-		office, err := m.roster.await(waiting, 0)
+		leader, err := m.roster.awaitLeader(waiting, 0)
 		cancel()
 		switch {
-		case err == nil && office.Server == p.settings.Own.Name:
+		case err == nil && leader.server == p.settings.Own.Name:
 			here.ServeHTTP(w, r)
 		case err != nil || r.Context().Value(passedOnKey{}) != nil:
 			refuse(w, r, errNotTheWriter)
 		default:
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
-			defer context.AfterFunc(office.lasting, cancel)()
+			defer context.AfterFunc(leader.ctx, cancel)()
 			proxy := httputil.ReverseProxy{Transport: p.transport, ErrorHandler: refuse, ErrorLog: quiet, Rewrite: func(out *httputil.ProxyRequest) {
-				out.SetURL(&url.URL{Scheme: "https", Host: p.settings.Find(office.Server).Addr(PeerPort)})
+				out.SetURL(&url.URL{Scheme: "https", Host: p.settings.Find(leader.server).Addr(PeerPort)})
 				out.Out.Header.Set(callerHeader, r.RemoteAddr)
 			}}
 			proxy.ServeHTTP(w, r.WithContext(ctx))

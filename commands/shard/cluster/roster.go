@@ -9,173 +9,174 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/shard"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sys/waits"
 )
 
-// roster is what this server has heard of all, itself included. It says whom to ask, and is never the proof of anything.
+// roster is what the heartbeats say of all servers, this one included. It may be out of date, so it only
+// tells whom to send a request to. It never proves that a server leads.
 type roster struct {
 	settings Settings
-	// opened is closed once a writer has said that the cluster is open.
+	// opened is closed once a leader has said that the cluster is open.
 	opened chan struct{}
 
-	mu    sync.Mutex
-	heard map[string]*v1.ServerStatus
-	// heardAt has the monotonic reading, which a status lacks, so a jump of the wall clock makes no server look silent.
-	heardAt  map[string]time.Time
-	retiring map[string]bool
-	// office is nil while there is no writer, and changed is closed when there is a new one.
-	office  *office
-	changed chan struct{}
-	// These are of the writer that was last heard.
+	mu      sync.Mutex
+	servers map[string]lastHeartbeat
+	// leader is nil while there is none, and newLeader is closed and replaced whenever there is a new one.
+	leader    *leader
+	newLeader chan struct{}
+	// These are from the last heartbeat of a leader, and outlast its term.
 	epoch, position uint64
-	touched         time.Time
+	leaderHeardAt   time.Time
 }
 
-type office struct {
-	commands.Office
-	lasting context.Context
-	end     context.CancelFunc
+type lastHeartbeat struct {
+	status   *v1.ServerStatus
+	retiring bool
+	// at has the monotonic reading, which the status lacks, so a jump of the wall clock makes no server look silent.
+	at time.Time
+}
+
+// leader is one server's term, as its heartbeats show it.
+type leader struct {
+	server string
+	epoch  uint64
+	// ctx ends once the term is over, or the server has gone silent.
+	ctx context.Context
+	end context.CancelFunc
 }
 
 func newRoster(settings Settings) *roster {
-	return &roster{
-		settings: settings, opened: make(chan struct{}), changed: make(chan struct{}),
-		heard: map[string]*v1.ServerStatus{}, heardAt: map[string]time.Time{}, retiring: map[string]bool{},
-	}
+	return &roster{settings: settings, opened: make(chan struct{}), newLeader: make(chan struct{}), servers: map[string]lastHeartbeat{}}
 }
 
-func (r *roster) note(beat *v1.PeerBeat) {
-	status, epoch := beat.GetStatus(), beat.GetEpoch()
+func (r *roster) note(heartbeat *v1.PeerBeat) {
+	status, epoch := heartbeat.GetStatus(), heartbeat.GetEpoch()
 	status.HeardTime = timestamppb.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.heard[status.GetName()], r.retiring[status.GetName()] = status, beat.GetRetiring()
-	r.heardAt[status.GetName()] = time.Now()
-	if r.office != nil && (epoch > r.office.Epoch || epoch != r.office.Epoch && status.GetName() == r.office.Server) {
-		r.vacate()
+	r.servers[status.GetName()] = lastHeartbeat{status: status, retiring: heartbeat.GetRetiring(), at: time.Now()}
+	if known := r.leader; known != nil {
+		replaced := epoch > known.epoch
+		resigned := status.GetName() == known.server && epoch != known.epoch
+		if replaced || resigned {
+			r.forgetLeader()
+		}
 	}
 	if epoch == 0 || epoch < r.epoch {
-		return
+		return // the sender is a follower, or a deposed leader
 	}
-	r.epoch, r.position, r.touched = epoch, status.GetPosition(), time.Now()
-	if r.office == nil {
-		lasting, end := context.WithCancel(context.Background())
-		r.office = &office{commands.Office{Server: status.GetName(), Epoch: epoch, Over: lasting.Done()}, lasting, end}
-		close(r.changed)
-		r.changed = make(chan struct{})
+	r.epoch, r.position, r.leaderHeardAt = epoch, status.GetPosition(), time.Now()
+	if r.leader == nil {
+		r.leader = &leader{server: status.GetName(), epoch: epoch}
+		r.leader.ctx, r.leader.end = context.WithCancel(context.Background())
+		close(r.newLeader)
+		r.newLeader = make(chan struct{})
 	}
-	if beat.GetOpened() && !waits.IsClosed(r.opened) {
+	if heartbeat.GetOpened() && !r.isOpen() {
 		close(r.opened)
 	}
 }
 
-// vacate needs r.mu.
-func (r *roster) vacate() {
-	r.office.end()
-	r.office = nil
+func (r *roster) isOpen() bool { return waits.IsClosed(r.opened) }
+
+// forgetLeader needs r.mu.
+func (r *roster) forgetLeader() {
+	r.leader.end()
+	r.leader = nil
 }
 
-// expire forgets another server as the writer once it has been silent for so long that NATS may replace it.
-func (r *roster) expire() {
+// expireLeader forgets another server as the leader once it has been silent for so long that NATS may replace it.
+func (r *roster) expireLeader() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.office != nil && r.office.Server != r.settings.Own.Name && time.Since(r.touched) > r.settings.ElectionTimeout {
-		r.vacate()
+	if r.leader != nil && r.leader.server != r.settings.Own.Name && r.isSilent(r.leaderHeardAt) {
+		r.forgetLeader()
 	}
 }
 
-// writer returns nil while there is none.
-func (r *roster) writer() *office {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.office
+func (r *roster) isSilent(heardAt time.Time) bool {
+	return time.Since(heardAt) > r.settings.ElectionTimeout
 }
 
-func (r *roster) await(ctx context.Context, after uint64) (*office, error) {
+// currentLeader returns nil while there is none.
+func (r *roster) currentLeader() *leader {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.leader
+}
+
+// awaitLeader waits until there is a leader whose epoch is beyond after, or ctx ends.
+func (r *roster) awaitLeader(ctx context.Context, after uint64) (*leader, error) {
 	for {
 		r.mu.Lock()
-		current, changed := r.office, r.changed
+		current, changed := r.leader, r.newLeader
 		r.mu.Unlock()
-		if current != nil && current.Epoch > after {
+		if current != nil && current.epoch > after {
 			return current, nil
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, errNoWriter
+			return nil, shard.ErrNoLeader
 		}
 	}
 }
 
-func (r *roster) awaitWriter(ctx context.Context, after uint64) (commands.Office, error) {
-	current, err := r.await(ctx, after)
+// awaitForwardingTarget is awaitLeader for the forwarder.
+func (r *roster) awaitForwardingTarget(ctx context.Context, after uint64) (commands.Office, error) {
+	current, err := r.awaitLeader(ctx, after)
 	if err != nil {
 		return commands.Office{}, err
 	}
-	return current.Office, nil
+	return commands.Office{Server: current.server, Epoch: current.epoch, Over: current.ctx.Done()}, nil
 }
 
-// countHeard counts the servers that could be the next writer.
-func (r *roster) countHeard() (count int) {
+// countCandidates counts the servers that could be the next leader.
+func (r *roster) countCandidates() (count int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name, at := range r.heardAt {
-		if !r.retiring[name] && time.Since(at) <= r.settings.ElectionTimeout {
+	for _, server := range r.servers {
+		if !server.retiring && !r.isSilent(server.at) {
 			count++
 		}
 	}
 	return count
 }
 
-// lagOf is how far a position is behind the writer's.
+// lagOf is how far a position is behind the leader's.
 func (r *roster) lagOf(position uint64) uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.position - min(r.position, position)
 }
 
-// IsOpen reports whether the cluster has been heard to be open for callers.
-func (m *Member) IsOpen() bool { return waits.IsClosed(m.roster.opened) }
-
-// AwaitOpened returns once the cluster has been heard to be open for callers, or ctx ends.
-func (m *Member) AwaitOpened(ctx context.Context) bool {
-	select {
-	case <-m.roster.opened:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// OutOfTouch is how long ago a writer was last heard.
-func (m *Member) OutOfTouch() time.Duration {
-	m.roster.mu.Lock()
-	defer m.roster.mu.Unlock()
-	return time.Since(m.roster.touched)
-}
-
-// Status has the servers and the writer.
-func (m *Member) Status() *v1.Status {
-	r := m.roster
+func (r *roster) leaderSilence() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	status := &v1.Status{}
-	if r.office != nil {
-		status.Writer, status.Epoch = r.office.Server, r.office.Epoch
+	return time.Since(r.leaderHeardAt)
+}
+
+func (r *roster) status() *v1.Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := &v1.Status{Server: r.settings.Own.Name}
+	if r.leader != nil {
+		status.Writer, status.Epoch = r.leader.server, r.leader.epoch
 	}
 	for _, server := range r.settings.Servers {
-		heard := &v1.ServerStatus{Name: server.Name}
-		proto.Merge(heard, r.heard[server.Name])
+		last, listed := r.servers[server.Name], &v1.ServerStatus{Name: server.Name}
+		proto.Merge(listed, last.status)
 		switch {
-		case time.Since(r.heardAt[server.Name]) > r.settings.ElectionTimeout:
-			heard.Role = v1.ServerStatus_UNREACHABLE
+		case r.isSilent(last.at):
+			listed.Role = v1.ServerStatus_UNREACHABLE
 		case server.Name == status.GetWriter():
-			heard.Role = v1.ServerStatus_WRITER
+			listed.Role = v1.ServerStatus_WRITER
 		default:
-			heard.Role = v1.ServerStatus_FOLLOWER
+			listed.Role = v1.ServerStatus_FOLLOWER
 		}
-		status.Servers = append(status.Servers, heard)
+		status.Servers = append(status.Servers, listed)
 	}
 	return status
 }

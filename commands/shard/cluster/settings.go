@@ -1,5 +1,3 @@
-// Package cluster makes several servers one: who they are and how they know each other,
-// which is the writer, and how the others follow it. Elections and replication are NATS's.
 package cluster
 
 import (

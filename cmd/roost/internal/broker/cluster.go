@@ -9,7 +9,6 @@ import (
 
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers"
 )
 
 // Cluster makes a server one of several.
@@ -24,11 +23,15 @@ type Cluster struct {
 	// TLS lets in only the cluster's servers.
 	TLS             *tls.Config
 	ElectionTimeout time.Duration
+	// Log is read only from this server's own copy.
+	Log events.Names
 }
 
 func (c *Cluster) apply(options *natsserver.Options) error {
-	// Each server's doors answer its own clients, so that none depends on a server that it does not talk to.
-	local := &natsserver.SubjectPermission{Deny: []string{subjects.CommandRoot + ">", subjects.QueryRoot + ">", events.DirectGet, events.DirectGet + ".>"}}
+	// Each server answers its own clients, so that no client depends on a server that it is not connected to.
+	local := &natsserver.SubjectPermission{
+		Deny: []string{subjects.CommandRoot + ">", subjects.QueryRoot + ">", c.Log.DirectGet(), c.Log.DirectGet() + ".>"},
+	}
 	options.ServerName = c.Server
 	options.Cluster = natsserver.ClusterOpts{
 		Name: c.ID, Host: c.Host, Port: c.Port, Advertise: c.Advertise,
@@ -43,34 +46,46 @@ func (c *Cluster) apply(options *natsserver.Options) error {
 	return setElectionTimeout(c.ElectionTimeout)
 }
 
+// Streams is this server's copies of one log's streams, and of those that go with it. It implements cluster.Streams.
+type Streams struct {
+	server *natsserver.Server
+	log    events.Names
+	others []string
+}
+
+// Streams takes the names of the log, and of any other replicated streams in its account.
+func (b *Broker) Streams(log events.Names, others ...string) Streams {
+	return Streams{b.server, log, others}
+}
+
 // LeadsLog reports whether NATS has elected this server for the log's stream.
-func (b *Broker) LeadsLog() bool {
-	return b.server.JetStreamIsStreamLeader(string(LogAccount), events.Stream)
+func (s Streams) LeadsLog() bool {
+	return s.server.JetStreamIsStreamLeader(string(LogAccount), s.log.Stream)
 }
 
-// YieldLog has another server elected at once, if this one leads.
-func (b *Broker) YieldLog() error {
-	return b.server.JetStreamStepdownStream(string(LogAccount), events.Stream)
+// StepDown has another server elected at once, if this one leads.
+func (s Streams) StepDown() error {
+	return s.server.JetStreamStepdownStream(string(LogAccount), s.log.Stream)
 }
 
-// Copies says for each replicated stream whether this server's copy has applied all that it knows to be committed.
-func (b *Broker) Copies() map[string]bool {
-	current := map[string]bool{subjects.ChangeStream: b.server.JetStreamIsStreamCurrent(string(AdminAccount), subjects.ChangeStream)}
-	for _, stream := range []string{events.Stream, events.ClaimStream, workers.KeyStream} {
-		current[stream] = b.server.JetStreamIsStreamCurrent(string(LogAccount), stream)
+// Current says for each replicated stream whether this server's copy has applied all that it knows to be committed.
+func (s Streams) Current() map[string]bool {
+	current := map[string]bool{subjects.ChangeStream: s.server.JetStreamIsStreamCurrent(string(AdminAccount), subjects.ChangeStream)}
+	for _, stream := range append([]string{s.log.Stream, s.log.LeadershipStream}, s.others...) {
+		current[stream] = s.server.JetStreamIsStreamCurrent(string(LogAccount), stream)
 	}
 	return current
 }
 
 // LogEnd is the last sequence in this server's copy of the log.
-func (b *Broker) LogEnd() uint64 {
-	info, err := b.server.Jsz(&natsserver.JSzOptions{Account: string(LogAccount), Streams: true})
+func (s Streams) LogEnd() uint64 {
+	info, err := s.server.Jsz(&natsserver.JSzOptions{Account: string(LogAccount), Streams: true})
 	if err != nil {
 		return 0
 	}
 	for _, account := range info.AccountDetails {
 		for _, stream := range account.Streams {
-			if stream.Name == events.Stream {
+			if stream.Name == s.log.Stream {
 				return stream.State.LastSeq
 			}
 		}

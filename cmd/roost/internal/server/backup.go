@@ -71,7 +71,7 @@ func (s *server) saveForBackup(ctx context.Context, r *http.Request) (*backup.Sa
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.checkStore(ctx), s.catchUp(ctx)); err != nil {
+	if err := errors.Join(s.checkStore(ctx), s.shard.CatchUp(ctx)); err != nil {
 		return nil, err
 	}
 	saver := backup.Saver{Store: s.store, Sender: s.writer.As("system"), Logger: s.logger}
@@ -90,7 +90,7 @@ func (s *server) backup(ctx context.Context, w http.ResponseWriter, saves *backu
 	err := backup.Write(ctx, buffered, backup.Source{
 		Log: s.storage.log, Store: s.storage.blobs, Keys: s.keys.Export, ListPath: s.settings.DataDir.BackupList(), Saves: saves,
 		Head: func(ctx context.Context) (events.Head, error) {
-			err := errors.Join(s.checkStore(ctx), s.catchUp(ctx))
+			err := errors.Join(s.checkStore(ctx), s.shard.CatchUp(ctx))
 			return s.store.Head(), err
 		},
 	})

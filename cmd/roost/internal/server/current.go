@@ -1,47 +1,28 @@
 package server
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/api/respond"
-	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 )
 
-// catchUp returns once the views hold every commit that the log had when it was called.
-func (s *server) catchUp(ctx context.Context) error {
-	if s.store.Shared() {
-		return s.store.Current(ctx)
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.settings.LogTimeout)
-	defer cancel()
-	end, err := s.storage.log.End(ctx)
-	if err != nil {
-		return err
-	}
-	return s.store.Await(ctx, func(head events.Head) bool { return head.Sequence >= end })
+// hearsLeader is false for a server that its callers should leave for another.
+func (s *server) hearsLeader() bool {
+	return s.members.LeaderSilence() < s.settings.Cluster.FailoverWait
 }
 
-// inTouch reports whether a writer has been heard of lately.
-func (s *server) inTouch(within time.Duration) bool {
-	return s.cluster == nil || s.cluster.member.OutOfTouch() < within
-}
-
-// hearsWriter is false for a server that its callers should leave for another.
-func (s *server) hearsWriter() bool { return s.inTouch(s.settings.Cluster.FailoverWait) }
-
-// whileInTouch bounds how old the views can be by which the router lets callers in.
-func (s *server) whileInTouch(router http.Handler) http.Handler {
+// requireLeaderContact refuses routed requests once no leader has been heard for a worker's lease.
+// That bounds the age of the views by which the router authorizes callers.
+func (s *server) requireLeaderContact(router http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.inTouch(s.settings.Workers.Lease) {
+		if s.members.LeaderSilence() < s.settings.Workers.Lease {
 			router.ServeHTTP(w, r)
 			return
 		}

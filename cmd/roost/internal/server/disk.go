@@ -73,7 +73,7 @@ func (s *server) shortOfRoom(wantedBytes uint64) (leftBytes uint64, short bool) 
 func (s *server) watchPeersDisks(ctx context.Context) error {
 	for tick := time.Tick(100 * time.Millisecond); ; {
 		var refusal *error
-		for _, peer := range s.cluster.member.Status().GetServers() {
+		for _, peer := range s.members.Status().GetServers() {
 			if peer.GetDiskLow() && peer.GetRole() != v1.ServerStatus_UNREACHABLE && peer.GetName() != s.settings.Cluster.Own.Name {
 				refusal = new(apierr.New(v1.Error_RESOURCE_EXHAUSTED,
 					"the disk of server %q is low, so the cluster takes no new work until it has room or is stopped; deleting, stopping and suspending still work", peer.GetName()))

@@ -15,8 +15,8 @@ import (
 
 const (
 	idleTimeout = 2 * time.Minute
-	// lastWords is how long a listener gets, once all else has stopped, to finish its replies.
-	lastWords = time.Second
+	// replyGrace is how long a listener gets, once all else has stopped, to finish its replies.
+	replyGrace = time.Second
 )
 
 // listener is an HTTP port that answers from the server's first moment, with a
@@ -57,7 +57,7 @@ func (s *server) listenWith(ctx context.Context, secure *tls.Config, flag, addr 
 		}
 	}()
 	s.undo.add(func() error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), replyGrace)
 		defer cancel()
 		if server.Shutdown(ctx) != nil {
 			return server.Close()

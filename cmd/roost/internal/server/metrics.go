@@ -40,7 +40,7 @@ func registerState(registry *prometheus.Registry, store *projections.Store, chan
 func registerMember(registry *prometheus.Registry, member *cluster.Member, log *events.Log) {
 	with := promauto.With(registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_cluster_writer_silence_seconds", Help: "Time since this server last heard a writer, itself included."},
-		func() float64 { return member.OutOfTouch().Seconds() })
+		func() float64 { return member.LeaderSilence().Seconds() })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_cluster_replica_lag_commits", Help: "Commits that this server has seen and its copy of the log lacks."},
 		func() float64 { return float64(log.ReplicaLag()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_cluster_servers_unreachable", Help: "Servers that this one does not hear."}, func() (count float64) {
@@ -109,18 +109,18 @@ func (c census) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-// passingMetrics registers those of one term, so that the next can register its own.
-type passingMetrics struct {
+// scopedMetrics remembers what is registered through it, so that a leader term can leave the names free for the next.
+type scopedMetrics struct {
 	prometheus.Registerer
 	registered []prometheus.Collector
 }
 
-func (p *passingMetrics) MustRegister(collectors ...prometheus.Collector) {
+func (p *scopedMetrics) MustRegister(collectors ...prometheus.Collector) {
 	p.Registerer.MustRegister(collectors...)
 	p.registered = append(p.registered, collectors...)
 }
 
-func (p *passingMetrics) withdraw() {
+func (p *scopedMetrics) unregisterAll() {
 	for _, collector := range p.registered {
 		p.Unregister(collector)
 	}

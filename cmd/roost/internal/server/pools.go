@@ -16,7 +16,7 @@ import (
 type PoolSettings struct {
 	Policy            pool.Policy
 	RequestTTL, Stall time.Duration
-	MaxChores         int
+	MaxJobs           int
 
 	BoskosAddr, BoskosTenant                       string
 	BoskosConfig, BoskosImport, BoskosPasswordFile string
@@ -28,7 +28,7 @@ func (p *PoolSettings) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&p.RequestTTL, "request-ttl", 30*time.Second, "how long a refused request id keeps its place in a pool's queue")
 	flags.DurationVar(&p.Policy.Grace, "lease-grace", 10*time.Minute, "after an import or an outage a holder has its time limit again, up to this long")
 	flags.DurationVar(&p.Stall, "outage-after", 5*time.Second, "how long the server must stand still for that to count as an outage")
-	flags.IntVar(&p.MaxChores, "max-chores", 64, "janitors, builders, cleaners and clonings at once, shared fairly by all pools")
+	flags.IntVar(&p.MaxJobs, "max-chores", 64, "janitors, builders, cleaners and clonings at once, shared fairly by all pools")
 	flags.DurationVar(&p.Policy.NeglectAfter, "dirty-warning", 10*time.Minute, "how long a dirty item may wait for a janitor before its pool warns")
 
 	flags.StringVar(&p.BoskosAddr, "boskos-addr", "", "address for Boskos clients (default: none)")

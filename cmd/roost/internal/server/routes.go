@@ -42,12 +42,12 @@ func notReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 // routes is the API of a server that is ready until serving ends.
-func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service, set *workers.Set) http.Handler {
+func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(commands.HTTPRoot, door.HTTPHandler())
 	mux.Handle(commands.RehearsalPath, door.RehearsalHandler())
 	mux.Handle("/v1/", queries)
-	set.Mount(mux)
+	s.workers.Mount(mux)
 	mux.HandleFunc(statusPath, s.forOperators(s.status))
 	web := console.New(console.Config{Settings: s.settings.Console, Store: s.store, Gate: s.gate, Sender: s.writer.As("console"), WatchKeepalive: s.settings.WatchKeepalive})
 	web.Mount(mux)
@@ -66,8 +66,8 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
 	})
-	ready := func() bool { return serving.Err() == nil && s.hearsWriter() }
-	return probes(ready, web.Front(bearerToken, s.linearizable(mux), set.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))))
+	ready := func() bool { return serving.Err() == nil && s.hearsLeader() }
+	return probes(ready, web.Front(bearerToken, s.linearizable(mux), s.workers.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))))
 }
 
 // linearizable has each route wait for current views, but for those that see to that themselves or read none.

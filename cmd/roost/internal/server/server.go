@@ -1,16 +1,17 @@
-// Package server wires the parts of `roost serve` and `roost worker run` together, and starts and stops
-// them in order.
+// Package server is the flags and the wiring of `roost serve` and `roost worker run`. It starts their parts in order,
+// and stops them in the reverse order.
+//
+// Begin with server.run. A single server and a server in a cluster take the same steps, and differ in the elector
+// that their shard gets: see standAlone, and joinCluster in cluster.go. What only the leader runs is in leader.go.
 package server
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,10 +26,9 @@ import (
 	"github.com/roost/roost/commands/api/query"
 	"github.com/roost/roost/commands/decide/application"
 	"github.com/roost/roost/commands/registry"
-	"github.com/roost/roost/events"
+	"github.com/roost/roost/commands/shard"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/relay"
-	"github.com/roost/roost/proto/syntax/names"
 	"github.com/roost/roost/proto/sys/clock"
 	"github.com/roost/roost/workers"
 )
@@ -37,31 +37,37 @@ type server struct {
 	settings Settings
 	logger   *zap.Logger
 	metrics  *prometheus.Registry
-	clock    *clock.Clock
-	admin    credential
-	gate     *access.Gate
-	keys     *workers.Keys
-	// tls is nil for none.
-	tls  *tls.Config
-	undo teardown
+	undo     teardown
 	// fail stops the server, which then exits with the error.
 	fail func(error)
 
+	// The steps of the start set these, in this order.
+
+	// cluster is nil for a server without peers.
+	cluster *clustered
+	admin   credential
+	// tls is nil for none.
+	tls         *tls.Config
 	api, router *listener
-	storage     storage
-	binding     sync.Mutex
-	storeBound  bool
 	disk        *space.Gauge
-	// lowPeer has the refusal while another server's disk is low.
-	lowPeer atomic.Pointer[error]
-	store   *projections.Store
-	writer  *commands.Writer
-	changes *relay.Relay
-	// These are nil for a server without peers.
-	cluster        *clustered
+	clock       *clock.Clock
+	storage     storage
+	store       *projections.Store
+	changes     *relay.Relay
+	keys        *workers.Keys
+	writer      *commands.Writer
+	members     shard.Membership
+	// workersCluster is nil for a server without peers.
 	workersCluster *workers.Cluster
-	// writing ends with the writer.
-	writing context.Context
+	shard          *shard.Shard
+	gate           *access.Gate
+	workers        *workers.Set
+
+	// binding guards storeBound.
+	binding    sync.Mutex
+	storeBound bool
+	// lowPeer has the error for new work while another server's disk is low.
+	lowPeer atomic.Pointer[error]
 }
 
 // Run serves until ctx ends or a part fails, and returns after the shutdown. If that
@@ -73,10 +79,13 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) error {
 	return unlessStalled(serving, settings.ShutdownTimeout+closingTime, func() error { return s.run(ctx, serving) })
 }
 
-func (s *server) run(asked, serving context.Context) (err error) {
+// run starts the server, waits, and stops it. Caller ends when the server is asked to stop, and serving also when a part fails.
+func (s *server) run(caller, serving context.Context) (err error) {
 	defer s.undo.run(&err)
 	limitGarbage(serving)
-	for _, step := range []func(context.Context) error{s.claim, s.watchDisk, s.startClock, s.openViews, s.startWriter, s.openDoors} {
+	for _, step := range []func(context.Context) error{
+		s.lockAndListen, s.watchDisk, s.startClock, s.openViews, s.startShard, s.startWorkers, s.awaitReady, s.openBoskos, s.openAPI,
+	} {
 		if err = step(serving); err != nil {
 			break
 		}
@@ -85,7 +94,7 @@ func (s *server) run(asked, serving context.Context) (err error) {
 		<-serving.Done()
 		s.logger.Info("shutting down")
 	}
-	if asked.Err() != nil {
+	if caller.Err() != nil {
 		return nil // asked to stop, perhaps while still starting
 	}
 	if cause := context.Cause(serving); cause != nil {
@@ -94,7 +103,7 @@ func (s *server) run(asked, serving context.Context) (err error) {
 	return err
 }
 
-// background runs a part until the teardown reaches it.
+// background runs a part until the teardown reaches it. An error of the part stops the server.
 func (s *server) background(ctx context.Context, run func(context.Context) error) {
 	s.backgroundUntil(ctx, &s.undo, run)
 }
@@ -105,19 +114,22 @@ func (s *server) backgroundUntil(ctx context.Context, undo *teardown, run func(c
 	go func() {
 		defer close(done)
 		if err := run(ctx); err != nil {
-			s.logger.Error("the server cannot go on", zap.Error(err))
-			s.fail(err)
+			s.logAndFail(err)
 		}
 	}()
-	undo.add(func() error {
+	undo.addFunc(func() {
 		stop()
 		<-done
-		return nil
 	})
 }
 
-// claim takes the data directory and the ports, before any slow work.
-func (s *server) claim(ctx context.Context) error {
+func (s *server) logAndFail(err error) {
+	s.logger.Error("the server cannot go on", zap.Error(err))
+	s.fail(err)
+}
+
+// lockAndListen takes the data directory and the ports, before any slow work.
+func (s *server) lockAndListen(ctx context.Context) error {
 	dir := s.settings.DataDir
 	unlock, err := dir.Lock()
 	if err != nil {
@@ -136,16 +148,22 @@ func (s *server) claim(ctx context.Context) error {
 	if s.tls, err = s.settings.TLS.config(s.logger); err != nil {
 		return err
 	}
-	if s.api, err = s.listen(ctx, "--http-addr", s.settings.HTTPAddr, probes(func() bool { return false }, http.HandlerFunc(notReady))); err != nil {
+	starting := http.HandlerFunc(notReady)
+	if s.api, err = s.listen(ctx, "--http-addr", s.settings.HTTPAddr, probes(func() bool { return false }, starting)); err != nil {
 		return err
 	}
-	s.router, err = s.listen(ctx, "--router-addr", s.settings.RouterAddr, http.HandlerFunc(notReady))
+	s.router, err = s.listen(ctx, "--router-addr", s.settings.RouterAddr, starting)
 	return err
 }
 
+// openViews starts NATS, and opens the log, the views and the change stream. The views may still trail the log.
 func (s *server) openViews(ctx context.Context) (err error) {
-	bus := broker.Config{Addr: s.settings.NATSAddr, TLS: s.tls, Cluster: s.cluster.routes(s.settings.Cluster), Tokens: map[string]broker.Account{s.admin.token: broker.AdminAccount}}
-	if s.storage, err = openStorage(ctx, s.settings, bus, s.logger, &s.undo); err != nil {
+	settings := s.settings
+	bus := broker.Config{
+		Addr: settings.NATSAddr, TLS: s.tls, Cluster: s.cluster.routes(settings.Cluster),
+		Tokens: map[string]broker.Account{s.admin.token: broker.AdminAccount},
+	}
+	if s.storage, err = openStorage(ctx, settings, bus, s.logger, &s.undo); err != nil {
 		return err
 	}
 	s.storage.views.Clock = s.clock
@@ -157,123 +175,79 @@ func (s *server) openViews(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	err = untilMajority(ctx, s.settings.Cluster, s.logger, func(ctx context.Context) (err error) {
-		s.changes, err = relay.Open(ctx, relay.Config{
-			Store: s.store, Conn: conn, Keep: int64(s.settings.ChangeStreamSize), KeepBytes: s.storage.streamBytes, Copies: len(s.settings.Cluster.Servers),
-			Timeout: s.settings.LogTimeout, Logger: s.logger.Named("relay"),
-		})
+	config := relay.Config{
+		Store: s.store, Conn: conn, Keep: int64(settings.ChangeStreamSize), KeepBytes: s.storage.streamBytes,
+		Copies: len(settings.Cluster.Servers), Timeout: settings.LogTimeout, Logger: s.logger.Named("relay"),
+	}
+	return settings.Cluster.RetryUntilMajority(ctx, s.logger, func(ctx context.Context) (err error) {
+		s.changes, err = relay.Open(ctx, config)
 		return err
 	})
-	stored := s.store.Head()
-	if err == nil && s.cluster == nil {
-		err = s.replay(ctx)
+}
+
+// startShard has the server follow or lead from here on.
+func (s *server) startShard(ctx context.Context) error {
+	s.settings.Pools.Policy.RouterDomain = s.routerDomain()
+	s.settings.Pools.Policy.RouterScheme, _ = s.settings.TLS.schemes()
+	newElector := s.standAlone
+	if s.cluster != nil {
+		newElector = s.joinCluster
 	}
+	elector, err := newElector(ctx)
 	if err != nil {
 		return err
 	}
-	damaged := registerState(s.metrics, s.store, s.changes)
-	s.background(ctx, func(ctx context.Context) error { return s.scrub(ctx, stored.Sequence, damaged) })
-	return nil
-}
-
-// replay brings the views of a server without peers up to the log, and starts its relay.
-func (s *server) replay(ctx context.Context) error {
-	changes := s.changes
-	began, stored := time.Now(), s.store.Head()
-	if err := s.store.CatchUp(ctx); err != nil {
-		return fmt.Errorf("replay the log: %w", err)
-	}
-	if replayed := s.store.Head().Position - stored.Position; replayed > 0 {
-		s.logger.Info("replayed the log", zap.Uint64("events", replayed), zap.Duration("took", time.Since(began)))
-	}
-	s.background(ctx, func(ctx context.Context) error {
-		changes.Run(ctx)
-		if err := changes.Flush(context.WithoutCancel(ctx)); err != nil {
-			s.logger.Warn("the change stream catches up at the next start", zap.Error(err))
-		}
-		return nil
+	s.shard = shard.New(shard.Config{
+		Log: s.storage.log, Store: s.store, Writer: s.writer, Relay: s.changes, Elector: elector, Fail: s.logAndFail, Logger: s.logger,
+		Timeouts: shard.Timeouts{
+			Election: s.settings.Cluster.ElectionTimeout, Failover: s.settings.Cluster.FailoverWait,
+			LogRequest: s.settings.LogTimeout, LogRetries: s.settings.LogRetryBudget,
+		},
 	})
-	return nil
-}
-
-// scrub checks the part of the log that the start did not have to read. The views
-// are whole even if it is not, so a server without peers goes on and says so. In a cluster
-// it stops, before another server can copy the damage.
-func (s *server) scrub(ctx context.Context, end uint64, damaged prometheus.Gauge) error {
-	err := s.storage.log.Scrub(ctx, end)
-	for s.cluster != nil && err != nil && !errors.Is(err, events.ErrDamaged) && ctx.Err() == nil {
-		time.Sleep(s.settings.Cluster.ElectionTimeout) // its copy is still catching up
-		err = s.storage.log.Scrub(ctx, end)
-	}
-	switch {
-	case err == nil && s.cluster != nil:
-		s.logger.Info("this server's copy of the log is sound", zap.Uint64("commits", end))
-	case errors.Is(err, events.ErrDamaged) && s.cluster != nil && !errors.Is(err, events.ErrArchiveGap):
-		return fmt.Errorf("%w; %s", err, replaceCopy)
-	case errors.Is(err, events.ErrDamaged):
-		damaged.Set(1)
-		s.logger.Error("the views can no longer be rebuilt; keep them, and restore a backup", zap.Error(err))
-	case err != nil && ctx.Err() == nil:
-		s.logger.Warn("the log could not be checked", zap.Error(err))
-	}
-	return nil
-}
-
-func (s *server) startWriter(ctx context.Context) (err error) {
-	s.settings.Pools.Policy.RouterDomain = s.routerDomain()
-	s.settings.Pools.Policy.RouterScheme, _ = s.settings.TLS.schemes()
-	if s.cluster != nil {
-		return s.joinCluster(ctx)
-	}
-	s.keys = workers.NewKeys(s.store, s.settings.DataDir.Keys())
-	if s.writer, err = commands.NewWriter(ctx, s.writerConfig()); err != nil {
+	stored := s.store.Head()
+	s.undo.addFunc(s.shard.Stop)
+	if err := s.shard.Start(ctx); err != nil {
 		return err
 	}
-	var ended context.CancelFunc
-	s.writing, ended = context.WithCancel(context.WithoutCancel(ctx))
+	damagedGauge := registerState(s.metrics, s.store, s.changes)
 	s.background(ctx, func(ctx context.Context) error {
-		defer ended()
-		return s.writer.Run(ctx)
+		damaged, err := s.shard.Scrub(ctx, stored.Sequence)
+		if damaged {
+			damagedGauge.Set(1)
+		}
+		return err
 	})
-	return s.bindStore(ctx)
+	// Only a log without events may take a store that has no owner, and a leader's worker is about to log some.
+	if s.shard.Leads() {
+		return s.bindStore(ctx)
+	}
+	return nil
 }
 
-func (s *server) writerConfig() commands.Config {
-	return commands.Config{
+// standAlone makes the keys, the writer and the elector of a server without peers.
+func (s *server) standAlone(context.Context) (shard.Elector, error) {
+	s.keys = workers.NewKeys(s.store, s.settings.DataDir.Keys())
+	s.writer = s.newWriter()
+	solo := shard.NewSolo(shard.SoloConfig{Name: workers.EmbeddedName, Store: s.store, Describe: s.describe, Logger: s.logger})
+	s.members = solo
+	return solo, nil
+}
+
+func (s *server) newWriter() *commands.Writer {
+	return commands.New(commands.Config{
 		Log: s.storage.log, Store: s.store, Registry: registry.New(policies(s.settings, s.keys.Seal)),
-		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogPatience,
+		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogRetryBudget,
 		Room: s.room, ShortOfRoom: s.shortOfRoom, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
-	}
+	})
 }
 
-// prepare logs what callers count on.
-func (s *server) prepare(ctx context.Context, undo *teardown, metrics prometheus.Registerer) error {
-	if err := s.ensureTenant(ctx, names.DefaultTenant); err != nil {
-		return err
-	}
-	return s.syncPools(ctx, undo, metrics)
-}
-
-// govern prepares, and starts what the writer's server runs beside the controllers.
-func (s *server) govern(ctx context.Context, undo *teardown, term *workers.Term, metrics prometheus.Registerer) error {
-	if s.cluster != nil && s.cluster.member.IsOpen() {
-		s.backgroundUntil(ctx, undo, s.keepPrepared)
-	} else if err := s.prepare(ctx, undo, metrics); err != nil {
-		return err
-	}
-	s.writer.Opened()
-	s.backgroundUntil(ctx, undo, s.archive)
-	s.backgroundUntil(ctx, undo, func(ctx context.Context) error { return term.RunPools(ctx, s.settings.Pools.MaxChores) })
-	return nil
-}
-
-func (s *server) openDoors(ctx context.Context) error {
+// startWorkers starts what every server runs, and has the controllers run whenever this one leads.
+func (s *server) startWorkers(ctx context.Context) (err error) {
 	s.background(ctx, trimWhenQuiet)
-	s.gate = access.NewGate(s.writing, s.store, s.admin.token)
-	dir := s.settings.DataDir
-	set, err := workers.Start(ctx, workers.Config{
-		Settings: s.settings.Workers, WorkerDir: dir.Worker(), Blobs: s.workersStore(), CatchUp: s.catchUp,
+	s.gate = access.NewGate(s.shard.Serving(), s.store, s.admin.token)
+	s.workers, err = workers.Start(ctx, workers.Config{
+		Settings: s.settings.Workers, WorkerDir: s.settings.DataDir.Worker(), Blobs: s.workersStore(), CatchUp: s.shard.CatchUp,
 		Store: s.store, Writer: s.writer, Keys: s.keys, Cluster: s.workersCluster, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,
 	})
 	if err != nil {
@@ -283,53 +257,78 @@ func (s *server) openDoors(ctx context.Context) error {
 		stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.settings.ShutdownTimeout)
 		defer cancel()
 		// Without a writer no suspend can be logged, so none is waited for.
-		defer context.AfterFunc(s.writing, cancel)()
-		return set.Stop(stopping)
+		defer context.AfterFunc(s.shard.Serving(), cancel)()
+		return s.workers.Stop(stopping)
 	})
-	if s.cluster != nil {
-		err = s.takePart(ctx, set)
-	} else {
-		err = s.govern(ctx, &s.undo, set.Lead(workers.Unrivalled), s.metrics)
-	}
-	if err == nil {
-		err = s.openBoskos(ctx)
-	}
-	if err != nil {
+	s.undo.addFunc(s.shard.AddTask(s.lead))
+	return nil
+}
+
+// awaitReady returns once a leader has done the bootstrap, and the views here show it.
+func (s *server) awaitReady(ctx context.Context) error {
+	if err := s.members.AwaitReady(ctx); err != nil {
 		return err
 	}
+	// A follower checks the store too, or one that is not the cluster's would show only at a failover.
+	if err := s.bindStore(ctx); err != nil {
+		return err
+	}
+	return s.cluster.rememberLog(s.settings.DataDir, s.store.Head().LogID)
+}
 
-	door := commands.NewDoor(s.writer, s.settings.HTTPTimeout)
-	queries := query.New(query.Config{Store: s.store, WatchKeepalive: s.settings.WatchKeepalive, InTouch: s.hearsWriter, WakeCheck: application.WakeCheck})
-	conn, err := s.storage.broker.Connect(broker.AdminAccount, "door")
+// openAPI serves callers over NATS and HTTP, and tells a CLI on this machine where.
+func (s *server) openAPI(ctx context.Context) error {
+	dir := s.settings.DataDir
+	commandAPI := commands.NewDoor(s.writer, s.settings.HTTPTimeout)
+	queries := query.New(query.Config{
+		Store: s.store, WatchKeepalive: s.settings.WatchKeepalive, InTouch: s.hearsLeader, WakeCheck: application.WakeCheck,
+	})
+	if err := s.serveNATS(ctx, commandAPI, queries); err != nil {
+		return err
+	}
+	api := s.routes(ctx, commandAPI, queries)
+	s.router.serve(s.requireLeaderContact(s.identify(routerToken, s.workers.Router())))
+	s.api.serve(api)
+	s.undo.add(func() error {
+		ctx := context.WithoutCancel(ctx)
+		// The API is still open during the hand-over, so that no caller is turned away.
+		s.shard.HandOver(ctx)
+		commandAPI.Close()
+		queries.EndWatches()
+		draining, cancel := context.WithTimeout(ctx, replyGrace)
+		defer cancel()
+		s.members.AwaitForwarded(draining)
+		return dir.Retract()
+	})
+	if err := s.servePeers(ctx, api); err != nil {
+		return err
+	}
+	web, bus := s.settings.TLS.schemes()
+	endpoints := datadir.Endpoints{
+		NATSURL: urlOf(bus, s.storage.broker.Addr()), HTTPURL: urlOf(web, s.api.addr), RouterURL: urlOf(web, s.router.addr),
+		CertFile: s.settings.TLS.CertFile,
+	}
+	s.logger.Info("ready",
+		zap.String("nats", endpoints.NATSURL), zap.String("http", endpoints.HTTPURL), zap.String("router", endpoints.RouterURL),
+		zap.String("dataDir", string(dir)), zap.String("token", s.admin.source), zap.Uint64("position", s.store.Head().Position))
+	return dir.Announce(endpoints)
+}
+
+// serveNATS answers commands, queries and discovery in the admin's account, and in that of each token which connects.
+func (s *server) serveNATS(ctx context.Context, commandAPI *commands.Door, queries *query.Service) error {
+	conn, err := s.storage.broker.Connect(broker.AdminAccount, "api")
 	if err != nil {
 		return err
 	}
 	service := discovery.New(Endpoints())
 	serve := func(conn *nats.Conn, caller access.Caller) error {
 		account := service.For(caller)
-		return errors.Join(door.ServeNATS(conn, caller, account.Count), queries.ServeNATS(context.WithoutCancel(ctx), conn, caller, account.Count), account.Serve(conn))
+		return errors.Join(
+			commandAPI.ServeNATS(conn, caller, account.Count),
+			queries.ServeNATS(context.WithoutCancel(ctx), conn, caller, account.Count),
+			account.Serve(conn),
+		)
 	}
-	if err := errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(broker.Guests{Gate: s.gate, Serve: serve, MaxConnections: s.settings.TokenConnections})); err != nil {
-		return err
-	}
-	web, bus := s.settings.TLS.schemes()
-	endpoints := datadir.Endpoints{
-		NATSURL: urlOf(bus, s.storage.broker.Addr()), HTTPURL: urlOf(web, s.api.addr), RouterURL: urlOf(web, s.router.addr), CertFile: s.settings.TLS.CertFile,
-	}
-	api := s.routes(ctx, door, queries, set)
-	s.router.serve(s.whileInTouch(s.identify(routerToken, set.Router())))
-	s.api.serve(api)
-	s.undo.add(func() error {
-		s.retire(ctx)
-		door.Close()
-		queries.EndWatches()
-		s.drain(ctx)
-		return dir.Retract()
-	})
-	if err := s.servePeers(ctx, api); err != nil {
-		return err
-	}
-	s.logger.Info("ready", zap.String("nats", endpoints.NATSURL), zap.String("http", endpoints.HTTPURL), zap.String("router", endpoints.RouterURL),
-		zap.String("dataDir", string(dir)), zap.String("token", s.admin.source), zap.Uint64("position", s.store.Head().Position))
-	return dir.Announce(endpoints)
+	tokens := broker.Guests{Gate: s.gate, Serve: serve, MaxConnections: s.settings.TokenConnections}
+	return errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(tokens))
 }

@@ -43,8 +43,8 @@ type Settings struct {
 	QueueLength, ChangeWindow, ChangeStreamSize, TokenConnections int
 	changeBytes                                                   changeBytes
 
-	ReceiptTTL, LogTimeout, LogPatience, OperationTimeout time.Duration
-	HTTPTimeout, WatchKeepalive, ShutdownTimeout          time.Duration
+	ReceiptTTL, LogTimeout, LogRetryBudget, OperationTimeout time.Duration
+	HTTPTimeout, WatchKeepalive, ShutdownTimeout             time.Duration
 
 	Console     console.Settings
 	Actors      actor.Policy
@@ -107,7 +107,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.IntVar(&s.TokenConnections, "max-token-connections", 256, "NATS connections that any token but the admin's may have to this server")
 	flags.DurationVar(&s.OperationTimeout, "operation-timeout", 10*time.Minute, "how long an operation may take")
 	flags.DurationVar(&s.LogTimeout, "log-timeout", 10*time.Second, "how long one request to JetStream may take")
-	flags.DurationVar(&s.LogPatience, "log-patience", time.Minute, "how long an unconfirmed commit is sent again before the server stops")
+	flags.DurationVar(&s.LogRetryBudget, "log-patience", time.Minute, "how long an unconfirmed commit is sent again before the server stops")
 	flags.DurationVar(&s.HTTPTimeout, "http-timeout", 30*time.Second, "how long a caller may take over a request's headers, or a command's body")
 	flags.DurationVar(&s.WatchKeepalive, "watch-keepalive", 15*time.Second, "how often a quiet watch is written to")
 	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")

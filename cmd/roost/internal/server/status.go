@@ -3,13 +3,10 @@ package server
 import (
 	"net/http"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers"
 )
 
 const statusPath = "/v1/status"
@@ -23,25 +20,13 @@ func (s *server) describe(status *v1.ServerStatus) {
 	status.Clock = s.clockStatus()
 }
 
-func (s *server) servers() *v1.Status {
-	if s.cluster != nil {
-		status := s.cluster.member.Status()
-		status.Server = s.settings.Cluster.Own.Name
-		return status
-	}
-	head := s.store.Head()
-	own := &v1.ServerStatus{Name: workers.EmbeddedName, Role: v1.ServerStatus_WRITER, Position: head.Position, HeardTime: timestamppb.Now()}
-	s.describe(own)
-	return &v1.Status{Server: own.GetName(), Writer: own.GetName(), Epoch: head.Epoch, Servers: []*v1.ServerStatus{own}}
-}
-
 // status asks no writer, since it is wanted most when there is none.
 func (s *server) status(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet {
 		respond.WrongMethod(w, http.MethodGet)
 		return
 	}
-	status, reply := s.servers(), respond.Reply{Format: codec.JSON}
+	status, reply := s.members.Status(), respond.Reply{Format: codec.JSON}
 	status.LogId = s.store.Head().LogID
 	err := s.store.Read(func(state views.State) {
 		for _, worker := range state.Workers() {

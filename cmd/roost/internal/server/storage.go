@@ -37,16 +37,17 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 	if s.broker, err = broker.Start(nats); err != nil {
 		return s, err
 	}
-	undo.add(func() error { s.broker.Close(); return nil })
+	undo.addFunc(s.broker.Close)
 	conn, err := s.broker.Connect(broker.LogAccount, "log")
 	if err != nil {
 		return s, err
 	}
+	names := events.DefaultNames()
 	config := events.Config{
-		Conn: conn, MarkPath: settings.DataDir.LogMark(), Archive: s.blobs, Timeout: settings.LogTimeout,
-		Replication: events.Replication{Copies: len(settings.Cluster.Servers), End: s.broker.LogEnd},
+		Conn: conn, Names: names, MarkPath: settings.DataDir.LogMark(), Archive: s.blobs, Timeout: settings.LogTimeout,
+		Replication: events.Replication{Copies: len(settings.Cluster.Servers), End: s.broker.Streams(names).LogEnd},
 	}
-	err = untilMajority(ctx, settings.Cluster, logger, func(ctx context.Context) (err error) {
+	err = settings.Cluster.RetryUntilMajority(ctx, logger, func(ctx context.Context) (err error) {
 		s.log, err = events.Open(ctx, config)
 		return err
 	})

@@ -16,6 +16,14 @@ type teardown []func() error
 
 func (t *teardown) add(undo func() error) { *t = append(*t, undo) }
 
+// addFunc is add for a step that cannot fail.
+func (t *teardown) addFunc(undo func()) {
+	t.add(func() error {
+		undo()
+		return nil
+	})
+}
+
 // run adds its errors to *err, so that it can be deferred.
 func (t *teardown) run(err *error) {
 	for _, undo := range slices.Backward(*t) {

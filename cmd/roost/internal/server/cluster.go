@@ -9,16 +9,19 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/broker"
 	"github.com/roost/roost/cmd/roost/internal/datadir"
+	"github.com/roost/roost/commands/shard"
 	"github.com/roost/roost/commands/shard/cluster"
+	"github.com/roost/roost/events"
+	"github.com/roost/roost/workers"
 )
 
 // clustered is what only a server in a cluster has.
 type clustered struct {
+	// trust is the TLS between the servers.
 	trust      *tls.Config
 	peers      *cluster.Peers
 	peerPort   *listener
 	membership datadir.Membership
-	member     *cluster.Member
 }
 
 func (s *Settings) checkCluster(faults *flagFaults) {
@@ -65,10 +68,61 @@ func (s *server) checkMembership(ctx context.Context) error {
 	return dir.SetMembership(found)
 }
 
-// bindToLog records which log the directory holds a copy of.
-func (s *server) bindToLog() error {
-	s.cluster.membership.LogID = s.store.Head().LogID
-	return s.settings.DataDir.SetMembership(s.cluster.membership)
+// joinCluster makes the keys, the writer and the elector of a server in a cluster.
+func (s *server) joinCluster(ctx context.Context) (shard.Elector, error) {
+	settings, log := s.settings.Cluster, s.storage.log
+	conn, err := s.storage.broker.Connect(broker.LogAccount, "peers")
+	if err != nil {
+		return nil, err
+	}
+	err = settings.RetryUntilMajority(ctx, s.logger, func(ctx context.Context) (err error) {
+		if err := log.OpenLeadership(ctx); err != nil {
+			return err
+		}
+		s.keys, err = workers.OpenSharedKeys(ctx, s.store, s.settings.DataDir.Keys(), workers.SharedKeysConfig{
+			Conn: conn, Copies: len(settings.Servers), WrappingKey: settings.Secret.WrappingKey(), Timeout: settings.FailoverWait,
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.writer = s.newWriter()
+	joined, leave := context.WithCancel(context.WithoutCancel(ctx))
+	s.undo.addFunc(leave)
+	member, err := cluster.Join(joined, cluster.Config{
+		Settings: settings, Streams: s.storage.broker.Streams(events.DefaultNames(), workers.KeyStream),
+		Conn: conn, Log: log, Store: s.store, Writer: s.writer,
+		LogTimeout: s.settings.LogTimeout, LogRetryBudget: s.settings.LogRetryBudget, Describe: s.describe, Logger: s.logger.Named("cluster"),
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.members = member
+	atLeader := func(here http.Handler) http.Handler { return s.cluster.peers.AtLeader(member, here) }
+	s.workersCluster = &workers.Cluster{Conn: conn, AtWriter: atLeader}
+	registerMember(s.metrics, member, log)
+	s.background(ctx, s.watchPeersDisks)
+	s.background(ctx, member.WatchLogCopy)
+	return member, nil
+}
+
+// servePeers opens the API to the other servers, if there are any, and to this one's own worker.
+func (s *server) servePeers(ctx context.Context, api http.Handler) error {
+	if s.cluster == nil {
+		return nil
+	}
+	s.cluster.peerPort.serve(cluster.Handler(s.cluster.membership.LogID, api))
+	return s.startOwnWorker(ctx)
+}
+
+// rememberLog records which log the data directory holds a copy of. It does nothing outside a cluster.
+func (c *clustered) rememberLog(dir datadir.Dir, logID string) error {
+	if c == nil {
+		return nil
+	}
+	c.membership.LogID = logID
+	return dir.SetMembership(c.membership)
 }
 
 // routes is nil outside a cluster.
@@ -78,7 +132,8 @@ func (c *clustered) routes(settings cluster.Settings) *broker.Cluster {
 	}
 	routes := &broker.Cluster{
 		ID: settings.Secret.ID(), Server: settings.Own.Name, Host: settings.Own.Host, Port: settings.Own.Port,
-		Advertise: settings.Find(settings.Own.Name).Addr(cluster.RoutePort), TLS: c.trust, ElectionTimeout: settings.ElectionTimeout,
+		Advertise: settings.Find(settings.Own.Name).Addr(cluster.RoutePort),
+		TLS:       c.trust, ElectionTimeout: settings.ElectionTimeout, Log: events.DefaultNames(),
 	}
 	for _, other := range settings.Others() {
 		routes.Peers = append(routes.Peers, other.Addr(cluster.RoutePort))
