@@ -80,6 +80,19 @@ func TestOnlyContentAndExecutableBitCount(t *testing.T) {
 	}
 }
 
+// Templates name their code by its digest, so a change would make every unchanged folder look new.
+func TestTheDigestOfAFolderNeverChanges(t *testing.T) {
+	dir := folderOf(t, "*.log", "a a.b a.log b/c b/d/e é "+strings.Repeat("long", 40))
+	must(t, errors.Join(os.Chmod(dir+"/a", 0o700), os.Symlink("../a", dir+"/b/link"), os.Link(dir+"/a", dir+"/hard")))
+	folder, err := Scan(dir)
+	must(t, err)
+	digest, _, err := folder.Measure()
+	must(t, err)
+	if want := "sha256:dea8fa99ae0036edb964f5745f13a2682a17d91cd12e90458b241b0f882a9c03"; digest != want {
+		t.Errorf("the digest is %s, want %s", digest, want)
+	}
+}
+
 func TestNoPathLeavesABundle(t *testing.T) {
 	link := func(name, target string) tar.Header {
 		return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}

@@ -1,7 +1,6 @@
 package filetree
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/safetar"
 )
 
 // Owner is a user and a group, by number.
@@ -33,7 +33,8 @@ type Destination struct {
 	Owner *Owner
 }
 
-// Receive takes a folder if mode says so. A copy that is refused or breaks off changes nothing.
+// Receive reads a folder if mode is that of a directory, and otherwise a file.
+// A copy that is refused or breaks off changes nothing.
 func (d Destination) Receive(from io.Reader, mode fs.FileMode) (*v1.CopyResult, error) {
 	root, err := os.OpenRoot(d.Dir)
 	if err != nil {
@@ -57,7 +58,7 @@ func (d Destination) Receive(from io.Reader, mode fs.FileMode) (*v1.CopyResult, 
 		d.Placing.Lock()
 		defer d.Placing.Unlock()
 	}
-	// A root renames only within itself.
+	// An os.Root renames only within itself, so the staging directory moves into it first.
 	arrived := filepath.Base(scratch)
 	if d.Scratch != d.Dir {
 		if err := os.Rename(scratch, filepath.Join(d.Dir, arrived)); err != nil {
@@ -72,6 +73,7 @@ func (d Destination) Receive(from io.Reader, mode fs.FileMode) (*v1.CopyResult, 
 	return result, merge(root, path.Join(arrived, staged), target, root.Rename)
 }
 
+// target returns the path that the copy will have.
 func (d Destination) target(root *os.Root, folder bool) (string, error) {
 	target := path.Clean(d.Path)
 	info, err := root.Stat(target)
@@ -91,31 +93,6 @@ func (d Destination) target(root *os.Root, folder bool) (string, error) {
 	return target, err
 }
 
-func (d Destination) stage(dir string, from io.Reader, mode fs.FileMode) (*v1.CopyResult, error) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	s := stage{root: root, tally: tally{limit: d.Limit}, owner: d.Owner, dirs: map[string]bool{}}
-	if from = (arrival{from}); mode.IsDir() {
-		err = s.takeFolder(from)
-	} else {
-		err = s.takeFile(from, mode)
-	}
-	return &v1.CopyResult{Files: s.files, Bytes: s.bytes}, cmp.Or(err, root.Close())
-}
-
-// arrival tells a sender that has gone from a fault of the disk.
-type arrival struct{ io.Reader }
-
-func (a arrival) Read(buffer []byte) (int, error) {
-	n, err := a.Reader.Read(buffer)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = apierr.New(v1.Error_UNAVAILABLE, "the copy broke off, and nothing of it is kept: %v", err)
-	}
-	return n, err
-}
-
 // fits reports whether something is at name, and refuses it if only one of the two is a folder.
 func fits(root *os.Root, name string, folder bool) (taken bool, _ error) {
 	info, err := root.Lstat(name)
@@ -132,7 +109,8 @@ func fits(root *os.Root, name string, folder bool) (taken bool, _ error) {
 	return true, nil
 }
 
-// merge replaces a link that is in the way of a file, and never writes through one.
+// merge moves a staged tree into place by calls of rename. It replaces a link
+// that is in the way of a file, and never writes through one.
 func merge(root *os.Root, from, to string, rename func(from, to string) error) error {
 	info, err := root.Lstat(from)
 	if err != nil {
@@ -145,7 +123,7 @@ func merge(root *os.Root, from, to string, rename func(from, to string) error) e
 	if !taken || !info.IsDir() {
 		return explain(to, rename(from, to))
 	}
-	children, err := childrenOf(root, from)
+	children, err := safetar.Children(root, from, 0)
 	for i := 0; i < len(children) && err == nil; i++ {
 		err = merge(root, path.Join(from, children[i]), path.Join(to, children[i]), rename)
 	}

@@ -11,13 +11,13 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/safetar"
 )
 
 // The content types of a copy.
@@ -57,7 +57,7 @@ func CheckPath(name string) error {
 		return errors.New("must not hold a NUL")
 	case path.IsAbs(name):
 		return errors.New("must be relative")
-	case slices.Contains(strings.Split(name, "/"), ".."):
+	case safetar.Escapes(name):
 		return errors.New(`must not have ".." in it`)
 	}
 	return nil
@@ -78,20 +78,21 @@ func ParseMode(text string) (fs.FileMode, error) {
 // FormatMode reverses ParseMode.
 func FormatMode(mode fs.FileMode) string { return strconv.FormatUint(uint64(mode.Perm()), 8) }
 
-// tally counts a copy against its bounds.
-type tally struct {
-	limit                 Limit
-	entries, files, bytes int64
-}
-
-func (t *tally) addEntry(name string) error {
-	if t.entries++; t.entries > MaxEntries {
-		return apierr.New(v1.Error_INVALID_ARGUMENT, "the copy holds more than %d files, folders and links", MaxEntries)
-	}
+func checkEntryPath(name string) error {
 	if err := CheckPath(name); err != nil {
 		return apierr.New(v1.Error_INVALID_ARGUMENT, "the path %s in the copy %v", apierr.Quote(name), err)
 	}
 	return nil
+}
+
+func tooManyEntries() error {
+	return apierr.New(v1.Error_INVALID_ARGUMENT, "the copy holds more than %d files, folders and links", MaxEntries)
+}
+
+// tally counts the files of a copy against its limit.
+type tally struct {
+	limit        Limit
+	files, bytes int64
 }
 
 func (t *tally) addFile(size int64) error {
@@ -102,7 +103,7 @@ func (t *tally) addFile(size int64) error {
 	return t.limit.Check(t.bytes)
 }
 
-// explain names a file as the caller knows it, and no path of this machine.
+// explain gives an error a code. It names the file as the caller knows it, and reveals no path of the host.
 func explain(name string, err error) error {
 	if _, coded := errors.AsType[*v1.Error](err); coded || err == nil {
 		return err

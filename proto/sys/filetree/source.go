@@ -2,16 +2,15 @@ package filetree
 
 import (
 	"archive/tar"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"path"
-	"slices"
-	"syscall"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/safetar"
 )
 
 // MaxSkipped bounds Source.Skipped.
@@ -31,7 +30,7 @@ type Source struct {
 
 // Open follows a link at name only within root. The caller must close the source.
 func Open(root *os.Root, name string, limit Limit) (*Source, error) {
-	file, info, err := open(root, name)
+	file, info, err := safetar.Open(root, name)
 	if err != nil {
 		return nil, explain(name, err)
 	}
@@ -42,11 +41,7 @@ func Open(root *os.Root, name string, limit Limit) (*Source, error) {
 	case !info.IsDir():
 		err = apierr.New(v1.Error_FAILED_PRECONDITION, "%s is neither a file nor a folder", apierr.Quote(name))
 	default:
-		if s.folder, err = root.OpenRoot(name); err == nil {
-			w := walk{root: s.folder, tally: tally{limit: limit}}
-			err = w.addChildren(".")
-			s.Files, s.Bytes, s.Skipped = w.files, w.bytes, w.skipped
-		}
+		err = s.measureFolder(root, name)
 	}
 	if err != nil {
 		s.Close()
@@ -55,22 +50,30 @@ func Open(root *os.Root, name string, limit Limit) (*Source, error) {
 	return s, nil
 }
 
-// open does not wait for the other end of a pipe.
-func open(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// measureFolder opens each file too, so that one which cannot be read is reported before anything is sent.
+func (s *Source) measureFolder(root *os.Root, name string) (err error) {
+	s.folder, err = root.OpenRoot(name)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, nil, errors.Join(err, file.Close())
-	}
-	return file, info, nil
+	counted := tally{limit: s.limit}
+	err = s.walk(func(entry safetar.Entry) error {
+		if entry.Special() && len(s.Skipped) < MaxSkipped {
+			s.Skipped = append(s.Skipped, entry.Name)
+		}
+		if !entry.Info.Mode().IsRegular() {
+			return nil
+		}
+		return entry.Read(func(_ *os.File, size int64) error { return counted.addFile(size) })
+	})
+	s.Files, s.Bytes = counted.files, counted.bytes
+	return err
 }
 
-// Close gives back what was only read.
+// Close releases the source. It was only read, so no error matters.
 func (s *Source) Close() {
-	if _ = s.file.Close(); s.folder != nil {
+	_ = s.file.Close()
+	if s.folder != nil {
 		_ = s.folder.Close()
 	}
 }
@@ -86,118 +89,60 @@ func (s *Source) ContentType() string {
 // Send writes the copy. After an error, what it has written must not be taken for the whole.
 func (s *Source) Send(to io.Writer) error {
 	if s.folder == nil {
-		return copyExactly(to, s.file, s.Bytes)
+		return safetar.CopyExactly(to, s.file, s.Bytes)
 	}
-	w := walk{root: s.folder, tally: tally{limit: s.limit}, tar: tar.NewWriter(to)}
-	if err := w.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "./", Mode: int64(s.Mode.Perm())}); err != nil {
+	stream, counted := tar.NewWriter(to), tally{limit: s.limit}
+	if err := stream.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "./", Mode: int64(s.Mode.Perm())}); err != nil {
 		return err
 	}
-	if err := w.addChildren("."); err != nil {
+	err := s.walk(func(entry safetar.Entry) error {
+		if entry.Special() {
+			return nil
+		}
+		header := entry.Header()
+		switch header.Typeflag {
+		case tar.TypeReg:
+			// The files may have grown since they were measured, so they are counted again.
+			return entry.Read(func(file *os.File, size int64) error {
+				if err := counted.addFile(size); err != nil {
+					return err
+				}
+				header.Size = size
+				return safetar.WriteFile(stream, header, file)
+			})
+		case tar.TypeDir:
+			header.Name += "/"
+		}
+		return stream.WriteHeader(header)
+	})
+	if err != nil {
 		return err
 	}
-	return w.tar.Close()
+	return stream.Close()
 }
 
-func copyExactly(to io.Writer, from io.Reader, size int64) error {
-	_, err := io.CopyN(to, from, size)
-	if errors.Is(err, io.EOF) {
-		return errors.New("a file has shrunk while it was copied")
+// walk visits what is below the folder, within the bounds on entries and paths. It leaves out
+// what a running program removes meanwhile. A visit ends it by an error, so it takes no context.
+func (s *Source) walk(visit func(safetar.Entry) error) error {
+	policy := safetar.WalkPolicy{Live: true, MaxNames: MaxEntries}
+	err := safetar.Walk(context.Background(), s.folder, policy, func(entry safetar.Entry) error {
+		if entry.Name == "." {
+			return nil
+		}
+		if err := checkEntryPath(entry.Name); err != nil {
+			return err
+		}
+		err := visit(entry)
+		if errors.Is(err, fs.ErrNotExist) {
+			return err // as it is, so that the walker leaves the entry out
+		}
+		return explain(entry.Name, err)
+	})
+	if errors.Is(err, safetar.ErrTooManyNames) {
+		return tooManyEntries()
+	}
+	if onPath, ok := errors.AsType[*fs.PathError](err); ok && onPath.Path != "." {
+		return explain(onPath.Path, err)
 	}
 	return err
-}
-
-// walk only measures if it has no tar.
-type walk struct {
-	tally
-	root    *os.Root
-	tar     *tar.Writer
-	skipped []string
-}
-
-// childrenOf returns one more than a copy may hold, at most.
-func childrenOf(root *os.Root, dir string) ([]string, error) {
-	file, _, err := open(root, dir)
-	if err != nil {
-		return nil, err
-	}
-	children, err := file.Readdirnames(MaxEntries + 1)
-	if _ = file.Close(); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	slices.Sort(children)
-	return children, nil
-}
-
-func (w *walk) addChildren(dir string) error {
-	children, err := childrenOf(w.root, dir)
-	if err != nil {
-		return err
-	}
-	for _, child := range children {
-		name := path.Join(dir, child)
-		// What a running program has removed meanwhile is no part of the copy.
-		if err := w.add(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return explain(name, err)
-		}
-	}
-	return nil
-}
-
-func (w *walk) add(name string) error {
-	if err := w.addEntry(name); err != nil {
-		return err
-	}
-	info, err := w.root.Lstat(name)
-	if err != nil {
-		return err
-	}
-	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
-	switch mode := info.Mode(); {
-	case mode.IsRegular():
-		return w.addRegular(header)
-	case mode.IsDir():
-		header.Typeflag, header.Name = tar.TypeDir, name+"/"
-		if err := w.write(header); err != nil {
-			return err
-		}
-		return w.addChildren(name)
-	case mode.Type() == fs.ModeSymlink:
-		header.Typeflag = tar.TypeSymlink
-		header.Linkname, err = w.root.Readlink(name)
-		if err != nil {
-			return err
-		}
-		return w.write(header)
-	}
-	if len(w.skipped) < MaxSkipped {
-		w.skipped = append(w.skipped, name)
-	}
-	return nil
-}
-
-// addRegular opens the file to measure it too, so that one which cannot be read is told of before anything is sent.
-func (w *walk) addRegular(header *tar.Header) error {
-	file, info, err := open(w.root, header.Name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	if !info.Mode().IsRegular() {
-		return fs.ErrNotExist
-	}
-	header.Typeflag, header.Size = tar.TypeReg, info.Size()
-	if err := w.addFile(header.Size); err != nil || w.tar == nil {
-		return err
-	}
-	if err := w.write(header); err != nil {
-		return err
-	}
-	return copyExactly(w.tar, file, header.Size)
-}
-
-func (w *walk) write(header *tar.Header) error {
-	if w.tar == nil {
-		return nil
-	}
-	return w.tar.WriteHeader(header)
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -61,11 +62,32 @@ func TestATagChoosesInAGzippedArchive(t *testing.T) {
 	must(t, err)
 }
 
+// gnuSparseLayer has one file: a hole of one byte, and "end". Package tar cannot write that type, so a header is patched.
+func gnuSparseLayer(t *testing.T) []byte {
+	t.Helper()
+	var layer bytes.Buffer
+	w := tar.NewWriter(&layer)
+	must(t, w.WriteHeader(&tar.Header{Name: "sparse", Mode: 0o640, Size: 3, Format: tar.FormatGNU}))
+	_, err := w.Write([]byte("end"))
+	must(t, errors.Join(err, w.Close()))
+	const checksumAt, typeAt, regionsAt, realSizeAt = 148, 156, 386, 483
+	header := layer.Bytes()[:512]
+	header[typeAt] = tar.TypeGNUSparse
+	copy(header[regionsAt:], fmt.Sprintf("%011o\x00%011o\x00", 1, 3))
+	copy(header[realSizeAt:], fmt.Sprintf("%011o\x00", 4))
+	copy(header[checksumAt:], "        ")
+	sum := 0
+	for _, b := range header {
+		sum += int(b)
+	}
+	copy(header[checksumAt:], fmt.Sprintf("%06o\x00 ", sum))
+	return layer.Bytes()
+}
+
 func TestASparseFileIsUnpacked(t *testing.T) {
 	root := t.TempDir()
-	target := filepath.Join(root, "sparse")
-	must(t, create(root, target, &tar.Header{Typeflag: tar.TypeGNUSparse, Mode: 0o640}, strings.NewReader("\x00end")))
-	if content, err := os.ReadFile(target); string(content) != "\x00end" {
+	must(t, applyLayer(t.Context(), bytes.NewReader(gnuSparseLayer(t)), root, nil))
+	if content, err := os.ReadFile(filepath.Join(root, "sparse")); string(content) != "\x00end" {
 		t.Fatalf("%q, %v", content, err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -91,19 +90,6 @@ func parse(reference string, pull *v1.ImagePull) (sandboxes.Image, error) {
 		err = errors.New("a tenant that is not trusted can use only images from a registry")
 	}
 	return image, err
-}
-
-// patient is a reader that gives up once its ctx has ended.
-type patient struct {
-	ctx  context.Context
-	from io.Reader
-}
-
-func (p patient) Read(buffer []byte) (int, error) {
-	if err := p.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return p.from.Read(buffer)
 }
 
 func check(what string, text []byte, digest oci.Hash) error {

@@ -1,7 +1,6 @@
 package image
 
 import (
-	"archive/tar"
 	"bufio"
 	"compress/gzip"
 	"context"
@@ -18,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/sys/safetar"
 )
 
 func digestOfFile(ctx context.Context, path string) (oci.Hash, error) {
@@ -28,7 +28,7 @@ func digestOfFile(ctx context.Context, path string) (oci.Hash, error) {
 	if err != nil {
 		return oci.Hash{}, err
 	}
-	digest, _, err := oci.SHA256(patient{ctx, file})
+	digest, _, err := oci.SHA256(safetar.ContextReader(ctx, file))
 	return digest, errors.Join(err, file.Close())
 }
 
@@ -73,7 +73,7 @@ func openTarball(ctx context.Context, text string, digest oci.Hash, scratch stri
 		return nil, err
 	}
 	dir := filepath.Join(scratch, "layout")
-	if err := errors.Join(applyLayer(tar.NewReader(patient{ctx, from}), dir, nil), from.Close()); err != nil {
+	if err := errors.Join(os.Mkdir(dir, 0o700), applyLayer(ctx, from, dir, nil), from.Close()); err != nil {
 		return nil, fmt.Errorf("it is neither what `docker save` writes nor an archived OCI layout: %w", err)
 	}
 	if digest, err = resolveInLayout(dir, tag); err != nil {
@@ -116,6 +116,10 @@ func gunzipped(ctx context.Context, path, scratch string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	plain := filepath.Join(scratch, "archive.tar")
-	return plain, writeFile(plain, patient{ctx, from})
+	plain, err := os.OpenFile(filepath.Join(scratch, "archive.tar"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(plain, safetar.ContextReader(ctx, from))
+	return plain.Name(), errors.Join(err, plain.Close())
 }

@@ -6,19 +6,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
-	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
-	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	oci "github.com/google/go-containerregistry/pkg/v1"
-	"golang.org/x/sys/unix"
 
-	"github.com/roost/roost/proto/sys/disk"
+	"github.com/roost/roost/proto/sys/safetar"
 )
 
 // unpack fills an empty directory. After an error nothing in it may be used.
@@ -71,8 +64,8 @@ func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root str
 	}
 	defer func() { _ = content.Close() }() // it was only read
 	sum := sha256.New()
-	from := io.TeeReader(patient{ctx, content}, sum)
-	unapplied := applyLayer(tar.NewReader(from), root, room)
+	from := io.TeeReader(safetar.ContextReader(ctx, content), sum)
+	unapplied := applyLayer(ctx, from, root, room)
 	_, over := errors.AsType[*roomError](unapplied)
 	_, broken := errors.AsType[*passingError](unapplied)
 	if over || broken {
@@ -91,157 +84,28 @@ func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root str
 	return unapplied
 }
 
-const (
-	whiteout       = ".wh."
-	opaqueWhiteout = ".wh..wh..opq"
-	// maxEntries bounds the memory that one layer's names take.
-	maxEntries = 1 << 21
-)
+// maxEntries bounds the memory that one layer's names take.
+const maxEntries = 1 << 21
 
-// written is the names that a layer has made, which its whiteouts spare. It holds hashes, since names can be long.
-type written map[uint64]struct{}
-
-var nameSeed = maphash.MakeSeed()
-
-func (w written) add(name string) { w[maphash.String(nameSeed, name)] = struct{}{} }
-
-func (w written) has(name string) bool {
-	_, found := w[maphash.String(nameSeed, name)]
-	return found
-}
-
-// applyLayer takes links as a program inside root would, so nothing is written outside it.
-func applyLayer(entries *tar.Reader, root string, room *budget) error {
-	own := written{}
-	for {
-		header, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		target, err := inside(root, header.Name)
-		switch dir, base := filepath.Split(target); {
-		case err != nil || target == root:
-		case base == opaqueWhiteout:
-			err = removeOlder(dir, own)
-		case strings.HasPrefix(base, whiteout):
-			if name := base[len(whiteout):]; strings.Trim(name, ".") != "" {
-				err = hide(dir+name, own)
+// applyLayer leaves out devices, since a sandbox has its own /dev, and named pipes: gVisor refuses to open
+// a host's, and one that is there keeps a program from making its own.
+func applyLayer(ctx context.Context, from io.Reader, dir string, room *budget) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }() // closing a directory loses no data
+	err = safetar.Extract(ctx, from, root, safetar.Policy{
+		Layout: safetar.Layer, MaxNames: maxEntries, KeepOwners: true, KeepModes: true, KeepTimes: true,
+		Admit: func(header *tar.Header) error {
+			if header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeSymlink {
+				return room.spend(blockBytes)
 			}
-		default:
-			if err := claim(root, target, header, own, room); err != nil {
-				return err
-			}
-			err = create(root, target, header, entries)
-		}
-		if err != nil {
-			return fmt.Errorf("%.200q: %w", header.Name, err)
-		}
-	}
-}
-
-// inside resolves all of a name but its last part.
-func inside(root, name string) (string, error) {
-	dir, base := path.Split(path.Clean("/" + name))
-	parent, err := securejoin.SecureJoin(root, dir)
-	return filepath.Join(parent, base), err
-}
-
-// claim notes an entry and the directories above it as the layer's own, and pays for them.
-func claim(root, target string, header *tar.Header, own written, room *budget) error {
-	size := header.Size
-	if header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeSymlink {
-		size = blockBytes
-	}
-	own.add(target)
-	err := room.spend(size)
-	for dir := filepath.Dir(target); err == nil && len(dir) > len(root) && !own.has(dir); dir = filepath.Dir(dir) {
-		own.add(dir)
-		err = room.spend(blockBytes)
-	}
-	if len(own) > maxEntries {
+			return room.spend(header.Size)
+		},
+	})
+	if errors.Is(err, safetar.ErrTooManyNames) {
 		return fmt.Errorf("it has more than %d files", maxEntries)
 	}
 	return err
-}
-
-// hide removes what older layers have at or under a name.
-func hide(name string, own written) error {
-	if !own.has(name) {
-		return disk.RemoveAll(name)
-	}
-	if info, err := os.Lstat(name); err == nil && info.IsDir() {
-		return removeOlder(name, own)
-	}
-	return nil
-}
-
-func removeOlder(dir string, own written) (err error) {
-	entries, _ := os.ReadDir(dir) // then there is nothing older
-	for _, entry := range entries {
-		err = errors.Join(err, hide(filepath.Join(dir, entry.Name()), own))
-	}
-	return err
-}
-
-// create leaves out devices, since a sandbox has its own /dev, and named pipes: gVisor refuses to open
-// a host's, and one that is there keeps a program from making its own.
-func create(root, target string, header *tar.Header, content io.Reader) (err error) {
-	if existing, err := os.Lstat(target); err == nil && (!existing.IsDir() || header.Typeflag != tar.TypeDir) {
-		if err := disk.RemoveAll(target); err != nil {
-			return err
-		}
-	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-		return err
-	}
-	switch header.Typeflag {
-	case tar.TypeDir:
-		err = os.MkdirAll(target, 0o755)
-	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		err = writeFile(target, content)
-	case tar.TypeSymlink:
-		return errors.Join(os.Symlink(header.Linkname, target), setOwner(target, header), setTime(target, header))
-	case tar.TypeLink:
-		source, err := inside(root, header.Linkname)
-		if err != nil {
-			return err
-		}
-		return os.Link(source, target)
-	default:
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	// The owner first, since changing it clears the set-id bits.
-	mode := header.FileInfo().Mode() & (fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky)
-	return errors.Join(setOwner(target, header), os.Chmod(target, mode), setTime(target, header))
-}
-
-// setTime does not use Chtimes, which follows a symbolic link and wraps around for a time after 2262.
-func setTime(target string, header *tar.Header) error {
-	modified, err := unix.TimeToTimespec(header.ModTime)
-	if err != nil {
-		return err
-	}
-	return os.NewSyscallError("utimensat", unix.UtimesNanoAt(unix.AT_FDCWD, target, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW))
-}
-
-func writeFile(target string, content io.Reader) error {
-	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
-}
-
-func setOwner(target string, header *tar.Header) error {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	return os.Lchown(target, header.Uid, header.Gid)
 }
