@@ -45,7 +45,7 @@ func (s *Shard) readBarrier(ctx context.Context) (uint64, error) {
 func (s *Shard) askLeader() (uint64, error) {
 	ctx, cancel := context.WithTimeout(s.serving, s.config.Election)
 	defer cancel()
-	if term := s.currentTerm(); term != nil {
+	if term := s.currentTerm(); term != nil && term.ctx.Err() == nil {
 		return term.ReadIndex(ctx)
 	}
 	return s.elector.AskLeader(ctx)

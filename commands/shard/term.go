@@ -11,7 +11,6 @@ import (
 
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
-	"github.com/roost/roost/proto/sys/retry"
 	"github.com/roost/roost/proto/sys/waits"
 )
 
@@ -81,9 +80,9 @@ func (s *Shard) lead() *Term {
 	return t
 }
 
-// takeOver makes an elected server the leader. The order of its steps is what keeps reads from being stale:
-// the record comes before the fence, so while a leader's record is the newest, no later leader has appended.
-// And the catch-up comes before the record, so if a rival appends between the two, the fence fails.
+// takeOver makes an elected server the leader. The order of its steps is what keeps reads from being stale.
+// The record comes before the fence, so while a leader's record is the newest, no later leader has appended.
+// The catch-up comes before the record, so a server cannot fence off a rival whose record is newer than its own.
 func (t *Term) takeOver() error {
 	s := t.shard
 	err := s.replica.catchUp(t.ctx)
@@ -128,16 +127,15 @@ func (t *Term) retryWithMajority(request func(context.Context) error) error {
 	limits := t.shard.config.Timeouts
 	ctx, cancel := context.WithTimeout(t.ctx, limits.LogRetries)
 	defer cancel()
-	timeouts := retry.Backoff{First: limits.Election / 3, Max: limits.LogRequest}
-	for timedOut := 0; ; {
-		attempt, cancel := context.WithTimeout(ctx, timeouts.Delay(timedOut))
+	for timeout := limits.Election / 4; ; {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		err := request(attempt)
 		cancel()
 		if err == nil {
 			return nil
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
-			timedOut++
+			timeout = min(2*timeout, limits.LogRequest)
 		}
 		if errors.Is(err, events.ErrSuperseded) || waits.Sleep(ctx, retryDelay) != nil {
 			return fmt.Errorf("%w: %w", errUnconfirmed, err)
