@@ -2,4 +2,4 @@
 
 package launch
 
-func (r *Run) guardingCode(start func() error) error { return start() }
+func (r *Run) withReadOnlyCode(start func() error) error { return start() }

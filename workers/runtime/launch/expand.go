@@ -16,28 +16,31 @@ import (
 // maxExpandedBytes is Linux's limit on one argument or variable.
 const maxExpandedBytes = 128 << 10
 
-// NotYet says which executable a run waits for.
+// NotYet is the error of a run that cannot be resolved until another executable runs. Its message names that one.
 type NotYet struct { //nolint:errname // it reads as what it says
 	Message string
 }
 
 func (n *NotYet) Error() string { return n.Message }
 
-// dot is what a template can read. It has no methods, which a template could call.
-type dot struct {
+// templateData is what a template can read. It must have no methods, since a template could call them.
+type templateData struct {
 	Tenant, Name, UID    string
 	Labels, Annotations  map[string]string
-	Spec                 dotSpec
+	Spec                 templateSpec
 	Replica              uint64
 	CertificateDirectory string
 }
 
-type dotSpec struct {
+type templateSpec struct {
 	ExecutablePath, WorkingDirectory string
 }
 
 // builtins are the functions of text/template that cannot make a value grow.
-var builtins = template.FuncMap{"and": true, "or": true, "not": true, "eq": true, "ne": true, "lt": true, "le": true, "gt": true, "ge": true, "index": true, "len": true}
+var builtins = template.FuncMap{
+	"and": true, "or": true, "not": true, "index": true, "len": true,
+	"eq": true, "ne": true, "lt": true, "le": true, "gt": true, "ge": true,
+}
 
 // Expand resolves one template.
 func (r *Run) Expand(text string) (string, error) {
@@ -49,9 +52,9 @@ func (r *Run) Expand(text string) (string, error) {
 		return "", notYet
 	}
 	if failed, ok := errors.AsType[template.ExecError](err); ok && errors.Unwrap(failed.Err) != nil {
-		err = errors.Unwrap(failed.Err) // that of one of our functions, which says it all
-	} else if err != nil && goWording.MatchString(err.Error()) {
-		err = fmt.Errorf(`%s; write a literal {{ as {{"{{"}}`, goWording.ReplaceAllString(err.Error(), ""))
+		err = errors.Unwrap(failed.Err) // the error of a port function needs no position in the template
+	} else if err != nil {
+		err = withoutGoDetails(err)
 	}
 	if err != nil {
 		return "", fmt.Errorf("bad substitution: %w", err)
@@ -59,15 +62,24 @@ func (r *Run) Expand(text string) (string, error) {
 	return expanded, nil
 }
 
-// goWording is what text/template says of its own insides.
-var goWording = regexp.MustCompile(`^template: [0-9:]+ (executing "" at )?| in type [\w.]+`)
+// goErrorDetails matches the parts of text/template's messages that speak of Go and mean nothing to a user.
+var goErrorDetails = regexp.MustCompile(`^template: [0-9:]+ (executing "" at )?| in type [\w.]+`)
+
+// withoutGoDetails rewords an error of text/template for a user, and leaves any other as it is.
+func withoutGoDetails(err error) error {
+	text := goErrorDetails.ReplaceAllString(err.Error(), "")
+	if text == err.Error() {
+		return err
+	}
+	return fmt.Errorf(`%s; write a literal {{ as {{"{{"}}`, text)
+}
 
 func (r *Run) execute(text string) (string, error) {
 	functions := template.FuncMap{
-		"portForServing":    part(r.ports.serve, (*v1.Port).GetPort),
-		"addressForServing": part(r.ports.serve, r.listenAddress),
-		"portFor":           part(r.peerPort, (*v1.Port).GetPort),
-		"addressFor":        part(r.peerPort, (*v1.Port).GetAddress),
+		"portForServing":    portField(r.ports.serve, (*v1.Port).GetPort),
+		"addressForServing": portField(r.ports.serve, r.isolation.listenAddress),
+		"portFor":           portField(r.peerPort, (*v1.Port).GetPort),
+		"addressFor":        portField(r.peerPort, (*v1.Port).GetAddress),
 	}
 	trees, err := parse.Parse("", text, "", "", functions, builtins)
 	if err != nil {
@@ -80,11 +92,13 @@ func (r *Run) execute(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var expanded bounded
-	metadata, spec := r.order.Metadata, r.order.Spec
-	err = compiled.Execute(&expanded, dot{
-		Tenant: metadata.GetTenant(), Name: metadata.GetName(), UID: metadata.GetUid(), Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(),
-		Spec: dotSpec{spec.GetExecutablePath(), spec.GetWorkingDirectory()}, Replica: r.order.Replica, CertificateDirectory: r.certificateDirectory(),
+	var expanded boundedText
+	metadata, spec := r.input.Metadata, r.input.Spec
+	err = compiled.Execute(&expanded, templateData{
+		Tenant: metadata.GetTenant(), Name: metadata.GetName(), UID: metadata.GetUid(),
+		Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(),
+		Spec:    templateSpec{spec.GetExecutablePath(), spec.GetWorkingDirectory()},
+		Replica: r.input.Replica, CertificateDirectory: r.certificateDirectory(),
 	})
 	if err == nil && strings.ContainsRune(expanded.text.String(), 0) {
 		err = errors.New("the result holds a NUL character")
@@ -92,7 +106,8 @@ func (r *Run) execute(text string) (string, error) {
 	return expanded.text.String(), err
 }
 
-func part[T uint32 | string](find func(string) (*v1.Port, error), get func(*v1.Port) T) func(string) (T, error) {
+// portField returns a template function that finds a port by name and gives one of its fields.
+func portField[T uint32 | string](find func(string) (*v1.Port, error), get func(*v1.Port) T) func(string) (T, error) {
 	return func(name string) (T, error) {
 		port, err := find(name)
 		return get(port), err
@@ -121,9 +136,10 @@ func repeats(list *parse.ListNode) bool {
 	return false
 }
 
-type bounded struct{ text strings.Builder }
+// boundedText refuses to grow to maxExpandedBytes.
+type boundedText struct{ text strings.Builder }
 
-func (b *bounded) Write(piece []byte) (int, error) {
+func (b *boundedText) Write(piece []byte) (int, error) {
 	if b.text.Len()+len(piece) >= maxExpandedBytes {
 		return 0, fmt.Errorf("the result is longer than %d bytes", maxExpandedBytes)
 	}
@@ -136,13 +152,13 @@ func (r *Run) peerPort(reference string) (*v1.Port, error) {
 	if err := kinds.Executable.CheckName(name); err != nil {
 		return nil, fmt.Errorf("%s is not EXECUTABLE or EXECUTABLE/PORT", apierr.Quote(reference))
 	}
-	peer, err := r.order.Peer(name)
+	peer, err := r.input.Peer(name)
 	switch state := peer.GetStatus().GetState(); {
 	case err != nil:
 		return nil, err
 	case peer == nil:
 		return nil, &NotYet{fmt.Sprintf("waiting for the port of executable %q, which does not exist yet", name)}
-	case peer.GetMetadata().GetUid() == r.order.Metadata.GetUid() && state != v1.Executable_RUNNING:
+	case peer.GetMetadata().GetUid() == r.input.Metadata.GetUid() && state != v1.Executable_RUNNING:
 		return nil, fmt.Errorf("%q is this executable itself; use portForServing or addressForServing", name)
 	case state.Ended():
 		return nil, &NotYet{fmt.Sprintf("waiting for the port of executable %q, which is %s and must be created again", name, state)}

@@ -1,12 +1,12 @@
-// Package launch is the one way in which programs start: those of executables, of
-// actors and of probes. It settles a spec's arguments, environment, ports and
-// certificates, and then tries its execution types in order. It also finds a run
-// again after its worker has restarted.
+// Package launch is the one way in which a worker starts programs: those of executables, of actors and of probes.
+//
+// Launcher.Prepare resolves a spec's arguments, environment and ports into a Run. Run.Start then tries the spec's
+// execution types in order, each through its driver (see driver.go). Launcher.Adopt finds a run again after its
+// worker has restarted.
 package launch
 
 import (
-	"net/http"
-	"path/filepath"
+	"context"
 	"sync"
 	"time"
 
@@ -32,7 +32,7 @@ type Settings struct {
 	// ImageBytes bounds the images that are kept, and ImageTimeout the fetching of one.
 	ImageBytes   int64
 	ImageTimeout time.Duration
-	// KeepFreeBytes is what a tenant's image must leave of the disk.
+	// KeepFreeBytes is how much of the disk must stay free when a tenant's image is fetched.
 	KeepFreeBytes int64
 }
 
@@ -40,91 +40,64 @@ type Settings struct {
 type Launcher struct {
 	settings Settings
 	logger   *zap.Logger
-	ide      *ide.Client
-	images   *image.Store
-	// sandboxes is nil for the reason in noSandboxes.
-	sandboxes   *sandbox.Runtime
-	noSandboxes error
+	drivers  map[v1.ExecutableSpec_ExecutionType]driver
+	// ide and sandboxes are kept for the work that concerns no single run, such as closing them.
+	ide       *ide.Client
+	sandboxes *sandboxDriver
 	// takenPorts keeps two programs that have not listened yet from getting one port.
 	takenPorts sync.Map
-	// starting bounds the processes that are being started, since each blocks a thread.
-	starting chan struct{}
 }
 
-// New returns a launcher that keeps images in dir. The caller must close it.
+// New returns a launcher that keeps images and warm sandboxes in dir. The caller must close it.
 func New(settings Settings, dir string, logger *zap.Logger) *Launcher {
-	const atOnce = 4
 	process.KeepHangUpsForPrograms()
-	l := &Launcher{
-		settings: settings, logger: logger, ide: ide.New(settings.IDE), starting: make(chan struct{}, atOnce),
-		images: &image.Store{Sources: settings.Images, Dir: filepath.Join(dir, "images"), MaxBytes: settings.ImageBytes, KeepFreeBytes: settings.KeepFreeBytes},
+	l := &Launcher{settings: settings, logger: logger, ide: ide.New(settings.IDE), sandboxes: newSandboxDriver(settings, dir, logger)}
+	l.drivers = map[v1.ExecutableSpec_ExecutionType]driver{
+		v1.ExecutableSpec_PROCESS: newProcessDriver(),
+		v1.ExecutableSpec_SANDBOX: l.sandboxes,
+		v1.ExecutableSpec_IDE:     ideDriver{l.ide},
 	}
-	settings.Sandbox.SpareDir, settings.Sandbox.Logger = filepath.Join(dir, "spares"), logger
-	if err := RemoveSandboxes(settings.Sandbox.SpareDir); err != nil {
-		logger.Warn("a spare sandbox of an earlier worker is left", zap.Error(err))
-	}
-	l.sandboxes, l.noSandboxes = sandbox.Detect(settings.Sandbox)
 	return l
 }
 
-// Close ends the connection to the IDE, and the spare sandboxes.
+// Close ends the connection to the IDE, and the warm sandboxes.
 func (l *Launcher) Close() {
-	if l.ide.Close(); l.sandboxes != nil {
-		l.sandboxes.Close()
-	}
+	l.ide.Close()
+	l.sandboxes.close()
 }
 
-// Logs returns those of the run in a folder.
+// Logs returns the logs of the run in a folder.
 func (l *Launcher) Logs(folder string) *logs.Set {
 	return logs.Open(folder, l.settings.LogFileBytes, l.logger)
 }
 
-// Order says what to launch.
-type Order struct {
-	Spec *v1.ExecutableSpec
-	// Metadata is that of the executable or actor.
-	Metadata *v1.Metadata
-	// Replica is the run's number in its set, or 0.
-	Replica uint64
-	// Folder is for the run's own files, and Logs is what Launcher.Logs gave for it.
-	Folder string
-	Logs   *logs.Set
-	// Home is where relative paths start. Empty means the worker's own directory.
-	Home string
-	// Serves gives the program the port "http", in $HOST and $PORT.
-	Serves bool
-	// Env is set last, and is not expanded. A sandbox goes without: its memory may go on as another's.
-	Env   []*v1.EnvVar
-	Paths []Path
-	// Confidences must have the secrets that the spec names.
-	Confidences *v1.Confidences
-	// Peer returns another executable of the tenant, or nil.
-	Peer func(name string) (*v1.Executable, error)
-	// Host is the worker's address for other machines, if it has one.
-	Host string
-	// Withdrawn, if set, is asked last of all whether the launch can be spared.
-	Withdrawn func() bool
-
-	// These are only for a sandbox. Limits outranks the spec's, and Memory is a checkpoint to go on from.
-	Limits              *v1.Limits
-	ImageDigest, Memory string
-	StartTimeout        time.Duration
-	// HomeIsCopy says that Home has just been filled from a snapshot.
-	HomeIsCopy bool
-	// NoSpare is for the try that follows ErrInSpare.
-	NoSpare bool
-	// Door is what a sandbox reaches at $ROOST_SELF_URL.
-	Door http.Handler
-	// OnOutbound, if set, is called whenever a sandbox tries to reach outside, which it then cannot.
-	OnOutbound func()
+// Platform describes this worker's gVisor and CPU. It is nil, with the reason, if the worker cannot run sandboxes.
+func (l *Launcher) Platform() (*v1.SandboxPlatform, error) {
+	if l.sandboxes.runtime == nil {
+		return nil, l.sandboxes.unavailable
+	}
+	return l.sandboxes.runtime.Platform(), nil
 }
 
-// Path is a directory that a program finds through a variable.
-type Path struct {
-	Variable string
-	// Inside is where a sandbox has it.
-	Host, Inside string
-	ReadOnly     bool
-	// Shared is set if other programs have it too, so that it must be left as it is.
-	Shared bool
+// Spares is how many warm sandboxes are ready for a wake.
+func (l *Launcher) Spares() int {
+	if l.sandboxes.runtime == nil {
+		return 0
+	}
+	return l.sandboxes.runtime.WarmCount()
 }
+
+// FetchImage fetches the spec's image, if it names one, so that a later launch need not wait for it.
+func (l *Launcher) FetchImage(ctx context.Context, input Order) error {
+	fetched, err := l.sandboxes.imageFor(ctx, input)
+	if fetched != nil {
+		fetched.Release()
+	}
+	return err
+}
+
+// ImageAreas returns the uids of the tenants that have images on this worker.
+func (l *Launcher) ImageAreas() []string { return l.sandboxes.images.Areas() }
+
+// DropImages removes the images of deleted tenants, given by their uids.
+func (l *Launcher) DropImages(tenants []string) { l.sandboxes.images.DropAreas(tenants) }

@@ -2,5 +2,5 @@
 
 package launch
 
-// lockPort has nothing to lock with here.
+// lockPort always succeeds, since only Linux has abstract sockets.
 func lockPort(uint32) (unlock func(), ours bool) { return func() {}, true }

@@ -27,10 +27,12 @@ const loopback = "127.0.0.1"
 
 // portTable is a run's named ports. Once it is sealed it is only read.
 type portTable struct {
-	taken   *sync.Map
-	ports   []*v1.Port
-	chosen  []uint32
-	unlocks []func()
+	// taken has the numbers that all runs of this worker have reserved.
+	taken *sync.Map
+	ports []*v1.Port
+	// reserved are this run's numbers in taken, and unlocks undo their lockPort.
+	reserved []uint32
+	unlocks  []func()
 	// fixed are the numbers that the spec gives.
 	fixed  []uint32
 	sealed bool
@@ -38,13 +40,14 @@ type portTable struct {
 	private bool
 }
 
-func (t *portTable) declare(order Order) error {
-	annotated, err := annotatedPorts(order.Metadata.GetAnnotations())
+// declare adds the ports of the spec and of the annotation, and an actor's main port. The first of a name wins.
+func (t *portTable) declare(input Order) error {
+	annotated, err := annotatedPorts(input.Metadata.GetAnnotations())
 	if err != nil {
 		return fmt.Errorf("the annotation %s is malformed: %w", v1.PortsAnnotation, err)
 	}
-	declared := slices.Concat(order.Spec.GetPorts(), annotated)
-	if order.Serves {
+	declared := slices.Concat(input.Spec.GetPorts(), annotated)
+	if input.Serves {
 		declared = append(declared, &v1.Port{Name: mainPort})
 	}
 	for _, port := range declared {
@@ -54,7 +57,8 @@ func (t *portTable) declare(order Order) error {
 		if t.find(port.GetName()) != nil {
 			continue
 		}
-		if port = proto.CloneOf(port); order.Serves && port.GetName() == mainPort {
+		port = proto.CloneOf(port)
+		if input.Serves && port.GetName() == mainPort {
 			port.Address = cmp.Or(port.GetAddress(), loopback)
 		}
 		if err := t.add(port); err != nil {
@@ -106,14 +110,14 @@ func (t *portTable) choose(port *v1.Port) (uint32, error) {
 	const tries = 100
 	for range tries {
 		number, err := freePort(port)
-		if err != nil || t.hold(number) {
+		if err != nil || t.reserve(number) {
 			return number, err
 		}
 	}
 	return 0, errors.New("none is free")
 }
 
-// firstPrivate is the same at every start, so restored memory finds its ports.
+// firstPrivate is the lowest free number from 8080. It is the same at every start, so restored memory finds its ports.
 func (t *portTable) firstPrivate() uint32 {
 	number := uint32(8080)
 	for slices.ContainsFunc(t.ports, func(port *v1.Port) bool { return port.GetPort() == number }) || slices.Contains(t.fixed, number) {
@@ -122,7 +126,8 @@ func (t *portTable) firstPrivate() uint32 {
 	return number
 }
 
-func (t *portTable) hold(number uint32) bool {
+// reserve returns false if another run on this machine has the number.
+func (t *portTable) reserve(number uint32) bool {
 	if _, taken := t.taken.LoadOrStore(number, true); taken {
 		return false
 	}
@@ -131,10 +136,11 @@ func (t *portTable) hold(number uint32) bool {
 		t.taken.Delete(number)
 		return false
 	}
-	t.chosen, t.unlocks = append(t.chosen, number), append(t.unlocks, unlock)
+	t.reserved, t.unlocks = append(t.reserved, number), append(t.unlocks, unlock)
 	return true
 }
 
+// freePort asks the kernel for a number that nothing listens on.
 func freePort(port *v1.Port) (uint32, error) {
 	var (
 		config net.ListenConfig
@@ -183,19 +189,20 @@ func (t *portTable) serve(name string) (*v1.Port, error) {
 func (t *portTable) seal() { t.sealed = true }
 
 func (t *portTable) release() {
-	for i, number := range t.chosen {
+	for i, number := range t.reserved {
 		t.unlocks[i]()
 		t.taken.Delete(number)
 	}
-	t.chosen, t.unlocks = nil, nil
+	t.reserved, t.unlocks = nil, nil
 }
 
-// published has the addresses to connect to. Host, if it is not empty, stands for a wildcard.
+// published returns the ports with addresses to connect to. A wildcard becomes host, or the loopback if that is empty.
 func (t *portTable) published(host string) (ports []*v1.Port) {
 	for _, port := range t.ports {
 		port = proto.CloneOf(port)
 		if ip, err := netip.ParseAddr(port.GetAddress()); err == nil && ip.IsUnspecified() {
-			if port.Address = loopback; ip.Is6() {
+			port.Address = loopback
+			if ip.Is6() {
 				port.Address = netip.IPv6Loopback().String()
 			}
 			port.Address = cmp.Or(host, port.GetAddress())
@@ -210,11 +217,16 @@ func choosePort(ports []*v1.Port, name string, named bool) (*v1.Port, error) {
 	if !named && len(ports) == 1 {
 		return ports[0], nil
 	}
+	wanted := mainPort
+	if named {
+		wanted = name
+	}
 	var known []string
 	for _, port := range ports {
-		if known = append(known, port.GetName()); named && port.GetName() == name || !named && port.GetName() == mainPort {
+		if port.GetName() == wanted {
 			return port, nil
 		}
+		known = append(known, port.GetName())
 	}
 	switch {
 	case len(ports) == 0:
@@ -224,14 +236,6 @@ func choosePort(ports []*v1.Port, name string, named bool) (*v1.Port, error) {
 	default:
 		return nil, fmt.Errorf("has the ports %q, so one must be named", known)
 	}
-}
-
-// listenAddress is every address in a sandbox, whose loopback nothing outside reaches.
-func (r *Run) listenAddress(port *v1.Port) string {
-	if r.inSandbox {
-		return netip.IPv4Unspecified().String()
-	}
-	return port.GetAddress()
 }
 
 // MainAddress is host:port of the program's main port.

@@ -17,11 +17,11 @@ import (
 
 const doorPort = 80
 
-// DoorURL is the same in every sandbox, so restored memory finds the door on any worker.
-func DoorURL() string { return "http://" + gatewayEnd.ip.String() }
+// SelfURL is the same in every sandbox, so restored memory finds the door on any worker.
+func SelfURL() string { return "http://" + gatewayEnd.ip.String() }
 
-// ServeDoor answers the sandbox at DoorURL. Nothing else can reach that listener, so it needs no proof of who asks.
-func (n *Network) ServeDoor(door http.Handler) error {
+// ServeSelfAPI answers the sandbox at SelfURL. Nothing else can reach that listener, so it needs no proof of who asks.
+func (n *Network) ServeSelfAPI(door http.Handler) error {
 	var listener net.Listener
 	err := n.InGateway(func() (err error) {
 		listener, err = new(net.ListenConfig).Listen(n.open, "tcp4", netip.AddrPortFrom(gatewayEnd.ip, doorPort).String())

@@ -58,7 +58,7 @@ func newNetwork() *Network {
 // New makes a network. Without a default route the sandbox is told at once that it can reach nothing.
 func New(defaultRoute bool) (*Network, error) {
 	n := newNetwork()
-	err := thread.Sacrifice(func() (err error) {
+	err := thread.RunDisposable(func() (err error) {
 		if n.inside, err = unshare(); err != nil {
 			return err
 		}
@@ -148,7 +148,7 @@ func (n *Network) SandboxPath() string {
 
 // InGateway calls run on a thread in the gateway, which is given up afterwards.
 func (n *Network) InGateway(run func() error) error {
-	return thread.Sacrifice(func() error {
+	return thread.RunDisposable(func() error {
 		if err := join(n.gateway); err != nil {
 			return err
 		}

@@ -21,9 +21,9 @@ const (
 	relayPort = 1
 )
 
-// LetOut has the worker make the connections that the policy allows, and answer DNS by
+// AllowOutbound has the worker make the connections that the policy allows, and answer DNS by
 // its name servers. The sandbox's packets never leave the gateway.
-func (n *Network) LetOut(policy Policy, nameServers NameServers) error {
+func (n *Network) AllowOutbound(policy Policy, nameServers NameServers) error {
 	return n.intercept(
 		func(ctx context.Context, taken net.Conn) (net.Conn, error) {
 			return connectFor(ctx, taken, policy, nameServers)

@@ -46,7 +46,7 @@ func (s *Sandbox) CheckpointAside(ctx context.Context, dir string, finish func()
 
 // goOnFrozen undoes what a checkpoint has changed. It ends a sandbox that could never run again.
 func (s *Sandbox) goOnFrozen() {
-	_, stuck := s.runtime.ask(s.flags("resume", s.record.ID)...)
+	_, stuck := s.runtime.call(s.flags("resume", s.record.ID)...)
 	if errors.Join(stuck, s.Freeze()) != nil {
 		s.record.Group.Kill()
 		<-s.Exited()

@@ -69,7 +69,7 @@ func EndLeftovers(folder string) error {
 }
 
 // Adopt returns the sandbox that an earlier worker started as runsc, which may have exited
-// already. Of the spec it needs Folder, DataDir, Limits, Outbound, Door and Published. The runtime may be nil.
+// already. Of the spec it needs Folder, DataDir, Limits, Outbound, SelfAPI and Published. The runtime may be nil.
 func (r *Runtime) Adopt(spec Spec, runsc *process.Process) (s *Sandbox, unreachable error) {
 	s = &Sandbox{runtime: r, folder: spec.Folder, limits: limitsOf(spec.Limits), runsc: runsc, ended: make(chan struct{})}
 	s.record, _ = readJSON[record](filepath.Join(spec.Folder, recordFile)) // then it has been removed

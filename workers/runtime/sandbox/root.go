@@ -47,7 +47,7 @@ func (r *Runtime) viewOf(spec Spec) (v view, err error) {
 		if target, notLink := os.Readlink(name); notLink == nil && filepath.Dir(name) == "/" {
 			v.links[name] = target
 		} else {
-			v.mounts, err = slices.Insert(v.mounts, 0, Mount{Host: name, Path: name}), cmp.Or(err, r.CheckShown(name))
+			v.mounts, err = slices.Insert(v.mounts, 0, Mount{Host: name, Path: name}), cmp.Or(err, r.CheckMountable(name))
 		}
 	}
 	// A mount hides those that were made under it before.
@@ -55,8 +55,8 @@ func (r *Runtime) viewOf(spec Spec) (v view, err error) {
 	return v, err
 }
 
-// CheckShown refuses a path of the worker that is missing, or that holds or lies in the worker's own files.
-func (r *Runtime) CheckShown(name string) error {
+// CheckMountable refuses a path of the worker that is missing, or that holds or lies in the worker's own files.
+func (r *Runtime) CheckMountable(name string) error {
 	resolved, err := filepath.EvalSymlinks(name)
 	if err != nil {
 		return fmt.Errorf("%s does not exist on the worker", name)

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// commandTimeout bounds the calls of runsc that only ask or signal.
+// commandTimeout bounds the calls of runsc that only call or signal.
 const commandTimeout = 10 * time.Second
 
 // fixedFlags go before every subcommand.
@@ -42,7 +42,7 @@ func (r *Runtime) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (r *Runtime) ask(args ...string) (string, error) {
+func (r *Runtime) call(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 	defer cancel()
 	return output(r.command(ctx, args...))

@@ -107,7 +107,7 @@ func (r *Runtime) findRunsc() (found string, err error) {
 	if r.installed, err = os.Stat(r.runsc); err != nil {
 		return "", err
 	}
-	listed, err := r.ask(slices.Concat(fixedFlags, []string{"cpu-features"})...)
+	listed, err := r.call(slices.Concat(fixedFlags, []string{"cpu-features"})...)
 	if err != nil {
 		return "", fmt.Errorf("%s is too old, or is not gVisor's: %.200s", r.runsc, err.Error())
 	}

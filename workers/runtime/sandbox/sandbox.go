@@ -39,8 +39,8 @@ type Sandbox struct {
 	ended chan struct{}
 }
 
-// DoorURL is where every sandbox finds the Door of its spec.
-func DoorURL() string { return network.DoorURL() }
+// SelfURL is where every sandbox finds the SelfAPI of its spec.
+func SelfURL() string { return network.SelfURL() }
 
 // Pid is that of runsc.
 func (s *Sandbox) Pid() int { return s.runsc.Pid() }

@@ -19,7 +19,7 @@ var errNotLinux = errors.New("gVisor runs only on Linux")
 type (
 	Runtime struct{}
 	Sandbox struct{ *process.Process }
-	Spare   struct{ Pipes [2]string }
+	Warm    struct{ Pipes [2]string }
 )
 
 func Detect(Settings) (*Runtime, error) { return nil, errNotLinux }
@@ -30,30 +30,35 @@ func Examine(Settings) (*Runtime, []Finding) {
 
 func EndLeftovers(string) error { return nil }
 
-func DoorURL() string { return "" }
+func SelfURL() string { return "" }
 
 func (*Sandbox) CheckpointAside(context.Context, string, func() error) error { return errNotLinux }
 
 func (*Runtime) Platform() *v1.SandboxPlatform                 { return nil }
-func (*Runtime) CheckShown(string) error                       { return errNotLinux }
+func (*Runtime) CheckMountable(string) error                   { return errNotLinux }
 func (*Runtime) Start(context.Context, Spec) (*Sandbox, error) { return nil, errNotLinux }
 
-func (*Runtime) TakeSpare(Spec) *Spare { return nil }
-func (*Runtime) ReturnSpare(*Spare)    {}
-func (*Runtime) Spares() int           { return 0 }
-func (*Runtime) Close()                {}
+func (*Runtime) TakeWarm(Spec) *Warm { return nil }
+func (*Runtime) ReleaseWarm(*Warm)   {}
+func (*Runtime) WarmCount() int      { return 0 }
+func (*Runtime) Close()              {}
 
 func (*Runtime) Adopt(_ Spec, runsc *process.Process) (*Sandbox, error) {
 	return &Sandbox{runsc}, errNotLinux
 }
 
-func (*Sandbox) Dial(context.Context, uint16) (net.Conn, error)          { return nil, errNotLinux }
-func (*Sandbox) Checkpoint(context.Context, string, func() error) error  { return errNotLinux }
-func (*Sandbox) Exec(context.Context, Command, int) (int, string, error) { return 0, "", errNotLinux }
+func (*Sandbox) Dial(context.Context, uint16) (net.Conn, error)         { return nil, errNotLinux }
+func (*Sandbox) Checkpoint(context.Context, string, func() error) error { return errNotLinux }
 
-func (*Sandbox) Surroundings() (dir string, env []string) { return "", nil }
+func (*Sandbox) ExecOutput(context.Context, Command, string, int) (int, string, error) {
+	return 0, "", errNotLinux
+}
 
-func (*Sandbox) RunGuest(_, _ context.Context, _ Guest) (int, error) { return 0, errNotLinux }
+func (*Sandbox) DirAndEnv() (dir string, env []string) { return "", nil }
+
+func (*Sandbox) Exec(_, _ context.Context, _ Command, _ Stdio, _ func()) (int, error) {
+	return 0, errNotLinux
+}
 
 func (*Sandbox) Reclaim(context.Context, Spec) error { return errNotLinux }
 func (*Sandbox) MovedDatabase() string               { return "" }

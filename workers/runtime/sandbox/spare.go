@@ -21,10 +21,10 @@ import (
 	"github.com/roost/roost/workers/runtime/network"
 )
 
-// A Spare is a restore that was begun before anyone asked for it: its network, control group and
+// A Warm is a restore that was begun before anyone asked for it: its network, control group and
 // mounts are made and gVisor has booted, and a hook keeps runsc from opening the checkpoint. It has
 // nothing of any program. Its own directories are empty, and take the place of the program's.
-type Spare struct {
+type Warm struct {
 	box   *Sandbox
 	shape shape
 	// A line in this pipe lets the hook end well. If the worker dies the hook fails, and runsc ends the sandbox.
@@ -85,17 +85,17 @@ func (r *Runtime) shapeOf(spec Spec) (shape, error) {
 }
 
 // newSpare returns once it can be taken. After an error nothing is left of it.
-func (r *Runtime) newSpare(ctx context.Context, like Spec) (*Spare, error) {
+func (r *Runtime) newSpare(ctx context.Context, like Spec) (*Warm, error) {
 	id := newID()
-	folder := filepath.Join(r.settings.SpareDir, id)
-	spare := &Spare{box: r.newSandbox(id, folder, like), Pipes: [2]string{filepath.Join(folder, "stdout"), filepath.Join(folder, "stderr")}}
+	folder := filepath.Join(r.settings.WarmDir, id)
+	spare := &Warm{box: r.newSandbox(id, folder, like), Pipes: [2]string{filepath.Join(folder, "stdout"), filepath.Join(folder, "stderr")}}
 	if err := spare.boot(ctx, like); err != nil {
 		return nil, errors.Join(err, spare.discard())
 	}
 	return spare, nil
 }
 
-func (p *Spare) boot(ctx context.Context, like Spec) (err error) {
+func (p *Warm) boot(ctx context.Context, like Spec) (err error) {
 	s, spec := p.box, like.blank(p.box.folder)
 	// First, so that a file which is replaced meanwhile makes it fit nothing.
 	if p.shape, err = s.runtime.shapeOf(like); err != nil {
@@ -140,7 +140,7 @@ func openStream(path string) (*os.File, error) {
 }
 
 // awaitMounts returns once the spare's directories may be renamed: gVisor has them in its root, and has gone in there.
-func (p *Spare) awaitMounts(ctx context.Context, spec Spec) error {
+func (p *Warm) awaitMounts(ctx context.Context, spec Spec) error {
 	const poll = 10 * time.Millisecond
 	hasAll := func(pid int) bool {
 		return !slices.ContainsFunc(spec.Mounts, func(mount Mount) bool {
@@ -166,7 +166,7 @@ func sameFile(a, b string) bool {
 }
 
 // movePipes also shows that the folder is within reach of a rename.
-func (p *Spare) movePipes(folder string) (err error) {
+func (p *Warm) movePipes(folder string) (err error) {
 	for i, path := range p.Pipes {
 		p.Pipes[i] = filepath.Join(folder, "spare."+filepath.Base(path))
 		err = cmp.Or(err, os.Rename(path, p.Pipes[i]))
@@ -175,7 +175,7 @@ func (p *Spare) movePipes(folder string) (err error) {
 }
 
 // handTo makes the spare that of s, which has been planned, and lets the restore go on.
-func (p *Spare) handTo(s *Sandbox, spec Spec) error {
+func (p *Warm) handTo(s *Sandbox, spec Spec) error {
 	from := p.box
 	// From here on, whoever cleans up the folder of s ends it.
 	if err := os.Rename(filepath.Join(from.folder, recordFile), filepath.Join(s.folder, recordFile)); err != nil {
@@ -224,7 +224,7 @@ func takePlace(empty, dir string) error {
 }
 
 // discard ends what has not been handed on.
-func (p *Spare) discard() error {
+func (p *Warm) discard() error {
 	// Last, or a hook that starts late could open another file of that number.
 	defer func() { _, _ = p.wait.Close(), p.release.Close() }() // either may be nil
 	if err := p.box.destroy(); err != nil {

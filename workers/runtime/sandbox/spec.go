@@ -20,10 +20,10 @@ type Settings struct {
 	NameServers []netip.AddrPort
 	// Private are directories of the worker that no sandbox may be shown.
 	Private []string
-	// Spares is how many are kept at most, each in a folder under SpareDir.
-	Spares   uint32
-	SpareDir string
-	Logger   *zap.Logger
+	// Spares is how many are kept at most, each in a folder under WarmDir.
+	Spares  uint32
+	WarmDir string
+	Logger  *zap.Logger
 }
 
 // Spec says what to start.
@@ -55,10 +55,10 @@ type Spec struct {
 	Published map[string]uint16
 	// Memory is a checkpoint to go on from, or empty.
 	Memory string
-	// Spare, if set, is what TakeSpare gave for this spec.
-	Spare *Spare
-	// Door, if set, answers the sandbox at DoorURL.
-	Door http.Handler
+	// Warm, if set, is what TakeWarm gave for this spec.
+	Warm *Warm
+	// SelfAPI, if set, answers the sandbox at SelfURL.
+	SelfAPI http.Handler
 	// OnOutbound, if set, is called for each connection and DNS query, and none of them is let out.
 	OnOutbound func()
 }
@@ -71,22 +71,18 @@ type Mount struct {
 	Own bool
 }
 
-// Command is a further program in a running sandbox.
+// Command is a further program to run in a sandbox.
 type Command struct {
+	// Args begins with the program. Env is the whole environment.
 	Args, Env []string
 	Dir       string
-	// Folder is for its own files.
-	Folder string
 }
 
-// Guest is a further program with streams of its own, on top of the first one's environment.
-type Guest struct {
-	Args, Env []string
-	Dir       string
-	Files     [3]*os.File
-	Terminal  bool
-	// Started is called once it runs, or will not.
-	Started func()
+// Stdio is a command's standard input, output and error.
+type Stdio struct {
+	Files [3]*os.File
+	// Terminal says that the files are a terminal, which becomes the command's controlling one.
+	Terminal bool
 }
 
 // Finding is one thing that sandboxes need of a machine.

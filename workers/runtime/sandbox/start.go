@@ -53,8 +53,8 @@ func (s *Sandbox) start(ctx context.Context, spec Spec) error {
 	if err := s.needs.write(s.folder); err != nil {
 		return err
 	}
-	if spec.Spare != nil {
-		err = spec.Spare.handTo(s, spec)
+	if spec.Warm != nil {
+		err = spec.Warm.handTo(s, spec)
 	} else {
 		err = s.boot(spec)
 	}
@@ -130,10 +130,10 @@ func (s *Sandbox) connect(spec Spec) (err error) {
 	case spec.OnOutbound != nil:
 		err = s.network.RefuseOutbound(spec.OnOutbound)
 	default:
-		err = s.network.LetOut(policy, s.runtime.settings.NameServers)
+		err = s.network.AllowOutbound(policy, s.runtime.settings.NameServers)
 	}
-	if spec.Door != nil {
-		err = errors.Join(err, s.network.ServeDoor(spec.Door))
+	if spec.SelfAPI != nil {
+		err = errors.Join(err, s.network.ServeSelfAPI(spec.SelfAPI))
 	}
 	for address, port := range spec.Published {
 		err = errors.Join(err, s.network.Publish(address, port))

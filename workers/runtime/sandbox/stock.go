@@ -34,13 +34,13 @@ type stock struct {
 // place has a spare, or is waiting for one.
 type place struct {
 	shape shape
-	spare *Spare
+	spare *Warm
 	taken chan struct{}
 }
 
-// TakeSpare returns nil if none fits. Otherwise the spec must go to Start with it, and its Pipes as files.
+// TakeWarm returns nil if none fits. Otherwise the spec must go to Start with it, and its Pipes as files.
 // Return it afterwards, whatever came of that.
-func (r *Runtime) TakeSpare(spec Spec) *Spare {
+func (r *Runtime) TakeWarm(spec Spec) *Warm {
 	if r.settings.Spares == 0 || spec.Memory == "" || !spec.DataIsCopy || !spec.fitsSpare() {
 		return nil
 	}
@@ -50,14 +50,14 @@ func (r *Runtime) TakeSpare(spec Spec) *Spare {
 	}
 	spare := r.stock.remove(func(p *place) bool { return p.spare != nil && p.spare.shape == wanted && !p.spare.box.hasExited() })
 	if spare != nil && spare.movePipes(spec.Folder) != nil {
-		r.ReturnSpare(spare)
+		r.ReleaseWarm(spare)
 		return nil
 	}
 	return spare
 }
 
-// ReturnSpare ends all of a spare that no sandbox has taken over.
-func (r *Runtime) ReturnSpare(spare *Spare) {
+// ReleaseWarm ends all of a spare that no sandbox has taken over.
+func (r *Runtime) ReleaseWarm(spare *Warm) {
 	if spare == nil {
 		return
 	}
@@ -67,7 +67,7 @@ func (r *Runtime) ReturnSpare(spare *Spare) {
 }
 
 // remove returns the spare of the first place that fits, if there is one.
-func (s *stock) remove(fits func(*place) bool) *Spare {
+func (s *stock) remove(fits func(*place) bool) *Warm {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.IndexFunc(s.places, fits)
@@ -98,7 +98,7 @@ func (r *Runtime) restock(like Spec) {
 	s.places = append(s.places, own)
 	s.active.Go(func() {
 		r.keep(own, like)
-		r.ReturnSpare(s.remove(func(p *place) bool { return p == own }))
+		r.ReleaseWarm(s.remove(func(p *place) bool { return p == own }))
 	})
 }
 
@@ -133,8 +133,8 @@ func (r *Runtime) keep(own *place, like Spec) {
 	}
 }
 
-// Spares is how many could be taken now.
-func (r *Runtime) Spares() (count int) {
+// WarmCount is how many could be taken now.
+func (r *Runtime) WarmCount() (count int) {
 	r.stock.mu.Lock()
 	defer r.stock.mu.Unlock()
 	for _, p := range r.stock.places {

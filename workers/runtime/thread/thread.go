@@ -4,8 +4,8 @@ package thread
 
 import "runtime"
 
-// Sacrifice returns the error of run.
-func Sacrifice(run func() error) error {
+// RunDisposable returns the error of run.
+func RunDisposable(run func() error) error {
 	done := make(chan error)
 	go func() {
 		// A goroutine that ends while it is locked takes its thread with it.
@@ -17,7 +17,7 @@ func Sacrifice(run func() error) error {
 		// The main thread would stay, and it stands for the whole process. While it is
 		// held here, the next goroutine gets another.
 		defer runtime.UnlockOSThread()
-		done <- Sacrifice(run)
+		done <- RunDisposable(run)
 	}()
 	return <-done
 }

@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// GuestGrace is how long a guest that nobody waits for any more has between SIGTERM and SIGKILL.
-const GuestGrace = time.Second
+// ExecGrace is how long a guest that nobody waits for any more has between SIGTERM and SIGKILL.
+const ExecGrace = time.Second
 
-// Guest is a further program beside one that runs. Its Record and Adjust are not used.
-type Guest struct {
+// Command is a further program beside one that runs. Its Record and Adjust are not used.
+type Command struct {
 	Spec
 	// Name is what it is called in its own arguments.
 	Name string
@@ -18,10 +18,10 @@ type Guest struct {
 	Within func(fork func() error) error
 }
 
-// RunGuest runs a further program until it exits. Once wanted ends it stops that with all in its
+// Exec runs a further program until it exits. Once wanted ends it stops that with all in its
 // session, and at once if patient has ended too. The guest wears the program's mark: so it needs
 // no record, and what it leaves running is frozen, stopped and found after a crash with the program.
-func (p *Process) RunGuest(wanted, patient context.Context, spec Guest) (Exit, error) {
+func (p *Process) Exec(wanted, patient context.Context, spec Command) (Exit, error) {
 	path, err := locate(spec.Spec)
 	if err != nil {
 		return Exit{}, err
@@ -39,7 +39,7 @@ func (p *Process) RunGuest(wanted, patient context.Context, spec Guest) (Exit, e
 	exited, ended := make(chan struct{}), make(chan struct{})
 	spared := context.AfterFunc(wanted, func() {
 		defer close(ended)
-		_, _ = guest.end(patient, Stop{Grace: GuestGrace}, exited) // or else with the program
+		_, _ = guest.end(patient, Stop{Grace: ExecGrace}, exited) // or else with the program
 	})
 	exit := awaitChild(pid)
 	if close(exited); !spared() {
