@@ -108,7 +108,7 @@ func (f *follower) readOnce(ctx context.Context, worker string) error {
 		return f.broken
 	}
 	served, err := false, ingress.ErrNotNow
-	if in := f.ingressOf(worker); in != nil {
+	if in := f.directory.Ingress(worker); in != nil {
 		err = in.ReadActorLog(ctx, f.call, func(piece *v1.LogPiece) error {
 			served = true
 			return f.take(piece)
@@ -128,7 +128,7 @@ func (f *follower) readOnce(ctx context.Context, worker string) error {
 }
 
 func (f *follower) readStored(ctx context.Context) error {
-	kept, err := f.desk.KeptLogs(ctx, f.ref, f.call.GetUid())
+	kept, err := f.service.KeptLogs(ctx, f.ref, f.call.GetUid())
 	if err != nil {
 		return err
 	}

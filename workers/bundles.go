@@ -21,7 +21,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/syntax/names"
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/snapshots"
 )
 
@@ -84,7 +84,7 @@ func (u upload) serve(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, err
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) // a closed connection says so below
-	content, err := u.store(r.Context(), desk.PlaceOf(reply.GetSnapshot()), r.Body)
+	content, err := u.store(r.Context(), fleet.PlaceOf(reply.GetSnapshot()), r.Body)
 	finishing, cancel := context.WithTimeout(u.running, timeout)
 	defer cancel()
 	unfinished := u.config.Writer.As("system").Send(finishing, u.tenant, kinds.Snapshot, subjects.Finish, &v1.FinishBundleRequest{Name: name, Content: content})
@@ -110,7 +110,7 @@ func (u upload) reserve(ctx context.Context, name string, size uint64, longer ti
 func (u upload) store(ctx context.Context, place snapshots.Place, body io.Reader) (*v1.SnapshotContent, error) {
 	sum, sender := snapshots.NewDigest(), &uploader{body: body}
 	from := io.TeeReader(sender, sum)
-	content, err := u.desk.Snapshots.Store(ctx, place, v1.SnapshotSpec_CODE, func(to io.Writer) error {
+	content, err := u.service.Snapshots.Store(ctx, place, v1.SnapshotSpec_CODE, func(to io.Writer) error {
 		return snapshots.Compress(to, func(to io.Writer) error { return bundle.Normalize(to, from) })
 	})
 	fault, faulty := errors.AsType[bundle.Fault](err)

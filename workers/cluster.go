@@ -5,8 +5,6 @@ import (
 	"net/http"
 
 	"github.com/nats-io/nats.go"
-
-	"github.com/roost/roost/workers/fleet/directory"
 )
 
 // Cluster is what the workers of a server in a cluster need. Such a server embeds no worker:
@@ -23,8 +21,3 @@ type Confirm func(context.Context) error
 
 // Unrivalled is the Confirm of a server that has no peers.
 func Unrivalled(context.Context) error { return nil }
-
-func (s *Set) joinCluster() (err error) {
-	s.directory, err = directory.Open(s.running, s.config.Cluster.Conn, s.config.Store)
-	return err
-}

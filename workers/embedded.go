@@ -2,116 +2,97 @@ package workers
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/types/known/durationpb"
-
-	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/workers/agent"
-	"github.com/roost/roost/workers/fleet/desk"
-	"github.com/roost/roost/workers/gateway/self"
-	"github.com/roost/roost/workers/protocol/report"
+	"github.com/roost/roost/workers/fleet"
+	"github.com/roost/roost/workers/link"
 )
 
-// EmbeddedName is the name of the worker inside the server.
+// EmbeddedName is the name of the worker inside a single server.
 const EmbeddedName = "local"
 
-// ownServer is the server as the embedded worker sees it.
-type ownServer struct {
-	report.Sender
-	desk.Counter
-	door *self.Door
+// embeddedWorker is the worker inside a single server. It has the same agent and link as any other, over the in-memory transport.
+type embeddedWorker struct {
+	transport *fleet.Embedded
+	agent     *agent.Agent
+	// link is nil for a worker that has never had slots. It does not register.
+	link *link.Link
 }
 
+// startEmbedded returns once the worker has joined, and has adopted or ended the programs that an earlier process left.
 func (s *Set) startEmbedded(ctx context.Context) error {
-	config, sender := s.config, s.config.Writer.AsWorker(EmbeddedName)
-	hosting, err := config.Host.hostConfig(EmbeddedName, config.WorkerDir, config.Logger.Named("worker"), config.Metrics)
+	config, logger := s.config, s.config.Logger.Named("worker")
+	hosting, err := config.Host.agentConfig(EmbeddedName, config.WorkerDir, logger, config.Metrics)
 	if err != nil {
 		return err
 	}
-	hosting.Server = ownServer{sender, s.desk.For(EmbeddedName), s.door}
-	s.agent = agent.NewAgent(hosting)
-	s.unlisten = config.Store.Listen(s.tellEmbedded)
-	var (
-		known    *v1.Worker
-		standing agent.Standing
-	)
-	err = config.Store.Read(func(state views.State) {
-		known, standing.Actors, standing.Executables = state.Worker(EmbeddedName), state.ActorsOn(EmbeddedName), state.ExecutablesKeptBy(EmbeddedName)
-	})
+	w := &embeddedWorker{transport: &fleet.Embedded{
+		WorkerService: s.service.For(EmbeddedName), Views: config.Store, Self: s.door.Serve,
+		Sender: config.Writer.AsWorker(EmbeddedName), System: config.Writer.As("system"),
+	}}
+	hosting.Server = link.Server{Service: w.transport}
+	w.agent = agent.NewAgent(hosting)
+	s.embedded = w
+	s.directory.Embed(EmbeddedName, w.agent)
+
+	var known *v1.Worker
+	err = config.Store.Read(func(state views.State) { known = state.Worker(EmbeddedName) })
 	if err != nil || known == nil && config.Host.Slots == 0 {
 		return err
 	}
-	registration := config.Host.registration(EmbeddedName, "", s.agent, config.Logger)
+	registration := config.Host.registration(EmbeddedName, "", w.agent, config.Logger)
 	if config.Host.Slots == 0 {
 		registration.Spec.MaxExecutables = 0
 	}
-	if err := sender.Send(ctx, "", kinds.Worker, subjects.Register, registration); err != nil {
-		return err
+	w.link = link.Start(link.Config{
+		Transport: w.transport, Agent: w.agent, Hello: &v1.LinkHello{Registration: registration}, Embedded: true, Logger: logger,
+		Joined: func(*v1.LinkWelcome) error { return nil },
+	})
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-w.link.Done():
+		return w.link.Err()
+	case <-w.link.Joined():
 	}
-	if err := s.agent.Sync(standing); err != nil {
-		return err
-	}
-	s.agent.AwaitTakeOver()
+	w.agent.AwaitTakeOver()
+	// The session ends early only if the views cannot be read, or far too many changes came during the join.
+	go func() {
+		<-w.link.Done()
+		if err := w.link.Err(); err != nil {
+			config.Fail(fmt.Errorf("the embedded worker's session has ended: %w", err))
+		}
+	}()
 	return nil
 }
 
-func (s *Set) tellEmbedded(event projections.Applied) {
-	switch object := event.Object.(type) {
-	case *v1.Actor:
-		s.agent.Assign(object, event.Traceparent)
-	case *v1.Tenant:
-		if event.Deleted {
-			s.agent.TenantDeleted()
-		}
-	case *v1.Snapshot:
-		if event.Type == "SnapshotExpired" {
-			s.agent.SnapshotExpired(object.GetSpec())
-		}
-	case *v1.Executable:
-		if event.Deleted {
-			object = &v1.Executable{Metadata: object.GetMetadata()}
-		}
-		s.agent.AssignRun(object)
+// shutDown suspends the actors and stops the executables, for as long as ctx allows.
+func (w *embeddedWorker) shutDown(ctx context.Context) error {
+	if w.link == nil {
+		return nil
 	}
+	err := w.link.Shutdown(ctx)
+	if !errors.Is(err, link.ErrDrainTimeout) {
+		return err
+	}
+	awake, err := w.transport.CountAwake()
+	if err != nil {
+		return err
+	}
+	if awake > 0 {
+		return fmt.Errorf("%s not suspended in time; the data stays on the worker", kinds.Actor.Counted(awake))
+	}
+	return link.ErrStopTimeout
 }
 
-// suspendAll looks again until no actor is left, since a wake may have been on its way.
-func (s *Set) suspendAll(ctx context.Context) error {
-	const atOnce = 256
-	for {
-		position := s.config.Store.Head().Position
-		var actors []*v1.Actor
-		if err := s.config.Store.Read(func(state views.State) { actors = state.ActorsOn(EmbeddedName) }); err != nil {
-			return err
-		}
-		actors = slices.DeleteFunc(actors, func(actor *v1.Actor) bool { return actor.GetStatus().GetWorker() != EmbeddedName })
-		if len(actors) == 0 {
-			return nil
-		}
-		var sends errgroup.Group
-		sends.SetLimit(atOnce)
-		for _, actor := range actors {
-			sends.Go(func() error {
-				// A refusal or a failure shows in the actor's state, which is read again.
-				ref := kinds.RefOf(actor)
-				_ = s.config.Writer.As("system").Send(ctx, ref.Tenant, kinds.Actor, subjects.Suspend,
-					&v1.SuspendActorRequest{Name: ref.Name, Wait: durationpb.New(time.Second), KeepHolds: true})
-				return nil
-			})
-		}
-		_ = sends.Wait()
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s not suspended in time; the data stays on the worker", kinds.Actor.Counted(len(actors)))
-		case <-s.config.Store.Passed(position):
-		}
+func (w *embeddedWorker) close() {
+	if w.link != nil {
+		w.link.Close()
 	}
+	w.agent.Close()
 }

@@ -121,7 +121,7 @@ func (s *Set) enter(w http.ResponseWriter, r *http.Request, ref kinds.Ref, call 
 		if err != nil {
 			return err
 		}
-		if in := s.ingressOf(actor.GetStatus().GetWorker()); in != nil && actor.GetStatus().GetState() == v1.Actor_RUNNING {
+		if in := s.directory.Ingress(actor.GetStatus().GetWorker()); in != nil && actor.GetStatus().GetState() == v1.Actor_RUNNING {
 			if err := in.ServeInside(w, r, call); !errors.Is(err, ingress.ErrNotNow) {
 				return err
 			}

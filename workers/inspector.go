@@ -101,7 +101,7 @@ func (s *Set) inspect(r *http.Request, ref kinds.Ref, serve inspection) error {
 		if found.down {
 			return apierr.New(v1.Error_FAILED_PRECONDITION, "the logs and terminal of %s are on worker %q, which is down", ref, found.worker)
 		}
-		if in := s.ingressOf(found.worker); in != nil || found.worker == "" {
+		if in := s.directory.Ingress(found.worker); in != nil || found.worker == "" {
 			err = serve(in, found)
 		} else {
 			err = ingress.ErrNotNow

@@ -75,7 +75,7 @@ func (l logReader) redact(run kinds.Ref, text string) (string, error) {
 	if err := l.set.config.Store.Read(func(s views.State) { spec = s.Executable(run.Tenant, run.Name).GetSpec() }); err != nil {
 		return "", err
 	}
-	confidences, err := l.set.desk.Confide(run.Tenant, spec)
+	confidences, err := l.set.service.ResolveSecrets(run.Tenant, spec)
 	if err != nil {
 		return "", err
 	}

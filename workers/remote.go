@@ -1,10 +1,10 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,17 +15,19 @@ import (
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/agent"
+	"github.com/roost/roost/workers/link"
+	"github.com/roost/roost/workers/protocol"
 	"github.com/roost/roost/workers/protocol/ingress"
-	"github.com/roost/roost/workers/protocol/link"
 )
 
-// RemoteConfig is what a worker in a process of its own works with.
+// RemoteConfig is what a worker works with that reaches its server over the network:
+// one in a process of its own, or that of a server in a cluster, which has to follow the writer.
 type RemoteConfig struct {
 	HostSettings
 	Name string
 	// Dir is absolute, and the caller holds its lock.
 	Dir string
-	// DiskID and LogID are the directory's. Joined is told the latter.
+	// DiskID names the directory, and LogID the log that it belongs to, if any yet. Joined is told the server's log at each join.
 	DiskID, LogID string
 	Joined        func(logID string) error
 
@@ -47,67 +49,48 @@ type RemoteConfig struct {
 	Metrics         prometheus.Registerer
 }
 
-// farewell is how long a worker that has nothing left tries to say that it is gone. A server that
-// does not hear it finds out by the lease.
-const farewell = 3 * time.Second
-
 // RunRemote works for a server until ctx ends or the server refuses it. In the first
 // case it has its actors suspended before it returns.
 func RunRemote(ctx context.Context, config RemoteConfig) error {
-	hosting, err := config.hostConfig(config.Name, config.Dir, config.Logger, config.Metrics)
+	hosting, err := config.agentConfig(config.Name, config.Dir, config.Logger, config.Metrics)
 	if err != nil {
 		return err
 	}
-	server := link.NewServer(config.ServerURL, config.Token, config.Name, config.Trust, hosting.Cache)
-	hosting.Server = server
-	agent := agent.NewAgent(hosting)
-	defer agent.Close()
+	transport := link.NewRemote(config.ServerURL, config.Token, config.Name, config.Trust)
+	hosting.Server = link.Server{Service: transport, Cache: hosting.Cache}
+	worker := agent.NewAgent(hosting)
+	defer worker.Close()
 
 	hello := &v1.LinkHello{
-		Protocol: link.Protocol, Registration: config.registration(config.Name, config.DiskID, agent, config.Logger),
-		ProcessId: rand.Text(), LogId: config.LogID, IngressAddress: config.Advertise, IngressKey: rand.Text(), IngressCertificate: config.Certificate,
+		Registration: config.registration(config.Name, config.DiskID, worker, config.Logger), ProcessId: rand.Text(), LogId: config.LogID,
+		IngressAddress: cmp.Or(config.Advertise, config.Listener.Addr().String()),
+		IngressKey:     rand.Text(), IngressCertificate: config.Certificate,
 	}
-	if hello.GetIngressAddress() == "" {
-		hello.IngressAddress = config.Listener.Addr().String()
+	listener := &http.Server{
+		Handler: ingress.Handler(worker, hello.GetIngressKey(), config.Rest), ErrorLog: zap.NewStdLog(config.Logger.Named("http")),
+		ReadHeaderTimeout: protocol.JoinTimeout, IdleTimeout: 2 * time.Minute,
 	}
-	door := &http.Server{
-		Handler: ingress.Handler(agent, hello.GetIngressKey(), config.Rest), ErrorLog: zap.NewStdLog(config.Logger.Named("http")),
-		ReadHeaderTimeout: link.JoinTimeout, IdleTimeout: 2 * time.Minute,
-	}
-	defer func() { _ = door.Close() }()
-	go func() { _ = door.Serve(config.Listener) }() // the server finds out if it cannot reach it
+	defer func() { _ = listener.Close() }()
+	go func() { _ = listener.Serve(config.Listener) }() // the server finds out if it cannot reach it
 
-	joined := link.New(link.Config{Server: server, Agent: agent, Hello: hello, Successor: config.Successor, Logger: config.Logger, Joined: func(welcome *v1.LinkWelcome) error {
-		config.Logger.Info("joined", zap.String("server", config.ServerURL), zap.Stringer("ingress", config.Listener.Addr()), zap.Duration("lease", welcome.GetLease().AsDuration()))
-		return config.Joined(welcome.GetLogId())
-	}})
-	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
-	defer unlink()
-	ended := make(chan error, 1)
-	go func() { ended <- joined.Run(linked) }()
+	session := link.Start(link.Config{
+		Transport: transport, Agent: worker, Hello: hello, Joined: config.joined, Logger: config.Logger,
+		Clustered: config.Successor || transport.Clustered(), Successor: config.Successor,
+	})
+	defer session.Close()
 	select {
-	case err := <-ended:
-		return fmt.Errorf("the server refuses this worker: %w", err)
+	case <-session.Done():
+		return fmt.Errorf("the server refuses this worker: %w", session.Err())
 	case <-ctx.Done():
 	}
-
 	config.Logger.Info("shutting down")
-	leaving, cancel := context.WithTimeout(linked, config.ShutdownTimeout)
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), config.ShutdownTimeout)
 	defer cancel()
-	if err := joined.Drain(leaving); err != nil {
-		if !agent.HasPrograms() {
-			return nil
-		}
-		return err
-	}
-	if agent.StopRuns(leaving) != nil {
-		return errors.New("not all executables stopped in time")
-	}
-	joined.Leave()
-	select {
-	case err = <-ended:
-	case <-leaving.Done():
-	case <-time.After(farewell):
-	}
-	return err
+	return session.Shutdown(stopping)
+}
+
+func (c *RemoteConfig) joined(welcome *v1.LinkWelcome) error {
+	c.Logger.Info("joined", zap.String("server", c.ServerURL), zap.Stringer("ingress", c.Listener.Addr()),
+		zap.Duration("lease", welcome.GetLease().AsDuration()))
+	return c.Joined(welcome.GetLogId())
 }

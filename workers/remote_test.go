@@ -16,10 +16,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/protocol"
 )
 
-const linkPatience = 90 * time.Second
+const linkTimeout = 90 * time.Second
 
 // So it goes for the last server of a cluster that is stopped all at once.
 func TestADrainedWorkerEndsThoughItsServerHasGone(t *testing.T) {
@@ -45,22 +45,25 @@ func drainingServer(t *testing.T, admits func(try int64) bool) (url string) {
 	var tries atomic.Int64
 	var drained atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != link.Root+"w" || !admits(tries.Add(1)) {
+		if r.URL.Path != protocol.Root+"w" || !admits(tries.Add(1)) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
-		conn, err := websocket.Accept(w, r, nil)
+		socket, err := websocket.Accept(w, r, nil)
 		if err != nil {
 			t.Error(err)
 			return
 		}
-		defer func() { _ = conn.CloseNow() }()
+		conn := protocol.ServerSocket(socket)
+		defer conn.Close(protocol.Aborted)
+		welcome := &v1.LinkWelcome{Lease: durationpb.New(time.Hour)}
 		for up := new(v1.LinkUp); err == nil && !up.GetLeft(); {
-			if err = link.Receive(t.Context(), conn, up, linkPatience); up.GetHello() != nil {
-				err = link.Send(t.Context(), conn, &v1.LinkDown{Message: &v1.LinkDown_Welcome{Welcome: &v1.LinkWelcome{Lease: durationpb.New(time.Hour)}}}, linkPatience)
+			up, err = conn.Receive(t.Context(), linkTimeout)
+			if up.GetHello() != nil {
+				err = conn.Send(t.Context(), &v1.LinkDown{Message: &v1.LinkDown_Welcome{Welcome: welcome}}, linkTimeout)
 			} else if up.GetLeaving() {
 				drained.Store(true)
-				err = link.Send(t.Context(), conn, &v1.LinkDown{Message: &v1.LinkDown_Drained{Drained: true}}, linkPatience)
+				err = conn.Send(t.Context(), &v1.LinkDown{Message: &v1.LinkDown_Drained{Drained: true}}, linkTimeout)
 			}
 		}
 		if err != nil {
@@ -95,7 +98,7 @@ func runUntilDrained(ctx context.Context, t *testing.T, serverURL string, joined
 		if err != nil {
 			t.Error(err)
 		}
-	case <-time.After(linkPatience):
+	case <-time.After(linkTimeout):
 		t.Error("it is still waiting to be heard")
 	}
 }

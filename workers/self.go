@@ -9,7 +9,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	"github.com/roost/roost/workers/gateway/identity"
 	"github.com/roost/roost/workers/gateway/self"
-	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/protocol"
 )
 
 func (s *Set) newDoor() *self.Door {
@@ -42,16 +42,11 @@ func (s *Set) serveSelf(w http.ResponseWriter, r *http.Request) {
 	err := access.Check(s.config.Store, access.From(r.Context()), access.Work, kinds.Worker.Ref("", worker))
 	var sent *http.Request
 	if err == nil {
-		sent, err = link.ProgramRequest(r)
+		sent, err = protocol.UnwrapSelfRequest(r)
 	}
 	if err != nil {
 		respond.Failure(codec.JSON, err).ToHTTP(w)
 		return
 	}
 	s.door.Serve(w, sent, worker, kinds.Actor.Ref(r.PathValue("tenant"), r.PathValue("name")), r.PathValue("uid"))
-}
-
-// ServeSelf implements host.Server.
-func (o ownServer) ServeSelf(w http.ResponseWriter, r *http.Request, actor kinds.Ref, uid string) {
-	o.door.Serve(w, r, EmbeddedName, actor, uid)
 }

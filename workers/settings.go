@@ -124,8 +124,8 @@ func (s *HostSettings) addClass(name, dir string, shared bool) error {
 	return errors.Join(names.Check(name), err)
 }
 
-// hostConfig lacks only the server. Dir is the worker's own, in a data directory.
-func (s *HostSettings) hostConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (agent.Config, error) {
+// agentConfig lacks only the server. Dir is the worker's own, in a data directory.
+func (s *HostSettings) agentConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (agent.Config, error) {
 	config := agent.Config{Settings: s.Settings, Name: name, Dir: dir, Logger: logger, Metrics: metrics}
 	config.Launch.Sandbox.Private = append(slices.Clone(s.Launch.Sandbox.Private), filepath.Dir(dir))
 	if file := s.Launch.Images.AuthFile; file != "" {

@@ -64,7 +64,7 @@ func (t *Term) startTenants(ctx context.Context, env control.Env) {
 	settings := t.config.Tenants
 	tenants := control.Tenants{
 		Env: env, CallTimeout: settings.callTimeout, LastPoll: settings.lastPoll,
-		Provisioners: map[string]provision.Provisioner{v1.LocalProvisioner: provision.Local{Snapshots: t.desk.Snapshots.Blobs}},
+		Provisioners: map[string]provision.Provisioner{v1.LocalProvisioner: provision.Local{Snapshots: t.service.Snapshots.Blobs}},
 	}
 	for name, entry := range settings.configured {
 		tenants.Provisioners[name] = entry.Provisioner()

@@ -31,34 +31,28 @@ func (s *Set) Lead(confirm Confirm) *Term {
 	waking, stopWaking := context.WithCancel(s.waking)
 	env := control.Env{Store: config.Store, Sender: system, Logger: config.Logger.Named("control")}
 	t := &Term{Set: s, system: system, links: http.NewServeMux(), stop: func() { stopWaking(); stopAll() }}
-	workers := fleet.Config{
-		Lease: config.Lease, TransferTimeout: config.Host.Timeouts.Snapshot, Embedded: EmbeddedName,
-		Store: config.Store, Desk: s.desk, System: system, Confirm: confirm, Logger: config.Logger.Named("fleet"),
-		As: func(worker string) report.Sender { return config.Writer.AsWorker(worker).InEpoch(epoch) },
-	}
-	if s.directory != nil {
-		workers.Embedded, workers.Announce = "", s.directory.Announce
-	}
-	if t.fleet = fleet.New(workers); s.directory != nil {
-		t.control(func() error { s.directory.Repeat(running, t.fleet.Connected); return nil })
-	}
+	t.fleet = fleet.New(fleet.Config{
+		Lease: config.Lease, TransferTimeout: config.Host.Timeouts.Snapshot, LogID: func() string { return config.Store.Head().LogID },
+		Views: config.Store, Service: s.service, Directory: s.directory, Confirm: confirm, Logger: config.Logger.Named("fleet"),
+		System: system, As: func(worker string) report.Sender { return config.Writer.AsWorker(worker).InEpoch(epoch) },
+	})
 	t.fleet.Mount(t.links)
 	s.term.Store(t)
 	t.control(func() error { return t.fleet.Run(running) })
-	t.control(func() error { return env.RunPlacer(waking, s.ingressOf) })
+	t.control(func() error { return env.RunPlacer(waking, s.directory.Ingress) })
 	t.control(func() error { return env.RunEvacuator(running) })
 	t.control(func() error { return env.RunExecutablePlacer(waking) })
 	t.control(func() error { return env.RunExecutableTimers(waking) })
 	t.control(func() error { return env.RunReplicaSets(waking) })
-	t.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images, s.desk) })
-	t.control(func() error { return env.RunCollector(running, s.desk) })
-	t.control(func() error { return env.RunSweeper(running, s.desk, config.SweepInterval) })
-	t.control(func() error { return env.RunLogEraser(running, s.desk, config.SweepInterval) })
+	t.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images, s.service) })
+	t.control(func() error { return env.RunCollector(running, s.service) })
+	t.control(func() error { return env.RunSweeper(running, s.service, config.SweepInterval) })
+	t.control(func() error { return env.RunLogEraser(running, s.service, config.SweepInterval) })
 	t.control(func() error { return env.RunApplications(running) })
 	t.control(func() error { return env.RunRollouts(waking) })
 	t.control(func() error { return env.RunBundleTimers(running) })
 	t.control(func() error { return env.RunTokens(running) })
-	t.control(func() error { return env.RunKeyEraser(running, s.desk, config.SweepInterval) })
+	t.control(func() error { return env.RunKeyEraser(running, s.service, config.SweepInterval) })
 	t.control(func() error { return env.RunActorTimers(waking) })
 	t.control(func() error { return env.RunTenantMeter(running, config.UsageInterval) })
 	t.startTenants(running, env)

@@ -2,7 +2,7 @@ package workers
 
 import (
 	"github.com/roost/roost/workers/keys"
-	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/protocol"
 	programlogs "github.com/roost/roost/workers/runtime/logs"
 	"github.com/roost/roost/workers/snapshots"
 )
@@ -12,5 +12,5 @@ const (
 	SnapshotVersion = snapshots.FormatVersion
 	SecretVersion   = keys.FormatVersion
 	LogVersion      = programlogs.FormatVersion
-	ProtocolVersion = link.Protocol
+	ProtocolVersion = protocol.Version
 )

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -23,13 +24,10 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/agent"
 	"github.com/roost/roost/workers/control"
-	"github.com/roost/roost/workers/fleet/desk"
-	"github.com/roost/roost/workers/fleet/directory"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/gateway/self"
-	"github.com/roost/roost/workers/protocol/ingress"
-	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/protocol"
 	"github.com/roost/roost/workers/router"
 	"github.com/roost/roost/workers/snapshots"
 )
@@ -77,49 +75,56 @@ type Config struct {
 
 // Set is the running workers of one server.
 type Set struct {
-	config Config
-	desk   *desk.Desk
-	// A server has either an embedded agent or, in a cluster, a directory.
-	agent     *agent.Agent
-	directory *directory.Directory
-	router    *router.Router
-	door      *self.Door
+	config    Config
+	service   *fleet.Service
+	directory *fleet.Directory
+	// embedded is nil for a server of a cluster.
+	embedded *embeddedWorker
+	router   *router.Router
+	door     *self.Door
 	// term is nil while another server is the writer.
 	term       atomic.Pointer[Term]
 	background errgroup.Group
 	// waking ends all that starts programs, with stopWaking; running ends the rest too, with stopAll.
 	waking, running     context.Context
 	stopWaking, stopAll context.CancelFunc
-	unlisten            func()
 }
 
 // Start runs what every server has, until Stop; Lead adds the controllers. Ctx bounds only the
 // start. No caller's command may be let in before it returns.
-func Start(ctx context.Context, config Config) (*Set, error) {
-	store := snapshots.Store{Blobs: config.Blobs}
-	s := &Set{config: config, desk: &desk.Desk{Store: config.Store, Snapshots: store, Keys: config.Keys.ring, CatchUp: config.CatchUp}}
-	s.desk.Settings, s.desk.TenantRegistries = s.tenantEnvironment, config.TenantRegistries
-	running, stopAll := context.WithCancel(context.WithoutCancel(ctx))
-	waking, stopWaking := context.WithCancel(running)
-	s.waking, s.running, s.stopWaking, s.stopAll = waking, running, stopWaking, stopAll
-	s.router = router.New(waking, router.Config{
-		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.ingressOf,
+func Start(ctx context.Context, config Config) (_ *Set, err error) {
+	s := &Set{config: config}
+	s.running, s.stopAll = context.WithCancel(context.WithoutCancel(ctx))
+	s.waking, s.stopWaking = context.WithCancel(s.running)
+	s.service = &fleet.Service{
+		Store: config.Store, Snapshots: snapshots.Store{Blobs: config.Blobs}, Keys: config.Keys.ring, CatchUp: config.CatchUp,
+		Settings: s.tenantEnvironment, TenantRegistries: config.TenantRegistries,
+	}
+	var peers *nats.Conn
+	if config.Cluster != nil {
+		peers = config.Cluster.Conn
+	}
+	s.directory, err = fleet.OpenDirectory(s.running, config.Store, peers)
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	s.router = router.New(s.waking, router.Config{
+		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.directory.Ingress,
 		Logger: config.Logger.Named("router"), Metrics: config.Metrics,
 	})
 	s.door = s.newDoor()
-	s.background.Go(s.orFail(control.Env{Store: config.Store}.LifecycleMetrics(running, config.Metrics)))
+	s.background.Go(s.orFail(control.Env{Store: config.Store}.LifecycleMetrics(s.running, config.Metrics)))
 	if config.Cluster != nil {
-		if err := s.joinCluster(); err != nil {
-			return nil, errors.Join(err, s.close())
-		}
-	} else if err := s.startEmbedded(ctx); err != nil {
+		return s, nil
+	}
+	if err := s.startEmbedded(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded worker: %w", err), s.close())
 	}
 	return s, nil
 }
 
 // LinkRoot starts the paths of workers' requests.
-const LinkRoot = link.Root
+const LinkRoot = protocol.Root
 
 // Router is the handler for the router's listener.
 func (s *Set) Router() http.Handler { return s.router }
@@ -131,8 +136,8 @@ func (s *Set) Mount(mux *http.ServeMux) {
 	if s.config.Cluster != nil {
 		links = s.config.Cluster.AtWriter(links)
 	}
-	mux.Handle(link.Root, links)
-	mux.HandleFunc(link.SelfPattern, s.serveSelf)
+	mux.Handle(protocol.Root, links)
+	mux.HandleFunc(protocol.RouteSelf.Pattern(), s.serveSelf)
 	s.mountInspector(mux)
 	s.mountBundles(mux)
 }
@@ -150,21 +155,17 @@ func (s *Set) serveLink(w http.ResponseWriter, r *http.Request) {
 // by then keeps its data directory. Other workers go on for as long as their leases.
 func (s *Set) Stop(ctx context.Context) error {
 	s.stopWaking()
-	if s.agent == nil {
-		return s.close()
-	}
-	err := s.suspendAll(ctx)
-	if s.agent.StopRuns(ctx) != nil {
-		err = errors.Join(err, errors.New("not all executables stopped in time"))
+	var err error
+	if s.embedded != nil {
+		err = s.embedded.shutDown(ctx)
 	}
 	return errors.Join(err, s.close())
 }
 
 func (s *Set) close() error {
 	s.stopAll()
-	if s.agent != nil {
-		s.unlisten()
-		s.agent.Close()
+	if s.embedded != nil {
+		s.embedded.close()
 	}
 	if term := s.term.Load(); term != nil {
 		term.End()
@@ -179,17 +180,4 @@ func (s *Set) orFail(run func() error) func() error {
 		}
 		return nil
 	}
-}
-
-func (s *Set) ingressOf(worker string) ingress.Ingress {
-	if s.directory != nil {
-		return s.directory.Ingress(worker)
-	}
-	if worker == EmbeddedName {
-		return s.agent
-	}
-	if term := s.term.Load(); term != nil {
-		return term.fleet.Ingress(worker)
-	}
-	return nil
 }

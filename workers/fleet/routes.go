@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/coder/websocket"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands/access"
@@ -18,42 +19,49 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/sys/trace"
-	"github.com/roost/roost/workers/fleet/desk"
-	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/protocol"
 )
 
 // Mount adds the routes that workers call. Each needs a token for the worker that it names.
 func (f *Fleet) Mount(mux *http.ServeMux) {
-	const root = link.Root + "{worker}"
-	handle := func(pattern string, serve http.HandlerFunc) {
-		mux.HandleFunc(pattern, f.guard(access.Work, f.forTenant(serve)))
-	}
-	mux.HandleFunc("GET "+root, f.guard(access.Join, f.join))
-	for pattern, serve := range map[string]func(*http.Request) (proto.Message, error){
-		"POST " + root + "/actors/{tenant}/report":      f.reportOn(kinds.Actor, &v1.ReportActorRequest{}),
-		"POST " + root + "/executables/{tenant}/report": f.reportOn(kinds.Executable, &v1.ReportExecutableRequest{}),
-		"GET " + root + "/actors/{tenant}/{name}/{uid}": func(r *http.Request) (proto.Message, error) {
-			return f.counterFor(r).Brief(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
-		},
-		"GET " + root + "/executables/{tenant}/{name}": func(r *http.Request) (proto.Message, error) {
-			return f.counterFor(r).Executable(r.Context(), refIn(r, kinds.Executable))
-		},
-		"GET " + root + "/executables/{tenant}/{name}/{uid}": func(r *http.Request) (proto.Message, error) {
-			return f.counterFor(r).Confidences(r.Context(), refIn(r, kinds.Executable), r.PathValue("uid"))
-		},
-		"POST " + root + "/gone":                                          f.gone,
-		"PUT " + root + "/actors/{tenant}/{name}/{uid}/logs":              f.keepLogs,
-		"PUT " + root + "/actors/{tenant}/{name}/{uid}/{attempt}/{scope}": f.upload,
+	mux.HandleFunc(protocol.RouteJoin.Pattern(), f.authorize(access.Join, f.acceptSession))
+	for route, serve := range map[protocol.Route]call{
+		protocol.RouteReportActor:      f.reportOn(kinds.Actor, &v1.ReportActorRequest{}),
+		protocol.RouteReportExecutable: f.reportOn(kinds.Executable, &v1.ReportExecutableRequest{}),
+		protocol.RouteLaunchSpec:       f.launchSpec,
+		protocol.RouteExecutable:       f.executable,
+		protocol.RouteSecrets:          f.secrets,
+		protocol.RouteGone:             f.gone,
+		protocol.RouteKeepLogs:         f.keepLogs,
+		protocol.RouteUpload:           f.upload,
 	} {
-		handle(pattern, func(w http.ResponseWriter, r *http.Request) { f.answer(w, r, serve) })
+		mux.HandleFunc(route.Pattern(), f.authorize(access.Work, f.authorizeTenant(f.handle(serve))))
 	}
-	// The code of a published template is another tenant's. The desk gives out only what an actor on the worker needs.
-	mux.HandleFunc("GET "+root+"/snapshots/{tenant}/{name}", f.guard(access.Work, f.download))
+	// No check of the tenant: the code of a published template is another tenant's. The service gives out only what the worker's actors need.
+	mux.HandleFunc(protocol.RouteDownload.Pattern(), f.authorize(access.Work, f.download))
 }
 
-func (f *Fleet) guard(action access.Action, serve http.HandlerFunc) http.HandlerFunc {
+// call serves a route whose reply is one message.
+type call func(*http.Request) (proto.Message, error)
+
+// acceptSession serves a worker's WebSocket to its end.
+func (f *Fleet) acceptSession(w http.ResponseWriter, r *http.Request) {
+	socket, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return // Accept has answered
+	}
+	caller := access.From(r.Context())
+	f.serve(protocol.ServerSocket(socket), applicant{
+		name: r.PathValue("worker"), remoteAddress: r.RemoteAddr, token: caller.Token(),
+		serves: func(tenant string) bool { return access.CheckServes(f.config.Service.Store, caller, tenant) == nil },
+	})
+}
+
+// authorize refuses a caller whose token is not for the worker in the path.
+func (f *Fleet) authorize(action access.Action, serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if err := access.Check(f.config.Store, access.From(r.Context()), action, kinds.Worker.Ref("", r.PathValue("worker"))); err != nil {
+		worker := kinds.Worker.Ref("", r.PathValue("worker"))
+		if err := access.Check(f.config.Service.Store, access.From(r.Context()), action, worker); err != nil {
 			f.refuse(w, err)
 			return
 		}
@@ -61,11 +69,11 @@ func (f *Fleet) guard(action access.Action, serve http.HandlerFunc) http.Handler
 	}
 }
 
-// forTenant refuses a path that names a tenant which the token does not cover.
-func (f *Fleet) forTenant(serve http.HandlerFunc) http.HandlerFunc {
+// authorizeTenant refuses a path that names a tenant which the token does not cover.
+func (f *Fleet) authorizeTenant(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if tenant := r.PathValue("tenant"); tenant != "" {
-			if err := access.CheckServes(f.config.Store, access.From(r.Context()), tenant); err != nil {
+			if err := access.CheckServes(f.config.Service.Store, access.From(r.Context()), tenant); err != nil {
 				f.refuse(w, err)
 				return
 			}
@@ -74,29 +82,31 @@ func (f *Fleet) forTenant(serve http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (f *Fleet) counterFor(r *http.Request) desk.Counter {
-	return f.config.Desk.For(r.PathValue("worker"))
+func (f *Fleet) serviceFor(r *http.Request) WorkerService {
+	return f.config.Service.For(r.PathValue("worker"))
 }
 
 func refIn(r *http.Request, kind kinds.Kind) kinds.Ref {
 	return kind.Ref(r.PathValue("tenant"), r.PathValue("name"))
 }
 
-func (f *Fleet) answer(w http.ResponseWriter, r *http.Request, serve func(*http.Request) (proto.Message, error)) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(f.config.TransferTimeout)) // a closed connection says so below
-	var wire []byte
-	reply, err := serve(r)
-	if err == nil {
-		wire, err = proto.Marshal(reply)
+func (f *Fleet) handle(serve call) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(f.config.TransferTimeout)) // a closed connection fails the read too
+		var wire []byte
+		reply, err := serve(r)
+		if err == nil {
+			wire, err = proto.Marshal(reply)
+		}
+		if err != nil {
+			f.refuse(w, err)
+			return
+		}
+		respond.Reply{Format: codec.Protobuf, Body: wire}.ToHTTP(w)
 	}
-	if err != nil {
-		f.refuse(w, err)
-		return
-	}
-	respond.Reply{Format: codec.Protobuf, Body: wire}.ToHTTP(w)
 }
 
-// refuse lets a worker try again after any fault of a server that is shutting down.
+// refuse lets a worker try again after any error of a server that is shutting down.
 func (f *Fleet) refuse(w http.ResponseWriter, err error) {
 	if f.serving.Err() != nil || apierr.Code(err) == v1.Error_CANCELLED {
 		err = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down")
@@ -104,7 +114,7 @@ func (f *Fleet) refuse(w http.ResponseWriter, err error) {
 	respond.Failure(codec.JSON, err).ToHTTP(w)
 }
 
-func (f *Fleet) reportOn(kind kinds.Kind, blank proto.Message) func(*http.Request) (proto.Message, error) {
+func (f *Fleet) reportOn(kind kinds.Kind, blank proto.Message) call {
 	return func(r *http.Request) (proto.Message, error) {
 		request := blank.ProtoReflect().New().Interface()
 		if err := read(r, request); err != nil {
@@ -116,7 +126,7 @@ func (f *Fleet) reportOn(kind kinds.Kind, blank proto.Message) func(*http.Reques
 }
 
 func read(r *http.Request, request proto.Message) error {
-	wire, err := io.ReadAll(io.LimitReader(r.Body, link.MaxMessageBytes))
+	wire, err := io.ReadAll(io.LimitReader(r.Body, protocol.MaxMessageBytes))
 	if err != nil {
 		return apierr.New(v1.Error_UNAVAILABLE, "the request broke off: %v", err)
 	}
@@ -126,12 +136,33 @@ func read(r *http.Request, request proto.Message) error {
 	return nil
 }
 
-func (f *Fleet) gone(r *http.Request) (_ proto.Message, err error) {
-	areas := &v1.Areas{}
-	if err = read(r, areas); err == nil {
-		areas.Areas, err = f.config.Desk.Gone(r.Context(), areas.GetAreas())
+func (f *Fleet) launchSpec(r *http.Request) (proto.Message, error) {
+	return f.serviceFor(r).Brief(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
+}
+
+func (f *Fleet) executable(r *http.Request) (proto.Message, error) {
+	return f.serviceFor(r).Executable(r.Context(), refIn(r, kinds.Executable))
+}
+
+func (f *Fleet) secrets(r *http.Request) (proto.Message, error) {
+	return f.serviceFor(r).Confidences(r.Context(), refIn(r, kinds.Executable), r.PathValue("uid"))
+}
+
+func (f *Fleet) gone(r *http.Request) (proto.Message, error) {
+	asked := &v1.Areas{}
+	if err := read(r, asked); err != nil {
+		return nil, err
 	}
-	return areas, err
+	gone, err := f.config.Service.Gone(r.Context(), asked.GetAreas())
+	return &v1.Areas{Areas: gone}, err
+}
+
+func (f *Fleet) keepLogs(r *http.Request) (proto.Message, error) {
+	kept := &v1.KeptLogs{}
+	if err := read(r, kept); err != nil {
+		return nil, err
+	}
+	return &v1.ErrorReply{}, f.serviceFor(r).KeepLogs(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"), kept)
 }
 
 func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
@@ -140,7 +171,8 @@ func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 		return nil, apierr.Invalid("attempt", "is not a number")
 	}
 	scope := v1.SnapshotSpec_Scope(v1.SnapshotSpec_Scope_value[r.PathValue("scope")])
-	content, err := f.counterFor(r).Receive(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"), attempt, scope, func(to io.Writer) error {
+	upload := protocol.Upload{Actor: refIn(r, kinds.Actor), UID: r.PathValue("uid"), Attempt: attempt, Scope: scope}
+	content, err := f.serviceFor(r).Upload(r.Context(), upload, func(to io.Writer) error {
 		_, err := io.Copy(to, r.Body)
 		if _, ownDisk := errors.AsType[*fs.PathError](err); err != nil && !ownDisk {
 			return apierr.New(v1.Error_UNAVAILABLE, "the upload broke off: %v", err)
@@ -155,7 +187,7 @@ func (f *Fleet) upload(r *http.Request) (proto.Message, error) {
 }
 
 func (f *Fleet) download(w http.ResponseWriter, r *http.Request) {
-	file, err := f.counterFor(r).Fetch(r.Context(), refIn(r, kinds.Snapshot))
+	file, err := f.serviceFor(r).openNeeded(r.Context(), refIn(r, kinds.Snapshot))
 	if err != nil {
 		f.refuse(w, err)
 		return

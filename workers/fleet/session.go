@@ -1,198 +1,208 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
+	"sync"
+	"time"
 
-	"github.com/coder/websocket"
-	"google.golang.org/protobuf/types/known/durationpb"
-
-	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers/protocol/link"
+	"github.com/roost/roost/workers/protocol"
 	"github.com/roost/roost/workers/protocol/report"
 )
 
-// maxBehind is how many events may wait for a worker. Past that it has to join again.
-const maxBehind = 16384
+// maxBacklog is how many events may wait for a worker. Past that it has to join again.
+const maxBacklog = 16384
 
-// session is one connection of a worker.
+// membership is what differs between the session of the embedded worker and that of a worker with a lease.
+type membership interface {
+	// hear notes a sign of life, and reports whether the session is still the worker's current one.
+	hear(*session) bool
+	// mayRenew reports whether a heartbeat may be answered.
+	mayRenew(context.Context) bool
+	// drain has the worker's actors suspended, and reports whether they already are.
+	drain(context.Context, *session) (drained bool, err error)
+	// leave takes note that the worker has shut down.
+	leave(context.Context, *session) error
+}
+
+// session is the server's end of one connection of a worker, over either transport.
 type session struct {
-	fleet  *Fleet
-	name   string
-	caller access.Caller
-	conn   *websocket.Conn
-	hello  *v1.LinkHello
-	entry  *v1.PeerIngresses_Entry
-	end    context.CancelFunc
-	events chan projections.Applied
-	// answers has those to heartbeats.
-	answers chan *v1.LinkDown
+	name         string
+	registration *v1.RegisterWorkerRequest
+	// serves reports whether the worker may hear of a tenant's objects.
+	serves func(tenant string) bool
+	// lease bounds each wait for the worker. It is 0 for the embedded one.
+	lease time.Duration
+	conn  protocol.ServerConn
+	end   context.CancelFunc
+	views Views
+	// sender sends the worker's commands.
+	sender report.Sender
+	// notify says that the backlog has grown.
+	notify chan struct{}
 
-	// position is that of the standing. Earlier events are in it.
+	mu      sync.Mutex
+	backlog []projections.Applied
+	// inline is set once the writer sends each change itself, which it can over a connection that never blocks.
+	inline bool
+
+	// These belong to whoever sends the changes.
+	//
+	// position is where the log stood when the assignments were read. They hold the effect of all events up to it.
 	position uint64
-	// told has the uids of the actors that concerned the worker when it last heard of them.
-	told map[string]bool
+	// assigned has the uids of the actors that concerned the worker when it last heard of them.
+	assigned map[string]bool
 }
 
-func newSession(fleet *Fleet, name string, conn *websocket.Conn, hello *v1.LinkHello, end context.CancelFunc) *session {
-	return &session{
-		fleet: fleet, name: name, conn: conn, hello: hello, end: end,
-		events: make(chan projections.Applied, maxBehind), answers: make(chan *v1.LinkDown, 16), told: map[string]bool{},
-	}
+// assignments are all that the log places on a worker.
+type assignments struct {
+	actors      []*v1.Actor
+	executables []*v1.Executable
 }
 
-// limitTo gives the worker the tenants of its token, whatever it has declared itself.
-func (s *session) limitTo(caller access.Caller) {
-	s.caller = caller
-	if registration := s.hello.GetRegistration(); registration != nil {
-		registration.Spec = cmp.Or(registration.GetSpec(), &v1.WorkerSpec{})
-		registration.Spec.Tenants, registration.Spec.TenantUids = caller.Token().GetSpec().GetTenants(), caller.Token().GetStatus().GetTenantUids()
-	}
-}
-
-// observe runs in the writer.
-func (s *session) observe(event projections.Applied) {
-	event.Wire, event.Event = nil, nil
-	select {
-	case s.events <- event:
-	default:
-		s.end()
-	}
-}
-
-// open reads the standing before it registers the worker, so that what is placed on
-// it from then on comes as news, and not as something an earlier process may have begun.
-func (s *session) open(ctx context.Context, host string) (err error) {
-	var (
-		actors []*v1.Actor
-		runs   []*v1.Executable
-	)
-	config := s.fleet.config
-	if s.position, err = config.Store.ReadAt(func(state views.State) { actors, runs = state.ActorsOn(s.name), state.ExecutablesKeptBy(s.name) }); err != nil {
-		return err
-	}
-	err = s.register(ctx)
-	for i := 0; i < len(actors) && err == nil; i++ {
-		s.told[actors[i].GetMetadata().GetUid()] = true
-		err = s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Actor{Actor: actors[i]}})
-	}
-	for i := 0; i < len(runs) && err == nil; i++ {
-		runs[i].Status.EffectiveEnv = nil
-		err = s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Executable{Executable: runs[i]}})
-	}
+// open reads the assignments, and then registers the worker. In this order, whatever is placed on the worker
+// because it registered arrives as a change, and is not taken for work that an earlier process may have begun.
+func (s *session) open(ctx context.Context) (found assignments, err error) {
+	s.position, err = s.views.ReadAt(func(state views.State) {
+		found = assignments{state.ActorsOn(s.name), state.ExecutablesKeptBy(s.name)}
+	})
 	if err != nil {
-		return err
+		return found, err
 	}
-	welcome := &v1.LinkWelcome{Lease: durationpb.New(config.Lease), LogId: config.Store.Head().LogID, Host: host}
-	return s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Welcome{Welcome: welcome}})
+	return found, s.register(ctx)
 }
 
 func (s *session) register(ctx context.Context) error {
-	return s.fleet.config.As(s.name).Send(ctx, "", kinds.Worker, subjects.Register, s.hello.GetRegistration())
+	return s.sender.Send(ctx, "", kinds.Worker, subjects.Register, s.registration)
+}
+
+// welcome ends a join: it sends the assignments, and the welcome after them.
+func (s *session) welcome(ctx context.Context, found assignments, welcome *v1.LinkWelcome) error {
+	s.assigned = map[string]bool{}
+	for _, actor := range found.actors {
+		s.assigned[actor.GetMetadata().GetUid()] = true
+		if err := s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Actor{Actor: actor}}); err != nil {
+			return err
+		}
+	}
+	for _, run := range found.executables {
+		run.Status.EffectiveEnv = nil
+		if err := s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Executable{Executable: run}}); err != nil {
+			return err
+		}
+	}
+	return s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Welcome{Welcome: welcome}})
+}
+
+// refuse ends a join that has failed. An error that may pass becomes UNAVAILABLE, after which a worker tries again.
+func (s *session) refuse(ctx context.Context, err error) {
+	refusal := apierr.From(err)
+	switch refusal.GetCode() {
+	case v1.Error_INVALID_ARGUMENT, v1.Error_ALREADY_EXISTS, v1.Error_FAILED_PRECONDITION:
+	default:
+		refusal = &v1.Error{Code: v1.Error_UNAVAILABLE, Message: refusal.GetMessage()}
+	}
+	_ = s.conn.Send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Refusal{Refusal: refusal}}, protocol.JoinTimeout) // the worker may have gone
+	s.conn.Close(protocol.Refused)
 }
 
 func (s *session) send(ctx context.Context, down *v1.LinkDown) error {
-	return link.Send(ctx, s.conn, down, s.fleet.config.Lease)
+	return s.conn.Send(ctx, down, s.lease)
 }
 
-func (s *session) serve(ctx context.Context) {
+// run serves a worker that has been welcomed, until the session ends.
+func (s *session) run(ctx context.Context, m membership) {
 	go func() {
 		defer s.end()
-		s.listen(ctx)
+		s.receiveLoop(ctx, m)
 	}()
 	for {
-		var down *v1.LinkDown
 		select {
 		case <-ctx.Done():
 			return
-		case down = <-s.answers:
-		case event := <-s.events:
-			down = s.orderFor(event)
+		case <-s.notify:
 		}
-		if down != nil && s.send(ctx, down) != nil {
-			return
-		}
+		s.mu.Lock()
+		events := s.backlog
+		s.backlog = nil
+		s.mu.Unlock()
+		s.sendChanges(ctx, events...)
 	}
 }
 
-// orderFor returns nil for an event that is not the worker's business.
-func (s *session) orderFor(event projections.Applied) *v1.LinkDown {
-	if event.Position <= s.position {
-		return nil
-	}
-	switch object := event.Object.(type) {
-	case *v1.Tenant:
-		return &v1.LinkDown{Message: &v1.LinkDown_TenantDeleted{TenantDeleted: true}}
-	case *v1.Snapshot:
-		if access.CheckServes(s.fleet.config.Store, s.caller, event.Ref.Tenant) != nil {
-			return nil
-		}
-		return &v1.LinkDown{Message: &v1.LinkDown_SnapshotExpired{SnapshotExpired: object.GetSpec()}}
-	case *v1.Actor:
-		uid, concerns := object.GetMetadata().GetUid(), object.GetStatus().Concerns(s.name)
-		if !concerns && !s.told[uid] {
-			return nil
-		}
-		if s.told[uid] = true; !concerns || event.Deleted {
-			delete(s.told, uid)
-		}
-		return &v1.LinkDown{Message: &v1.LinkDown_Actor{Actor: object}, Traceparent: event.Traceparent}
-	case *v1.Executable:
-		if access.CheckServes(s.fleet.config.Store, s.caller, event.Ref.Tenant) != nil {
-			return nil
-		}
-		if event.Deleted || object.GetStatus().GetWorker() != s.name {
-			object = &v1.Executable{Metadata: &v1.Metadata{Tenant: event.Ref.Tenant, Name: event.Ref.Name}}
-		}
-		return &v1.LinkDown{Message: &v1.LinkDown_Executable{Executable: object}}
-	case *v1.Worker:
-		return s.drainedIf(object)
+// observe runs in the writer, so it never waits for the worker.
+func (s *session) observe(event projections.Applied) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.inline:
+		s.sendChanges(context.Background(), event)
+	case len(s.backlog) == maxBacklog:
+		s.end()
 	default:
-		return nil
+		event.Wire, event.Event = nil, nil // the backlog need not keep these alive
+		s.backlog = append(s.backlog, event)
+		signal(s.notify)
 	}
 }
 
-func (s *session) drainedIf(worker *v1.Worker) *v1.LinkDown {
-	if status := worker.GetStatus(); worker.GetMetadata().GetName() == s.name && status.GetState() == v1.Worker_DRAINED && status.GetLeaving() {
-		return &v1.LinkDown{Message: &v1.LinkDown_Drained{Drained: true}}
-	}
-	return nil
+// goInline sends the backlog, and has the writer send each later change. So the worker knows of a change before its command is answered.
+func (s *session) goInline(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sendChanges(ctx, s.backlog...)
+	s.backlog, s.inline = nil, true
 }
 
-func (s *session) listen(ctx context.Context) {
-	config := s.fleet.config
-	for {
-		up := &v1.LinkUp{}
-		if link.Receive(ctx, s.conn, up, config.Lease/2) != nil || !s.fleet.hear(s) {
+// sendChanges ends the session if the worker misses one.
+func (s *session) sendChanges(ctx context.Context, events ...projections.Applied) {
+	for _, event := range events {
+		down := s.messageFor(event)
+		if down != nil && s.send(ctx, down) != nil {
+			s.end()
 			return
 		}
-		var answer *v1.LinkDown
+	}
+}
+
+// receiveLoop answers the worker's messages. Silence for half a lease ends it.
+func (s *session) receiveLoop(ctx context.Context, m membership) {
+	for {
+		up, err := s.conn.Receive(ctx, s.lease/2)
+		if err != nil || !m.hear(s) {
+			return
+		}
 		switch {
 		case up.GetLeft():
-			if report.Deliver(ctx, config.As(s.name), kinds.Worker.Ref("", s.name), &v1.ReportWorkerRequest{Name: s.name, State: v1.Worker_OFFLINE}) == nil {
-				_ = s.conn.Close(websocket.StatusNormalClosure, "")
+			if m.leave(ctx, s) == nil {
+				s.conn.Close(protocol.Finished)
 			}
 			return
 		case up.GetLeaving():
-			s.hello.Registration.Leaving = true
-			// It may have been drained over an earlier connection.
-			if s.register(ctx) != nil || config.Store.Read(func(state views.State) { answer = s.drainedIf(state.Worker(s.name)) }) != nil {
-				return
+			var drained bool
+			if drained, err = m.drain(ctx, s); drained {
+				err = s.send(ctx, drainedMessage())
 			}
-		case config.Confirm(ctx) != nil:
-			// A later writer counts the worker's silence from its own start, which must come after this heartbeat.
-			return
+		case m.mayRenew(ctx):
+			err = s.send(ctx, &v1.LinkDown{Message: &v1.LinkDown_Heartbeat{Heartbeat: up.GetHeartbeat()}})
 		default:
-			answer = &v1.LinkDown{Message: &v1.LinkDown_Heartbeat{Heartbeat: up.GetHeartbeat()}}
+			return
 		}
-		select {
-		case s.answers <- answer:
-		case <-ctx.Done():
+		if err != nil {
+			return
 		}
+	}
+}
+
+// signal wakes whoever waits on a channel with room for one, unless that is already due.
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }
