@@ -32,7 +32,7 @@ func (s *Set) startEmbedded(ctx context.Context) error {
 		return err
 	}
 	w := &embeddedWorker{transport: &fleet.Embedded{
-		WorkerService: s.service.For(EmbeddedName), Views: config.Store, Self: s.door.Serve,
+		WorkerService: s.service.For(EmbeddedName), Views: config.Store, Self: s.self.Serve,
 		Sender: config.Writer.AsWorker(EmbeddedName), System: config.Writer.As("system"),
 	}}
 	hosting.Server = link.Server{Service: w.transport}

@@ -21,14 +21,8 @@ func NewKeys(store *projections.Store, dir string) *Keys {
 	return &Keys{store, keys.NewRing(keys.Folder(dir))}
 }
 
-// KeyStream holds a cluster's keys.
-const KeyStream = keys.StreamName
-
-// SharedKeysConfig says how to open a cluster's keys.
-type SharedKeysConfig = keys.StreamConfig
-
 // OpenSharedKeys returns a cluster's. It moves there what a restore has left in a directory.
-func OpenSharedKeys(ctx context.Context, store *projections.Store, dir string, config SharedKeysConfig) (*Keys, error) {
+func OpenSharedKeys(ctx context.Context, store *projections.Store, dir string, config keys.StreamConfig) (*Keys, error) {
 	vault, err := keys.OpenStream(ctx, config)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ type HostSettings struct {
 	capacity                    *v1.Resources
 }
 
-// Bind makes a flag of each setting. That for labels has the given name.
+// Bind makes a flag of each setting. LabelFlag names the one for labels.
 func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.Uint32Var(&s.Slots, "slots", 64, "actors that the worker keeps awake at once")
 	flags.StringToStringVar(&s.Labels, labelFlag, nil, "labels of the worker, as key=value")
@@ -45,9 +45,12 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.StringVar(&s.memory, "memory", "", "what their memory limits may add up to, such as 32Gi (default: no limit)")
 	flags.StringToStringVar(&s.localClasses, "volume-class", nil, "a storage class in a directory of this worker's own, as name=directory")
 	flags.StringToStringVar(&s.sharedClasses, "shared-volume-class", nil, "one in a directory that all workers with the class share")
-	flags.Uint32Var(&s.MaxPaused, "max-paused", 256, "paused actors that the worker keeps; past that the oldest is suspended or, if it is a sandbox, written to disk")
-	flags.DurationVar(&s.EvictAfter, "evict-after", 20*time.Millisecond, "how long an actor must be idle before it gives its slot to one that waits")
-	flags.DurationVar(&s.Timeouts.Start, "start-timeout", 30*time.Second, "how long a program may take to become ready, unless its template says")
+	flags.Uint32Var(&s.MaxPaused, "max-paused", 256,
+		"paused actors that the worker keeps; past that the oldest is suspended or, if it is a sandbox, written to disk")
+	flags.DurationVar(&s.EvictAfter, "evict-after", 20*time.Millisecond,
+		"how long an actor must be idle before it gives its slot to one that waits")
+	flags.DurationVar(&s.Timeouts.Start, "start-timeout", 30*time.Second,
+		"how long a program may take to become ready, unless its template says")
 	flags.DurationVar(&s.Timeouts.Drain, "drain-timeout", 10*time.Second, "how long open requests may delay a pause or a suspend")
 	flags.DurationVar(&s.Launch.StopGrace, "stop-grace-period", 10*time.Second, "time between SIGTERM and SIGKILL, unless the spec says")
 	flags.DurationVar(&s.Timeouts.Snapshot, "snapshot-timeout", 10*time.Minute, "how long saving or restoring a snapshot may take")
@@ -57,9 +60,12 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
 	flags.StringVar(&s.codeCacheSize, "code-cache-size", "4Gi", "how much of the code that it has unpacked the worker keeps")
 	BindRunsc(flags, &s.Launch.Sandbox.Runsc)
-	flags.Uint32Var(&s.Launch.Sandbox.Spares, "spare-sandboxes", 4, "empty sandboxes that the worker keeps booted for wakes, and programs that it starts ahead for new actors; so many of each")
-	flags.StringSliceVar(&s.nameServers, "sandbox-dns", nil, "name servers for sandboxes, as IP or IP:PORT (default: those of /etc/resolv.conf)")
-	flags.StringVar(&s.Launch.Images.AuthFile, "registry-auth", "", "credentials for registries, in the format of Docker's config.json (default: that file)")
+	flags.Uint32Var(&s.Launch.Sandbox.Spares, "spare-sandboxes", 4,
+		"empty sandboxes that the worker keeps booted for wakes, and programs that it starts ahead for new actors; so many of each")
+	flags.StringSliceVar(&s.nameServers, "sandbox-dns", nil,
+		"name servers for sandboxes, as IP or IP:PORT (default: those of /etc/resolv.conf)")
+	flags.StringVar(&s.Launch.Images.AuthFile, "registry-auth", "",
+		"credentials for registries, in the format of Docker's config.json (default: that file)")
 	flags.StringVar(&s.imageCacheSize, "image-cache-size", "20Gi", "how much of the images that it has unpacked the worker keeps")
 	flags.DurationVar(&s.Launch.ImageTimeout, "image-timeout", 10*time.Minute, "how long fetching and unpacking an image may take")
 }
@@ -69,39 +75,40 @@ func BindRunsc(flags *pflag.FlagSet, runsc *string) {
 	flags.StringVar(runsc, "runsc", "runsc", "gVisor's runsc, for the execution type SANDBOX")
 }
 
-// Check reads the flags that need reading, and tells fault of each one's error, or nil.
-func (s *HostSettings) Check(labelFlag string, fault func(flag string, err error)) {
+// Check reads the flags that need reading, and tells report of each one's error, or nil.
+func (s *HostSettings) Check(labelFlag string, report func(flag string, err error)) {
 	for key, value := range s.Labels {
-		fault(labelFlag, errors.Join(names.CheckLabelKey(key), names.CheckLabelValue(value)))
+		report(labelFlag, errors.Join(names.CheckLabelKey(key), names.CheckLabelValue(value)))
 	}
 	cpu, err := quantity.MilliCPU(s.cpu)
-	fault("cpu", err)
+	report("cpu", err)
 	memory, err := quantity.Bytes(s.memory)
-	if fault("memory", err); cpu > 0 || memory > 0 {
+	report("memory", err)
+	if cpu > 0 || memory > 0 {
 		s.capacity = &v1.Resources{MilliCpu: cpu, MemoryBytes: memory}
 	}
 	s.cacheBytes, err = quantity.Bytes(s.cacheSize)
-	fault("cache-size", err)
+	report("cache-size", err)
 	s.codeCacheBytes, err = quantity.Bytes(s.codeCacheSize)
-	fault("code-cache-size", err)
+	report("code-cache-size", err)
 	s.Launch.ImageBytes, err = quantity.Bytes(s.imageCacheSize)
-	fault("image-cache-size", err)
+	report("image-cache-size", err)
 	s.Launch.Sandbox.NameServers = nil
 	for _, text := range s.nameServers {
-		fault("sandbox-dns", s.addNameServer(text))
+		report("sandbox-dns", s.addNameServer(text))
 	}
 	s.VolumeClasses = map[string]agent.VolumeClass{}
 	for name, dir := range s.localClasses {
-		fault("volume-class", s.addClass(name, dir, false))
+		report("volume-class", s.addClass(name, dir, false))
 	}
 	for name, dir := range s.sharedClasses {
-		fault("shared-volume-class", s.addClass(name, dir, true))
+		report("shared-volume-class", s.addClass(name, dir, true))
 	}
 }
 
 func (s *HostSettings) addNameServer(text string) error {
 	server, err := netip.ParseAddrPort(text)
-	if ip, notBare := netip.ParseAddr(text); notBare == nil {
+	if ip, addrErr := netip.ParseAddr(text); addrErr == nil {
 		server, err = netip.AddrPortFrom(ip, 53), nil
 	}
 	if err != nil {
@@ -124,7 +131,8 @@ func (s *HostSettings) addClass(name, dir string, shared bool) error {
 	return errors.Join(names.Check(name), err)
 }
 
-// agentConfig lacks only the server. Dir is the worker's own, in a data directory.
+// agentConfig returns all of an agent's config but its Server. Dir is the worker's own, in a data directory.
+// It hides that data directory, the registries' credentials and the volumes from sandboxes.
 func (s *HostSettings) agentConfig(name, dir string, logger *zap.Logger, metrics prometheus.Registerer) (agent.Config, error) {
 	config := agent.Config{Settings: s.Settings, Name: name, Dir: dir, Logger: logger, Metrics: metrics}
 	config.Launch.Sandbox.Private = append(slices.Clone(s.Launch.Sandbox.Private), filepath.Dir(dir))
@@ -143,9 +151,11 @@ func (s *HostSettings) agentConfig(name, dir string, logger *zap.Logger, metrics
 }
 
 func (s *HostSettings) registration(name, diskID string, a *agent.Agent, logger *zap.Logger) *v1.RegisterWorkerRequest {
-	spec := &v1.WorkerSpec{Slots: s.Slots, MaxExecutables: agent.AffordableRuns(s.MaxExecutables, logger), Capacity: s.capacity, DiskId: diskID}
+	spec := &v1.WorkerSpec{Slots: s.Slots, Capacity: s.capacity, DiskId: diskID}
+	spec.MaxExecutables = agent.AffordableRuns(s.MaxExecutables, logger)
 	var err error
-	if spec.Sandbox, err = a.Platform(); err != nil {
+	spec.Sandbox, err = a.Platform()
+	if err != nil {
 		logger.Info("the worker runs no sandboxes; `roost doctor` says more", zap.NamedError("cause", err))
 	}
 	for _, class := range slices.Sorted(maps.Keys(s.VolumeClasses)) {

@@ -31,21 +31,23 @@ type TenantSettings struct {
 func (t *TenantSettings) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&t.file, "provisioners", "", "a YAML file that names YDB and PostgreSQL provisioners")
 	flags.DurationVar(&t.callTimeout, "provisioner-timeout", 30*time.Second, "how long one call to a provisioner may take")
-	flags.DurationVar(&t.lastPoll, "provisioner-poll", 5*time.Second, "the longest wait before a provisioner is asked again how its work stands")
+	flags.DurationVar(&t.lastPoll, "provisioner-poll", 5*time.Second,
+		"the longest wait before a provisioner is asked again how its work stands")
 	flags.StringVar(&t.unitSize, "storage-unit-size", "1Gi", "how much of a local tenant's snapshots one storage unit holds")
 }
 
 // Check reads the provisioners' file, and reports each flag that cannot be used.
-func (t *TenantSettings) Check(fault func(flag string, err error)) {
+func (t *TenantSettings) Check(report func(flag string, err error)) {
 	var err error
-	if t.unitBytes, err = quantity.Bytes(t.unitSize); err != nil || t.unitBytes == 0 {
-		fault("storage-unit-size", cmp.Or(err, errors.New("must be more than 0")))
+	t.unitBytes, err = quantity.Bytes(t.unitSize)
+	if err != nil || t.unitBytes == 0 {
+		report("storage-unit-size", cmp.Or(err, errors.New("must be more than 0")))
 	}
 	if t.file == "" {
 		return
 	}
 	if t.configured, err = config.Read(t.file); err != nil {
-		fault("provisioners", err)
+		report("provisioners", err)
 	}
 }
 
@@ -53,7 +55,8 @@ func (t *TenantSettings) Check(fault func(flag string, err error)) {
 func (t TenantSettings) Policy(operationTimeout time.Duration) tenant.Policy {
 	policy := tenant.Policy{Provisioners: map[string]tenant.Backend{}, OperationTimeout: operationTimeout, UnitBytes: uint64(t.unitBytes)}
 	for name, entry := range t.configured {
-		if policy.Provisioners[name] = tenant.Postgres; entry.YDB != nil {
+		policy.Provisioners[name] = tenant.Postgres
+		if entry.YDB != nil {
 			policy.Provisioners[name] = tenant.YDB
 		}
 	}
@@ -82,7 +85,8 @@ func (s *Set) tenantEnvironment(tenant *v1.Tenant) ([]*v1.EnvVar, error) {
 	}
 	entry, known := s.config.Tenants.configured[backing.GetProvisioner()]
 	if !known {
-		return nil, fmt.Errorf("tenant %q needs the provisioner %q, which --provisioners does not name", metadata.GetName(), backing.GetProvisioner())
+		return nil, fmt.Errorf("tenant %q needs the provisioner %q, which --provisioners does not name",
+			metadata.GetName(), backing.GetProvisioner())
 	}
 	return entry.Provisioner().Environment(provision.Job{Tenant: metadata.GetName(), UID: metadata.GetUid(), Backing: backing})
 }

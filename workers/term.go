@@ -12,6 +12,12 @@ import (
 	"github.com/roost/roost/workers/protocol/report"
 )
 
+// Confirm returns nil if this server was still the writer at some moment after the call.
+type Confirm func(context.Context) error
+
+// Unrivalled is the Confirm of a server that has no peers.
+func Unrivalled(context.Context) error { return nil }
+
 // Term is what only the writer's server runs: the controllers, and the workers' connections.
 // A server may have many terms, one after another.
 type Term struct {
@@ -57,6 +63,20 @@ func (s *Set) Lead(confirm Confirm) *Term {
 	t.control(func() error { return env.RunTenantMeter(running, config.UsageInterval) })
 	t.startTenants(running, env)
 	return t
+}
+
+// RunPools keeps the pools and runs their jobs, at most maxJobs at once, until ctx ends.
+// It must end before the term, whose end would look to it like so many failures.
+func (t *Term) RunPools(ctx context.Context, maxJobs int) error {
+	pools := control.Pools{
+		Env:    control.Env{Store: t.config.Store, Sender: t.system, Logger: t.config.Logger.Named("pools")},
+		Caller: t.system, Tail: t.gateway.Tail, MaxChores: maxJobs,
+	}
+	running, ctx := errgroup.WithContext(ctx)
+	for _, run := range []func(context.Context) error{pools.RunUpkeep, pools.RunChoreScheduler, pools.RunChores} {
+		running.Go(func() error { return run(ctx) })
+	}
+	return running.Wait()
 }
 
 // End returns once the controllers have stopped. It is safe to repeat.

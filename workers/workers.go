@@ -1,5 +1,11 @@
-// Package workers is all that acts on the world: the controllers, the workers and the
-// router. They read the views and change state only by commands.
+// Package workers puts together all that acts on the world. Its parts read the views, and change state only by commands.
+//
+// On a server, Start runs the router, the gateway and, on a single server, the embedded worker. Lead adds the
+// controllers and the fleet, for as long as the server is the writer. On any other worker, RunRemote runs an agent and its link.
+//
+//	on a server   control, fleet, gateway, router, keys, provision
+//	on a worker   agent, link, runtime, doctor
+//	on both       protocol, snapshots
 //
 // It is not public API.
 package workers
@@ -26,9 +32,12 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers/control"
 	"github.com/roost/roost/workers/fleet"
+	"github.com/roost/roost/workers/gateway"
+	"github.com/roost/roost/workers/gateway/identity"
 	"github.com/roost/roost/workers/gateway/self"
 	"github.com/roost/roost/workers/protocol"
 	"github.com/roost/roost/workers/router"
+	"github.com/roost/roost/workers/runtime/image"
 	"github.com/roost/roost/workers/snapshots"
 )
 
@@ -38,7 +47,7 @@ type Settings struct {
 	Host    HostSettings
 	Router  router.Settings
 	Tenants TenantSettings
-	// Lease holds for all other workers.
+	// Lease is how long any other worker may run actors without an answer from the server.
 	Lease time.Duration
 	// SweepInterval is how often the snapshot store is searched for what the log does not name.
 	SweepInterval time.Duration
@@ -52,6 +61,26 @@ type Settings struct {
 	IdentityIssuer string
 	// TenantRegistries are those that a tenant without trust may pull from, though they are not public.
 	TenantRegistries Registries
+}
+
+// Registries are each HOST or HOST:PORT.
+type Registries []string
+
+// Check returns an error for each entry that is neither.
+func (r Registries) Check() (err error) {
+	for _, entry := range r {
+		err = errors.Join(err, image.CheckRegistry(entry))
+	}
+	return err
+}
+
+// Cluster is what the workers of a server in a cluster need. Such a server embeds no worker:
+// its own joins the writer as any other does.
+type Cluster struct {
+	// Conn is in an account that only servers reach.
+	Conn *nats.Conn
+	// AtWriter passes requests on to the writer's server, unless that is this one.
+	AtWriter func(here http.Handler) http.Handler
 }
 
 // Config is what the workers work with.
@@ -81,11 +110,13 @@ type Set struct {
 	// embedded is nil for a server of a cluster.
 	embedded *embeddedWorker
 	router   *router.Router
-	door     *self.Door
+	self     *self.API
+	gateway  *gateway.Gateway
 	// term is nil while another server is the writer.
 	term       atomic.Pointer[Term]
 	background errgroup.Group
-	// waking ends all that starts programs, with stopWaking; running ends the rest too, with stopAll.
+	// A shutdown has two steps. First waking ends, and with it all that starts programs. Then, once
+	// the actors are saved, running ends, and with it the rest.
 	waking, running     context.Context
 	stopWaking, stopAll context.CancelFunc
 }
@@ -112,7 +143,16 @@ func Start(ctx context.Context, config Config) (_ *Set, err error) {
 		Settings: config.Router, Store: config.Store, Sender: config.Writer.As("router"), Ingress: s.directory.Ingress,
 		Logger: config.Logger.Named("router"), Metrics: config.Metrics,
 	})
-	s.door = s.newDoor()
+	s.self = &self.API{
+		Store: config.Store, Writer: config.Writer, Router: s.router, Domain: config.Router.Domain,
+		Issuer: &identity.Issuer{Name: config.IdentityIssuer, Ring: config.Keys.ring},
+	}
+	s.gateway = gateway.New(gateway.Config{
+		Waking: s.waking, Running: s.running, Store: config.Store, Writer: config.Writer, Logger: config.Logger,
+		Service: s.service, Router: s.router, Ingress: s.directory.Ingress, Self: s.self,
+		MaxCopyBytes: config.MaxCopyBytes, KeepBundles: config.KeepBundles,
+		WakeTimeout: config.Router.WakeTimeout, TransferTimeout: config.Host.Timeouts.Snapshot,
+	})
 	s.background.Go(s.orFail(control.Env{Store: config.Store}.LifecycleMetrics(s.running, config.Metrics)))
 	if config.Cluster != nil {
 		return s, nil
@@ -122,9 +162,6 @@ func Start(ctx context.Context, config Config) (_ *Set, err error) {
 	}
 	return s, nil
 }
-
-// LinkRoot starts the paths of workers' requests.
-const LinkRoot = protocol.Root
 
 // Router is the handler for the router's listener.
 func (s *Set) Router() http.Handler { return s.router }
@@ -137,11 +174,15 @@ func (s *Set) Mount(mux *http.ServeMux) {
 		links = s.config.Cluster.AtWriter(links)
 	}
 	mux.Handle(protocol.Root, links)
-	mux.HandleFunc(protocol.RouteSelf.Pattern(), s.serveSelf)
-	s.mountInspector(mux)
-	s.mountBundles(mux)
+	s.gateway.Mount(mux)
 }
 
+// WithPublicKeys answers the requests for the keys of identity tokens, which need no token, and passes on the rest.
+func (s *Set) WithPublicKeys(rest http.Handler) http.Handler {
+	return s.self.Issuer.WithPublicKeys(rest)
+}
+
+// serveLink hands a worker's request to the fleet of the current term.
 func (s *Set) serveLink(w http.ResponseWriter, r *http.Request) {
 	if term := s.term.Load(); term != nil {
 		term.links.ServeHTTP(w, r)
@@ -173,6 +214,7 @@ func (s *Set) close() error {
 	return s.background.Wait()
 }
 
+// orFail makes an error of run stop the server.
 func (s *Set) orFail(run func() error) func() error {
 	return func() error {
 		if err := run(); err != nil {

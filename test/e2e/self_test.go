@@ -105,7 +105,7 @@ func checkDoor(t *testing.T, s *server, tenant string) {
 	a.refused("/call/stranger/", "", http.StatusForbidden, `does not list "stranger"`)
 	a.refused("/call/friend-2/", "", http.StatusNotFound, "friend-2")
 	a.refused("/call/../stranger/", "", http.StatusNotFound, "not an actor's name")
-	a.refused("/../../../../gone", "", http.StatusNotFound, "the door has no")
+	a.refused("/../../../../gone", "", http.StatusNotFound, "the self API has no")
 	a.refused("/hold", `{"for":"2h"}`, http.StatusBadRequest, "1h0m0s")
 	a.refused("/hold", `{"for":"1m","name":"stranger"}`, http.StatusBadRequest, "name")
 	a.refused("/token", `{"ttl":"2h"}`, http.StatusBadRequest, "audience")

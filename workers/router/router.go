@@ -1,5 +1,5 @@
 // Package router takes HTTP requests for actors, wakes those that sleep, and hands
-// each request to the ingress of its actor's worker.
+// each request to the ingress of its actor's worker. It runs on a server.
 package router
 
 import (
@@ -41,10 +41,19 @@ type Settings struct {
 	MaxParked int
 }
 
+// Views is what a router needs of a *projections.Store.
+type Views interface {
+	Read(func(views.State)) error
+	Listen(func(projections.Applied)) (stop func())
+	Now() time.Time
+	Shared() bool
+	Current(context.Context) error
+}
+
 // Config is what a router works with.
 type Config struct {
 	Settings
-	Store   *projections.Store
+	Store   Views
 	Sender  report.Sender
 	Ingress ingress.Lookup
 	Logger  *zap.Logger
@@ -54,43 +63,57 @@ type Config struct {
 // Router is the handler of the router's listener. A request's context has its caller, if that has shown a token.
 type Router struct {
 	config  Config
-	lot     *lot
-	routes  routes
+	parking *parking
+	routes  routeCache
 	metrics metrics
 }
 
 // New returns a router. It stops waking actors when ctx ends.
 func New(ctx context.Context, config Config) *Router {
-	rt := &Router{config: config, lot: newLot(ctx, config)}
+	rt := &Router{config: config, parking: newParking(ctx, config)}
 	context.AfterFunc(ctx, config.Store.Listen(rt.routes.observe))
-	rt.metrics = newMetrics(config.Metrics, rt.lot)
+	rt.metrics = newMetrics(config.Metrics, rt.parking)
 	return rt
 }
 
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	trip := trip{arrived: time.Now(), resume: noResume}
+	req := progress{arrived: time.Now(), resume: noResume}
 	w, r, done := ingress.LimitStall(w, r, rt.config.StallTimeout)
 	defer done()
 	var err error
 	// Deferred, since a caller that hangs up in the middle of an answer ends this by a panic.
-	defer func() { rt.metrics.count(trip, err) }()
-	if err = rt.route(w, r, &trip); err != nil {
-		trip.routed = time.Now()
+	defer func() { rt.metrics.count(req, err) }()
+	err = rt.route(w, r, &req)
+	if err != nil {
+		req.routed = time.Now()
 		rt.refuse(w, err)
 	}
 }
 
-// trip is one request's way through the router.
-type trip struct {
+// Park holds a command or a copy that an actor cannot take in the state in which it was just read. It wakes the actor
+// as a request that arrived at the given time would, and returns nil when the caller should read the actor again.
+func (rt *Router) Park(ctx context.Context, actor *v1.Actor, arrived time.Time) error {
+	return rt.parking.park(ctx, actor, &progress{arrived: arrived, resume: noResume})
+}
+
+// NextChange closes once an actor is no longer as it was read.
+func (rt *Router) NextChange(actor *v1.Actor) <-chan struct{} {
+	return rt.parking.nextChange(kinds.RefOf(actor), actor.GetMetadata())
+}
+
+// progress is one request's way through the router.
+type progress struct {
 	arrived, routed time.Time
 	parked          bool
 	resume          resumeRole
 }
 
-func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) error {
+// route forwards the request, and parks it for as long as its actor cannot take it. It has written nothing if it returns an error.
+func (rt *Router) route(w http.ResponseWriter, r *http.Request, req *progress) error {
 	ref, err := rt.target(r)
-	// A router that is closed hears of no more events.
-	if to, known := rt.routes.recall(ref, access.From(r.Context())); known && rt.lot.isOpen() && rt.forward(w, r, to, trip) {
+	to, cached := rt.routes.lookUp(ref, access.From(r.Context()))
+	// A router that is closed hears of no more events, so its cache may be stale.
+	if cached && rt.parking.isOpen() && rt.forward(w, r, to, req) {
 		return nil
 	}
 	for err == nil {
@@ -98,21 +121,22 @@ func (rt *Router) route(w http.ResponseWriter, r *http.Request, trip *trip) erro
 		if actor, err = rt.find(r.Context(), ref); err != nil {
 			break
 		}
-		if actor.GetStatus().GetState() == v1.Actor_RUNNING && rt.forward(w, r, destinationOf(actor), trip) {
+		if actor.GetStatus().GetState() == v1.Actor_RUNNING && rt.forward(w, r, destinationOf(actor), req) {
 			break
 		}
-		err = rt.lot.park(trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent)), actor, trip)
+		err = rt.parking.park(trace.With(r.Context(), r.Header.Get(subjects.HeaderTraceparent)), actor, req)
 	}
 	return err
 }
 
 // forward returns false if it has left the request untouched.
-func (rt *Router) forward(w http.ResponseWriter, r *http.Request, to destination, trip *trip) bool {
+func (rt *Router) forward(w http.ResponseWriter, r *http.Request, to destination, req *progress) bool {
 	in := rt.config.Ingress(to.worker)
-	trip.routed = time.Now()
+	req.routed = time.Now()
 	return in != nil && in.Forward(w, r, to.uid, to.attempt)
 }
 
+// target is the actor that the request names: by a header, or else by its host.
 func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
 	tenant, actor, _ := strings.Cut(r.Header.Get(subjects.HeaderActor), "/")
 	if tenant == "" && actor == "" {
@@ -125,17 +149,17 @@ func (rt *Router) target(r *http.Request) (kinds.Ref, error) {
 		}
 	}
 	if names.Check(tenant) != nil || names.Check(actor) != nil {
-		return kinds.Ref{}, apierr.New(v1.Error_NOT_FOUND, "name an actor with the host <actor>.<tenant>.%s or the header %s: <tenant>/<actor>",
-			rt.config.Domain, subjects.HeaderActor)
+		return kinds.Ref{}, apierr.New(v1.Error_NOT_FOUND,
+			"name an actor with the host <actor>.<tenant>.%s or the header %s: <tenant>/<actor>", rt.config.Domain, subjects.HeaderActor)
 	}
 	return kinds.Actor.Ref(tenant, actor), nil
 }
 
-// find refuses only on views that are current, since the actor may just have been made through
-// another server. It admits on any: the worker checks the attempt, and needs no writer to serve.
+// find returns the actor if the caller may reach it. Before it refuses, it brings the views up to date, since the actor may just
+// have been made through another server. To admit, stale views will do: the worker checks the attempt, so no writer is needed.
 func (rt *Router) find(ctx context.Context, ref kinds.Ref) (*v1.Actor, error) {
 	caller := access.From(ctx)
-	actor, err := rt.routes.learn(ref, caller, func() (*v1.Actor, error) { return rt.admit(ref, caller) })
+	actor, err := rt.routes.fill(ref, caller, func() (*v1.Actor, error) { return rt.admit(ref, caller) })
 	if err == nil || !rt.config.Store.Shared() {
 		return actor, err
 	}
@@ -153,7 +177,8 @@ func (rt *Router) admit(ref kinds.Ref, caller access.Caller) (*v1.Actor, error) 
 		refusal error
 	)
 	err := rt.config.Store.Read(func(s views.State) {
-		if actor = s.Actor(ref.Tenant, ref.Name); !caller.IsAdmin() && (actor == nil || s.TemplateOf(actor).GetSpec().GetAccess() != v1.TemplateSpec_PUBLIC) {
+		actor = s.Actor(ref.Tenant, ref.Name)
+		if !caller.IsAdmin() && (actor == nil || s.TemplateOf(actor).GetSpec().GetAccess() != v1.TemplateSpec_PUBLIC) {
 			refusal = caller.May(s, access.Call, ref)
 		}
 	})

@@ -1,5 +1,5 @@
 // Package identity signs the tokens by which an actor proves who it is to others, and
-// serves the public keys. They open no door of Roost's.
+// serves the public keys. Roost's own API accepts none of them. It runs on a server.
 package identity
 
 import (
@@ -57,14 +57,14 @@ func (i *Issuer) Sign(actor, template *v1.Metadata, request *v1.IdentityTokenReq
 	if request.GetTtl() != nil {
 		ttl = request.GetTtl().AsDuration()
 	}
-	var faults apierr.Faults
+	var violations apierr.Faults
 	if size := len(request.GetAudience()); size == 0 || size > maxAudienceBytes {
-		faults.Add("audience", "must name whom the token is for, in 1 to %d bytes", maxAudienceBytes)
+		violations.Add("audience", "must name whom the token is for, in 1 to %d bytes", maxAudienceBytes)
 	}
 	if ttl < time.Second || ttl > maxTTL {
-		faults.Add("ttl", "is %s; it must be from 1s to %s", ttl, maxTTL)
+		violations.Add("ttl", "is %s; it must be from 1s to %s", ttl, maxTTL)
 	}
-	if err := faults.Err(); err != nil {
+	if err := violations.Err(); err != nil {
 		return nil, err
 	}
 	key, err := i.signingKey(request.GetAlgorithm())
@@ -72,17 +72,33 @@ func (i *Issuer) Sign(actor, template *v1.Metadata, request *v1.IdentityTokenReq
 		return nil, err
 	}
 	now := time.Now()
-	said := claims{
+	asserted := claims{
 		RegisteredClaims: jwt.RegisteredClaims{
 			Issuer: i.Name, Subject: actor.GetTenant() + "/" + actor.GetName(), Audience: jwt.ClaimStrings{request.GetAudience()},
 			IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(ttl)), ID: uuid.NewString(),
 		},
 		Tenant: actor.GetTenant(), Actor: actor.GetName(), UID: actor.GetUid(), Template: template.GetTenant() + "/" + template.GetName(),
 	}
-	token := jwt.NewWithClaims(key.method, said)
+	token := jwt.NewWithClaims(key.method, asserted)
 	token.Header["kid"] = key.public.ID
 	signed, err := token.SignedString(key.private)
-	return &v1.IdentityToken{Token: signed, ExpireTime: timestamppb.New(said.ExpiresAt.Time)}, err
+	return &v1.IdentityToken{Token: signed, ExpireTime: timestamppb.New(asserted.ExpiresAt.Time)}, err
+}
+
+// WithPublicKeys answers the requests for the keys, which need no token, and passes on the rest.
+func (i *Issuer) WithPublicKeys(rest http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path != KeysPath && path != DiscoveryPath:
+			rest.ServeHTTP(w, r)
+		case r.Method != http.MethodGet:
+			respond.WrongMethod(w, http.MethodGet)
+		case path == KeysPath:
+			i.ServeKeys(w, r)
+		default:
+			i.serveDiscovery(w, r)
+		}
+	})
 }
 
 // ServeKeys answers with the JWK set.
@@ -91,7 +107,8 @@ func (i *Issuer) ServeKeys(w http.ResponseWriter, _ *http.Request) {
 	for _, algorithm := range algorithms {
 		key, err := i.signingKey(algorithm)
 		if err != nil {
-			respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the keys cannot be read")).ToHTTP(w) // the caller may be anyone
+			// The cause is left out, since the caller may be anyone.
+			respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "the keys cannot be read")).ToHTTP(w)
 			return
 		}
 		public = append(public, key.public)
@@ -99,15 +116,17 @@ func (i *Issuer) ServeKeys(w http.ResponseWriter, _ *http.Request) {
 	serveJSON(w, map[string][]webKey{"keys": public})
 }
 
-// ServeDiscovery tells a verifier that knows only the issuer's URL where the keys are.
-func (i *Issuer) ServeDiscovery(w http.ResponseWriter, _ *http.Request) {
+// serveDiscovery tells a verifier that knows only the issuer's URL where the keys are.
+func (i *Issuer) serveDiscovery(w http.ResponseWriter, _ *http.Request) {
 	if !strings.Contains(i.Name, "://") {
-		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "the server's --identity-issuer is not a URL; the keys are at %s", KeysPath)).ToHTTP(w)
+		err := apierr.New(v1.Error_NOT_FOUND, "the server's --identity-issuer is not a URL; the keys are at %s", KeysPath)
+		respond.Failure(codec.JSON, err).ToHTTP(w)
 		return
 	}
 	serveJSON(w, discovery{
 		Issuer: i.Name, Keys: strings.TrimRight(i.Name, "/") + KeysPath,
-		Responses: []string{"id_token"}, Subjects: []string{"public"}, Algorithms: []string{jwt.SigningMethodES256.Alg(), jwt.SigningMethodRS256.Alg()},
+		Responses: []string{"id_token"}, Subjects: []string{"public"},
+		Algorithms: []string{jwt.SigningMethodES256.Alg(), jwt.SigningMethodRS256.Alg()},
 	})
 }
 

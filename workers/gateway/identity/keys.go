@@ -67,7 +67,8 @@ func loadECKey(ring *keys.Ring) (*signingKey, error) {
 		return nil, err
 	}
 	method, coordinates := jwt.SigningMethodES256, point[1:]
-	public := webKey{Type: "EC", Curve: "P-256", X: encode(coordinates[:len(coordinates)/2]), Y: encode(coordinates[len(coordinates)/2:]), Algorithm: method.Alg(), Use: "sig"}
+	public := webKey{Type: "EC", Curve: "P-256", Algorithm: method.Alg(), Use: "sig"}
+	public.X, public.Y = encode(coordinates[:len(coordinates)/2]), encode(coordinates[len(coordinates)/2:])
 	public.ID = thumbprint(fmt.Sprintf(`{"crv":%q,"kty":%q,"x":%q,"y":%q}`, public.Curve, public.Type, public.X, public.Y))
 	return &signingKey{method, private, public}, nil
 }
@@ -78,7 +79,8 @@ func loadRSAKey(ring *keys.Ring) (*signingKey, error) {
 		return nil, err
 	}
 	method := jwt.SigningMethodRS256
-	public := webKey{Type: "RSA", Modulus: encode(private.N.Bytes()), Exponent: encode(big.NewInt(int64(private.E)).Bytes()), Algorithm: method.Alg(), Use: "sig"}
+	public := webKey{Type: "RSA", Algorithm: method.Alg(), Use: "sig"}
+	public.Modulus, public.Exponent = encode(private.N.Bytes()), encode(big.NewInt(int64(private.E)).Bytes())
 	public.ID = thumbprint(fmt.Sprintf(`{"e":%q,"kty":%q,"n":%q}`, public.Exponent, public.Type, public.Modulus))
 	return &signingKey{method, private, public}, nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// CallPath starts the path of a call from one actor to another, at a program's own door.
+// CallPath starts the path of a call from one actor to another, in a program's own API.
 const CallPath = "/call/"
 
 type callerKey struct{}
@@ -25,12 +25,12 @@ func callerOf(r *http.Request) string {
 	return actor
 }
 
-// ToProgram prepares the last hop of a request.
+// ToProgram prepares the last hop of a request. It removes any claim to be from an actor, and sets the true one.
 func ToProgram(r *httputil.ProxyRequest) {
 	r.SetXForwarded()
 	for _, fields := range []http.Header{r.Out.Header, r.Out.Trailer} {
 		for name := range fields {
-			if passesForCaller(name) {
+			if looksLikeCallerHeader(name) {
 				delete(fields, name)
 			}
 		}
@@ -45,8 +45,8 @@ func ToProgram(r *httputil.ProxyRequest) {
 	}
 }
 
-// passesForCaller also holds for such as Roost_Caller, which CGI and WSGI turn into the same variable.
-func passesForCaller(name string) bool {
+// looksLikeCallerHeader also holds for names such as Roost_Caller, which CGI and WSGI turn into the same variable.
+func looksLikeCallerHeader(name string) bool {
 	const dash = len("Roost")
 	return len(name) == len(subjects.HeaderCaller) && strings.EqualFold(name[:dash]+"-"+name[dash+1:], subjects.HeaderCaller)
 }

@@ -1,9 +1,11 @@
 package ingress
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +13,7 @@ import (
 	"net/http/httputil"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -26,8 +29,9 @@ const (
 type Client struct {
 	address, key string
 	transport    *http.Transport
-	open         context.Context
-	cut          context.CancelFunc
+	// open ends, by cut, when the client is closed.
+	open context.Context
+	cut  context.CancelFunc
 }
 
 // NewClient returns a client that the caller must close. With a certificate it uses TLS, and trusts only that.
@@ -40,7 +44,7 @@ func NewClient(address, key string, certificate []byte) *Client {
 	c := &Client{address: address, key: key, transport: &http.Transport{
 		DialContext: dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
 		Proxy: RefuseReplay,
-		// The worker's own deadlines bound that wait, or else its loss does.
+		// A body is never sent unasked. The worker's own deadlines bound that wait, or else the worker's loss does.
 		ExpectContinueTimeout: time.Hour,
 	}}
 	c.open, c.cut = context.WithCancel(context.Background())
@@ -53,17 +57,19 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
-func (c *Client) sign(header http.Header, call *v1.IngressCall) {
+// setCall puts the call and the key into the header of a request.
+func (c *Client) setCall(header http.Header, call *v1.IngressCall) {
 	wire, _ := proto.Marshal(call) // the worker refuses a call that lacks parts
 	header.Set(headerKey, c.key)
 	header.Set(headerCall, base64.StdEncoding.EncodeToString(wire))
 }
 
+// pass proxies a caller's request to the worker. It returns false if the worker has not taken it.
 func (c *Client) pass(w http.ResponseWriter, r *http.Request, call *v1.IngressCall) bool {
 	return Hop{
 		Name: "the worker", Address: c.address, Transport: c.transport, Cut: c.open,
 		Prepare: func(out *httputil.ProxyRequest) {
-			c.sign(out.Out.Header, call)
+			c.setCall(out.Out.Header, call)
 			if call.GetForward() == nil {
 				out.Out.Header.Del("Authorization")
 			}
@@ -79,20 +85,56 @@ func (c *Client) pass(w http.ResponseWriter, r *http.Request, call *v1.IngressCa
 
 // Forward implements Ingress.
 func (c *Client) Forward(w http.ResponseWriter, r *http.Request, uid string, attempt uint64) bool {
-	return c.pass(w, r, &v1.IngressCall{Call: &v1.IngressCall_Forward{Forward: &v1.IngressCall_Attempt{Uid: uid, Attempt: attempt, RemoteAddress: r.RemoteAddr, Caller: callerOf(r)}}})
+	to := &v1.IngressCall_Attempt{Uid: uid, Attempt: attempt, RemoteAddress: r.RemoteAddr, Caller: callerOf(r)}
+	return c.pass(w, r, &v1.IngressCall{Call: &v1.IngressCall_Forward{Forward: to}})
 }
 
 // ServeLogs implements Ingress.
 func (c *Client) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error {
-	return taken(c.pass(w, r, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Logs{Logs: request}}))
+	return errUnlessTaken(c.pass(w, r, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Logs{Logs: request}}))
 }
 
 // ServeTerminal implements Ingress.
 func (c *Client) ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error {
-	return taken(c.pass(w, r, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Attach{Attach: request}}))
+	return errUnlessTaken(c.pass(w, r, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Attach{Attach: request}}))
 }
 
-func taken(passed bool) error {
+// ServeInside implements Ingress.
+func (c *Client) ServeInside(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error {
+	return errUnlessTaken(c.pass(w, r, &v1.IngressCall{Call: &v1.IngressCall_Inside{Inside: call}}))
+}
+
+// ReadActorLog implements Ingress.
+func (c *Client) ReadActorLog(ctx context.Context, call *v1.ActorLogCall, each func(*v1.LogPiece) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.open, cancel)()
+	response, err := c.send(ctx, &v1.IngressCall{Call: &v1.IngressCall_ActorLog{ActorLog: call}})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", c.address, response.Status)
+	}
+	pieces := bufio.NewReader(response.Body)
+	for {
+		piece := &v1.LogPiece{}
+		err := protodelim.UnmarshalFrom(pieces, piece)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := each(piece); err != nil {
+			return err
+		}
+	}
+}
+
+// errUnlessTaken turns the result of pass into that of a call.
+func errUnlessTaken(passed bool) error {
 	if passed {
 		return nil
 	}
@@ -126,10 +168,11 @@ func (c *Client) send(ctx context.Context, call *v1.IngressCall) (*http.Response
 	if err != nil {
 		return nil, err
 	}
-	c.sign(request.Header, call)
+	c.setCall(request.Header, call)
 	return c.transport.RoundTrip(request)
 }
 
+// ask makes a call that has no caller behind it, and returns the whole reply.
 func (c *Client) ask(ctx context.Context, call *v1.IngressCall) ([]byte, error) {
 	response, err := c.send(ctx, call)
 	if err != nil {

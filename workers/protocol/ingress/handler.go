@@ -1,11 +1,13 @@
 package ingress
 
 import (
+	"bufio"
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
 	"net/http"
 
+	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/commands/api/respond"
@@ -25,17 +27,12 @@ const (
 // Handler serves an ingress to those who have the key, and leaves requests without a call to rest.
 func Handler(in Ingress, key string, rest http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		encoded := r.Header.Get(headerCall)
-		if encoded == "" {
+		if r.Header.Get(headerCall) == "" {
 			rest.ServeHTTP(w, r)
 			return
 		}
-		call := &v1.IngressCall{}
-		wire, err := base64.StdEncoding.DecodeString(encoded)
-		// A wrong key is most likely that of this worker's predecessor.
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get(headerKey)), []byte(key)) != 1 || err != nil || proto.Unmarshal(wire, call) != nil {
-			err = ErrNotNow
-		} else {
+		call, err := readCall(r.Header, key)
+		if err == nil {
 			err = serve(in, w, r, call)
 		}
 		if errors.Is(err, ErrNotNow) {
@@ -50,11 +47,25 @@ func Handler(in Ingress, key string, rest http.Handler) http.Handler {
 	})
 }
 
+// readCall returns ErrNotNow for a wrong key, which is most likely that of an earlier process at this address.
+func readCall(header http.Header, key string) (*v1.IngressCall, error) {
+	if subtle.ConstantTimeCompare([]byte(header.Get(headerKey)), []byte(key)) != 1 {
+		return nil, ErrNotNow
+	}
+	call := &v1.IngressCall{}
+	wire, err := base64.StdEncoding.DecodeString(header.Get(headerCall))
+	if err != nil || proto.Unmarshal(wire, call) != nil {
+		return nil, ErrNotNow
+	}
+	return call, nil
+}
+
 func serve(in Ingress, w http.ResponseWriter, r *http.Request, call *v1.IngressCall) error {
 	switch c := call.GetCall().(type) {
 	case *v1.IngressCall_Forward:
 		r = r.WithContext(WithCaller(r.Context(), c.Forward.GetCaller()))
-		if r.RemoteAddr = c.Forward.GetRemoteAddress(); !in.Forward(w, r, c.Forward.GetUid(), c.Forward.GetAttempt()) {
+		r.RemoteAddr = c.Forward.GetRemoteAddress()
+		if !in.Forward(w, r, c.Forward.GetUid(), c.Forward.GetAttempt()) {
 			return ErrNotNow
 		}
 		return nil
@@ -83,4 +94,18 @@ func serve(in Ingress, w http.ResponseWriter, r *http.Request, call *v1.IngressC
 	default:
 		return apierr.New(v1.Error_UNIMPLEMENTED, "this worker does not know the call")
 	}
+}
+
+// serveActorLog streams the pieces, each after its length.
+func serveActorLog(in Ingress, w http.ResponseWriter, r *http.Request, call *v1.ActorLogCall) error {
+	out, begun := bufio.NewWriter(Flushing(w)), false
+	err := in.ReadActorLog(r.Context(), call, func(piece *v1.LogPiece) error {
+		begun = true
+		_, err := protodelim.MarshalTo(out, piece)
+		return errors.Join(err, out.Flush())
+	})
+	if err != nil && begun {
+		panic(http.ErrAbortHandler) // so that the server does not take a part for the whole
+	}
+	return err
 }

@@ -43,8 +43,8 @@ var errRefused = errors.New("refused")
 
 type sentKey struct{}
 
-// RefuseReplay must be the Proxy of a hop's transport, which asks that before each try.
-// Otherwise it would send a GET again on every kept connection that closes without an answer.
+// RefuseReplay must be the Proxy function of a hop's transport, which calls that before each try.
+// Without it the transport would send a GET again on every kept connection that closes without an answer.
 func RefuseReplay(r *http.Request) (*url.URL, error) {
 	if sent, ok := r.Context().Value(sentKey{}).(*atomic.Bool); ok && sent.Load() {
 		return nil, errors.New("the connection closed without an answer")
@@ -52,7 +52,7 @@ func RefuseReplay(r *http.Request) (*url.URL, error) {
 	return nil, nil
 }
 
-// Pass returns false if it has left the request untouched and unanswered.
+// Pass proxies a request. It returns false if it has left it untouched and unanswered, so that it can be tried again.
 func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
@@ -60,13 +60,16 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 	connected := false
 	var sent atomic.Bool
 	ctx = context.WithValue(ctx, sentKey{}, &sent)
-	out := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }, GotConn: func(httptrace.GotConnInfo) {
-		// Now, since an answer that came first would keep the body from being sent at all.
-		if !connected && r.ContentLength != 0 && strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
-			w.WriteHeader(http.StatusContinue)
-		}
-		connected = true
-	}}))
+	out := r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { sent.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) {
+			// Ask the caller for its body here, since an answer that came first would keep it from being sent at all.
+			if !connected && r.ContentLength != 0 && strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
+				w.WriteHeader(http.StatusContinue)
+			}
+			connected = true
+		},
+	}))
 	body := &upload{from: r.Body}
 	if r.ContentLength != 0 {
 		out.Body = body
@@ -89,7 +92,7 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 				return errRefused
 			}
 			confineCookies(response.Header)
-			// Without CloseWrite, a caller that leaves ends the connection whatever the program does.
+			// Hide CloseWrite from the proxy, so that a caller that leaves ends the connection whatever the program does.
 			if upgraded, ok := response.Body.(io.ReadWriteCloser); ok && response.StatusCode == http.StatusSwitchingProtocols {
 				response.Body = struct{ io.ReadWriteCloser }{upgraded}
 			}
@@ -103,7 +106,8 @@ func (h Hop) Pass(w http.ResponseWriter, r *http.Request) (passed bool) {
 				return
 			}
 			untouched := errors.Is(err, errRefused) && !body.touched.Load() || !connected && h.WillChange()
-			if passed = !untouched; passed {
+			passed = !untouched
+			if passed {
 				body.closeConnectionIfOpen(w)
 				respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "%s did not answer", h.Name)).ToHTTPAs(w, http.StatusBadGateway)
 			}
@@ -126,7 +130,7 @@ func (h Hop) rewrite(r *httputil.ProxyRequest) {
 	h.Prepare(r)
 }
 
-// interim sees to the 1xx answers, which the proxy passes on without ModifyResponse. It keeps
+// interim handles the 1xx answers, which the proxy passes on without ModifyResponse. It keeps
 // the next hop's 100 Continue from a caller that did not ask for one.
 type interim struct{ http.ResponseWriter }
 
@@ -143,7 +147,8 @@ func (w interim) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // upload is a request's body on its way to a program.
 type upload struct {
-	from          io.Reader
+	from io.Reader
+	// open holds until the body has been read to its end, and touched from its first read.
 	open, touched atomic.Bool
 }
 

@@ -1,6 +1,6 @@
-// Package ingress is a worker's one door for the server: routed requests, logs,
-// terminals, commands, copies, and making room. The embedded worker is called directly, and another
-// through Client and Handler.
+// Package ingress is the calls that a server makes to a worker: routed requests, logs, terminals, commands,
+// copies, and evictions. It runs on both. The embedded worker is called directly, and any other through
+// a Client on the server and a Handler on the worker.
 package ingress
 
 import (
@@ -11,7 +11,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Ingress is one worker's.
+// Ingress is what a server can ask of one worker.
 type Ingress interface {
 	// Forward proxies a request to the given attempt of an actor. If it returns false,
 	// nothing was read, sent or answered, and the request can be tried again.
@@ -31,7 +31,7 @@ type Ingress interface {
 	Preempt(ctx context.Context, uid string, attempt uint64) error
 }
 
-// ErrNotNow means that the worker does not stand as the caller has read: read again.
+// ErrNotNow means that the worker is not in the state that the caller has read. The caller reads again and retries.
 var ErrNotNow = apierr.New(v1.Error_UNAVAILABLE, "the worker is not ready for this")
 
 // Lookup returns nil for a worker that cannot be reached.

@@ -75,7 +75,8 @@ func (b *timedBody) extend() {
 	}
 }
 
-// finish ends a Read that still waits. The server would do that too, but would then wait for the rest of the body without a deadline.
+// finish ends a Read that still waits. The server would do that too,
+// but would then wait for the rest of the body without a deadline.
 func (b *timedBody) finish() {
 	b.mu.Lock()
 	open := !b.ended
@@ -90,11 +91,11 @@ func (b *timedBody) finish() {
 	b.reading.Lock()
 	defer b.reading.Unlock()
 	b.finished = true
-	patience := b.limit
+	timeout := b.limit
 	if b.begun {
-		patience = linger
+		timeout = linger
 	}
-	_ = b.controller.SetReadDeadline(time.Now().Add(patience)) // it may have closed meanwhile
+	_ = b.controller.SetReadDeadline(time.Now().Add(timeout)) // it may have closed meanwhile
 }
 
 // stallOf returns the refusal for a body that has stalled, or nil.
@@ -108,7 +109,8 @@ func stallOf(body io.Reader) error {
 	if !b.timedOut {
 		return nil
 	}
-	return apierr.New(v1.Error_DEADLINE_EXCEEDED, "no more of the request's body came for %s, which is the limit; the admin can raise --router-stall-timeout", b.limit)
+	return apierr.New(v1.Error_DEADLINE_EXCEEDED,
+		"no more of the request's body came for %s, which is the limit; the admin can raise --router-stall-timeout", b.limit)
 }
 
 // timedAnswer counts each piece of the answer as progress, so that a stream in both directions may be quiet in one.

@@ -33,15 +33,17 @@ type WorkerSettings struct {
 func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
 	flags.SortFlags = false
 	flags.StringVar(&s.Name, "name", defaultName, "the worker's name")
-	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "address on which the server reaches this worker; on another machine, such as 0.0.0.0:7090")
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:0",
+		"address on which the server reaches this worker; on another machine, such as 0.0.0.0:7090")
 	flags.StringVar(&s.Advertise, "advertise", "", "that address as the server sees it, if it is another")
 	bindPlaintext(flags, &s.allowPlaintext)
 	s.HostSettings.Bind(flags, "label")
 	s.disk.bind(flags)
-	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute, "how long a shutdown may spend on suspending actors and stopping executables")
+	flags.DurationVar(&s.ShutdownTimeout, "shutdown-timeout", time.Minute,
+		"how long a shutdown may spend on suspending actors and stopping executables")
 }
 
-// Check returns every fault of the settings that are bound to flags.
+// Check returns every error in the settings that are bound to flags.
 func (s *WorkerSettings) Check(flags *pflag.FlagSet) error {
 	var faults flagFaults
 	faults.checkAll(flags)
@@ -77,7 +79,7 @@ func RunWorker(ctx context.Context, settings WorkerSettings, logger *zap.Logger)
 		return fmt.Errorf("%w; choose another --listen", err)
 	}
 	defer func() { _ = config.Listener.Close() }() // if it was never served
-	// The server learns whom to trust over its own connection, so this is as safe as that one.
+	// The worker sends this certificate in its hello, over its TLS connection to the server, which then trusts only that one.
 	if secure {
 		var serving *tls.Config
 		if serving, config.Certificate, err = tlsfiles.Ephemeral(); err != nil {
@@ -88,7 +90,8 @@ func RunWorker(ctx context.Context, settings WorkerSettings, logger *zap.Logger)
 	metrics, mux := newMetrics(), http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	own := credentialOf(config.Token)
-	config.Rest = probes(func() bool { return ctx.Err() == nil }, guard(func(r *http.Request) bool { return own.matches(bearerToken(r)) }, mux))
+	hasOwnToken := func(r *http.Request) bool { return own.matches(bearerToken(r)) }
+	config.Rest = probes(func() bool { return ctx.Err() == nil }, guard(hasOwnToken, mux))
 	config.Dir, config.Joined, config.Logger, config.Metrics = dir.Worker(), dir.BindToLog, logger, metrics
 	return workers.RunRemote(ctx, config)
 }

@@ -10,22 +10,22 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Past these, a route or a caller gives way to the new one.
+// Past these, a new route or caller evicts an old one.
 const (
 	maxRoutes  = 16384
 	maxCallers = 16
 )
 
-// routes remembers who has been let through to which running actor, so that their next
-// requests read no views. Any event that could change the answer ends the memory.
-type routes struct {
+// routeCache remembers who has been let through to which running actor, so that their next
+// requests read no views. Any event that could change the answer drops the route.
+type routeCache struct {
 	mu    sync.RWMutex
 	known map[kinds.Ref]*route
 }
 
 type route struct {
 	destination
-	callers []visitor
+	callers []callerKey
 }
 
 // destination is an attempt of an actor.
@@ -38,25 +38,28 @@ func destinationOf(actor *v1.Actor) destination {
 	return destination{actor.GetStatus().GetWorker(), actor.GetMetadata().GetUid(), actor.GetStatus().GetAttempt()}
 }
 
-// visitor is equal for callers with the same rights.
-type visitor struct {
+// callerKey is equal for callers with the same rights.
+type callerKey struct {
 	admin    bool
 	tokenUID string
 }
 
-func visitorOf(caller access.Caller) visitor { return visitor{caller.IsAdmin(), caller.TokenUID()} }
+func callerKeyOf(caller access.Caller) callerKey {
+	return callerKey{caller.IsAdmin(), caller.TokenUID()}
+}
 
-func (r *routes) recall(ref kinds.Ref, caller access.Caller) (destination, bool) {
+func (r *routeCache) lookUp(ref kinds.Ref, caller access.Caller) (destination, bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if known := r.known[ref]; known != nil && slices.Contains(known.callers, visitorOf(caller)) {
+	if known := r.known[ref]; known != nil && slices.Contains(known.callers, callerKeyOf(caller)) {
 		return known.destination, true
 	}
 	return destination{}, false
 }
 
-// learn remembers what admit returns, if that is a running actor and no event has come meanwhile.
-func (r *routes) learn(ref kinds.Ref, caller access.Caller, admit func() (*v1.Actor, error)) (*v1.Actor, error) {
+// fill calls admit, and caches the result if that is a running actor. An empty entry is put
+// in first: if that is gone afterwards, an event has come meanwhile and the result may be stale.
+func (r *routeCache) fill(ref kinds.Ref, caller access.Caller, admit func() (*v1.Actor, error)) (*v1.Actor, error) {
 	r.mu.Lock()
 	entry := r.known[ref]
 	if entry == nil {
@@ -72,7 +75,7 @@ func (r *routes) learn(ref kinds.Ref, caller access.Caller, admit func() (*v1.Ac
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch who := visitorOf(caller); {
+	switch who := callerKeyOf(caller); {
 	case r.known[ref] != entry:
 	case err == nil && actor.GetStatus().GetState() == v1.Actor_RUNNING:
 		entry.destination = destinationOf(actor)
@@ -86,8 +89,8 @@ func (r *routes) learn(ref kinds.Ref, caller access.Caller, admit func() (*v1.Ac
 	return actor, err
 }
 
-// trim needs r.mu.
-func (r *routes) trim() {
+// trim evicts routes at random down to maxRoutes. It needs r.mu.
+func (r *routeCache) trim() {
 	for ref := range r.known {
 		if len(r.known) <= maxRoutes {
 			return
@@ -96,8 +99,8 @@ func (r *routes) trim() {
 	}
 }
 
-// observe runs in the writer, so a route has ended before the command that ends it is answered.
-func (r *routes) observe(event projections.Applied) {
+// observe runs in the writer, so a route is dropped before the command that makes it stale is answered.
+func (r *routeCache) observe(event projections.Applied) {
 	switch kind := event.Ref.Kind; {
 	case kind == kinds.Actor:
 		r.mu.Lock()

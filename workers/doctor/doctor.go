@@ -1,4 +1,5 @@
-package workers
+// Package doctor tries out what a worker needs of its machine. It runs where a worker would.
+package doctor
 
 import (
 	"context"
@@ -34,22 +35,27 @@ func Examine(ctx context.Context, runsc string) (checkup *v1.Checkup, err error)
 		Args: []string{"sleep", "600"}, Env: []string{"PATH=" + sandbox.DefaultPath}, Dir: "/",
 	}}
 	runtime, needs := sandbox.Examine(sandbox.Settings{Runsc: runsc})
-	findings := append([]sandbox.Finding{
-		{Need: "PROCESS", Found: "started and stopped a program", Err: t.process(ctx), Advice: "A worker needs /proc, and this check needs sleep on PATH."},
-	}, needs...)
+	findings := append([]sandbox.Finding{{
+		Need: "PROCESS", Found: "started and stopped a program", Err: t.process(ctx),
+		Advice: "A worker needs /proc, and this check needs sleep on PATH.",
+	}}, needs...)
 	if runtime != nil {
 		defer runtime.Close()
-		findings = append(findings,
-			sandbox.Finding{Need: "SANDBOX", Found: "started, saved and restored one, with limits", Err: t.restore(ctx, runtime), Advice: "Try a newer gVisor, and see that nothing such as seccomp confines the worker."},
-			sandbox.Finding{Need: "outbound access", Found: "set it up for a sandbox", Err: t.outbound(ctx, runtime), Advice: "The kernel needs the modules nf_tables, nft_chain_nat and nft_redir."})
+		findings = append(findings, sandbox.Finding{
+			Need: "SANDBOX", Found: "started, saved and restored one, with limits", Err: t.restore(ctx, runtime),
+			Advice: "Try a newer gVisor, and see that nothing such as seccomp confines the worker.",
+		}, sandbox.Finding{
+			Need: "outbound access", Found: "set it up for a sandbox", Err: t.outbound(ctx, runtime),
+			Advice: "The kernel needs the modules nf_tables, nft_chain_nat and nft_redir.",
+		})
 	}
 	checkup = &v1.Checkup{}
 	for _, finding := range findings {
-		told := &v1.Checkup_Finding{Name: finding.Need, Ok: true, Found: finding.Found}
+		shown := &v1.Checkup_Finding{Name: finding.Need, Ok: true, Found: finding.Found}
 		if finding.Err != nil {
-			told.Ok, told.Found, told.Advice = false, finding.Err.Error(), finding.Advice
+			shown.Ok, shown.Found, shown.Advice = false, finding.Err.Error(), finding.Advice
 		}
-		checkup.Findings = append(checkup.Findings, told)
+		checkup.Findings = append(checkup.Findings, shown)
 	}
 	return checkup, nil
 }
@@ -73,9 +79,10 @@ func (t trial) restore(ctx context.Context, runtime *sandbox.Runtime) error {
 	err := t.run(ctx, runtime, func(ctx context.Context, box *sandbox.Sandbox) error {
 		return errors.Join(os.Mkdir(memory, 0o700), box.Checkpoint(ctx, memory, func() error { return nil }))
 	})
-	if t.Memory = memory; err != nil {
+	if err != nil {
 		return err
 	}
+	t.Memory = memory
 	return t.run(ctx, runtime, func(_ context.Context, box *sandbox.Sandbox) error { return box.Freeze() })
 }
 
@@ -97,6 +104,6 @@ func (t trial) run(ctx context.Context, runtime *sandbox.Runtime, use func(conte
 	default:
 		err = use(ctx, box)
 	}
-	_, unstopped := box.Stop(ctx, process.Stop{})
-	return errors.Join(err, unstopped)
+	_, stopErr := box.Stop(ctx, process.Stop{})
+	return errors.Join(err, stopErr)
 }

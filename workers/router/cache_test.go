@@ -23,20 +23,20 @@ func running() (*v1.Actor, error) {
 func TestARouteIsOnlyForThoseWhoWereAdmitted(t *testing.T) {
 	callers := []access.Caller{{}, access.Admin(), holder("one"), holder("two")}
 	for i, admitted := range callers {
-		var r routes
-		_, _ = r.learn(someActor, admitted, running)
+		var r routeCache
+		_, _ = r.fill(someActor, admitted, running)
 		for j, caller := range callers {
 			if j != i {
-				_, _ = r.learn(someActor, caller, func() (*v1.Actor, error) { return nil, access.ErrUnknown })
+				_, _ = r.fill(someActor, caller, func() (*v1.Actor, error) { return nil, access.ErrUnknown })
 			}
-			if to, known := r.recall(someActor, caller); known != (i == j) || known && to.worker != "w" {
+			if to, known := r.lookUp(someActor, caller); known != (i == j) || known && to.worker != "w" {
 				t.Errorf("caller %d was admitted, and %d gets %+v, %t", i, j, to, known)
 			}
 		}
 	}
 }
 
-func TestAnEventEndsARouteAlsoWhileItIsLearned(t *testing.T) {
+func TestAnEventEndsARouteAlsoWhileItIsFilledIn(t *testing.T) {
 	for _, c := range []struct {
 		event projections.Applied
 		stays bool
@@ -47,15 +47,15 @@ func TestAnEventEndsARouteAlsoWhileItIsLearned(t *testing.T) {
 		{event: projections.Applied{Ref: kinds.Tenant.Ref("", "acme"), Deleted: true}},
 		{event: projections.Applied{Ref: kinds.Actor.Ref("acme", "b")}, stays: true},
 	} {
-		var after, during routes
-		_, _ = after.learn(someActor, holder("one"), running)
+		var after, during routeCache
+		_, _ = after.fill(someActor, holder("one"), running)
 		after.observe(c.event)
-		_, _ = during.learn(someActor, holder("one"), func() (*v1.Actor, error) {
+		_, _ = during.fill(someActor, holder("one"), func() (*v1.Actor, error) {
 			during.observe(c.event)
 			return running()
 		})
-		for _, r := range []*routes{&after, &during} {
-			if _, known := r.recall(someActor, holder("one")); known != c.stays {
+		for _, r := range []*routeCache{&after, &during} {
+			if _, known := r.lookUp(someActor, holder("one")); known != c.stays {
 				t.Errorf("after an event of %s the route is known: %t", c.event.Ref, known)
 			}
 		}
@@ -63,16 +63,16 @@ func TestAnEventEndsARouteAlsoWhileItIsLearned(t *testing.T) {
 }
 
 func TestRoutesAreBounded(t *testing.T) {
-	var r routes
+	var r routeCache
 	for i := range 2 * maxCallers {
-		_, _ = r.learn(someActor, holder(fmt.Sprint(i)), running)
-		_, _ = r.learn(kinds.Actor.Ref("nobody", fmt.Sprint(i)), holder(""), func() (*v1.Actor, error) { return nil, access.ErrUnknown })
+		_, _ = r.fill(someActor, holder(fmt.Sprint(i)), running)
+		_, _ = r.fill(kinds.Actor.Ref("nobody", fmt.Sprint(i)), holder(""), func() (*v1.Actor, error) { return nil, access.ErrUnknown })
 	}
 	if len(r.known) != 1 || len(r.known[someActor].callers) != maxCallers {
 		t.Errorf("%d routes, and %d callers", len(r.known), len(r.known[someActor].callers))
 	}
 	for i := range maxRoutes + 10 {
-		_, _ = r.learn(kinds.Actor.Ref("acme", fmt.Sprint(i)), holder(""), running)
+		_, _ = r.fill(kinds.Actor.Ref("acme", fmt.Sprint(i)), holder(""), running)
 	}
 	if len(r.known) != maxRoutes {
 		t.Errorf("%d routes", len(r.known))
