@@ -9,7 +9,9 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
 )
 
 // Status says how the servers and workers stand, as the server that answers sees it. It works without a writer.
@@ -65,4 +67,22 @@ func (c *Client) BackupWith(ctx context.Context, request *v1.BackupRequest) (io.
 		return nil, apierr.New(v1.Error_UNKNOWN, "the server answered %s", reply.Status)
 	}
 	return reply.Body, nil
+}
+
+// DrainWorker has a worker take nothing new, and suspends its actors. With a wait it returns once it is DRAINED.
+func (c *Client) DrainWorker(ctx context.Context, request *v1.DrainWorkerRequest, options ...Option) (*v1.WorkerReply, error) {
+	reply := &v1.WorkerReply{}
+	return reply, c.Command(ctx, "", kinds.Worker, subjects.Drain, request, reply, options...)
+}
+
+// ResumeWorker ends a drain.
+func (c *Client) ResumeWorker(ctx context.Context, request *v1.ResumeWorkerRequest, options ...Option) (*v1.WorkerReply, error) {
+	reply := &v1.WorkerReply{}
+	return reply, c.Command(ctx, "", kinds.Worker, subjects.Resume, request, reply, options...)
+}
+
+// DeleteWorker forgets a worker that is OFFLINE or LOST.
+func (c *Client) DeleteWorker(ctx context.Context, request *v1.DeleteWorkerRequest, options ...Option) (*v1.WorkerReply, error) {
+	reply := &v1.WorkerReply{}
+	return reply, c.Command(ctx, "", kinds.Worker, subjects.Delete, request, reply, options...)
 }

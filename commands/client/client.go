@@ -25,6 +25,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/syntax/names"
+	"github.com/roost/roost/proto/sys/retry"
 	"github.com/roost/roost/proto/sys/waits"
 )
 
@@ -32,7 +33,7 @@ import (
 type Config struct {
 	// NATSURL, if set, carries commands and queries.
 	NATSURL string
-	// HTTPURL carries watches, and the rest if there is no NATSURL.
+	// HTTPURL carries watches, logs, commands in actors and files, and the rest if there is no NATSURL.
 	// For a cluster each is the servers' URLs between commas.
 	HTTPURL string
 	Token   string
@@ -68,8 +69,8 @@ type response struct {
 type transport interface {
 	// roundTrip returns an error without a code if it is worth trying again.
 	roundTrip(context.Context, call) (response, error)
-	// shun moves to another server, if there is one, unless that has happened since a time.
-	shun(since time.Time)
+	// failOver moves to another server, if there is one, unless that has happened since a time.
+	failOver(since time.Time)
 	close()
 }
 
@@ -77,11 +78,11 @@ const (
 	defaultTimeout = 30 * time.Second
 	// tryTimeout is how long one try may go unanswered, beyond its wait.
 	tryTimeout = 10 * time.Second
-	firstDelay = 20 * time.Millisecond
-	lastDelay  = time.Second
 	// minWait is the least that a retry's wait shrinks to. Without a wait, a reply would not say whether the goal is reached.
 	minWait = time.Millisecond
 )
+
+var backoff = retry.Backoff{First: 20 * time.Millisecond, Max: time.Second}
 
 // Connect returns a client once the server has answered.
 func Connect(ctx context.Context, config Config) (*Client, error) {
@@ -144,7 +145,7 @@ func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
 		wait = max(0, request.GetWait().AsDuration())
 	}
 	giveUp := time.Now().Add(wait + c.timeout)
-	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+	for attempt := 0; ; attempt++ {
 		began := time.Now()
 		// A retry waits for less, so that the server's answer comes before the call gives up.
 		if left := time.Until(giveUp) - min(tryTimeout, c.timeout/2); wait > max(left, minWait) {
@@ -156,9 +157,10 @@ func (c *Client) do(ctx context.Context, call call, reply proto.Message) error {
 			return err
 		}
 		// One quick refusal is what a change of writer looks like, on any server.
-		if ctx.Err() == nil && (delay > firstDelay || time.Since(began) > lastDelay) {
-			c.transport.shun(began)
+		if ctx.Err() == nil && (attempt > 0 || time.Since(began) > backoff.Max) {
+			c.transport.failOver(began)
 		}
+		delay := backoff.Delay(attempt)
 		if time.Until(giveUp) < 2*delay {
 			return call.unanswered(err)
 		}
@@ -228,8 +230,18 @@ func (c call) body() ([]byte, error) {
 
 func (c call) unanswered(cause error) error {
 	text := fmt.Sprint("the server did not answer: ", apierr.From(cause).GetMessage())
-	if c.command {
-		text += fmt.Sprintf("; the outcome is unknown, so retry with command id %q", c.id)
+	if !c.command {
+		return apierr.New(v1.Error_UNAVAILABLE, "%s", text)
 	}
-	return apierr.New(v1.Error_UNAVAILABLE, "%s", text)
+	return apierr.Because(v1.Error_UNANSWERED, c.id, apierr.New(v1.Error_UNAVAILABLE, "%s; the outcome is unknown, so retry with command id %q", text, c.id))
+}
+
+// unreachableError is an UNAVAILABLE that keeps the network's own error for errors.As.
+type unreachableError struct{ coded, cause error }
+
+func (e unreachableError) Error() string   { return e.coded.Error() }
+func (e unreachableError) Unwrap() []error { return []error{e.coded, e.cause} }
+
+func unreachable(url string, cause error) error {
+	return unreachableError{apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", url, cause), cause}
 }

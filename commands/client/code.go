@@ -30,14 +30,15 @@ func (c *Client) UploadCode(ctx context.Context, tenant string, folder *bundle.F
 		return nil, err
 	}
 	code := &v1.Code{Digest: digest}
-	for delay, giveUp := firstDelay, time.Now().Add(c.timeout); ; delay = min(2*delay, lastDelay) {
+	giveUp := time.Now().Add(c.timeout)
+	for attempt := 0; ; attempt++ {
 		err := c.http.live(ctx).upload(ctx, "/v1/tenants/"+tenant+"/bundles/"+code.GetDigest(), size, func(to io.Writer) error {
 			return folder.Archive(&sentWriter{to: to, total: size, progress: progress})
 		})
 		if err == nil {
 			return code, nil
 		}
-		if apierr.Code(err) != v1.Error_UNAVAILABLE || time.Now().After(giveUp) || waits.Sleep(ctx, delay) != nil {
+		if apierr.Code(err) != v1.Error_UNAVAILABLE || time.Now().After(giveUp) || waits.Sleep(ctx, backoff.Delay(attempt)) != nil {
 			return nil, err
 		}
 	}

@@ -55,7 +55,7 @@ func (t *httpTransport) base() string {
 	return t.bases[t.current]
 }
 
-func (t *httpTransport) shun(since time.Time) {
+func (t *httpTransport) failOver(since time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.moved.After(since) {
@@ -80,9 +80,9 @@ func (t *httpTransport) ping(ctx context.Context, probe string) (err error) {
 		if cancel(); err == nil {
 			return nil
 		}
-		t.shun(began)
+		t.failOver(began)
 	}
-	return apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", strings.Join(t.bases, " or "), err)
+	return unreachable(strings.Join(t.bases, " or "), err)
 }
 
 func (t *httpTransport) roundTrip(ctx context.Context, call call) (response, error) {
@@ -150,12 +150,12 @@ func (t *httpTransport) send(request *http.Request) (*http.Response, error) {
 	began, base := time.Now(), t.base()
 	reply, err := t.client.Do(request)
 	if err != nil && !errors.Is(err, context.Canceled) {
-		t.shun(began)
+		t.failOver(began)
 	}
 	if err != nil || reply.StatusCode == http.StatusOK || codec.FormatOf(reply.Header.Get(subjects.HeaderContentType)) == codec.Protobuf {
 		return reply, err
 	}
-	// What is refused before it reaches a door is refused in JSON.
+	// What is refused before it reaches its handler is refused in JSON.
 	defer func() { _ = reply.Body.Close() }()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
 	if failure := readFailure(text); err == nil && failure != nil {

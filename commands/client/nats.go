@@ -41,7 +41,7 @@ func dialNATS(config Config) (*natsTransport, error) {
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, apierr.New(v1.Error_UNAUTHENTICATED, "the server at %s refused the token", config.NATSURL)
 	case err != nil:
-		return nil, apierr.New(v1.Error_UNAVAILABLE, "cannot reach the server at %s: %v", config.NATSURL, err)
+		return nil, unreachable(config.NATSURL, err)
 	}
 	return t, nil
 }
@@ -54,9 +54,9 @@ func (t *natsTransport) relink() {
 	t.link, t.drop = context.WithCancel(context.Background())
 }
 
-func (t *natsTransport) shun(since time.Time) {
+func (t *natsTransport) failOver(since time.Time) {
 	t.mu.Lock()
-	due := t.moved.Before(since) && time.Since(t.moved) > lastDelay
+	due := t.moved.Before(since) && time.Since(t.moved) > backoff.Max
 	if due {
 		t.moved = time.Now()
 	}

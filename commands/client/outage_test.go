@@ -60,8 +60,8 @@ func refusal(code v1.Error_Code) (response, error) {
 	return response{body: body, failed: true}, err
 }
 
-func (s *scriptedServer) shun(time.Time) {}
-func (s *scriptedServer) close()         {}
+func (s *scriptedServer) failOver(time.Time) {}
+func (s *scriptedServer) close()             {}
 
 const never = 1000 * time.Hour
 

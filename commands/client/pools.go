@@ -63,7 +63,7 @@ func (c *Client) Release(ctx context.Context, tenant string, request *v1.Release
 }
 
 const (
-	// A long wait is made of rounds, so that a caller who has died soon loses its place.
+	// A long wait is a series of short requests, so that a caller who has died soon drops out of the queue.
 	acquireRound = 20 * time.Second
 	// leaveTimeout bounds giving up a place, and an item that came too late.
 	leaveTimeout = 10 * time.Second
@@ -84,12 +84,12 @@ func (c *Client) Acquire(ctx context.Context, tenant string, request *v1.Acquire
 	steady, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	leave := func() {
-		// Without an answer the place lapses by itself.
+		// If the server does not answer, the queue entry expires by itself.
 		_, _ = c.toPool(steady, tenant, subjects.Cancel, &v1.CancelPoolRequest{Name: request.GetName(), RequestId: queued.GetRequestId(), Phase: request.GetPhase()}, nil)
 	}
 	defer context.AfterFunc(ctx, func() {
 		defer time.AfterFunc(leaveTimeout, abandon).Stop()
-		// Again and again, since it may overtake the round that it is to end.
+		// The cancel is repeated, since it may reach the server before the request that it is to end.
 		for leave(); waits.Sleep(steady, 100*time.Millisecond) == nil; {
 			leave()
 		}
@@ -109,7 +109,7 @@ func (c *Client) Acquire(ctx context.Context, tenant string, request *v1.Acquire
 			return reply, ctx.Err()
 		case (refused || apierr.Code(err) == v1.Error_UNAVAILABLE) && time.Now().Before(giveUp):
 			// An overloaded server refuses at once, and is not asked again at once. If ctx ends, the next round sees that.
-			_ = waits.Sleep(ctx, min(lastDelay-time.Since(began), time.Until(giveUp)))
+			_ = waits.Sleep(ctx, min(backoff.Max-time.Since(began), time.Until(giveUp)))
 			continue
 		case refused && request.GetRequestId() == "":
 			leave()

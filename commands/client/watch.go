@@ -22,6 +22,7 @@ import (
 // Watch yields the changes that request selects, in order and each once, until ctx
 // ends. An empty tenant means all. It reconnects by itself, and ends with an error
 // if that fails for the client's Timeout. After OUT_OF_RANGE, list again.
+// Without an HTTPURL it polls ten times a second.
 func (c *Client) Watch(ctx context.Context, tenant string, request *v1.ChangesRequest) iter.Seq2[*v1.Change, error] {
 	return func(yield func(*v1.Change, error) bool) {
 		w := watch{client: c, tenant: tenant, yield: yield, request: &v1.ChangesRequest{Kind: request.GetKind(), Name: request.GetName()}}
@@ -46,9 +47,6 @@ type watch struct {
 }
 
 func (w *watch) run(ctx context.Context) error {
-	if w.client.http == nil {
-		return errNeedsHTTP
-	}
 	// "From now" is fixed first, so that a reconnection cannot skip anything.
 	if w.request.After == nil {
 		var page v1.ChangeList
@@ -60,19 +58,45 @@ func (w *watch) run(ctx context.Context) error {
 			w.request.After = new(items[0].GetPosition() - 1)
 		}
 	}
+	if w.client.http == nil {
+		return w.poll(ctx)
+	}
 	w.heard = time.Now()
-	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
+	for attempt := 0; ; attempt++ {
 		began := time.Now()
 		err := w.stream(ctx)
 		if coded, ok := errors.AsType[*v1.Error](err); errors.Is(err, errStopped) || ok && coded.GetCode() != v1.Error_UNAVAILABLE {
 			return err
 		}
-		if err := waits.Sleep(ctx, delay); err != nil {
+		if err := waits.Sleep(ctx, backoff.Delay(attempt)); err != nil {
 			return err
 		}
-		w.client.http.shun(began)
+		w.client.http.failOver(began)
 		if time.Since(w.heard) > w.client.timeout {
 			return call{}.unanswered(err)
+		}
+	}
+}
+
+// poll is the watch of a client that has only NATS.
+func (w *watch) poll(ctx context.Context) error {
+	const interval, pageSize = 100 * time.Millisecond, 100
+	for w.request.PageSize = pageSize; ; {
+		var page v1.ChangeList
+		if err := w.client.Query(ctx, w.tenant, "", subjects.Changes, w.request, &page); err != nil {
+			return err
+		}
+		for _, change := range page.GetItems() {
+			if !w.yield(change, nil) {
+				return errStopped
+			}
+		}
+		w.request.After = new(page.GetPosition())
+		if len(page.GetItems()) == pageSize {
+			continue
+		}
+		if err := waits.Sleep(ctx, interval); err != nil {
+			return err
 		}
 	}
 }

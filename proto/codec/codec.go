@@ -1,11 +1,12 @@
-// Package codec reads and writes the API's messages. Every door and manifest
-// shares its decoder, which follows descriptors, is generous about spelling and
+// Package codec reads and writes the API's messages. The API and manifests
+// share its decoder, which follows descriptors, is generous about spelling and
 // reports all faults at once.
 package codec
 
 import (
 	"bytes"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -54,9 +55,12 @@ func (f Format) Decode(body []byte, message proto.Message, faults *apierr.Faults
 		CheckKnown(message.ProtoReflect().Descriptor(), body, faults)
 		return nil
 	}
-	body, err := ToUTF8(body)
-	if err != nil {
-		return apierr.New(v1.Error_INVALID_ARGUMENT, "the body %v", err)
+	// Plain UTF-8, as nearly every body is, needs no copy.
+	if body = bytes.TrimPrefix(body, []byte("\ufeff")); !utf8.Valid(body) {
+		var err error
+		if body, err = ToUTF8(body); err != nil {
+			return apierr.New(v1.Error_INVALID_ARGUMENT, "the body %v", err)
+		}
 	}
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil

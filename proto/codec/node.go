@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
@@ -127,4 +128,29 @@ func readChildren(decoder *jsontext.Decoder, kind NodeKind, end jsontext.Kind) (
 	}
 	_, err := decoder.ReadToken()
 	return node, err
+}
+
+// Child returns the first child of an Object that has the key, or nil. The node may be nil.
+func (n *Node) Child(key string) *Node {
+	if n == nil || n.Kind != Object {
+		return nil
+	}
+	for i := range n.Children {
+		if n.Children[i].Key == key {
+			return &n.Children[i]
+		}
+	}
+	return nil
+}
+
+// CountFields counts the fields and list elements of a message in wire form, as far as it is well formed.
+func CountFields(wire []byte) (count int) {
+	for len(wire) > 0 {
+		_, _, length := protowire.ConsumeField(wire)
+		if length < 0 {
+			break
+		}
+		wire, count = wire[length:], count+1
+	}
+	return count
 }

@@ -226,3 +226,6 @@ func (k Kind) StatusOf(object Object) proto.Message {
 	}
 	return nil
 }
+
+// Components returns the kinds that an application can have as components, sorted.
+func Components() []Kind { return []Kind{Actor, Application, Executable, Pool, ReplicaSet} }

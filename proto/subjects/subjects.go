@@ -33,60 +33,14 @@ const (
 	HeaderToken = "Roost-Token"
 	// HeaderLogDropped says how many bytes rotation has taken from the start of a log.
 	HeaderLogDropped = "Roost-Log-Dropped"
-)
-
-// Verb is the last word of a command's or query's subject.
-type Verb string
-
-// Commands that callers send.
-const (
-	Create  Verb = "create"
-	Delete  Verb = "delete"
-	Resume  Verb = "resume"
-	Suspend Verb = "suspend"
-	Pause   Verb = "pause"
-	Revert  Verb = "revert"
-	Fork    Verb = "fork"
-	Drain   Verb = "drain"
-	Update  Verb = "update"
-	Stop    Verb = "stop"
-	Scale   Verb = "scale"
-	Acquire Verb = "acquire"
-	Renew   Verb = "renew"
-	Release Verb = "release"
-	Cancel  Verb = "cancel"
-	Reset   Verb = "reset"
-)
-
-// Commands that only the server's own parts send.
-const (
-	Register  Verb = "register"
-	Place     Verb = "place"
-	Report    Verb = "report"
-	Wake      Verb = "wake"
-	Evacuate  Verb = "evacuate"
-	Expire    Verb = "expire"
-	Reconcile Verb = "reconcile"
-	Tend      Verb = "tend"
-	Sync      Verb = "sync"
-	Import    Verb = "import"
-	// Poll is an acquire by Boskos's rules.
-	Poll Verb = "poll"
-)
-
-// Queries.
-const (
-	Get     Verb = "get"
-	List    Verb = "list"
-	History Verb = "history"
-	// Changes takes no kind: roost.query.<tenant>.changes.
-	Changes Verb = "changes"
-)
-
-// Reads that a worker answers, over HTTP only.
-const (
-	Logs   Verb = "logs"
-	Attach Verb = "attach"
+	// HeaderLogPartial says why the newest part of an actor's log may be missing.
+	HeaderLogPartial = "Roost-Log-Partial"
+	// HeaderFileMode has the permissions of a file that is copied out, in octal.
+	HeaderFileMode = "Roost-File-Mode"
+	// HeaderCopySkipped names, percent-encoded, each of the first things that a copy out leaves behind.
+	HeaderCopySkipped = "Roost-Copy-Skipped"
+	// HeaderCaller tells a program which actor calls it, as tenant/name. Only Roost can set it.
+	HeaderCaller = "Roost-Caller"
 )
 
 // Command is the subject of a command. Tenant is empty for a global kind.

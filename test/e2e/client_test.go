@@ -52,18 +52,23 @@ func TestTheGoClientRidesThroughAKill(t *testing.T) {
 			return nil
 		})
 	}
-	group.Go(func() error {
-		next := start + 1
-		for change, err := range clients[0].Watch(ctx, "default", &v1.ChangesRequest{After: &start}) {
-			if err != nil || change.GetPosition() != next {
-				return fmt.Errorf("at %d the watch gave %v: %w", next, change, err)
+	polling, err := client.Connect(ctx, client.Config{NATSURL: s.NATSURL, Token: s.Token, Timeout: harness.Patience})
+	must(t, err)
+	defer polling.Close()
+	for _, watcher := range []*client.Client{clients[0], polling} {
+		group.Go(func() error {
+			next := start + 1
+			for change, err := range watcher.Watch(ctx, "default", &v1.ChangesRequest{After: &start}) {
+				if err != nil || change.GetPosition() != next {
+					return fmt.Errorf("at %d the watch gave %v: %w", next, change, err)
+				}
+				if next++; next > start+callers*each {
+					break
+				}
 			}
-			if next++; next > start+callers*each {
-				break
-			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
 	await(t, "load", func() bool { return made.Load() > 50 })
 	s.Kill()
 	s.start()

@@ -130,6 +130,8 @@ const (
 	Error_WORKER_DOWN Error_Reason = 20
 	// The command was not applied, since the server or the tenant's rate has no room for it now. It is safe to send again.
 	Error_OVERLOADED Error_Reason = 21
+	// The Go client got no answer to a command. `found` is the command id to send it again with.
+	Error_UNANSWERED Error_Reason = 22
 )
 
 // Enum value maps for Error_Reason.
@@ -142,6 +144,7 @@ var (
 		4:  "OTHER_PHASE",
 		20: "WORKER_DOWN",
 		21: "OVERLOADED",
+		22: "UNANSWERED",
 	}
 	Error_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -151,6 +154,7 @@ var (
 		"OTHER_PHASE":        4,
 		"WORKER_DOWN":        20,
 		"OVERLOADED":         21,
+		"UNANSWERED":         22,
 	}
 )
 
@@ -370,7 +374,7 @@ var File_roost_v1_error_proto protoreflect.FileDescriptor
 
 const file_roost_v1_error_proto_rawDesc = "" +
 	"\n" +
-	"\x14roost/v1/error.proto\x12\broost.v1\"\x8d\x05\n" +
+	"\x14roost/v1/error.proto\x12\broost.v1\"\x9d\x05\n" +
 	"\x05Error\x12(\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x14.roost.v1.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12,\n" +
@@ -395,7 +399,7 @@ const file_roost_v1_error_proto_rawDesc = "" +
 	"\bINTERNAL\x10\r\x12\x0f\n" +
 	"\vUNAVAILABLE\x10\x0e\x12\r\n" +
 	"\tDATA_LOSS\x10\x0f\x12\x13\n" +
-	"\x0fUNAUTHENTICATED\x10\x10\"\x83\x01\n" +
+	"\x0fUNAUTHENTICATED\x10\x10\"\x93\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aNO_ITEM\x10\x01\x12\x0e\n" +
@@ -405,7 +409,9 @@ const file_roost_v1_error_proto_rawDesc = "" +
 	"\vOTHER_PHASE\x10\x04\x12\x0f\n" +
 	"\vWORKER_DOWN\x10\x14\x12\x0e\n" +
 	"\n" +
-	"OVERLOADED\x10\x15\":\n" +
+	"OVERLOADED\x10\x15\x12\x0e\n" +
+	"\n" +
+	"UNANSWERED\x10\x16\":\n" +
 	"\n" +
 	"FieldFault\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +

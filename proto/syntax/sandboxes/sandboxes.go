@@ -9,7 +9,11 @@ import (
 	"regexp"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	"github.com/roost/roost/proto/apierr"
+	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 // The paths that Roost itself fills in every sandbox.
@@ -92,4 +96,33 @@ func ParseDestination(text string) (d Destination, _ error) {
 // Within reports whether a clean, absolute path is dir or lies under it.
 func Within(name, dir string) bool {
 	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// WithImages returns each sandbox that names an image, wherever in a message it is.
+func WithImages(message proto.Message) (found []*v1.Sandbox) {
+	if sandbox, ok := message.(*v1.Sandbox); ok && sandbox.GetImage() != "" {
+		return []*v1.Sandbox{sandbox}
+	}
+	if message == nil {
+		return nil
+	}
+	visit := func(value protoreflect.Value) { found = append(found, WithImages(value.Message().Interface())...) }
+	message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		switch {
+		case field.Message() == nil, field.IsMap() && field.MapValue().Message() == nil:
+		case field.IsMap():
+			value.Map().Range(func(_ protoreflect.MapKey, entry protoreflect.Value) bool {
+				visit(entry)
+				return true
+			})
+		case field.IsList():
+			for i := range value.List().Len() {
+				visit(value.List().Get(i))
+			}
+		default:
+			visit(value)
+		}
+		return true
+	})
+	return found
 }

@@ -3,11 +3,14 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/kinds"
@@ -46,7 +49,7 @@ func (a *app) actorCommands() []*cobra.Command {
 		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Save an actor's state in a snapshot, and end its program", waits: true, request: func(g given) (proto.Message, error) {
 			return &v1.SuspendActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
-	}, a.upkeepCommands()...)
+	}, a.scheduleCommands()...)
 }
 
 func workerSelector(labels map[string]string) *v1.WorkerSelector {
@@ -101,4 +104,60 @@ func (a *app) forkCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&snapshot, "snapshot", "", "fork from one of its snapshots")
 	return cmd
+}
+
+// actorChanges are the flags of an actor's update. The server merges them into the actor.
+type actorChanges struct {
+	template                                 string
+	env                                      envFlags
+	labels, selector                         map[string]string
+	annotations                              []string
+	removeEnv, removeLabel, removeAnnotation []string
+	anyWorker                                bool
+}
+
+func (a *app) updateActorCommand() *cobra.Command {
+	var c actorChanges
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Update, short: "Change an actor's template, env, labels, annotations or worker selector", request: c.request})
+	c.env.bind(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&c.template, "template", "", "the template that it starts at its next wake, over its own data")
+	flags.StringSliceVar(&c.removeEnv, "remove-env", nil, "names of variables to remove")
+	flags.StringToStringVarP(&c.labels, "label", "l", nil, "labels to set, as key=value")
+	flags.StringSliceVar(&c.removeLabel, "remove-label", nil, "keys of labels to remove")
+	flags.StringArrayVar(&c.annotations, "annotation", nil, "an annotation to set, as key=value")
+	flags.StringSliceVar(&c.removeAnnotation, "remove-annotation", nil, "keys of annotations to remove")
+	flags.StringToStringVar(&c.selector, "worker-selector", nil, "labels that its worker must have from the next resume on")
+	flags.BoolVar(&c.anyWorker, "any-worker", false, "remove its worker selector")
+	cmd.MarkFlagsOneRequired("template", "env", "secret", "remove-env", "label", "remove-label", "annotation", "remove-annotation", "worker-selector", "any-worker")
+	cmd.MarkFlagsMutuallyExclusive("worker-selector", "any-worker")
+	return cmd
+}
+
+func (c *actorChanges) request(g given) (proto.Message, error) {
+	env, err := c.env.variables()
+	if err != nil {
+		return nil, err
+	}
+	annotations := map[string]string{}
+	for _, pair := range c.annotations {
+		key, value, paired := strings.Cut(pair, "=")
+		if !paired {
+			return nil, exitError{exitUsage, fmt.Errorf("--annotation %q is not key=value", pair)}
+		}
+		annotations[key] = value
+	}
+	mask := &fieldmaskpb.FieldMask{}
+	if c.template != "" {
+		mask.Paths = append(mask.Paths, "spec.template")
+	}
+	if len(c.selector) > 0 || c.anyWorker {
+		mask.Paths = append(mask.Paths, "spec.workerSelector")
+	}
+	return &v1.UpdateActorRequest{
+		Name: g.name, UpdateMask: mask, Merge: true,
+		Metadata:     &v1.Metadata{Labels: c.labels, Annotations: annotations},
+		Spec:         &v1.ActorSpec{Template: c.template, Env: env, WorkerSelector: workerSelector(c.selector)},
+		RemoveLabels: c.removeLabel, RemoveAnnotations: c.removeAnnotation, RemoveEnv: c.removeEnv,
+	}, nil
 }

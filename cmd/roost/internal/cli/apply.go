@@ -36,7 +36,7 @@ func (f *planFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.prune, "prune", false, "delete what an earlier apply created, if it matches -l and no document describes it")
 	flags.StringVarP(&f.labels, "selector", "l", "", "for --prune: labels that all documents have, such as app=shop")
 	cmd.Args = func(_ *cobra.Command, args []string) (err error) {
-		// What the shell makes of -f *.yaml.
+		// Arguments are files too, since the shell expands -f *.yaml to one flag and several arguments.
 		if f.sources.Paths = append(f.sources.Paths, args...); len(f.sources.Paths) == 0 {
 			return errors.New("name a file or a directory with -f, or - for standard input")
 		}
@@ -67,7 +67,7 @@ func (a *app) planned(f *planFlags, run func(context.Context, *client.Client, *a
 		defer c.Close()
 		plan, err := apply.New(ctx, c, documents, apply.Config{Tenant: a.tenant, Prune: f.selector})
 		if err != nil {
-			return advised{err, "Nothing was changed."}
+			return hintedError{err, "Nothing was changed."}
 		}
 		for _, note := range plan.Notes {
 			a.notice("%s", note)
@@ -80,7 +80,7 @@ func (a *app) applyCommand() *cobra.Command {
 	var (
 		flags  planFlags
 		dryRun bool
-		given  consent
+		given  yesFlag
 	)
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
@@ -107,13 +107,13 @@ rehearses all commands first, and none is sent if it would refuse any.`,
 			return err
 		}
 		err := plan.Send(ctx, defaultWait, apply.Observer{
-			Done: report.add, Waiting: func(ref kinds.Ref) func() { return a.tellProgress(ctx, c, ref) },
+			Done: report.add, Waiting: func(ref kinds.Ref) func() { return a.showProgress(ctx, c, ref) },
 			Upload: func(ctx context.Context, tenant string, folder *bundle.Folder) (*v1.Code, error) {
 				return a.upload(ctx, c, tenant, folder)
 			},
 		})
 		faults := []error{err, report.finish()}
-		// Only now, since one may need another that comes after it.
+		// Programs are awaited only after all are sent, since one may need another that comes after it.
 		giveUp := time.Now().Add(defaultWait)
 		for _, step := range report.steps {
 			if step.Document != nil && !step.Document.ServerMade() && err == nil && ctx.Err() == nil {
@@ -125,7 +125,7 @@ rehearses all commands first, and none is sent if it would refuse any.`,
 	return cmd
 }
 
-func (a *app) confirmPruning(ctx context.Context, given consent, plan *apply.Plan) error {
+func (a *app) confirmPruning(ctx context.Context, given yesFlag, plan *apply.Plan) error {
 	count := plan.Count(apply.Pruned)
 	if count == 0 || given {
 		return nil

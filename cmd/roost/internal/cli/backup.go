@@ -71,7 +71,7 @@ func (a *app) backup(ctx context.Context, c *client.Client, path string, request
 		return err
 	}
 	if path != "-" {
-		if err := writeWhole(path, download); err != nil {
+		if err := writeBackupFile(path, download); err != nil {
 			return err
 		}
 		a.noticeUnsaved(contents)
@@ -107,8 +107,8 @@ func describeBackup(c *v1.BackupReport) string {
 	return fmt.Sprintf("the log to position %d as of %s, %d stored objects and %d keys, in %d bytes", c.GetPosition(), c.GetTime().AsTime().Format(time.RFC3339), c.GetObjects(), c.GetKeys(), c.GetSizeBytes())
 }
 
-// writeWhole leaves an older file of that name as it is unless all goes well.
-func writeWhole(path string, write func(io.Writer) error) error {
+// writeBackupFile leaves an older file of that name as it is unless all goes well.
+func writeBackupFile(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}

@@ -58,7 +58,7 @@ func (a *app) route(ctx context.Context, method, actor, path string, body io.Rea
 	if err != nil {
 		return nil, err
 	}
-	// Not a client, which would follow a program's redirect with the token.
+	// An http.Client would follow a program's redirect and send the token there, so the transport is used directly.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DialContext: (&net.Dialer{Timeout: routerDialTimeout}).DialContext}
 	var faults []error
 	for _, router := range routers {
@@ -90,7 +90,7 @@ func (a *app) call(ctx context.Context, method, actor, path string, body io.Read
 		var refusal v1.ErrorReply
 		if text, err := io.ReadAll(io.LimitReader(response.Body, codec.MaxBodyBytes)); err == nil && codec.UnmarshalReply(text, &refusal) == nil && refusal.GetError() != nil {
 			if refusal.GetError().GetCode() == v1.Error_FAILED_PRECONDITION { // the router tells its callers no cause
-				return advised{refusal.GetError(), describeLine(kinds.Actor, a.tenant+"/"+actor) + " shows its status."}
+				return hintedError{refusal.GetError(), describeLine(kinds.Actor, a.tenant+"/"+actor) + " shows its status."}
 			}
 			return refusal.GetError()
 		}

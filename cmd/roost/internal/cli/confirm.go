@@ -20,10 +20,10 @@ var destructiveVerbs = []subjects.Verb{subjects.Delete, subjects.Revoke, subject
 
 var errDeclined = errors.New("nothing was changed")
 
-// consent is the value of --yes.
-type consent bool
+// yesFlag is the value of --yes.
+type yesFlag bool
 
-func (c *consent) bind(cmd *cobra.Command) {
+func (c *yesFlag) bind(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP((*bool)(c), "yes", "y", false, "do not ask first; needed where there is no terminal")
 }
 
@@ -33,7 +33,7 @@ func isTerminal(stream any) bool {
 }
 
 // confirm returns nil if the user wants what the words say, such as `delete actor "acme/a"`.
-func (a *app) confirm(ctx context.Context, given consent, what string) error {
+func (a *app) confirm(ctx context.Context, given yesFlag, what string) error {
 	if given {
 		return nil
 	}
@@ -52,9 +52,9 @@ func (a *app) confirm(ctx context.Context, given consent, what string) error {
 	return nil
 }
 
-// askFirst makes a destructive verb wait for consent.
-func (a *app) askFirst(cmd *cobra.Command, v verb) {
-	var given consent
+// requireConfirmation makes a destructive verb wait for consent.
+func (a *app) requireConfirmation(cmd *cobra.Command, v verb) {
+	var given yesFlag
 	given.bind(cmd)
 	run := cmd.RunE
 	cmd.RunE = a.action(func(ctx context.Context, args []string) error {

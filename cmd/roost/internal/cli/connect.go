@@ -112,7 +112,7 @@ func (a *app) connect(ctx context.Context, endpoints datadir.Endpoints) (*client
 		return nil, err
 	}
 	c, err := client.Connect(ctx, client.Config{NATSURL: endpoints.NATSURL, HTTPURL: endpoints.HTTPURL, Token: token, TLS: trust})
-	if err != nil && strings.Contains(err.Error(), "x509:") {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		err = fmt.Errorf("%w; ROOST_CA_FILE can name who signed its certificate", err)
 	} else if apierr.Code(err) == v1.Error_UNAVAILABLE {
 		err = fmt.Errorf("%w; is `roost serve` running?", err)

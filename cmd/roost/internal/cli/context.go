@@ -42,7 +42,7 @@ func (a *app) prepare(cmd *cobra.Command) error {
 		a.context, err = contexts.Default().Load(a.contextName)
 	}
 	if err != nil {
-		return exitError{exitFailure, advised{err, "`roost context list` shows the contexts, and `roost context use --none` goes without one."}}
+		return exitError{exitFailure, hintedError{err, "`roost context list` shows the contexts, and `roost context use --none` goes without one."}}
 	}
 	if !flags.Changed("tenant") {
 		a.tenant = cmp.Or(a.saved().Tenant, a.tenant)
@@ -71,7 +71,7 @@ func (a *app) serverDir() datadir.Dir { return datadir.Dir(cmp.Or(a.saved().Data
 func (a *app) contextCommand() *cobra.Command {
 	cmd := group("context", "Save how to reach a server under a name, and switch between servers")
 	cmd.Aliases = []string{"contexts"}
-	var given consent
+	var given yesFlag
 	remove := &cobra.Command{
 		Use: "delete NAME", Aliases: []string{"rm"}, Short: "Delete a context, with the token in it", Args: oneName,
 		RunE: a.action(func(ctx context.Context, args []string) error {

@@ -18,7 +18,7 @@ It needs no other program or file. The server has free ports on loopback and a
 data directory in TMPDIR, which is removed at the end. Contexts and ROOST_*
 variables have no effect on it.`,
 		Args: cobra.NoArgs,
-		// In place of the root's, which reads the variables and the context.
+		// This replaces the root's hook, since the demo must ignore the user's variables and context.
 		PersistentPreRun: func(*cobra.Command, []string) {},
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			return demo.Run(ctx, func(ctx context.Context, args []string) int { return Run(ctx, args, a.in, a.out, a.err) }, a.out)

@@ -117,7 +117,7 @@ func describe(ctx context.Context, c *client.Client, ref kinds.Ref, events uint3
 	if err != nil || events == 0 {
 		return d.String(), err
 	}
-	recent, err := c.RecentHistory(ctx, ref, events)
+	recent, err := recentHistory(ctx, c, ref, events)
 	if err == nil {
 		err = d.table("Events", eventRows(recent.Items, metadata.GetUid()))
 	}
@@ -139,7 +139,7 @@ func conditionRows(object kinds.Object) (rows [][]cell) {
 func eventRows(changes []*v1.Change, uid string) (rows [][]cell) {
 	for _, change := range changes {
 		if change.GetUid() == uid {
-			rows = append(rows, []cell{{"AGE", age(time.Since(change.GetTime().AsTime()))}, {"EVENT", change.GetType()}, {"BY", change.GetPrincipal()}, {"DETAILS", briefly(change)}})
+			rows = append(rows, []cell{{"AGE", age(time.Since(change.GetTime().AsTime()))}, {"EVENT", change.GetType()}, {"BY", change.GetPrincipal()}, {"DETAILS", shortDetails(change)}})
 		}
 	}
 	return rows

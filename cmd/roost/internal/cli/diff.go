@@ -16,7 +16,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// As diff(1) has them.
+// The exit codes are those of diff(1).
 const (
 	exitDifferent = 1
 	exitTrouble   = 2

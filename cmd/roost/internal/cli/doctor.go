@@ -25,7 +25,7 @@ sandbox, and exits with 1 if anything is missing.`,
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			checkup, err := workers.Examine(ctx, runsc)
 			if err == nil {
-				err = a.printCheckup(checkup)
+				err = a.printChecks(checkup)
 			}
 			if err == nil && slices.ContainsFunc(checkup.GetFindings(), func(finding *v1.Checkup_Finding) bool { return !finding.GetOk() }) {
 				return exitError{exitFailure, errors.New("not all of SANDBOX works on this machine")}
@@ -37,7 +37,7 @@ sandbox, and exits with 1 if anything is missing.`,
 	return cmd
 }
 
-func (a *app) printCheckup(checkup *v1.Checkup) error {
+func (a *app) printChecks(checkup *v1.Checkup) error {
 	if a.format != formatTable {
 		return a.printMessage(checkup)
 	}

@@ -16,7 +16,7 @@ const maxRecentEvents = 1000
 
 func (a *app) eventsCommand() *cobra.Command {
 	var (
-		filter             client.Filter
+		filter             changeFilter
 		follow, allTenants bool
 		count              uint32
 	)
@@ -51,7 +51,7 @@ func (a *app) eventsCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) eventFilter(args []string, allTenants bool) (filter client.Filter, err error) {
+func (a *app) eventFilter(args []string, allTenants bool) (filter changeFilter, err error) {
 	if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "/") {
 		refs, err := a.targets("", args)
 		if err == nil && (len(refs) > 1 || allTenants) {
@@ -72,13 +72,13 @@ func (a *app) eventFilter(args []string, allTenants bool) (filter client.Filter,
 }
 
 // recentEvents reads one object's from its history, which reaches further back than the window of changes.
-func recentEvents(ctx context.Context, c *client.Client, filter client.Filter, count uint32, mayCome bool) (client.Page[*v1.Change], error) {
+func recentEvents(ctx context.Context, c *client.Client, filter changeFilter, count uint32, mayCome bool) (client.Page[*v1.Change], error) {
 	if filter.Name != "" && count > 0 {
-		if page, err := c.RecentHistory(ctx, filter, count); !mayCome || !isNotFound(err) {
+		if page, err := recentHistory(ctx, c, filter, count); !mayCome || !isNotFound(err) {
 			return page, err
 		}
 	}
-	return c.RecentChanges(ctx, filter, int(count))
+	return recentChanges(ctx, c, filter, int(count))
 }
 
 func (a *app) printEvents(shown *table, changes ...*v1.Change) error {
@@ -87,7 +87,7 @@ func (a *app) printEvents(shown *table, changes ...*v1.Change) error {
 		if a.format == formatTable {
 			rows = append(rows, []cell{
 				{"POSITION", fmt.Sprint(change.GetPosition())}, {"TIME", timeOf(change)}, {"TENANT", change.GetTenant()},
-				{"OBJECT", change.GetKind() + "/" + change.GetName()}, {"EVENT", change.GetType()}, {"BY", change.GetPrincipal()}, {"DETAILS", briefly(change)},
+				{"OBJECT", change.GetKind() + "/" + change.GetName()}, {"EVENT", change.GetType()}, {"BY", change.GetPrincipal()}, {"DETAILS", shortDetails(change)},
 			})
 		} else if err := a.printNext(change); err != nil {
 			return err
@@ -96,8 +96,8 @@ func (a *app) printEvents(shown *table, changes ...*v1.Change) error {
 	return shown.print(rows...)
 }
 
-// briefly is the start of an event's payload.
-func briefly(change *v1.Change) string {
+// shortDetails is the start of an event's payload.
+func shortDetails(change *v1.Change) string {
 	const most = 160
 	text := details(change)
 	if len(text) > most {
@@ -106,9 +106,9 @@ func briefly(change *v1.Change) string {
 	return text
 }
 
-// followUntilStopped takes Ctrl-C for the end that it is meant to have.
-func followUntilStopped(ctx context.Context, c *client.Client, filter client.Filter, after uint64, see func(*v1.Change) error) error {
-	for change, err := range c.Follow(ctx, filter, after) {
+// followUntilStopped passes each change to see, and treats Ctrl-C as a normal end.
+func followUntilStopped(ctx context.Context, c *client.Client, filter changeFilter, after uint64, see func(*v1.Change) error) error {
+	for change, err := range followChanges(ctx, c, filter, after) {
 		if err == nil {
 			err = see(change)
 		}

@@ -50,7 +50,7 @@ could not start, and 125 if Roost itself failed. If this command ends first, so 
 			streams.Stdin = a.in
 		}
 		if request.GetTerminal() {
-			defer a.lendTerminal(ctx, &request, &streams)()
+			defer a.forwardTerminal(ctx, &request, &streams)()
 		}
 		switch code, err := c.Exec(ctx, a.tenant, args[0], &request, streams); {
 		case err != nil && ctx.Err() != nil:
@@ -65,8 +65,8 @@ could not start, and 125 if Roost itself failed. If this command ends first, so 
 	return cmd
 }
 
-// lendTerminal passes the keys and the size of the user's terminal on, if there is one, until takeBack is called.
-func (a *app) lendTerminal(ctx context.Context, request *v1.ExecRequest, streams *client.Streams) (takeBack func()) {
+// forwardTerminal passes the keys and the size of the user's terminal on, if there is one, until takeBack is called.
+func (a *app) forwardTerminal(ctx context.Context, request *v1.ExecRequest, streams *client.Streams) (takeBack func()) {
 	size, known := a.terminalSize()
 	if !known {
 		return func() {}
@@ -87,7 +87,7 @@ func (a *app) lendTerminal(ctx context.Context, request *v1.ExecRequest, streams
 	fd, _ := a.console()
 	var before *term.State
 	if streams.Resize = sizes; streams.Stdin != nil {
-		// Only then, so that Ctrl-C still ends the wait for the actor.
+		// The terminal becomes raw only once the actor is awake, so that Ctrl-C still ends the wait for it.
 		streams.Connected = func() { before, _ = term.MakeRaw(fd) } // or else keys come a line at a time
 	}
 	return func() {

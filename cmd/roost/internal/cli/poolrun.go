@@ -70,7 +70,7 @@ Roost failed.`,
 }
 
 func (r *poolRun) run(ctx context.Context, c *client.Client, args []string) error {
-	// The command is looked for first, so that a slip of the keys does not dirty an item.
+	// The command is looked for first, so that a typo does not dirty an item.
 	path, err := exec.LookPath(args[1])
 	if err != nil {
 		return exitError{exitNotStarted, err}
@@ -126,7 +126,7 @@ func (r *poolRun) hold(ctx context.Context, path string, command []string, signa
 	cmd := exec.CommandContext(held, path)
 	cmd.Args, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command, r.environment(), r.in, r.out, r.err
 	cmd.Cancel, cmd.WaitDelay, cmd.SysProcAttr = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, lostLeaseGrace, dieWithParent()
-	// The kernel takes the end of the thread that started a child for its parent's death.
+	// The thread is locked, since the kernel sends the parent-death signal when the thread that started the child ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil {

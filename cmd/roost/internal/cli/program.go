@@ -110,7 +110,7 @@ func (a *app) specOf(p *programFlags, command []string) (*v1.ExecutableSpec, err
 		spec.Terminal = &v1.Terminal{Cols: int32(size.Width), Rows: int32(size.Height)}
 	}
 	if endpoints := a.endpoints(); isLoopback(cmp.Or(endpoints.NATSURL, endpoints.HTTPURL)) {
-		return spec, p.anchor(spec)
+		return spec, p.makeAbsolute(spec)
 	}
 	return spec, nil
 }
@@ -122,10 +122,10 @@ func (p *programFlags) text(given string) string {
 	return given
 }
 
-// anchor makes relative paths mean here, and not where the worker would start them.
-func (p *programFlags) anchor(spec *v1.ExecutableSpec) (err error) {
+// makeAbsolute makes relative paths mean here, and not where the worker would start them.
+func (p *programFlags) makeAbsolute(spec *v1.ExecutableSpec) (err error) {
 	var paths []*string
-	// In a sandbox these two are its own.
+	// In a sandbox the program's path and its working directory are paths inside it, so they stay as given.
 	if !spec.MaySandbox() && strings.Contains(spec.GetExecutablePath(), "/") && spec.GetWorkingDirectory() == "" && !strings.HasPrefix(spec.GetExecutablePath(), "$") {
 		paths = append(paths, &spec.ExecutablePath)
 	}
@@ -140,5 +140,5 @@ func (p *programFlags) anchor(spec *v1.ExecutableSpec) (err error) {
 			return err
 		}
 	}
-	return anchorSandbox(spec.GetSandbox())
+	return makeSandboxPathsAbsolute(spec.GetSandbox())
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/roost/roost/proto/sys/waits"
 )
 
-// tellProgress shows a person how an object stands whenever that changes, once a command
+// showProgress prints an object's state whenever that changes, once a command
 // has taken a second, and until stop is called. Without a terminal it says nothing.
-func (a *app) tellProgress(ctx context.Context, c *client.Client, ref kinds.Ref) (stop func()) {
+func (a *app) showProgress(ctx context.Context, c *client.Client, ref kinds.Ref) (stop func()) {
 	if !isTerminal(a.err) {
 		return func() {}
 	}
@@ -24,9 +24,9 @@ func (a *app) tellProgress(ctx context.Context, c *client.Client, ref kinds.Ref)
 			if waits.Sleep(ctx, time.Second) != nil {
 				return
 			}
-			// The command itself reports faults.
-			if object, err := fetch(ctx, c, ref); err == nil && standing(object) != told {
-				told = standing(object)
+			// Errors are ignored here, since the command itself reports them.
+			if object, err := fetch(ctx, c, ref); err == nil && describeState(object) != told {
+				told = describeState(object)
 				a.notice("[%s] %s", age(time.Since(began)), told)
 			}
 		}
@@ -37,8 +37,8 @@ func (a *app) tellProgress(ctx context.Context, c *client.Client, ref kinds.Ref)
 	}
 }
 
-// standing reads `actor "acme/a" is RESUMING: its message`.
-func standing(object kinds.Object) string {
+// describeState reads `actor "acme/a" is RESUMING: its message`.
+func describeState(object kinds.Object) string {
 	ref := kinds.RefOf(object)
 	switch state, message := ref.Kind.Status(object); {
 	case state == "":

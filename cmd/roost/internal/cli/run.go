@@ -25,7 +25,7 @@ import (
 	"github.com/roost/roost/proto/syntax/names"
 )
 
-// As a shell and `env` have them.
+// The exit codes are those of a shell and of `env`.
 const (
 	exitRunFailure = 125
 	exitNotStarted = 127
@@ -93,7 +93,7 @@ func (a *app) run(interruptible context.Context, c *client.Client, request *v1.C
 		return err
 	}
 	ref := kinds.RefOf(created.GetExecutable())
-	go a.passOn(ctx, c, ref, signals, giveUp)
+	go a.forwardSignals(ctx, c, ref, signals, giveUp)
 
 	var ended *v1.Executable
 	parts, partsCtx := errgroup.WithContext(ctx)
@@ -125,8 +125,8 @@ func (a *app) run(interruptible context.Context, c *client.Client, request *v1.C
 	return exitAs(ended, shown)
 }
 
-// passOn stops the run at the first signal, kills it at the second, and gives up on it at the third.
-func (a *app) passOn(ctx context.Context, c *client.Client, ref kinds.Ref, signals <-chan os.Signal, giveUp func()) {
+// forwardSignals stops the run at the first signal, kills it at the second, and gives up on it at the third.
+func (a *app) forwardSignals(ctx context.Context, c *client.Client, ref kinds.Ref, signals <-chan os.Signal, giveUp func()) {
 	defer giveUp()
 	for count := range 3 {
 		select {
@@ -171,7 +171,7 @@ func (a *app) awaitEnd(ctx context.Context, c *client.Client, created *v1.Execut
 func (a *app) showOutput(ctx context.Context, c *client.Client, ref kinds.Ref, terminal bool) error {
 	if terminal {
 		if _, interactive := a.console(); !interactive {
-			// Twice, since after a line without a newline the first only sends that line.
+			// End-of-file is typed twice, since after a line without a newline the first only sends that line.
 			const endOfInput = "\x04\x04"
 			a.in = io.MultiReader(a.in, strings.NewReader(endOfInput))
 		}
@@ -193,7 +193,7 @@ func (a *app) showOutput(ctx context.Context, c *client.Client, ref kinds.Ref, t
 	return errors.Join(err, lost[0], lost[1])
 }
 
-// exitAs takes shown, the fault in showing the output of a run that started.
+// exitAs turns how a run ended into the CLI's exit code. Shown is any error from printing its output.
 func exitAs(run *v1.Executable, shown error) error {
 	status := run.GetStatus()
 	explained := fmt.Errorf("%s is %s: %s", kinds.RefOf(run), status.GetState(), status.GetMessage())

@@ -55,8 +55,8 @@ func unlessEmpty[M proto.Message](message M) (none M) {
 	return message
 }
 
-// anchorSandbox makes the worker's paths in a sandbox's spec start here.
-func anchorSandbox(sandbox *v1.Sandbox) (err error) {
+// makeSandboxPathsAbsolute makes the worker's paths in a sandbox's spec start here.
+func makeSandboxPathsAbsolute(sandbox *v1.Sandbox) (err error) {
 	absolute := func(path string) string {
 		if path != "" && err == nil {
 			path, err = filepath.Abs(path)

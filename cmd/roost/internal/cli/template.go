@@ -58,7 +58,7 @@ func (a *app) templateCommands() []*cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		defer a.tellDelays(ctx, g)()
+		defer a.showDelays(ctx, g)()
 		return g.client.CreateTemplate(ctx, a.tenant, &v1.CreateTemplateRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, options...)
 	}})
 	t.program.takeProgram(create)
@@ -83,7 +83,7 @@ func (a *app) templateCommands() []*cobra.Command {
 	prepare := a.verbCommand(verb{
 		kind: kinds.Template, name: subjects.Prepare, short: "Make a sandbox's golden snapshot again, and pin its image if that has failed", waits: true,
 		send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
-			defer a.tellDelays(ctx, g)()
+			defer a.showDelays(ctx, g)()
 			return g.client.PrepareTemplate(ctx, a.tenant, &v1.PrepareTemplateRequest{Name: g.name, Wait: g.wait}, options...)
 		},
 	})
@@ -95,8 +95,8 @@ func (a *app) templateCommands() []*cobra.Command {
 	return []*cobra.Command{create, a.uploadCommand(), prepare, remove}
 }
 
-// tellDelays says what holds a template's preparation up, until stop is called.
-func (a *app) tellDelays(ctx context.Context, g given) (stop func()) {
+// showDelays says what holds a template's preparation up, until stop is called.
+func (a *app) showDelays(ctx context.Context, g given) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var telling sync.WaitGroup
 	telling.Go(func() {

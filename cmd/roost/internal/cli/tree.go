@@ -14,8 +14,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// treeShare is how many components of each verdict a tree shows for one application, unless all are asked for.
-const treeShare = 20
+// treeLimit is how many components of each verdict a tree shows for one application, unless all are asked for.
+const treeLimit = 20
 
 func (a *app) treeCommand() *cobra.Command {
 	var all bool
@@ -29,20 +29,20 @@ func (a *app) treeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			t, status := tree{client: c, tenant: a.tenant, share: treeShare, shown: map[string]bool{}}, root.GetStatus()
+			t, status := tree{client: c, tenant: a.tenant, share: treeLimit, shown: map[string]bool{}}, root.GetStatus()
 			if all {
 				t.share = math.MaxInt
 			}
 			t.add("", &v1.Component{
 				Kind: string(kinds.Application), Name: args[0], State: status.GetState(), Reason: status.GetReason(), Message: status.GetMessage(), Stale: status.GetStale(),
 			})
-			if err := t.grow(ctx, root, ""); err != nil {
+			if err := t.addChildren(ctx, root, ""); err != nil {
 				return err
 			}
 			return a.printTable(t.rows)
 		}),
 	}
-	cmd.Flags().BoolVar(&all, "all", false, fmt.Sprintf("show every component, and not just %d for each verdict", treeShare))
+	cmd.Flags().BoolVar(&all, "all", false, fmt.Sprintf("show every component, and not just %d for each verdict", treeLimit))
 	return cmd
 }
 
@@ -55,8 +55,8 @@ type tree struct {
 	rows  [][]cell
 }
 
-// twig is a component, or a note in the place of several.
-type twig struct {
+// treeNode is a component, or a note in the place of several.
+type treeNode struct {
 	label     string
 	component *v1.Component
 }
@@ -72,9 +72,9 @@ func (t *tree) add(lead string, c *v1.Component) {
 	t.rows = append(t.rows, []cell{{"NAME", lead}, {"STATE", state}, {"REASON", c.GetReason()}, {"MESSAGE", c.GetMessage()}})
 }
 
-func (t *tree) grow(ctx context.Context, parent *v1.Application, indent string) error {
+func (t *tree) addChildren(ctx context.Context, parent *v1.Application, indent string) error {
 	t.shown[parent.GetMetadata().GetName()] = true
-	twigs, err := t.twigsOf(ctx, parent)
+	twigs, err := t.childrenOf(ctx, parent)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (t *tree) grow(ctx context.Context, parent *v1.Application, indent string) 
 		}
 		child, err := client.Get[*v1.Application](ctx, t.client, t.tenant, c.GetName())
 		if err == nil {
-			err = t.grow(ctx, child, indent+stem)
+			err = t.addChildren(ctx, child, indent+stem)
 		}
 		if err != nil && apierr.Code(err) != v1.Error_NOT_FOUND {
 			return err
@@ -98,11 +98,11 @@ func (t *tree) grow(ctx context.Context, parent *v1.Application, indent string) 
 	return nil
 }
 
-// twigsOf has the core first, and then the worst.
-func (t *tree) twigsOf(ctx context.Context, parent *v1.Application) (twigs []twig, _ error) {
+// childrenOf has the core first, and then the worst.
+func (t *tree) childrenOf(ctx context.Context, parent *v1.Application) (twigs []treeNode, _ error) {
 	status := parent.GetStatus()
 	if status.GetCore() != nil {
-		twigs = append(twigs, twig{"core ", status.GetCore()})
+		twigs = append(twigs, treeNode{"core ", status.GetCore()})
 	}
 	for _, part := range []struct {
 		state v1.Application_State
@@ -117,10 +117,10 @@ func (t *tree) twigsOf(ctx context.Context, parent *v1.Application) (twigs []twi
 			return nil, err
 		}
 		for _, component := range found {
-			twigs = append(twigs, twig{component: component})
+			twigs = append(twigs, treeNode{component: component})
 		}
 		if more := int(part.count) - t.share; more > 0 {
-			twigs = append(twigs, twig{fmt.Sprintf("and %d more", more), &v1.Component{State: part.state}})
+			twigs = append(twigs, treeNode{fmt.Sprintf("and %d more", more), &v1.Component{State: part.state}})
 		}
 	}
 	return twigs, nil

@@ -37,7 +37,7 @@ with your token's right to look, and to resume, pause, suspend and fork actors.`
 		if err != nil {
 			return err
 		}
-		// A browser sends no server, and so no proxy's log, what follows the #.
+		// The ticket follows the #, which a browser never sends, so it reaches no proxy's log.
 		page, fragment := server+console.PagePath, url.Values{"ticket": {ticket.GetSecret()}}
 		if cmd.Flags().Changed("tenant") {
 			fragment.Set("t", a.tenant)
@@ -57,8 +57,8 @@ with your token's right to look, and to resume, pause, suspend and fork actors.`
 	return cmd
 }
 
-// browserPatience is how long an opener has to fail. One that is the browser itself goes on running.
-const browserPatience = 2 * time.Second
+// browserTimeout is how long an opener has to fail. One that is the browser itself goes on running.
+const browserTimeout = 2 * time.Second
 
 func openBrowser(ctx context.Context, link string) error {
 	opener := "open"
@@ -81,7 +81,7 @@ func openBrowser(ctx context.Context, link string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", opener, err)
 		}
-	case <-time.After(browserPatience):
+	case <-time.After(browserTimeout):
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 		return a.printOutcome(v, objectOf(v.kind, reply), !v.waits || wait > 0)
 	})
 	if slices.Contains(destructiveVerbs, v.name) {
-		a.askFirst(cmd, v)
+		a.requireConfirmation(cmd, v)
 	}
 	return cmd
 }
@@ -103,7 +103,7 @@ func (a *app) send(ctx context.Context, v verb, g given, options []client.Option
 		return nil, err
 	}
 	if v.waits {
-		defer a.tellProgress(ctx, g.client, v.kind.Ref(a.tenantFor(v.kind), g.name))()
+		defer a.showProgress(ctx, g.client, v.kind.Ref(a.tenantFor(v.kind), g.name))()
 	}
 	reply := v.kind.ReplyType().New().Interface()
 	return reply, g.client.Command(ctx, a.tenantFor(v.kind), v.kind, v.name, request, reply, options...)

@@ -53,11 +53,11 @@ about: the object is gone, or a run has ended in another way.`,
 			return fmt.Errorf("%d objects are named; the limit is %d, but an application can stand for many", len(refs), maxAwaited)
 		}
 		for _, ref := range refs {
-			goal, err := parseGoal(ref.Kind, wanted)
+			goal, err := parseWaitCondition(ref.Kind, wanted)
 			if err != nil {
 				return fmt.Errorf("--for: %w", err)
 			}
-			waits = append(waits, &awaited{ref: ref, goal: goal})
+			waits = append(waits, &awaited{ref: ref, condition: goal})
 		}
 		return nil
 	}
@@ -66,7 +66,7 @@ about: the object is gone, or a run has ended in another way.`,
 		deadline := time.Now().Add(timeout)
 		for _, w := range waits {
 			group.Go(func() error {
-				defer a.tellProgress(ctx, c, w.ref)()
+				defer a.showProgress(ctx, c, w.ref)()
 				return w.run(ctx, c, deadline)
 			})
 		}
@@ -84,9 +84,9 @@ func (a *app) printAwaited(waits []*awaited, wanted string, timeout time.Duratio
 		var err error
 		switch {
 		case !w.met:
-			late = append(late, apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s; it has not met --for %s in %s", w.standing(), wanted, timeout))
+			late = append(late, apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s; it has not met --for %s in %s", w.describeState(), wanted, timeout))
 		case a.format == formatTable:
-			_, err = fmt.Fprintln(a.out, printable(w.standing()))
+			_, err = fmt.Fprintln(a.out, printable(w.describeState()))
 		case w.object != nil:
 			err = a.printNext(w.object)
 		}
@@ -102,8 +102,8 @@ func (a *app) printAwaited(waits []*awaited, wanted string, timeout time.Duratio
 
 // awaited is one object of a wait.
 type awaited struct {
-	ref  kinds.Ref
-	goal goal
+	ref       kinds.Ref
+	condition waitCondition
 	// object is as last seen, or nil if it does not exist.
 	object kinds.Object
 	met    bool
@@ -111,15 +111,15 @@ type awaited struct {
 	position *uint64
 }
 
-func (w *awaited) standing() string {
+func (w *awaited) describeState() string {
 	if w.object == nil {
 		return fmt.Sprint(w.ref, " does not exist")
 	}
-	return standing(w.object)
+	return describeState(w.object)
 }
 
 // run returns nil when the goal is met or the deadline has passed. It looks at least once, and
-// outlasts an outage of the server, after which it goes on from the last change that it saw.
+// retries through an outage of the server, after which it goes on from the last change that it saw.
 func (w *awaited) run(ctx context.Context, c *client.Client, deadline time.Time) error {
 	following, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -145,7 +145,7 @@ func (w *awaited) run(ctx context.Context, c *client.Client, deadline time.Time)
 
 // look reads the object as it is now.
 func (w *awaited) look(ctx context.Context, c *client.Client) error {
-	position, err := c.Position(ctx, w.ref)
+	position, err := newestPosition(ctx, c, w.ref)
 	if err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func (w *awaited) look(ctx context.Context, c *client.Client) error {
 }
 
 func (w *awaited) follow(ctx context.Context, c *client.Client) error {
-	for change, err := range c.Follow(ctx, w.ref, *w.position) {
+	for change, err := range followChanges(ctx, c, w.ref, *w.position) {
 		if err != nil {
 			return err
 		}
@@ -181,14 +181,14 @@ func (w *awaited) follow(ctx context.Context, c *client.Client) error {
 
 // see returns an error if the goal is out of reach.
 func (w *awaited) see(object kinds.Object) error {
-	w.object, w.met = object, w.goal.met(object)
+	w.object, w.met = object, w.condition.met(object)
 	switch {
-	case w.met || w.goal.outlasts:
+	case w.met || w.condition.survivesEnd:
 		return nil
 	case object == nil:
 		return w.ref.NotFound()
 	case hasEnded(object):
-		return fmt.Errorf("%s, and that is final", standing(object))
+		return fmt.Errorf("%s, and that is final", describeState(object))
 	}
 	return nil
 }

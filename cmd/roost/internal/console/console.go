@@ -54,7 +54,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		ticket, err := c.invite(r.Context())
 		reply(w, r, ticket, err)
 	})
-	for path, answer := range map[string]func(question) (proto.Message, error){
+	for path, answer := range map[string]func(query) (proto.Message, error){
 		"viewer":                                 c.viewer,
 		"census":                                 c.census,
 		"activity":                               c.activity,
@@ -66,7 +66,7 @@ func (c *Console) Mount(mux *http.ServeMux) {
 		"tenants/{tenant}/pools/{name}/items/{group}": c.poolItems,
 	} {
 		mux.HandleFunc("GET /v1/console/"+path, func(w http.ResponseWriter, r *http.Request) {
-			q, err := readQuestion(r)
+			q, err := readQuery(r)
 			var message proto.Message
 			if err == nil {
 				message, err = answer(q)
@@ -90,7 +90,7 @@ func (c *Console) Front(tokenOf func(*http.Request) string, api, rest http.Handl
 			session, err := c.redeem(r.Context(), secret)
 			reply(w, r, session, err)
 		case strings.HasPrefix(secret, sessionPrefix):
-			c.admit(w, r, secret, sessions)
+			c.authenticate(w, r, secret, sessions)
 		default:
 			rest.ServeHTTP(w, r)
 		}

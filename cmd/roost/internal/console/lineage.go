@@ -14,7 +14,7 @@ const (
 )
 
 // lineage has one generation of forks. The page asks again for each that is opened.
-func (c *Console) lineage(q question) (proto.Message, error) {
+func (c *Console) lineage(q query) (proto.Message, error) {
 	lineage := &v1.Lineage{}
 	var uid string
 	err := c.read(q, kinds.Actor.Ref(q.tenant, q.name), func(s views.State) {

@@ -14,7 +14,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-func (c *Console) viewer(q question) (proto.Message, error) {
+func (c *Console) viewer(q query) (proto.Message, error) {
 	return &v1.ConsoleViewer{
 		Principal: q.caller.Principal(), Tenant: q.caller.Tenant(), WatchKeepalive: durationpb.New(c.WatchKeepalive),
 		MayWrite: q.caller.MaySend(q.caller.Tenant(), kinds.Actor, subjects.Resume) == nil, Position: c.Store.Head().Position,
@@ -22,7 +22,7 @@ func (c *Console) viewer(q question) (proto.Message, error) {
 }
 
 // census reads only counters.
-func (c *Console) census(q question) (proto.Message, error) {
+func (c *Console) census(q query) (proto.Message, error) {
 	census := &v1.Census{}
 	err := c.read(q, q.all(), func(s views.State) {
 		if q.tenant == "" {
@@ -52,7 +52,7 @@ func (c *Console) census(q question) (proto.Message, error) {
 	return census, err
 }
 
-func (c *Console) activity(q question) (proto.Message, error) {
+func (c *Console) activity(q query) (proto.Message, error) {
 	span := 15 * time.Minute
 	if given := q.parameters.GetSpan(); given != nil {
 		span = given.AsDuration()
@@ -67,7 +67,7 @@ func (c *Console) activity(q question) (proto.Message, error) {
 }
 
 // operations goes by a tenant's uid, so those of an earlier tenant of its name are left out.
-func (c *Console) operations(q question) (proto.Message, error) {
+func (c *Console) operations(q query) (proto.Message, error) {
 	var uid string
 	if err := c.read(q, kinds.Tenant.Ref("", q.tenant), func(s views.State) { uid = s.Tenant(q.tenant).GetMetadata().GetUid() }); err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (c *Console) operations(q question) (proto.Message, error) {
 	return listOf(kinds.Operation, page, err)
 }
 
-func (c *Console) workers(q question) (proto.Message, error) {
+func (c *Console) workers(q query) (proto.Message, error) {
 	list := &v1.WorkerUseList{}
 	return list, c.read(q, kinds.Worker.Ref("", ""), func(s views.State) {
 		for _, worker := range s.Workers() {
@@ -86,7 +86,7 @@ func (c *Console) workers(q question) (proto.Message, error) {
 	})
 }
 
-func (c *Console) actorsOnWorker(q question) (proto.Message, error) {
+func (c *Console) actorsOnWorker(q query) (proto.Message, error) {
 	if err := c.read(q, kinds.Worker.Ref("", q.name), nil); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 
 const maxHolders = 100
 
-func (c *Console) poolUse(q question) (proto.Message, error) {
+func (c *Console) poolUse(q query) (proto.Message, error) {
 	use, ref := &v1.PoolUse{}, kinds.Pool.Ref(q.tenant, q.name)
 	err := c.read(q, ref, func(s views.State) {
 		use.StaticItems, use.DynamicItems = uint32(s.CountItems(ref, views.StaticItems)), uint32(s.CountItems(ref, views.DynamicItems))
@@ -32,7 +32,7 @@ func (c *Console) poolUse(q question) (proto.Message, error) {
 	return use, err
 }
 
-func (c *Console) poolItems(q question) (proto.Message, error) {
+func (c *Console) poolItems(q query) (proto.Message, error) {
 	ref, group := kinds.Pool.Ref(q.tenant, q.name), views.ItemGroup(q.PathValue("group"))
 	if group != views.StaticItems && group != views.DynamicItems {
 		return nil, apierr.Invalid("group", "must be %s or %s", views.StaticItems, views.DynamicItems)

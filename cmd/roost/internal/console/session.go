@@ -57,8 +57,8 @@ func (c *Console) redeem(ctx context.Context, ticket string) (*v1.ConsoleCredent
 	return &v1.ConsoleCredential{Secret: secret, ExpireTime: made.GetToken().GetStatus().GetExpireTime()}, err
 }
 
-// admit serves a session's request with the rights of its opener, for as long as both stand.
-func (c *Console) admit(w http.ResponseWriter, r *http.Request, secret string, next http.Handler) {
+// authenticate serves a session's request with the rights of the token that opened it, for as long as both are valid.
+func (c *Console) authenticate(w http.ResponseWriter, r *http.Request, secret string, next http.Handler) {
 	session, err := c.Gate.AdmitSession(r.Context(), secret)
 	if err != nil {
 		reply(w, r, nil, err)

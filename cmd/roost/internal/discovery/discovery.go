@@ -1,5 +1,5 @@
 // Package discovery answers NATS's service protocol, as `nats micro` speaks it. It does without
-// micro.AddService, whose endpoints would have to be subscriptions of their own in place of the doors'.
+// micro.AddService, whose endpoints would have to be subscriptions of their own in place of the API's.
 package discovery
 
 import (
@@ -25,7 +25,7 @@ import (
 const (
 	name        = "roost"
 	description = "Runs many stateful, mostly idle programs. The endpoints and figures are those of this token."
-	// maxWaiting bounds one account's unanswered questions. Further ones are dropped.
+	// maxWaiting bounds one account's unanswered requests. Further ones are dropped.
 	maxWaiting, maxWaitingBytes = 256, 1 << 20
 )
 
@@ -34,30 +34,30 @@ type Service struct {
 	identity  micro.ServiceIdentity
 	started   time.Time
 	endpoints []apidoc.Endpoint
-	// places has each one's index.
-	places map[place]int
+	// indexes has the index of each endpoint.
+	indexes map[endpointKey]int
 }
 
-// place is a subject without its tenant.
-type place struct{ root, rest string }
+// endpointKey is a subject without its tenant.
+type endpointKey struct{ root, rest string }
 
-func placeOf(subject string) place {
+func keyOf(subject string) endpointKey {
 	root := subjects.QueryRoot
 	if strings.HasPrefix(subject, subjects.CommandRoot) {
 		root = subjects.CommandRoot
 	}
 	_, rest, _ := strings.Cut(strings.TrimPrefix(subject, root), ".")
-	return place{root, rest}
+	return endpointKey{root, rest}
 }
 
 // New returns a service with an id of its own.
 func New(endpoints []apidoc.Endpoint) *Service {
 	s := &Service{
 		identity: micro.ServiceIdentity{Name: name, ID: rand.Text(), Version: apidoc.Version, Metadata: map[string]string{"openapi": apidoc.Path}},
-		started:  time.Now().UTC(), endpoints: endpoints, places: map[place]int{},
+		started:  time.Now().UTC(), endpoints: endpoints, indexes: map[endpointKey]int{},
 	}
 	for i, e := range endpoints {
-		s.places[placeOf(e.Subject(""))] = i
+		s.indexes[keyOf(e.Subject(""))] = i
 	}
 	return s
 }
@@ -84,7 +84,7 @@ func (s *Service) For(caller access.Caller) *Account {
 
 // Count is a respond.Meter. It passes over a subject that is no endpoint's.
 func (a *Account) Count(subject string, arrived time.Time, code v1.Error_Code) {
-	i, known := a.service.places[placeOf(subject)]
+	i, known := a.service.indexes[keyOf(subject)]
 	if !known {
 		return
 	}
@@ -164,7 +164,7 @@ func (a *Account) subjectOf(e apidoc.Endpoint) string {
 	return e.Subject(a.caller.Tenant())
 }
 
-// mayUse says whether the token's scope has any use for an endpoint. The doors judge each request for themselves.
+// mayUse says whether the token's scope has any use for an endpoint. The API still authorizes each request.
 func (a *Account) mayUse(e apidoc.Endpoint) bool {
 	maySend := func(kind kinds.Kind, verb subjects.Verb) bool {
 		return a.caller.MaySend(a.caller.Tenant(), kind, verb) == nil

@@ -1,5 +1,5 @@
 // Package manifest reads files of {kind, metadata, spec} documents, in YAML or
-// JSON, through the decoder that the doors use.
+// JSON, through the decoder that the API uses.
 package manifest
 
 import (

@@ -1,5 +1,5 @@
 // Package apply makes a server's objects as manifests describe them: it plans the
-// commands, has the server rehearse them all, and only then sends them.
+// commands, has the server check them all in a dry run, and only then sends them.
 package apply
 
 import (
@@ -68,10 +68,10 @@ type Config struct {
 	Prune selector.Selector
 }
 
-// atOnce bounds the requests that are open together.
-const atOnce = 16
+// maxConcurrent bounds the requests that are open together.
+const maxConcurrent = 16
 
-// New changes nothing. It returns every fault that sending the plan's commands would meet now.
+// New makes a plan, and changes nothing on the server. It returns every error that sending the plan's commands would meet now.
 func New(ctx context.Context, c *client.Client, documents []manifest.Document, config Config) (*Plan, error) {
 	measured, err := measureCode(documents)
 	if err != nil {
@@ -81,8 +81,8 @@ func New(ctx context.Context, c *client.Client, documents []manifest.Document, c
 	if err := p.gather(documents); err != nil {
 		return nil, err
 	}
-	err = each(ctx, p.Steps, atOnce, p.compare)
-	for _, stage := range []func(context.Context) error{p.prune, p.checkReferences, p.rehearse} {
+	err = each(ctx, p.Steps, maxConcurrent, p.compare)
+	for _, stage := range []func(context.Context) error{p.prune, p.checkReferences, p.dryRun} {
 		if err == nil {
 			err = stage(ctx)
 		}
@@ -111,7 +111,7 @@ func (p *Plan) faults() error {
 	return errors.Join(faults...)
 }
 
-// each stops at the first error.
+// each runs a function for several steps at once, and stops at the first error.
 func each(ctx context.Context, steps []*Step, limit int, do func(context.Context, *Step) error) error {
 	group, inner := errgroup.WithContext(ctx)
 	group.SetLimit(limit)
@@ -144,7 +144,7 @@ func (p *Plan) gather(documents []manifest.Document) error {
 			faults = append(faults, document.Fault("metadata.name", "%s is described in another way at %s; keep one of the two", ref, first.Document.Place("")))
 		}
 	}
-	// A serverless tenant so comes after its host.
+	// This puts a serverless tenant after its host.
 	slices.SortStableFunc(p.Steps, func(x, y *Step) int {
 		return cmp.Or(x.Ref.Kind.Rank()-y.Ref.Kind.Rank(), cmp.Compare(hostOf(x.Document), hostOf(y.Document)))
 	})
@@ -159,7 +159,7 @@ func hostOf(document *manifest.Document) string {
 // lookUp returns nil for an object that does not exist, as none with a faulty name does.
 func (p *Plan) lookUp(ctx context.Context, ref kinds.Ref) (kinds.Object, error) {
 	if ref.Kind.CheckName(ref.Name) != nil || ref.Kind.CheckTenant(ref.Tenant) != nil {
-		return nil, nil //nolint:nilerr // the rehearsal names the fault
+		return nil, nil //nolint:nilerr // the dry run reports the error
 	}
 	object := ref.Kind.New()
 	switch err := p.client.Query(ctx, ref.Tenant, ref.Kind, subjects.Get, &v1.GetRequest{Name: ref.Name}, object); {

@@ -41,10 +41,10 @@ func (p *Plan) prune(ctx context.Context) error {
 	// A pool outlasts its delete until its items have gone, and its cleaner needs its secrets for that.
 	for _, step := range p.Steps {
 		if step.Outcome == Pruned && step.Ref.Kind == kinds.Pool {
-			p.spareSecretsOf(step)
+			p.keepSecretsOf(step)
 		}
 	}
-	p.dropSpared()
+	p.dropKept()
 	return nil
 }
 
@@ -118,28 +118,28 @@ func deletion(object kinds.Object) proto.Message {
 	return request.Interface()
 }
 
-// spared marks a step that is to leave the plan.
-const spared Outcome = "spared"
+// kept marks a step that is to leave the plan.
+const kept Outcome = "spared"
 
-// spare keeps a template that actors still need, and the secrets that it needs. Were that a
+// keepIfNeeded keeps a template that actors still need, and the secrets that it needs. Were that a
 // fault, no apply could both move actors to a new template and drop the old one's document.
-func (p *Plan) spare(step *Step, why string) {
-	step.Outcome, p.Notes = spared, append(p.Notes, "not pruned yet: "+why)
-	p.spareSecretsOf(step)
+func (p *Plan) keepIfNeeded(step *Step, why string) {
+	step.Outcome, p.Notes = kept, append(p.Notes, "not pruned yet: "+why)
+	p.keepSecretsOf(step)
 }
 
-func (p *Plan) spareSecretsOf(step *Step) {
+func (p *Plan) keepSecretsOf(step *Step) {
 	walk("", step.Existing.ProtoReflect(), func(_ string, message protoreflect.Message) {
 		variable, _ := message.Interface().(*v1.EnvVar)
 		sandbox, _ := message.Interface().(*v1.Sandbox)
 		if secret := p.byRef[kinds.Secret.Ref(step.Ref.Tenant, cmp.Or(variable.GetSecret(), sandbox.GetPullSecret()))]; secret != nil && secret.Outcome == Pruned {
-			p.spare(secret, fmt.Sprint(secret.Ref, " is named by ", step.Ref))
+			p.keepIfNeeded(secret, fmt.Sprint(secret.Ref, " is named by ", step.Ref))
 		}
 	})
 }
 
-func (p *Plan) dropSpared() {
-	p.Steps = slices.DeleteFunc(p.Steps, func(step *Step) bool { return step.Outcome == spared })
+func (p *Plan) dropKept() {
+	p.Steps = slices.DeleteFunc(p.Steps, func(step *Step) bool { return step.Outcome == kept })
 }
 
 // stillPrunable is asked just before the delete, since a person may have taken long to agree to it.

@@ -16,7 +16,7 @@ import (
 )
 
 // reference is a field that names another object. These are the ones that a command is not
-// refused for, or not by their path; the rehearsal finds the others.
+// refused for, or not by their path; the dry run finds the others.
 type reference struct {
 	path string
 	to   kinds.Ref

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,7 +39,7 @@ func (p *Plan) Send(ctx context.Context, wait time.Duration, observer Observer) 
 		for _, step := range group {
 			step.fault = errNotSent
 		}
-		err := each(ctx, group, atOnce, func(ctx context.Context, step *Step) error { return p.sendStep(ctx, step, wait, observer) })
+		err := each(ctx, group, maxConcurrent, func(ctx context.Context, step *Step) error { return p.sendStep(ctx, step, wait, observer) })
 		for _, step := range group {
 			if step.fault == nil {
 				observer.Done(step)
@@ -57,9 +56,9 @@ func (p *Plan) Send(ctx context.Context, wait time.Duration, observer Observer) 
 
 var errNotSent = errors.New("not sent")
 
-// together counts the next steps that may be sent at once. Actors come in crowds, and none depends on another.
+// together counts the next steps that may be sent at once. Only actors are, since there may be many and none depends on another.
 func together(steps []*Step) int {
-	const most = 16 * atOnce
+	const most = 16 * maxConcurrent
 	count := 1
 	for count < min(most, len(steps)) && steps[0].Ref.Kind == kinds.Actor && steps[count].Ref.Kind == kinds.Actor && (steps[count].Outcome == Pruned) == (steps[0].Outcome == Pruned) {
 		count++
@@ -93,12 +92,12 @@ func (p *Plan) sendStep(ctx context.Context, step *Step, wait time.Duration, obs
 	return nil
 }
 
-// command keeps to the rate that the server takes commands at.
+// command sends one step, and retries under the same id while the server refuses it as overloaded.
 func (p *Plan) command(ctx context.Context, step *Step, giveUp time.Time) error {
 	const pause = 100 * time.Millisecond
 	for id := client.WithCommandID(commandPrefix + uuid.NewString()); ; {
 		err := p.client.Command(ctx, step.Ref.Tenant, step.Ref.Kind, step.verb, step.request, step.Ref.Kind.ReplyType().New().Interface(), id)
-		if apierr.Code(err) != v1.Error_RESOURCE_EXHAUSTED || !strings.Contains(err.Error(), "was not applied; try again") || time.Now().After(giveUp) {
+		if apierr.From(err).GetReason() != v1.Error_OVERLOADED || time.Now().After(giveUp) {
 			return err
 		}
 		if err := waits.Sleep(ctx, pause); err != nil {

@@ -16,8 +16,8 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// upkeepCommands are those for an actor's holds, its times and its snapshots.
-func (a *app) upkeepCommands() []*cobra.Command {
+// scheduleCommands are those for an actor's holds, its times and its snapshots.
+func (a *app) scheduleCommands() []*cobra.Command {
 	var (
 		duration time.Duration
 		key      string

@@ -30,7 +30,7 @@ func (a *app) watchable(cmd *cobra.Command, kind kinds.Kind) *cobra.Command {
 		return ""
 	}
 	watching := a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		view := liveView{
+		view := watchView{
 			app: a, table: table{to: a.out}, shown: map[kinds.Ref]shownObject{}, pool: given("pool"),
 			filter: kind.Ref(a.tenantFor(kind), ""), request: &v1.ListRequest{LabelSelector: given("selector"), State: given("state")},
 		}
@@ -54,10 +54,10 @@ func (a *app) watchable(cmd *cobra.Command, kind kinds.Kind) *cobra.Command {
 	return cmd
 }
 
-// liveView shows objects, and then their changes.
-type liveView struct {
+// watchView shows objects, and then their changes.
+type watchView struct {
 	app        *app
-	filter     client.Filter
+	filter     changeFilter
 	request    *v1.ListRequest
 	pool       string
 	allTenants bool
@@ -74,12 +74,12 @@ type shownObject struct {
 	row     string
 }
 
-func (v *liveView) run(ctx context.Context, c *client.Client) error {
+func (v *watchView) run(ctx context.Context, c *client.Client) error {
 	first, err := v.read(ctx, c)
 	if err != nil {
 		return err
 	}
-	// The server has accepted both.
+	// Neither parse can fail, since the server has accepted the request.
 	v.labels, _ = selector.Parse(v.request.GetLabelSelector())
 	v.state, _ = codec.ParseWord(v.request.GetState(), v.filter.Kind.States())
 	if err := v.show(slices.DeleteFunc(first.Items, func(object kinds.Object) bool { return !v.selects(object) })...); err != nil {
@@ -88,11 +88,11 @@ func (v *liveView) run(ctx context.Context, c *client.Client) error {
 	return followUntilStopped(ctx, c, v.filter, first.Position, v.see)
 }
 
-func (v *liveView) read(ctx context.Context, c *client.Client) (first client.Page[kinds.Object], err error) {
+func (v *watchView) read(ctx context.Context, c *client.Client) (first client.Page[kinds.Object], err error) {
 	if v.filter.Name == "" {
 		return gather(c.ListKind(ctx, v.filter.Tenant, v.filter.Kind, v.request))
 	}
-	if first.Position, err = c.Position(ctx, v.filter); err != nil {
+	if first.Position, err = newestPosition(ctx, c, v.filter); err != nil {
 		return first, err
 	}
 	object, err := fetch(ctx, c, v.filter)
@@ -100,14 +100,14 @@ func (v *liveView) read(ctx context.Context, c *client.Client) (first client.Pag
 	return first, err
 }
 
-func (v *liveView) selects(object kinds.Object) bool {
+func (v *watchView) selects(object kinds.Object) bool {
 	item, _ := object.(*v1.Item)
 	state, _ := v.filter.Kind.Status(object)
 	return v.labels.Matches(object.GetMetadata().GetLabels()) && (v.state == "" || state == v.state) && (v.pool == "" || item.GetSpec().GetPool() == v.pool)
 }
 
 // see also shows the change by which an object leaves the selection.
-func (v *liveView) see(change *v1.Change) error {
+func (v *watchView) see(change *v1.Change) error {
 	object, ref := v.filter.Kind.New(), refOfChange(change)
 	if err := proto.Unmarshal(change.GetObject(), object); err != nil {
 		return err
@@ -132,7 +132,7 @@ func (v *liveView) see(change *v1.Change) error {
 }
 
 // show prints no row that says what the object's last one did.
-func (v *liveView) show(objects ...kinds.Object) error {
+func (v *watchView) show(objects ...kinds.Object) error {
 	var rows [][]cell
 	for _, object := range objects {
 		ref, row := kinds.RefOf(object), rowOf(v.filter.Kind, object, v.allTenants)

@@ -15,7 +15,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// Step is a command to rehearse.
+// Step is one command of a dry run.
 type Step struct {
 	Tenant  string
 	Kind    kinds.Kind
@@ -25,7 +25,7 @@ type Step struct {
 	CodeBytes uint64
 }
 
-// Rehearse returns what would become of commands that were sent in this order, and changes
+// Rehearse is a dry run: it returns what would become of commands that were sent in this order, and changes
 // nothing. There is an outcome for each step, up to the hundredth that is refused.
 func (c *Client) Rehearse(ctx context.Context, steps []Step) ([]*v1.RehearsalOutcome, error) {
 	const longest = 30 * time.Second
@@ -42,7 +42,7 @@ func (c *Client) Rehearse(ctx context.Context, steps []Step) ([]*v1.RehearsalOut
 	}
 	through := c
 	if size := proto.Size(request); size > codec.MaxBodyBytes && c.http == nil {
-		return nil, apierr.New(v1.Error_FAILED_PRECONDITION, "the commands come to %d bytes, and a rehearsal of more than %d needs the server's HTTP URL", size, codec.MaxBodyBytes)
+		return nil, apierr.New(v1.Error_FAILED_PRECONDITION, "the commands come to %d bytes, and a dry run of more than %d needs the server's HTTP URL", size, codec.MaxBodyBytes)
 	} else if size > codec.MaxBodyBytes {
 		through = &Client{transport: c.http, timeout: c.timeout}
 	}

@@ -17,18 +17,18 @@ import (
 // maxReported keeps the first fault, which is often the cause of the rest, on the screen.
 const maxReported = 30
 
-// advised is an error with a line to follow it.
-type advised struct {
+// hintedError is an error with a line to follow it.
+type hintedError struct {
 	error
 	advice string
 }
 
-func (e advised) Unwrap() error { return e.error }
+func (e hintedError) Unwrap() error { return e.error }
 
 // report prints each of the joined errors, and then what to do next.
 func (a *app) report(cmd *cobra.Command, err error) {
-	advice := a.adviceOn(cmd, err)
-	if own, ok := err.(advised); ok { //nolint:errorlint // one further in is about a part only
+	advice := a.hintFor(cmd, err)
+	if own, ok := err.(hintedError); ok { //nolint:errorlint // one further in is about a part only
 		err, advice = own.error, strings.TrimSpace(own.advice+" "+advice)
 	}
 	faults := flatten(err)
@@ -55,8 +55,8 @@ func flatten(err error) (all []error) {
 	return []error{err}
 }
 
-// adviceOn has a next step for the refusals whose messages have none, since they are not written for the CLI.
-func (a *app) adviceOn(cmd *cobra.Command, err error) string {
+// hintFor has a next step for the refusals whose messages have none, since they are not written for the CLI.
+func (a *app) hintFor(cmd *cobra.Command, err error) string {
 	refusal, ok := errors.AsType[*v1.Error](err)
 	if !ok {
 		return ""
@@ -68,10 +68,10 @@ func (a *app) adviceOn(cmd *cobra.Command, err error) string {
 	case code == v1.Error_UNAUTHENTICATED:
 		return "Check ROOST_TOKEN; the admin makes a new one with `roost token create`."
 	case code == v1.Error_PERMISSION_DENIED:
-		return a.adviceOnRights(refusal.GetMessage())
+		return a.permissionHint(refusal.GetMessage())
 	case code == v1.Error_UNAVAILABLE && a.context != nil:
 		return fmt.Sprintf("The server is that of context %q; `roost context list` shows the others.", a.contextName)
-	case code == v1.Error_UNAVAILABLE && cmd.Flags().Lookup("command-id") != nil && strings.Contains(refusal.GetMessage(), "command id"):
+	case refusal.GetReason() == v1.Error_UNANSWERED && cmd.Flags().Lookup("command-id") != nil:
 		return "Run it again with that id in --command-id, and it applies only once."
 	case kind == "":
 		return ""
@@ -89,7 +89,7 @@ func (a *app) adviceOn(cmd *cobra.Command, err error) string {
 
 var tenantOfScope = regexp.MustCompile(`its scope is .* in tenant "([^"]+)"$`)
 
-func (a *app) adviceOnRights(message string) string {
+func (a *app) permissionHint(message string) string {
 	if own := tenantOfScope.FindStringSubmatch(message); own != nil && own[1] != a.tenant {
 		return fmt.Sprintf("This ran in tenant %q; name the token's own with -t %s.", a.tenant, own[1])
 	}

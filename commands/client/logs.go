@@ -64,12 +64,13 @@ func (c *Client) inspectPath(ref kinds.Ref, verb subjects.Verb, request proto.Me
 // returns how many bytes were rotated away before it could read them.
 func (c *Client) CopyOutput(ctx context.Context, tenant, name string, source v1.LogsRequest_Source, w io.Writer) (missed int64, err error) {
 	out := &countingWriter{to: w}
-	for heard, delay, last := time.Now(), firstDelay, false; ; {
+	for heard, attempt, last := time.Now(), 0, false; ; attempt++ {
 		var log *Log
 		if log, err = c.Logs(ctx, kinds.Executable.Ref(tenant, name), &v1.LogsRequest{Source: source, Follow: true, Offset: out.count}); err == nil {
 			missed, out.count = missed+max(0, log.Dropped-out.count), max(out.count, log.Dropped)
 			_, err = io.Copy(out, log)
-			_, heard, delay = log.Close(), time.Now(), firstDelay
+			_ = log.Close() // it was only read
+			heard, attempt = time.Now(), 0
 		}
 		if out.err != nil || err == nil && last {
 			return missed, out.err
@@ -88,10 +89,9 @@ func (c *Client) CopyOutput(ctx context.Context, tenant, name string, source v1.
 		if time.Since(heard) > c.timeout {
 			return missed, call{}.unanswered(err)
 		}
-		if err := waits.Sleep(ctx, delay); err != nil {
+		if err := waits.Sleep(ctx, backoff.Delay(attempt)); err != nil {
 			return missed, err
 		}
-		delay = min(2*delay, lastDelay)
 	}
 }
 

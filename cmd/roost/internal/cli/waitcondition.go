@@ -14,46 +14,46 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// goal is the value of --for.
-type goal struct {
+// waitCondition is the value of --for.
+type waitCondition struct {
 	// met is given nil for an object that does not exist.
 	met func(kinds.Object) bool
-	// outlasts is set if the goal stays within reach when the object has ended or is not there.
-	outlasts bool
+	// survivesEnd is set if the goal stays within reach when the object has ended or is not there.
+	survivesEnd bool
 }
 
-func parseGoal(kind kinds.Kind, text string) (goal, error) {
+func parseWaitCondition(kind kinds.Kind, text string) (waitCondition, error) {
 	key, value, paired := strings.Cut(text, "=")
 	switch word := strings.ToLower(key); {
 	case !paired && (word == "delete" || word == "deleted"):
-		return goal{met: func(object kinds.Object) bool { return object == nil }, outlasts: true}, nil
+		return waitCondition{met: func(object kinds.Object) bool { return object == nil }, survivesEnd: true}, nil
 	case !paired && word == "create":
-		return goal{met: func(object kinds.Object) bool { return object != nil }, outlasts: true}, nil
+		return waitCondition{met: func(object kinds.Object) bool { return object != nil }, survivesEnd: true}, nil
 	case !paired && word == "healthy":
-		return fieldGoal(kind, "status.healthStatus", "HEALTHY")
+		return fieldCondition(kind, "status.healthStatus", "HEALTHY")
 	case !paired:
-		return stateGoal(kind, text)
+		return stateCondition(kind, text)
 	case word == "state":
-		return stateGoal(kind, value)
+		return stateCondition(kind, value)
 	case word == "condition":
-		return conditionGoal(kind, value)
+		return statusCondition(kind, value)
 	}
-	return fieldGoal(kind, key, value)
+	return fieldCondition(kind, key, value)
 }
 
-func whileThere(met func(kinds.Object) bool) goal {
-	return goal{met: func(object kinds.Object) bool { return object != nil && met(object) }}
+func whileThere(met func(kinds.Object) bool) waitCondition {
+	return waitCondition{met: func(object kinds.Object) bool { return object != nil && met(object) }}
 }
 
-func stateGoal(kind kinds.Kind, list string) (goal, error) {
+func stateCondition(kind kinds.Kind, list string) (waitCondition, error) {
 	if kind.States() == nil {
-		return goal{}, fmt.Errorf("%s have no state; wait for create, delete or PATH=VALUE", kind.Plural())
+		return waitCondition{}, fmt.Errorf("%s have no state; wait for create, delete or PATH=VALUE", kind.Plural())
 	}
 	var states []string
 	for word := range strings.SplitSeq(list, ",") {
 		state, err := codec.ParseWord(strings.TrimSpace(word), kind.States())
 		if err != nil {
-			return goal{}, fmt.Errorf("the state of %s %w", kind.Plural(), err)
+			return waitCondition{}, fmt.Errorf("the state of %s %w", kind.Plural(), err)
 		}
 		states = append(states, state)
 	}
@@ -70,14 +70,14 @@ func conditionsOf(object kinds.Object) (_ []*v1.Condition, possible bool) {
 	return nil, false
 }
 
-func conditionGoal(kind kinds.Kind, text string) (goal, error) {
+func statusCondition(kind kinds.Kind, text string) (waitCondition, error) {
 	if _, possible := conditionsOf(kind.New()); !possible {
-		return goal{}, fmt.Errorf("%s have no conditions; wait for a state", kind.Plural())
+		return waitCondition{}, fmt.Errorf("%s have no conditions; wait for a state", kind.Plural())
 	}
 	name, word, _ := strings.Cut(text, "=")
 	status, err := codec.ParseWord(cmp.Or(word, "TRUE"), []string{"TRUE", "FALSE", "UNKNOWN"})
 	if err != nil {
-		return goal{}, fmt.Errorf("a condition's status %w", err)
+		return waitCondition{}, fmt.Errorf("a condition's status %w", err)
 	}
 	return whileThere(func(object kinds.Object) bool {
 		conditions, _ := conditionsOf(object)
@@ -87,8 +87,8 @@ func conditionGoal(kind kinds.Kind, text string) (goal, error) {
 	}), nil
 }
 
-// fieldGoal reads the path and the value as a manifest would have them, and compares by meaning.
-func fieldGoal(kind kinds.Kind, path, value string) (goal, error) {
+// fieldCondition reads the path and the value as a manifest would have them, and compares by meaning.
+func fieldCondition(kind kinds.Kind, path, value string) (waitCondition, error) {
 	path = strings.TrimPrefix(path, ".")
 	node := codec.Node{Kind: codec.Plain, Text: value}
 	var fields []protoreflect.FieldDescriptor
@@ -109,7 +109,7 @@ func fieldGoal(kind kinds.Kind, path, value string) (goal, error) {
 	var faults apierr.Faults
 	sample := kind.New()
 	if codec.Fill(sample, node, &faults); faults.Err() != nil {
-		return goal{}, fmt.Errorf("%s", apierr.From(faults.Err()).GetMessage())
+		return waitCondition{}, fmt.Errorf("%s", apierr.From(faults.Err()).GetMessage())
 	}
 	read := func(object kinds.Object) (found protoreflect.Value) {
 		found = protoreflect.ValueOfMessage(object.ProtoReflect())

@@ -19,8 +19,8 @@ import (
 
 const pageSize = 50
 
-// question is a request to one of the console's queries.
-type question struct {
+// query is a request to one of the console's queries.
+type query struct {
 	*http.Request
 	caller     access.Caller
 	parameters *v1.ConsoleRequest
@@ -35,8 +35,8 @@ func checkViewer(caller access.Caller) error {
 	return apierr.New(v1.Error_PERMISSION_DENIED, "the console needs the admin's token, or one with the scope READ or WRITE")
 }
 
-func readQuestion(r *http.Request) (question, error) {
-	q := question{Request: r, caller: access.From(r.Context()), parameters: &v1.ConsoleRequest{}, name: r.PathValue("name")}
+func readQuery(r *http.Request) (query, error) {
+	q := query{Request: r, caller: access.From(r.Context()), parameters: &v1.ConsoleRequest{}, name: r.PathValue("name")}
 	if err := checkViewer(q.caller); err != nil {
 		return q, err
 	}
@@ -53,15 +53,15 @@ func readQuestion(r *http.Request) (question, error) {
 	return q, faults.Err()
 }
 
-func (q question) paging() projections.Paging {
+func (q query) paging() projections.Paging {
 	return projections.Paging{Size: pageSize, Token: q.parameters.GetPageToken()}
 }
 
-// all stands for all that the question's tenant holds.
-func (q question) all() kinds.Ref { return kinds.Ref{Tenant: q.tenant} }
+// all stands for all that the query's tenant holds.
+func (q query) all() kinds.Ref { return kinds.Ref{Tenant: q.tenant} }
 
 // read calls look if the caller may read ref, which must exist if it has a name.
-func (c *Console) read(q question, ref kinds.Ref, look func(views.State)) (refusal error) {
+func (c *Console) read(q query, ref kinds.Ref, look func(views.State)) (refusal error) {
 	err := c.Store.Read(func(s views.State) {
 		switch refusal = q.caller.May(s, access.Read, ref); {
 		case refusal != nil:

@@ -14,8 +14,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// rehearse has the server judge the commands, each in the light of those before it.
-func (p *Plan) rehearse(ctx context.Context) error {
+// dryRun has the server decide the commands in order without applying them.
+func (p *Plan) dryRun(ctx context.Context) error {
 	var (
 		steps    []*Step
 		commands []client.Step
@@ -41,7 +41,7 @@ func (p *Plan) rehearse(ctx context.Context) error {
 	for i, outcome := range outcomes {
 		switch step := steps[i]; {
 		case step.Outcome == Pruned && step.Ref.Kind == kinds.Template && outcome.GetError().GetCode() == v1.Error_FAILED_PRECONDITION:
-			p.spare(step, outcome.GetError().GetMessage())
+			p.keepIfNeeded(step, outcome.GetError().GetMessage())
 		case outcome.GetError() != nil && (step.fault == nil || outcome.GetError().GetCode() == v1.Error_INVALID_ARGUMENT):
 			step.fault = step.locate(outcome.GetError())
 		case !outcome.GetChanges() && step.Outcome == Updated:
@@ -49,9 +49,9 @@ func (p *Plan) rehearse(ctx context.Context) error {
 			step.Outcome, step.request = Unchanged, nil
 		}
 	}
-	p.dropSpared()
+	p.dropKept()
 	if len(outcomes) < len(steps) && len(p.Steps) < planned && p.faults() == nil {
-		return p.rehearse(ctx) // the server stopped early, at refusals that are now out of the way
+		return p.dryRun(ctx) // the server stopped early, at refusals that are now out of the way
 	}
 	return nil
 }

@@ -1,4 +1,0 @@
-package kinds
-
-// Components returns the kinds that an application can have as components, sorted.
-func Components() []Kind { return []Kind{Actor, Application, Executable, Pool, ReplicaSet} }

@@ -1,4 +1,0 @@
-package subjects
-
-// Survey asks the writer who waits in a pool's queues.
-const Survey Verb = "survey"
