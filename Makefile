@@ -1,6 +1,10 @@
 BIN := $(CURDIR)/.bin
 TOOLS := $(CURDIR)/.tools
 
+# One set of compiler flags for releases, tests and tools, so that each package is compiled once.
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+export CGO_ENABLED := 0
+
 # Tools are built from source at these versions, each into a folder of its own.
 BUF := $(TOOLS)/buf@v1.75.0/buf
 GOLANGCI_LINT := $(TOOLS)/golangci-lint@v2.15.0/golangci-lint
@@ -17,11 +21,11 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-long test-boskos-client test-browser test-systemd bench bench-smoke soak lint generate check-generated clean
+.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-race test-e2e test-long test-boskos-client test-browser test-systemd bench bench-smoke soak lint generate check-generated clean
 
 build:
-	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
-	CGO_ENABLED=0 go build -o "$(BIN)/roost-counter" ./docs/examples/counter
+	go build -o "$(BIN)/roost" ./cmd/roost
+	go build -o "$(BIN)/roost-counter" ./docs/examples/counter
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -32,7 +36,7 @@ dist:
 	rm -rf "$(DIST)"
 	@set -e; for platform in $(PLATFORMS); do \
 		name="roost_$(VERSION)_$${platform%/*}_$${platform#*/}"; echo "$$name.tar.gz"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -o "$(DIST)/$$name/roost" \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -o "$(DIST)/$$name/roost" \
 			-ldflags "-s -w -X $(stamped).release=$(VERSION) -X $(stamped).releaseCommit=$$(git rev-parse HEAD)" ./cmd/roost; \
 		git archive HEAD README.md docs | tar -x -C "$(DIST)/$$name"; \
 		chmod -R u=rwX,go=rX "$(DIST)/$$name"; \
@@ -58,7 +62,6 @@ demo-sandbox: build
 runsc: $(GVISOR)/runsc
 
 # runsc comes last, so that a build which broke off is not taken for a whole one.
-$(GVISOR)/runsc: export CGO_ENABLED := 0
 $(GVISOR)/runsc: export GOTOOLCHAIN := $(GVISOR_GO)
 $(GVISOR)/runsc:
 	GOBIN="$(GVISOR)/gvisor-bin" go install gvisor.dev/gvisor/runsc/cmd/sentry@$(GVISOR_VERSION)
@@ -69,15 +72,22 @@ $(GVISOR)/runsc:
 	done
 	GOBIN="$(GVISOR)" go install gvisor.dev/gvisor/runsc@$(GVISOR_VERSION)
 
-# `make test RACE=-race` needs a C compiler, and takes several times as long. Without it the tests are built as a release is.
+# Every test that runs in one process, and the core of the end-to-end tests.
 test:
-	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count=1 -timeout 45m ./...
+	go test -short -count=1 -timeout 20m ./...
 
-# The seeded and the crash tests again, with many more rounds, and the tests of scale at their full size.
+# The same under the race detector, which needs a C compiler.
+test-race:
+	CGO_ENABLED=1 go test -race -short -count=1 -timeout 30m ./...
+
+# Every end-to-end test, with the crash tests and the tests of scale at their full size.
+test-e2e:
+	go test -count=1 -timeout 45m ./test/e2e -crashes=10 -customers=200 -crowd=250 -sleeps=200 $(E2E_FLAGS)
+
+# The seeded tests again, with many more rounds.
 test-long:
 	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
 	go test -count=1 -timeout 30m ./test/spine -run 'TestNewCodeNever|TestTheOldestItems|TestPartsFollow' -rapid.checks=40
-	go test -count=1 -timeout 30m ./test/e2e -run 'TestKill|TestRolloutWhile|TestACrowdOf|TestManySleeps' -crashes=10 -customers=200 -crowd=250 -sleeps=200
 
 # Each fuzz target whose name has FUZZ in it, for a time or for so many inputs (5000x). `go test -fuzz` would compile
 # every dependency again to count its branches; this counts only in our packages and the readers of YAML and JSON.
@@ -152,7 +162,7 @@ GENERATED_DOCS ?= docs
 
 generate: $(BUF) $(PROTOC_GEN_GO)
 	cd proto && PATH="$(dir $(PROTOC_GEN_GO)):$$PATH" "$(BUF)" generate $(GENERATE_FLAGS)
-	CGO_ENABLED=0 go build -o "$(BIN)/roost" ./cmd/roost
+	go build -o "$(BIN)/roost" ./cmd/roost
 	"$(BIN)/roost" api openapi > "$(GENERATED_DOCS)/openapi.json"
 	"$(BIN)/roost" api subjects > "$(GENERATED_DOCS)/subjects.md"
 

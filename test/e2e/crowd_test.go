@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-
-	"github.com/roost/roost/test/internal/harness"
 )
 
 var seed = flag.Uint64("seed", 0, "the seed of the model test; 0 for a new one")
@@ -52,7 +50,7 @@ func (s *server) checkSlots(slots int) {
 	}
 }
 
-var crowd = flag.Int("crowd", harness.Sized(60, 250), "how many actors share eight slots")
+var crowd = flag.Int("crowd", 60, "how many actors share eight slots")
 
 func TestACrowdOfCountersOnEightSlots(t *testing.T) {
 	s := serveWorkers(t, "--router-slot-wait", "80s", "--router-wake-timeout", "80s")

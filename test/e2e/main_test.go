@@ -47,8 +47,12 @@ func TestMain(m *testing.M) {
 	}
 	race := harness.UnderRace()
 	if !race {
-		// Most tests wait more than they work. The command line, which is parsed later, can say otherwise.
+		// Most tests wait more than they work. The command line, which is parsed next, can say otherwise.
 		_ = flag.Set("test.parallel", fmt.Sprint(testsPerCPU*runtime.GOMAXPROCS(0))) // it is a number
+	}
+	flag.Parse()
+	if testing.Short() && flag.Lookup("test.run").Value.String() == "" {
+		_ = flag.Set("test.run", "^("+strings.Join(coreTests, "|")+")$") // it is any text
 	}
 	ctx := context.Background()
 	err = errors.Join(

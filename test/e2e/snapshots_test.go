@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/roost/roost/test/internal/harness"
 )
 
 func (s *server) awaitStored(count int) {
@@ -121,7 +119,7 @@ func TestForkIsOneStep(t *testing.T) {
 	contains(t, s.cli("apply", "-f", manifest("other, sourceTag: {name: t}")).err, `"spec.sourceTag" cannot be changed`)
 }
 
-var sleeps = flag.Int("sleeps", harness.Sized(40, 200), "how often the test of bounded storage suspends its actor")
+var sleeps = flag.Int("sleeps", 40, "how often the test of bounded storage suspends its actor")
 
 func TestManySleepsLeaveStorageBounded(t *testing.T) {
 	s := serveWorkers(t, "--sweep-interval", "20ms")

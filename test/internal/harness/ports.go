@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"sync"
 	"sync/atomic"
 )
 
@@ -20,9 +21,11 @@ const (
 var (
 	portOffset = rand.Int64N(portCount)
 	portsTried atomic.Int64
+	// reservations has a UDP socket for each TCP port that this process has given out, so that suites which run at once share none.
+	reservations sync.Map
 )
 
-// FreeAddr returns a loopback address that this process has not returned before.
+// FreeAddr returns a loopback address that no running test process has returned.
 func FreeAddr() (string, error) { return freeRange(loopback, 1) }
 
 // freeRange returns the first of some ports in a row.
@@ -31,14 +34,25 @@ func freeRange(host string, count int64) (string, error) {
 		first := firstPort + (portOffset+portsTried.Add(count)-count+1)%portCount
 		free := first+count <= firstPort+portCount
 		for port := first; port < first+count && free; port++ {
-			listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port)})
-			free = err == nil && listener.Close() == nil
+			free = reserve(int(port))
 		}
 		if free {
 			return net.JoinHostPort(host, fmt.Sprint(first)), nil
 		}
 	}
 	return "", errors.New("no port is free")
+}
+
+// reserve reports whether a port is free, and then keeps it from other test processes until this one ends.
+func reserve(port int) bool {
+	ip := net.ParseIP(loopback)
+	reservation, err := net.ListenUDP("udp", &net.UDPAddr{IP: ip, Port: port})
+	if err != nil {
+		return false
+	}
+	reservations.Store(port, reservation)
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip, Port: port})
+	return err == nil && listener.Close() == nil
 }
 
 func (s *Server) choosePorts() error {
