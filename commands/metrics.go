@@ -28,7 +28,8 @@ func newMetrics(registerer prometheus.Registerer, q *queue) *metrics {
 			Name: "roost_commands_total", Help: "Commands answered.",
 		}, []string{"kind", "verb", "code"}),
 		commandDuration: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "roost_command_duration_seconds", Help: "Time from a valid command's arrival to its answer, any wait included.", Buckets: seconds,
+			Name: "roost_command_duration_seconds", Buckets: seconds,
+			Help: "Time from a valid command's arrival to its answer, any wait included.",
 		}, []string{"kind", "verb"}),
 		commitDuration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "roost_commit_duration_seconds", Help: "Time to make one commit durable.", Buckets: seconds,
@@ -45,7 +46,7 @@ func (m *metrics) answered(e envelope, err error, arrived time.Time) {
 	m.commandDuration.WithLabelValues(string(e.kind), string(e.verb)).Observe(time.Since(arrived).Seconds())
 }
 
-// count needs an envelope whose kind and verb are known or empty, or callers could mint labels.
+// count needs an envelope whose kind and verb are known or empty, or callers could make up any number of labels.
 func (m *metrics) count(e envelope, err error) {
 	code := "OK"
 	if err != nil {

@@ -10,19 +10,21 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Bounds on the commands that have no answer yet, beside the queue's length.
+// These bound the open commands, which are those that have been admitted and have no answer yet.
 const (
-	maxOpenBytes = 128 << 20
-	maxWaiting   = 16384
+	// MaxOpenBytes is for the bodies of all open commands.
+	MaxOpenBytes = 128 << 20
+	// maxWaiting is for the number of those that have a `wait`.
+	maxWaiting = 16384
 )
 
-// queue admits commands to the writer, or refuses them at once. A tenant's tokens get only a
-// share of each bound, so its flood is refused while others are still let in, and soon served.
+// queue admits commands to the writer, or refuses them at once. A tenant's tokens get only a share
+// of each bound, so a flood from one tenant is refused while the others are still admitted and soon served.
 type queue struct {
 	commands chan *command
-	// arrivals has the objects that the newest of them name, or some of those.
-	arrivals chan kinds.Ref
-	// These count the commands that have no answer yet: those of tokens that do not wait, all that do, and their bytes.
+	// prefetch has the objects that the queued commands name, as a hint for the cache. It drops those that do not fit.
+	prefetch chan kinds.Ref
+	// open counts tenants' open commands without a `wait`, waiting everyone's with one, and bytes the bodies of all.
 	open, waiting, bytes *access.Shares
 
 	mu     sync.Mutex
@@ -32,8 +34,11 @@ type queue struct {
 
 func newQueue(length int) *queue {
 	return &queue{
-		commands: make(chan *command, length), arrivals: make(chan kinds.Ref, maxBatchCommands), open: access.NewShares(length, access.Strict),
-		waiting: access.NewShares(maxWaiting, access.Strict), bytes: access.NewShares(maxOpenBytes, access.Strict),
+		commands: make(chan *command, length),
+		prefetch: make(chan kinds.Ref, maxBatchCommands),
+		open:     access.NewShares(length, access.Strict),
+		waiting:  access.NewShares(maxWaiting, access.Strict),
+		bytes:    access.NewShares(MaxOpenBytes, access.Strict),
 	}
 }
 
@@ -41,33 +46,33 @@ func (q *queue) admit(c *command) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	tenant := c.caller.Tenant()
-	switch places := q.placesOf(c); {
+	switch shares := q.sharesFor(c); {
 	case q.closed:
-		return errStopping
+		return ErrStopping
 	case q.paused != nil:
 		return q.paused
 	case len(q.commands) == cap(q.commands):
-		return overloaded("", "%d commands are queued", cap(q.commands))
+		return serverOverloaded("", "%d commands are queued", cap(q.commands))
 	case !q.bytes.Take(tenant, c.size):
-		return overloaded(tenant, "%d bytes of commands are open", q.bytes.Used())
-	case places != nil && !places.Take(tenant, 1):
+		return serverOverloaded(tenant, "%d bytes of commands are open", q.bytes.Used())
+	case shares != nil && !shares.Take(tenant, 1):
 		q.bytes.Give(tenant, c.size)
-		if places == q.waiting {
-			return overloaded(tenant, "%d commands are waiting for their goal", places.Used())
+		if shares == q.waiting {
+			return serverOverloaded(tenant, "%d commands are waiting for their goal", shares.Used())
 		}
-		return overloaded(tenant, "%d commands are open", places.Used())
+		return serverOverloaded(tenant, "%d commands are open", shares.Used())
 	}
 	c.queued = c.arrived
 	q.commands <- c
 	select {
-	case q.arrivals <- c.ref:
+	case q.prefetch <- c.ref:
 	default:
 	}
 	return nil
 }
 
-// placesOf is nil for a command that only the queue's length binds.
-func (q *queue) placesOf(c *command) *access.Shares {
+// sharesFor returns the count that a command is in, or nil if only the queue's length bounds it.
+func (q *queue) sharesFor(c *command) *access.Shares {
 	switch {
 	case c.wait > 0:
 		return q.waiting
@@ -77,31 +82,36 @@ func (q *queue) placesOf(c *command) *access.Shares {
 	return nil
 }
 
-func overloaded(tenant, format string, amount int) error {
+func serverOverloaded(tenant, format string, amount int) error {
 	cause := fmt.Sprintf(format, amount)
 	if tenant != "" {
 		cause += fmt.Sprintf(", and tenant %q has its share of that", tenant)
 	}
-	return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server is overloaded: %s. This one was not applied; try again later", cause)
+	return overloadError("the server is overloaded: %s. This one was not applied; try again later", cause)
+}
+
+// overloadError refuses a command that is safe to send again. Callers know that by the error's reason.
+func overloadError(format string, args ...any) error {
+	return apierr.Because(v1.Error_OVERLOADED, "", apierr.New(v1.Error_RESOURCE_EXHAUSTED, format, args...))
 }
 
 // release takes an answered command off the bounds.
 func (q *queue) release(c *command) {
 	q.bytes.Give(c.caller.Tenant(), c.size)
-	if places := q.placesOf(c); places != nil {
-		places.Give(c.caller.Tenant(), 1)
+	if shares := q.sharesFor(c); shares != nil {
+		shares.Give(c.caller.Tenant(), 1)
 	}
 }
 
-// again queues a command that was admitted before, and is still on the bounds.
-func (q *queue) again(c *command) error {
+// readmit queues a command that was admitted before, and so still counts against the bounds.
+func (q *queue) readmit(c *command) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case q.closed:
-		return errStopping
+		return ErrStopping
 	case len(q.commands) == cap(q.commands):
-		return errUntaken
+		return errWriterChanged
 	}
 	q.commands <- c
 	return nil

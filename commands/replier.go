@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,27 +15,29 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-var errWaitCut = apierr.New(v1.Error_UNAVAILABLE, "the writer is shutting down or handing over, and the work goes on; retry with the same command id")
+var errWaitInterrupted = apierr.New(v1.Error_UNAVAILABLE,
+	"the writer is shutting down or handing over, and the work goes on; retry with the same command id")
 
 // maxUnanswered is how many commits the replier may be behind the writer.
 const maxUnanswered = 16
 
-// replier answers durable commands while the writer goes on. It holds back those
-// with a `wait`, and shows them each later event of their object, in order.
+// replier answers the commands of each durable batch while the writer goes on with the next. It holds back a command
+// with a `wait`, and checks its goal after each later event of its object, in order.
 type replier struct {
 	store   *projections.Store
 	finish  func(*command, result)
-	commits chan durable
+	commits chan committed
 	expired chan *waiter
 	stopped chan struct{}
 	waiters map[kinds.Ref][]*waiter
 }
 
-type durable struct {
+type committed struct {
 	commands []*command
 	applied  []projections.Applied
 }
 
+// waiter is a command that waits for its goal.
 type waiter struct {
 	*command
 	progress decision.Progress
@@ -44,13 +47,13 @@ type waiter struct {
 func newReplier(store *projections.Store, finish func(*command, result)) *replier {
 	return &replier{
 		store: store, finish: finish,
-		commits: make(chan durable, maxUnanswered), expired: make(chan *waiter), stopped: make(chan struct{}),
+		commits: make(chan committed, maxUnanswered), expired: make(chan *waiter), stopped: make(chan struct{}),
 		waiters: map[kinds.Ref][]*waiter{},
 	}
 }
 
 func (r *replier) send(commands []*command, applied []projections.Applied) {
-	r.commits <- durable{commands, applied}
+	r.commits <- committed{commands, applied}
 }
 
 // stop returns once every command has its answer.
@@ -74,7 +77,7 @@ func (r *replier) run(ctx context.Context) {
 				r.answer(ctx, c)
 			}
 			for i := 0; i < len(commit.applied) && len(r.waiters) > 0; i++ {
-				r.show(commit.applied[i])
+				r.notifyWaiters(commit.applied[i])
 			}
 		}
 	}
@@ -86,11 +89,9 @@ func (r *replier) answer(ctx context.Context, c *command) {
 		return
 	}
 	w := &waiter{command: c}
-	if err := r.catchUp(ctx, w); err != nil || w.progress.Settled {
-		if err == nil {
-			err = w.progress.Err
-		}
-		r.finish(c, w.outcome(err))
+	err := r.catchUp(ctx, w)
+	if err != nil || w.progress.Settled {
+		r.finish(c, w.outcome(cmp.Or(err, w.progress.Err)))
 		return
 	}
 	r.waiters[c.ref] = append(r.waiters[c.ref], w)
@@ -102,7 +103,7 @@ func (r *replier) answer(ctx context.Context, c *command) {
 	})
 }
 
-// catchUp judges the object as the command left it. A retried command also goes
+// catchUp checks the goal on the object as the command left it. A retried command also goes
 // through what has happened since, so that it ends as the first try did.
 func (r *replier) catchUp(ctx context.Context, w *waiter) error {
 	after := w.result.after
@@ -112,15 +113,15 @@ func (r *replier) catchUp(ctx context.Context, w *waiter) error {
 			return err
 		}
 	}
-	if w.goesOn(after) && w.repeated {
-		return r.store.Retrace(ctx, after, w.goesOn)
+	if w.stillOpenAfter(after) && w.repeated {
+		return r.store.Retrace(ctx, after, w.stillOpenAfter)
 	}
 	return nil
 }
 
-func (r *replier) show(event projections.Applied) {
+func (r *replier) notifyWaiters(event projections.Applied) {
 	for _, w := range slices.Clone(r.waiters[event.Ref]) {
-		if event.Position > w.result.after.Position && !w.goesOn(event) {
+		if event.Position > w.result.after.Position && !w.stillOpenAfter(event) {
 			r.end(w, w.progress.Err)
 		}
 	}
@@ -133,7 +134,8 @@ func (r *replier) end(w *waiter, err error) {
 	if i < 0 {
 		return
 	}
-	if r.waiters[w.ref] = slices.Delete(waiters, i, i+1); len(waiters) == 1 {
+	r.waiters[w.ref] = slices.Delete(waiters, i, i+1)
+	if len(r.waiters[w.ref]) == 0 {
 		delete(r.waiters, w.ref)
 	}
 	w.timer.Stop()
@@ -143,13 +145,13 @@ func (r *replier) end(w *waiter, err error) {
 func (r *replier) endAll() {
 	for _, waiters := range r.waiters {
 		for _, w := range slices.Clone(waiters) {
-			r.end(w, errWaitCut)
+			r.end(w, errWaitInterrupted)
 		}
 	}
 }
 
-// goesOn takes note of an event and reports whether the goal is still open.
-func (w *waiter) goesOn(event projections.Applied) bool {
+// stillOpenAfter takes note of an event and reports whether the goal is still open.
+func (w *waiter) stillOpenAfter(event projections.Applied) bool {
 	w.result.after, w.progress = event, w.rules.Goal(event.Object, event.Deleted)
 	return !w.progress.Settled
 }

@@ -15,9 +15,10 @@ import (
 	"github.com/roost/roost/proto/sys/trace"
 )
 
+// maxViewsWait bounds how long a sender on a follower waits for its own views to have what it wrote.
 const maxViewsWait = 5 * time.Second
 
-// Sender is the door of the server's own parts. It may use internal verbs.
+// Sender is how the server's own parts send commands. It may use internal verbs.
 type Sender struct {
 	writer    *Writer
 	principal Principal
@@ -38,7 +39,7 @@ func (w *Writer) AsWorker(name string) Sender {
 	return s
 }
 
-// InEpoch returns a sender whose commands no later writer takes: they rest on what this one knew.
+// InEpoch returns a sender whose commands no later writer takes, since they rest on what the leader of that epoch knew.
 func (s Sender) InEpoch(epoch uint64) Sender {
 	s.epoch = epoch
 	return s
@@ -46,7 +47,8 @@ func (s Sender) InEpoch(epoch uint64) Sender {
 
 // For returns a sender with the rights of a caller, and with its name unless it is the admin.
 func (s Sender) For(caller access.Caller) Sender {
-	if s.caller = caller; !caller.IsAdmin() {
+	s.caller = caller
+	if !caller.IsAdmin() {
 		s.principal = Principal(caller.Principal())
 	}
 	return s
@@ -54,63 +56,42 @@ func (s Sender) For(caller access.Caller) Sender {
 
 // Send returns once the command is refused, or durable and past any `wait`.
 func (s Sender) Send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
-	return s.send(ctx, tenant, kind, verb, request).err
+	return s.send(ctx, tenant, kind, verb, request).Err
 }
 
 // Call is Send that also fills in the kind's reply, unless there is an error.
 func (s Sender) Call(ctx context.Context, ref kinds.Ref, verb subjects.Verb, request, reply proto.Message) error {
 	r := s.send(ctx, ref.Tenant, ref.Kind, verb, request)
-	if r.err != nil {
-		return r.err
+	if r.Err != nil {
+		return r.Err
 	}
-	return proto.Unmarshal(codec.ReplyWire(r.after.Position, nil, r.after.Wire, r.details), reply)
+	return proto.Unmarshal(codec.ReplyWire(r.Position, nil, r.Object, r.Details), reply)
 }
 
-func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) result {
-	e := envelope{principal: s.principal, caller: s.caller, worker: s.worker, epoch: s.epoch, internal: true, tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx)}
-	answered := make(chan result, 1)
+func (s Sender) send(ctx context.Context, tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) Result {
+	e := envelope{
+		principal: s.principal, caller: s.caller, worker: s.worker, epoch: s.epoch, internal: true,
+		tenant: tenant, kind: kind, verb: verb, traceparent: trace.From(ctx),
+	}
+	answered := make(chan Result, 1)
 	s.writer.submit(e, func(into proto.Message, _ *apierr.Faults) error {
 		proto.Merge(into, request)
 		return nil
-	}, func(r result) { answered <- r })
+	}, func(r Result) { answered <- r })
 	select {
 	case r := <-answered:
-		s.writer.awaitViews(ctx, r.after.Position)
+		s.writer.awaitViews(ctx, r.Position)
 		return r
 	case <-ctx.Done():
-		return result{err: ctx.Err()}
+		return Result{Err: ctx.Err()}
 	}
 }
 
-// awaitViews lets a sender on another server than the writer's read what it has written.
+// awaitViews lets a sender on a follower read what it has written.
 func (w *Writer) awaitViews(ctx context.Context, position uint64) {
 	if store := w.config.Store; store.Head().Position < position {
 		ctx, cancel := context.WithTimeout(ctx, maxViewsWait)
 		defer cancel()
 		_ = store.Await(ctx, func(head events.Head) bool { return head.Position >= position }) // the command's outcome stands
 	}
-}
-
-// submit calls done once: at once with a refusal, or later from another goroutine.
-func (w *Writer) submit(e envelope, decode func(proto.Message, *apierr.Faults) error, done func(result)) {
-	var c *command
-	err := e.caller.MaySend(e.tenant, e.kind, e.verb)
-	if tenant := e.caller.Tenant(); err == nil && tenant != "" {
-		err = w.rates.admit(tenant, time.Now())
-	}
-	if err == nil {
-		c, err = w.config.Registry.prepare(e, decode)
-	}
-	if err == nil {
-		c.done = done
-		err = w.queue.admit(c)
-	}
-	if err == nil {
-		return
-	}
-	if _, unknown := w.config.Registry.find(e.kind, e.verb, true); unknown != nil {
-		e.verb = ""
-	}
-	w.metrics.count(e, err)
-	done(result{err: err})
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,265 +13,309 @@ import (
 )
 
 const (
-	// Beyond maxPlaces, in all queues, a refused caller keeps no place.
-	maxPlaces = 32768
-	// A ticket that comes back within forgetAfter of its lapse has its old place.
+	// Beyond maxWaitEntries, in all queues together, a refused caller loses its position.
+	maxWaitEntries = 32768
+	// A ticket that comes back within forgetAfter of its expiry has its old position.
 	forgetAfter = time.Minute
 	// minSweepSpacing bounds what many deadlines in a row cost.
 	minSweepSpacing = 10 * time.Millisecond
+	// maxListedWaiters bounds the waiters that one reply names.
+	maxListedWaiters = 100
 )
 
 var errWithdrawn = apierr.New(v1.Error_CANCELLED, "the caller gave up its place in the queue")
 
-// waitlist has the queues of claims. Only the writer's goroutine uses it.
+// waitlist has the callers who wait for an object of an ordered index, in one first-in, first-out queue for each index.
+// Their commands are held here, and decided again when the queue may be able to move. A verb says whether and where its
+// commands wait. The waitlist is only in memory, and only the writer's goroutine uses it.
 type waitlist struct {
 	ticketTTL time.Duration
-	queues    map[views.Mark]*claimQueue
-	places    int
-	// stirred queues may be able to serve the first command that they hold.
-	stirred map[*claimQueue]bool
-	// holding has the queues with held commands, by the object that those name.
-	holding map[kinds.Ref][]*claimQueue
-	// ending commands have to be answered now.
+	queues    map[views.Mark]*waitQueue
+	// entries counts those of all queues.
+	entries int
+	// dirty has the queues that may be able to serve the first command that they hold.
+	dirty map[*waitQueue]bool
+	// byObject has the queues that hold commands, by the object that those name.
+	byObject map[kinds.Ref][]*waitQueue
+	// ending has the commands that must be answered now.
 	ending []*command
-	// due is the next sweep, or zero.
-	due time.Time
+	// nextSweep is zero if no sweep is due.
+	nextSweep time.Time
 }
 
-type claimQueue struct {
-	line     views.Mark
+type waitQueue struct {
+	index    views.Mark
 	ref      kinds.Ref
-	places   []*place
-	byTicket map[ticket]*place
-	held     int
+	entries  []*waitEntry
+	byTicket map[ticket]*waitEntry
+	// held counts the commands of all entries.
+	held int
 }
 
-// ticket is a request's id or, for a caller who gave none, its command's.
+// ticket tells a caller who comes back. It is the request's id or, for a caller who gave none, the command's.
 type ticket struct {
 	request string
 	command receiptKey
 }
 
-// place is one caller's. It has more than one command if that caller retries while it waits.
-type place struct {
-	queue            *claimQueue
+// waitEntry is one caller's position. It holds more than one command if that caller retries while it waits,
+// and none between the polls of a caller with a ticket.
+type waitEntry struct {
+	queue            *waitQueue
 	ticket           ticket
-	claim            decision.Claim
+	wants            decision.Claim
 	since, keptUntil time.Time
 	held             []*command
 }
 
-func (p *place) counts(now time.Time) bool {
-	return now.Before(p.keptUntil) || slices.ContainsFunc(p.held, func(c *command) bool { return !c.hungUp() })
-}
-
-func (c *command) hungUp() bool {
-	select {
-	case <-c.gone:
-		return true
-	default:
-		return false
-	}
+// live reports whether the caller is still there, so that those behind it have to wait.
+func (e *waitEntry) live(now time.Time) bool {
+	return now.Before(e.keptUntil) || slices.ContainsFunc(e.held, func(c *command) bool { return !c.hungUp() })
 }
 
 func newWaitlist(ticketTTL time.Duration) *waitlist {
-	return &waitlist{ticketTTL: ticketTTL, queues: map[views.Mark]*claimQueue{}, stirred: map[*claimQueue]bool{}, holding: map[kinds.Ref][]*claimQueue{}}
+	return &waitlist{
+		ticketTTL: ticketTTL,
+		queues:    map[views.Mark]*waitQueue{},
+		dirty:     map[*waitQueue]bool{},
+		byObject:  map[kinds.Ref][]*waitQueue{},
+	}
 }
 
-// enter gives a claim its place, which hold or leave must then settle.
+// enter puts a command in its queue, if it has one, and returns its position. After the decision, call hold or leave.
 func (l *waitlist) enter(c *command) decision.Place {
-	if c.claim.Survey {
-		return l.survey(c.ref)
-	}
-	if c.claim.Line == "" {
+	switch {
+	case c.wants.Survey:
+		return l.listWaiters(c.ref)
+	case c.wants.Line == "":
 		return decision.Place{}
-	}
-	if c.claim.Withdraw {
-		l.withdraw(c.claim)
+	case c.wants.Withdraw:
+		l.withdraw(c.wants)
 		return decision.Place{}
 	}
 	if c.hungUp() {
-		c.dismissed, c.result = true, result{err: errWithdrawn}
+		c.reject(errWithdrawn)
 	}
 	now := time.Now()
-	found := decision.Place{Patient: now.Before(c.deadline())}
-	if c.place == nil {
-		found.New = l.join(c, now) && c.claim.Ticket != ""
+	position := decision.Place{Patient: now.Before(c.deadline())}
+	if c.entry == nil {
+		position.New = l.join(c, now) && c.wants.Ticket != ""
 	}
-	found.Waited = now.Sub(c.place.since)
-	count := &found.Ahead
-	for _, p := range c.place.queue.places {
-		if p == c.place {
-			count = &found.Behind
-		} else if p.counts(now) {
+	position.Waited = now.Sub(c.entry.since)
+	count := &position.Ahead
+	for _, e := range c.entry.queue.entries {
+		if e == c.entry {
+			count = &position.Behind
+		} else if e.live(now) {
 			*count++
+		}
+	}
+	return position
+}
+
+// join reports whether the command needed a new entry.
+func (l *waitlist) join(c *command, now time.Time) bool {
+	q := l.queues[c.wants.Line]
+	if q == nil {
+		q = &waitQueue{index: c.wants.Line, ref: c.ref, byTicket: map[ticket]*waitEntry{}}
+		l.queues[q.index] = q
+	}
+	own := ticket{request: c.wants.Ticket}
+	if own.request == "" && c.id != "" {
+		own.command = c.receiptKey()
+	}
+	c.entry = q.byTicket[own]
+	isNew := c.entry == nil
+	if isNew {
+		c.entry = &waitEntry{queue: q, ticket: own, wants: c.wants, since: now}
+		q.entries = append(q.entries, c.entry)
+		l.entries++
+	}
+	if own != (ticket{}) {
+		q.byTicket[own] = c.entry
+	}
+	c.entry.held = append(c.entry.held, c)
+	q.held++
+	if q.held == 1 {
+		l.byObject[q.ref] = append(l.byObject[q.ref], q)
+	}
+	return isNew
+}
+
+// hold keeps an unserved command until its queue is dirty or its wait is over.
+func (l *waitlist) hold(c *command) { l.sweepBy(c.deadline()) }
+
+// leave takes a command that has its answer out of its queue. If it is unserved, its ticket keeps the position.
+func (l *waitlist) leave(c *command, unserved bool) {
+	e := c.entry
+	if e == nil {
+		return
+	}
+	c.entry = nil
+	e.held = without(e.held, c)
+	e.keptUntil = time.Time{}
+
+	q := e.queue
+	q.held--
+	if q.held > 0 {
+		l.dirty[q] = true
+	} else {
+		l.byObject[q.ref] = without(l.byObject[q.ref], q)
+		if len(l.byObject[q.ref]) == 0 {
+			delete(l.byObject, q.ref)
+		}
+	}
+
+	if unserved && e.ticket.request != "" && l.entries <= maxWaitEntries {
+		e.keptUntil = time.Now().Add(l.ticketTTL)
+		l.sweepBy(e.keptUntil)
+	} else if len(e.held) == 0 {
+		l.remove(e)
+	}
+}
+
+func (l *waitlist) remove(e *waitEntry) {
+	q := e.queue
+	delete(q.byTicket, e.ticket)
+	q.entries = without(q.entries, e)
+	l.entries--
+	if len(q.entries) == 0 {
+		delete(l.queues, q.index)
+	}
+}
+
+// withdraw gives up a ticket's position, and ends the commands that wait with it.
+func (l *waitlist) withdraw(wants decision.Claim) {
+	q := l.queues[wants.Line]
+	if q == nil {
+		return
+	}
+	e := q.byTicket[ticket{request: wants.Ticket}]
+	if e == nil {
+		return
+	}
+	for _, c := range e.held {
+		c.reject(errWithdrawn)
+		l.ending = append(l.ending, c)
+	}
+	l.dirty[q] = true
+	if len(e.held) == 0 {
+		l.remove(e)
+	}
+}
+
+// listWaiters finds who waits in the queues of an object: queue by queue, each from its head.
+func (l *waitlist) listWaiters(ref kinds.Ref) (found decision.Place) {
+	var queues []*waitQueue
+	for _, q := range l.queues {
+		if q.ref == ref {
+			queues = append(queues, q)
+		}
+	}
+	slices.SortFunc(queues, func(a, b *waitQueue) int { return cmp.Compare(a.index, b.index) })
+	now := time.Now()
+	for _, q := range queues {
+		for _, e := range q.entries {
+			if !e.live(now) {
+				continue
+			}
+			found.Ahead++
+			if found.Ahead <= maxListedWaiters {
+				found.Waiters = append(found.Waiters, decision.Waiter{Claim: e.wants, Waited: now.Sub(e.since)})
+			}
 		}
 	}
 	return found
 }
 
-func (c *command) deadline() time.Time { return c.arrived.Add(c.wait) }
-
-// join reports whether the command needed a new place.
-func (l *waitlist) join(c *command, now time.Time) bool {
-	q := l.queues[c.claim.Line]
-	if q == nil {
-		q = &claimQueue{line: c.claim.Line, ref: c.ref, byTicket: map[ticket]*place{}}
-		l.queues[q.line] = q
+// notify marks the queues dirty that a command's events may let move: those of its object, and those of the indexes that grew.
+func (l *waitlist) notify(ref kinds.Ref, grown []views.Mark) {
+	for _, q := range l.byObject[ref] {
+		l.dirty[q] = true
 	}
-	own := ticket{request: c.claim.Ticket}
-	if own.request == "" && c.id != "" {
-		own.command = c.receiptKey()
-	}
-	c.place = q.byTicket[own]
-	isNew := c.place == nil
-	if isNew {
-		c.place = &place{queue: q, ticket: own, claim: c.claim, since: now}
-		q.places, l.places = append(q.places, c.place), l.places+1
-	}
-	if own != (ticket{}) {
-		q.byTicket[own] = c.place
-	}
-	c.place.held = append(c.place.held, c)
-	if q.held++; q.held == 1 {
-		l.holding[q.ref] = append(l.holding[q.ref], q)
-	}
-	return isNew
-}
-
-// hold keeps an unserved command until its queue is stirred or its wait is over.
-func (l *waitlist) hold(c *command) { l.sweepBy(c.deadline()) }
-
-// leave takes a command that has its answer out of its queue. If it is unserved, its ticket stays.
-func (l *waitlist) leave(c *command, unserved bool) {
-	p := c.place
-	if p == nil {
-		return
-	}
-	q := p.queue
-	c.place, p.held, p.keptUntil = nil, without(p.held, c), time.Time{}
-	if q.held--; q.held > 0 {
-		l.stirred[q] = true
-	} else if l.holding[q.ref] = without(l.holding[q.ref], q); len(l.holding[q.ref]) == 0 {
-		delete(l.holding, q.ref)
-	}
-	if unserved && p.ticket.request != "" && l.places <= maxPlaces {
-		p.keptUntil = time.Now().Add(l.ticketTTL)
-		l.sweepBy(p.keptUntil)
-	} else if len(p.held) == 0 {
-		l.remove(p)
-	}
-}
-
-func (l *waitlist) remove(p *place) {
-	q := p.queue
-	delete(q.byTicket, p.ticket)
-	if q.places, l.places = without(q.places, p), l.places-1; len(q.places) == 0 {
-		delete(l.queues, q.line)
-	}
-}
-
-func (l *waitlist) withdraw(claim decision.Claim) {
-	q := l.queues[claim.Line]
-	if q == nil {
-		return
-	}
-	p := q.byTicket[ticket{request: claim.Ticket}]
-	if p == nil {
-		return
-	}
-	for _, c := range p.held {
-		c.dismissed, c.result, l.ending = true, result{err: errWithdrawn}, append(l.ending, c)
-	}
-	if l.stirred[q] = true; len(p.held) == 0 {
-		l.remove(p)
-	}
-}
-
-// stir takes note of a command's events: the object that it named, and the lines that grew.
-func (l *waitlist) stir(ref kinds.Ref, lines []views.Mark) {
-	for _, q := range l.holding[ref] {
-		l.stirred[q] = true
-	}
-	for _, line := range lines {
-		if q := l.queues[line]; q != nil {
-			l.stirred[q] = true
+	for _, index := range grown {
+		if q := l.queues[index]; q != nil {
+			l.dirty[q] = true
 		}
 	}
 }
 
-// next returns a held command that has to be decided again, or nil. Where the first of a
-// queue is still unserved the others are too, and where it is served the queue is stirred anew.
+// next returns a held command that has to be decided again, or nil. Of a dirty queue it returns only the first:
+// if that is still unserved the others are too, and if it is served the queue is dirty again.
 func (l *waitlist) next() *command {
-	if l.untilDue() <= 0 {
+	if l.untilSweep() <= 0 {
 		l.sweep(time.Now())
 	}
-	for q := range l.stirred {
-		delete(l.stirred, q)
-		if i := slices.IndexFunc(q.places, func(p *place) bool { return len(p.held) > 0 }); i >= 0 {
-			return q.places[i].held[0]
+	for q := range l.dirty {
+		delete(l.dirty, q)
+		if i := slices.IndexFunc(q.entries, func(e *waitEntry) bool { return len(e.held) > 0 }); i >= 0 {
+			return q.entries[i].held[0]
 		}
 	}
 	for len(l.ending) > 0 {
 		c := l.ending[0]
-		if l.ending = l.ending[1:]; c.place != nil {
+		l.ending = l.ending[1:]
+		if c.entry != nil {
 			return c
 		}
 	}
 	return nil
 }
 
-func (l *waitlist) untilDue() time.Duration {
-	if l.due.IsZero() {
+func (l *waitlist) untilSweep() time.Duration {
+	if l.nextSweep.IsZero() {
 		return MaxWait
 	}
-	return time.Until(l.due)
+	return time.Until(l.nextSweep)
 }
 
+// sweepBy makes sure that there is a sweep at that time or earlier.
 func (l *waitlist) sweepBy(due time.Time) {
-	if l.due.IsZero() || due.Before(l.due) {
-		l.due = due
+	if l.nextSweep.IsZero() || due.Before(l.nextSweep) {
+		l.nextSweep = due
 	}
 }
 
-// sweep ends the waits that are over, and lets those behind a lapsed ticket move up.
+// sweep ends the waits that are over, and lets those behind an expired ticket move up.
 func (l *waitlist) sweep(now time.Time) {
-	l.due, l.ending = time.Time{}, slices.DeleteFunc(l.ending, func(c *command) bool { return !c.dismissed })
+	l.nextSweep = time.Time{}
+	// The commands whose wait is over are found again below.
+	l.ending = slices.DeleteFunc(l.ending, func(c *command) bool { return !c.rejected })
 	for _, q := range l.queues {
-		l.stirred[q] = true
-		for _, p := range slices.Clone(q.places) {
-			l.sweepPlace(p, now)
+		l.dirty[q] = true
+		for _, e := range slices.Clone(q.entries) {
+			l.sweepEntry(e, now)
 		}
 	}
-	if soonest := now.Add(minSweepSpacing); !l.due.IsZero() && l.due.Before(soonest) {
-		l.due = soonest
+	if soonest := now.Add(minSweepSpacing); !l.nextSweep.IsZero() && l.nextSweep.Before(soonest) {
+		l.nextSweep = soonest
 	}
 }
 
-func (l *waitlist) sweepPlace(p *place, now time.Time) {
-	for _, c := range p.held {
+func (l *waitlist) sweepEntry(e *waitEntry, now time.Time) {
+	for _, c := range e.held {
 		if now.Before(c.deadline()) {
 			l.sweepBy(c.deadline())
 		} else {
 			l.ending = append(l.ending, c)
 		}
 	}
-	switch forget := p.keptUntil.Add(forgetAfter); {
-	case len(p.held) > 0:
-	case now.Before(p.keptUntil):
-		l.sweepBy(p.keptUntil)
+	switch forget := e.keptUntil.Add(forgetAfter); {
+	case len(e.held) > 0:
+	case now.Before(e.keptUntil):
+		l.sweepBy(e.keptUntil)
 	case now.Before(forget):
 		l.sweepBy(forget)
 	default:
-		l.remove(p)
+		l.remove(e)
 	}
 }
 
 // all returns every held command.
 func (l *waitlist) all() (held []*command) {
 	for _, q := range l.queues {
-		for _, p := range q.places {
-			held = append(held, p.held...)
+		for _, e := range q.entries {
+			held = append(held, e.held...)
 		}
 	}
 	return held

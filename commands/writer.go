@@ -1,13 +1,14 @@
-// Package commands is the way in for every change: the doors that take commands,
-// and the one writer that decides them and appends their events to the log.
+// Package commands is the writer: the one goroutine that decides commands and appends their events to the log.
+//
+// A command is checked in its caller's goroutine (submit.go, command.go), waits in the queue (queue.go), is decided
+// in a batch (writer.go, batch.go), becomes durable (append.go) and is answered (replier.go). A server that is not
+// the leader forwards its queue instead (forward.go). All that the writer knows of kinds is in its Registry.
 //
 // Of this folder, only package client is public API.
 package commands
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -37,15 +38,16 @@ type Config struct {
 	QueueLength int
 	// ReceiptTTL is how long a command id is remembered, in log time.
 	ReceiptTTL time.Duration
-	// Patience is how long a commit that the log did not confirm is sent again.
+	// Patience is for how long a commit that the log did not confirm is sent again.
 	Patience time.Duration
-	// TicketTTL is how long a caller who was refused keeps its place in a queue.
+	// TicketTTL is how long a caller who was refused keeps its position in a wait queue.
 	TicketTTL time.Duration
 	// Stall is how long the writer must stand still for that to count as an outage.
 	Stall time.Duration
-	// Room returns an error if the disk has none for new work or, without newWork, for anything. It may be nil.
+	// Room returns an error if the disk is too full for new work or, without newWork, for anything. It may be nil.
 	Room func(newWork bool) error
-	// ShortOfRoom reports whether the snapshot store is on the server's disk, and has less than the wanted bytes before that is low. It may be nil.
+	// ShortOfRoom reports whether the snapshot store is on the server's disk, and writing the wanted bytes
+	// would leave that disk low. It may be nil.
 	ShortOfRoom func(wantedBytes uint64) (leftBytes uint64, short bool)
 	Logger      *zap.Logger
 	Metrics     prometheus.Registerer
@@ -56,11 +58,12 @@ type Writer struct {
 	config  Config
 	queue   *queue
 	metrics *metrics
-	rates   rates
+	rates   rateLimiter
 	uptime  uptime
-	begun   atomic.Uint64
-	// last is the size of the last commit, and the time that it took to be durable.
-	last struct {
+	// attempted is the sequence of the last commit that was sent to the log.
+	attempted atomic.Uint64
+	// lastCommit is how many commands the last commit had, and how long it took to become durable.
+	lastCommit struct {
 		commands int
 		took     time.Duration
 	}
@@ -73,26 +76,25 @@ type Writer struct {
 	waitlist *waitlist
 }
 
-const resendDelay = 100 * time.Millisecond
+// ErrStopping answers a command that comes during a shutdown.
+var ErrStopping = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down; retry with the same command id")
 
-var (
-	errInDoubt  = apierr.New(v1.Error_UNAVAILABLE, "the log is not answering, so the outcome is unknown; retry with the same command id")
-	errStopping = apierr.New(v1.Error_UNAVAILABLE, "the server is shutting down; retry with the same command id")
-)
-
-// New returns a writer that only queues commands, until TakeOver and Lead, or a Forwarder.
+// New returns a writer that only queues commands, until TakeOver and Lead, or a Forwarder, serve them.
 func New(config Config) *Writer {
-	w := &Writer{config: config, queue: newQueue(config.QueueLength)}
-	w.metrics = newMetrics(config.Metrics, w.queue)
-	w.uptime.stall = config.Stall
-	w.rates.store, w.rates.paid = config.Store, map[string]time.Time{}
-	return w
+	queue := newQueue(config.QueueLength)
+	return &Writer{
+		config:  config,
+		queue:   queue,
+		metrics: newMetrics(config.Metrics, queue),
+		rates:   rateLimiter{store: config.Store, paidUntil: map[string]time.Time{}},
+		uptime:  uptime{stallLimit: config.Stall},
+	}
 }
 
 // NewWriter returns the writer of a server that has no peers, once it has taken over the log.
 func NewWriter(ctx context.Context, config Config) (*Writer, error) {
 	w := New(config)
-	return w, w.TakeOver(ctx, alone{})
+	return w, w.TakeOver(ctx, noPeers{})
 }
 
 // Run serves commands until ctx ends, and then answers those that it has taken.
@@ -104,25 +106,29 @@ func (w *Writer) Run(ctx context.Context) error {
 	return w.Lead(context.WithoutCancel(ctx), nil)
 }
 
+// Close refuses the commands that are queued, and all later ones. Neither Lead nor a Forwarder may be running.
+func (w *Writer) Close() {
+	w.queue.close()
+	w.refuseQueued(ErrStopping)
+}
+
 // serve makes one commit of a command and of those that queue up behind it.
 func (w *Writer) serve(ctx context.Context, first *command) error {
 	b := w.newBatch()
 	defer func() { b.txn.Discard() }()
-	began, share := time.Now(), (w.last.commands+len(w.queue.commands))/2
-	for next := first; next != nil; next = w.follower() {
+
+	// If all callers were in one batch, the endpoints would be idle while it is decided, and the writer while it is
+	// answered. So a batch ends once it has half of the callers and has taken as long as the last append did.
+	began := time.Now()
+	half := max((w.lastCommit.commands+len(w.queue.commands))/2, minSplitBatch)
+	for next := first; next != nil; next = w.nextInBatch() {
 		b = w.decide(ctx, b, next)
-		// With every caller in one batch, the doors would be idle while it is decided, and the writer while it is answered.
-		if b.full() || len(b.commands) > max(share, minSplitBatch) && time.Since(began) > w.last.took {
+		if b.full() || len(b.commands) > half && time.Since(began) > w.lastCommit.took {
 			break
 		}
 	}
-	err := b.addVerdicts(w.config.Registry)
-	if err == nil && len(b.commit.GetEvents())+len(b.commit.GetReceipts()) > 0 {
-		err = w.store(ctx, b)
-	} else if err == nil && len(b.commands) > 0 {
-		err = w.confirm(ctx, b)
-	}
-	if err != nil {
+
+	if err := w.conclude(ctx, b); err != nil {
 		w.abandon(b)
 		return err
 	}
@@ -131,22 +137,37 @@ func (w *Writer) serve(ctx context.Context, first *command) error {
 	return nil
 }
 
-// confirm stands in for a commit: a refusal or a no-op is true only if the views were the newest.
-func (w *Writer) confirm(ctx context.Context, b *batch) error {
+// conclude makes the results of a batch final.
+func (w *Writer) conclude(ctx context.Context, b *batch) error {
+	if err := b.refreshDirty(); err != nil {
+		return err
+	}
+	switch {
+	case len(b.commit.GetEvents())+len(b.commit.GetReceipts()) > 0:
+		return w.commit(ctx, b)
+	case len(b.commands) > 0:
+		return w.confirmLeadership(ctx, b)
+	default:
+		return nil
+	}
+}
+
+// confirmLeadership is for a batch with nothing to append. Its refusals and no-ops are true only if no
+// other writer has begun, which an append would have shown.
+func (w *Writer) confirmLeadership(ctx context.Context, b *batch) error {
 	err := w.peers.Confirm(ctx)
 	if err != nil {
 		for _, c := range b.commands {
-			w.passOn(c)
+			w.requeue(c)
 		}
 		b.commands = nil
 	}
 	return err
 }
 
-// follower returns a command to join the batch, or nil. Before it gives up it lets
-// the doors run: a commit costs as much as ten commands, so on a busy machine
-// fuller ones pay, and on a quiet one this takes no time.
-func (w *Writer) follower() *command {
+// nextInBatch returns a command to join the batch, or nil. Before it gives up it lets the endpoints run: a commit
+// costs as much as ten commands, so on a busy machine fuller ones pay, and on a quiet one this takes no time.
+func (w *Writer) nextInBatch() *command {
 	if next := w.waitlist.next(); next != nil {
 		return next
 	}
@@ -157,19 +178,20 @@ func (w *Writer) follower() *command {
 	return w.queue.poll()
 }
 
-// decide adds a command to the batch. If its events cannot be applied, which is a
-// bug, the others are decided again without them.
+// decide adds a command to the batch. If its events cannot be applied, which is a bug,
+// it returns a new batch in which the others are decided again without them.
 func (w *Writer) decide(ctx context.Context, b *batch, c *command) *batch {
 	if c.epoch != 0 && c.epoch != w.epoch {
-		w.finish(c, result{err: errUntaken})
+		w.finish(c, result{err: errWriterChanged})
 		return b
 	}
 	err := b.add(ctx, c)
 	if err == nil || b.txn.Err() != nil {
 		return b
 	}
-	w.config.Logger.Error("a command's events cannot be applied", zap.Stringer("object", c.ref), zap.String("verb", string(c.verb)), zap.Error(err))
-	c.dismissed, c.result = true, result{err: err}
+	w.config.Logger.Error("a command's events cannot be applied",
+		zap.Stringer("object", c.ref), zap.String("verb", string(c.verb)), zap.Error(err))
+	c.reject(err)
 	b.txn.Discard()
 	again := w.newBatch()
 	for _, earlier := range b.commands {
@@ -181,69 +203,24 @@ func (w *Writer) decide(ctx context.Context, b *batch, c *command) *batch {
 func (w *Writer) newBatch() *batch {
 	state := w.config.Store.Clock().Read()
 	now := state.Time.Truncate(time.Microsecond)
-	// A server that has just stopped following may have been set back by the last writer's report.
+	// A follower sets its clock by the leader's, so a new leader's may be behind the last commit.
 	if last := w.config.Store.Head().Time; now.Before(last) {
 		now = last
 	}
 	return &batch{
-		txn: w.config.Store.Begin(),
-		now: now, skew: state.Skew(), since: w.uptime.beat(now), waitlist: w.waitlist, room: w.config.Room, shortOfRoom: w.config.ShortOfRoom,
+		registry: w.config.Registry,
+		txn:      w.config.Store.Begin(),
 		commit: &v1.Commit{
 			LogId: w.logID, Epoch: w.epoch,
 			Time: timestamppb.New(now), ReceiptsExpireTime: timestamppb.New(now.Add(w.config.ReceiptTTL)),
 		},
+		now:           now,
+		skew:          state.Skew(),
+		upSince:       w.uptime.heartbeat(now),
+		waitlist:      w.waitlist,
+		checkDisk:     w.config.Room,
+		diskShortfall: w.config.ShortOfRoom,
 	}
-}
-
-// store makes a batch durable, and then visible.
-func (w *Writer) store(ctx context.Context, b *batch) error {
-	began := time.Now()
-	sealed, err := events.Seal(w.config.Store.Head(), b.commit)
-	if err != nil {
-		return err
-	}
-	w.begun.Store(sealed.GetSequence())
-	if err = w.appendWarming(ctx, b, sealed); errors.Is(err, events.ErrInDoubt) && ctx.Err() == nil {
-		w.config.Logger.Warn("sending a commit again", zap.Uint64("sequence", sealed.GetSequence()), zap.Error(err))
-		w.abandon(b)
-		err = w.settle(ctx, sealed)
-	}
-	if err != nil {
-		return fmt.Errorf("append commit %d: %w", sealed.GetSequence(), err)
-	}
-	w.peers.Share(sealed)
-	w.last.commands, w.last.took = len(b.commands), time.Since(began)
-	w.metrics.committed(sealed, w.last.took)
-	return b.txn.Commit(sealed)
-}
-
-// settle sends the same bytes until their sequence is filled. Nothing else can be
-// decided meanwhile, since the first try may still land.
-func (w *Writer) settle(ctx context.Context, sealed events.Sealed) error {
-	w.queue.pause(errInDoubt)
-	defer w.queue.pause(nil)
-	w.refuseQueued(errInDoubt)
-	ctx, cancel := context.WithTimeout(ctx, w.config.Patience)
-	defer cancel()
-	for {
-		err := w.config.Log.Append(ctx, sealed)
-		if !errors.Is(err, events.ErrInDoubt) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(resendDelay):
-		}
-	}
-}
-
-// abandon tells a batch's callers that their outcome is unknown.
-func (w *Writer) abandon(b *batch) {
-	for _, c := range b.commands {
-		w.finish(c, result{err: errInDoubt})
-	}
-	b.commands = nil
 }
 
 func (w *Writer) refuseQueued(err error) {
@@ -256,5 +233,5 @@ func (w *Writer) refuseQueued(err error) {
 func (w *Writer) finish(c *command, r result) {
 	w.queue.release(c)
 	w.metrics.answered(c.envelope, r.err, c.arrived)
-	c.done(r)
+	c.done(r.public())
 }

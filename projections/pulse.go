@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -42,8 +42,8 @@ func (r *reader) decodePulse(wire []byte, step int64) *v1.ActivityRow {
 }
 
 // notePulse takes an event before it is applied to current.
-func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Message) {
-	if _, gone := payload.(*v1.TenantDeleted); gone {
+func (t *Txn) notePulse(event *v1.Event, activity views.Activity) {
+	if activity.TenantDeleted {
 		t.forgetPulses(event.GetName())
 	}
 	now := event.GetTime().AsTime()
@@ -63,11 +63,8 @@ func (t *Txn) notePulse(current kinds.Object, event *v1.Event, payload proto.Mes
 		default:
 			row.Commands++
 		}
-		if _, started := payload.(*v1.ActorStarted); started {
-			actor, _ := current.(*v1.Actor)
-			if asked := actor.GetStatus().GetResumeRequestTime(); asked != nil {
-				addWake(row, now.Sub(asked.AsTime()))
-			}
+		if requested := activity.WakeRequestTime; requested != nil {
+			addWake(row, now.Sub(requested.AsTime()))
 		}
 	}
 	if t.pulses == nil {

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/roost/roost/projections/views"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -37,11 +38,11 @@ func TestALateEventDoesNotBringADeletedTenantsFiguresBack(t *testing.T) {
 		return commands
 	}
 	before := commandsAfter(func(txn *Txn) {
-		txn.notePulse(nil, &v1.Event{Time: now, Tenant: "acme", Principal: "admin"}, &v1.ActorCreated{})
+		txn.notePulse(&v1.Event{Time: now, Tenant: "acme", Principal: "admin"}, views.Activity{})
 	})
 	after := commandsAfter(func(txn *Txn) {
-		txn.notePulse(nil, &v1.Event{Time: now, Name: "acme", Principal: "system"}, &v1.TenantDeleted{})
-		txn.notePulse(nil, &v1.Event{Time: now, Tenant: "acme", Principal: "system"}, &v1.SnapshotDeleted{})
+		txn.notePulse(&v1.Event{Time: now, Name: "acme", Principal: "system"}, views.Activity{TenantDeleted: true})
+		txn.notePulse(&v1.Event{Time: now, Tenant: "acme", Principal: "system"}, views.Activity{})
 	})
 	if before != 1 || after != 0 {
 		t.Errorf("got %d commands before the tenant's end and %d after it, want 1 and 0", before, after)

@@ -22,6 +22,31 @@ func (s *Store) ListLine(kind kinds.Kind, line views.Mark, paging Paging) (Page,
 	return s.listFrom(kind, kindMark{kind, line}.linePrefix(), rankBytes, paging)
 }
 
+// DerivedList is a list whose items are computed from the entries of an ordered index.
+type DerivedList struct {
+	Kind kinds.Kind
+	Key  views.Mark
+	// Filter is the text of whatever else decides the items. A page token fits only a list with the same.
+	Filter string
+	// Begin is called once for a page, and may refuse it. Item returns an entry's item in wire form, or nil to leave it out.
+	Begin func(views.State) (item func(views.Ranked) ([]byte, error), _ error)
+}
+
+// ListDerived returns a page of a derived list, as of one commit.
+func (s *Store) ListDerived(list DerivedList, paging Paging) (Page, error) {
+	index := kindMark{list.Kind, list.Key}
+	prefix := index.linePrefix()
+	var item func(views.Ranked) ([]byte, error)
+	return s.page(scan{
+		prefix: prefix, filter: list.Filter,
+		begin: func(r *reader) (err error) {
+			item, err = list.Begin(views.State{Rows: r})
+			return err
+		},
+		item: func(_ *reader, key, _ []byte) ([]byte, error) { return item(index.entryAt(key[len(prefix):])) },
+	}, paging)
+}
+
 // listFrom takes keys that have so many bytes between the prefix and the tenant.
 func (s *Store) listFrom(kind kinds.Kind, prefix []byte, between int, paging Paging) (Page, error) {
 	return s.page(scan{prefix: prefix, item: func(r *reader, key, _ []byte) ([]byte, error) {

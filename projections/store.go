@@ -57,6 +57,8 @@ type Config struct {
 type Store struct {
 	config Config
 	folds  map[kinds.Kind]views.Fold
+	// observers are the folds that see the events of every kind.
+	observers []views.Fold
 
 	closing  sync.RWMutex // Pebble panics if it is used after Close
 	db       *pebble.DB
@@ -121,6 +123,9 @@ func open(config Config) (*Store, error) {
 	store.held.Store(math.MaxUint64)
 	for _, fold := range config.Folds {
 		store.folds[fold.Kind] = fold
+		if fold.Observe != nil {
+			store.observers = append(store.observers, fold)
+		}
 	}
 	return store, nil
 }

@@ -26,12 +26,12 @@ type Txn struct {
 	head   events.Head
 
 	// What the commit changes. Its objects are in the store's cache.
-	listed  map[kindMark]map[kinds.Ref]bool
-	counted map[kindMark]int // differences
-	ranked  map[kindMark]map[views.Ranked]bool
-	joined  []views.Mark
-	stirred stirred
-	pulses  map[pulseKey]*v1.ActivityRow
+	listed       map[kindMark]map[kinds.Ref]bool
+	counted      map[kindMark]int // differences
+	ranked       map[kindMark]map[views.Ranked]bool
+	joined       []views.Mark
+	dirtyObjects dirtyObjects
+	pulses       map[pulseKey]*v1.ActivityRow
 	// forgotten has the tenants whose stored pulses this commit deletes.
 	forgotten []string
 
@@ -158,7 +158,11 @@ func (t *Txn) fold(event *v1.Event, payload proto.Message, payloadWire []byte) (
 func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
 	ref := refOf(event)
 	before := t.store.marksOf(ref.Kind, current)
-	t.notePulse(current, event, payload)
+	var activity views.Activity
+	if describe := t.store.folds[ref.Kind].Activity; describe != nil {
+		activity = describe(current, payload)
+	}
+	t.notePulse(event, activity)
 	applied, err := t.store.evolve(current, event, payload)
 	if err == nil {
 		applied.Position = t.Position() + 1
@@ -174,7 +178,7 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 	}
 
 	var after views.Marks
-	rollUp := views.BeginRollUp(memberIndex{t}, ref, applied.Object, payload)
+	finishers := t.observe(make([]func(), 0, 2), applied)
 	t.dirty = true
 	if applied.Deleted {
 		t.store.cache.put(ref, cached{})
@@ -190,7 +194,9 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 	}
 	t.remark(ref, before, after)
 	t.rerank(ref, before.Ranked, after.Ranked)
-	rollUp.Finish()
+	for _, finish := range finishers {
+		finish()
+	}
 	t.set(numbered(historyPrefix(ref), applied.Position), historyRow(t.head.Sequence+1, applied.Deleted))
 	t.keepPast(applied)
 	t.applied = append(t.applied, applied)
@@ -261,7 +267,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 		return fmt.Errorf("write the views: %w", err)
 	}
 	t.dirty = false
-	t.flagUnsettled()
+	t.flagLeftDirty()
 	t.store.Clock().Reach(head.Time)
 	t.store.feed.publish(head, t.applied, t.changes)
 	return nil

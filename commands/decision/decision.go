@@ -1,5 +1,5 @@
-// Package decision is the shape of a verb: a check of its request, a pure
-// function from state and request to events, and the goal that `wait` waits for.
+// Package decision is the shape of a verb: a check of its request, a pure function from state and
+// request to events, and the goal that `wait` waits for. It also has the types of a kind's hooks.
 package decision
 
 import (
@@ -30,13 +30,13 @@ type Stamp struct {
 	Seed uuid.UUID
 	// Position is that of the last event before the command's.
 	Position uint64
-	// Floor is beyond every attempt that was given out before the log was last restored.
+	// Floor is greater than every attempt number that was given out before the log was last restored.
 	Floor uint64
-	// Since is when the server last came back from an outage. Before it no caller could be heard.
+	// Since is when the last outage ended. No caller could reach the server just before it.
 	Since time.Time
 	// ByTenant is set if a tenant's token sent it. Work that goes on later must have no more rights than that.
 	ByTenant bool
-	// Place is set for a verb with a Claim.
+	// Place is set for a verb whose callers wait in a queue.
 	Place Place
 }
 
@@ -62,10 +62,10 @@ type Outcome struct {
 	Details proto.Message
 	// Shown are further objects for the reply, as the facts leave them.
 	Shown []Shown
-	// Unserved is the answer to a claim that cannot be met yet. The facts are logged all the
-	// same, and a caller who waits keeps its place.
+	// Unserved is the answer to a queued command that cannot be served yet. The facts are logged
+	// all the same, and a caller who waits keeps its position.
 	Unserved error
-	// Again has an unserved claim decided once more, in the light of its own facts.
+	// Again has an unserved command decided once more, after its own facts are applied.
 	Again bool
 }
 
@@ -98,13 +98,14 @@ func (o Outcome) Then(others ...Outcome) Outcome {
 
 // Progress is how a command's goal stands.
 type Progress struct {
+	// Settled is set once the goal is reached, or can no longer be.
 	Settled bool
-	// Err is why a settled goal was missed. Before that it is what to answer if
-	// the wait ends now, where DEADLINE_EXCEEDED would not be true.
+	// Err is why the goal was missed. While the goal is still open it is the answer
+	// if the wait ends now, for when the usual DEADLINE_EXCEEDED would mislead.
 	Err error
 }
 
-// Goal judges the command's object, as the command and each later event left it.
+// Goal checks the command's object, as the command and each later event left it.
 type Goal func(object kinds.Object, deleted bool) Progress
 
 // Gone is the goal of a delete.
@@ -113,12 +114,12 @@ func Gone(_ kinds.Object, deleted bool) Progress { return Progress{Settled: dele
 // Verb is one command of a kind.
 type Verb struct {
 	Name subjects.Verb
-	// Internal verbs are the server's own; the doors refuse them.
+	// Internal verbs are the server's own; the API refuses them.
 	Internal   bool
 	NewRequest func() proto.Message
 	// Validate checks all but name, metadata and wait, which every verb shares.
 	Validate func(proto.Message, *apierr.Faults)
-	// Conceal changes a valid request at the door, before it is queued or anything is derived from it.
+	// Conceal takes secrets out of a valid request, before it is hashed, queued or forwarded.
 	Conceal func(kinds.Ref, proto.Message) error
 	Decide  func(views.State, Stamp, proto.Message) (Outcome, error)
 	// Goal is nil if the command is done once it is durable.
@@ -150,9 +151,9 @@ func (r Rules[R]) Named(name subjects.Verb) Verb {
 	return Verb{
 		Name: name, Internal: r.Internal, Goal: r.Goal, Claim: claim,
 		NewRequest: func() proto.Message { return none.ProtoReflect().New().Interface() },
-		Validate: func(message proto.Message, faults *apierr.Faults) {
+		Validate: func(message proto.Message, violations *apierr.Faults) {
 			if request, ok := message.(R); ok && r.Validate != nil {
-				r.Validate(request, faults)
+				r.Validate(request, violations)
 			}
 		},
 		Conceal: func(ref kinds.Ref, message proto.Message) error {

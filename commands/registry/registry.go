@@ -16,7 +16,9 @@ import (
 	"github.com/roost/roost/commands/decide/tenant"
 	"github.com/roost/roost/commands/decide/token"
 	"github.com/roost/roost/commands/decide/worker"
+	"github.com/roost/roost/commands/registry/hooks"
 	"github.com/roost/roost/projections/views"
+	"github.com/roost/roost/proto/subjects"
 )
 
 // Policies are the server's settings that decisions depend on. The folds depend on none.
@@ -29,24 +31,44 @@ type Policies struct {
 	Seal secret.Seal
 }
 
-// New has one line for each kind.
+// verbs shortens the lists below.
+type verbs = []subjects.Verb
+
+// New has one entry for each kind. commands.Kind documents the fields.
 func New(p Policies) (all commands.Registry) {
-	return commands.Registry{
-		{Fold: views.Tenants(), Verbs: tenant.Verbs(p.Tenants, all.Erase)},
-		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs())},
-		{Fold: views.Workers(), Verbs: worker.Verbs()},
-		{Fold: views.Templates(), Verbs: template.Verbs()},
-		{Fold: views.Actors(), Verbs: append(actor.Verbs(p.Actors), rollout.ActorVerb())},
+	all = commands.Registry{
+		{
+			Fold: withActivity(views.Tenants(), hooks.TenantActivity), Verbs: tenant.Verbs(p.Tenants, all.Erase),
+			AfterDryRun: hooks.AssumeProvisioned,
+		},
+		{Fold: views.Operations(), Verbs: rollout.OperationVerbs(tenant.OperationVerbs()), OnLowDisk: verbs{subjects.Cancel}},
+		{Fold: views.Workers(), Verbs: worker.Verbs(), OnLowDisk: verbs{subjects.Drain}},
+		{Fold: views.Templates(), Verbs: template.Verbs(), BeforeDryRun: hooks.AssumeUploaded},
+		{
+			Fold: withActivity(views.Actors(), hooks.ActorActivity), Verbs: append(actor.Verbs(p.Actors), rollout.ActorVerb()),
+			OnLowDisk: verbs{subjects.Suspend, subjects.Pause, subjects.Revert, subjects.Hold, subjects.Release, subjects.Self},
+			ClockStep: hooks.InterruptAwakeTime, AfterDryRun: hooks.AssumeActorGone,
+		},
 		{Fold: views.Snapshots(), Verbs: append(snapshot.Verbs(), actor.DeleteSnapshotVerb()), Erase: snapshot.StopKeeping},
 		{Fold: views.Tags(), Verbs: tag.Verbs()},
-		{Fold: views.Secrets(), Verbs: secret.Verbs(p.Seal)},
-		{Fold: views.Tokens(), Verbs: token.Verbs()},
-		{Fold: views.Executables(), Verbs: executable.Verbs(p.Executables)},
+		{Fold: views.Secrets(), Verbs: secret.Verbs(p.Seal), BeforeDryRun: hooks.AssumeSealed},
+		{Fold: views.Tokens(), Verbs: token.Verbs(), OnLowDisk: verbs{subjects.Revoke, subjects.Invite, subjects.Redeem}},
+		{Fold: views.Executables(), Verbs: executable.Verbs(p.Executables), OnLowDisk: verbs{subjects.Stop}},
 		{Fold: views.ReplicaSets(), Verbs: replicaset.Verbs(p.Executables)},
-		{Fold: views.Pools(), Verbs: pool.Verbs(p.Pools), Erase: pool.Erase},
-		{Fold: views.Items(), Verbs: pool.ItemVerbs(p.Pools), Erase: pool.Erase},
-		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs()},
+		{Fold: views.Pools(), Verbs: pool.Verbs(p.Pools), OnLowDisk: verbs{subjects.Cancel, subjects.Reset}, Erase: pool.Erase},
+		{Fold: views.Items(), Verbs: pool.ItemVerbs(p.Pools), OnLowDisk: verbs{subjects.Renew, subjects.Release}, Erase: pool.Erase},
+		{Fold: views.Applications(application.WakeCheck), Verbs: application.Verbs(), Refresh: application.Refresh},
 	}
+	// Every kind gets these, so that a new one cannot go without them by mistake.
+	for i := range all {
+		all[i].Rewrite, all[i].Limit = hooks.AttributeImages, hooks.Quotas
+	}
+	return all
+}
+
+func withActivity(fold views.Fold, activity views.ActivityFunc) views.Fold {
+	fold.Activity = activity
+	return fold
 }
 
 // Folds is what the views need of every kind.

@@ -16,7 +16,7 @@ func TestEveryKindIsRegisteredAndGoesWithItsTenant(t *testing.T) {
 		at := slices.IndexFunc(all, func(registered commands.Kind) bool { return registered.Fold.Kind == kind })
 		switch {
 		case at < 0:
-			t.Errorf("%s has no line in the registry", kind)
+			t.Errorf("%s has no entry in the registry", kind)
 		case kind.ReplyType() == nil || kind.ListType() == nil:
 			t.Errorf("%s lacks a message for its replies or its lists", kind)
 		case !kind.Global() && all[at].Erase == nil && !slices.ContainsFunc(all[at].Verbs, isDelete):
@@ -26,3 +26,13 @@ func TestEveryKindIsRegisteredAndGoesWithItsTenant(t *testing.T) {
 }
 
 func isDelete(verb decision.Verb) bool { return verb.Name == subjects.Delete }
+
+func TestEachVerbForALowDiskIsOneOfItsKind(t *testing.T) {
+	for _, kind := range New(Policies{}) {
+		for _, name := range kind.OnLowDisk {
+			if !slices.ContainsFunc(kind.Verbs, func(verb decision.Verb) bool { return verb.Name == name }) {
+				t.Errorf("%s has no verb %s", kind.Fold.Kind, name)
+			}
+		}
+	}
+}

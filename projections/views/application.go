@@ -14,6 +14,7 @@ import (
 // Applications is the fold of applications.
 func Applications(check WakeCheck) Fold {
 	fold := foldOf(newApplication, updateApplication, applicationMarks)
+	fold.Observe = beginRollUp
 	fold.Complete = func(s State, object kinds.Object) {
 		if app, ok := object.(*v1.Application); ok {
 			s.Judge(check).refresh(app)

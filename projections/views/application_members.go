@@ -81,19 +81,9 @@ func selectableLabels(object kinds.Object) map[string]string {
 	return object.GetMetadata().GetLabels()
 }
 
-// Index is the rows of a transaction, with the means to change those of membership.
-type Index interface {
-	Rows
-	List(kind kinds.Kind, mark Mark, ref kinds.Ref, present bool)
-	Rank(line Mark, entry Ranked, present bool)
-	Add(kind kinds.Kind, mark Mark, amount int)
-	// Stir notes an application whose verdict may have changed.
-	Stir(app kinds.Ref)
-}
-
-// RollUp carries one event over to the applications that it concerns.
-type RollUp struct {
-	index Index
+// rollUp carries one event over to the applications that it concerns.
+type rollUp struct {
+	txn   Txn
 	state State
 	event proto.Message
 	// was has the event's object and, for a replica, its set, as they stood before it.
@@ -106,26 +96,27 @@ type subject struct {
 	standing
 }
 
-// BeginRollUp is called before the index has the effect of an event, and Finish after. Object is as the event leaves it.
-func BeginRollUp(index Index, ref kinds.Ref, object kinds.Object, event proto.Message) RollUp {
-	r := RollUp{index: index, state: State{index}, event: event}
-	if !slices.Contains(kinds.Components(), ref.Kind) || ref.Kind != kinds.Application && r.state.Held(ref.Tenant, kinds.Application) == 0 {
-		return r
+// beginRollUp is the Observe of the applications' fold. A tenant without applications costs it one cached counter.
+func beginRollUp(txn Txn, ref kinds.Ref, object kinds.Object, event proto.Message) (finish func()) {
+	state := State{txn}
+	if !slices.Contains(kinds.Components(), ref.Kind) || ref.Kind != kinds.Application && state.Held(ref.Tenant, kinds.Application) == 0 {
+		return nil
 	}
+	r := rollUp{txn: txn, state: state, event: event}
 	r.was = append(r.was, r.look(ref))
 	if run, ok := object.(*v1.Executable); ok && run.GetStatus().GetReplica() != nil {
 		r.was = append(r.was, r.look(kinds.ReplicaSet.Ref(ref.Tenant, run.GetStatus().GetReplica().GetSet())))
 	}
-	return r
+	return r.finish
 }
 
-func (r RollUp) look(ref kinds.Ref) subject {
+func (r rollUp) look(ref kinds.Ref) subject {
 	object := r.state.Get(ref)
 	return subject{ref, object, r.state.standingOf(object)}
 }
 
-// Finish costs the same however many components the applications have.
-func (r RollUp) Finish() {
+// finish costs the same however many components the applications have.
+func (r rollUp) finish() {
 	for _, was := range r.was {
 		now := r.look(was.ref)
 		r.follow(was, now)
@@ -142,7 +133,7 @@ func (r RollUp) Finish() {
 	}
 }
 
-func (r RollUp) follow(was, now subject) {
+func (r rollUp) follow(was, now subject) {
 	moved := was.state != now.state || was.depends != now.depends
 	// The message of a fault is part of the verdict, and so is where a set's replicas are.
 	if !moved && now.state == v1.Application_READY && now.depends != dependsOnReplicas {
@@ -158,7 +149,7 @@ func (r RollUp) follow(was, now subject) {
 }
 
 // reselect has a component join and leave by its labels. One that is declared joins in the survey.
-func (r RollUp) reselect(now subject) {
+func (r rollUp) reselect(now subject) {
 	tenant := now.ref.Tenant
 	for _, ref := range r.state.applicationsWith(heldAs(now.ref)) {
 		if app := r.state.Application(tenant, ref.Name); !Selects(app, now.object) && !app.GetSpec().Declares(string(now.ref.Kind), now.ref.Name) {
@@ -177,7 +168,7 @@ func (r RollUp) reselect(now subject) {
 	}
 }
 
-func (r RollUp) followApplication(app kinds.Ref) {
+func (r rollUp) followApplication(app kinds.Ref) {
 	switch e := r.event.(type) {
 	case *v1.ApplicationObserved:
 	case *v1.ApplicationSurveyed:
@@ -203,20 +194,20 @@ func ComponentRef(tenant string, component *v1.ComponentReference) kinds.Ref {
 }
 
 // enrol makes a component a member or not, if it is not so already.
-func (r RollUp) enrol(app kinds.Ref, component subject, member bool) {
+func (r rollUp) enrol(app kinds.Ref, component subject, member bool) {
 	if r.state.IsMember(app, component.ref) == member {
 		return
 	}
-	r.index.List(kinds.Application, heldAs(component.ref), app, member)
-	r.index.Add(kinds.Application, heldAs(component.ref), oneIf(member))
-	r.index.Rank(MembersOf(app), entryOf(component.ref), member)
+	r.txn.SetIndexed(heldAs(component.ref), app, member)
+	r.txn.AddToCount(kinds.Application, heldAs(component.ref), oneIf(member))
+	r.txn.SetOrdered(MembersOf(app), entryOf(component.ref), member)
 	r.file(app, component, member)
 }
 
-func (r RollUp) file(app kinds.Ref, component subject, present bool) {
+func (r rollUp) file(app kinds.Ref, component subject, present bool) {
 	bucket := component.bucketIn(app)
-	r.index.Add(kinds.Application, bucket, oneIf(present))
-	r.index.Rank(bucket, entryOf(component.ref), present)
+	r.txn.AddToCount(kinds.Application, bucket, oneIf(present))
+	r.txn.SetOrdered(bucket, entryOf(component.ref), present)
 }
 
 func oneIf(added bool) int {
@@ -226,8 +217,8 @@ func oneIf(added bool) int {
 	return -1
 }
 
-func (r RollUp) stir(apps ...kinds.Ref) {
+func (r rollUp) stir(apps ...kinds.Ref) {
 	for _, app := range apps {
-		r.index.Stir(app)
+		r.txn.MarkDirty(app)
 	}
 }

@@ -78,6 +78,34 @@ type Fold struct {
 	Complete func(State, kinds.Object)
 	// Bequest, if set, is what a deleted object adds to a sum of some kind's, for good.
 	Bequest func(State, kinds.Object) (kinds.Kind, Sum)
+	// Observe, if set, sees the events of every kind, to keep index keys that follow from more than one object. It is called
+	// before the transaction has the event's effect, with the object as the event leaves it. Finish, unless nil, is called after.
+	Observe func(txn Txn, ref kinds.Ref, object kinds.Object, event proto.Message) (finish func())
+	// Activity, if set, says what the kind's events add to the activity charts.
+	Activity ActivityFunc
+}
+
+// Txn is the rows of a transaction, with the means for a fold's Observe to change its own keys.
+type Txn interface {
+	Rows
+	// SetIndexed adds an object to an index, or removes it.
+	SetIndexed(key Mark, ref kinds.Ref, present bool)
+	// SetOrdered adds an entry to an ordered index, or removes it.
+	SetOrdered(key Mark, entry Ranked, present bool)
+	AddToCount(kind kinds.Kind, key Mark, amount int)
+	// MarkDirty has the writer refresh an object at the end of the batch.
+	MarkDirty(kinds.Ref)
+}
+
+// ActivityFunc gets an event and its object as it was before, which is nil for a first event.
+type ActivityFunc func(before kinds.Object, event proto.Message) Activity
+
+// Activity is what an event means for the activity charts, beyond the command that they count for every kind.
+type Activity struct {
+	// WakeRequestTime is set if the event completes a wake that was asked for at that time.
+	WakeRequestTime *timestamppb.Timestamp
+	// TenantDeleted is set if the event's object is a tenant whose figures must go.
+	TenantDeleted bool
 }
 
 // fate is what an event does to an object that exists.

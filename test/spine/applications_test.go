@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/roost/roost/commands/api/query"
 	"github.com/roost/roost/commands/decide/application"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
@@ -90,7 +91,7 @@ func (b *bed) checkApplications(workersChanged bool) {
 		if app == nil {
 			continue
 		}
-		page, err := b.store.Components(kinds.RefOf(app), "", application.WakeCheck, projections.Paging{})
+		page, err := b.store.ListDerived(query.Components(kinds.RefOf(app), "", application.WakeCheck), projections.Paging{})
 		must(b.t, err)
 		status := app.GetStatus()
 		got := modelVerdict{verdict: verdict{status.GetState(), status.GetStale()}, counts: status.GetCounts()}

@@ -105,8 +105,13 @@ func templateNamed(name string) *v1.CreateTemplateRequest {
 
 // seal leaves a value in the clear, since the bed has no keys.
 func (b *bed) seal(ref kinds.Ref, value string) (*v1.SealedValue, error) {
-	sealed := &v1.SealedValue{Box: []byte(value)}
-	return sealed, b.store.Read(func(s views.State) { sealed.TenantUid = s.Tenant(ref.Tenant).GetMetadata().GetUid() })
+	var sealed *v1.SealedValue
+	err := b.store.Read(func(s views.State) {
+		if tenant := s.Tenant(ref.Tenant); tenant != nil {
+			sealed = &v1.SealedValue{Box: []byte(value), TenantUid: tenant.GetMetadata().GetUid()}
+		}
+	})
+	return sealed, err
 }
 
 func (b *bed) readClock() clock.Reading {

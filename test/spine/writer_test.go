@@ -145,7 +145,7 @@ func TestAFullQueueRefusesAtOnce(t *testing.T) {
 	for i := range 3 {
 		replies = append(replies, b.request("acme.actor.create", "", create(fmt.Sprint("a", i))))
 	}
-	expect(t, replies[2](), "RESOURCE_EXHAUSTED")
+	expectOverloaded(t, replies[2]())
 	release()
 	expect(t, replies[0](), "")
 	expect(t, replies[1](), "")

@@ -2,6 +2,7 @@ package query
 
 import (
 	"github.com/roost/roost/projections"
+	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -35,6 +36,25 @@ func (s *Service) components(q question) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	page, err := s.Store.Components(ref, state, s.WakeCheck, paging)
+	page, err := s.Store.ListDerived(Components(ref, state, s.WakeCheck), paging)
 	return answer{componentList, codec.ListWire(page.Items, page.NextToken, page.Position)}, err
+}
+
+// Components lists an application's components as roost.v1.Component, by kind and name.
+// A state that is not empty keeps only the components in it.
+func Components(app kinds.Ref, state string, check views.WakeCheck) projections.DerivedList {
+	begin := func(s views.State) (func(views.Ranked) ([]byte, error), error) {
+		if s.Get(app) == nil {
+			return nil, app.NotFound()
+		}
+		evaluator := s.Judge(check)
+		return func(entry views.Ranked) ([]byte, error) {
+			component := evaluator.Component(views.ComponentAt(entry))
+			if state != "" && component.GetState().String() != state {
+				return nil, nil
+			}
+			return codec.Marshal(component)
+		}, nil
+	}
+	return projections.DerivedList{Kind: kinds.Application, Key: views.MembersOf(app), Filter: state, Begin: begin}
 }

@@ -73,17 +73,27 @@ func remove(s subject, _ *v1.DeleteApplicationRequest) (decision.Outcome, error)
 }
 
 func reconcile(s subject, _ *v1.ReconcileApplicationRequest) (decision.Outcome, error) {
+	return Refresh(s.state, s.Stamp), nil
+}
+
+// Refresh takes the next step of an application's scan or, after the scan, logs its status if that has changed.
+// The writer calls it in the commit that marks the application dirty, so that no read finds it READY beside a failed component.
+func Refresh(state views.State, stamp decision.Stamp) decision.Outcome {
+	s := subject{Stamp: stamp, state: state, app: state.Application(stamp.Ref.Tenant, stamp.Ref.Name)}
+	if s.app == nil {
+		return decision.Outcome{}
+	}
 	if s.app.GetStatus().GetSurvey() != nil {
 		step := s.survey()
 		if s.deleting() && step.GetNext() == nil {
-			return s.Record(step, &v1.ApplicationDeleted{}), nil
+			return s.Record(step, &v1.ApplicationDeleted{})
 		}
-		return s.Record(step), nil
+		return s.Record(step)
 	}
-	if verdict := s.state.Judge(WakeCheck).Overdue(s.app); verdict != nil {
-		return s.Record(&v1.ApplicationObserved{Status: verdict, Time: timestamppb.New(s.Time)}), nil
+	if status := state.Judge(WakeCheck).Overdue(s.app); status != nil {
+		return s.Record(&v1.ApplicationObserved{Status: status, Time: timestamppb.New(s.Time)})
 	}
-	return decision.Outcome{}, nil
+	return decision.Outcome{}
 }
 
 func settled(object kinds.Object, _ bool) decision.Progress {
