@@ -16,13 +16,13 @@ jobs = Path(os.environ["ROOST_DATA_DIR"])
 direct = build_opener(ProxyHandler({}))
 
 
-def door(action, **fields):
+def self_api(action, **fields):
     with direct.open(f"{os.environ['ROOST_SELF_URL']}/{action}", json.dumps(fields).encode()) as reply:
         return json.load(reply)
 
 
 def hold(name):
-    door("hold", key=name, **{"for": "1m"})
+    self_api("hold", key=name, **{"for": "1m"})
 
 
 def store(name, job):
@@ -41,7 +41,7 @@ def work(name):
         time.sleep(1)
         job["done"] += 1
         store(name, job)
-    door("release", key=name)
+    self_api("release", key=name)
 
 
 class Jobs(BaseHTTPRequestHandler):
@@ -50,7 +50,7 @@ class Jobs(BaseHTTPRequestHandler):
         name = url.path.strip("/")
         try:
             seconds = int(parse_qs(url.query).get("seconds", ["10"])[0])
-            # Before the answer, since the actor is idle from then on. The door also checks the name.
+            # Before the answer, since the actor is idle from then on. The self API also checks the name.
             hold(name or "?")
         except (ValueError, URLError) as fault:
             return self.answer(400, str(fault))

@@ -2,6 +2,7 @@ package docs_test
 
 import (
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -14,6 +15,8 @@ import (
 
 // command is one of the CLI's, as its help describes it.
 type command struct {
+	// path is what a user types, and names has the last word of that with its aliases.
+	path         string
 	names, flags []string
 	children     []command
 }
@@ -30,7 +33,7 @@ func describe(t *testing.T, path ...string) command {
 	run.Env = harness.Environment()
 	output, err := run.Output()
 	must(t, err)
-	help, c := string(output), command{names: []string{path[len(path)-1]}}
+	help, c := string(output), command{path: strings.Join(path, " "), names: []string{path[len(path)-1]}}
 	if aliases := helpAliases.FindStringSubmatch(help); aliases != nil {
 		c.names = strings.Split(aliases[1], ", ")
 	}
@@ -86,7 +89,7 @@ func (c command) check(words []string) error {
 
 // othersFlags are those of Boskos, of the nats CLI and of the tests.
 var othersFlags = map[string][]string{
-	"boskos":  {"--storage", "--username", "--password-file"},
+	"boskos":  {"--storage"},
 	"api":     {"--no-templates"},
 	"testing": {"-rapid"},
 }
@@ -95,13 +98,9 @@ var othersFlags = map[string][]string{
 func TestTheManualAndTheCLIAgree(t *testing.T) {
 	needBinary(t)
 	roost := describe(t, "roost")
-	reference := regexp.MustCompile(`[a-z]+`).FindAllString(strings.Join(parse("", read(t, top+"/docs/cli.md")).code(), " "), -1)
 	var flags []string
 	for _, c := range roost.all() {
 		flags = append(flags, c.flags...)
-		if !slices.Contains(reference, c.names[0]) {
-			t.Errorf("docs/cli.md does not name the command %s", c.names[0])
-		}
 	}
 	for _, p := range pages(t) {
 		for _, code := range p.code() {
@@ -111,8 +110,56 @@ func TestTheManualAndTheCLIAgree(t *testing.T) {
 					t.Errorf("%s: `%s`: %v", p.path, code, err)
 				}
 			}
-			if flag := flagWord.FindString(code); !strings.Contains(code, "…") && !slices.Contains(slices.Concat(flags, othersFlags[p.name()], []string{""}), flag) {
+			flag := flagWord.FindString(code)
+			if flag != "" && !strings.Contains(code, "…") && !slices.Contains(flags, flag) && !slices.Contains(othersFlags[p.name()], flag) {
 				t.Errorf("%s: no command has the flag %s", p.path, flag)
+			}
+		}
+	}
+}
+
+// writeReference returns the pages that `roost api reference` writes for a user, by file name.
+func writeReference(t *testing.T, user string) map[string]string {
+	t.Helper()
+	dir := t.TempDir()
+	run := exec.CommandContext(t.Context(), filepath.Join(*bin, "roost"), "api", "reference", dir)
+	run.Env = harness.Environment("USER="+user, "HOME="+filepath.Join(dir, user), "XDG_STATE_HOME=")
+	must(t, run.Run())
+	paths, err := filepath.Glob(filepath.Join(dir, "*.md"))
+	must(t, err)
+	written := map[string]string{}
+	for _, path := range paths {
+		written[filepath.Base(path)] = read(t, path)
+	}
+	return written
+}
+
+func TestTheReferenceHasEveryCommandAndNothingOfTheMachine(t *testing.T) {
+	needBinary(t)
+	written := writeReference(t, "ann")
+	if !maps.Equal(written, writeReference(t, "bob")) {
+		t.Error("the reference depends on the user")
+	}
+	section := func(path string) string {
+		_, text, _ := strings.Cut(written["cli.md"], "# "+path+"\n")
+		text, _, _ = strings.Cut(text, "\n##")
+		return text
+	}
+	if !strings.Contains(section("roost worker run"), "| `--name string` |  |") {
+		t.Error("the reference has this host's name as a worker's default")
+	}
+	for _, c := range describe(t, "roost").all() {
+		// These are cobra's own.
+		if c.path == "roost help" || strings.HasPrefix(c.path, "roost completion ") {
+			continue
+		}
+		text := section(c.path)
+		if text == "" {
+			t.Errorf("the reference lacks %s", c.path)
+		}
+		for _, flag := range c.flags {
+			if flag != "-h" && flag != "--help" && !strings.Contains(text+section("roost"), flag) {
+				t.Errorf("the reference lacks the flag %s of %s", flag, c.path)
 			}
 		}
 	}

@@ -1,9 +1,11 @@
 // Package docs_test holds the manual to the product: its links resolve, the commands and flags
-// that it names exist, and its examples run. docs/testing.md says how a page marks its blocks.
+// that it names exist, and its examples run.
+// docs/internals/testing.md says how a page marks its blocks.
 package docs_test
 
 import (
 	"flag"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -58,19 +60,22 @@ type block struct {
 	shown string
 }
 
+// name picks the page's subtest, and its function in testdata/given.sh.
 func (p page) name() string { return strings.TrimSuffix(filepath.Base(p.path), ".md") }
 
 func pages(t *testing.T) (all []page) {
 	t.Helper()
-	paths, err := filepath.Glob(top + "/docs/*.md")
-	must(t, err)
-	for _, path := range append(paths, top+"/README.md") {
-		all = append(all, parse(strings.TrimPrefix(path, top+"/"), read(t, path)))
+	for _, pattern := range []string{"README.md", "docs/*.md", "docs/*/*.md"} {
+		paths, err := fs.Glob(os.DirFS(top), pattern)
+		must(t, err)
+		for _, path := range paths {
+			all = append(all, parse(path, read(t, top+"/"+path)))
+		}
 	}
 	return all
 }
 
-var mark = regexp.MustCompile(`^<!-- (not run|file): (.+) -->$`)
+var directive = regexp.MustCompile(`^<!-- (not run|file): (.+) -->$`)
 
 func parse(path, text string) page {
 	p := page{path: path, prose: strings.Split(text, "\n")}
@@ -80,9 +85,10 @@ func parse(path, text string) page {
 			continue
 		}
 		b := block{language: language, fence: i}
-		if marked := mark.FindStringSubmatch(p.prose[max(i-1, 0)]); marked != nil {
-			if b.notRun = marked[1] == "not run"; !b.notRun {
-				b.file = marked[2]
+		if found := directive.FindStringSubmatch(p.prose[max(i-1, 0)]); found != nil {
+			b.notRun = found[1] == "not run"
+			if !b.notRun {
+				b.file = found[2]
 			}
 		}
 		for i++; i < len(p.prose)-1 && p.prose[i] != "```"; i++ {

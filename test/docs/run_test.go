@@ -32,7 +32,7 @@ var (
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-// checked has the stage hold a line to what its comment says.
+// checked wraps a line in the function of stage.sh that checks what the line's comment promises.
 func checked(line string) string {
 	if code := exitsWith.FindStringSubmatch(line); code != nil {
 		return "exits_with " + code[1] + " " + quote(line)
@@ -92,7 +92,8 @@ func freePorts(t *testing.T) (env []string, moved *strings.Replacer) {
 	for port, variable := range map[string]string{":4222": "ROOST_NATS_ADDR", ":7070": "ROOST_HTTP_ADDR", ":7080": "ROOST_ROUTER_ADDR", ":8080": ""} {
 		addr, err := harness.FreeAddr()
 		must(t, err)
-		if pairs = append(pairs, port, strings.TrimPrefix(addr, "127.0.0.1")); variable != "" {
+		pairs = append(pairs, port, strings.TrimPrefix(addr, "127.0.0.1"))
+		if variable != "" {
 			env = append(env, variable+"="+addr)
 		}
 	}
@@ -126,7 +127,7 @@ func (p page) run(t *testing.T) (stage string, _ error) {
 	return stage, err
 }
 
-func (p page) check(t *testing.T) (faults []string) {
+func (p page) check(t *testing.T) (problems []string) {
 	t.Helper()
 	if found := outside.FindString(p.script()); found != "" {
 		return []string{fmt.Sprintf("%s has %q in a block that is not marked as not run", p.path, found)}
@@ -146,17 +147,17 @@ func (p page) check(t *testing.T) (faults []string) {
 		}
 		last = output
 		if b.shown != "" && !endsWith(string(output), b.shown) {
-			faults = append(faults, fmt.Sprintf("%s:%d shows\n%s\nbut the output is\n%s", p.path, b.fence+1, b.shown, output))
+			problems = append(problems, fmt.Sprintf("%s:%d shows\n%s\nbut the output is\n%s", p.path, b.fence+1, b.shown, output))
 		}
 		// The nats CLI and curl exit with 0 after a refusal.
 		if refusal := `"error":{`; strings.Contains(string(output), refusal) && !strings.Contains(b.shown, refusal) {
-			faults = append(faults, fmt.Sprintf("%s:%d was refused:\n%s", p.path, b.fence+1, output))
+			problems = append(problems, fmt.Sprintf("%s:%d was refused:\n%s", p.path, b.fence+1, output))
 		}
 	}
 	if failure != nil {
-		faults = append(faults, fmt.Sprintf("%v\nthe last block's output:\n%s", failure, last))
+		problems = append(problems, fmt.Sprintf("%v\nthe last block's output:\n%s", failure, last))
 	}
-	return faults
+	return problems
 }
 
 func TestThePagesRun(t *testing.T) {
@@ -165,8 +166,8 @@ func TestThePagesRun(t *testing.T) {
 		if slices.ContainsFunc(p.blocks, block.runs) {
 			t.Run(p.name(), func(t *testing.T) {
 				t.Parallel()
-				for _, fault := range p.check(t) {
-					t.Error(fault)
+				for _, problem := range p.check(t) {
+					t.Error(problem)
 				}
 			})
 		}
@@ -186,8 +187,8 @@ func TestAWrongPageIsCaught(t *testing.T) {
 		"sh\nnats req roost.cmd.default.actor.resume '{}'":    "was refused",
 		"yaml\nkind: Pool\nmetadata: {name: p}\nspec: {a: 1}": "spec.a",
 	} {
-		if faults := strings.Join(parse("wrong.md", "```"+text+"\n```\n").check(t), "\n"); !strings.Contains(faults, want) {
-			t.Errorf("%q is not in the faults of %q:\n%s", want, text, faults)
+		if problems := strings.Join(parse("wrong.md", "```"+text+"\n```\n").check(t), "\n"); !strings.Contains(problems, want) {
+			t.Errorf("%q is not in the problems of %q:\n%s", want, text, problems)
 		}
 	}
 }

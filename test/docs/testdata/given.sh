@@ -24,9 +24,13 @@ given_actors() {
 	notes
 	counter
 	roost actor call a1 -X POST
-	roost tenant create acme
 	roost template create notes --from notes -- python3 app.py
 	printf key | roost secret create n1-key
+}
+
+given_api() {
+	serve
+	notes
 }
 
 given_background() {
@@ -56,13 +60,6 @@ given_executables() {
 	printf 'test:\n\t@echo ok\n' >Makefile
 	printf '#!/bin/sh\nexec sleep 600\n' >worker
 	chmod +x worker
-}
-
-given_http() {
-	serve
-	notes
-	counter
-	mkdir seed && echo 1 >seed/file
 }
 
 given_inside() {
@@ -133,7 +130,14 @@ given_security() {
 	echo hunter22 >password.txt
 }
 
-given_storage() {
+given_snapshots() {
+	serve
+	counter
+	roost actor call a1 -X POST
+	roost tenant create acme
+}
+
+given_backup() {
 	serve
 	counter
 	roost actor call a1 -X POST

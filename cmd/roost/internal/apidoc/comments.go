@@ -53,7 +53,8 @@ func readComments(text string, into map[string]string) {
 		case isField:
 			into[scope+declared[strings.LastIndexByte(declared, ' ')+1:]] = above
 		}
-		if above = ""; strings.HasSuffix(line, "{") {
+		above = ""
+		if strings.HasSuffix(line, "{") {
 			scopes = append(scopes, inner)
 		} else if strings.HasPrefix(line, "}") && len(scopes) > 1 {
 			scopes = scopes[:len(scopes)-1]

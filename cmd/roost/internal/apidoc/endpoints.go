@@ -1,5 +1,5 @@
-// Package apidoc describes the API from the registry and the proto files: as a list of
-// endpoints, as OpenAPI, and as a reference of subjects.
+// Package apidoc describes the API from the registry and the proto files: as a list of endpoints, as OpenAPI,
+// and as the manual's reference pages. It also writes the reference of the CLI, from its tree of commands.
 package apidoc
 
 import (
@@ -21,7 +21,7 @@ const Version = "1.0.0"
 // Endpoint is a command or a query, which callers reach over NATS and over HTTP.
 type Endpoint struct {
 	Command bool
-	// Kind is empty for the query of changes, and is no kind of object for a rehearsal.
+	// Kind is empty for the query of changes, and is no kind of object for a dry run.
 	Kind           kinds.Kind
 	Verb           subjects.Verb
 	Request, Reply protoreflect.MessageDescriptor
@@ -47,7 +47,8 @@ func Endpoints(registry commands.Registry) []Endpoint {
 			Endpoint{false, kind, subjects.List, descriptor(&v1.ListRequest{}), kind.ListType().Descriptor()},
 			Endpoint{false, kind, subjects.History, descriptor(&v1.HistoryRequest{}), changes})
 	}
-	all = append(all, Endpoint{false, kinds.Application, subjects.Components, descriptor(&v1.ComponentsRequest{}), descriptor(&v1.ComponentList{})})
+	all = append(all,
+		Endpoint{false, kinds.Application, subjects.Components, descriptor(&v1.ComponentsRequest{}), descriptor(&v1.ComponentList{})})
 	slices.SortStableFunc(all, func(a, b Endpoint) int { return cmp.Compare(a.Kind, b.Kind) })
 	return append(all,
 		Endpoint{false, "", subjects.Changes, descriptor(&v1.ChangesRequest{}), changes},

@@ -93,19 +93,20 @@ func OpenAPI(endpoints []Endpoint) ([]byte, error) {
 	d := &document{
 		OpenAPI: "3.0.3", Info: info{"Roost", Version, overview}, Servers: []server{{"/"}}, Security: []requirement{{"token": {}}},
 		Paths: map[string]map[string]*operation{},
-		Components: components{SecuritySchemes: map[string]securityScheme{"token": {"http", "bearer"}}, Schemas: schemas{}, Parameters: map[string]parameter{
-			"commandId": {Name: subjects.HeaderCommandID, In: "header", Schema: text, Description: "A retry of an accepted command under the same id returns its first outcome."},
-		}},
+		Components: components{
+			SecuritySchemes: map[string]securityScheme{"token": {"http", "bearer"}},
+			Schemas:         schemas{},
+			Parameters: map[string]parameter{"commandId": {
+				Name: subjects.HeaderCommandID, In: "header", Schema: text,
+				Description: "A retry of an accepted command under the same id returns its first outcome.",
+			}},
+		},
 	}
 	for _, kind := range kinds.All() {
 		d.Tags = append(d.Tags, tag{string(kind), commentOn(kind.ObjectType().Descriptor())})
 	}
 	d.Tags = append(d.Tags, tag{serverTag, "What belongs to no kind of object."})
-	var all []route
-	for _, e := range endpoints {
-		all = append(all, e.routes()...)
-	}
-	all = append(all, otherRoutes()...)
+	all := allRoutes(endpoints)
 	for _, r := range all {
 		d.add(r)
 	}
@@ -140,6 +141,13 @@ type content struct {
 	types   []string
 }
 
+func allRoutes(endpoints []Endpoint) (all []route) {
+	for _, e := range endpoints {
+		all = append(all, e.routes()...)
+	}
+	return append(all, otherRoutes()...)
+}
+
 func (e Endpoint) routes() (routes []route) {
 	for i, path := range e.paths() {
 		r := route{
@@ -165,8 +173,8 @@ func (e Endpoint) routes() (routes []route) {
 func (d *document) add(r route) {
 	failure := content{message: descriptor(&v1.ErrorReply{})}
 	o := &operation{
-		ID: camelCase(r.id), Tags: []string{cmp.Or(string(r.kind), serverTag)}, Summary: r.summary, Description: r.description, Parameters: d.parametersOf(r),
-		Responses: map[string]body{"200": d.bodyOf("Success.", r.reply)},
+		ID: camelCase(r.id), Tags: []string{cmp.Or(string(r.kind), serverTag)}, Summary: r.summary, Description: r.description,
+		Parameters: d.parametersOf(r), Responses: map[string]body{"200": d.bodyOf("Success.", r.reply)},
 	}
 	if r.webSocket {
 		o.Responses = map[string]body{"101": {Description: "A WebSocket, whose binary messages carry HMP frames."}}
@@ -192,7 +200,8 @@ var placeholder = regexp.MustCompile(`\{(\w+)\}`)
 func (d *document) parametersOf(r route) (parameters []parameter) {
 	var inPath []string
 	for _, match := range placeholder.FindAllStringSubmatch(r.path, -1) {
-		inPath, parameters = append(inPath, match[1]), append(parameters, parameter{Name: match[1], In: "path", Required: true, Schema: text})
+		inPath = append(inPath, match[1])
+		parameters = append(parameters, parameter{Name: match[1], In: "path", Required: true, Schema: text})
 	}
 	if r.command {
 		parameters = append(parameters, parameter{Ref: "#/components/parameters/commandId"})
@@ -205,7 +214,9 @@ func (d *document) parametersOf(r route) (parameters []parameter) {
 	}
 	for _, field := range fieldsOf(r.query) {
 		if !slices.Contains(inPath, field.JSONName()) {
-			parameters = append(parameters, parameter{Name: field.JSONName(), In: "query", Description: commentOn(field), Schema: d.Components.Schemas.fieldSchema(field)})
+			parameters = append(parameters, parameter{
+				Name: field.JSONName(), In: "query", Description: commentOn(field), Schema: d.Components.Schemas.fieldSchema(field),
+			})
 		}
 	}
 	return parameters

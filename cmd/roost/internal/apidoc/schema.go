@@ -70,7 +70,8 @@ func enumSchema(enum protoreflect.EnumDescriptor) schema {
 	made := schema{Type: "string", Description: commentOn(enum)}
 	for i := range enum.Values().Len() {
 		value := enum.Values().Get(i)
-		if made.Enum = append(made.Enum, string(value.Name())); commentOn(value) != "" {
+		made.Enum = append(made.Enum, string(value.Name()))
+		if commentOn(value) != "" {
 			made.Description += "\n- `" + string(value.Name()) + "`: " + commentOn(value)
 		}
 	}
@@ -85,13 +86,19 @@ func fieldsOf(message protoreflect.MessageDescriptor) (fields []protoreflect.Fie
 	return fields
 }
 
+// describeField returns a field's comment, and says so if the field is part of a oneof.
+func describeField(field protoreflect.FieldDescriptor) string {
+	group := field.ContainingOneof()
+	if group == nil || group.IsSynthetic() {
+		return commentOn(field)
+	}
+	return strings.TrimSpace(commentOn(field) + " At most one field of the group `" + string(group.Name()) + "` is set.")
+}
+
 func (s schemas) messageSchema(message protoreflect.MessageDescriptor) schema {
 	made := schema{Type: "object", Description: commentOn(message), Properties: map[string]*schema{}}
 	for _, field := range fieldsOf(message) {
-		property, description := s.fieldSchema(field), commentOn(field)
-		if group := field.ContainingOneof(); group != nil && !group.IsSynthetic() {
-			description = strings.TrimSpace(description + " At most one field of the group `" + string(group.Name()) + "` is set.")
-		}
+		property, description := s.fieldSchema(field), describeField(field)
 		if property.Ref != "" && description != "" {
 			property = &schema{AllOf: []*schema{property}} // nothing counts beside a $ref
 		}
@@ -110,7 +117,7 @@ func (s schemas) fieldSchema(field protoreflect.FieldDescriptor) *schema {
 	case field.IsList():
 		return &schema{Type: "array", Items: s.valueSchema(field)}
 	}
-	// These bytes are JSON's objects.
+	// In JSON these fields of bytes hold an object, not base64.
 	held := &schema{Type: "object"}
 	switch nameOf(field) {
 	case "Change.event":
@@ -138,12 +145,14 @@ func (s schemas) valueSchema(field protoreflect.FieldDescriptor) *schema {
 	return new(scalars[field.Kind()])
 }
 
-// allowAbsence requires no field of a message that a caller may send, or of any in it: it is only replies that always have them.
+// allowAbsence makes all fields optional in a message that callers send, and in those that it holds.
+// The option always_present is a promise about replies only.
 func (s schemas) allowAbsence(message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) {
 	if message == nil || seen[message.FullName()] {
 		return
 	}
-	if seen[message.FullName()] = true; s[nameOf(message)] != nil {
+	seen[message.FullName()] = true
+	if s[nameOf(message)] != nil {
 		s[nameOf(message)].Required = nil
 	}
 	for _, field := range fieldsOf(message) {

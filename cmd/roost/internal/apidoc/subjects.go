@@ -1,7 +1,6 @@
 package apidoc
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,59 +11,48 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-const subjectsIntro = "# Subjects\n\n" +
-	"Every NATS subject, with its messages. `make generate` writes this page from the registry and the proto files.\n" +
-	"[API](api.md) has the rules that all share, and [openapi.json](openapi.json) has each field. In a list or in\n" +
-	"`changes`, the tenant `_` means all that the token reaches.\n"
+const subjectsIntro = "Every NATS subject, with its messages. [Using the API](../guide/api.md) has the rules that all share.\n" +
+	"In a list or in `changes`, the tenant `_` means all that the token reaches."
 
 // Subjects returns the reference of NATS subjects, in Markdown.
 func Subjects(endpoints []Endpoint) []byte {
-	page, events := []byte(subjectsIntro), eventsByKind()
+	p, events := newPage("NATS subjects", subjectsIntro), eventsByKind()
 	table := func(belongs func(Endpoint) bool) {
-		page = append(page, "\n| Subject | Request | Its fields | Reply |\n|---|---|---|---|\n"...)
+		var rows [][]string
 		for _, e := range endpoints {
 			if belongs(e) {
-				page = fmt.Appendf(page, "| `%s` | %s | %s | %s |\n", e.Subject("<tenant>"), explained(e.Request), fieldNames(e.Request), link(e.Reply))
+				rows = append(rows, []string{code(e.Subject("<tenant>")), link(e.Request), fieldNames(e.Request), link(e.Reply)})
 			}
 		}
+		p.table([]string{"Subject", "Request", "Its fields", "Reply"}, rows)
 	}
 	for _, kind := range kinds.All() {
-		page = fmt.Appendf(page, "\n## %s\n\n%s\n", kind, explained(kind.ObjectType().Descriptor()))
+		object := kind.ObjectType().Descriptor()
+		p.printf("\n## %s\n\n%s: %s\n", kind, link(object), escape(commentOn(object)))
 		table(func(e Endpoint) bool { return e.Kind == kind })
 		changes := kind.Ref("<tenant>", "<name>")
 		if kind.Global() {
 			changes.Tenant = ""
 		}
-		page = fmt.Appendf(page, "\nEvents on `%s`: %s.\n", subjects.Change(changes), strings.Join(events[kind], ", "))
+		p.printf("\nEvents on `%s`: %s.\n", subjects.Change(changes), strings.Join(events[kind], ", "))
 	}
-	page = append(page, "\n## Across kinds\n"...)
+	p.printf("\n## Across kinds\n")
 	table(func(e Endpoint) bool { return !e.OfAKind() })
 	if others := events[""]; len(others) > 0 {
-		page = fmt.Appendf(page, "\nFurther events, each on the subject of the object that it happens to: %s.\n", strings.Join(others, ", "))
+		p.printf("\nFurther events, each on the subject of the object that it happens to: %s.\n", strings.Join(others, ", "))
 	}
-	return page
-}
-
-func link(message protoreflect.MessageDescriptor) string {
-	return fmt.Sprintf("[`%s`](../proto/%s)", nameOf(message), message.ParentFile().Path())
-}
-
-func explained(message protoreflect.MessageDescriptor) string {
-	if comment := commentOn(message); comment != "" {
-		return link(message) + ": " + strings.NewReplacer("|", `\|`, "<", `\<`).Replace(comment)
-	}
-	return link(message)
+	return p.bytes()
 }
 
 func fieldNames(message protoreflect.MessageDescriptor) string {
 	var names []string
 	for _, field := range fieldsOf(message) {
-		names = append(names, "`"+field.JSONName()+"`")
+		names = append(names, code(field.JSONName()))
 	}
 	return strings.Join(names, ", ")
 }
 
-// eventsByKind has links, under the kind whose message an event is named for, or under none.
+// eventsByKind returns links to the events. An event is listed under the kind whose name it starts with, or else under "".
 func eventsByKind() map[kinds.Kind][]string {
 	links := map[kinds.Kind][]string{}
 	for _, name := range slices.Sorted(maps.Keys(kinds.Events())) {
