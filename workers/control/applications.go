@@ -17,16 +17,16 @@ import (
 // everyTenant stands for the applications of all tenants, as a tenant does for its own.
 var everyTenant = kinds.Tenant.Ref("", "")
 
-// RunApplications does what is too much for the commit that caused it, until ctx ends: the steps
-// of a long survey, and the verdicts that a change of a tenant, a worker or a template may alter.
+// RunApplications does the work that is too much for the commit that caused it, until ctx ends. It continues long
+// scans of members, and recomputes the health that a change of a tenant, a worker or a template may alter.
 func (e Env) RunApplications(ctx context.Context) error {
-	return e.drive(ctx, scope{
-		concerns: concernsApplications,
-		atStart:  func(views.State) []kinds.Ref { return []kinds.Ref{everyTenant} },
-	}, e.reviewApplications)
+	return e.reconcileEach(ctx, scope{
+		objectFor: applicationsAffected,
+		atStart:   func(views.State) []kinds.Ref { return []kinds.Ref{everyTenant} },
+	}, e.reconcileApplications)
 }
 
-func concernsApplications(event projections.Applied) (kinds.Ref, bool) {
+func applicationsAffected(event projections.Applied) (kinds.Ref, bool) {
 	if event.Unsettled {
 		return kinds.Tenant.Ref("", event.Ref.Tenant), true
 	}
@@ -36,14 +36,14 @@ func concernsApplications(event projections.Applied) (kinds.Ref, bool) {
 	case *v1.Tenant:
 		return event.Ref, true
 	case *v1.Template:
-		// Its image decides whether its actors can wake. It has none at its start or its end.
+		// Its image decides whether its actors can wake. A template that is new or deleted has no actors.
 		return everyTenant, object.GetMetadata().GetVersion() > 1 && !event.Deleted
 	default:
 		return everyTenant, event.Ref.Kind == kinds.Worker
 	}
 }
 
-func (e Env) reviewApplications(ctx context.Context, scope kinds.Ref) (time.Time, error) {
+func (e Env) reconcileApplications(ctx context.Context, scope kinds.Ref) (time.Time, error) {
 	apps := []kinds.Ref{scope}
 	err := e.Store.Read(func(s views.State) {
 		if scope == everyTenant {
@@ -55,18 +55,18 @@ func (e Env) reviewApplications(ctx context.Context, scope kinds.Ref) (time.Time
 	if err != nil {
 		return time.Time{}, err
 	}
-	var reviews errgroup.Group
-	reviews.SetLimit(maxSteps)
+	var reconciles errgroup.Group
+	reconciles.SetLimit(maxSteps)
 	for _, ref := range apps {
 		if ctx.Err() == nil {
-			reviews.Go(func() error { return e.reviewApplication(ctx, ref) })
+			reconciles.Go(func() error { return e.reconcileApplication(ctx, ref) })
 		}
 	}
-	return time.Time{}, reviews.Wait()
+	return time.Time{}, reconciles.Wait()
 }
 
-// reviewApplication troubles the writer only if there is something to log.
-func (e Env) reviewApplication(ctx context.Context, ref kinds.Ref) error {
+// reconcileApplication sends a command only if there is something to log.
+func (e Env) reconcileApplication(ctx context.Context, ref kinds.Ref) error {
 	var due bool
 	err := e.Store.Read(func(s views.State) {
 		app := s.Application(ref.Tenant, ref.Name)

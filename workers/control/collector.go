@@ -15,19 +15,19 @@ import (
 	"github.com/roost/roost/workers/protocol/report"
 )
 
-// RunCollector copies the bytes of each new copy, and erases those of each expired
-// snapshot, until ctx ends. One controller does both, so they never cross.
-func (e Env) RunCollector(ctx context.Context, d *desk.Desk) error {
+// RunCollector copies the bytes of each snapshot that is COPYING, and erases those of each that is
+// DELETING, until ctx ends. One controller does both, so they never run at once for one snapshot.
+func (e Env) RunCollector(ctx context.Context, service *desk.Desk) error {
 	busy := inState(kinds.Snapshot, v1.Snapshot_COPYING.String(), v1.Snapshot_DELETING.String())
-	return e.drive(ctx, busy, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+	return e.reconcileEach(ctx, busy, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		var snapshot *v1.Snapshot
 		err := e.Store.Read(func(s views.State) { snapshot = s.Snapshot(ref.Tenant, ref.Name) })
 		state := snapshot.GetStatus().GetState()
 		switch {
 		case err == nil && state == v1.Snapshot_COPYING:
-			err = copySnapshot(ctx, d, snapshot)
+			err = copySnapshot(ctx, service, snapshot)
 		case err == nil && state == v1.Snapshot_DELETING:
-			err = blob.UnlessHeld(d.Snapshots.Remove(ctx, desk.PlaceOf(snapshot)))
+			err = blob.UnlessHeld(service.Snapshots.Remove(ctx, desk.PlaceOf(snapshot)))
 		default:
 			return time.Time{}, err
 		}
@@ -39,15 +39,15 @@ func (e Env) RunCollector(ctx context.Context, d *desk.Desk) error {
 }
 
 // copySnapshot copies a source that is damaged or missing as it is. A restore then says so.
-func copySnapshot(ctx context.Context, d *desk.Desk, snapshot *v1.Snapshot) error {
-	source, err := d.Open(ctx, kinds.RefOf(snapshot))
+func copySnapshot(ctx context.Context, service *desk.Desk, snapshot *v1.Snapshot) error {
+	source, err := service.Open(ctx, kinds.RefOf(snapshot))
 	if apierr.Code(err) == v1.Error_DATA_LOSS {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	_, err = d.Snapshots.Store(ctx, desk.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
+	_, err = service.Snapshots.Store(ctx, desk.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
 		_, err := io.Copy(to, source)
 		return err
 	})

@@ -16,38 +16,41 @@ import (
 	"github.com/roost/roost/workers/protocol/report"
 )
 
-// RunEvacuator suspends the actors of workers that drain, ends what those that are down
-// were doing, and has those that are back save what is overdue, until ctx ends.
+// RunEvacuator runs until ctx ends. It suspends the actors of draining workers, ends the work of
+// workers that are down, and has workers that are back save the actors whose saves are overdue.
 func (e Env) RunEvacuator(ctx context.Context) error {
-	var troubled atomic.Bool
-	return e.repeat(ctx, func(event projections.Applied) bool {
+	// Actors' events matter only while a worker drains.
+	var draining atomic.Bool
+	return runPasses(ctx, e.Store, e.Logger, func(event projections.Applied) bool {
 		switch object := event.Object.(type) {
 		case *v1.Actor:
-			return troubled.Load() && event.Type != "ActorCreated"
+			return draining.Load() && event.Type != "ActorCreated"
 		case *v1.Executable:
 			return object.GetStatus().GetDeleting()
 		default:
 			return event.Ref.Kind == kinds.Worker
 		}
 	}, func(ctx context.Context) (time.Time, error) {
-		troubled.Store(true) // until the read says otherwise, so that no event falls between
+		draining.Store(true) // during the read, so that no event is missed
 		var found evacuation
-		if err := e.Store.Read(found.survey); err != nil {
+		if err := e.Store.Read(found.scan); err != nil {
 			return time.Time{}, err
 		}
-		troubled.Store(found.draining)
+		draining.Store(found.draining)
 		return time.Time{}, e.evacuate(ctx, found)
 	})
 }
 
-// evacuation is what has to be done now.
+// evacuation is the work of one pass.
 type evacuation struct {
-	objects  []kinds.Ref
+	// objects are the actors and executables to evacuate.
+	objects []kinds.Ref
+	// drained are the draining workers that have no actors left.
 	drained  []string
 	draining bool
 }
 
-func (v *evacuation) survey(s views.State) {
+func (v *evacuation) scan(s views.State) {
 	for _, worker := range s.Workers() {
 		name, state := worker.GetMetadata().GetName(), worker.GetStatus().GetState()
 		if state == v1.Worker_ACTIVE || state == v1.Worker_DRAINED {
@@ -57,13 +60,16 @@ func (v *evacuation) survey(s views.State) {
 		busy := false
 		for _, actor := range s.ActorsOn(name) {
 			status := actor.GetStatus()
-			due := (status.GetWorker() == name || status.SalvageWorker() == name) && !state.Up() || status.Host() == name && state.Up() && status.CanBeDrained()
-			if busy = busy || due || status.GetWorker() == name; due {
+			lost := !state.Up() && (status.GetWorker() == name || status.SalvageWorker() == name)
+			drainable := state.Up() && status.Host() == name && status.CanBeDrained()
+			busy = busy || lost || drainable || status.GetWorker() == name
+			if lost || drainable {
 				v.objects = append(v.objects, kinds.RefOf(actor))
 			}
 		}
 		if state.Up() {
-			if v.draining = true; !busy {
+			v.draining = true
+			if !busy {
 				v.drained = append(v.drained, name)
 			}
 			continue

@@ -24,17 +24,18 @@ type Pools struct {
 	Caller Caller
 	// Tail returns the last lines of an executable's output.
 	Tail func(ctx context.Context, run kinds.Ref, source v1.LogsRequest_Source, lines int) (string, error)
-	// MaxChores bounds the chores of all pools together.
+	// MaxChores bounds the jobs of all pools together.
 	MaxChores int
 }
 
-// upkeepSpacing lets a busy pool's many events share one look at it.
+// upkeepSpacing lets a busy pool's many events share one reconciliation.
 const upkeepSpacing = 20 * time.Millisecond
 
 // RunUpkeep reconciles each pool when it, one of its items or one of its actors changes, and when
 // it asks for that, until ctx ends.
 func (p Pools) RunUpkeep(ctx context.Context) error {
-	return p.drive(ctx, scope{concerns: p.poolConcerned, atStart: inState(kinds.Pool, kinds.Pool.States()...).atStart}, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+	pools := scope{objectFor: p.poolAffected, atStart: inState(kinds.Pool, kinds.Pool.States()...).atStart}
+	return p.reconcileEach(ctx, pools, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		reply, err := p.ask(ctx, ref, subjects.Reconcile)
 		if err != nil || reply.GetMore() {
 			return time.Time{}, err // its events bring the next step
@@ -44,7 +45,8 @@ func (p Pools) RunUpkeep(ctx context.Context) error {
 	})
 }
 
-func (p Pools) poolConcerned(event projections.Applied) (kinds.Ref, bool) {
+// poolAffected also logs a pool's warnings.
+func (p Pools) poolAffected(event projections.Applied) (kinds.Ref, bool) {
 	if warned, ok := event.Event.(*v1.PoolWarned); ok && warned.GetWarning() != "" {
 		p.Logger.Warn("a pool needs attention", zap.Stringer("pool", event.Ref), zap.String("warning", warned.GetWarning()))
 	}

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,33 +18,19 @@ import (
 const (
 	// preemptAfter is how long an actor waits for a slot to come free without harm to anyone.
 	preemptAfter = time.Second
-	// preemptInterval spaces the looks for victims, each of which reads all actors on the full workers.
+	// preemptInterval spaces the searches for victims, each of which reads all actors on the full workers.
 	preemptInterval = 250 * time.Millisecond
 	// preemptBackoff is how long a preempted tenant's held actors evict nobody. They would
 	// otherwise take the slot back between any two requests of the other tenant.
 	preemptBackoff = 10 * time.Second
 )
 
-// inFairOrder puts first the actors whose tenants would then have the fewest awake. Among equals, and so
-// within a tenant, the one that has waited longest is first.
-func inFairOrder(queue []waitingActor, awake func(tenant string) int) {
-	slices.SortFunc(queue, func(a, b waitingActor) int { return a.since.Compare(b.since) })
-	next := map[string]int{}
-	for i, w := range queue {
-		if _, known := next[w.ref.Tenant]; !known {
-			next[w.ref.Tenant] = awake(w.ref.Tenant)
-		}
-		queue[i].rank = next[w.ref.Tenant]
-		next[w.ref.Tenant]++
-	}
-	slices.SortStableFunc(queue, func(a, b waitingActor) int { return cmp.Compare(a.rank, b.rank) })
-}
-
+// backsOff reports whether an actor must evict nobody for now; see preemptBackoff.
 func (p *placer) backsOff(w waitingActor) bool {
 	return len(w.actor.GetStatus().GetHolds()) > 0 && time.Since(p.preempted[w.ref.Tenant]) < preemptBackoff
 }
 
-// preempt takes slots from tenants that have more than their share, for actors that no idle one makes room for.
+// preempt takes slots from tenants that have more than their share, for actors for which no idle one can be evicted.
 // Promised counts, by tenant, the slots that are coming free.
 func (p *placer) preempt(ctx context.Context, unserved []waitingActor, choices map[string]placement.Verdict, promised map[string]int) {
 	now := p.Store.Now()
@@ -70,7 +55,7 @@ func (p *placer) preempt(ctx context.Context, unserved []waitingActor, choices m
 		}
 		p.preempted[ref.Tenant] = time.Now()
 		calls.Go(func() {
-			// After a refusal the next look tries again.
+			// After a refusal the next poll tries again.
 			if in.Preempt(ctx, victim.GetMetadata().GetUid(), status.GetAttempt()) == nil {
 				p.Logger.Info("an actor gave its slot to another tenant", zap.Stringer("actor", ref))
 			}
@@ -79,7 +64,11 @@ func (p *placer) preempt(ctx context.Context, unserved []waitingActor, choices m
 	calls.Wait()
 }
 
-func victimsFor(actorsOn func(worker string) []*v1.Actor, unserved []waitingActor, choices map[string]placement.Verdict, promised map[string]int, now time.Time) (victims []*v1.Actor) {
+// victimsFor chooses at most one actor to preempt for each unserved one.
+func victimsFor(
+	actorsOn func(worker string) []*v1.Actor, unserved []waitingActor,
+	choices map[string]placement.Verdict, promised map[string]int, now time.Time,
+) (victims []*v1.Actor) {
 	holders, hopeless := map[string][]*v1.Actor{}, map[string]bool{}
 	for _, w := range unserved {
 		if hopeless[w.need] {
@@ -95,7 +84,8 @@ func victimsFor(actorsOn func(worker string) []*v1.Actor, unserved []waitingActo
 			}
 			rivals = append(rivals, holders[worker]...)
 		}
-		victim := placement.Claim{Tenant: w.ref.Tenant, Promised: promised[w.ref.Tenant], Short: choices[w.need].Short}.Victim(rivals, now)
+		demand := placement.Claim{Tenant: w.ref.Tenant, Promised: promised[w.ref.Tenant], Short: choices[w.need].Short}
+		victim := demand.Victim(rivals, now)
 		if victim == nil {
 			hopeless[w.need] = true
 			continue

@@ -19,22 +19,11 @@ func queueOf(names string) (queue []waitingActor) {
 	return queue
 }
 
-func TestTheTenantWithFewerAwakeActorsGoesFirst(t *testing.T) {
-	queue := queueOf("a1 a2 b1 b2 b3 b4 c1")
-	inFairOrder(queue, func(tenant string) int { return map[string]int{"a": 2}[tenant] })
-	var got []string
-	for _, w := range queue {
-		got = append(got, w.ref.Name)
-	}
-	if want := "b1 c1 b2 a1 b3 a2 b4"; strings.Join(got, " ") != want {
-		t.Fatalf("got %v, want %s", got, want)
-	}
-}
-
 func TestManyWaitingActorsTakeNoMoreThanHalfOfAnothersSlots(t *testing.T) {
 	actorsOn := func(worker string) (actors []*v1.Actor) {
 		for i := range 6 {
-			actors = append(actors, &v1.Actor{Metadata: &v1.Metadata{Tenant: "a", Name: fmt.Sprint(i)}, Status: &v1.ActorStatus{State: v1.Actor_RUNNING, Worker: worker}})
+			status := &v1.ActorStatus{State: v1.Actor_RUNNING, Worker: worker}
+			actors = append(actors, &v1.Actor{Metadata: &v1.Metadata{Tenant: "a", Name: fmt.Sprint(i)}, Status: status})
 		}
 		return actors
 	}

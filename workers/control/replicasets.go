@@ -14,8 +14,8 @@ import (
 // RunReplicaSets reconciles each set when it or one of its replicas changes, and when
 // a restart is due, until ctx ends.
 func (e Env) RunReplicaSets(ctx context.Context) error {
-	return e.drive(ctx, scope{
-		concerns: func(event projections.Applied) (kinds.Ref, bool) {
+	return e.reconcileEach(ctx, scope{
+		objectFor: func(event projections.Applied) (kinds.Ref, bool) {
 			run, _ := event.Object.(*v1.Executable)
 			if replica := run.GetStatus().GetReplica(); replica != nil {
 				return kinds.ReplicaSet.Ref(event.Ref.Tenant, replica.GetSet()), true

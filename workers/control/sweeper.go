@@ -16,52 +16,56 @@ import (
 	"github.com/roost/roost/workers/snapshots"
 )
 
-// draftAge is far more than any upload takes, or any two clocks differ by.
-const draftAge = 24 * time.Hour
+// tempFileAge is the age at which a temporary file counts as abandoned. It is far more
+// than any upload takes, or any two clocks differ by.
+const tempFileAge = 24 * time.Hour
 
 // RunSweeper erases what the store holds and the log does not name, such as an upload
 // whose attempt was given up: at once, and then at every interval, until ctx ends.
-func (e Env) RunSweeper(ctx context.Context, d *desk.Desk, interval time.Duration) error {
-	return e.repeat(ctx, func(projections.Applied) bool { return false }, func(ctx context.Context) (time.Time, error) {
-		// Listed first: a name that the log does not want afterwards, it never will.
-		places, err := d.Snapshots.Places(ctx)
+func (e Env) RunSweeper(ctx context.Context, service *desk.Desk, interval time.Duration) error {
+	return runPasses(ctx, e.Store, e.Logger, func(projections.Applied) bool { return false }, func(ctx context.Context) (time.Time, error) {
+		// The store is listed before the views are read. A snapshot is logged before its upload begins,
+		// so a listed folder that the log does not name is safe to erase.
+		folders, err := service.Snapshots.Places(ctx)
 		if err == nil {
-			err = d.CatchUp(ctx)
+			err = service.CatchUp(ctx)
 		}
 		if err == nil {
-			err = e.Store.Read(func(s views.State) { places = unwanted(s, places) })
+			err = e.Store.Read(func(s views.State) { folders = unwanted(s, folders) })
 		}
-		for i := 0; i < len(places) && err == nil; i++ {
-			err = d.Snapshots.Remove(ctx, places[i])
-		}
-		if err == nil {
-			err = sweepAreas(ctx, d)
+		for i := 0; i < len(folders) && err == nil; i++ {
+			err = service.Snapshots.Remove(ctx, folders[i])
 		}
 		if err == nil {
-			// Drafts are dated by the wall clock. One that has jumped ahead must not make those in progress look old.
+			err = sweepTenantPrefixes(ctx, service)
+		}
+		if err == nil {
+			// Temporary files are dated by the wall clock. One that has jumped ahead must not make those in progress look old.
 			ahead := max(0, e.Store.Clock().Read().Skew().Offset)
-			err = d.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-ahead-draftAge))
+			err = service.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-ahead-tempFileAge))
 		}
 		return e.Store.Now().Add(interval), blob.UnlessHeld(err)
 	})
 }
 
-// sweepAreas erases those of tenants that are gone: a backup or a late upload has kept them, or a restore brought them.
-func sweepAreas(ctx context.Context, d *desk.Desk) error {
-	areas, err := d.Snapshots.Blobs.Folders(ctx, "")
+// sweepTenantPrefixes erases the folders of tenants that are gone. A backup or a late upload
+// has kept them, or a restore has brought them back.
+func sweepTenantPrefixes(ctx context.Context, service *desk.Desk) error {
+	prefixes, err := service.Snapshots.Blobs.Folders(ctx, "")
 	if err == nil {
-		err = d.CatchUp(ctx)
+		err = service.CatchUp(ctx)
 	}
 	if err == nil {
-		areas, err = d.Gone(ctx, slices.DeleteFunc(areas, func(name string) bool { return uuid.Validate(name) != nil }))
+		prefixes, err = service.Gone(ctx, slices.DeleteFunc(prefixes, func(name string) bool { return uuid.Validate(name) != nil }))
 	}
-	for i := 0; i < len(areas) && err == nil; i++ {
-		err = d.Snapshots.Blobs.RemoveFolder(ctx, areas[i])
+	for i := 0; i < len(prefixes) && err == nil; i++ {
+		err = service.Snapshots.Blobs.RemoveFolder(ctx, prefixes[i])
 	}
 	return err
 }
 
-func unwanted(s views.State, places []snapshots.Place) (found []snapshots.Place) {
+// unwanted returns the folders of ready tenants that no snapshot and no save in progress names.
+func unwanted(s views.State, folders []snapshots.Place) (found []snapshots.Place) {
 	tenants, pending := map[string]string{}, map[string]bool{}
 	for _, ref := range s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) {
 		tenants[s.Tenant(ref.Name).GetMetadata().GetUid()] = ref.Name
@@ -70,9 +74,9 @@ func unwanted(s views.State, places []snapshots.Place) (found []snapshots.Place)
 		pending[actor.GetStatus().GetPendingSnapshot()] = true
 		pending[actor.GetStatus().GetSalvageUpload().GetSnapshot()] = true
 	}
-	for _, place := range places {
-		if tenant, known := tenants[place.Area]; known && !pending[place.Name] && s.Snapshot(tenant, place.Name) == nil {
-			found = append(found, place)
+	for _, folder := range folders {
+		if tenant, known := tenants[folder.Area]; known && !pending[folder.Name] && s.Snapshot(tenant, folder.Name) == nil {
+			found = append(found, folder)
 		}
 	}
 	return found

@@ -20,13 +20,18 @@ import (
 const (
 	// maxPinsPerTenant keeps a tenant's slow registry from taking all of the controller's steps.
 	maxPinsPerTenant = 4
-	pinTurnDelay     = time.Second
+	// pinRetryDelay is how long a template waits if its tenant is at that limit.
+	pinRetryDelay = time.Second
+	// plimitedout bounds one call to an image registry.
+	plimitedout = time.Minute
+	// preparationRecheck is how soon a step that is due is asked for again.
+	preparationRecheck = 100 * time.Millisecond
 )
 
-// pinner resolves the images of templates.
+// pinner pins the images of templates: it resolves each reference to a digest.
 type pinner struct {
 	sources image.Sources
-	desk    *desk.Desk
+	service *desk.Desk
 
 	mu     sync.Mutex
 	active map[string]int // by tenant
@@ -54,13 +59,13 @@ func (p *pinner) end(tenant string) {
 
 // pin puts the digest into the request, or why there is none.
 func (p *pinner) pin(ctx context.Context, tenant string, sandbox *v1.Sandbox, request *v1.ReconcileTemplateRequest) error {
-	pull, err := p.desk.ImagePull(tenant, sandbox)
+	pull, err := p.service.ImagePull(tenant, sandbox)
 	if err != nil {
 		return err
 	}
-	inTime, cancel := context.WithTimeout(ctx, attemptTimeout)
+	limited, cancel := context.WithTimeout(ctx, plimitedout)
 	defer cancel()
-	request.ImageDigest, err = p.sources.Resolve(inTime, sandbox.GetImage(), pull)
+	request.ImageDigest, err = p.sources.Resolve(limited, sandbox.GetImage(), pull)
 	if err != nil {
 		request.Failure, request.Permanent = report.Cause(err.Error()), !errors.Is(err, image.ErrUnavailable)
 	}
@@ -69,17 +74,17 @@ func (p *pinner) pin(ctx context.Context, tenant string, sandbox *v1.Sandbox, re
 
 // RunTemplates pins the images of templates, and asks for each further step of their
 // preparation when it may be due, until ctx ends.
-func (e Env) RunTemplates(ctx context.Context, sources image.Sources, d *desk.Desk) error {
-	pins := &pinner{sources: sources, desk: d, active: map[string]int{}}
+func (e Env) RunTemplates(ctx context.Context, sources image.Sources, service *desk.Desk) error {
+	pins := &pinner{sources: sources, service: service, active: map[string]int{}}
 	preparing := inState(kinds.Template, v1.Template_PREPARING.String())
-	return e.drive(ctx, scope{atStart: preparing.atStart, concerns: func(event projections.Applied) (kinds.Ref, bool) {
+	return e.reconcileEach(ctx, scope{atStart: preparing.atStart, objectFor: func(event projections.Applied) (kinds.Ref, bool) {
 		switch object := event.Object.(type) {
 		case *v1.Actor:
 			return kinds.Template.Ref(event.Ref.Tenant, object.GetSpec().GetTemplate()), object.GetStatus().GetGolden()
 		case *v1.Operation:
 			return kinds.Template.Ref(object.GetSpec().GetTenant(), object.GetSpec().GetTemplate()), object.GetSpec().GetTemplate() != ""
 		default:
-			return preparing.concerns(event)
+			return preparing.objectFor(event)
 		}
 	}}, func(ctx context.Context, ref kinds.Ref) (time.Time, error) { return e.prepare(ctx, pins, ref) })
 }
@@ -91,7 +96,8 @@ func (e Env) prepare(ctx context.Context, pins *pinner, ref kinds.Ref) (time.Tim
 		actor     *v1.Actor
 	)
 	err := e.Store.Read(func(s views.State) {
-		if template = s.Template(ref.Tenant, ref.Name); template.GetStatus().GetState() == v1.Template_PREPARING {
+		template = s.Template(ref.Tenant, ref.Name)
+		if template.GetStatus().GetState() == v1.Template_PREPARING {
 			name := template.GetStatus().GetOperation()
 			operation, actor = s.Operation(name), s.Actor(ref.Tenant, name)
 		}
@@ -106,29 +112,30 @@ func (e Env) prepare(ctx context.Context, pins *pinner, ref kinds.Ref) (time.Tim
 	request := &v1.ReconcileTemplateRequest{Name: ref.Name, Operation: operation.GetMetadata().GetName()}
 	if template.Unpinned() {
 		if !pins.begin(ref.Tenant) {
-			return now.Add(retry.Jitter(pinTurnDelay)), nil
+			return now.Add(retry.Jitter(pinRetryDelay)), nil
 		}
 		defer pins.end(ref.Tenant)
 		if err := pins.pin(ctx, ref.Tenant, template.GetSpec().GetExecutable().GetSandbox(), request); err != nil {
 			return time.Time{}, err
 		}
 	}
-	again := nextPreparationLook(now, operation.GetSpec().GetDeadline().AsTime(), actor, template.GetSpec().GetSnapshots().GetWarmUp().AsDuration())
+	warmUp := template.GetSpec().GetSnapshots().GetWarmUp().AsDuration()
+	again := nextPreparationCheck(now, operation.GetSpec().GetDeadline().AsTime(), actor, warmUp)
 	return again, e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Reconcile, request)
 }
 
-// nextPreparationLook is when to ask again if no event comes. A step that is due now is asked for
+// nextPreparationCheck is when to ask again if no event comes. A step that is due now is asked for
 // again soon: the writer decides by the time at which its batch opened, and may find it not yet due.
-func nextPreparationLook(now, deadline time.Time, actor *v1.Actor, warmUp time.Duration) time.Time {
+func nextPreparationCheck(now, deadline time.Time, actor *v1.Actor, warmUp time.Duration) time.Time {
 	if actor != nil && actor.GetStatus().GetState() != v1.Actor_RUNNING {
 		return deadline
 	}
-	look := now.Add(firstDelay)
+	check := now.Add(preparationRecheck)
 	if warm := actor.GetStatus().GetStartTime().AsTime().Add(warmUp); now.Before(warm) {
-		look = warm
+		check = warm
 	}
-	if deadline.Before(look) {
+	if deadline.Before(check) {
 		return deadline
 	}
-	return look
+	return check
 }

@@ -17,14 +17,14 @@ func TestAPreparationStepThatIsDueIsAskedForAgain(t *testing.T) {
 		actor        *v1.Actor
 		warmUp, want time.Duration
 	}{
-		"a retry is due":            {nil, time.Minute, firstDelay},
+		"a retry is due":            {nil, time.Minute, preparationRecheck},
 		"it is starting":            {&v1.Actor{Status: &v1.ActorStatus{State: v1.Actor_RESUMING}}, time.Minute, allowed},
 		"it is warming up":          {running, time.Minute, time.Minute - time.Second},
-		"it has just become warm":   {running, time.Second, firstDelay},
+		"it has just become warm":   {running, time.Second, preparationRecheck},
 		"it would be warm too late": {running, time.Hour, allowed},
 	} {
-		if got := nextPreparationLook(now, now.Add(allowed), c.actor, c.warmUp).Sub(now); got != c.want {
-			t.Errorf("%s: the next look is in %s, want %s", name, got, c.want)
+		if got := nextPreparationCheck(now, now.Add(allowed), c.actor, c.warmUp).Sub(now); got != c.want {
+			t.Errorf("%s: the next check is in %s, want %s", name, got, c.want)
 		}
 	}
 }

@@ -26,14 +26,14 @@ type Tenants struct {
 	CallTimeout, LastPoll time.Duration
 }
 
-// passSpacing is the wait for workers between two passes of a pause or a cascade.
+// passSpacing is how long workers get to act between two passes of a tenant's pause or cascading delete.
 const passSpacing = 50 * time.Millisecond
 
-// RunOperations drives the operations on tenants, until ctx ends. It goes by tenant, so
+// RunOperations carries out the operations on tenants, until ctx ends. It goes by tenant, so
 // the last call of a cancelled operation has returned before the next one's first.
 func (t Tenants) RunOperations(ctx context.Context) error {
-	return t.drive(ctx, scope{
-		concerns: func(event projections.Applied) (kinds.Ref, bool) {
+	return t.reconcileEach(ctx, scope{
+		objectFor: func(event projections.Applied) (kinds.Ref, bool) {
 			operation, _ := event.Object.(*v1.Operation)
 			return kinds.Tenant.Ref("", operation.GetSpec().GetTenant()), operation.GetStatus().GetState() == v1.Operation_RUNNING
 		},
@@ -75,7 +75,7 @@ func (t Tenants) reconcileTenant(ctx context.Context, ref kinds.Ref) error {
 	return unlessGone(t.Sender.Send(ctx, "", kinds.Tenant, subjects.Reconcile, &v1.ReconcileTenantRequest{Name: ref.Name}))
 }
 
-// empty deletes up to a page of each kind.
+// empty deletes up to one page of each kind of the tenant's objects.
 func (t Tenants) empty(ctx context.Context, ref kinds.Ref) error {
 	for _, kind := range kinds.Contents() {
 		page, err := t.Store.List(projections.ListFilter{Kind: kind, Tenant: ref.Name}, projections.Paging{})
@@ -87,22 +87,25 @@ func (t Tenants) empty(ctx context.Context, ref kinds.Ref) error {
 				if err := proto.Unmarshal(wire, object); err != nil {
 					return err
 				}
-				return t.Sender.Send(ctx, "", kinds.Tenant, subjects.Erase, &v1.EraseTenantRequest{Name: ref.Name, Kind: string(kind), Object: object.GetMetadata().GetName()})
+				request := &v1.EraseTenantRequest{Name: ref.Name, Kind: string(kind), Object: object.GetMetadata().GetName()}
+				return t.Sender.Send(ctx, "", kinds.Tenant, subjects.Erase, request)
 			})
 		}
-		if err = errors.Join(err, sends.Wait()); apierr.Code(err) == v1.Error_ABORTED {
+		err = errors.Join(err, sends.Wait())
+		if apierr.Code(err) == v1.Error_ABORTED {
 			return nil // the cascade is over, or was cancelled
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// RunGuests has the guests that wait for a host look at it whenever it changes, until ctx ends.
+// RunGuests reconciles the serverless tenants that wait for a host tenant whenever that changes, until ctx ends.
 func (t Tenants) RunGuests(ctx context.Context) error {
-	return t.drive(ctx, scope{
-		concerns: func(event projections.Applied) (kinds.Ref, bool) { return event.Ref, event.Ref.Kind == kinds.Tenant },
+	return t.reconcileEach(ctx, scope{
+		objectFor: func(event projections.Applied) (kinds.Ref, bool) { return event.Ref, event.Ref.Kind == kinds.Tenant },
 		atStart: func(s views.State) (hosts []kinds.Ref) {
 			for _, ref := range s.Listed(kinds.Tenant, views.InState(v1.Tenant_PENDING.String())) {
 				hosts = append(hosts, kinds.Tenant.Ref("", s.Tenant(ref.Name).GetStatus().GetWanted().GetHost()))
@@ -110,12 +113,12 @@ func (t Tenants) RunGuests(ctx context.Context) error {
 			return hosts
 		},
 	}, func(ctx context.Context, host kinds.Ref) (time.Time, error) {
-		var guests []kinds.Ref
-		err := t.Store.Read(func(s views.State) { guests = s.WaitingGuests(host.Name) })
+		var hosted []kinds.Ref
+		err := t.Store.Read(func(s views.State) { hosted = s.WaitingGuests(host.Name) })
 		var sends errgroup.Group
 		sends.SetLimit(maxSteps)
-		for _, guest := range guests {
-			sends.Go(func() error { return t.reconcileTenant(ctx, guest) })
+		for _, tenant := range hosted {
+			sends.Go(func() error { return t.reconcileTenant(ctx, tenant) })
 		}
 		return time.Time{}, errors.Join(err, sends.Wait())
 	})
@@ -123,7 +126,8 @@ func (t Tenants) RunGuests(ctx context.Context) error {
 
 // RunPauses suspends the actors of each tenant that is PAUSING, until ctx ends.
 func (t Tenants) RunPauses(ctx context.Context) error {
-	return t.drive(ctx, inState(kinds.Tenant, v1.Tenant_PAUSING.String()), func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+	tenants := inState(kinds.Tenant, v1.Tenant_PAUSING.String())
+	return t.reconcileEach(ctx, tenants, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		var pausing bool
 		err := t.Store.Read(func(s views.State) { pausing = s.Tenant(ref.Name).GetStatus().GetState() == v1.Tenant_PAUSING })
 		if err != nil || !pausing {

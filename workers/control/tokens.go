@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
@@ -16,50 +18,51 @@ func tenantDeleted(event projections.Applied) bool {
 	return event.Ref.Kind == kinds.Tenant && event.Deleted
 }
 
-// RunTokens marks the tokens whose time is over, and revokes those of deleted tenants, until ctx ends.
+// RunTokens expires the tokens whose time is over, and revokes those of deleted tenants, until ctx ends.
 func (e Env) RunTokens(ctx context.Context) error {
-	var deleted sync.Map // names of tenants, or "" for any
+	loops, ctx := errgroup.WithContext(ctx)
+	loops.Go(func() error { return e.runTimers(ctx, tokenTimers) })
+	loops.Go(func() error { return e.runTokenRevoker(ctx) })
+	return loops.Wait()
+}
+
+func (e Env) runTokenRevoker(ctx context.Context) error {
+	// deleted has the names of the tenants whose tokens are yet to be checked. The empty name
+	// stands for all, since a tenant may have been deleted just before this term.
+	var deleted sync.Map
 	deleted.Store("", true)
-	return e.repeat(ctx, func(event projections.Applied) bool {
-		if tenantDeleted(event) {
-			deleted.Store(event.Ref.Name, true)
+	return runPasses(ctx, e.Store, e.Logger, func(event projections.Applied) bool {
+		if !tenantDeleted(event) {
+			return false
 		}
-		return tenantDeleted(event) || event.Type == "TokenCreated"
-	}, func(ctx context.Context) (next time.Time, err error) {
+		deleted.Store(event.Ref.Name, true)
+		return true
+	}, func(ctx context.Context) (time.Time, error) {
 		for key := range deleted.Range {
 			deleted.Delete(key)
 			name, _ := key.(string)
 			if err := e.revokeOrphans(ctx, name); err != nil {
 				deleted.Store(key, true)
-				return next, err
+				return time.Time{}, err
 			}
 		}
-		timers, err := e.Store.Timers(kinds.Token, maxSteps)
-		for i := 0; i < len(timers) && err == nil && !timers[i].Due.After(e.Store.Now()); i++ {
-			err = e.expireToken(ctx, timers[i].Ref)
-		}
-		if len(timers) > 0 {
-			next = timers[0].Due
-		}
-		return next, err
+		return time.Time{}, nil
 	})
 }
 
+// revokeOrphans compares uids, since another tenant may have taken the name.
 func (e Env) revokeOrphans(ctx context.Context, tenant string) error {
 	var orphans []kinds.Ref
 	err := e.Store.Read(func(s views.State) {
 		for _, ref := range s.TokensOf(tenant) {
-			if token := s.Token(ref.Name); s.Tenant(token.GetSpec().GetTenant()).GetMetadata().GetUid() != token.GetStatus().GetTenantUid() {
+			token := s.Token(ref.Name)
+			if s.Tenant(token.GetSpec().GetTenant()).GetMetadata().GetUid() != token.GetStatus().GetTenantUid() {
 				orphans = append(orphans, ref)
 			}
 		}
 	})
 	for i := 0; i < len(orphans) && err == nil; i++ {
-		err = e.expireToken(ctx, orphans[i])
+		err = e.Sender.Send(ctx, "", kinds.Token, subjects.Expire, &v1.ExpireTokenRequest{Name: orphans[i].Name})
 	}
 	return err
-}
-
-func (e Env) expireToken(ctx context.Context, ref kinds.Ref) error {
-	return e.Sender.Send(ctx, "", kinds.Token, subjects.Expire, &v1.ExpireTokenRequest{Name: ref.Name})
 }

@@ -15,22 +15,22 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// swapActors deletes an item's actor and starts its chore's clone, as far as it has either. A new name,
+// swapActors deletes an item's actor and starts the clone that its job names. Either may be absent. A new name,
 // unlike a revert in place, leaves the last holder an address that leads nowhere.
 func (p Pools) swapActors(ctx context.Context, item *v1.Item) error {
-	tenant, chore := item.GetMetadata().GetTenant(), item.GetStatus().GetChore()
+	tenant, job := item.GetMetadata().GetTenant(), item.GetStatus().GetChore()
 	send := func(verb subjects.Verb, request proto.Message) error {
 		return p.Sender.Send(ctx, tenant, kinds.Actor, verb, request)
 	}
 	wait := func() *durationpb.Duration {
-		return durationpb.New(max(time.Millisecond, chore.GetDeadline().AsTime().Sub(p.Store.Now())))
+		return durationpb.New(max(time.Millisecond, job.GetDeadline().AsTime().Sub(p.Store.Now())))
 	}
 	if old := item.GetStatus().GetActor(); old != "" {
 		if err := unlessGone(send(subjects.Delete, &v1.DeleteActorRequest{Name: old, Force: true, Wait: wait()})); err != nil {
 			return err
 		}
 	}
-	if chore.GetActor() == "" {
+	if job.GetActor() == "" {
 		return nil
 	}
 	create, err := p.cloneFor(item)
@@ -40,7 +40,7 @@ func (p Pools) swapActors(ctx context.Context, item *v1.Item) error {
 	if err != nil && apierr.Code(err) != v1.Error_ALREADY_EXISTS {
 		return err
 	}
-	return send(subjects.Resume, &v1.ResumeActorRequest{Name: chore.GetActor(), Wait: wait()})
+	return send(subjects.Resume, &v1.ResumeActorRequest{Name: job.GetActor(), Wait: wait()})
 }
 
 func (p Pools) cloneFor(item *v1.Item) (create *v1.CreateActorRequest, missing error) {
@@ -60,7 +60,9 @@ func (p Pools) cloneFor(item *v1.Item) (create *v1.CreateActorRequest, missing e
 		}
 		create = &v1.CreateActorRequest{
 			Metadata: &v1.Metadata{
-				Name: item.GetStatus().GetChore().GetActor(), Labels: pool.OwnLabels(), Annotations: map[string]string{v1.PoolLabel: item.GetSpec().GetPool()},
+				Name:        item.GetStatus().GetChore().GetActor(),
+				Labels:      pool.OwnLabels(),
+				Annotations: map[string]string{v1.PoolLabel: item.GetSpec().GetPool()},
 			},
 			Spec: &v1.ActorSpec{Template: template, SourceTag: source},
 		}

@@ -18,13 +18,13 @@ const maxUnerased = 10_000
 
 // RunLogEraser erases the kept logs of each actor that is deleted, until ctx ends. At once, and then at
 // every interval, it also looks for those that a crash or a late upload has left.
-func (e Env) RunLogEraser(ctx context.Context, d *desk.Desk, interval time.Duration) error {
+func (e Env) RunLogEraser(ctx context.Context, service *desk.Desk, interval time.Duration) error {
 	var (
 		mu        sync.Mutex
 		deleted   []*v1.Metadata
 		nextSweep time.Time
 	)
-	return e.repeat(ctx, func(event projections.Applied) bool {
+	return runPasses(ctx, e.Store, e.Logger, func(event projections.Applied) bool {
 		if event.Ref.Kind != kinds.Actor || !event.Deleted {
 			return false
 		}
@@ -40,12 +40,13 @@ func (e Env) RunLogEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 		deleted = nil
 		mu.Unlock()
 		for i := 0; i < len(due) && err == nil; i++ {
-			err = d.EraseLogs(ctx, kinds.Actor.Ref(due[i].GetTenant(), due[i].GetName()), due[i].GetUid())
+			err = service.EraseLogs(ctx, kinds.Actor.Ref(due[i].GetTenant(), due[i].GetName()), due[i].GetUid())
 		}
 		if err != nil {
-			nextSweep = time.Time{} // which finds those that are left
+			nextSweep = time.Time{} // the next pass sweeps, and so finds those that are left
 		} else if e.Store.Now().After(nextSweep) {
-			if err = e.sweepLogs(ctx, d); err == nil {
+			err = e.sweepLogs(ctx, service)
+			if err == nil {
 				nextSweep = e.Store.Now().Add(interval)
 			}
 		}
@@ -53,11 +54,11 @@ func (e Env) RunLogEraser(ctx context.Context, d *desk.Desk, interval time.Durat
 	})
 }
 
-func (e Env) sweepLogs(ctx context.Context, d *desk.Desk) error {
+func (e Env) sweepLogs(ctx context.Context, service *desk.Desk) error {
 	var tenants []kinds.Ref
 	err := e.Store.Read(func(s views.State) { tenants = s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) })
 	for i := 0; i < len(tenants) && err == nil; i++ {
-		err = errors.Join(ctx.Err(), d.SweepLogs(ctx, tenants[i].Name))
+		err = errors.Join(ctx.Err(), service.SweepLogs(ctx, tenants[i].Name))
 	}
 	return err
 }

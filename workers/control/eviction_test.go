@@ -15,13 +15,13 @@ func TestVictimsAreTakenOldestFirstHoweverLateAWorkerAnswers(t *testing.T) {
 	idle := func(uid string, ms int) *v1.IdleActors_Entry {
 		return &v1.IdleActors_Entry{Attempt: &v1.IngressCall_Attempt{Uid: uid}, Idle: durationpb.New(time.Duration(ms) * time.Millisecond)}
 	}
-	r := room{idle: map[string][]*v1.IdleActors_Entry{}}
-	r.hear("quick", []*v1.IdleActors_Entry{idle("a", 50), idle("c", 10)}, time.Millisecond)
-	r.hear("slow", []*v1.IdleActors_Entry{idle("b", 130), idle("d", 90)}, 100*time.Millisecond)
+	plan := evictionPlan{idle: map[string][]*v1.IdleActors_Entry{}}
+	plan.addIdle("quick", []*v1.IdleActors_Entry{idle("a", 50), idle("c", 10)}, time.Millisecond)
+	plan.addIdle("slow", []*v1.IdleActors_Entry{idle("b", 130), idle("d", 90)}, 100*time.Millisecond)
 
 	var taken []string
 	for range 5 {
-		worker, victim := r.take(placement.Verdict{Full: [][]string{{"slow", "quick"}}})
+		worker, victim := plan.take(placement.Verdict{Full: [][]string{{"slow", "quick"}}})
 		taken = append(taken, worker+"/"+victim.GetAttempt().GetUid())
 	}
 	if want := []string{"quick/a", "slow/b", "quick/c", "slow/d", "/"}; !slices.Equal(taken, want) {

@@ -11,13 +11,10 @@ import (
 	"github.com/roost/roost/workers/provision"
 )
 
-// attemptTimeout bounds one call to an image registry.
-const attemptTimeout = time.Minute
-
 // firstPoll is the shortest wait before a backend is asked again.
 const firstPoll = 20 * time.Millisecond
 
-// operate makes one call for a running operation, and reports what is new.
+// operate makes one call to the provisioner of a running operation, and reports what is new.
 func (t Tenants) operate(ctx context.Context, tenant *v1.Tenant, operation *v1.Operation) (time.Time, error) {
 	ref, status, deadline := kinds.RefOf(operation), operation.GetStatus(), operation.GetSpec().GetDeadline().AsTime()
 	if due := status.GetRetryTime().AsTime(); t.Store.Now().Before(due) {
@@ -38,7 +35,8 @@ func (t Tenants) operate(ctx context.Context, tenant *v1.Tenant, operation *v1.O
 	}
 	// The longer nothing has changed, the longer until the next poll.
 	now := t.Store.Now()
-	delay := min(max(now.Sub(operation.GetMetadata().GetUpdateTime().AsTime())/2, firstPoll), t.LastPoll, max(deadline.Sub(now), firstPoll))
+	unchanged := now.Sub(operation.GetMetadata().GetUpdateTime().AsTime())
+	delay := min(max(unchanged/2, firstPoll), t.LastPoll, max(deadline.Sub(now), firstPoll))
 	return now.Add(delay), report.Deliver(ctx, t.Sender, ref, outcome)
 }
 
@@ -49,14 +47,15 @@ func (t Tenants) call(ctx context.Context, tenant *v1.Tenant, operation *v1.Oper
 		Tenant: spec.GetTenant(), UID: spec.GetTenantUid(), Backing: status.GetWanted(),
 		Key: spec.GetIdempotencyKey(), Handle: operation.GetStatus().GetHandle(), Established: status.GetApplied() != nil,
 	}
-	provisioner, outside := t.Provisioners[spec.GetProvisioner()], spec.GetProvisioner() != v1.LocalProvisioner
+	provisioner, external := t.Provisioners[spec.GetProvisioner()], spec.GetProvisioner() != v1.LocalProvisioner
 	if provisioner == nil {
 		return provision.Refuse("this server has no provisioner %q", spec.GetProvisioner())
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.CallTimeout)
 	defer cancel()
-	if outside && status.GetClaim() == "" {
-		// Until the claim is logged nothing is changed, so a tenant without one has left nothing behind.
+	if external && status.GetClaim() == "" {
+		// The intent to use the backend is logged before anything is changed there. So a tenant
+		// without that record, status.claim, has left nothing behind.
 		outcome.Claim, outcome.Progress = true, "calling provisioner "+spec.GetProvisioner()
 		return provisioner.Check(ctx, job)
 	}
@@ -65,7 +64,7 @@ func (t Tenants) call(ctx context.Context, tenant *v1.Tenant, operation *v1.Oper
 		act = provision.Provisioner.Remove
 	}
 	step, err := act(provisioner, ctx, job)
-	if err == nil && step.Progress == "" && outside {
+	if err == nil && step.Progress == "" && external {
 		_, err = act(t.Provisioners[v1.LocalProvisioner], ctx, job) // every tenant has snapshots
 	}
 	outcome.Handle, outcome.Progress = report.Cause(step.Handle), step.Progress

@@ -16,7 +16,7 @@ import (
 	"github.com/roost/roost/proto/sys/series"
 )
 
-// maxNamedTemplates is low since each has some hundred series.
+// maxNamedTemplates bounds the templates that get a label of their own. It is low, since each has some hundred series.
 const maxNamedTemplates = 32
 
 // lifecycle turns actors' events into metrics, by the log's own times.
@@ -25,7 +25,7 @@ type lifecycle struct {
 	operations, waits, eligibles *prometheus.HistogramVec
 	crashes, sleeps              *prometheus.CounterVec
 	templates                    *series.Limit
-	// open has only the actors that are on their way somewhere.
+	// open has only the actors that have an operation under way.
 	open map[kinds.Ref]operation
 }
 
@@ -40,23 +40,33 @@ var operationsByEvent = map[kinds.EventType]string{
 	"ActorRevertStarted": "revert", "ActorDeleteRequested": "delete",
 }
 
-// LifecycleMetrics returns a function that counts, from now, until ctx ends. Behind by
-// more than its queue, it misses events.
+// LifecycleMetrics starts to queue actors' events, and returns a function that turns them into metrics until
+// ctx ends. It runs on every server. If it falls behind by more than its queue holds, it misses events.
 func (e Env) LifecycleMetrics(ctx context.Context, registry prometheus.Registerer) func() error {
 	with, seconds := promauto.With(registry), prometheus.ExponentialBuckets(0.001, 3, 12)
 	l := &lifecycle{
 		store: e.Store, open: map[kinds.Ref]operation{}, templates: series.NewLimit(maxNamedTemplates),
 		operations: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "roost_actor_operation_duration_seconds", Help: "Time from the request of a resume, pause, suspend, revert or delete to its end.", Buckets: seconds,
+			Name:    "roost_actor_operation_duration_seconds",
+			Help:    "Time from the request of a resume, pause, suspend, revert or delete to its end.",
+			Buckets: seconds,
 		}, []string{"operation", "template", "code", "source"}),
 		waits: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "roost_scheduler_assignment_duration_seconds", Help: "Time from a resume's request to its placement, or to the end of its wait.", Buckets: seconds,
+			Name:    "roost_scheduler_assignment_duration_seconds",
+			Help:    "Time from a resume's request to its placement, or to the end of its wait.",
+			Buckets: seconds,
 		}, []string{"outcome"}),
 		eligibles: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "roost_scheduler_eligible_workers", Help: "Workers that would do for a resume, with or without room.", Buckets: []float64{0, 1, 2, 4, 8, 16, 32},
+			Name:    "roost_scheduler_eligible_workers",
+			Help:    "Workers that would do for a resume, with or without room.",
+			Buckets: []float64{0, 1, 2, 4, 8, 16, 32},
 		}, []string{"constraint"}),
-		crashes: with.NewCounterVec(prometheus.CounterOpts{Name: "roost_actor_crashes_total", Help: "Entries into CRASHED."}, []string{"template", "cause"}),
-		sleeps:  with.NewCounterVec(prometheus.CounterOpts{Name: "roost_actor_sleeps_total", Help: "Pauses and suspends that no caller asked for."}, []string{"cause"}),
+		crashes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "roost_actor_crashes_total", Help: "Entries into CRASHED.",
+		}, []string{"template", "cause"}),
+		sleeps: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "roost_actor_sleeps_total", Help: "Pauses and suspends that no caller asked for.",
+		}, []string{"cause"}),
 	}
 	events := make(chan projections.Applied, 8192)
 	unlisten := e.Store.Listen(func(event projections.Applied) {
@@ -128,7 +138,8 @@ func (l *lifecycle) count(event projections.Applied, actor *v1.Actor) {
 func (l *lifecycle) begin(event projections.Applied, actor *v1.Actor, next operation) {
 	status := actor.GetStatus()
 	// A pause or a suspend may only call off a wait, and then nothing follows.
-	if calledOff := next.name == "pause" && status.GetState() == v1.Actor_PAUSED || next.name == "suspend" && status.Host() == ""; !calledOff {
+	calledOff := next.name == "pause" && status.GetState() == v1.Actor_PAUSED || next.name == "suspend" && status.Host() == ""
+	if !calledOff {
 		l.open[event.Ref] = next
 	}
 	if e, ok := event.Event.(interface{ GetCause() v1.Sleep_Cause }); ok && e.GetCause() != v1.Sleep_CAUSE_UNSPECIFIED {
@@ -137,7 +148,7 @@ func (l *lifecycle) begin(event projections.Applied, actor *v1.Actor, next opera
 	if next.name != "resume" {
 		return
 	}
-	_ = l.store.Read(func(s views.State) { // a metric is not worth more
+	_ = l.store.Read(func(s views.State) { // after a failure only this sample is missing
 		constraint := "none"
 		if status.Host() != "" || status.GetVolumeWorker() != "" {
 			constraint = "required_worker"

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -18,12 +16,19 @@ import (
 
 // RunExecutablePlacer finds workers for the runs that have none, oldest first, until ctx ends.
 func (e Env) RunExecutablePlacer(ctx context.Context) error {
-	return e.repeat(ctx, func(event projections.Applied) bool {
-		run, isRun := event.Object.(*v1.Executable)
-		actor, isActor := event.Object.(*v1.Actor)
-		freesCapacity := isActor && event.Type != "ActorCreated" && !actor.GetStatus().GetHoldsSlot()
-		return event.Ref.Kind == kinds.Worker || event.Type == "TenantUpdated" || freesCapacity || isRun && (run.GetStatus().GetWorker() == "" || run.GetStatus().GetState().Ended())
-	}, e.placeRuns)
+	return runPasses(ctx, e.Store, e.Logger, mayLetARunStart, e.placeRuns)
+}
+
+// mayLetARunStart reports whether an event adds a run that waits, or frees capacity or quota for one.
+func mayLetARunStart(event projections.Applied) bool {
+	switch object := event.Object.(type) {
+	case *v1.Executable:
+		return object.GetStatus().GetWorker() == "" || object.GetStatus().GetState().Ended()
+	case *v1.Actor:
+		return event.Type != "ActorCreated" && !object.GetStatus().GetHoldsSlot()
+	default:
+		return event.Ref.Kind == kinds.Worker || event.Type == "TenantUpdated"
+	}
 }
 
 func (e Env) placeRuns(ctx context.Context) (time.Time, error) {
@@ -44,7 +49,7 @@ func (e Env) placeRuns(ctx context.Context) (time.Time, error) {
 		}
 		err := unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Place, &v1.PlaceExecutableRequest{Name: ref.Name}))
 		if apierr.Code(err) == v1.Error_RESOURCE_EXHAUSTED {
-			// An overloaded writer refuses as full workers do, and no change follows that.
+			// An overloaded writer refuses with the same code as full workers do, and no event tells when that is over.
 			refused[need], again = true, e.Store.Now().Add(5*time.Second)
 		} else if err != nil {
 			return time.Time{}, err
@@ -53,6 +58,7 @@ func (e Env) placeRuns(ctx context.Context) (time.Time, error) {
 	return again, nil
 }
 
+// workerNeed is equal for runs that fit the same workers.
 type workerNeed struct {
 	// Tenants differ in their workers and their quotas.
 	tenant   string
@@ -63,29 +69,4 @@ type workerNeed struct {
 func needOf(run *v1.Executable) workerNeed {
 	spec := run.GetSpec()
 	return workerNeed{run.GetMetadata().GetTenant(), selector.OfWorkers(spec.GetWorkerSelector()).String(), spec.NeedsSandbox()}
-}
-
-// RunExecutableTimers ends overlong waits and deletes old runs, until ctx ends. The
-// timers are in the views, so a run that only waits to be deleted takes no memory.
-func (e Env) RunExecutableTimers(ctx context.Context) error {
-	return e.repeat(ctx, func(event projections.Applied) bool {
-		run, _ := event.Object.(*v1.Executable)
-		return run.GetStatus().GetPendingDeadline() != nil || run.GetStatus().GetCollectTime() != nil
-	}, e.expireDue)
-}
-
-func (e Env) expireDue(ctx context.Context) (next time.Time, err error) {
-	timers, err := e.Store.Timers(kinds.Executable, maxSteps)
-	if err != nil || len(timers) == 0 {
-		return time.Time{}, err
-	}
-	var sends errgroup.Group
-	for _, timer := range timers {
-		if ref := timer.Ref; !timer.Due.After(e.Store.Now()) {
-			sends.Go(func() error {
-				return unlessGone(e.Sender.Send(ctx, ref.Tenant, ref.Kind, subjects.Expire, &v1.ExpireExecutableRequest{Name: ref.Name}))
-			})
-		}
-	}
-	return timers[0].Due, sends.Wait()
 }

@@ -16,10 +16,11 @@ import (
 	"github.com/roost/roost/workers/protocol/report"
 )
 
-// RunChores sees each chore to its end and reports it, until ctx ends.
+// RunChores follows each job of a pool to its end and reports the outcome, until ctx ends.
+// A job cleans, builds or tears down one item. Messages call it a chore.
 func (p Pools) RunChores(ctx context.Context) error {
-	return p.drive(ctx, scope{
-		concerns: func(event projections.Applied) (kinds.Ref, bool) {
+	return p.reconcileEach(ctx, scope{
+		objectFor: func(event projections.Applied) (kinds.Ref, bool) {
 			switch object := event.Object.(type) {
 			case *v1.Item:
 				return event.Ref, object.GetStatus().GetChore() != nil
@@ -31,10 +32,10 @@ func (p Pools) RunChores(ctx context.Context) error {
 			}
 		},
 		atStart: views.State.Chores,
-	}, p.follow)
+	}, p.followJob)
 }
 
-func (p Pools) follow(ctx context.Context, ref kinds.Ref) (time.Time, error) {
+func (p Pools) followJob(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 	var (
 		item *v1.Item
 		run  *v1.Executable
@@ -43,61 +44,66 @@ func (p Pools) follow(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		item = s.Item(ref.Tenant, ref.Name)
 		run = s.Executable(ref.Tenant, item.GetStatus().GetChore().GetExecutable())
 	})
-	chore := item.GetStatus().GetChore()
-	if err != nil || chore == nil {
+	job := item.GetStatus().GetChore()
+	if err != nil || job == nil {
 		return time.Time{}, err
 	}
-	outcome, deadline := &v1.ReportItemRequest{Name: ref.Name, Fence: item.GetStatus().GetFence()}, chore.GetDeadline().AsTime()
+	outcome := &v1.ReportItemRequest{Name: ref.Name, Fence: item.GetStatus().GetFence()}
+	deadline := job.GetDeadline().AsTime()
 	switch late := !p.Store.Now().Before(deadline); {
-	case chore.GetExecutable() == "" && late:
-		outcome.Interrupted = true // only an outage lets its time pass before it has begun
-	case chore.GetExecutable() == "":
+	case job.GetExecutable() == "" && late:
+		outcome.Interrupted = true // only an outage makes a job miss its deadline before it has begun
+	case job.GetExecutable() == "":
 		if err := p.swapActors(ctx, item); err != nil {
 			outcome.Failure = apierr.From(err).GetMessage()
 		}
 	case run == nil:
-		outcome.Failure = fmt.Sprintf("executable %q was deleted", chore.GetExecutable())
+		outcome.Failure = fmt.Sprintf("executable %q was deleted", job.GetExecutable())
 	case run.GetStatus().GetState() == v1.Executable_UNKNOWN && !late:
 		return deadline, nil // it may still be at work on the item
 	case run.GetStatus().GetState().Ended():
-		p.judge(ctx, chore, run, outcome)
+		p.recordOutcome(ctx, job, run, outcome)
 	case late:
-		return time.Time{}, unlessGone(p.Sender.Send(ctx, ref.Tenant, kinds.Executable, subjects.Stop, &v1.StopExecutableRequest{Name: chore.GetExecutable()}))
+		stop := &v1.StopExecutableRequest{Name: job.GetExecutable()}
+		return time.Time{}, unlessGone(p.Sender.Send(ctx, ref.Tenant, kinds.Executable, subjects.Stop, stop))
 	default:
 		return deadline, nil
 	}
 	if ctx.Err() != nil {
-		return time.Time{}, ctx.Err() // a shutdown is not the chore's failure
+		return time.Time{}, ctx.Err() // a shutdown is not the job's failure
 	}
 	outcome.Failure = report.Cause(outcome.GetFailure())
 	return time.Time{}, report.Deliver(ctx, p.Sender, ref, outcome)
 }
 
-func (p Pools) judge(ctx context.Context, chore *v1.Chore, run *v1.Executable, outcome *v1.ReportItemRequest) {
+// recordOutcome fills in the report of a job whose executable has ended.
+func (p Pools) recordOutcome(ctx context.Context, job *v1.Chore, run *v1.Executable, outcome *v1.ReportItemRequest) {
 	status, ref := run.GetStatus(), kinds.RefOf(run)
 	switch finished := status.GetState() == v1.Executable_FINISHED && status.ExitCode != nil; {
 	case status.GetInterrupted():
 		outcome.Interrupted = true
 		return
-	case finished && status.GetExitCode() == 0 && chore.GetJob() == v1.Chore_BUILD:
+	case finished && status.GetExitCode() == 0 && job.GetJob() == v1.Chore_BUILD:
 		var err error
-		if outcome.UserData, err = p.builtUserData(ctx, ref); err != nil {
+		outcome.UserData, err = p.builtUserData(ctx, ref)
+		if err != nil {
 			outcome.Failure = err.Error()
 		}
 		return
 	case finished && status.GetExitCode() == 0:
 		return
-	case run.GetSpec().GetStop() && !p.Store.Now().Before(chore.GetDeadline().AsTime()):
-		outcome.Failure = fmt.Sprint("it timed out after ", chore.GetDeadline().AsTime().Sub(run.GetMetadata().GetCreateTime().AsTime()))
+	case run.GetSpec().GetStop() && !p.Store.Now().Before(job.GetDeadline().AsTime()):
+		allowed := job.GetDeadline().AsTime().Sub(run.GetMetadata().GetCreateTime().AsTime())
+		outcome.Failure = fmt.Sprint("it timed out after ", allowed)
 	case finished && status.GetExitSignal() == 0:
 		outcome.Failure = fmt.Sprint("it exited with code ", status.GetExitCode())
 	default:
 		outcome.Failure = strings.TrimSuffix(fmt.Sprintf("it is %s: %s", status.GetState(), status.GetMessage()), ": ")
 	}
-	const maxLastWords = 400
-	// The cause is told well enough without them.
-	if words, _ := p.Tail(ctx, ref, v1.LogsRequest_STDERR, 1); strings.TrimSpace(words) != "" {
-		outcome.Failure += ": " + strings.TrimSpace(words[:min(len(words), maxLastWords)])
+	const maxQuotedBytes = 400
+	lastLine, _ := p.Tail(ctx, ref, v1.LogsRequest_STDERR, 1) // the failure is clear enough without it
+	if strings.TrimSpace(lastLine) != "" {
+		outcome.Failure += ": " + strings.TrimSpace(lastLine[:min(len(lastLine), maxQuotedBytes)])
 	}
 }
 
