@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -23,10 +24,10 @@ func open(t *testing.T, dir string, blocks int64) *Cache {
 }
 
 func keep(c *Cache, name string, blocks int) {
-	draft := c.NewDraft(v1.SnapshotSpec_DATA)
-	defer draft.Discard()
-	_, _ = io.WriteString(draft, strings.Repeat(name, blocks*blockBytes))
-	draft.Keep(named(name))
+	pending := c.NewDraft(v1.SnapshotSpec_DATA)
+	defer pending.Discard()
+	_, _ = io.WriteString(pending, strings.Repeat(name, blocks*blockBytes))
+	pending.Keep(named(name))
 }
 
 func filesIn(t *testing.T, dir string) (names []string) {
@@ -59,7 +60,7 @@ func TestTheCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 	}
 }
 
-func TestAReopenedCacheKeepsItsNewBoundAndNoDrafts(t *testing.T) {
+func TestAReopenedCacheKeepsItsNewBoundAndNoTemporaryFiles(t *testing.T) {
 	dir := t.TempDir()
 	c := open(t, dir, 4)
 	for _, name := range []string{"a", "b", "c"} {
@@ -75,5 +76,50 @@ func TestAReopenedCacheKeepsItsNewBoundAndNoDrafts(t *testing.T) {
 		if names := filesIn(t, dir); len(names) != step.files {
 			t.Fatalf("%d blocks hold %v, want %d files", step.blocks, names, step.files)
 		}
+	}
+}
+
+func TestTheCacheServesWhileItDeletes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, slowDisk := t.TempDir(), make(chan struct{})
+		c := open(t, dir, 2)
+		keep(c, "a", 1)
+		c.removeAll = func(path string) error {
+			if !c.mu.TryLock() {
+				t.Errorf("%s is deleted under the lock", path)
+				return nil
+			}
+			c.mu.Unlock()
+			<-slowDisk
+			return os.RemoveAll(path)
+		}
+		go c.Drop(named("a"))
+		synctest.Wait()
+
+		// The disk's space is not free yet, so the empty cache must not say that it has no more to give.
+		freed := make(chan bool, 1)
+		go func() { freed <- c.DropOldest() }()
+		synctest.Wait()
+		if len(freed) > 0 {
+			t.Error("DropOldest did not wait for the deletion")
+		}
+
+		keep(c, "a", 1)
+		close(slowDisk)
+		synctest.Wait()
+		if names := strings.Join(filesIn(t, dir), " "); names != "a" || !<-freed {
+			t.Errorf("the cache holds %q, want the new a and space freed", names)
+		}
+	})
+}
+
+func TestASnapshotThatIsKeptAgainCountsOnce(t *testing.T) {
+	dir := t.TempDir()
+	c := open(t, dir, 2)
+	for _, name := range []string{"a", "b", "b"} {
+		keep(c, name, 1)
+	}
+	if names := strings.Join(filesIn(t, dir), " "); names != "a b" {
+		t.Fatalf("the cache holds %s, want a b", names)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 // Checkpoint is a flat directory: a sandbox's saved memory, perhaps the archive of the
 // data directory that goes with it, and a seal. Its files are never changed, so they can be linked.
-// The archive of a FULL snapshot is that of a Checkpoint with its data.
+// The archive of a FULL snapshot is a packed Checkpoint that has its data.
 type Checkpoint string
 
 // sealFile has a checksum of each other file. A digest is checked once, when a worker takes
@@ -45,7 +45,7 @@ func (c Checkpoint) sums() (map[string]uint32, error) {
 	return sums, err
 }
 
-// Seal finishes a checkpoint.
+// Seal finishes a checkpoint by recording the checksums of its files.
 func (c Checkpoint) Seal() error {
 	sums, err := c.sums()
 	if err != nil {
@@ -93,7 +93,7 @@ func (c Checkpoint) ExtractData(ctx context.Context, into string) error {
 	}), file.Close())
 }
 
-// linkTo makes another with the same files.
+// linkTo makes another checkpoint out of hard links to this one's files, and returns their size.
 func (c Checkpoint) linkTo(other Checkpoint) (bytes int64, _ error) {
 	entries, err := os.ReadDir(string(c))
 	if err == nil {

@@ -28,7 +28,7 @@ func Unpack(ctx context.Context, from io.Reader, snapshot *v1.Snapshot, into str
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// Damage explains a failed extraction, so the digest is judged first.
+	// Damage explains a failed extraction, so the digest is checked first.
 	if _, err := io.Copy(sum, from); err != nil {
 		return err
 	}
@@ -38,13 +38,13 @@ func Unpack(ctx context.Context, from io.Reader, snapshot *v1.Snapshot, into str
 	return extractErr
 }
 
-// Digest sums up an archive that is written to it.
+// Digest computes the hash and the size of an archive that is written to it.
 type Digest struct {
 	hash hash.Hash
 	size uint64
 }
 
-// NewDigest returns that of nothing.
+// NewDigest returns a digest to which nothing has been written.
 func NewDigest() *Digest { return &Digest{hash: sha256.New()} }
 
 func (d *Digest) Write(data []byte) (int, error) {
@@ -57,10 +57,10 @@ func (d *Digest) Content(scope v1.SnapshotSpec_Scope) *v1.SnapshotContent {
 	return &v1.SnapshotContent{Scope: scope, Digest: fmt.Sprintf("sha256:%x", d.hash.Sum(nil)), SizeBytes: d.size}
 }
 
-// Making a coder costs more than a small snapshot does.
+// Coders are pooled, since making one costs more than a small snapshot does.
 var encoders, decoders sync.Pool
 
-// Compress stores what write gives it as a snapshot's archive is stored.
+// Compress compresses what write produces, in the format of a snapshot's archive.
 func Compress(to io.Writer, write func(io.Writer) error) (err error) {
 	encoder, pooled := encoders.Get().(*zstd.Encoder)
 	if !pooled {

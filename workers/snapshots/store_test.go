@@ -9,13 +9,13 @@ import (
 )
 
 func TestADeposedServersLateUploadReplacesNothing(t *testing.T) {
-	ctx, store, place := t.Context(), Store{blob.Dir(t.TempDir())}, Place{"area", "name"}
-	if err := store.Blobs.MakeFolder(ctx, place.Area); err != nil {
+	ctx, store, folder := t.Context(), Store{blob.Dir(t.TempDir())}, Place{"area", "name"}
+	if err := store.Blobs.MakeFolder(ctx, folder.Area); err != nil {
 		t.Fatal(err)
 	}
 	var logged *v1.SnapshotContent
-	_, err := store.Store(ctx, place, v1.SnapshotSpec_DATA, func(late io.Writer) (err error) {
-		logged, err = store.Store(ctx, place, v1.SnapshotSpec_DATA, func(to io.Writer) error {
+	_, err := store.Store(ctx, folder, v1.SnapshotSpec_DATA, func(late io.Writer) (err error) {
+		logged, err = store.Store(ctx, folder, v1.SnapshotSpec_DATA, func(to io.Writer) error {
 			_, err := io.WriteString(to, "the new writer's")
 			return err
 		})
@@ -27,7 +27,7 @@ func TestADeposedServersLateUploadReplacesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	object, err := store.Open(ctx, place, logged.GetDigest())
+	object, err := store.Open(ctx, folder, logged.GetDigest())
 	if err != nil {
 		t.Fatal(err)
 	}
