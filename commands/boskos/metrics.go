@@ -25,16 +25,16 @@ const (
 // metrics have Boskos's names, labels and buckets, so that dashboards and alerts carry over.
 type metrics struct {
 	waits, durations, sizes *prometheus.HistogramVec
-	agents, transitions     seen
+	agents, transitions     labelSet
 }
 
-// seen is the label values that have a series.
-type seen struct {
+// labelSet is the set of label values that have a series of their own.
+type labelSet struct {
 	mu     sync.Mutex
 	values map[string]bool
 }
 
-func (s *seen) admits(value string) bool {
+func (s *labelSet) admits(value string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.values) < maxSeries {
@@ -44,19 +44,21 @@ func (s *seen) admits(value string) bool {
 }
 
 func newMetrics(config Config) *metrics {
-	config.Metrics.MustRegister(census{config})
+	config.Metrics.MustRegister(resourceCollector{config})
 	with, labels := promauto.With(config.Metrics), []string{"path", "method", "status", "user_agent"}
 	return &metrics{
-		agents: seen{values: map[string]bool{}}, transitions: seen{values: map[string]bool{}},
+		agents: labelSet{values: map[string]bool{}}, transitions: labelSet{values: map[string]bool{}},
 		waits: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "boskos_acquire_duration_seconds", Help: "Time from a request id's first arrival to its lease.", Buckets: []float64{1, 10, 100, 500, 1000, 1500, 2000},
+			Name: "boskos_acquire_duration_seconds", Help: "Time from a request id's first arrival to its lease.",
+			Buckets: []float64{1, 10, 100, 500, 1000, 1500, 2000},
 		}, []string{"type", "state", "dest", "has_request_id"}),
 		durations: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "boskos_http_request_duration_seconds", Help: "Time to answer a request at the Boskos door.",
+			Name: "boskos_http_request_duration_seconds", Help: "Time to answer a request of the Boskos API.",
 			Buckets: slices.Concat([]float64{0.005}, prometheus.ExponentialBuckets(1.0/128, 2, 18), []float64{1200}),
 		}, labels),
 		sizes: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "boskos_http_response_size_bytes", Help: "Size of a reply at the Boskos door.", Buckets: prometheus.ExponentialBuckets(128, 2, 10),
+			Name: "boskos_http_response_size_bytes", Help: "Size of a reply of the Boskos API.",
+			Buckets: prometheus.ExponentialBuckets(128, 2, 10),
 		}, labels),
 	}
 }
@@ -81,19 +83,23 @@ func (m *metrics) served(r *http.Request, a answer, took time.Duration) {
 	m.sizes.WithLabelValues(labels...).Observe(float64(len(a.body)))
 }
 
-// census reads the views' counters at each scrape.
-type census struct {
+// resourceCollector reports the items by type and state. It reads the views' counters at each scrape.
+type resourceCollector struct {
 	config Config
 }
 
 var (
 	resourcesMetric = prometheus.NewDesc("boskos_resources", "Items by type and state.", []string{"type", "state"}, nil)
-	usualPhases     = []string{v1.PhaseBusy, v1.PhaseCleaning, v1.PhaseDirty, v1.PhaseFree, v1.PhaseLeased, v1.PhaseToBeDeleted, v1.PhaseTombstone}
+	usualPhases     = []string{
+		v1.PhaseBusy, v1.PhaseCleaning, v1.PhaseDirty, v1.PhaseFree, v1.PhaseLeased, v1.PhaseToBeDeleted, v1.PhaseTombstone,
+	}
 )
 
-func (c census) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- resourcesMetric }
+func (c resourceCollector) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- resourcesMetric
+}
 
-func (c census) Collect(metrics chan<- prometheus.Metric) {
+func (c resourceCollector) Collect(metrics chan<- prometheus.Metric) {
 	err := c.config.Store.Read(func(s views.State) {
 		for _, pool := range s.PoolsOf(c.config.Tenant) {
 			gauge := func(phase string, count int) {

@@ -18,7 +18,7 @@ type Resource struct {
 	Expiration *time.Time `json:"expiration-date,omitempty"`
 }
 
-// UserData is a resource's. In an update, an empty value deletes its key.
+// UserData is the key-value data of a resource. In an update, an empty value deletes its key.
 type UserData map[string]string
 
 // ResourceOf converts an item.
@@ -35,7 +35,7 @@ func ResourceOf(item *v1.Item) Resource {
 	return resource
 }
 
-// leased has the address of an actor in the user data, since the protocol has no other place for it.
+// leased converts an item for its holder. An actor's address goes into the user data, since the protocol has no field for it.
 func leased(item *v1.Item) Resource {
 	resource := ResourceOf(item)
 	if address := item.GetStatus().GetAddress(); address != "" {

@@ -27,21 +27,23 @@ const allRequired = "all of them must be set in the request."
 
 func anyMissing(values ...string) bool { return slices.Contains(values, "") }
 
-func (d *door) poolOf(itemType string) kinds.Ref {
-	return kinds.Pool.Ref(d.config.Tenant, names.OfType(itemType))
+func (h *handler) poolOf(itemType string) kinds.Ref {
+	return kinds.Pool.Ref(h.config.Tenant, names.OfType(itemType))
 }
 
-func (d *door) acquire(c call) answer {
+func (h *handler) acquire(c call) answer {
 	const prefix = "Acquire failed: "
 	itemType, state, dest, owner, id := c.get("type"), c.get("state"), c.get("dest"), c.get("owner"), c.get("request_id")
 	if anyMissing(itemType, state, dest, owner) {
-		return refusal(http.StatusBadRequest, "Bad request: Type: %s, state: %s, dest: %s, owner: %s, %s", itemType, state, dest, owner, allRequired)
+		return refusal(http.StatusBadRequest, "Bad request: Type: %s, state: %s, dest: %s, owner: %s, %s",
+			itemType, state, dest, owner, allRequired)
 	}
-	ref, reply := d.poolOf(itemType), &v1.PoolReply{}
-	err := d.senderFor(c).Call(c.Context(), ref, subjects.Poll, &v1.AcquirePoolRequest{Name: ref.Name, Owner: owner, Phase: state, Dest: dest, RequestId: id}, reply)
+	ref, reply := h.poolOf(itemType), &v1.PoolReply{}
+	request := &v1.AcquirePoolRequest{Name: ref.Name, Owner: owner, Phase: state, Dest: dest, RequestId: id}
+	err := h.senderFor(c).Call(c.Context(), ref, subjects.Poll, request, reply)
 	switch reason := apierr.From(err).GetReason(); {
 	case err == nil:
-		d.metrics.acquired(itemType, state, dest, id != "", reply.GetWaited().AsDuration())
+		h.metrics.acquired(itemType, state, dest, id != "", reply.GetWaited().AsDuration())
 		return success(leased(reply.GetItem()), plainText, "")
 	case reason == v1.Error_NO_ITEM:
 		return noneAvailable(prefix, itemType)
@@ -53,7 +55,7 @@ func (d *door) acquire(c call) answer {
 }
 
 // acquireByState takes all of the names or none. Boskos keeps what it found, and does not say so.
-func (d *door) acquireByState(c call) answer {
+func (h *handler) acquireByState(c call) answer {
 	const prefix = "AcquireByState: "
 	state, dest, owner, list := c.get("state"), c.get("dest"), c.get("owner"), c.get("names")
 	if anyMissing(state, dest, owner, list) {
@@ -64,7 +66,7 @@ func (d *door) acquireByState(c call) answer {
 		return noneAvailable(prefix, state)
 	}
 	request, reply := &v1.AcquireItemRequest{Name: wanted[0], Others: wanted[1:], Owner: owner, Phase: state, Dest: dest}, &v1.ItemReply{}
-	err := d.senderFor(c).Call(c.Context(), kinds.Item.Ref(d.config.Tenant, wanted[0]), subjects.Poll, request, reply)
+	err := h.senderFor(c).Call(c.Context(), kinds.Item.Ref(h.config.Tenant, wanted[0]), subjects.Poll, request, reply)
 	if code := apierr.Code(err); code == v1.Error_NOT_FOUND || code == v1.Error_FAILED_PRECONDITION {
 		return noneAvailable(prefix, state)
 	} else if err != nil {
@@ -77,31 +79,32 @@ func (d *door) acquireByState(c call) answer {
 	return success(resources, plainText, "\n")
 }
 
-func (d *door) release(c call) answer {
+func (h *handler) release(c call) answer {
 	name, dest, owner := c.get("name"), c.get("dest"), c.get("owner")
 	if anyMissing(name, dest, owner) {
 		return refusal(http.StatusBadRequest, "Name: %s, dest: %s, owner: %s, %s", name, dest, owner, allRequired)
 	}
-	return d.asHolder(c, subjects.Release, &v1.ReleaseItemRequest{Name: name, Owner: owner, Dest: dest}, "Done failed: "+name+" - "+dest+" (from "+owner+"): ")
+	request := &v1.ReleaseItemRequest{Name: name, Owner: owner, Dest: dest}
+	return h.asHolder(c, subjects.Release, request, "Done failed: "+name+" - "+dest+" (from "+owner+"): ")
 }
 
-func (d *door) update(c call) answer {
+func (h *handler) update(c call) answer {
 	name, owner, state := c.get("name"), c.get("owner"), c.get("state")
 	if anyMissing(name, owner, state) {
 		return refusal(http.StatusBadRequest, "Name: %s, owner: %s, state : %s, %s", name, owner, state, allRequired)
 	}
 	controller := http.NewResponseController(c.w)
 	var changes UserData
-	err := controller.SetReadDeadline(time.Now().Add(d.config.BodyTimeout))
+	err := controller.SetReadDeadline(time.Now().Add(h.config.BodyTimeout))
 	if err == nil {
 		err = json.NewDecoder(http.MaxBytesReader(c.w, c.Body, codec.MaxBodyBytes)).Decode(&changes)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		// The parser names the type, and Boskos's has another name.
+		// The JSON error names the Go type, so that is replaced by the name it has in Boskos.
 		return refusal(http.StatusBadRequest, "%s", strings.Replace(err.Error(), "boskos.UserData", "common.UserDataMap", 1))
 	}
 	request := &v1.RenewItemRequest{Name: name, Owner: owner, Phase: state, UserData: changes}
-	return d.asHolder(c, subjects.Renew, request, "Update failed: "+name+" - "+state+" ("+owner+"): ")
+	return h.asHolder(c, subjects.Renew, request, "Update failed: "+name+" - "+state+" ("+owner+"): ")
 }
 
 type holderRequest interface {
@@ -110,16 +113,18 @@ type holderRequest interface {
 	GetOwner() string
 }
 
-func (d *door) asHolder(c call, verb subjects.Verb, request holderRequest, prefix string) answer {
+// asHolder sends a command that only an item's holder may give.
+func (h *handler) asHolder(c call, verb subjects.Verb, request holderRequest, prefix string) answer {
 	if kinds.Item.CheckName(request.GetName()) != nil {
 		return noneAvailable(prefix, request.GetName())
 	}
-	err := d.senderFor(c).Send(c.Context(), d.config.Tenant, kinds.Item, verb, request)
+	err := h.senderFor(c).Send(c.Context(), h.config.Tenant, kinds.Item, verb, request)
 	switch refused := apierr.From(err); {
 	case err == nil:
 		return done
 	case refused.GetReason() == v1.Error_NOT_THE_HOLDER:
-		return refusal(http.StatusUnauthorized, "%sowner mismatch request by %s, currently owned by %s", prefix, request.GetOwner(), refused.GetFound())
+		return refusal(http.StatusUnauthorized, "%sowner mismatch request by %s, currently owned by %s",
+			prefix, request.GetOwner(), refused.GetFound())
 	case refused.GetReason() == v1.Error_OTHER_PHASE:
 		return refusal(http.StatusConflict, "%sstate mismatch - expected %s, current %s", prefix, refused.GetFound(), c.get("state"))
 	case apierr.Code(err) == v1.Error_NOT_FOUND:
@@ -129,10 +134,10 @@ func (d *door) asHolder(c call, verb subjects.Verb, request holderRequest, prefi
 	}
 }
 
-// maxResetSteps ends a reset that new leases keep going. Each step takes hundreds.
+// maxResetSteps ends a reset that new leases keep going. Each step resets hundreds of items.
 const maxResetSteps = 1000
 
-func (d *door) reset(c call) answer {
+func (h *handler) reset(c call) answer {
 	itemType, state, expire, dest := c.get("type"), c.get("state"), c.get("expire"), c.get("dest")
 	if anyMissing(itemType, state, expire, dest) {
 		return refusal(http.StatusBadRequest, "Type: %s, state: %s, expire: %s, dest: %s, %s", itemType, state, expire, dest, allRequired)
@@ -141,10 +146,11 @@ func (d *door) reset(c call) answer {
 	if err != nil {
 		return refusal(http.StatusBadRequest, "%v", err)
 	}
-	ref, owners := d.poolOf(itemType), map[string]string{}
+	ref, owners := h.poolOf(itemType), map[string]string{}
 	for step, more := 0, true; more && step < maxResetSteps; step++ {
 		reply := &v1.PoolReply{}
-		err := d.senderFor(c).Call(c.Context(), ref, subjects.Reset, &v1.ResetPoolRequest{Name: ref.Name, Phase: state, Expire: durationpb.New(age), Dest: dest}, reply)
+		request := &v1.ResetPoolRequest{Name: ref.Name, Phase: state, Expire: durationpb.New(age), Dest: dest}
+		err := h.senderFor(c).Call(c.Context(), ref, subjects.Reset, request, reply)
 		if err != nil && apierr.Code(err) != v1.Error_NOT_FOUND {
 			return failure("could not reset states: ", err)
 		}
@@ -160,19 +166,19 @@ type counts struct {
 	Owners  map[string]uint32 `json:"owner"`
 }
 
-func (d *door) metric(c call) answer {
+func (h *handler) metric(c call) answer {
 	found := counts{Type: c.get("type")}
 	if found.Type == "" {
 		return refusal(http.StatusBadRequest, "Type must be set in the request.")
 	}
-	ref := d.poolOf(found.Type)
-	if err := d.config.Store.Current(c.Context()); err != nil {
+	ref := h.poolOf(found.Type)
+	if err := h.config.Store.Current(c.Context()); err != nil {
 		return failure("", err)
 	}
-	if err := access.Check(d.config.Store, access.From(c.Context()), access.Read, ref); err != nil {
+	if err := access.Check(h.config.Store, access.From(c.Context()), access.Read, ref); err != nil {
 		return failure("", err)
 	}
-	err := d.config.Store.Read(func(s views.State) {
+	err := h.config.Store.Read(func(s views.State) {
 		found.Current, found.Owners = s.Phases(ref), s.Owners(ref)
 		if available := s.PoolSize(ref) - s.CountItems(ref, views.LeasedItems); available > 0 {
 			found.Owners[""] = uint32(available)

@@ -45,7 +45,7 @@ var (
 		request: func(name string) proto.Message { return &v1.ExpireExecutableRequest{Name: name} },
 		due: func(object kinds.Object) *timestamppb.Timestamp {
 			run, _ := object.(*v1.Executable)
-			return earlier(run.GetStatus().GetPendingDeadline(), run.GetStatus().GetCollectTime())
+			return v1.Earlier(run.GetStatus().GetPendingDeadline(), run.GetStatus().GetCollectTime())
 		},
 	}
 	tokenTimers = timerKind{
@@ -65,14 +65,6 @@ var (
 		},
 	}
 )
-
-// earlier takes nil for never.
-func earlier(a, b *timestamppb.Timestamp) *timestamppb.Timestamp {
-	if a == nil || b != nil && b.AsTime().Before(a.AsTime()) {
-		return b
-	}
-	return a
-}
 
 // RunActorTimers acts on actors' holds, wake times, times to live, snapshots and usage when they are due, until ctx ends.
 func (e Env) RunActorTimers(ctx context.Context) error { return e.runTimers(ctx, actorTimers) }

@@ -16,7 +16,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// StreamName is that of a cluster's vault.
+// StreamName is the name of the stream that is a cluster's vault.
 const StreamName = "ROOST_KEYS"
 
 const subjectRoot = "roost.keys."
@@ -26,7 +26,7 @@ type StreamConfig struct {
 	// Conn is in an account that no token reaches.
 	Conn   *nats.Conn
 	Copies int
-	// WrappingKey has 32 bytes. Without it the servers' disks give away no key.
+	// WrappingKey has 32 bytes. It encrypts the stored keys, so the servers' disks alone reveal none.
 	WrappingKey []byte
 	// Timeout bounds each request to JetStream.
 	Timeout time.Duration
@@ -53,9 +53,12 @@ func OpenStream(ctx context.Context, config StreamConfig) (*Stream, error) {
 	if s.js, err = jetstream.New(config.Conn); err != nil {
 		return nil, err
 	}
-	if s.stream, err = s.js.Stream(ctx, StreamName); errors.Is(err, jetstream.ErrStreamNotFound) {
+	s.stream, err = s.js.Stream(ctx, StreamName)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		// No direct reads, so the leader answers, which has every key.
-		s.stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{Name: StreamName, Subjects: []string{subjectRoot + "*"}, Replicas: config.Copies})
+		s.stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: StreamName, Subjects: []string{subjectRoot + "*"}, Replicas: config.Copies,
+		})
 	}
 	return s, err
 }
@@ -94,7 +97,8 @@ func (s *Stream) Load(name string) ([]byte, error) {
 func (s *Stream) Add(name string, key []byte) error {
 	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
 	defer cancel()
-	_, err := s.js.Publish(ctx, subjectRoot+name, s.wrapper.Seal(nil, nil, key, []byte(name)), jetstream.WithExpectLastSequencePerSubject(0))
+	wrapped := s.wrapper.Seal(nil, nil, key, []byte(name))
+	_, err := s.js.Publish(ctx, subjectRoot+name, wrapped, jetstream.WithExpectLastSequencePerSubject(0))
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
 		return nil
 	}

@@ -16,7 +16,7 @@ const maxFileBytes = 1 << 20
 // File is a path in the configuration. It is read at each use, so a credential can be replaced while the server runs.
 type File string
 
-// Text returns the file's text, however it was saved. No error holds any of it.
+// Text returns the file's text as UTF-8, whatever its encoding. No error holds any of it.
 func (f File) Text() ([]byte, error) {
 	file, err := os.Open(string(f))
 	if err != nil {
@@ -62,7 +62,7 @@ func (f File) Roots() (*x509.CertPool, error) {
 	return roots, err
 }
 
-// Resolve makes the relative ones of the files relative to a directory.
+// Resolve makes each relative path absolute, starting from a directory.
 func Resolve(dir string, files ...*File) {
 	for _, file := range files {
 		if *file != "" && !filepath.IsAbs(string(*file)) {

@@ -1,4 +1,4 @@
-// Package provision makes and removes what a tenant needs outside the log.
+// Package provision makes and removes what a tenant needs outside the log. It runs on the server that is the writer.
 package provision
 
 import (
@@ -9,10 +9,10 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Provisioner acts for operations. A crash may repeat any call. An error is taken
-// as passing unless it is a *Refusal, and is logged, so it must hold no credential.
+// Provisioner carries out the operations on tenants in one backend. A crash may repeat any call. An error counts
+// as transient unless it is a *Refusal. It is logged, so it must hold no credential.
 type Provisioner interface {
-	// Check reaches the backend and sees that the tenant's place is free. It changes nothing.
+	// Check reaches the backend and checks that the tenant can be made there. It changes nothing.
 	Check(context.Context, Job) error
 	// Ensure moves the backend towards the job's backing, and is called until its step is done.
 	Ensure(context.Context, Job) (Step, error)
@@ -34,14 +34,15 @@ type Job struct {
 	Established bool
 }
 
-// Step is how the work stands after a call.
+// Step is the state of the work after a call.
 type Step struct {
+	// Handle identifies the work in the backend.
 	Handle string
 	// Progress says what is under way. It is empty when all is done.
 	Progress string
 }
 
-// Refusal is a failure that another attempt cannot mend.
+// Refusal is a failure that a retry cannot fix.
 type Refusal struct { //nolint:errname // it reads better so
 	Cause error
 	// Absent is set if nothing of the tenant's exists in the backend.
@@ -53,7 +54,7 @@ func (r *Refusal) Error() string { return r.Cause.Error() }
 // Refuse returns a *Refusal.
 func Refuse(format string, args ...any) error { return &Refusal{Cause: fmt.Errorf(format, args...)} }
 
-// Local gives a tenant an area in the snapshot store. The area goes by uid, so a
+// Local gives a tenant a prefix in the snapshot store. The prefix is its uid, so a
 // tenant that reuses a name never sees its predecessor's data.
 type Local struct {
 	Snapshots blob.Store

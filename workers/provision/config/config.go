@@ -1,4 +1,4 @@
-// Package config reads the file that names a server's provisioners.
+// Package config reads the file that names a server's provisioners. It runs on a server, at its start.
 package config
 
 import (
@@ -48,16 +48,16 @@ func Read(path string) (map[string]Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	var faults []error
+	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		if err := entries[name].prepare(name, filepath.Dir(path)); err != nil {
-			faults = append(faults, fmt.Errorf("%s: provisioner %q: %w", path, name, err))
+			errs = append(errs, fmt.Errorf("%s: provisioner %q: %w", path, name, err))
 		}
 	}
-	return entries, errors.Join(faults...)
+	return entries, errors.Join(errs...)
 }
 
-// goType is where the YAML library names a type of ours.
+// goType matches the part of a YAML error that names a Go type, which means nothing to the file's author.
 var goType = regexp.MustCompile(` not found in type .*`)
 
 func decode(text []byte) (map[string]Entry, error) {

@@ -1,5 +1,5 @@
 // Package postgres gives each tenant a role on a PostgreSQL server, and either a
-// database or a schema in its host's.
+// database or a schema in its host tenant's database. It runs on a server.
 package postgres
 
 import (
@@ -42,7 +42,7 @@ func (s session) run(ctx context.Context, statements ...string) error {
 	return nil
 }
 
-// found says what exists of a tenant's.
+// found says which of a tenant's objects exist.
 type found struct{ role, database bool }
 
 // locked works under a lock on the tenant, since a statement of a server that was killed may still be running.
@@ -61,7 +61,8 @@ func (s *Server) locked(ctx context.Context, job provision.Job, work func(sessio
 	}))
 }
 
-// classify goes by the SQLSTATE's class: authorization, an unknown database, access rules, dependencies or a missing feature.
+// classify makes a refusal of an error that a retry cannot fix. It goes by the SQLSTATE's class:
+// authorization, an unknown database, access rules, dependencies or a missing feature.
 func classify(err error) error {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
 		for _, class := range []string{"28", "3D", "42", "2B", "0A"} {
@@ -77,7 +78,8 @@ func classify(err error) error {
 func (s *Server) Check(ctx context.Context, job provision.Job) error {
 	return s.locked(ctx, job, func(admin session, has found) error {
 		var able bool
-		if err := admin.QueryRow(ctx, "SELECT rolsuper OR rolcreatedb AND rolcreaterole FROM pg_roles WHERE rolname = current_user").Scan(&able); err != nil {
+		const query = "SELECT rolsuper OR rolcreatedb AND rolcreaterole FROM pg_roles WHERE rolname = current_user"
+		if err := admin.QueryRow(ctx, query).Scan(&able); err != nil {
 			return err
 		}
 		if !able {
@@ -133,10 +135,11 @@ func (s *Server) Ensure(ctx context.Context, job provision.Job) (provision.Step,
 	})
 }
 
-// databaseStatements keep a new database closed until not every role may connect. A shared
-// one stays the admin's, or the host could drop it under its guests.
+// databaseStatements keep a new database closed until PUBLIC has lost the right to connect. A shared
+// one stays the admin's, or the host could drop it under the tenants that it hosts.
 func databaseStatements(role, database string, kind v1.TenantBacking_Kind, has found) (statements []string) {
-	if create := "CREATE DATABASE " + database + " TEMPLATE template0 ALLOW_CONNECTIONS false"; !has.database && kind == v1.TenantBacking_DEDICATED {
+	create := "CREATE DATABASE " + database + " TEMPLATE template0 ALLOW_CONNECTIONS false"
+	if !has.database && kind == v1.TenantBacking_DEDICATED {
 		statements = append(statements, create+" OWNER "+role)
 	} else if !has.database {
 		statements = append(statements, create)

@@ -30,7 +30,8 @@ func (s session) join(ctx context.Context, role string) error {
 	}
 	// The user is named, since a grant to CURRENT_USER crashes some of Supabase's servers.
 	grant := "GRANT " + role + " TO " + quote(user)
-	// From version 16 only a role's admin may change it, and its creator is one. Before, the option is given for an upgrade's sake.
+	// From version 16 only a role's admin may change it, and its creator is one.
+	// Older servers get the option explicitly, so that the user keeps that right after an upgrade.
 	const withAdmin, version16 = " WITH ADMIN OPTION", 160000
 	statement := grant
 	if version < version16 {
@@ -38,13 +39,14 @@ func (s session) join(ctx context.Context, role string) error {
 	}
 	err := s.run(ctx, statement)
 	if lacksPrivilege(err) && version >= version16 {
-		return provision.Refuse("PostgreSQL refused: %v; have a superuser run `%s`, and try again", err, grant+withAdmin) // not wrapped, or classify would drop the advice
+		// The error is not wrapped, or classify would drop the advice.
+		return provision.Refuse("PostgreSQL refused: %v; have a superuser run `%s`, and try again", err, grant+withAdmin)
 	}
 	return err
 }
 
 // dropDatabase goes without FORCE if that would have to end a session that is not the user's to end.
-// Then PostgreSQL ends autovacuum by itself, and any other session is an error that passes.
+// Then PostgreSQL ends autovacuum by itself, and any other session is a transient error.
 func (s session) dropDatabase(ctx context.Context, database string) error {
 	err := s.run(ctx, "DROP DATABASE "+database+" WITH (FORCE)")
 	if lacksPrivilege(err) {

@@ -54,7 +54,8 @@ func (s *Server) Prepare(dir string) error {
 	if port, err := strconv.ParseUint(s.Port, 10, 16); err != nil || port == 0 {
 		return fmt.Errorf("port is %q; it must be from 1 to 65535", s.Port)
 	}
-	switch s.SSLMode = cmp.Or(s.SSLMode, "prefer"); {
+	s.SSLMode = cmp.Or(s.SSLMode, "prefer")
+	switch {
 	case s.Host == "" || s.User == "" || s.PasswordKeyFile == "":
 		return errors.New("host, user and passwordKeyFile are required")
 	case strings.ContainsAny(s.Host, "/, ") || strings.Contains(s.Host, ":") && net.ParseIP(s.Host) == nil:
@@ -64,9 +65,9 @@ func (s *Server) Prepare(dir string) error {
 	case s.CAFile != "" && !strings.HasPrefix(s.SSLMode, "verify"):
 		return errors.New("caFile needs the sslMode verify-ca or verify-full")
 	}
-	_, unreadable := s.config(s.Database)
-	_, keyless := s.password("")
-	return errors.Join(unreadable, keyless)
+	_, configErr := s.config(s.Database)
+	_, keyErr := s.password("")
+	return errors.Join(configErr, keyErr)
 }
 
 // url has libpq's own scheme, since SQLAlchemy refuses the short one. An empty sslMode is left out.
@@ -123,7 +124,8 @@ func verifierOf(password string) (string, error) {
 	salt := sign([]byte(password), "salt")[:saltBytes]
 	salted, err := pbkdf2.Key(sha256.New, password, salt, iterations, sha256.Size)
 	stored, encode := sha256.Sum256(sign(salted, "Client Key")), base64.StdEncoding.EncodeToString
-	return fmt.Sprintf("SCRAM-SHA-256$%d:%s$%s:%s", iterations, encode(salt), encode(stored[:]), encode(sign(salted, "Server Key"))), err
+	serverKey := sign(salted, "Server Key")
+	return fmt.Sprintf("SCRAM-SHA-256$%d:%s$%s:%s", iterations, encode(salt), encode(stored[:]), encode(serverKey)), err
 }
 
 // Environment implements provision.Provisioner.
@@ -144,7 +146,9 @@ func (s *Server) Environment(job provision.Job) ([]*v1.EnvVar, error) {
 	}
 	role, database := namesOf(job)
 	return append(env,
-		&v1.EnvVar{Name: "PGDATABASE", Value: database}, &v1.EnvVar{Name: "PGUSER", Value: role}, &v1.EnvVar{Name: "PGPASSWORD", Value: password},
+		&v1.EnvVar{Name: "PGDATABASE", Value: database},
+		&v1.EnvVar{Name: "PGUSER", Value: role},
+		&v1.EnvVar{Name: "PGPASSWORD", Value: password},
 		&v1.EnvVar{Name: "DATABASE_URL", Value: s.url(url.UserPassword(role, password), database, sslMode)},
 	), nil
 }

@@ -36,10 +36,12 @@ type Cluster struct {
 func (c *Cluster) Prepare(dir string) error {
 	provision.Resolve(dir, &c.CAFile, &c.AccessTokenFile)
 	endpoint, err := url.Parse(c.Endpoint)
-	if err != nil || endpoint.Scheme != "grpc" && endpoint.Scheme != "grpcs" || endpoint.Port() == "" || endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
+	if err != nil || endpoint.Scheme != "grpc" && endpoint.Scheme != "grpcs" ||
+		endpoint.Port() == "" || endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
 		return errors.New("endpoint must be grpc://host:port or grpcs://host:port")
 	}
-	if c.address, c.secure = endpoint.Host, endpoint.Scheme == "grpcs"; c.CAFile != "" && !c.secure {
+	c.address, c.secure = endpoint.Host, endpoint.Scheme == "grpcs"
+	if c.CAFile != "" && !c.secure {
 		return errors.New("caFile needs a grpcs:// endpoint")
 	}
 	_, err = c.transport()
@@ -63,7 +65,9 @@ type session struct {
 }
 
 // step connects and logs in anew, so no token outlives its file or its expiry.
-func (c *Cluster) step(ctx context.Context, job provision.Job, work func(session, context.Context) (provision.Step, error)) (provision.Step, error) {
+func (c *Cluster) step(
+	ctx context.Context, job provision.Job, work func(session, context.Context) (provision.Step, error),
+) (provision.Step, error) {
 	transport, err := c.transport()
 	if err != nil {
 		return provision.Step{}, err
@@ -83,13 +87,18 @@ func (c *Cluster) step(ctx context.Context, job provision.Job, work func(session
 	if token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "x-ydb-auth-ticket", token)
 	}
-	step, err := work(session{Job: job, path: path, cms: Ydb_Cms_V1.NewCmsServiceClient(conn), operations: Ydb_Operation_V1.NewOperationServiceClient(conn)}, ctx)
-	return step, without(token, err)
+	s := session{
+		Job: job, path: path,
+		cms: Ydb_Cms_V1.NewCmsServiceClient(conn), operations: Ydb_Operation_V1.NewOperationServiceClient(conn),
+	}
+	step, err := work(s, ctx)
+	return step, redact(token, err)
 }
 
-// without takes a secret out of an error in which a server has repeated it.
-func without(secret string, err error) error {
-	if secret = strings.TrimPrefix(secret, bearer); err == nil || secret == "" || !strings.Contains(err.Error(), secret) {
+// redact takes a secret out of an error in which a server has repeated it.
+func redact(secret string, err error) error {
+	secret = strings.TrimPrefix(secret, bearer)
+	if err == nil || secret == "" || !strings.Contains(err.Error(), secret) {
 		return err
 	}
 	cleaned := errors.New(strings.ReplaceAll(err.Error(), secret, "(hidden)"))
@@ -102,5 +111,9 @@ func without(secret string, err error) error {
 // Environment implements provision.Provisioner. The cluster's credentials are not a tenant's to have.
 func (c *Cluster) Environment(job provision.Job) ([]*v1.EnvVar, error) {
 	endpoint, path := strings.TrimRight(c.Endpoint, "/"), job.Backing.GetPath()
-	return []*v1.EnvVar{{Name: "YDB_ENDPOINT", Value: endpoint}, {Name: "YDB_DATABASE", Value: path}, {Name: "YDB_CONNECTION_STRING", Value: fmt.Sprint(endpoint, path)}}, nil
+	return []*v1.EnvVar{
+		{Name: "YDB_ENDPOINT", Value: endpoint},
+		{Name: "YDB_DATABASE", Value: path},
+		{Name: "YDB_CONNECTION_STRING", Value: fmt.Sprint(endpoint, path)},
+	}, nil
 }

@@ -78,8 +78,9 @@ func (s *StaticCredentials) login(ctx context.Context, conn *grpc.ClientConn) (s
 		return "", err
 	}
 	var result Ydb_Auth.LoginResult
-	err = answerOf(Ydb_Auth_V1.NewAuthServiceClient(conn).Login(ctx, &Ydb_Auth.LoginRequest{User: s.Username, Password: password})).read("log in", &result)
-	return result.GetToken(), without(password, err)
+	request := &Ydb_Auth.LoginRequest{User: s.Username, Password: password}
+	err = outcomeOf(Ydb_Auth_V1.NewAuthServiceClient(conn).Login(ctx, request)).read("log in", &result)
+	return result.GetToken(), redact(password, err)
 }
 
 func (x *TokenExchange) prepare(dir string) error {
@@ -92,9 +93,9 @@ func (x *TokenExchange) prepare(dir string) error {
 	case !slices.Contains(algorithms, x.SignAlg):
 		return fmt.Errorf("signAlg is %q; choose from %s", x.SignAlg, strings.Join(algorithms, ", "))
 	}
-	_, keyless := x.key()
-	_, rootless := x.CAFile.Roots()
-	return errors.Join(keyless, rootless)
+	_, keyErr := x.key()
+	_, rootsErr := x.CAFile.Roots()
+	return errors.Join(keyErr, rootsErr)
 }
 
 func (x *TokenExchange) key() (*rsa.PrivateKey, error) {
@@ -116,7 +117,10 @@ func (x *TokenExchange) assertion() (string, error) {
 		return "", err
 	}
 	now := time.Now()
-	claims := jwt.RegisteredClaims{Issuer: x.Issuer, Subject: x.Subject, ID: x.ID, IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(lifetime))}
+	claims := jwt.RegisteredClaims{
+		Issuer: x.Issuer, Subject: x.Subject, ID: x.ID,
+		IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(lifetime)),
+	}
 	if x.Audience != "" {
 		claims.Audience = jwt.ClaimStrings{x.Audience}
 	}
@@ -128,19 +132,24 @@ func (x *TokenExchange) assertion() (string, error) {
 }
 
 func (x *TokenExchange) exchange(ctx context.Context) (string, error) {
-	assertion, keyless := x.assertion()
-	roots, rootless := x.CAFile.Roots()
+	assertion, keyErr := x.assertion()
+	roots, rootsErr := x.CAFile.Roots()
 	form := url.Values{
-		"grant_type": {"urn:ietf:params:oauth:grant-type:token-exchange"}, "requested_token_type": {"urn:ietf:params:oauth:token-type:access_token"},
-		"subject_token_type": {"urn:ietf:params:oauth:token-type:jwt"}, "subject_token": {assertion},
+		"grant_type":           {"urn:ietf:params:oauth:grant-type:token-exchange"},
+		"requested_token_type": {"urn:ietf:params:oauth:token-type:access_token"},
+		"subject_token_type":   {"urn:ietf:params:oauth:token-type:jwt"},
+		"subject_token":        {assertion},
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, x.Endpoint, strings.NewReader(form.Encode()))
-	if err = cmp.Or(keyless, rootless, err); err != nil {
+	if err = cmp.Or(keyErr, rootsErr, err); err != nil {
 		return "", err
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// Not through a client, which would follow a redirect with the assertion.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,
+		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return "", fmt.Errorf("exchange a token: %w", err)
@@ -155,7 +164,7 @@ func (x *TokenExchange) exchange(ctx context.Context) (string, error) {
 	switch code := response.StatusCode; {
 	case code == http.StatusOK && reply.AccessToken != "":
 		return bearer + reply.AccessToken, nil
-	case code == http.StatusOK || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
+	case code == http.StatusOK, code == http.StatusTooManyRequests, code == http.StatusRequestTimeout, code >= http.StatusInternalServerError:
 		return "", fmt.Errorf("exchange a token: the answer is %s, without a token", response.Status)
 	default:
 		return "", provision.Refuse("exchange a token: the answer is %s %.64s", response.Status, reply.Error)

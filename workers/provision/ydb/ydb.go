@@ -1,4 +1,4 @@
-// Package ydb gives each tenant a database in a YDB cluster, through its CMS API.
+// Package ydb gives each tenant a database in a YDB cluster, through its CMS API. It runs on a server.
 package ydb
 
 import (
@@ -34,7 +34,7 @@ var async = &Ydb_Operations.OperationParams{OperationMode: Ydb_Operations.Operat
 
 // database returns nil if there is none at the path.
 func (s session) database(ctx context.Context, path string) (*Ydb_Cms.GetDatabaseStatusResult, error) {
-	got := answerOf(s.cms.GetDatabaseStatus(ctx, &Ydb_Cms.GetDatabaseStatusRequest{Path: path}))
+	got := outcomeOf(s.cms.GetDatabaseStatus(ctx, &Ydb_Cms.GetDatabaseStatusRequest{Path: path}))
 	if got.is(Ydb.StatusIds_NOT_FOUND) {
 		return nil, nil
 	}
@@ -42,12 +42,14 @@ func (s session) database(ctx context.Context, path string) (*Ydb_Cms.GetDatabas
 	return result, got.read("look at "+path, result)
 }
 
-func (s session) poll(ctx context.Context) answer {
-	return answerOf(s.operations.GetOperation(ctx, &Ydb_Operations.GetOperationRequest{Id: s.Handle}))
+func (s session) poll(ctx context.Context) outcome {
+	return outcomeOf(s.operations.GetOperation(ctx, &Ydb_Operations.GetOperationRequest{Id: s.Handle}))
 }
 
 func (s session) taken() error {
-	return &provision.Refusal{Absent: true, Cause: fmt.Errorf("YDB has a database at %s that is not this tenant's; choose another spec.path, or take it as it is with skipInitialization", s.path)}
+	const advice = "choose another spec.path, or take it as it is with skipInitialization"
+	cause := fmt.Errorf("YDB has a database at %s that is not this tenant's; %s", s.path, advice)
+	return &provision.Refusal{Cause: cause, Absent: true}
 }
 
 func (s session) check(ctx context.Context) error {
@@ -69,20 +71,24 @@ func (s session) check(ctx context.Context) error {
 }
 
 // create is safe to repeat: under the same key YDB answers with the first call's operation.
-func (s session) create(ctx context.Context) answer {
-	request, resources := &Ydb_Cms.CreateDatabaseRequest{OperationParams: async, Path: s.path, IdempotencyKey: s.Key}, &Ydb_Cms.Resources{}
+func (s session) create(ctx context.Context) outcome {
+	request := &Ydb_Cms.CreateDatabaseRequest{OperationParams: async, Path: s.path, IdempotencyKey: s.Key}
+	resources := &Ydb_Cms.Resources{}
 	for _, unit := range s.Backing.GetStorageUnits() {
-		resources.StorageUnits = append(resources.StorageUnits, &Ydb_Cms.StorageUnits{UnitKind: unit.GetUnitKind(), Count: uint64(unit.GetCount())})
+		units := &Ydb_Cms.StorageUnits{UnitKind: unit.GetUnitKind(), Count: uint64(unit.GetCount())}
+		resources.StorageUnits = append(resources.StorageUnits, units)
 	}
 	switch s.Backing.GetKind() {
 	case v1.TenantBacking_SERVERLESS:
-		request.ResourcesKind = &Ydb_Cms.CreateDatabaseRequest_ServerlessResources{ServerlessResources: &Ydb_Cms.ServerlessResources{SharedDatabasePath: s.Backing.GetHostPath()}}
+		request.ResourcesKind = &Ydb_Cms.CreateDatabaseRequest_ServerlessResources{
+			ServerlessResources: &Ydb_Cms.ServerlessResources{SharedDatabasePath: s.Backing.GetHostPath()},
+		}
 	case v1.TenantBacking_SHARED:
 		request.ResourcesKind = &Ydb_Cms.CreateDatabaseRequest_SharedResources{SharedResources: resources}
 	default:
 		request.ResourcesKind = &Ydb_Cms.CreateDatabaseRequest_Resources{Resources: resources}
 	}
-	return answerOf(s.cms.CreateDatabase(ctx, request))
+	return outcomeOf(s.cms.CreateDatabase(ctx, request))
 }
 
 func (s session) ensure(ctx context.Context) (provision.Step, error) {
@@ -130,11 +136,14 @@ func (s session) converge(ctx context.Context) (provision.Step, error) {
 		has[unit.GetUnitKind()] += unit.GetCount()
 	}
 	// An alter adds, so the generation and the key keep a repeated one from adding twice.
-	alter := &Ydb_Cms.AlterDatabaseRequest{Path: s.path, Generation: database.GetGeneration(), IdempotencyKey: fmt.Sprint(s.Key, "-", database.GetGeneration())}
+	alter := &Ydb_Cms.AlterDatabaseRequest{
+		Path: s.path, Generation: database.GetGeneration(), IdempotencyKey: fmt.Sprint(s.Key, "-", database.GetGeneration()),
+	}
 	for _, unit := range s.Backing.GetStorageUnits() {
 		switch kind, wanted := unit.GetUnitKind(), uint64(unit.GetCount()); {
 		case has[kind] == 0 && s.Backing.GetKind() == v1.TenantBacking_SHARED:
-			return provision.Step{}, provision.Refuse("%s is shared, so YDB adds only units of the kinds that it has, and %q is not one", s.path, kind)
+			return provision.Step{}, provision.Refuse(
+				"%s is shared, so YDB adds only units of the kinds that it has, and %q is not one", s.path, kind)
 		case wanted > has[kind]:
 			alter.StorageUnitsToAdd = append(alter.StorageUnitsToAdd, &Ydb_Cms.StorageUnits{UnitKind: kind, Count: wanted - has[kind]})
 		case wanted < has[kind]:
@@ -144,7 +153,7 @@ func (s session) converge(ctx context.Context) (provision.Step, error) {
 	if len(alter.GetStorageUnitsToAdd()) == 0 {
 		return provision.Step{}, nil
 	}
-	if got := answerOf(s.cms.AlterDatabase(ctx, alter)); !got.pending() && !got.is(Ydb.StatusIds_SUCCESS) {
+	if got := outcomeOf(s.cms.AlterDatabase(ctx, alter)); !got.pending() && !got.is(Ydb.StatusIds_SUCCESS) {
 		return provision.Step{}, got.failure("add units to " + s.path)
 	}
 	return provision.Step{Progress: "YDB is adding units to " + s.path}, nil
@@ -174,8 +183,9 @@ func (s session) remove(ctx context.Context) (provision.Step, error) {
 			return provision.Step{}, got.failure(doing)
 		}
 	}
-	got := answerOf(s.cms.RemoveDatabase(ctx, &Ydb_Cms.RemoveDatabaseRequest{Path: s.path, OperationParams: async}))
-	if removing.Handle = got.operation.GetId(); got.pending() || got.is(Ydb.StatusIds_SUCCESS) || got.is(Ydb.StatusIds_NOT_FOUND) {
+	got := outcomeOf(s.cms.RemoveDatabase(ctx, &Ydb_Cms.RemoveDatabaseRequest{Path: s.path, OperationParams: async}))
+	removing.Handle = got.operation.GetId()
+	if got.pending() || got.is(Ydb.StatusIds_SUCCESS) || got.is(Ydb.StatusIds_NOT_FOUND) {
 		return removing, nil
 	}
 	return provision.Step{}, got.failure(doing)

@@ -49,14 +49,15 @@ func (p pullSecret) Resolve(target authn.Resource) (authn.Authenticator, error) 
 	return authenticator(entryFor(file, target.RegistryStr())), nil
 }
 
-// entryFor takes a key with a scheme or a path, and any of Docker Hub's names for the others.
+// entryFor finds a registry's credentials. A key may have a scheme or a path, and all of Docker Hub's names are equivalent.
 func entryFor(file *configfile.ConfigFile, registry string) types.AuthConfig {
 	hosts := []string{registry}
 	if hub := []string{name.DefaultRegistry, "docker.io", "registry-1.docker.io"}; slices.Contains(hub, registry) {
 		hosts = hub
 	}
 	for _, key := range slices.Concat(hosts, slices.Sorted(maps.Keys(file.AuthConfigs))) {
-		if entry := file.AuthConfigs[key]; slices.Contains(hosts, credentials.ConvertToHostname(key)) && authenticator(entry) != authn.Anonymous {
+		entry := file.AuthConfigs[key]
+		if slices.Contains(hosts, credentials.ConvertToHostname(key)) && authenticator(entry) != authn.Anonymous {
 			return entry
 		}
 	}
@@ -64,7 +65,9 @@ func entryFor(file *configfile.ConfigFile, registry string) types.AuthConfig {
 }
 
 func authenticator(entry types.AuthConfig) authn.Authenticator {
-	found := authn.AuthConfig{Username: entry.Username, Password: entry.Password, IdentityToken: entry.IdentityToken, RegistryToken: entry.RegistryToken}
+	found := authn.AuthConfig{
+		Username: entry.Username, Password: entry.Password, IdentityToken: entry.IdentityToken, RegistryToken: entry.RegistryToken,
+	}
 	if found == (authn.AuthConfig{}) {
 		return authn.Anonymous
 	}
@@ -89,12 +92,14 @@ func (f authFile) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	// Docker's reader takes an empty file for one without credentials, and names no line.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		line := 1 + bytes.Count(text[:max(0, syntax.Offset-1)], []byte("\n"))
-		return nil, fmt.Errorf("--registry-auth: %s is empty or is not JSON, on line %d; JSON has no comments and no comma before a }", f, line)
+		return nil, fmt.Errorf("--registry-auth: %s is empty or is not JSON, on line %d; "+
+			"JSON has no comments and no comma before a }", f, line)
 	}
 	file, err := config.LoadFromReader(bytes.NewReader(text))
 	if err != nil {
 		// Without the cause, which may quote a password.
-		return nil, fmt.Errorf(`--registry-auth: %s is not like Docker's config.json: {"auths": {"REGISTRY": {"username": "…", "password": "…"}}}, or "auth" with USER:PASSWORD in base64`, f)
+		return nil, fmt.Errorf(`--registry-auth: %s is not like Docker's config.json: `+
+			`{"auths": {"REGISTRY": {"username": "…", "password": "…"}}}, or "auth" with USER:PASSWORD in base64`, f)
 	}
 	registry := target.RegistryStr()
 	if registry == name.DefaultRegistry {

@@ -12,21 +12,21 @@ import (
 )
 
 var (
-	// ErrUnavailable marks a failure that may pass.
+	// ErrUnavailable marks a failure that may be transient.
 	ErrUnavailable = errors.New("the registry is not available")
 	// ErrDamaged marks an image whose bytes are not those that were pinned.
 	ErrDamaged = errors.New("does not match its digest")
 )
 
-// passingError is a failure of a connection that another try may mend. Anyone may see its summary.
-type passingError struct {
+// transientError is a failure of a connection that a retry may fix. Its summary is safe to show to a tenant.
+type transientError struct {
 	summary string
 	cause   error
 }
 
-func (e *passingError) Error() string { return e.summary + ": " + e.cause.Error() }
+func (e *transientError) Error() string { return e.summary + ": " + e.cause.Error() }
 
-// refusedError is a failure that no other try mends. Anyone may see its summary.
+// refusedError is a failure that no retry fixes. Its summary is safe to show to a tenant.
 type refusedError struct {
 	summary string
 	cause   error
@@ -52,11 +52,12 @@ func fromRegistry(err error) error {
 	return &registryError{err}
 }
 
-// describe never quotes the body of a registry's refusal. For a restricted pull it quotes no other cause from outside either.
+// describe words an error for the caller. It never quotes the body of a registry's refusal.
+// For a restricted pull it quotes no other cause from outside either.
 func describe(reference string, pull *v1.ImagePull, err error) error {
-	answer, _ := errors.AsType[*transport.Error](err)
+	response, _ := errors.AsType[*transport.Error](err)
 	refused, _ := errors.AsType[*refusedError](err)
-	passing, _ := errors.AsType[*passingError](err)
+	transient, _ := errors.AsType[*transientError](err)
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	_, foreign := errors.AsType[*registryError](err)
 	shown := func(summary string, whole error) string {
@@ -66,12 +67,12 @@ func describe(reference string, pull *v1.ImagePull, err error) error {
 		return whole.Error()
 	}
 	switch {
-	case answer != nil:
-		err = describeAnswer(answer, pull)
+	case response != nil:
+		err = describeResponse(response, pull)
 	case refused != nil:
 		err = errors.New(shown(refused.summary, refused))
-	case passing != nil:
-		err = fmt.Errorf("%w: %s", ErrUnavailable, shown(passing.summary, passing))
+	case transient != nil:
+		err = fmt.Errorf("%w: %s", ErrUnavailable, shown(transient.summary, transient))
 	case errors.Is(err, context.DeadlineExceeded):
 		err = fmt.Errorf("%w: %w", ErrUnavailable, context.DeadlineExceeded)
 	case tooLarge:
@@ -82,14 +83,14 @@ func describe(reference string, pull *v1.ImagePull, err error) error {
 	return fmt.Errorf("image %s: %w", reference, err)
 }
 
-func describeAnswer(answer *transport.Error, pull *v1.ImagePull) error {
-	status := fmt.Sprint("HTTP ", answer.StatusCode)
-	switch code := answer.StatusCode; {
+func describeResponse(response *transport.Error, pull *v1.ImagePull) error {
+	status := fmt.Sprint("HTTP ", response.StatusCode)
+	switch code := response.StatusCode; {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return fmt.Errorf("the registry refuses access (%s); check its name, and %s", status, credentialsAdvice(pull))
 	case code == http.StatusNotFound:
 		return fmt.Errorf("the registry has no such image (%s); check its name and tag", status)
-	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError || answer.Temporary():
+	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= http.StatusInternalServerError, response.Temporary():
 		return fmt.Errorf("%w: %s", ErrUnavailable, status)
 	}
 	return fmt.Errorf("the registry refuses the request (%s)", status)

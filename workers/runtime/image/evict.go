@@ -37,23 +37,23 @@ func (s *Store) list(dirs ...string) (images []stored) {
 }
 
 // Areas returns the uids of the tenants that have images here.
-func (s *Store) Areas() (areas []string) {
+func (s *Store) Areas() (tenants []string) {
 	entries, _ := os.ReadDir(filepath.Join(s.Dir, tenantsDir)) // then there are none
 	for _, entry := range entries {
-		areas = append(areas, entry.Name())
+		tenants = append(tenants, entry.Name())
 	}
-	return areas
+	return tenants
 }
 
 // DropAreas removes the images of deleted tenants. One that is in use goes when it is released.
-func (s *Store) DropAreas(areas []string) {
-	for _, area := range areas {
-		s.dropped.Store(area, true)
-		for _, image := range s.list(areaFolder(area)) {
+func (s *Store) DropAreas(tenants []string) {
+	for _, tenant := range tenants {
+		s.dropped.Store(tenant, true)
+		for _, image := range s.list(tenantFolder(tenant)) {
 			s.remove(image.folder)
 		}
-		if os.Remove(filepath.Join(s.Dir, areaFolder(area))) == nil {
-			s.dropped.Delete(area)
+		if os.Remove(filepath.Join(s.Dir, tenantFolder(tenant))) == nil {
+			s.dropped.Delete(tenant)
 		}
 	}
 }
@@ -61,8 +61,8 @@ func (s *Store) DropAreas(areas []string) {
 // trim also removes what a crash has left half written.
 func (s *Store) trim() {
 	dirs := []string{""}
-	for _, area := range s.Areas() {
-		dirs = append(dirs, areaFolder(area))
+	for _, tenant := range s.Areas() {
+		dirs = append(dirs, tenantFolder(tenant))
 	}
 	var total int64
 	for _, image := range s.list(dirs...) {
@@ -75,12 +75,12 @@ func (s *Store) trim() {
 
 // remove reports false if the image is in use. Whoever wants it meanwhile waits.
 func (s *Store) remove(folder string) bool {
-	held, release := s.hold(strings.TrimSuffix(folder, draftSuffix))
+	held, release := s.hold(strings.TrimSuffix(folder, tempSuffix))
 	defer release()
 	s.mu.Lock()
 	alone := held.users == 1
 	if alone {
-		held.turn <- struct{}{}
+		held.lock <- struct{}{}
 	}
 	s.mu.Unlock()
 	if !alone {
@@ -88,6 +88,6 @@ func (s *Store) remove(folder string) bool {
 	}
 	_ = os.Remove(filepath.Join(s.Dir, folder, summaryFile)) // first, so that the rest never passes for an image
 	_ = disk.RemoveAll(filepath.Join(s.Dir, folder))         // or else at the next trim
-	<-held.turn
+	<-held.lock
 	return true
 }

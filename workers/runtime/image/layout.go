@@ -39,7 +39,7 @@ func resolveInLayout(dir, tag string) (oci.Hash, error) {
 		tags = append(tags, named)
 		switch {
 		case tag != "" && !hasTag(named, tag), slices.Contains(fitting, entry.Digest):
-		case entry.Platform == nil || entry.Platform.Satisfies(platform):
+		case fitsPlatform(entry):
 			fitting = append(fitting, entry.Digest)
 		default:
 			foreign = true
@@ -56,7 +56,11 @@ func resolveInLayout(dir, tag string) (oci.Hash, error) {
 	return oci.Hash{}, fmt.Errorf("it has no tag %s; %s", apierr.Quote(tag), apierr.Suggest(tag, tags))
 }
 
-// hasTag takes a name that is a tag alone, or a whole reference.
+func fitsPlatform(entry oci.Descriptor) bool {
+	return entry.Platform == nil || entry.Platform.Satisfies(platform)
+}
+
+// hasTag accepts a name that is a tag alone, or a whole reference.
 func hasTag(name, tag string) bool { return name == tag || strings.HasSuffix(name, ":"+tag) }
 
 // openInLayout goes by digests alone, so that a tag may move on.
@@ -81,7 +85,7 @@ func openInLayout(dir string, digest oci.Hash) (oci.Image, error) {
 			}
 			return partial.CompressedToImage(layoutImage{layout.Path(dir), text, manifest})
 		}
-		at := slices.IndexFunc(index.Manifests, func(entry oci.Descriptor) bool { return entry.Platform == nil || entry.Platform.Satisfies(platform) })
+		at := slices.IndexFunc(index.Manifests, fitsPlatform)
 		if at < 0 {
 			return nil, fmt.Errorf("it has nothing for %s", platform)
 		}

@@ -48,8 +48,8 @@ func hubWith(t *testing.T, front func(http.ResponseWriter, *http.Request) bool, 
 	return host
 }
 
-func restricted(area string, registries ...string) *v1.ImagePull {
-	return &v1.ImagePull{Area: area, QuotaBytes: 1 << 20, Restricted: true, Registries: registries}
+func restricted(tenant string, registries ...string) *v1.ImagePull {
+	return &v1.ImagePull{Area: tenant, QuotaBytes: 1 << 20, Restricted: true, Registries: registries}
 }
 
 func TestARestrictedPullReachesNoPrivateAddress(t *testing.T) {
@@ -119,7 +119,7 @@ func TestNoReplyIsQuoted(t *testing.T) {
 	}
 }
 
-func TestPassingFaultsAreOutlasted(t *testing.T) {
+func TestTransientFailuresAreRetried(t *testing.T) {
 	for kind, fault := range map[string]http.HandlerFunc{
 		"503":      func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
 		"429":      func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) },
@@ -190,8 +190,8 @@ func TestACachedImageServesOnlyItsOwner(t *testing.T) {
 	_, err = os.Stat(own.Root)
 	must(t, err)
 	own.Release()
-	if areas := store.Areas(); len(areas) > 0 {
-		t.Fatal("these are left:", areas)
+	if tenants := store.Areas(); len(tenants) > 0 {
+		t.Fatal("these are left:", tenants)
 	}
 }
 
@@ -202,7 +202,7 @@ func TestATenantsImageLeavesRoomOnTheDisk(t *testing.T) {
 	if _, err := store.Get(t.Context(), host+"/first", "", restricted("a", host)); !strings.Contains(fmt.Sprint(err), "of the worker's disk") {
 		t.Fatal(err)
 	}
-	if kept := store.list(areaFolder("a")); len(kept) > 0 {
+	if kept := store.list(tenantFolder("a")); len(kept) > 0 {
 		t.Fatal(kept)
 	}
 }
@@ -220,7 +220,7 @@ func TestUnusedImagesGiveWayToAQuota(t *testing.T) {
 	first.Release()
 	_, err = store.Get(t.Context(), host+"/second", "", pull)
 	must(t, err)
-	if kept := store.list(areaFolder("a")); len(kept) != 1 {
+	if kept := store.list(tenantFolder("a")); len(kept) != 1 {
 		t.Fatal(kept)
 	}
 }

@@ -16,29 +16,30 @@ const (
 type budget struct {
 	store *Store
 	quota int64
-	// others are the tenant's images that have not been removed, and evictable those that are yet to be tried, oldest last.
-	others    int64
+	// others is the bytes of the tenant's other images.
+	others int64
+	// evictable are those whose removal is yet to be tried, oldest last.
 	evictable []stored
 	written   int64
 }
 
-// budgetFor needs the area's turn, so that no other image of the tenant grows meanwhile.
-func (s *Store) budgetFor(area string, quota int64) *budget {
-	b := &budget{store: s, quota: quota, evictable: s.list(areaFolder(area))}
+// budgetFor needs the lock of the tenant's folder, so that no other image of the tenant grows meanwhile.
+func (s *Store) budgetFor(tenant string, quota int64) *budget {
+	b := &budget{store: s, quota: quota, evictable: s.list(tenantFolder(tenant))}
 	for _, image := range b.evictable {
 		b.others += image.bytes
 	}
 	return b
 }
 
-// roomError says that an image does not fit its tenant's quota, or the disk.
-type roomError struct{ reason string }
+// noSpaceError says that an image does not fit its tenant's quota, or the disk.
+type noSpaceError struct{ reason string }
 
-func (e *roomError) Error() string { return e.reason }
+func (e *noSpaceError) Error() string { return e.reason }
 
 func mebibytes(bytes int64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20)) }
 
-// spend comes before a file of a size is written. It makes room by removing the tenant's images that are not in use.
+// spend is called before a file of a size is written. It frees space by removing the tenant's images that are not in use.
 func (b *budget) spend(size int64) error {
 	if b == nil {
 		return nil
@@ -55,10 +56,12 @@ func (b *budget) spend(size int64) error {
 		}
 	}
 	if b.others+b.written > b.quota {
-		return &roomError{fmt.Sprintf("it needs at least %s unpacked, the tenant's other images in use on the worker take %s, and its quota imageBytes is %s; the admin can raise that with `roost tenant update`",
+		return &noSpaceError{fmt.Sprintf("it needs at least %s unpacked, the tenant's other images in use on the worker take %s, "+
+			"and its quota imageBytes is %s; the admin can raise that with `roost tenant update`",
 			mebibytes(b.written), mebibytes(b.others), mebibytes(b.quota))}
 	}
-	return &roomError{fmt.Sprintf("it needs at least %s unpacked, which would leave less than %s of the worker's disk; the admin has to make room on it",
+	return &noSpaceError{fmt.Sprintf("it needs at least %s unpacked, which would leave less than %s of the worker's disk; "+
+		"the admin has to make room on it",
 		mebibytes(b.written), mebibytes(b.store.KeepFreeBytes))}
 }
 

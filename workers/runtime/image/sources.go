@@ -1,5 +1,6 @@
 // Package image finds OCI images in registries, layouts and tarballs, checks them against
-// their digests, and keeps them unpacked on a worker.
+// their digests, and keeps them unpacked. A server only resolves references to digests;
+// a worker also has a Store.
 package image
 
 import (
@@ -77,9 +78,11 @@ func (s Sources) open(ctx context.Context, reference string, digest oci.Hash, pu
 
 func (s Sources) options(ctx context.Context, pull *v1.ImagePull) []remote.Option {
 	return []remote.Option{
-		remote.WithContext(ctx), remote.WithAuthFromKeychain(s.keychain(pull)), remote.WithTransport(pullTransport{pull}), remote.WithPlatform(platform),
-		// The callers retry, with jitter, and do not hold a turn while they wait.
-		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), remote.WithRetryPredicate(func(error) bool { return false }), remote.WithRetryStatusCodes(),
+		remote.WithContext(ctx), remote.WithAuthFromKeychain(s.keychain(pull)),
+		remote.WithTransport(pullTransport{pull}), remote.WithPlatform(platform),
+		// The callers retry, with jitter, and hold no lock while they wait.
+		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), remote.WithRetryPredicate(func(error) bool { return false }),
+		remote.WithRetryStatusCodes(),
 	}
 }
 

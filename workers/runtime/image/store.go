@@ -17,43 +17,42 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sys/disk"
 	"github.com/roost/roost/proto/sys/retry"
-	"github.com/roost/roost/proto/sys/waits"
 )
 
 const (
 	rootDir     = "root"
 	summaryFile = "summary.json"
-	draftSuffix = ".partial"
+	tempSuffix  = ".partial"
 	// tenantsDir has a directory for each tenant with images of its own, named for its uid.
 	tenantsDir = "tenants"
-	// The delay before another try doubles between these.
-	firstDelay = 250 * time.Millisecond
-	lastDelay  = 15 * time.Second
 )
+
+// whileUnavailable spaces the attempts to reach a registry.
+var whileUnavailable = retry.Backoff{First: 250 * time.Millisecond, Max: 15 * time.Second}
 
 // Store keeps unpacked images, each in a folder named for its digest.
 type Store struct {
 	Sources Sources
 	Dir     string
-	// MaxBytes is kept to by removing the images that were used longest ago, unless they are in use.
+	// MaxBytes is enforced by removing the images that were used longest ago, unless they are in use.
 	MaxBytes int64
 	// KeepFreeBytes is what a tenant's image must leave of the disk.
 	KeepFreeBytes int64
 
 	mu      sync.Mutex
 	entries map[string]*entry
-	// dropped has the areas of deleted tenants that still have an image in use.
+	// dropped has the uids of deleted tenants that still have an image in use.
 	dropped sync.Map
 }
 
 // entry is a folder that is in use.
 type entry struct {
 	users int
-	// turn is held by the one that unpacks it.
-	turn chan struct{}
+	// lock is held by whoever unpacks or removes it. It is a channel, so that a wait can end with its context.
+	lock chan struct{}
 }
 
-// Image is an unpacked one. It stays until it is released.
+// Image is an unpacked image. It stays until it is released.
 type Image struct {
 	Digest, Root string
 	Summary
@@ -70,28 +69,29 @@ type Summary struct {
 	Bytes      int64    `json:"bytes"`
 }
 
-func areaFolder(area string) string { return filepath.Join(tenantsDir, area) }
+func tenantFolder(tenant string) string { return filepath.Join(tenantsDir, tenant) }
 
 // folderOf is relative to the store's Dir. No tenant shares a folder with another, or with the operator.
 func folderOf(digest oci.Hash, pull *v1.ImagePull) string {
 	if pull == nil {
 		return digest.Hex
 	}
-	return filepath.Join(areaFolder(pull.GetArea()), digest.Hex)
+	return filepath.Join(tenantFolder(pull.GetArea()), digest.Hex)
 }
 
 // Get fetches an image unless the store has it, and retries until ctx ends while the registry is not
 // available. Without a digest the reference is resolved now. Pull is nil for an image of the operator's.
-func (s *Store) Get(ctx context.Context, reference, digest string, pull *v1.ImagePull) (*Image, error) {
+func (s *Store) Get(ctx context.Context, reference, digest string, pull *v1.ImagePull) (image *Image, err error) {
 	if pull != nil && !filepath.IsLocal(pull.GetArea()) {
 		return nil, fmt.Errorf("image %s: its tenant has been deleted", reference)
 	}
-	for delay := firstDelay; ; delay = min(2*delay, lastDelay) {
-		image, err := s.get(ctx, reference, digest, pull)
-		if !errors.Is(err, ErrUnavailable) || waits.Sleep(ctx, retry.Jitter(delay)) != nil {
-			return image, err
+	for range whileUnavailable.Attempts(ctx) {
+		image, err = s.get(ctx, reference, digest, pull)
+		if !errors.Is(err, ErrUnavailable) {
+			break
 		}
 	}
+	return image, err
 }
 
 func (s *Store) get(ctx context.Context, reference, digest string, pull *v1.ImagePull) (_ *Image, err error) {
@@ -106,19 +106,20 @@ func (s *Store) get(ctx context.Context, reference, digest string, pull *v1.Imag
 	}
 	folder := filepath.Join(s.Dir, folderOf(hash, pull))
 	image := &Image{Digest: digest, Root: filepath.Join(folder, rootDir), Release: s.Hold(digest, pull)}
-	err = s.inTurn(ctx, folderOf(hash, pull), func() (err error) {
+	err = s.withLock(ctx, folderOf(hash, pull), func() (err error) {
 		if image.Summary, err = readSummary(folder); err == nil {
 			return nil
 		}
-		fetch := func(room *budget) (err error) {
-			image.Summary, err = s.fetch(ctx, reference, hash, pull, folder, room)
+		fetch := func(allowance *budget) (err error) {
+			image.Summary, err = s.fetch(ctx, reference, hash, pull, folder, allowance)
 			return err
 		}
 		if pull == nil {
 			return fetch(nil)
 		}
 		// A tenant fetches one image at a time, which also bounds its share of the worker's CPU and memory.
-		return s.inTurn(ctx, areaFolder(pull.GetArea()), func() error { return fetch(s.budgetFor(pull.GetArea(), pull.GetQuotaBytes())) })
+		tenant := pull.GetArea()
+		return s.withLock(ctx, tenantFolder(tenant), func() error { return fetch(s.budgetFor(tenant, pull.GetQuotaBytes())) })
 	})
 	if err != nil {
 		image.Release()
@@ -128,12 +129,12 @@ func (s *Store) get(ctx context.Context, reference, digest string, pull *v1.Imag
 	return image, nil
 }
 
-func (s *Store) inTurn(ctx context.Context, folder string, work func() error) error {
+func (s *Store) withLock(ctx context.Context, folder string, work func() error) error {
 	held, release := s.hold(folder)
 	defer release()
 	select {
-	case held.turn <- struct{}{}:
-		defer func() { <-held.turn }()
+	case held.lock <- struct{}{}:
+		defer func() { <-held.lock }()
 		return work()
 	case <-ctx.Done():
 		return ctx.Err()
@@ -151,6 +152,7 @@ func (s *Store) Hold(digest string, pull *v1.ImagePull) (release func()) {
 	}
 }
 
+// hold counts one more user of a folder, until the function that it returns is called.
 func (s *Store) hold(folder string) (*entry, func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -158,14 +160,15 @@ func (s *Store) hold(folder string) (*entry, func()) {
 		s.entries = map[string]*entry{}
 	}
 	if s.entries[folder] == nil {
-		s.entries[folder] = &entry{turn: make(chan struct{}, 1)}
+		s.entries[folder] = &entry{lock: make(chan struct{}, 1)}
 	}
 	held := s.entries[folder]
 	held.users++
 	return held, sync.OnceFunc(func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if held.users--; held.users == 0 {
+		held.users--
+		if held.users == 0 {
 			delete(s.entries, folder)
 		}
 	})
@@ -180,10 +183,13 @@ func readSummary(folder string) (summary Summary, _ error) {
 }
 
 // fetch writes the summary last, once all else is durable, so a folder that has one is whole.
-func (s *Store) fetch(ctx context.Context, reference string, digest oci.Hash, pull *v1.ImagePull, folder string, room *budget) (summary Summary, err error) {
-	root, scratch := filepath.Join(folder, rootDir), folder+draftSuffix
+func (s *Store) fetch(
+	ctx context.Context, reference string, digest oci.Hash, pull *v1.ImagePull, folder string, allowance *budget,
+) (summary Summary, err error) {
+	root, scratch := filepath.Join(folder, rootDir), folder+tempSuffix
 	defer func() {
-		if err = errors.Join(err, disk.RemoveAll(scratch)); err != nil {
+		err = errors.Join(err, disk.RemoveAll(scratch))
+		if err != nil {
 			_ = disk.RemoveAll(folder) // the first error is the cause
 		}
 	}()
@@ -194,7 +200,7 @@ func (s *Store) fetch(ctx context.Context, reference string, digest oci.Hash, pu
 	if err != nil {
 		return summary, err
 	}
-	config, err := unpack(ctx, image, root, room)
+	config, err := unpack(ctx, image, root, allowance)
 	if err != nil {
 		return summary, err
 	}

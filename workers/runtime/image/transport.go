@@ -31,7 +31,7 @@ const (
 
 var errNotPublic = errors.New("not a public address")
 
-// publicOnly judges each address that it is about to connect to, after DNS, so no name, redirect
+// publicOnly checks each address that it is about to connect to, after DNS, so no name, redirect
 // or token realm leads elsewhere. It uses no proxy, which would resolve the name again.
 var publicOnly = &http.Transport{
 	DialContext:         (&net.Dialer{Timeout: dialTimeout, ControlContext: refusePrivate}).DialContext,
@@ -74,7 +74,9 @@ func listed(registries []string, target *url.URL) bool {
 		defaultPort = ":80"
 	}
 	host := strings.TrimSuffix(target.Host, defaultPort)
-	return slices.ContainsFunc(registries, func(entry string) bool { return strings.EqualFold(strings.TrimSuffix(entry, defaultPort), host) })
+	return slices.ContainsFunc(registries, func(entry string) bool {
+		return strings.EqualFold(strings.TrimSuffix(entry, defaultPort), host)
+	})
 }
 
 // pullTransport carries every request of one pull, redirects and requests for tokens included.
@@ -108,7 +110,8 @@ func connectionFailure(host string, cause error) error {
 	_, plain := errors.AsType[tls.RecordHeaderError](cause)
 	switch {
 	case errors.Is(cause, errNotPublic):
-		return &refusedError{fmt.Sprintf("%.200q is not a public address; the admin can allow it with `roost serve --tenant-registries`", host), cause}
+		const advice = "the admin can allow it with `roost serve --tenant-registries`"
+		return &refusedError{fmt.Sprintf("%.200q is not a public address; %s", host, advice), cause}
 	case lookup != nil && lookup.IsNotFound:
 		return &refusedError{fmt.Sprintf("there is no host %.200q", host), cause}
 	case untrusted:
@@ -116,7 +119,7 @@ func connectionFailure(host string, cause error) error {
 	case plain:
 		return &registryError{cause} // the library tries HTTP next, if the registry is local
 	}
-	return &passingError{fmt.Sprintf("%.200q does not answer", host), cause}
+	return &transientError{fmt.Sprintf("%.200q does not answer", host), cause}
 }
 
 // replyBody tells a connection that breaks from bytes that are damaged.
@@ -126,7 +129,7 @@ func (b replyBody) Read(buffer []byte) (int, error) {
 	n, err := b.ReadCloser.Read(buffer)
 	if err != nil && !errors.Is(err, io.EOF) {
 		// With the cause as text only, since readers take io.ErrUnexpectedEOF for the end of their input.
-		err = &passingError{"the connection broke during a reply", errors.New(err.Error())}
+		err = &transientError{"the connection broke during a reply", errors.New(err.Error())}
 	}
 	return n, err
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // unpack fills an empty directory. After an error nothing in it may be used.
-func unpack(ctx context.Context, image oci.Image, root string, room *budget) (*oci.Config, error) {
+func unpack(ctx context.Context, image oci.Image, root string, allowance *budget) (*oci.Config, error) {
 	config, err := configOf(image)
 	if err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func unpack(ctx context.Context, image oci.Image, root string, room *budget) (*o
 		err = fmt.Errorf("it has %d layers, and its configuration names %d", len(layers), len(config.RootFS.DiffIDs))
 	}
 	for i := 0; i < len(layers) && err == nil; i++ {
-		if err = unpackLayer(ctx, layers[i], config.RootFS.DiffIDs[i], root, room); err != nil {
+		if err = unpackLayer(ctx, layers[i], config.RootFS.DiffIDs[i], root, allowance); err != nil {
 			err = fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
@@ -57,7 +57,7 @@ func configOf(image oci.Image) (*oci.ConfigFile, error) {
 	return config, fromRegistry(err)
 }
 
-func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root string, room *budget) error {
+func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root string, allowance *budget) error {
 	content, err := layer.Uncompressed()
 	if err != nil {
 		return fromRegistry(err)
@@ -65,23 +65,23 @@ func unpackLayer(ctx context.Context, layer oci.Layer, digest oci.Hash, root str
 	defer func() { _ = content.Close() }() // it was only read
 	sum := sha256.New()
 	from := io.TeeReader(safetar.ContextReader(ctx, content), sum)
-	unapplied := applyLayer(ctx, from, root, room)
-	_, over := errors.AsType[*roomError](unapplied)
-	_, broken := errors.AsType[*passingError](unapplied)
+	applyErr := applyLayer(ctx, from, root, allowance)
+	_, over := errors.AsType[*noSpaceError](applyErr)
+	_, broken := errors.AsType[*transientError](applyErr)
 	if over || broken {
-		return unapplied
+		return applyErr
 	}
-	// Damage explains a failure to unpack, so the digest is judged first.
-	_, unread := io.Copy(io.Discard, from)
+	// Damage explains a failure to unpack, so the digest is checked first.
+	_, readErr := io.Copy(io.Discard, from)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case unread != nil:
-		return fmt.Errorf("it is cut short, or %w, %s: %w", ErrDamaged, digest, unread)
+	case readErr != nil:
+		return fmt.Errorf("it is cut short, or %w, %s: %w", ErrDamaged, digest, readErr)
 	case fmt.Sprintf("sha256:%x", sum.Sum(nil)) != digest.String():
 		return fmt.Errorf("it %w, %s", ErrDamaged, digest)
 	}
-	return unapplied
+	return applyErr
 }
 
 // maxEntries bounds the memory that one layer's names take.
@@ -89,7 +89,7 @@ const maxEntries = 1 << 21
 
 // applyLayer leaves out devices, since a sandbox has its own /dev, and named pipes: gVisor refuses to open
 // a host's, and one that is there keeps a program from making its own.
-func applyLayer(ctx context.Context, from io.Reader, dir string, room *budget) error {
+func applyLayer(ctx context.Context, from io.Reader, dir string, allowance *budget) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -99,9 +99,9 @@ func applyLayer(ctx context.Context, from io.Reader, dir string, room *budget) e
 		Layout: safetar.Layer, MaxNames: maxEntries, KeepOwners: true, KeepModes: true, KeepTimes: true,
 		Admit: func(header *tar.Header) error {
 			if header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeSymlink {
-				return room.spend(blockBytes)
+				return allowance.spend(blockBytes)
 			}
-			return room.spend(header.Size)
+			return allowance.spend(header.Size)
 		},
 	})
 	if errors.Is(err, safetar.ErrTooManyNames) {

@@ -24,7 +24,7 @@ const (
 	maxTypes       = 10_000
 )
 
-// Config is a config without faults.
+// Config is a valid Boskos config.
 type Config struct {
 	// Types are in the file's order.
 	Types []*Type
@@ -60,7 +60,7 @@ func readText(path string, limit int) ([]byte, error) {
 	return manifest.ReadText(path, file, limit)
 }
 
-// ParseConfig returns a config or, each with its line, all of its faults.
+// ParseConfig returns a config or, each with its line, all of its violations.
 func ParseConfig(file string, text []byte) (*Config, error) {
 	resources, err := findResources(text)
 	if err != nil {
@@ -68,14 +68,14 @@ func ParseConfig(file string, text []byte) (*Config, error) {
 	}
 	r := &reader{config: &Config{ByName: map[string]*Type{}}, types: map[string]*Type{}, lines: map[string]int{}}
 	if resources.Kind != codec.Array || len(resources.Children) == 0 {
-		r.fault(resources.Line, "resources must be a list with at least one entry")
+		r.add(resources.Line, "resources must be a list with at least one entry")
 	} else {
 		for i := range resources.Children {
 			r.readEntry(&resources.Children[i])
 		}
 	}
 	if len(r.types) > maxTypes {
-		r.fault(resources.Line, "resources has %d types; the limit is %d", len(r.types), maxTypes)
+		r.add(resources.Line, "resources has %d types; the limit is %d", len(r.types), maxTypes)
 	}
 	for _, t := range r.config.Types {
 		r.checkSpec(t)
@@ -85,7 +85,7 @@ func ParseConfig(file string, text []byte) (*Config, error) {
 }
 
 type reader struct {
-	faults
+	violations
 	config *Config
 	// types are by pool, and lines by listed name.
 	types map[string]*Type
@@ -94,12 +94,12 @@ type reader struct {
 
 func (r *reader) readEntry(entry *codec.Node) {
 	if entry.Kind != codec.Object {
-		r.fault(entry.Line, "an entry must be a mapping with a type")
+		r.add(entry.Line, "an entry must be a mapping with a type")
 		return
 	}
 	text := r.text(entry, "type")
 	if text == "" {
-		r.fault(entry.Line, "type is required")
+		r.add(entry.Line, "type is required")
 		return
 	}
 	name := names.OfType(text)
@@ -109,13 +109,13 @@ func (r *reader) readEntry(entry *codec.Node) {
 		r.types[name], r.config.Types = t, append(r.config.Types, t)
 	}
 	if t.text != text {
-		r.fault(entry.Line, "the types %s and %s would share pool %q", apierr.Quote(t.text), apierr.Quote(text), name)
+		r.add(entry.Line, "the types %s and %s would share pool %q", apierr.Quote(t.text), apierr.Quote(text), name)
 	} else if text != name {
 		t.Spec.Type = text
 	}
 	switch listed := field(entry, "names"); {
 	case listed != nil && listed.Kind != codec.Array:
-		r.fault(listed.Line, "names must be a list")
+		r.add(listed.Line, "names must be a list")
 	case listed != nil && len(listed.Children) > 0:
 		r.readStatic(t, entry, listed)
 	default:
@@ -129,18 +129,18 @@ func (r *reader) readEntry(entry *codec.Node) {
 func (r *reader) readStatic(t *Type, entry, listed *codec.Node) {
 	for _, key := range []string{"min-count", "max-count"} {
 		if r.count(entry, key) != 0 {
-			r.fault(field(entry, key).Line, "%s must be unset in an entry with names", key)
+			r.add(field(entry, key).Line, "%s must be unset in an entry with names", key)
 		}
 	}
 	phase := cmp.Or(r.text(entry, "state"), v1.PhaseFree)
 	if len(phase) > pool.MaxText {
-		r.fault(field(entry, "state").Line, "state is %d bytes long; the limit is %d", len(phase), pool.MaxText)
+		r.add(field(entry, "state").Line, "state is %d bytes long; the limit is %d", len(phase), pool.MaxText)
 	}
 	for _, node := range listed.Children {
 		if err := kinds.Item.CheckName(node.Text); err != nil {
-			r.fault(node.Line, "the name %v", err)
+			r.add(node.Line, "the name %v", err)
 		} else if first, taken := r.lines[node.Text]; taken {
-			r.fault(node.Line, "the name %q is on line %d already", node.Text, first)
+			r.add(node.Line, "the name %q is on line %d already", node.Text, first)
 		} else {
 			r.lines[node.Text], r.config.ByName[node.Text] = node.Line, t
 			t.Listed = append(t.Listed, &v1.SyncPoolRequest_Listed{Name: node.Text, InitialPhase: phase})
@@ -149,14 +149,14 @@ func (r *reader) readStatic(t *Type, entry, listed *codec.Node) {
 }
 
 func (r *reader) readDynamic(t *Type, entry *codec.Node) {
-	spec, before := t.Spec, len(r.faults)
+	spec, before := t.Spec, len(r.violations)
 	t.entry, spec.InitialPhase = entry, r.text(entry, "state")
 	spec.MinCount, spec.MaxCount = r.count(entry, "min-count"), r.count(entry, "max-count")
-	if spec.GetMaxCount() == 0 && len(r.faults) == before {
-		r.fault(manifest.LineOf(entry, "maxCount"), "an entry without names needs a max-count above 0")
+	if spec.GetMaxCount() == 0 && len(r.violations) == before {
+		r.add(manifest.LineOf(entry, "maxCount"), "an entry without names needs a max-count above 0")
 	}
 	if spec.GetMaxCount() == 0 {
-		spec.MinCount = 0 // or it would be told as a second fault
+		spec.MinCount = 0 // or it would be reported as a second violation
 	}
 	spec.Lifespan, spec.Needs, spec.Config = r.duration(entry, "lifespan"), nil, nil
 	if needs := r.mapping(entry, "needs"); needs != nil {
@@ -179,11 +179,12 @@ var (
 // readBlock is strict, as Boskos never reads this part. True or nothing switches a part on with its defaults.
 func (r *reader) readBlock(t *Type, block *codec.Node) {
 	if t.block != nil {
-		r.fault(block.Line, "type %s has a roost block on line %d already", apierr.Quote(t.text), t.block.Line)
+		r.add(block.Line, "type %s has a roost block on line %d already", apierr.Quote(t.text), t.block.Line)
 		return
 	}
-	if t.block = block; block.Kind != codec.Object {
-		r.fault(block.Line, "roost must be a mapping of %s", strings.Join(blockKeys, ", "))
+	t.block = block
+	if block.Kind != codec.Object {
+		r.add(block.Line, "roost must be a mapping of %s", strings.Join(blockKeys, ", "))
 		return
 	}
 	settings := codec.Node{Kind: codec.Object}
@@ -192,7 +193,7 @@ func (r *reader) readBlock(t *Type, block *codec.Node) {
 		isSwitch := slices.Contains(blockSwitches, key)
 		switch word := strings.ToLower(child.Text); {
 		case err != nil:
-			r.fault(child.Line, "roost.%s: unknown field; %s", apierr.Clip(child.Key), apierr.Suggest(child.Key, blockKeys))
+			r.add(child.Line, "roost.%s: unknown field; %s", apierr.Clip(child.Key), apierr.Suggest(child.Key, blockKeys))
 			continue
 		case isSwitch && slices.Contains([]string{"false", "no", "off"}, word):
 			continue
@@ -204,27 +205,28 @@ func (r *reader) readBlock(t *Type, block *codec.Node) {
 	}
 	var found apierr.Faults
 	codec.Fill(t.Spec, settings, &found)
-	for _, fault := range apierr.From(found.Err()).GetFields() {
-		r.fault(manifest.LineOf(block, fault.GetPath()), "roost.%s: %s", fault.GetPath(), fault.GetMessage())
+	for _, violation := range apierr.From(found.Err()).GetFields() {
+		r.add(manifest.LineOf(block, violation.GetPath()), "roost.%s: %s", violation.GetPath(), violation.GetMessage())
 	}
 }
 
-// ownWords are the file's for the fields of a spec.
-var ownWords = strings.NewReplacer("minCount", "min-count", "maxCount", "max-count", "initialPhase", "state")
+// fileFieldNames turns the field names of a spec into those of the file.
+var fileFieldNames = strings.NewReplacer("minCount", "min-count", "maxCount", "max-count", "initialPhase", "state")
 
 func (r *reader) checkSpec(t *Type) {
 	var found apierr.Faults
 	pool.CheckSpec(t.Pool, t.Spec, &found)
-	for _, fault := range apierr.From(found.Err()).GetFields() {
-		path := strings.TrimPrefix(fault.GetPath(), "spec.")
+	for _, violation := range apierr.From(found.Err()).GetFields() {
+		path := strings.TrimPrefix(violation.GetPath(), "spec.")
 		if key, _, _ := strings.Cut(path, "."); !slices.Contains(blockKeys, key) {
-			r.fault(manifest.LineOf(t.entry, path), "%s: %s", ownWords.Replace(path), fault.GetMessage())
+			r.add(manifest.LineOf(t.entry, path), "%s: %s", fileFieldNames.Replace(path), violation.GetMessage())
 		} else if line := manifest.LineOf(t.block, path); !r.has(line, "roost."+path) {
-			r.fault(line, "roost.%s: %s", path, fault.GetMessage())
+			r.add(line, "roost.%s: %s", path, violation.GetMessage())
 		}
 	}
 }
 
+// checkSupply checks that each needed type has enough items for all the pools that need it at their largest.
 func (r *reader) checkSupply() {
 	demand := map[string]int{}
 	for _, t := range r.config.Types {
@@ -236,9 +238,9 @@ func (r *reader) checkSupply() {
 		for _, needed := range slices.Sorted(maps.Keys(t.Spec.GetNeeds())) {
 			line, source := manifest.LineOf(t.entry, codec.KeyPath("needs", needed)), r.types[names.OfType(needed)]
 			if source == nil {
-				r.fault(line, "the needed type %s is not in the file", apierr.Quote(needed))
+				r.add(line, "the needed type %s is not in the file", apierr.Quote(needed))
 			} else if supply := len(source.Listed) + int(source.Spec.GetMaxCount()); supply < demand[needed] {
-				r.fault(line, "needs times max-count come to %d of type %s, which has %d", demand[needed], apierr.Quote(needed), supply)
+				r.add(line, "needs times max-count come to %d of type %s, which has %d", demand[needed], apierr.Quote(needed), supply)
 			}
 		}
 	}

@@ -64,7 +64,7 @@ type State struct {
 	Digest string
 }
 
-// ReadState reads either format, and returns all faults of its resources.
+// ReadState reads either format, and returns all violations of its resources.
 func ReadState(path string) (State, error) {
 	text, err := readText(path, maxStateBytes)
 	if err != nil {
@@ -110,11 +110,11 @@ func lineOfError(text []byte, err error) int {
 }
 
 func checkResources(path string, resources []boskos.Resource) error {
-	var found faults
+	var found violations
 	seen := map[string]bool{}
 	for i, resource := range resources {
 		refuse := func(format string, args ...any) {
-			found.fault(0, "resource %d: %s", i+1, fmt.Sprintf(format, args...))
+			found.add(0, "resource %d: %s", i+1, fmt.Sprintf(format, args...))
 		}
 		switch badName, badData := kinds.Item.CheckName(resource.Name), pool.CheckUserData(resource.UserData); {
 		case badName != nil:

@@ -41,12 +41,15 @@ func (s *Syncer) checkClashes(config *boskosfile.Config) error {
 			if pool.GetStatus().GetConfigured() {
 				continue
 			}
-			if listed[ref.Name] && state.PoolSize(ref) > 0 && pool.GetStatus().GetState() == v1.Pool_ACTIVE || listed[ref.Name] && pool.GetSpec().GetActors() != nil {
-				clashes = append(clashes, fmt.Errorf("%s: the type %s is %s, which was made by hand; delete that first", s.ConfigFile, apierr.Quote(pool.ItemType()), ref))
+			hasItems := listed[ref.Name] && state.PoolSize(ref) > 0 && pool.GetStatus().GetState() == v1.Pool_ACTIVE
+			if hasItems || listed[ref.Name] && pool.GetSpec().GetActors() != nil {
+				clashes = append(clashes, fmt.Errorf("%s: the type %s is %s, which was made by hand; delete that first",
+					s.ConfigFile, apierr.Quote(pool.ItemType()), ref))
 			}
 			for _, item := range state.ItemsNamed(ref, views.StaticItems) {
 				if config.ByName[item.Name] != nil && !listed[ref.Name] && len(clashes) < apierr.MaxFaults {
-					clashes = append(clashes, fmt.Errorf("%s: the name %q is taken by an item of %s, which was made by hand", s.ConfigFile, item.Name, ref))
+					clashes = append(clashes, fmt.Errorf("%s: the name %q is taken by an item of %s, which was made by hand",
+						s.ConfigFile, item.Name, ref))
 				}
 			}
 		}
@@ -64,7 +67,7 @@ func poolNames(config *boskosfile.Config) map[string]bool {
 
 // apply returns once each pool has its names and its min-count.
 func (s *Syncer) apply(ctx context.Context, config *boskosfile.Config) error {
-	if err := s.restock(ctx, config); err != nil {
+	if err := s.syncNames(ctx, config); err != nil {
 		return err
 	}
 	pools, err := s.configuredPools()
@@ -75,15 +78,16 @@ func (s *Syncer) apply(ctx context.Context, config *boskosfile.Config) error {
 	return inParallel(pools, func(pool *v1.Pool) error {
 		name := pool.GetMetadata().GetName()
 		if !listed[name] {
-			if err := s.repeat(ctx, name, subjects.Sync, &v1.SyncPoolRequest{Name: name}); err != nil {
+			if err := s.sendUntilDone(ctx, name, subjects.Sync, &v1.SyncPoolRequest{Name: name}); err != nil {
 				return err
 			}
 		}
-		return unlessGone(s.repeat(ctx, name, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
+		return unlessGone(s.sendUntilDone(ctx, name, subjects.Reconcile, &v1.ReconcilePoolRequest{Name: name}))
 	})
 }
 
-func (s *Syncer) restock(ctx context.Context, config *boskosfile.Config) error {
+// syncNames gives each type's pool its spec and exactly its listed names.
+func (s *Syncer) syncNames(ctx context.Context, config *boskosfile.Config) error {
 	return inParallel(config.Types, func(t *boskosfile.Type) error {
 		missing, unlisted, err := s.differences(config, t)
 		for first := true; err == nil && (first || len(missing)+len(unlisted) > 0); first = false {
@@ -91,42 +95,46 @@ func (s *Syncer) restock(ctx context.Context, config *boskosfile.Config) error {
 			request := &v1.SyncPoolRequest{Name: t.Pool, Spec: t.Spec, ImportDigest: s.digest}
 			request.Unlisted, unlisted = split(unlisted, namesPerCommand)
 			request.Listed, missing = split(missing, namesPerCommand-len(request.GetUnlisted()))
-			err = s.repeat(ctx, t.Pool, subjects.Sync, request)
+			err = s.sendUntilDone(ctx, t.Pool, subjects.Sync, request)
 		}
 		return err
 	})
 }
 
-// differences counts a name as missing also if its item was to leave.
-func (s *Syncer) differences(config *boskosfile.Config, t *boskosfile.Type) (missing []*v1.SyncPoolRequest_Listed, unlisted []string, err error) {
-	settled := map[string]bool{}
+// differences compares a type's names with its pool's items. A name whose item is due to leave counts as missing.
+func (s *Syncer) differences(
+	config *boskosfile.Config, t *boskosfile.Type,
+) (missing []*v1.SyncPoolRequest_Listed, unlisted []string, err error) {
+	present := map[string]bool{}
 	err = s.Store.Read(func(state views.State) {
 		ref := kinds.Pool.Ref(s.Tenant, t.Pool)
 		for _, item := range state.ItemsNamed(ref, views.StaticItems) {
-			if settled[item.Name] = true; config.ByName[item.Name] == nil {
+			present[item.Name] = true
+			if config.ByName[item.Name] == nil {
 				unlisted = append(unlisted, item.Name)
 			}
 		}
 		for _, item := range state.ItemsNamed(ref, views.LeavingItems) {
-			delete(settled, item.Name)
+			delete(present, item.Name)
 		}
 	})
 	for _, listed := range t.Listed {
-		if !settled[listed.GetName()] {
+		if !present[listed.GetName()] {
 			missing = append(missing, listed)
 		}
 	}
 	return missing, unlisted, err
 }
 
-func (s *Syncer) repeat(ctx context.Context, pool string, verb subjects.Verb, request proto.Message) error {
+// sendUntilDone sends a command until its reply asks for no more.
+func (s *Syncer) sendUntilDone(ctx context.Context, pool string, verb subjects.Verb, request proto.Message) error {
 	for range maxSteps {
 		reply := &v1.PoolReply{}
 		if err := s.Sender.Call(ctx, kinds.Pool.Ref(s.Tenant, pool), verb, request, reply); err != nil || !reply.GetMore() {
 			return err
 		}
 	}
-	return fmt.Errorf("pool %q has not settled after %d steps of %s", pool, maxSteps, verb)
+	return fmt.Errorf("pool %q has not converged after %d steps of %s", pool, maxSteps, verb)
 }
 
 func inParallel[T any](all []T, do func(T) error) error {

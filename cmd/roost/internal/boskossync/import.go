@@ -21,7 +21,7 @@ import (
 
 // importOnce applies a file that the pools do not remember. The flag can then stay: a second
 // import would bring back leases that have ended. For the same reason the file may be removed.
-func (s *Syncer) importOnce(ctx context.Context, pools []*v1.Pool, faultyConfig error) error {
+func (s *Syncer) importOnce(ctx context.Context, pools []*v1.Pool, configErr error) error {
 	state, err := boskosfile.ReadState(s.ImportFile)
 	imported := slices.ContainsFunc(pools, func(pool *v1.Pool) bool {
 		digest := pool.GetStatus().GetImportDigest()
@@ -34,8 +34,8 @@ func (s *Syncer) importOnce(ctx context.Context, pools []*v1.Pool, faultyConfig 
 		return nil
 	case err != nil:
 		return err
-	case faultyConfig != nil:
-		return fmt.Errorf("an import needs a good config: %w", faultyConfig)
+	case configErr != nil:
+		return fmt.Errorf("an import needs a good config: %w", configErr)
 	}
 	byType, leases := map[string][]*v1.ImportPoolRequest_Record{}, 0
 	for _, resource := range state.Resources {
@@ -44,7 +44,9 @@ func (s *Syncer) importOnce(ctx context.Context, pools []*v1.Pool, faultyConfig 
 			leases++
 		}
 	}
-	err = inParallel(slices.Collect(maps.Keys(byType)), func(itemType string) error { return s.importType(ctx, itemType, byType[itemType]) })
+	err = inParallel(slices.Collect(maps.Keys(byType)), func(itemType string) error {
+		return s.importType(ctx, itemType, byType[itemType])
+	})
 	if err == nil {
 		s.digest = state.Digest
 		s.Logger.Info("imported", zap.String("file", s.ImportFile), zap.Int("resources", len(state.Resources)), zap.Int("leases", leases))
@@ -54,7 +56,8 @@ func (s *Syncer) importOnce(ctx context.Context, pools []*v1.Pool, faultyConfig 
 
 func recordOf(resource boskos.Resource) *v1.ImportPoolRequest_Record {
 	record := &v1.ImportPoolRequest_Record{
-		Name: resource.Name, Phase: resource.State, Owner: resource.Owner, UserData: resource.UserData, TouchTime: timestamppb.New(resource.LastUpdate),
+		Name: resource.Name, Phase: resource.State, Owner: resource.Owner, UserData: resource.UserData,
+		TouchTime: timestamppb.New(resource.LastUpdate),
 	}
 	// The other server's clock may be ahead.
 	if now := time.Now(); resource.LastUpdate.After(now) {
@@ -70,7 +73,7 @@ func (s *Syncer) importType(ctx context.Context, itemType string, records []*v1.
 	for len(records) > 0 {
 		request := &v1.ImportPoolRequest{Name: names.OfType(itemType), Type: itemType}
 		request.Records, records = split(records, namesPerCommand)
-		if err := s.repeat(ctx, request.GetName(), subjects.Import, request); err != nil {
+		if err := s.sendUntilDone(ctx, request.GetName(), subjects.Import, request); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ import (
 // Config is what a syncer works with. ImportFile may be empty, for none.
 type Config struct {
 	Tenant, ConfigFile, ImportFile string
-	// Interval is how often the config is looked at.
+	// Interval is how often the config is polled.
 	Interval time.Duration
 	Store    *projections.Store
 	Sender   commands.Sender
@@ -41,7 +41,7 @@ type Syncer struct {
 	// applied is the reading that was last acted on, and good the last that was accepted. They stay
 	// text: parsed, a large config would be work for every garbage collection.
 	applied, good reading
-	// rejected is set while the file is, and vacated when a name has come free.
+	// rejected is set while the file is invalid, and vacated when a deletion has freed a name that it may want.
 	rejected, vacated atomic.Bool
 	unlisten          func()
 	// digest is that of the import, for the pools to remember.
@@ -59,27 +59,30 @@ func (s *Syncer) parse(r reading) (*boskosfile.Config, error) {
 	return config, err
 }
 
-// Start applies the import and then the config. A faulty config is an error only if no earlier one is in force.
+// Start applies the import and then the config. An invalid config is an error only if no earlier one is in force.
 func Start(ctx context.Context, config Config) (*Syncer, error) {
 	s := &Syncer{Config: config, file: configFile{path: config.ConfigFile}}
-	s.valid = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{Name: "roost_boskos_config_valid", Help: "0 while the Boskos config file is rejected, and the last good one is in force."})
+	s.valid = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "roost_boskos_config_valid",
+		Help: "0 while the Boskos config file is rejected, and the last good one is in force.",
+	})
 	pools, err := s.configuredPools()
 	if err != nil {
 		return nil, err
 	}
 	s.applied = s.file.read()
-	parsed, faulty := s.parse(s.applied)
-	if faulty != nil && len(pools) == 0 {
-		return nil, fmt.Errorf("--boskos-config: %w", faulty)
+	parsed, invalid := s.parse(s.applied)
+	if invalid != nil && len(pools) == 0 {
+		return nil, fmt.Errorf("--boskos-config: %w", invalid)
 	}
 	if s.ImportFile != "" {
-		if err := s.importOnce(ctx, pools, faulty); err != nil {
+		if err := s.importOnce(ctx, pools, invalid); err != nil {
 			return nil, fmt.Errorf("--boskos-import: %w", err)
 		}
 	}
-	s.unlisten = s.Store.Listen(s.note)
-	if faulty != nil {
-		err = s.reject(ctx, faulty)
+	s.unlisten = s.Store.Listen(s.observe)
+	if invalid != nil {
+		err = s.reject(ctx, invalid)
 	} else {
 		err = s.accept(ctx, parsed)
 	}
@@ -104,11 +107,12 @@ func (s *Syncer) Run(ctx context.Context) error {
 		var err error
 		switch {
 		case s.file.changed():
-			// It has to stand for one interval, so that a file which is being written is not taken for a shorter one.
+			// It has to stay unchanged for one interval, so that a file which is being written is not taken for a shorter one.
 		case s.file.last != s.applied:
 			err = s.reload(ctx, s.file.last)
 		case s.vacated.Swap(false):
-			if err = s.revisit(ctx); err != nil {
+			err = s.reapply(ctx)
+			if err != nil {
 				s.vacated.Store(true)
 			}
 		}
@@ -118,9 +122,9 @@ func (s *Syncer) Run(ctx context.Context) error {
 	}
 }
 
-// note looks for a deletion that frees a name which the config may want: one that moved to
+// observe looks for a deletion that frees a name which the config may want: one that moved to
 // another type while it was leased, or one that made the config clash.
-func (s *Syncer) note(event projections.Applied) {
+func (s *Syncer) observe(event projections.Applied) {
 	if !event.Deleted || event.Ref.Tenant != s.Tenant {
 		return
 	}
@@ -131,11 +135,11 @@ func (s *Syncer) note(event projections.Applied) {
 	}
 }
 
-// revisit applies the config again, and before a rejected one the last good one.
-func (s *Syncer) revisit(ctx context.Context) error {
+// reapply applies the config again. If the file is rejected, it first gives the pools the names of the last good one.
+func (s *Syncer) reapply(ctx context.Context) error {
 	if s.good != s.applied {
-		if good, faulty := s.parse(s.good); faulty == nil {
-			if err := s.restock(ctx, good); err != nil {
+		if good, invalid := s.parse(s.good); invalid == nil {
+			if err := s.syncNames(ctx, good); err != nil {
 				return err
 			}
 		}
@@ -164,7 +168,8 @@ func (s *Syncer) accept(ctx context.Context, config *boskosfile.Config) error {
 		return err
 	}
 	s.valid.Set(1)
-	s.Logger.Info("applied the Boskos config", zap.String("file", s.ConfigFile), zap.Int("types", len(config.Types)), zap.Int("names", len(config.ByName)))
+	s.Logger.Info("applied the Boskos config",
+		zap.String("file", s.ConfigFile), zap.Int("types", len(config.Types)), zap.Int("names", len(config.ByName)))
 	return nil
 }
 
@@ -181,6 +186,7 @@ func (s *Syncer) reject(ctx context.Context, cause error) error {
 	}
 	return inParallel(pools, func(pool *v1.Pool) error {
 		name := pool.GetMetadata().GetName()
-		return unlessGone(s.Sender.Send(ctx, s.Tenant, kinds.Pool, subjects.Report, &v1.ReportPoolRequest{Name: name, ConfigError: message}))
+		report := &v1.ReportPoolRequest{Name: name, ConfigError: message}
+		return unlessGone(s.Sender.Send(ctx, s.Tenant, kinds.Pool, subjects.Report, report))
 	})
 }

@@ -12,33 +12,36 @@ type reading struct {
 	text, failure string
 }
 
-// rereadEvery is how many looks at most go by the file's size and time alone, which a writer can leave as they were.
+// rereadEvery is the number of polls after which the file is read even if its size and time are
+// unchanged, since a writer can leave them as they were.
 const rereadEvery = 20
 
-// configFile spares a large file most readings.
+// configFile polls a file. Most polls only stat it, since it may be large.
 type configFile struct {
 	path string
 	last reading
-	// info is from just before the last reading, and looks counts those since.
+	// info is from just before the last reading, and polls counts those since.
 	info  fs.FileInfo
-	looks int
+	polls int
 }
 
 func (f *configFile) read() reading {
-	f.info, _ = os.Stat(f.path) // the reading tells of any fault
+	f.info, _ = os.Stat(f.path) // the read below reports any error
 	text, err := boskosfile.ReadConfigText(f.path)
-	if f.last, f.looks = (reading{text: string(text)}), 0; err != nil {
+	f.last, f.polls = reading{text: string(text)}, 0
+	if err != nil {
 		f.last = reading{failure: err.Error()}
 	}
 	return f.last
 }
 
-// changed follows links, so no way of replacing the file goes unseen, as it could by its directory's events.
+// changed polls the file once. It follows links, so it sees every way of replacing the file, which
+// watching the directory's events would not.
 func (f *configFile) changed() bool {
 	info, err := os.Stat(f.path)
-	f.looks++
+	f.polls++
 	same := err == nil && f.info != nil && os.SameFile(info, f.info) && info.Size() == f.info.Size() && info.ModTime().Equal(f.info.ModTime())
-	if before := f.last; !same || f.looks >= rereadEvery {
+	if before := f.last; !same || f.polls >= rereadEvery {
 		return f.read() != before
 	}
 	return false

@@ -1,5 +1,6 @@
 // Package keys keeps one key for each tenant, outside the log, and seals secrets with it.
-// Erasing the key leaves what the log has of them unreadable.
+// Erasing the key leaves what the log has of them unreadable. It also keeps the keys that sign
+// identity tokens. It runs on a server.
 package keys
 
 import (
@@ -18,32 +19,23 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// FormatVersion is the first byte of a box.
+// FormatVersion is the first byte of a sealed value. The nonce and the ciphertext follow.
 const FormatVersion = 1
 
 const keyBytes = 32
 
-// Vault is where keys are kept. What it has written is durable. An error with the code UNAVAILABLE may pass.
-type Vault interface {
-	// Load returns fs.ErrNotExist for a name without a key.
-	Load(name string) ([]byte, error)
-	// Add leaves a key that is there already as it is. One call at a time.
-	Add(name string, key []byte) error
-	Names() ([]string, error)
-	Erase(name string) error
-}
-
-// Ring has keys that are each named for a tenant's uid.
+// Ring is a server's keys. A tenant's key is named for its uid.
 type Ring struct {
-	vault  Vault
+	vault Vault
+	// making serializes the calls of vault.Add.
 	making sync.Mutex
 }
 
 // NewRing returns the ring in a vault.
 func NewRing(vault Vault) *Ring { return &Ring{vault: vault} }
 
-// Seal makes the tenant's key, durably, if it has none. The nonce is derived from the value, so
-// the same secret gives the same box, and no two others share a nonce.
+// Seal encrypts a secret, and first makes the tenant's key, durably, if it has none. The nonce is derived from
+// the name and the value, so the same secret gives the same bytes, and different secrets never share a nonce.
 func (r *Ring) Seal(tenantUID, name, value string) (*v1.SealedValue, error) {
 	if err := r.ensure(tenantUID); err != nil {
 		return nil, fmt.Errorf("the tenant's key cannot be made: %w", err)
@@ -55,10 +47,11 @@ func (r *Ring) Seal(tenantUID, name, value string) (*v1.SealedValue, error) {
 	mac := hmac.New(sha256.New, nonceKey)
 	_, _ = mac.Write([]byte(name + "\x00" + value))
 	nonce := mac.Sum(nil)[:aead.NonceSize()]
-	return &v1.SealedValue{TenantUid: tenantUID, Box: aead.Seal(append([]byte{FormatVersion}, nonce...), nonce, []byte(value), []byte(name))}, nil
+	box := aead.Seal(append([]byte{FormatVersion}, nonce...), nonce, []byte(value), []byte(name))
+	return &v1.SealedValue{TenantUid: tenantUID, Box: box}, nil
 }
 
-// Open returns DATA_LOSS if the key is gone, or is not the one that sealed the secret.
+// Open decrypts a secret. It returns DATA_LOSS if the key is gone, or is not the one that sealed the secret.
 func (r *Ring) Open(secret *v1.Secret) (string, error) {
 	name, box := secret.GetMetadata().GetName(), secret.GetSealed().GetBox()
 	aead, _, err := r.load(secret.GetSealed().GetTenantUid())
@@ -70,7 +63,8 @@ func (r *Ring) Open(secret *v1.Secret) (string, error) {
 			return string(value), nil
 		}
 	}
-	return "", apierr.New(v1.Error_DATA_LOSS, "the server no longer has the key to secret %q; restore its folder keys, or set the secret again", name)
+	return "", apierr.New(v1.Error_DATA_LOSS,
+		"the server no longer has the key to secret %q; restore its folder keys, or set the secret again", name)
 }
 
 func (r *Ring) load(tenantUID string) (_ cipher.AEAD, nonceKey []byte, _ error) {
@@ -110,17 +104,27 @@ func (r *Ring) Owners() ([]string, error) { return r.vault.Names() }
 // Erase removes a tenant's key, durably.
 func (r *Ring) Erase(tenantUID string) error { return r.vault.Erase(tenantUID) }
 
-// Move takes all keys from one vault to another. It is safe to repeat.
-func Move(from, to Vault) error {
-	names, err := from.Names()
-	for i := 0; i < len(names) && err == nil; i++ {
-		var key []byte
-		if key, err = from.Load(names[i]); err == nil {
-			err = to.Add(names[i], key)
-		}
+// Export returns every key in the clear, by owner, for a backup.
+func (r *Ring) Export() (map[string][]byte, error) {
+	owners, err := r.Owners()
+	if err != nil {
+		return nil, err
+	}
+	exported := map[string][]byte{}
+	for _, owner := range owners {
+		key, err := r.vault.Load(owner)
 		if err == nil {
-			err = from.Erase(names[i])
+			exported[owner] = key
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
 		}
 	}
-	return err
+	return exported, nil
+}
+
+// Import adds a key that Export gave, durably, unless its owner has one.
+func (r *Ring) Import(owner string, key []byte) error {
+	r.making.Lock()
+	defer r.making.Unlock()
+	return r.vault.Add(owner, key)
 }

@@ -16,29 +16,30 @@ import (
 	"github.com/roost/roost/workers/provision"
 )
 
-// answer is the outcome of a call. YDB's own failures arrive in the operation, under gRPC's OK.
-type answer struct {
+// outcome is how a call has ended. YDB's own failures arrive in the operation, under gRPC's OK.
+type outcome struct {
 	operation *Ydb_Operations.Operation
 	err       error
 }
 
-func answerOf(reply interface {
+type operationReply interface {
 	GetOperation() *Ydb_Operations.Operation
-}, err error,
-) answer {
+}
+
+func outcomeOf(reply operationReply, err error) outcome {
 	if err == nil && reply.GetOperation() == nil {
 		err = errors.New("the reply has no operation")
 	}
-	return answer{reply.GetOperation(), err}
+	return outcome{reply.GetOperation(), err}
 }
 
-func (a answer) pending() bool { return a.err == nil && !a.operation.GetReady() }
+func (o outcome) pending() bool { return o.err == nil && !o.operation.GetReady() }
 
-func (a answer) is(code Ydb.StatusIds_StatusCode) bool {
-	return a.operation.GetReady() && a.operation.GetStatus() == code
+func (o outcome) is(code Ydb.StatusIds_StatusCode) bool {
+	return o.operation.GetReady() && o.operation.GetStatus() == code
 }
 
-// The failures that another attempt cannot mend.
+// The failures that a retry cannot fix.
 var (
 	finalCodes    = []codes.Code{codes.Unauthenticated, codes.PermissionDenied, codes.InvalidArgument, codes.Unimplemented}
 	finalStatuses = []Ydb.StatusIds_StatusCode{
@@ -48,31 +49,32 @@ var (
 )
 
 // cause is nil for an operation that has succeeded.
-func (a answer) cause(doing string) error {
+func (o outcome) cause(doing string) error {
 	switch {
-	case a.err != nil:
-		return fmt.Errorf("%s: %w", doing, a.err)
-	case a.pending():
+	case o.err != nil:
+		return fmt.Errorf("%s: %w", doing, o.err)
+	case o.pending():
 		return fmt.Errorf("%s: YDB has no answer yet", doing)
-	case a.is(Ydb.StatusIds_SUCCESS):
+	case o.is(Ydb.StatusIds_SUCCESS):
 		return nil
 	}
-	return fmt.Errorf("%s: YDB answered %s", doing, strings.Join(append([]string{a.operation.GetStatus().String()}, messages(a.operation.GetIssues())...), ": "))
+	parts := append([]string{o.operation.GetStatus().String()}, messages(o.operation.GetIssues())...)
+	return fmt.Errorf("%s: YDB answered %s", doing, strings.Join(parts, ": "))
 }
 
 // failure is the cause, as a refusal if it is final.
-func (a answer) failure(doing string) error {
-	if slices.Contains(finalCodes, status.Code(a.err)) || slices.ContainsFunc(finalStatuses, a.is) {
-		return &provision.Refusal{Cause: a.cause(doing)}
+func (o outcome) failure(doing string) error {
+	if slices.Contains(finalCodes, status.Code(o.err)) || slices.ContainsFunc(finalStatuses, o.is) {
+		return &provision.Refusal{Cause: o.cause(doing)}
 	}
-	return a.cause(doing)
+	return o.cause(doing)
 }
 
-func (a answer) read(doing string, result proto.Message) error {
-	if err := a.failure(doing); err != nil {
+func (o outcome) read(doing string, result proto.Message) error {
+	if err := o.failure(doing); err != nil {
 		return err
 	}
-	if err := a.operation.GetResult().UnmarshalTo(result); err != nil {
+	if err := o.operation.GetResult().UnmarshalTo(result); err != nil {
 		return fmt.Errorf("%s: YDB's result cannot be read: %w", doing, err)
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package boskos is the door for clients of Boskos: its six routes, with its statuses,
-// JSON and error texts, as commands to one tenant's pools.
+// Package boskos serves the HTTP API of Boskos: its six routes, with its statuses, JSON and
+// error texts. It translates them into commands to one tenant's pools, and has no state of its own.
 package boskos
 
 import (
@@ -20,7 +20,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Config is what the door works with.
+// Config is what the handler works with.
 type Config struct {
 	Tenant string
 	Sender commands.Sender
@@ -30,7 +30,7 @@ type Config struct {
 	Metrics     prometheus.Registerer
 }
 
-type door struct {
+type handler struct {
 	config  Config
 	metrics *metrics
 }
@@ -39,12 +39,12 @@ type door struct {
 func NewDoor(config Config) http.Handler {
 	// The mux redirects a path such as //acquire, as Boskos's does.
 	mux := http.NewServeMux()
-	mux.Handle("/", &door{config: config, metrics: newMetrics(config)})
+	mux.Handle("/", &handler{config: config, metrics: newMetrics(config)})
 	return mux
 }
 
-func (d *door) senderFor(c call) commands.Sender {
-	return d.config.Sender.For(access.From(c.Context()))
+func (h *handler) senderFor(c call) commands.Sender {
+	return h.config.Sender.For(access.From(c.Context()))
 }
 
 // call is one request.
@@ -57,7 +57,7 @@ type call struct {
 // get returns a parameter as text that can be stored.
 func (c call) get(name string) string { return strings.ToValidUTF8(c.query.Get(name), "\uFFFD") }
 
-// answer is a reply. With any status but 200 its body is an error's text.
+// answer is an HTTP reply. With any status but 200 its body is an error's text.
 type answer struct {
 	status            int
 	body, contentType string
@@ -72,32 +72,32 @@ func refusal(status int, format string, args ...any) answer {
 }
 
 type route struct {
-	serve func(*door, call) answer
-	// calls is the route's name for itself when it refuses a method.
-	calls string
+	serve func(*handler, call) answer
+	// nameInError is what Boskos calls the route when it refuses a method other than POST. It is empty for the one that takes GET.
+	nameInError string
 }
 
 var routes = map[string]route{
-	"/acquire":        {(*door).acquire, "/acquire"},
-	"/acquirebystate": {(*door).acquireByState, "/acquire"},
-	"/release":        {(*door).release, "/release"},
-	"/update":         {(*door).update, "/update"},
-	"/reset":          {(*door).reset, "/reset"},
-	"/metric":         {serve: (*door).metric},
+	"/acquire":        {(*handler).acquire, "/acquire"},
+	"/acquirebystate": {(*handler).acquireByState, "/acquire"},
+	"/release":        {(*handler).release, "/release"},
+	"/update":         {(*handler).update, "/update"},
+	"/reset":          {(*handler).reset, "/reset"},
+	"/metric":         {serve: (*handler).metric},
 }
 
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	began, a := time.Now(), done
 	switch route, known := routes[r.URL.Path]; {
 	case !known:
-	case route.calls == "" && r.Method != http.MethodGet:
+	case route.nameInError == "" && r.Method != http.MethodGet:
 		a = refusal(http.StatusMethodNotAllowed, "/metric only accepts GET")
-	case route.calls != "" && r.Method != http.MethodPost:
-		a = refusal(http.StatusMethodNotAllowed, "Method %s, %s only accepts POST.", r.Method, route.calls)
+	case route.nameInError != "" && r.Method != http.MethodPost:
+		a = refusal(http.StatusMethodNotAllowed, "Method %s, %s only accepts POST.", r.Method, route.nameInError)
 	default:
-		a = route.serve(d, call{Request: r, query: r.URL.Query(), w: w})
+		a = route.serve(h, call{Request: r, query: r.URL.Query(), w: w})
 	}
-	d.metrics.served(r, a, time.Since(began))
+	h.metrics.served(r, a, time.Since(began))
 	if a.status != http.StatusOK {
 		http.Error(w, a.body, a.status)
 	} else if a.body != "" {
@@ -124,7 +124,7 @@ func noneAvailable(prefix, what string) answer {
 	return refusal(http.StatusNotFound, "%sno available resource %s, try again later.", prefix, what)
 }
 
-// failure is for the errors that Boskos has no words for.
+// failure answers an error for which Boskos has no text of its own.
 func failure(prefix string, err error) answer {
 	status := http.StatusInternalServerError
 	switch code := apierr.Code(err); code {
