@@ -34,22 +34,27 @@ func (s State) ActorSnapshots(tenant string) int {
 func bundlesOf(tenant string) Mark       { return Mark("bundles/" + tenant) }
 func hasCode(tenant, digest string) Mark { return Mark("code/" + tenant + "/" + digest) }
 
-// addBundleMarks makes a bundle its own user, for as long as it is kept.
-func addBundleMarks(marks *Marks, snapshot *v1.Snapshot) {
+// addBundleKeys counts a bundle as a user of itself until its keepUntil, so that it does not expire before a template can
+// name it.
+func addBundleKeys(keys *Marks, snapshot *v1.Snapshot) {
 	ref, status := kinds.RefOf(snapshot), snapshot.GetStatus()
 	if digest := snapshot.GetSpec().GetCodeDigest(); digest != "" && status.GetState() == v1.Snapshot_READY {
-		marks.Listed = append(marks.Listed, hasCode(ref.Tenant, digest))
+		keys.Listed = append(keys.Listed, hasCode(ref.Tenant, digest))
 	}
 	if snapshot.GetSpec().GetCodeDigest() != "" && status.GetState() != v1.Snapshot_DELETING {
-		marks.Counted = append(marks.Counted, bundlesOf(ref.Tenant))
+		keys.Counted = append(keys.Counted, bundlesOf(ref.Tenant))
 	}
 	if until := status.GetKeepUntil(); until != nil && status.GetState() != v1.Snapshot_DELETING {
-		marks.Listed, marks.Counted = append(marks.Listed, dueAt(until)), append(marks.Counted, usesSnapshot(ref.Tenant, ref.Name))
+		keys.Listed, keys.Counted = append(keys.Listed, dueAt(until)), append(keys.Counted, usesSnapshot(ref.Tenant, ref.Name))
 	}
 }
 
 func newBundle(e *v1.SnapshotCreated) *v1.Snapshot {
-	return &v1.Snapshot{Metadata: &v1.Metadata{Labels: map[string]string{"scope": "code"}}, Spec: e.GetSpec(), Status: &v1.SnapshotStatus{State: v1.Snapshot_UPLOADING}}
+	return &v1.Snapshot{
+		Metadata: &v1.Metadata{Labels: map[string]string{"scope": "code"}},
+		Spec:     e.GetSpec(),
+		Status:   &v1.SnapshotStatus{State: v1.Snapshot_UPLOADING},
+	}
 }
 
 func updateBundle(snapshot *v1.Snapshot, event proto.Message) fate {

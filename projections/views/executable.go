@@ -11,7 +11,7 @@ import (
 )
 
 // Executables is the fold of executables.
-func Executables() Fold { return foldOf(newExecutable, updateExecutable, executableMarks) }
+func Executables() Fold { return foldOf(newExecutable, updateExecutable, executableKeys) }
 
 // Executable reads one executable.
 func (s State) Executable(tenant, name string) *v1.Executable {
@@ -49,38 +49,41 @@ func (s State) UnplacedExecutables() []*v1.Executable {
 	return listed[*v1.Executable](s, kinds.Executable, onWorker(""))
 }
 
-func executableMarks(run *v1.Executable) Marks {
+func executableKeys(run *v1.Executable) Marks {
 	tenant, status := run.GetMetadata().GetTenant(), run.GetStatus()
-	marks := Marks{Listed: []Mark{keptBy(status.GetWorker())}}
+	keys := Marks{Listed: []Mark{keptBy(status.GetWorker())}}
 	ended, worker := status.GetState().Ended(), onWorker(status.GetWorker())
 	if !ended {
-		marks.Counted = append(marks.Counted, worker, openIn(tenant))
+		keys.Counted = append(keys.Counted, worker, openIn(tenant))
 	}
 	if !ended && status.GetWorker() != "" {
-		marks.Counted = append(marks.Counted, placedIn(tenant))
-		addLimitMarks(&marks, inTenant(tenant), status.GetLimits())
-		addLimitMarks(&marks, worker, status.GetLimits())
-		addShareMarks(&marks, tenant, status)
+		keys.Counted = append(keys.Counted, placedIn(tenant))
+		addLimitKeys(&keys, inTenant(tenant), status.GetLimits())
+		addLimitKeys(&keys, worker, status.GetLimits())
+		addShareKeys(&keys, tenant, status)
 	}
 	if bytes := status.GetLogBytes(); bytes > 0 {
-		marks.Summed = append(marks.Summed, Sum{logsOf(tenant), int(bytes)})
+		keys.Summed = append(keys.Summed, Sum{logsOf(tenant), int(bytes)})
 	}
 	if !ended || status.GetDeleting() {
-		marks.Listed = append(marks.Listed, worker)
+		keys.Listed = append(keys.Listed, worker)
 	}
 	if due := status.GetPendingDeadline(); due != nil {
-		marks.Listed = append(marks.Listed, dueAt(due))
+		keys.Listed = append(keys.Listed, dueAt(due))
 	}
 	if due := status.GetCollectTime(); due != nil {
-		marks.Listed = append(marks.Listed, dueAt(due))
+		keys.Listed = append(keys.Listed, dueAt(due))
 	}
-	addReplicaMarks(&marks, run)
-	return marks
+	addReplicaKeys(&keys, run)
+	return keys
 }
 
-// executableMoves is the life cycle: the states that may follow each one.
-var executableMoves = map[v1.Executable_State][]v1.Executable_State{
-	v1.Executable_PENDING:         {v1.Executable_STARTING, v1.Executable_RUNNING, v1.Executable_TERMINATED, v1.Executable_FAILED_TO_START, v1.Executable_UNKNOWN},
+// executableTransitions is the life cycle: the states that may follow each state.
+var executableTransitions = map[v1.Executable_State][]v1.Executable_State{
+	v1.Executable_PENDING: {
+		v1.Executable_STARTING, v1.Executable_RUNNING, v1.Executable_TERMINATED, v1.Executable_FAILED_TO_START,
+		v1.Executable_UNKNOWN,
+	},
 	v1.Executable_STARTING:        {v1.Executable_RUNNING, v1.Executable_FAILED_TO_START, v1.Executable_FINISHED, v1.Executable_UNKNOWN},
 	v1.Executable_RUNNING:         {v1.Executable_STOPPING, v1.Executable_TERMINATED, v1.Executable_FINISHED, v1.Executable_UNKNOWN},
 	v1.Executable_STOPPING:        {v1.Executable_TERMINATED, v1.Executable_FINISHED, v1.Executable_UNKNOWN},
@@ -103,7 +106,7 @@ var executableTargets = map[kinds.EventType]v1.Executable_State{
 // ExecutableAllows reports whether the life cycle lets an event happen in a state.
 func ExecutableAllows(state v1.Executable_State, event proto.Message) bool {
 	next, moves := executableTargets[kinds.TypeOf(event)]
-	return !moves || slices.Contains(executableMoves[state], next)
+	return !moves || slices.Contains(executableTransitions[state], next)
 }
 
 func newExecutable(e *v1.ExecutableCreated) *v1.Executable {

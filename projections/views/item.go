@@ -12,7 +12,7 @@ import (
 
 // Items is the fold of items.
 func Items() Fold {
-	fold := foldOf(newItem, updateItem, itemMarks)
+	fold := foldOf(newItem, updateItem, itemKeys)
 	fold.RestState = v1.Item_AVAILABLE.String()
 	return fold
 }
@@ -22,8 +22,8 @@ func (s State) Item(tenant, name string) *v1.Item {
 	return get[*v1.Item](s, kinds.Item.Ref(tenant, name))
 }
 
-// itemNeeds has the events that can happen in only one state. That no item is leased twice rests on it.
-var itemNeeds = map[kinds.EventType]v1.Item_State{
+// itemRequiredState has the events that can happen in only one state. This is what ensures that no item is leased twice.
+var itemRequiredState = map[kinds.EventType]v1.Item_State{
 	"ItemLeased":   v1.Item_AVAILABLE,
 	"ItemMoved":    v1.Item_AVAILABLE,
 	"ItemDeleted":  v1.Item_AVAILABLE,
@@ -54,7 +54,7 @@ func MergeUserData(current, changes map[string]string) map[string]string {
 
 func updateItem(item *v1.Item, event proto.Message) fate {
 	s := item.GetStatus()
-	if needed, limited := itemNeeds[kinds.TypeOf(event)]; limited && needed != s.GetState() {
+	if needed, limited := itemRequiredState[kinds.TypeOf(event)]; limited && needed != s.GetState() {
 		return illegal
 	}
 	switch e := event.(type) {

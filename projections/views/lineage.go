@@ -5,12 +5,13 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// ForksOf is the line of the actors that were made from the one with a uid, oldest first. It can be counted.
+// ForksOf is the ordered index of the actors that were forked or cloned from the one with a uid, oldest first. It can be
+// counted.
 func ForksOf(actorUID string) Mark { return Mark("forks/" + actorUID) }
 
 // SavedBy returns up to limit of the snapshots that an actor has made, newest first.
 func (s State) SavedBy(actorUID string, limit int) []*v1.Snapshot {
-	// Asking for no more than there are spares a walk over all that have expired.
+	// Asking for more than there are would walk over the deleted keys of all that have expired.
 	return front[*v1.Snapshot](s, kinds.Snapshot, savedBy(actorUID), min(limit, s.Count(kinds.Snapshot, savedBy(actorUID))))
 }
 
@@ -28,25 +29,28 @@ func pendingForksOf(actorUID string) Mark { return "pending/" + ForksOf(actorUID
 
 func savedBy(actorUID string) Mark { return Mark("saved/" + actorUID) }
 
-func made(object kinds.Object) int64 {
+// createTimeScore is the score that orders objects by their create time.
+func createTimeScore(object kinds.Object) int64 {
 	return object.GetMetadata().GetCreateTime().AsTime().UnixMicro()
 }
 
-func addForkMarks(marks *Marks, actor *v1.Actor) {
+func addForkKeys(keys *Marks, actor *v1.Actor) {
 	if status := actor.GetStatus(); status.AwaitsParent() {
-		marks.Listed = append(marks.Listed, pendingForksOf(status.GetOrigin().GetActorUid()))
+		keys.Listed = append(keys.Listed, pendingForksOf(status.GetOrigin().GetActorUid()))
 	}
 	if origin := actor.GetStatus().GetOrigin(); origin != nil {
-		line := ForksOf(origin.GetActorUid())
-		marks.Counted, marks.Ranked = append(marks.Counted, line), append(marks.Ranked, Rank{Line: line, At: made(actor)})
+		index := ForksOf(origin.GetActorUid())
+		keys.Counted = append(keys.Counted, index)
+		keys.Ranked = append(keys.Ranked, Rank{Line: index, At: createTimeScore(actor)})
 	}
 }
 
-func addSavedMarks(marks *Marks, snapshot *v1.Snapshot) {
-	line := savedBy(snapshot.GetSpec().GetActorUid())
-	marks.Counted, marks.Ranked = append(marks.Counted, line), append(marks.Ranked, Rank{Line: line, At: -made(snapshot)})
+func addSavedKeys(keys *Marks, snapshot *v1.Snapshot) {
+	index := savedBy(snapshot.GetSpec().GetActorUid())
+	keys.Counted = append(keys.Counted, index)
+	keys.Ranked = append(keys.Ranked, Rank{Line: index, At: -createTimeScore(snapshot)})
 }
 
-func tagRank(tag *v1.Tag) Rank {
+func tagEntry(tag *v1.Tag) Rank {
 	return Rank{Line: usesSnapshot(tag.GetMetadata().GetTenant(), tag.GetSpec().GetSnapshot())}
 }

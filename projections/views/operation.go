@@ -10,7 +10,7 @@ import (
 )
 
 // Operations is the fold of operations.
-func Operations() Fold { return foldOf(newOperation, updateOperation, rankedOperationMarks) }
+func Operations() Fold { return foldOf(newOperation, updateOperation, operationKeys) }
 
 // Operation reads one operation.
 func (s State) Operation(name string) *v1.Operation {
@@ -33,7 +33,12 @@ func updateOperation(operation *v1.Operation, event proto.Message) fate {
 	if old.GetState() != v1.Operation_RUNNING {
 		return illegal
 	}
-	next := &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts() + 1, Handle: old.GetHandle(), Rollout: old.GetRollout()}
+	next := &v1.OperationStatus{
+		State:    v1.Operation_RUNNING,
+		Attempts: old.GetAttempts() + 1,
+		Handle:   old.GetHandle(),
+		Rollout:  old.GetRollout(),
+	}
 	switch e := event.(type) {
 	case *v1.OperationProgressed:
 		next.Attempts, next.Progress, next.Handle = old.GetAttempts(), e.GetProgress(), cmp.Or(e.GetHandle(), old.GetHandle())
@@ -53,3 +58,54 @@ func updateOperation(operation *v1.Operation, event proto.Message) fate {
 	operation.Status = next
 	return updated
 }
+
+// OperationsOf is the ordered index of the operations of the tenant with a uid or, for "", of all tenants. Running ones come
+// first, and then the newest.
+func OperationsOf(tenantUID string) Mark { return Mark("recent/" + tenantUID) }
+
+func operationKeys(operation *v1.Operation) Marks {
+	const aheadOfAll = 1 << 60
+	spec, ended := operation.GetSpec(), operation.GetStatus().GetState() != v1.Operation_RUNNING
+	score := -createTimeScore(operation)
+	if !ended {
+		score -= aheadOfAll
+	}
+	keys := Marks{Ranked: []Rank{{OperationsOf(""), score}, {OperationsOf(spec.GetTenantUid()), score}}}
+	if spec.GetRollout() != nil && !ended {
+		keys.Listed = append(keys.Listed, rollingOut)
+		keys.Counted = append(keys.Counted, rollingOut+"/"+Mark(spec.GetTenant()))
+	}
+	if spec.GetAction() == v1.OperationSpec_PREPARE_TEMPLATE || spec.GetRollout() != nil {
+		keys.Counted = append(keys.Counted, ownOperationsOf(spec.GetTenantUid()))
+		if ended {
+			endTime := operation.GetMetadata().GetUpdateTime().AsTime().UnixMicro()
+			keys.Ranked = append(keys.Ranked, Rank{endedOperationsOf(spec.GetTenantUid()), endTime})
+		}
+	}
+	return keys
+}
+
+// OwnOperations counts the operations that a tenant can start itself: preparations of templates, and roll-outs.
+func (s State) OwnOperations(tenantUID string) int {
+	return s.Count(kinds.Operation, ownOperationsOf(tenantUID))
+}
+
+// EndedOperations returns up to limit of those that have ended, in the order in which they did.
+func (s State) EndedOperations(tenantUID string, limit int) []*v1.Operation {
+	return front[*v1.Operation](s, kinds.Operation, endedOperationsOf(tenantUID), limit)
+}
+
+func ownOperationsOf(tenantUID string) Mark   { return Mark("own/" + tenantUID) }
+func endedOperationsOf(tenantUID string) Mark { return Mark("ended/" + tenantUID) }
+
+// Rollouts returns the roll-outs that are running.
+func (s State) Rollouts() []*v1.Operation {
+	return listed[*v1.Operation](s, kinds.Operation, rollingOut)
+}
+
+// RolloutsIn counts those of one tenant.
+func (s State) RolloutsIn(tenant string) int {
+	return s.Count(kinds.Operation, rollingOut+"/"+Mark(tenant))
+}
+
+const rollingOut Mark = "rollout"

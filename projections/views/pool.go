@@ -11,7 +11,7 @@ import (
 
 // Pools is the fold of pools.
 func Pools() Fold {
-	fold := foldOf(newPool, updatePool, poolMarks)
+	fold := foldOf(newPool, updatePool, poolKeys)
 	fold.Complete = func(s State, object kinds.Object) {
 		if pool, ok := object.(*v1.Pool); ok {
 			ref := kinds.RefOf(pool)
@@ -32,16 +32,16 @@ func (s State) PoolsOf(tenant string) []*v1.Pool {
 }
 
 // TendedPools returns the pools that may have chores to start.
-func (s State) TendedPools() []kinds.Ref { return s.Listed(kinds.Pool, tended) }
+func (s State) TendedPools() []kinds.Ref { return s.Listed(kinds.Pool, hasChores) }
 
-const tended Mark = "tended"
+const hasChores Mark = "tended"
 
-func poolMarks(pool *v1.Pool) Marks {
-	marks := Marks{Listed: []Mark{inTenant(pool.GetMetadata().GetTenant())}}
+func poolKeys(pool *v1.Pool) Marks {
+	keys := Marks{Listed: []Mark{inTenant(pool.GetMetadata().GetTenant())}}
 	if pool.GetSpec().Cleans() || pool.GetSpec().GetCleaner().GetExecutable() != nil {
-		marks.Listed = append(marks.Listed, tended)
+		keys.Listed = append(keys.Listed, hasChores)
 	}
-	return marks
+	return keys
 }
 
 func newPool(e *v1.PoolCreated) *v1.Pool {

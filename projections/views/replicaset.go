@@ -18,7 +18,7 @@ func (s State) ReplicaSet(tenant, name string) *v1.ReplicaSet {
 	return get[*v1.ReplicaSet](s, kinds.ReplicaSet.Ref(tenant, name))
 }
 
-// ReplicaGroup is a part of a set's replicas.
+// ReplicaGroup is a subset of a set's replicas.
 type ReplicaGroup string
 
 // The groups that can be listed and counted.
@@ -57,17 +57,17 @@ func inGroup(tenant, set string, group ReplicaGroup) Mark {
 	return Mark("replica/" + tenant + "/" + set + "/" + string(group))
 }
 
-// replicasOn, with a set's name after it, counts the set's active replicas that a worker has yet to end.
+// replicasOn, with a set's name after it, counts the set's active replicas on a worker that have not ended.
 func replicasOn(worker, tenant string) Mark { return Mark("replicas/" + worker + "/" + tenant + "/") }
 
-func addReplicaMarks(marks *Marks, run *v1.Executable) {
+func addReplicaKeys(keys *Marks, run *v1.Executable) {
 	status := run.GetStatus()
 	replica, ended := status.GetReplica(), status.GetState().Ended()
 	if replica == nil {
 		return
 	}
 	if replica.Active() && !ended && status.GetWorker() != "" {
-		marks.Counted = append(marks.Counted, replicasOn(status.GetWorker(), run.GetMetadata().GetTenant())+Mark(replica.GetSet()))
+		keys.Counted = append(keys.Counted, replicasOn(status.GetWorker(), run.GetMetadata().GetTenant())+Mark(replica.GetSet()))
 	}
 	for _, group := range []struct {
 		name           ReplicaGroup
@@ -82,12 +82,12 @@ func addReplicaMarks(marks *Marks, run *v1.Executable) {
 		{LeavingReplicas, !replica.Active() && (!ended || status.GetDeleting()), false},
 		{ReplicasIn(status.GetState()), replica.Active(), false},
 	} {
-		mark := inGroup(run.GetMetadata().GetTenant(), replica.GetSet(), group.name)
+		key := inGroup(run.GetMetadata().GetTenant(), replica.GetSet(), group.name)
 		if group.member {
-			marks.Counted = append(marks.Counted, mark)
+			keys.Counted = append(keys.Counted, key)
 		}
 		if group.member && group.listed {
-			marks.Listed = append(marks.Listed, mark)
+			keys.Listed = append(keys.Listed, key)
 		}
 	}
 }

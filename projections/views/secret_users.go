@@ -15,14 +15,14 @@ var secretUserKinds = []kinds.Kind{kinds.Actor, kinds.Template, kinds.Executable
 // SecretUsers counts the objects that need a secret to start a program, and returns up to limit of them.
 // Another tenant's template is among them while an actor of the secret's tenant uses it.
 func (s State) SecretUsers(secret kinds.Ref, limit int) (users []kinds.Ref, count int) {
-	mark := usesSecret(secret.Tenant, secret.Name)
+	key := usesSecret(secret.Tenant, secret.Name)
 	for _, kind := range secretUserKinds {
-		ofKind := s.Count(kind, mark)
+		ofKind := s.Count(kind, key)
 		count += ofKind
 		if ofKind == 0 || len(users) == limit {
 			continue
 		}
-		for _, entry := range s.Front(kind, mark, limit-len(users)) {
+		for _, entry := range s.Front(kind, key, limit-len(users)) {
 			users = append(users, entry.Ref)
 		}
 	}
@@ -40,11 +40,11 @@ func usesSecret(tenant, name string) Mark { return Mark("secret/" + tenant + "/"
 // foreignTemplatesOf, with OWNER/NAME after it, counts a tenant's actors of another tenant's template.
 func foreignTemplatesOf(tenant string) Mark { return Mark("foreign-template/" + tenant + "/") }
 
-func addSecretMarks(marks *Marks, object kinds.Object) {
+func addSecretMarks(keys *Marks, object kinds.Object) {
 	tenant := object.GetMetadata().GetTenant()
 	for _, name := range neededSecrets(object) {
-		mark := usesSecret(tenant, name)
-		marks.Counted, marks.Ranked = append(marks.Counted, mark), append(marks.Ranked, Rank{Line: mark})
+		key := usesSecret(tenant, name)
+		keys.Counted, keys.Ranked = append(keys.Counted, key), append(keys.Ranked, Rank{Line: key})
 	}
 	actor, isActor := object.(*v1.Actor)
 	if !isActor || actor.GetStatus().GetState() == v1.Actor_DELETING {
@@ -53,7 +53,7 @@ func addSecretMarks(marks *Marks, object kinds.Object) {
 	// A published template's secrets are looked up in the actor's tenant.
 	for _, template := range [...]string{actor.GetSpec().GetTemplate(), actor.CurrentTemplate()} {
 		if owner, name := v1.SplitTemplate(tenant, template); owner != tenant {
-			marks.Counted = append(marks.Counted, foreignTemplatesOf(tenant)+Mark(owner+"/"+name))
+			keys.Counted = append(keys.Counted, foreignTemplatesOf(tenant)+Mark(owner+"/"+name))
 		}
 	}
 }

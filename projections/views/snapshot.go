@@ -8,7 +8,7 @@ import (
 )
 
 // Snapshots is the fold of snapshots.
-func Snapshots() Fold { return foldOf(newSnapshot, updateSnapshot, snapshotMarks) }
+func Snapshots() Fold { return foldOf(newSnapshot, updateSnapshot, snapshotKeys) }
 
 // Snapshot reads one snapshot.
 func (s State) Snapshot(tenant, name string) *v1.Snapshot {
@@ -17,8 +17,8 @@ func (s State) Snapshot(tenant, name string) *v1.Snapshot {
 
 // SnapshotUsers counts the actors, tags, templates and unfinished copies that need a snapshot.
 func (s State) SnapshotUsers(ref kinds.Ref) int {
-	mark := usesSnapshot(ref.Tenant, ref.Name)
-	return s.Count(kinds.Actor, mark) + s.Count(kinds.Tag, mark) + s.Count(kinds.Template, mark) + s.Count(kinds.Snapshot, mark)
+	key := usesSnapshot(ref.Tenant, ref.Name)
+	return s.Count(kinds.Actor, key) + s.Count(kinds.Tag, key) + s.Count(kinds.Template, key) + s.Count(kinds.Snapshot, key)
 }
 
 // SnapshotBytes adds up a tenant's snapshots, less those that have expired.
@@ -29,7 +29,7 @@ func (s State) GuestSnapshotBytes(host string) int {
 	return s.Count(kinds.Snapshot, bytesOfGuests(host))
 }
 
-// HasContent reports whether any snapshot that has not expired has a cache key.
+// HasContent reports whether any snapshot that has not expired has the given cache key.
 func (s State) HasContent(key string) bool { return s.Count(kinds.Snapshot, withContent(key)) > 0 }
 
 func withContent(key string) Mark    { return Mark("content/" + key) }
@@ -38,21 +38,22 @@ func bytesOfGuests(host string) Mark { return Mark("guest-bytes/" + host) }
 
 func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant + "/" + name) }
 
-func snapshotMarks(snapshot *v1.Snapshot) (marks Marks) {
-	if marks.released = snapshot.GetStatus().GetState() == v1.Snapshot_DELETING; !marks.released {
-		addSavedMarks(&marks, snapshot)
-		marks.Counted = append(marks.Counted, withContent(snapshot.GetSpec().CacheKey()))
+func snapshotKeys(snapshot *v1.Snapshot) (keys Marks) {
+	keys.released = snapshot.GetStatus().GetState() == v1.Snapshot_DELETING
+	if !keys.released {
+		addSavedKeys(&keys, snapshot)
+		keys.Counted = append(keys.Counted, withContent(snapshot.GetSpec().CacheKey()))
 		size := int(snapshot.GetSpec().GetContent().GetSizeBytes())
-		marks.Summed = []Sum{{bytesOf(snapshot.GetMetadata().GetTenant()), size}}
+		keys.Summed = []Sum{{bytesOf(snapshot.GetMetadata().GetTenant()), size}}
 		if host := snapshot.GetMetadata().GetLabels()[hostLabel]; host != "" {
-			marks.Summed = append(marks.Summed, Sum{bytesOfGuests(host), size})
+			keys.Summed = append(keys.Summed, Sum{bytesOfGuests(host), size})
 		}
 	}
-	addBundleMarks(&marks, snapshot)
+	addBundleKeys(&keys, snapshot)
 	if spec := snapshot.GetSpec(); snapshot.GetStatus().GetNeedsSource() {
-		marks.Counted = append(marks.Counted, usesSnapshot(spec.GetSourceTenant(), spec.GetSourceName()))
+		keys.Counted = append(keys.Counted, usesSnapshot(spec.GetSourceTenant(), spec.GetSourceName()))
 	}
-	return marks
+	return keys
 }
 
 // ActorLabel is the label by which an actor's snapshots are selected.

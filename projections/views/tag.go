@@ -8,7 +8,7 @@ import (
 )
 
 // Tags is the fold of tags.
-func Tags() Fold { return foldOf(newTag, updateTag, tagMarks) }
+func Tags() Fold { return foldOf(newTag, updateTag, tagKeys) }
 
 // Tag reads one tag.
 func (s State) Tag(tenant, name string) *v1.Tag { return get[*v1.Tag](s, kinds.Tag.Ref(tenant, name)) }
@@ -29,7 +29,7 @@ func updateTag(tag *v1.Tag, event proto.Message) fate {
 	}
 }
 
-func tagMarks(tag *v1.Tag) Marks {
+func tagKeys(tag *v1.Tag) Marks {
 	tenant := tag.GetMetadata().GetTenant()
-	return Marks{Counted: []Mark{usesSnapshot(tenant, tag.GetSpec().GetSnapshot())}, Ranked: []Rank{tagRank(tag)}}
+	return Marks{Counted: []Mark{usesSnapshot(tenant, tag.GetSpec().GetSnapshot())}, Ranked: []Rank{tagEntry(tag)}}
 }

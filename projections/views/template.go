@@ -8,19 +8,21 @@ import (
 )
 
 // Templates is the fold of templates.
-func Templates() Fold { return foldOf(newTemplate, updateTemplate, templateMarks) }
+func Templates() Fold { return foldOf(newTemplate, updateTemplate, templateKeys) }
 
 // Template reads one template.
 func (s State) Template(tenant, name string) *v1.Template {
 	return get[*v1.Template](s, kinds.Template.Ref(tenant, name))
 }
 
-// TemplateOf reads an actor's template: until a changed one starts, that of its program.
+// TemplateOf reads the template of an actor's program. After an update of the spec, that stays the old one for as long as
+// the old program or its unsaved data exists.
 func (s State) TemplateOf(actor *v1.Actor) *v1.Template {
 	return s.Template(v1.SplitTemplate(actor.GetMetadata().GetTenant(), actor.CurrentTemplate()))
 }
 
-// TemplateOfSnapshot reads the very template with which a snapshot was taken. It is nil if that has been deleted.
+// TemplateOfSnapshot reads the template with which a snapshot was taken. It is nil if that has been deleted, even if another
+// has its name.
 func (s State) TemplateOfSnapshot(snapshot *v1.Snapshot) *v1.Template {
 	template := s.Template(v1.SplitTemplate(snapshot.GetMetadata().GetTenant(), snapshot.GetSpec().GetTemplate()))
 	if template.GetMetadata().GetUid() != snapshot.GetSpec().GetTemplateUid() {
@@ -57,13 +59,13 @@ func updateTemplate(template *v1.Template, event proto.Message) fate {
 	return updated
 }
 
-func templateMarks(template *v1.Template) Marks {
+func templateKeys(template *v1.Template) Marks {
 	tenant := template.GetMetadata().GetTenant()
-	var marks Marks
+	var keys Marks
 	for _, name := range []string{template.GetStatus().GetGoldenSnapshot(), template.GetStatus().GetBundle()} {
 		if name != "" {
-			marks.Counted = append(marks.Counted, usesSnapshot(tenant, name))
+			keys.Counted = append(keys.Counted, usesSnapshot(tenant, name))
 		}
 	}
-	return marks
+	return keys
 }

@@ -10,13 +10,13 @@ import (
 
 // Tenants is the fold of tenants.
 func Tenants() Fold {
-	fold := foldOf(newTenant, updateTenant, tenantMarks)
+	fold := foldOf(newTenant, updateTenant, tenantKeys)
 	fold.Complete = func(s State, object kinds.Object) {
 		if tenant, ok := object.(*v1.Tenant); ok {
 			tenant.Status.Usage = s.TenantUsage(tenant.GetMetadata().GetName())
 		}
 	}
-	fold.Bequest = awakeMillisBequest
+	fold.Bequest = carryOverAwakeMillis
 	return fold
 }
 
@@ -44,7 +44,7 @@ func (s State) Guests(host string) int { return s.Count(kinds.Tenant, guestOf(ho
 // WaitingGuests returns those of them that are PENDING.
 func (s State) WaitingGuests(host string) []kinds.Ref { return s.Listed(kinds.Tenant, guestOf(host)) }
 
-// PathOwners returns the tenants that have a path of a provisioner's.
+// PathOwners returns the tenants whose database is at a path of a provisioner.
 func (s State) PathOwners(provisioner, path string) []kinds.Ref {
 	return s.Listed(kinds.Tenant, atPath(provisioner, path))
 }
@@ -52,18 +52,18 @@ func (s State) PathOwners(provisioner, path string) []kinds.Ref {
 func guestOf(host string) Mark             { return Mark("guest/" + host) }
 func atPath(provisioner, path string) Mark { return Mark("path/" + provisioner + path) }
 
-func tenantMarks(tenant *v1.Tenant) (marks Marks) {
+func tenantKeys(tenant *v1.Tenant) (keys Marks) {
 	wanted := tenant.GetStatus().GetWanted()
 	if host := wanted.GetHost(); host != "" {
-		marks.Counted = append(marks.Counted, guestOf(host))
+		keys.Counted = append(keys.Counted, guestOf(host))
 	}
 	if tenant.GetStatus().GetState() == v1.Tenant_PENDING {
-		marks.Listed = append(marks.Listed, guestOf(wanted.GetHost()))
+		keys.Listed = append(keys.Listed, guestOf(wanted.GetHost()))
 	}
 	if path := wanted.GetPath(); path != "" {
-		marks.Listed = append(marks.Listed, atPath(wanted.GetProvisioner(), path))
+		keys.Listed = append(keys.Listed, atPath(wanted.GetProvisioner(), path))
 	}
-	return marks
+	return keys
 }
 
 func newTenant(e *v1.TenantCreated) *v1.Tenant {
@@ -80,10 +80,11 @@ func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
 		tenant.Status.Usage = counted.GetUsage()
 		return updated
 	}
-	timed, ok := event.(interface{ GetTime() *timestamppb.Timestamp })
 	if _, gone := event.(*v1.TenantDeleted); gone {
 		return deleted
-	} else if !ok {
+	}
+	timed, ok := event.(interface{ GetTime() *timestamppb.Timestamp })
+	if !ok {
 		return illegal
 	}
 	s := tenantChange{tenant.GetStatus(), timed.GetTime()}
@@ -98,9 +99,9 @@ func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
 	case *v1.TenantClaimed:
 		s.Claim = e.GetIdempotencyKey()
 	case *v1.TenantProgressed:
-		s.tell(e.GetMessage())
+		s.setMessage(e.GetMessage())
 	case *v1.TenantWarned:
-		s.tell(e.GetMessage())
+		s.setMessage(e.GetMessage())
 	case *v1.TenantProvisioned:
 		s.finish()
 	case *v1.TenantFailed:
@@ -108,7 +109,8 @@ func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
 	case *v1.TenantPaused:
 		s.State = v1.Tenant_PAUSED
 	case *v1.TenantDeleteRequested:
-		s.State, s.Message, s.Operation, s.Deleting, s.Emptying = v1.Tenant_DELETING, "", e.GetOperation(), true, e.GetEmptying()
+		s.State, s.Message, s.Operation = v1.Tenant_DELETING, "", e.GetOperation()
+		s.Deleting, s.Emptying = true, e.GetEmptying()
 	case *v1.TenantDeleteCancelled:
 		s.Message, s.Deleting, s.Emptying = "", false, false
 	case *v1.TenantEmptied:
@@ -116,7 +118,7 @@ func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
 	default:
 		return illegal
 	}
-	s.conclude(tenant.GetSpec().GetPause())
+	s.derive(tenant.GetSpec().GetPause())
 	return updated
 }
 
@@ -138,7 +140,7 @@ func (s tenantChange) start(e *v1.TenantProvisioningStarted) {
 	s.set(v1.ConditionProvisioned, v1.Condition_UNKNOWN, reason, s.GetMessage())
 }
 
-func (s tenantChange) tell(message string) {
+func (s tenantChange) setMessage(message string) {
 	s.Message = message
 	if condition := s.Condition(v1.ConditionProvisioned); condition.GetStatus() == v1.Condition_UNKNOWN {
 		condition.Message = message
@@ -155,7 +157,8 @@ func (s tenantChange) finish() {
 }
 
 func (s tenantChange) fail(e *v1.TenantFailed) {
-	if s.Message = e.GetMessage(); e.GetAbsent() {
+	s.Message = e.GetMessage()
+	if e.GetAbsent() {
 		s.Claim = ""
 	}
 	switch {
@@ -174,8 +177,8 @@ var tenantReasons = map[v1.Tenant_State]string{
 	v1.Tenant_PAUSED: "Paused", v1.Tenant_FAILED: "Failed", v1.Tenant_DELETING: "Deleting",
 }
 
-// conclude sets what follows from the rest: the state of a tenant in service, and two conditions.
-func (s tenantChange) conclude(pause bool) {
+// derive derives the state of a provisioned tenant, and the conditions Ready and Paused, from the rest of the status.
+func (s tenantChange) derive(pause bool) {
 	switch {
 	case s.GetApplied() == nil || s.GetDeleting():
 	case !pause:

@@ -8,7 +8,7 @@ import (
 )
 
 // Tokens is the fold of tokens.
-func Tokens() Fold { return foldOf(newToken, updateToken, tokenMarks) }
+func Tokens() Fold { return foldOf(newToken, updateToken, tokenKeys) }
 
 // Token reads one token.
 func (s State) Token(name string) *v1.Token { return get[*v1.Token](s, kinds.Token.Ref("", name)) }
@@ -21,7 +21,8 @@ func (s State) TokenWithHash(hash string) *v1.Token {
 	return nil
 }
 
-// TokensOf names those of the tenants that have had a name or, for "", of all tenants.
+// TokensOf lists the tokens of the tenant with a name, and of earlier tenants of that name. For "" it lists those of all
+// tenants.
 func (s State) TokensOf(tenant string) []kinds.Ref { return s.Listed(kinds.Token, inTenant(tenant)) }
 
 // SessionsOf returns the console's tickets and sessions that act for a token or, for nil, for the admin.
@@ -51,7 +52,12 @@ func withHash(hash string) Mark { return Mark("hash/" + hash) }
 func newToken(e *v1.TokenCreated) *v1.Token {
 	return &v1.Token{
 		Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec(),
-		Status: &v1.TokenStatus{State: v1.Token_ACTIVE, ExpireTime: e.GetExpireTime(), TenantUid: e.GetTenantUid(), TenantUids: e.GetTenantUids()},
+		Status: &v1.TokenStatus{
+			State:      v1.Token_ACTIVE,
+			ExpireTime: e.GetExpireTime(),
+			TenantUid:  e.GetTenantUid(),
+			TenantUids: e.GetTenantUids(),
+		},
 	}
 }
 
@@ -70,20 +76,20 @@ func updateToken(token *v1.Token, event proto.Message) fate {
 	}
 }
 
-func tokenMarks(token *v1.Token) Marks {
-	marks := Marks{Listed: []Mark{withHash(token.GetSpec().GetHash())}}
+func tokenKeys(token *v1.Token) Marks {
+	keys := Marks{Listed: []Mark{withHash(token.GetSpec().GetHash())}}
 	if token.GetSpec().GetScope() == v1.TokenSpec_CONSOLE {
-		marks.Listed = append(marks.Listed, sessionOf(token.GetSpec().GetActsFor()))
+		keys.Listed = append(keys.Listed, sessionOf(token.GetSpec().GetActsFor()))
 		if uid := token.GetStatus().GetTenantUid(); uid != "" {
-			marks.Counted = append(marks.Counted, sessionsIn(uid))
-			marks.Ranked = append(marks.Ranked, Rank{sessionsIn(uid), made(token)})
+			keys.Counted = append(keys.Counted, sessionsIn(uid))
+			keys.Ranked = append(keys.Ranked, Rank{sessionsIn(uid), createTimeScore(token)})
 		}
 	}
 	if tenant := token.GetSpec().GetTenant(); tenant != "" {
-		marks.Listed = append(marks.Listed, inTenant(tenant), inTenant(""))
+		keys.Listed = append(keys.Listed, inTenant(tenant), inTenant(""))
 	}
 	if status := token.GetStatus(); status.GetState() == v1.Token_ACTIVE && status.GetExpireTime() != nil {
-		marks.Listed = append(marks.Listed, dueAt(status.GetExpireTime()))
+		keys.Listed = append(keys.Listed, dueAt(status.GetExpireTime()))
 	}
-	return marks
+	return keys
 }

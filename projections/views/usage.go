@@ -1,102 +1,110 @@
 package views
 
 import (
-	"maps"
-	"slices"
 	"time"
-
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/syntax/quantity"
 )
 
 // TenantUsage is what a tenant uses now, and has used.
 func (s State) TenantUsage(name string) *v1.TenantUsage {
 	limits := s.LimitsInUse(name)
 	return &v1.TenantUsage{
-		MilliCpu: uint64(limits.MilliCPU), MemoryBytes: uint64(limits.MemoryBytes), DiskBytes: uint64(limits.DiskBytes), LogBytes: uint64(s.LogBytes(name)),
-		Actors: uint64(s.OwnActors(name)), AwakeActors: uint64(s.AwakeActors(name)), Executables: uint64(s.OpenExecutables(name)),
-		SnapshotBytes: uint64(s.SnapshotBytes(name)), Guests: uint64(s.Guests(name)), GuestSnapshotBytes: uint64(s.GuestSnapshotBytes(name)),
-		Items:        uint64(s.Held(name, kinds.Item)),
-		AwakeSeconds: uint64(time.Duration(s.Count(kinds.Actor, awakeMillisIn(name))) / (time.Second / time.Millisecond)),
+		Actors:             uint64(s.OwnActors(name)),
+		AwakeActors:        uint64(s.AwakeActors(name)),
+		Executables:        uint64(s.OpenExecutables(name)),
+		SnapshotBytes:      uint64(s.SnapshotBytes(name)),
+		Guests:             uint64(s.Guests(name)),
+		GuestSnapshotBytes: uint64(s.GuestSnapshotBytes(name)),
+		LogBytes:           uint64(s.LogBytes(name)),
+		MilliCpu:           uint64(limits.MilliCPU),
+		MemoryBytes:        uint64(limits.MemoryBytes),
+		DiskBytes:          uint64(limits.DiskBytes),
+		Items:              uint64(s.Held(name, kinds.Item)),
+		AwakeSeconds:       uint64(time.Duration(s.Count(kinds.Actor, awakeMillisIn(name))) / (time.Second / time.Millisecond)),
 	}
 }
 
 func awakeMillisIn(tenant string) Mark { return Mark("awake-ms/" + tenant) }
 
-// awakeMillisBequest keeps a deleted actor's awake time in its tenant's sum, and ends the sum with the tenant.
-func awakeMillisBequest(s State, object kinds.Object) (kinds.Kind, Sum) {
+func awakeMillis(actor *v1.Actor) int {
+	return int(actor.GetStatus().GetUsage().GetAwakeTime().AsDuration().Milliseconds())
+}
+
+// carryOverAwakeMillis carries a deleted actor's awake time over into its tenant's total. For a deleted tenant it
+// resets that total, so that a later tenant of the same name starts at zero.
+func carryOverAwakeMillis(s State, object kinds.Object) (kinds.Kind, Sum) {
 	metadata := object.GetMetadata()
 	if actor, ok := object.(*v1.Actor); ok {
-		return kinds.Actor, Sum{awakeMillisIn(metadata.GetTenant()), int(actor.GetStatus().GetUsage().GetAwakeTime().AsDuration().Milliseconds())}
+		return kinds.Actor, Sum{awakeMillisIn(metadata.GetTenant()), awakeMillis(actor)}
 	}
-	mark := awakeMillisIn(metadata.GetName())
-	return kinds.Actor, Sum{mark, -s.Count(kinds.Actor, mark)}
+	key := awakeMillisIn(metadata.GetName())
+	return kinds.Actor, Sum{key, -s.Count(kinds.Actor, key)}
 }
 
-// meter comes after an event has done all else.
-func meter(s *v1.ActorStatus, event proto.Message, now *timestamppb.Timestamp) {
-	if s.GetUsage() == nil && (s.GetHoldsSlot() || len(s.GetSnapshots()) > 0) {
-		s.Usage = &v1.ActorUsage{}
-	}
-	if usage := s.GetUsage(); usage != nil {
-		meterTime(usage, event, s.GetHoldsSlot(), now)
-		meterBytes(usage, event, s.GetSnapshots())
-	}
+// LimitsInUse adds up the limits of a tenant's sandboxes: those of actors that hold a
+// slot, and of runs that have a worker and have not ended.
+func (s State) LimitsInUse(tenant string) v1.Amounts {
+	return s.amounts(kinds.Actor, inTenant(tenant)).Plus(s.amounts(kinds.Executable, inTenant(tenant)))
 }
 
-func meterTime(u *v1.ActorUsage, event proto.Message, awake bool, now *timestamppb.Timestamp) {
-	if u.GetAwakeSince() == nil {
-		if awake {
-			u.AwakeSince, u.CountTime = now, now
-		}
-		return
-	}
-	switch e := event.(type) {
-	case *v1.ActorStarted:
-		u.NextCountTime = e.GetNextCountTime()
-	case *v1.ActorUsageCounted:
-		if u.NextCountTime = e.GetNextCountTime(); e.GetUntil() != nil {
-			countUntil(u, e.GetUntil())
-		}
-	case interface{ GetLastHeartbeatTime() *timestamppb.Timestamp }:
-		if last := e.GetLastHeartbeatTime(); last != nil {
-			countUntil(u, v1.Earlier(last, now))
-			u.AwakeSince, u.CountTime = now, now
-		}
-	}
-	if !awake {
-		countUntil(u, now)
-		u.AwakeSince, u.CountTime, u.NextCountTime = nil, nil, nil
+// Reserved adds up what the actors that hold its slots, and its sandboxed runs, take of a worker's capacity.
+func (s State) Reserved(worker string) *v1.Resources {
+	return s.amounts(kinds.Actor, onWorker(worker)).Plus(s.amounts(kinds.Executable, onWorker(worker))).Resources()
+}
+
+// LogBytes adds up the logs of a tenant's ended runs.
+func (s State) LogBytes(tenant string) int { return s.Count(kinds.Executable, logsOf(tenant)) }
+
+func logsOf(tenant string) Mark { return Mark("logs/" + tenant) }
+
+func (s State) amounts(kind kinds.Kind, of Mark) v1.Amounts {
+	return v1.Amounts{
+		MilliCPU:    int64(s.Count(kind, "cpu/"+of)),
+		MemoryBytes: int64(s.Count(kind, "memory/"+of)),
+		DiskBytes:   int64(s.Count(kind, "disk/"+of)),
 	}
 }
 
-// countUntil takes back what was counted after the end, such as between a worker's death and its loss.
-func countUntil(u *v1.ActorUsage, end *timestamppb.Timestamp) {
-	if end.AsTime().Before(u.GetAwakeSince().AsTime()) {
-		end = u.GetAwakeSince()
+func addLimitKeys(keys *Marks, of Mark, limits *v1.Limits) {
+	if limits != nil {
+		amounts := quantity.OfLimits(limits)
+		keys.Summed = append(keys.Summed,
+			Sum{"cpu/" + of, int(amounts.MilliCPU)},
+			Sum{"memory/" + of, int(amounts.MemoryBytes)},
+			Sum{"disk/" + of, int(amounts.DiskBytes)})
 	}
-	total := u.GetAwakeTime().AsDuration() + end.AsTime().Sub(u.GetCountTime().AsTime())
-	u.AwakeTime, u.AwakeSeconds, u.CountTime = durationpb.New(total), uint64(total/time.Second), end
 }
 
-func meterBytes(u *v1.ActorUsage, event proto.Message, kept []string) {
-	added, ok := event.(interface {
-		GetSnapshot() string
-		GetSnapshotBytes() uint64
-	})
-	if ok && added.GetSnapshotBytes() > 0 {
-		if u.GetSnapshotBytes() == nil {
-			u.SnapshotBytes = map[string]uint64{}
-		}
-		u.SnapshotBytes[added.GetSnapshot()] = added.GetSnapshotBytes()
+// RunLoad is what some sandboxed runs take of a worker.
+type RunLoad struct {
+	Runs   int64
+	Limits v1.Amounts
+}
+
+// Plus returns the sum.
+func (l RunLoad) Plus(other RunLoad) RunLoad {
+	return RunLoad{l.Runs + other.Runs, l.Limits.Plus(other.Limits)}
+}
+
+// RunLoadOn adds up a tenant's runs on a worker that have limits and have not ended.
+func (s State) RunLoadOn(worker, tenant string) RunLoad {
+	key := shareOf(worker, tenant)
+	runs := s.Count(kinds.Executable, key)
+	if runs == 0 {
+		return RunLoad{}
 	}
-	maps.DeleteFunc(u.GetSnapshotBytes(), func(name string, _ uint64) bool { return !slices.Contains(kept, name) })
-	u.StoredBytes = 0
-	for _, size := range u.GetSnapshotBytes() {
-		u.StoredBytes += size
+	return RunLoad{int64(runs), s.amounts(kinds.Executable, key)}
+}
+
+func shareOf(worker, tenant string) Mark { return Mark("share/" + worker + "/" + tenant) }
+
+func addShareKeys(keys *Marks, tenant string, status *v1.ExecutableStatus) {
+	if status.GetLimits() != nil {
+		key := shareOf(status.GetWorker(), tenant)
+		keys.Counted = append(keys.Counted, key)
+		addLimitKeys(keys, key, status.GetLimits())
 	}
 }

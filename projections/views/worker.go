@@ -37,22 +37,27 @@ func updateWorker(worker *v1.Worker, event proto.Message) fate {
 	s := worker.GetStatus()
 	switch e := event.(type) {
 	case *v1.WorkerRegistered:
-		worker.Metadata.Labels, worker.Spec, s.Unreachable, s.LastHeartbeatTime = e.GetLabels(), e.GetSpec(), false, nil
-		if s.State, s.Message, s.Leaving = v1.Worker_ACTIVE, "", e.GetLeaving(); s.GetLeaving() || s.GetCordoned() {
+		worker.Metadata.Labels, worker.Spec = e.GetLabels(), e.GetSpec()
+		s.Unreachable, s.LastHeartbeatTime = false, nil
+		s.State, s.Message, s.Leaving = v1.Worker_ACTIVE, "", e.GetLeaving()
+		if s.GetLeaving() || s.GetCordoned() {
 			s.State = v1.Worker_DRAINING
 		}
 	case *v1.WorkerDrainRequested:
-		if s.Cordoned = true; s.GetState() == v1.Worker_ACTIVE {
+		s.Cordoned = true
+		if s.GetState() == v1.Worker_ACTIVE {
 			s.State = v1.Worker_DRAINING
 		}
 	case *v1.WorkerResumed:
-		if s.Cordoned = false; s.GetState().Up() && !s.GetLeaving() {
+		s.Cordoned = false
+		if s.GetState().Up() && !s.GetLeaving() {
 			s.State = v1.Worker_ACTIVE
 		}
 	case *v1.WorkerDrained:
 		s.State = v1.Worker_DRAINED
 	case *v1.WorkerConnectionChanged:
-		if s.Unreachable, s.Message = e.GetUnreachable(), ""; s.GetUnreachable() {
+		s.Unreachable, s.Message = e.GetUnreachable(), ""
+		if s.GetUnreachable() {
 			s.Message = "it is not connected"
 		}
 	case *v1.WorkerLeft:

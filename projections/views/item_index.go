@@ -9,7 +9,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// ItemGroup is a part of a pool's items. Each can be counted.
+// ItemGroup is a subset of a pool's items. Every group can be counted.
 type ItemGroup string
 
 // The groups that can only be counted.
@@ -32,7 +32,7 @@ const (
 	LeavingItems ItemGroup = "leaving"
 )
 
-// The groups that are lines.
+// The groups that are ordered indexes.
 const (
 	// TimedItems are leased with a time to live, and in the order in which those end.
 	TimedItems ItemGroup = "timed"
@@ -43,7 +43,7 @@ const (
 	BuriedItems ItemGroup = "buried"
 )
 
-// Free text is quoted, since a mark holds no zero byte.
+// Free text is quoted, since a key may hold no zero byte.
 const (
 	phasePrefix ItemGroup = "phase/"
 	ownerPrefix ItemGroup = "owner/"
@@ -52,14 +52,14 @@ const (
 // InPhase is all items in a phase, which can only be counted.
 func InPhase(phase string) ItemGroup { return phasePrefix + ItemGroup(strconv.Quote(phase)) }
 
-// Idle is the line of available items in a phase, longest untouched first. One whose
-// chore failed stands where its retry is due.
+// Idle is the ordered index of the available items in a phase, longest untouched first. An item whose chore has failed is
+// ordered by the time of its retry.
 func Idle(phase string) ItemGroup { return ItemGroup("idle/" + strconv.Quote(phase)) }
 
-// Held is the line of leases in a phase that can be reaped, longest untouched first.
+// Held is the ordered index of the leases in a phase that can be reaped, longest untouched first.
 func Held(phase string) ItemGroup { return ItemGroup("held/" + strconv.Quote(phase)) }
 
-// In marks the group in one pool.
+// In returns the key of the group in one pool.
 func (g ItemGroup) In(pool kinds.Ref) Mark {
 	return Mark("pool/" + pool.Tenant + "/" + pool.Name + "/" + string(g))
 }
@@ -79,7 +79,7 @@ func (s State) ItemsNamed(pool kinds.Ref, group ItemGroup) []kinds.Ref {
 	return s.Listed(kinds.Item, group.In(pool))
 }
 
-// ItemLine yields a line from its front.
+// ItemLine yields the items of an ordered index, from its head.
 func (s State) ItemLine(pool kinds.Ref, group ItemGroup) iter.Seq[*v1.Item] {
 	return inLine[*v1.Item](s, kinds.Item, group.In(pool))
 }
@@ -89,13 +89,13 @@ func (s State) HeldItems(pool kinds.Ref, phase string, limit int) []*v1.Item {
 	return front[*v1.Item](s, kinds.Item, Held(phase).In(pool), min(limit, s.CountItems(pool, Held(phase))))
 }
 
-// ItemBehind returns the item that has so many before it in a line, or nil.
+// ItemBehind returns the item of an ordered index that has so many ahead of it, or nil.
 func (s State) ItemBehind(pool kinds.Ref, group ItemGroup, ahead int) *v1.Item {
 	if s.CountItems(pool, group) <= ahead {
 		return nil
 	}
-	if front := s.Front(kinds.Item, group.In(pool), ahead+1); len(front) > ahead {
-		return get[*v1.Item](s, front[ahead].Ref)
+	if head := s.Front(kinds.Item, group.In(pool), ahead+1); len(head) > ahead {
+		return get[*v1.Item](s, head[ahead].Ref)
 	}
 	return nil
 }
@@ -123,25 +123,25 @@ func (s State) CountChores() int { return s.Count(kinds.Item, anyChore) }
 
 const anyChore Mark = "chore"
 
-// itemMarker gathers one item's marks.
-type itemMarker struct {
+// itemIndexer collects one item's keys.
+type itemIndexer struct {
 	Marks
 	pool kinds.Ref
 }
 
-func (m *itemMarker) count(group ItemGroup) Mark {
-	mark := group.In(m.pool)
-	m.Counted = append(m.Counted, mark)
-	return mark
+func (m *itemIndexer) count(group ItemGroup) Mark {
+	key := group.In(m.pool)
+	m.Counted = append(m.Counted, key)
+	return key
 }
 
-func (m *itemMarker) rank(group ItemGroup, at int64) {
+func (m *itemIndexer) order(group ItemGroup, at int64) {
 	m.Ranked = append(m.Ranked, Rank{Line: m.count(group), At: at})
 }
 
-func itemMarks(item *v1.Item) Marks {
+func itemKeys(item *v1.Item) Marks {
 	tenant, status := item.GetMetadata().GetTenant(), item.GetStatus()
-	m := itemMarker{pool: kinds.Pool.Ref(tenant, item.GetSpec().GetPool())}
+	m := itemIndexer{pool: kinds.Pool.Ref(tenant, item.GetSpec().GetPool())}
 	m.Counted = make([]Mark, 0, 10)
 	m.count(InPhase(status.GetPhase()))
 	origin := StaticItems
@@ -163,34 +163,35 @@ func itemMarks(item *v1.Item) Marks {
 	return m.Marks
 }
 
-func (m *itemMarker) leased(status *v1.ItemStatus) {
+func (m *itemIndexer) leased(status *v1.ItemStatus) {
 	m.count(LeasedItems)
 	m.count(ownerPrefix + ItemGroup(strconv.Quote(status.GetOwner())))
 	touched := status.GetTouchTime().AsTime()
 	switch {
 	case status.GetChore() != nil:
 		m.Listed, m.Counted = append(m.Listed, anyChore), append(m.Counted, anyChore)
-		if m.count(ChoreItems); status.GetChore().GetJob() == v1.Chore_REMOVE {
+		m.count(ChoreItems)
+		if status.GetChore().GetJob() == v1.Chore_REMOVE {
 			m.count(RemovingItems)
 		}
 	case status.GetParent() == "":
-		m.rank(Held(status.GetPhase()), touched.UnixMicro())
+		m.order(Held(status.GetPhase()), touched.UnixMicro())
 		if ttl := status.GetTtl(); ttl != nil {
-			m.rank(TimedItems, touched.Add(ttl.AsDuration()).UnixMicro())
+			m.order(TimedItems, touched.Add(ttl.AsDuration()).UnixMicro())
 		}
 	}
 }
 
-func (m *itemMarker) available(status *v1.ItemStatus) {
+func (m *itemIndexer) available(status *v1.ItemStatus) {
 	at := cmp.Or(status.GetRetryTime(), status.GetTouchTime()).AsTime().UnixMicro()
-	m.rank(Idle(status.GetPhase()), at)
+	m.order(Idle(status.GetPhase()), at)
 	switch {
 	case !status.GetDynamic():
 	case status.GetPhase() == v1.PhaseToBeDeleted:
-		m.rank(DoomedItems, at)
+		m.order(DoomedItems, at)
 	case status.GetPhase() == v1.PhaseTombstone:
-		m.rank(BuriedItems, at)
+		m.order(BuriedItems, at)
 	case status.GetExpireTime() != nil:
-		m.rank(MortalItems, status.GetExpireTime().AsTime().UnixMicro())
+		m.order(MortalItems, status.GetExpireTime().AsTime().UnixMicro())
 	}
 }
