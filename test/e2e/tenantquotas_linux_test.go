@@ -6,10 +6,10 @@ import (
 	"testing"
 )
 
-func TestBundlesOperationsAndSessionsHaveAQuota(t *testing.T) {
+func TestBundlesOperationsSessionsAndSnapshotsHaveAQuota(t *testing.T) {
 	s := serveSandboxes(t)
 	u := s.user("acme")
-	s.succeeds("tenant update acme --max-bundles 1 --max-operations 2 --max-console-sessions 1")
+	s.succeeds("tenant update acme --max-bundles 1 --max-operations 2 --max-console-sessions 1 --max-snapshots 1")
 
 	first, second := notesFolder(t, 1), notesFolder(t, 2)
 	u.run("template create one --sandbox --from " + first + " -- sleep 9")
@@ -28,6 +28,14 @@ func TestBundlesOperationsAndSessionsHaveAQuota(t *testing.T) {
 	s.as(u.token).session()
 	refusal := s.as(u.token).api(http.MethodPost, "/v1/console/tickets", "").body.at("error.message")
 	contains(t, refusal, "quota consoleSessions: the limit is 1 and the use is 1", "admin")
+
+	s.succeeds("tenant update acme --max-bundles 2")
+	u.work("work", "", "a")
+	u.addUpTo("a", 1)
+	u.run("actor snapshot a")
+	u.refused("actor snapshot a", "quota snapshots: the limit is 1 and the use is 1", "admin")
+	u.run("actor suspend a")
+	equal(t, u.post("a", "/add"), "2")
 
 	// The admin is bound by none of them.
 	s.session()

@@ -17,25 +17,25 @@ import (
 	"github.com/roost/roost/proto/syntax/names"
 )
 
-func validateCreate(request *v1.CreateActorRequest, faults *apierr.Faults) {
+func validateCreate(request *v1.CreateActorRequest, violations *apierr.Faults) {
 	spec := request.GetSpec()
-	CheckTemplateName(templatePath, spec.GetTemplate(), faults)
-	rules.CheckActorEnv(envPath, spec.GetEnv(), faults)
-	checkSelector(spec.GetWorkerSelector(), faults)
-	checkTTL(request.GetTtl(), faults)
+	CheckTemplateName(templatePath, spec.GetTemplate(), violations)
+	rules.CheckActorEnv(envPath, spec.GetEnv(), violations)
+	checkSelector(spec.GetWorkerSelector(), violations)
+	checkTTL(request.GetTtl(), violations)
 	if tag := spec.GetSourceTag(); tag != nil {
-		faults.Check("spec.sourceTag.name", kinds.Tag.CheckName(tag.GetName()))
+		violations.Check("spec.sourceTag.name", kinds.Tag.CheckName(tag.GetName()))
 		if tag.GetTenant() != "" {
-			faults.Check("spec.sourceTag.tenant", names.Check(tag.GetTenant()))
+			violations.Check("spec.sourceTag.tenant", names.Check(tag.GetTenant()))
 		}
 	}
 }
 
-func checkSelector(selector *v1.WorkerSelector, faults *apierr.Faults) {
+func checkSelector(selector *v1.WorkerSelector, violations *apierr.Faults) {
 	if len(selector.GetMatchExpressions()) > 0 {
-		faults.Add("spec.workerSelector.matchExpressions", "belongs in the template; an actor's selector has only matchLabels")
+		violations.Add("spec.workerSelector.matchExpressions", "belongs in the template; an actor's selector has only matchLabels")
 	}
-	rules.CheckWorkerSelector("spec.workerSelector", selector, faults)
+	rules.CheckWorkerSelector("spec.workerSelector", selector, violations)
 }
 
 // create checks the template, the tag, the tenant, the storage classes and the name, in that order.
@@ -44,10 +44,11 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateActorRequ
 	notReady := rules.RequireReady(ref.Tenant, state.Tenant(ref.Tenant))
 	template, err := findTemplate(state, ref.Tenant, spec)
 	if err != nil {
-		return decision.Outcome{}, cmp.Or(notReady, apierr.About("spec.template", err)) // the same code, and the likelier cause
+		return decision.Outcome{}, cmp.Or(notReady, apierr.About("spec.template", err)) // a tenant that is not ready is the likelier cause
 	}
 	source, err := findSource(state, stamp, spec.GetSourceTag(), template)
-	if err = cmp.Or(apierr.About("spec.sourceTag", err), notReady, checkClasses(state, template)); err != nil {
+	err = cmp.Or(apierr.About("spec.sourceTag", err), notReady, checkClasses(state, template))
+	if err != nil {
 		return decision.Outcome{}, err
 	}
 	if state.Actor(ref.Tenant, ref.Name) != nil {
@@ -60,29 +61,44 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateActorRequ
 		return decision.Outcome{}, err
 	}
 	metadata := request.GetMetadata()
-	created := &v1.ActorCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Snapshot: source.GetMetadata().GetName()}
+	created := &v1.ActorCreated{
+		Labels:      metadata.GetLabels(),
+		Annotations: metadata.GetAnnotations(),
+		Spec:        spec,
+		Snapshot:    source.GetMetadata().GetName(),
+	}
 	for _, volume := range template.GetSpec().GetVolumes() {
 		created.Volumes = append(created.Volumes, volume.GetName())
 	}
 	if source.GetMetadata().GetTenant() == ref.Tenant {
-		created.Origin = &v1.ActorOrigin{Actor: source.GetSpec().GetActor(), ActorUid: source.GetSpec().GetActorUid(), Snapshot: created.GetSnapshot()}
+		created.Origin = &v1.ActorOrigin{
+			Actor:    source.GetSpec().GetActor(),
+			ActorUid: source.GetSpec().GetActorUid(),
+			Snapshot: created.GetSnapshot(),
+		}
 	}
 	var outcome decision.Outcome
 	if source != nil && source.GetMetadata().GetTenant() != ref.Tenant {
 		if err := rules.RoomForSnapshots(state, state.Tenant(ref.Tenant), int(source.GetSpec().GetContent().GetSizeBytes())); err != nil {
 			return decision.Outcome{}, err
 		}
-		// Its own copy, so that the other tenant can be erased and it is not affected.
-		own := proto.CloneOf(source.GetSpec())
-		own.Actor, own.ActorUid, own.Template, own.Area = ref.Name, stamp.UID(ref), spec.GetTemplate(), state.Tenant(ref.Tenant).GetMetadata().GetUid()
-		// What the other tenant left unlimited gets this one's defaults.
-		own.Limits = placement.NewLimits(state, ref.Tenant, own.GetLimits())
-		own.SourceTenant, own.SourceName = source.GetMetadata().GetTenant(), source.GetMetadata().GetName()
+		own := copyOfSource(state, stamp, source, spec.GetTemplate())
 		created.Snapshot = names.Generate(ref.Name, stamp.Seed.String())
 		outcome = snapshot.Create(outcome, state.Tenant(ref.Tenant), created.GetSnapshot(), own)
 	}
 	created.SnapshotBytes = source.GetSpec().GetContent().GetSizeBytes()
 	return withTTL(outcome.And(ref, created), stamp, request.GetTtl()), nil
+}
+
+// copyOfSource describes the clone's own copy of another tenant's snapshot. With that, the other tenant can be deleted.
+func copyOfSource(state views.State, stamp decision.Stamp, source *v1.Snapshot, template string) *v1.SnapshotSpec {
+	ref, own := stamp.Ref, proto.CloneOf(source.GetSpec())
+	own.Actor, own.ActorUid, own.Template = ref.Name, stamp.UID(ref), template
+	own.Area = state.Tenant(ref.Tenant).GetMetadata().GetUid()
+	own.SourceTenant, own.SourceName = source.GetMetadata().GetTenant(), source.GetMetadata().GetName()
+	// What the other tenant left unlimited gets this one's defaults.
+	own.Limits = placement.NewLimits(state, ref.Tenant, own.GetLimits())
+	return own
 }
 
 func roomForActor(state views.State, tenant string) error {
@@ -111,7 +127,7 @@ func findTemplate(state views.State, tenant string, spec *v1.ActorSpec) (*v1.Tem
 	return template, nil
 }
 
-// findSource returns nil for an actor that is no clone.
+// findSource returns the snapshot that a clone starts from, and nil for an actor that is no clone.
 func findSource(state views.State, stamp decision.Stamp, given *v1.TagReference, template *v1.Template) (*v1.Snapshot, error) {
 	if given == nil {
 		return nil, nil
@@ -119,7 +135,7 @@ func findSource(state views.State, stamp decision.Stamp, given *v1.TagReference,
 	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), stamp.Ref.Tenant), given.GetName())
 	tag := state.Tag(ref.Tenant, ref.Name)
 	switch closed := ref.Tenant != stamp.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED; {
-	case closed && stamp.ByTenant: // which must not learn what tags another has
+	case closed && stamp.ByTenant: // a tenant must not learn which tags another has
 		return nil, apierr.Precondition("%s does not exist, or is not PUBLISHED", ref)
 	case tag == nil:
 		return nil, ref.NotFound()
@@ -131,7 +147,8 @@ func findSource(state views.State, stamp decision.Stamp, given *v1.TagReference,
 	case err != nil:
 		return nil, err
 	case source.GetSpec().GetTemplateUid() != template.GetMetadata().GetUid():
-		return nil, apierr.Precondition("%s was taken with another template than %s, or with an earlier one of that name", ref, kinds.RefOf(template))
+		return nil, apierr.Precondition("%s was taken with another template than %s, or with an earlier one of that name",
+			ref, kinds.RefOf(template))
 	}
 	return source, checkCloneable(template)
 }
@@ -150,22 +167,4 @@ func checkClasses(state views.State, template *v1.Template) error {
 		}
 	}
 	return nil
-}
-
-func checkSnapshotName(name string, faults *apierr.Faults) {
-	if name != "" {
-		faults.Check("snapshot", kinds.Snapshot.CheckName(name))
-	}
-}
-
-// chooseSnapshot returns the named snapshot if it is the actor's, and for no name its latest, if any.
-func chooseSnapshot(state views.State, actor *v1.Actor, name string) (string, error) {
-	if name == "" {
-		return actor.GetStatus().GetLatestSnapshot(), nil
-	}
-	found, err := snapshot.Usable(state, actor.GetMetadata().GetTenant(), name)
-	if err == nil && found.GetSpec().GetActorUid() != actor.GetMetadata().GetUid() && !slices.Contains(actor.GetStatus().GetSnapshots(), name) {
-		err = apierr.Precondition("%s is not one of %s; tag it, and create an actor from the tag", kinds.RefOf(found), kinds.RefOf(actor))
-	}
-	return name, err
 }

@@ -15,9 +15,9 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-func validateFork(request *v1.ForkActorRequest, faults *apierr.Faults) {
-	faults.Check("from", kinds.Actor.CheckName(request.GetFrom()))
-	checkSnapshotName(request.GetSnapshot(), faults)
+func validateFork(request *v1.ForkActorRequest, violations *apierr.Faults) {
+	violations.Check("from", kinds.Actor.CheckName(request.GetFrom()))
+	checkSnapshotName(request.GetSnapshot(), violations)
 }
 
 const (
@@ -35,9 +35,12 @@ func fork(state views.State, stamp decision.Stamp, request *v1.ForkActorRequest)
 	if found == nil || found.GetStatus().GetState() == v1.Actor_DELETING {
 		return decision.Outcome{}, from.NotFound()
 	}
-	parent := subjectOf(state, stamp, found)
+	parent := newDecider(state, stamp, found)
 	name, err := chooseSnapshot(state, found, request.GetSnapshot())
-	err = cmp.Or(err, rules.RequireReady(from.Tenant, state.Tenant(from.Tenant)), checkCloneable(state.TemplateOf(found)), parent.requireForked())
+	err = cmp.Or(
+		err, rules.RequireReady(from.Tenant, state.Tenant(from.Tenant)), checkCloneable(state.TemplateOf(found)),
+		parent.requireForked(),
+	)
 	if err != nil {
 		return decision.Outcome{}, err
 	}
@@ -65,62 +68,63 @@ func fork(state views.State, stamp decision.Stamp, request *v1.ForkActorRequest)
 	return stamp.Record(created), nil
 }
 
-func (s subject) forkLive(fork kinds.Ref, created *v1.ActorCreated) (decision.Outcome, error) {
-	if len(s.state.PendingForks(s.actor.GetMetadata().GetUid())) >= maxPendingForks {
-		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%d forks wait for a snapshot of %s, which is the limit; try again when they have it", maxPendingForks, s.Ref)
+func (d decider) forkLive(fork kinds.Ref, created *v1.ActorCreated) (decision.Outcome, error) {
+	if len(d.state.PendingForks(d.actor.GetMetadata().GetUid())) >= maxPendingForks {
+		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED,
+			"%d forks wait for a snapshot of %s, which is the limit; try again when they have it", maxPendingForks, d.Ref)
 	}
-	saving, err := requestSnapshot(s, &v1.SnapshotActorRequest{Automatic: true})
+	saving, err := requestSnapshot(d, &v1.SnapshotActorRequest{Automatic: true})
 	if err != nil {
 		return decision.Outcome{}, err
 	}
-	created.Spec.Template, created.Origin.SnapshotDeadline = s.actor.CurrentTemplate(), s.in(forkTimeout)
+	created.Spec.Template, created.Origin.SnapshotDeadline = d.actor.CurrentTemplate(), d.in(forkTimeout)
 	return saving.And(fork, created), nil
 }
 
 // requireForked refuses a command that needs the actor's state while that has yet to come from its parent.
-func (s subject) requireForked() error {
-	if s.status.AwaitsParent() {
-		return apierr.Precondition("%s is a fork whose snapshot is still being taken; give the fork a `wait`", s.Ref)
+func (d decider) requireForked() error {
+	if d.status.AwaitsParent() {
+		return apierr.Precondition("%s is a fork whose snapshot is still being taken; give the fork a `wait`", d.Ref)
 	}
 	return nil
 }
 
-// settleForks adds to an outcome what it means for the forks that wait for this actor's snapshot.
-func (s subject) settleForks(outcome decision.Outcome) decision.Outcome {
-	if s.status.GetSaving().GetRequestTime() == nil {
+// resolveForks adds to an outcome what it means for the forks that wait for this actor's snapshot.
+func (d decider) resolveForks(outcome decision.Outcome) decision.Outcome {
+	if d.status.GetSaving().GetRequestTime() == nil {
 		return outcome
 	}
 	for _, fact := range outcome.Facts {
-		if fact.Ref != s.Ref {
+		if fact.Ref != d.Ref {
 			continue
 		}
 		switch e := fact.Event.(type) {
 		case *v1.ActorSnapshotTaken:
-			stateTime := s.status.GetSaving().GetStartTime().AsTime()
+			stateTime := d.status.GetSaving().GetStartTime().AsTime()
 			if e.GetComplete() {
-				stateTime = s.Time
+				stateTime = d.Time
 			}
-			return s.serveForks(outcome, e.GetSnapshot(), e.GetSnapshotBytes(), stateTime)
+			return d.serveForks(outcome, e.GetSnapshot(), e.GetSnapshotBytes(), stateTime)
 		case *v1.ActorSuspended:
 			if e.GetSnapshot() == "" {
-				latest := s.status.GetLatestSnapshot()
-				return s.serveForks(outcome, latest, sizeOf(s.state, s.Ref.Tenant, latest), s.Time)
+				latest := d.status.GetLatestSnapshot()
+				return d.serveForks(outcome, latest, sizeOf(d.state, d.Ref.Tenant, latest), d.Time)
 			}
-			return s.serveForks(outcome, e.GetSnapshot(), e.GetSnapshotBytes(), s.Time)
+			return d.serveForks(outcome, e.GetSnapshot(), e.GetSnapshotBytes(), d.Time)
 		case *v1.ActorSnapshotFailed:
-			return s.failForks(outcome, e.GetFailure().GetCode(), e.GetFailure().GetMessage())
+			return d.failForks(outcome, e.GetFailure().GetCode(), e.GetFailure().GetMessage())
 		case *v1.ActorCrashed:
-			return s.failForks(outcome, e.GetCode(), e.GetMessage())
+			return d.failForks(outcome, e.GetCode(), e.GetMessage())
 		case *v1.ActorRevertStarted, *v1.ActorDeleteRequested:
-			return s.failForks(outcome, v1.Error_ABORTED, "a later command dropped its unsaved state")
+			return d.failForks(outcome, v1.Error_ABORTED, "a later command dropped its unsaved state")
 		}
 	}
 	return outcome
 }
 
-// serveForks gives a snapshot to the forks that were asked for no later than the time of its state.
-func (s subject) serveForks(outcome decision.Outcome, snapshot string, bytes uint64, stateTime time.Time) decision.Outcome {
-	for _, fork := range s.state.PendingForks(s.actor.GetMetadata().GetUid()) {
+// serveForks gives a snapshot to the pending forks that were asked for no later than stateTime, the moment that it shows.
+func (d decider) serveForks(outcome decision.Outcome, snapshot string, bytes uint64, stateTime time.Time) decision.Outcome {
+	for _, fork := range d.state.PendingForks(d.actor.GetMetadata().GetUid()) {
 		if !fork.GetMetadata().GetCreateTime().AsTime().After(stateTime) {
 			outcome = outcome.And(kinds.RefOf(fork), &v1.ActorForked{Snapshot: snapshot, SnapshotBytes: bytes})
 		}
@@ -128,22 +132,23 @@ func (s subject) serveForks(outcome decision.Outcome, snapshot string, bytes uin
 	return outcome
 }
 
-func (s subject) failForks(outcome decision.Outcome, code v1.Error_Code, cause string) decision.Outcome {
-	for _, fork := range s.state.PendingForks(s.actor.GetMetadata().GetUid()) {
-		outcome = outcome.Then(subjectOf(s.state, s.Stamp, fork).failFork(code, cause))
+func (d decider) failForks(outcome decision.Outcome, code v1.Error_Code, cause string) decision.Outcome {
+	for _, fork := range d.state.PendingForks(d.actor.GetMetadata().GetUid()) {
+		outcome = outcome.Then(newDecider(d.state, d.Stamp, fork).failFork(code, cause))
 	}
 	return outcome
 }
 
 // failFork deletes a fork that has no state, so that its name is free for another try.
-func (s subject) failFork(code v1.Error_Code, cause string) decision.Outcome {
+func (d decider) failFork(code v1.Error_Code, cause string) decision.Outcome {
 	const maxCauseRunes = 400 // so that the failures of all pending forks fit one decision
-	// These two would tell the caller to retry under the same id, or that a wake found no slot.
+	// These two codes would mislead the caller: one says to retry under the same id, and the other that a wake found no slot.
 	if code == v1.Error_UNAVAILABLE || code == v1.Error_RESOURCE_EXHAUSTED {
 		code = v1.Error_ABORTED
 	}
-	message := fmt.Sprintf("no snapshot was taken of actor %q: %.*s", s.status.GetOrigin().GetActor(), maxCauseRunes, cause)
-	return s.Record(&v1.ActorForkFailed{Failure: &v1.Error{Code: code, Message: message}}, &v1.ActorDeleteRequested{Attempt: s.nextAttempt()}, &v1.ActorDeleted{})
+	message := fmt.Sprintf("no snapshot was taken of actor %q: %.*s", d.status.GetOrigin().GetActor(), maxCauseRunes, cause)
+	failed := &v1.ActorForkFailed{Failure: &v1.Error{Code: code, Message: message}}
+	return d.Record(failed, &v1.ActorDeleteRequested{Attempt: d.nextAttempt()}, &v1.ActorDeleted{})
 }
 
 // forked is the goal of a fork.
@@ -151,11 +156,11 @@ func forked(object kinds.Object, _ bool) decision.Progress {
 	actor, _ := object.(*v1.Actor)
 	switch ref, status := kinds.RefOf(actor), actor.GetStatus(); {
 	case !status.AwaitsParent():
-		return settled(nil)
+		return finished(nil)
 	case status.GetState() == v1.Actor_DELETING:
-		return settled(apierr.New(v1.Error_ABORTED, "a later command deleted %s", ref))
+		return finished(apierr.New(v1.Error_ABORTED, "a later command deleted %s", ref))
 	case status.GetFailure() != v1.Error_CODE_UNSPECIFIED && status.GetFailure() != v1.Error_RESOURCE_EXHAUSTED:
-		return settled(apierr.New(status.GetFailure(), "%s was not made: %s", ref, status.GetMessage()))
+		return finished(apierr.New(status.GetFailure(), "%s was not made: %s", ref, status.GetMessage()))
 	}
 	return decision.Progress{}
 }

@@ -10,89 +10,93 @@ import (
 	"github.com/roost/roost/commands/decide/placement"
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/projections/views"
-	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Handle is how a roll-out changes one of its actors. Each method adds to an outcome.
-type Handle struct{ s subject }
+// Handle is how a roll-out changes one of its actors. Each method that takes an outcome adds to it. None depends on the
+// Policy.
+type Handle struct{ d decider }
 
-// HandleOf returns one for a decision that may change other actors too.
+// HandleOf returns the handle of an actor, for a decision that may change other actors too.
 func HandleOf(state views.State, stamp decision.Stamp, actor *v1.Actor) Handle {
-	stamp.Seed = uuid.NewSHA1(stamp.Seed, []byte(actor.GetMetadata().GetUid())) // or long names could yield one snapshot name
-	return Handle{subjectOf(state, stamp, actor)}
+	// Each actor gets its own seed. Otherwise two long names with the same beginning could get the same snapshot name.
+	stamp.Seed = uuid.NewSHA1(stamp.Seed, []byte(actor.GetMetadata().GetUid()))
+	return Handle{newDecider(state, stamp, actor)}
 }
 
 // Has reports whether the actor's spec names the template.
 func (h Handle) Has(template string) bool {
-	return h.s.spelling(template) == h.s.actor.GetSpec().GetTemplate()
+	return h.d.knownName(template) == h.d.actor.GetSpec().GetTemplate()
 }
 
 // Ran reports whether the actor's data is from the template.
-func (h Handle) Ran(template string) bool { return h.s.spelling(template) == h.s.actor.DataTemplate() }
+func (h Handle) Ran(template string) bool { return h.d.knownName(template) == h.d.actor.DataTemplate() }
 
 // Retarget changes the spec's template.
 func (h Handle) Retarget(outcome decision.Outcome, template string) (decision.Outcome, error) {
-	spec, metadata := proto.CloneOf(h.s.actor.GetSpec()), h.s.actor.GetMetadata()
-	spec.Template = h.s.spelling(template)
-	if err := h.s.checkTemplate(spec.GetTemplate()); err != nil || h.Has(template) {
+	spec, metadata := proto.CloneOf(h.d.actor.GetSpec()), h.d.actor.GetMetadata()
+	spec.Template = h.d.knownName(template)
+	if err := h.d.checkTemplate(spec.GetTemplate()); err != nil || h.Has(template) {
 		return outcome, err
 	}
-	return outcome.And(h.s.Ref, &v1.ActorUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
+	return outcome.And(h.d.Ref, &v1.ActorUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
 }
 
-// Cycle saves and wakes the actor, whose worker must be up.
-func (h Handle) Cycle(outcome decision.Outcome, deadline time.Time) decision.Outcome {
-	return h.s.cycle(outcome, deadline, false)
+// SuspendAndWake saves and wakes the actor, whose worker must be up.
+func (h Handle) SuspendAndWake(outcome decision.Outcome, deadline time.Time) decision.Outcome {
+	return h.d.suspendAndWake(outcome, deadline, false)
 }
 
 // Wake has an actor that is at rest, or being reverted, wait for a slot.
 func (h Handle) Wake(outcome decision.Outcome, deadline time.Time) decision.Outcome {
-	return outcome.And(h.s.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline)})
+	return outcome.And(h.d.Ref, &v1.ActorResumeRequested{SlotDeadline: timestamppb.New(deadline)})
 }
 
-// Rest suspends the actor, if it can be.
-func (h Handle) Rest(outcome decision.Outcome) decision.Outcome {
-	return outcome.Then(Rest(h.s.state, h.s.Stamp, h.s.actor))
+// Suspend suspends the actor, if it can be.
+func (h Handle) Suspend(outcome decision.Outcome) decision.Outcome {
+	return outcome.Then(TrySuspend(h.d.state, h.d.Stamp, h.d.actor))
 }
 
 // Undo reverts the actor to before its upgrade. What the new program has saved stays in a pinned snapshot.
+// The actor always keeps the snapshot that this goes back to, so no other one expires.
 func (h Handle) Undo(outcome decision.Outcome) (decision.Outcome, error) {
-	reverted, err := revert(h.s, &v1.RevertActorRequest{Upgrade: true})
-	if latest := h.s.status.GetLatestSnapshot(); err == nil && !h.s.status.UpgradePending() && latest != h.s.status.GetUpgrade().GetPreviousSnapshot() {
-		outcome = outcome.Then(h.s.pinForLoss(latest))
+	d := h.d
+	started, err := d.planRevert(&v1.RevertActorRequest{Upgrade: true})
+	if err != nil {
+		return outcome, err
 	}
-	return outcome.Then(h.s.settleForks(reverted)), err
+	if latest := d.status.GetLatestSnapshot(); !d.status.UpgradePending() && latest != d.status.GetUpgrade().GetPreviousSnapshot() {
+		outcome = outcome.Then(d.pinForLoss(latest))
+	}
+	if started == nil {
+		return outcome, nil
+	}
+	return outcome.Then(d.resolveForks(d.recordRevert(started))), nil
 }
 
-// Obstacle says why the actor cannot wake until someone acts, or is empty.
-func (h Handle) Obstacle() string {
-	if verdict := placement.Find(h.s.state, h.s.actor, h.s.status.GetForced()); verdict.Final {
-		return verdict.Refusal
+// Blocker says why the actor cannot wake until someone acts, or is empty.
+func (h Handle) Blocker() string {
+	if result := placement.Find(h.d.state, h.d.actor, h.d.status.GetForced()); result.Final {
+		return result.Refusal
 	}
 	return ""
 }
 
-// These are for the commands of templates, which make a golden snapshot with an actor, and of tenants.
+// The functions below serve templates, which use an actor to make a golden snapshot, and the pause of a tenant.
 
 // Suspend suspends an actor that is RUNNING or PAUSED.
 func Suspend(state views.State, stamp decision.Stamp, actor *v1.Actor) decision.Outcome {
-	return subjectOf(state, stamp, actor).putToSleep(v1.Sleep_CAUSE_UNSPECIFIED)
+	return newDecider(state, stamp, actor).putToSleep(v1.Sleep_CAUSE_UNSPECIFIED)
 }
 
-// Rest suspends an actor in any state. One that cannot be yet is left as it is.
-func Rest(state views.State, stamp decision.Stamp, actor *v1.Actor) decision.Outcome {
-	outcome, _ := suspend(subjectOf(state, stamp, actor), nil)
+// TrySuspend suspends an actor in any state. If it cannot be suspended yet, the outcome is empty.
+func TrySuspend(state views.State, stamp decision.Stamp, actor *v1.Actor) decision.Outcome {
+	outcome, _ := suspend(newDecider(state, stamp, actor), nil)
 	return outcome
 }
 
-// Discard deletes an actor in any state.
-func Discard(state views.State, stamp decision.Stamp, actor *v1.Actor) decision.Outcome {
-	outcome, _ := remove(subjectOf(state, stamp, actor), &v1.DeleteActorRequest{Force: true}) // only one without force is refused
+// ForceDelete deletes an actor in any state.
+func ForceDelete(state views.State, stamp decision.Stamp, actor *v1.Actor) decision.Outcome {
+	outcome, _ := remove(newDecider(state, stamp, actor), &v1.DeleteActorRequest{Force: true}) // a forced delete is never refused
 	return outcome
-}
-
-func subjectOf(state views.State, stamp decision.Stamp, actor *v1.Actor) subject {
-	stamp.Ref = kinds.RefOf(actor)
-	return subject{Stamp: stamp, state: state, actor: actor, status: actor.GetStatus()}
 }

@@ -1,5 +1,6 @@
-// Package executable decides the commands of executables. A run only moves
-// forward: callers ask it to stop or to go, and its worker reports how far it got.
+// Package executable decides the commands of executables. Each executable is one run of a program, and its state only moves
+// forward: callers ask to stop or delete it, and its worker reports how far it got. place.go chooses the worker, and
+// share.go keeps one tenant from taking all of it.
 package executable
 
 import (
@@ -30,15 +31,19 @@ type Policy struct {
 func Verbs(policy Policy) []decision.Verb {
 	return []decision.Verb{
 		decision.Rules[*v1.CreateExecutableRequest]{
-			Validate: func(request *v1.CreateExecutableRequest, faults *apierr.Faults) {
-				rules.CheckExecutable("spec", request.GetSpec(), faults)
+			Validate: func(request *v1.CreateExecutableRequest, violations *apierr.Faults) {
+				rules.CheckExecutable("spec", request.GetSpec(), violations)
 			},
 			Decide: func(state views.State, stamp decision.Stamp, request *v1.CreateExecutableRequest) (decision.Outcome, error) {
 				return policy.Plan(state, stamp).create(request)
 			},
 			Goal: launched,
 		}.Named(subjects.Create),
-		decision.Rules[*v1.UpdateExecutableRequest]{Validate: validateUpdate, Decide: existing(policy, update), Goal: stoppedIfAsked}.Named(subjects.Update),
+		decision.Rules[*v1.UpdateExecutableRequest]{
+			Validate: validateUpdate,
+			Decide:   existing(policy, update),
+			Goal:     stoppedIfAsked,
+		}.Named(subjects.Update),
 		decision.Rules[*v1.StopExecutableRequest]{Decide: existing(policy, stop), Goal: stoppedIfAsked}.Named(subjects.Stop),
 		decision.Rules[*v1.DeleteExecutableRequest]{Decide: existing(policy, remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[*v1.PlaceExecutableRequest]{Internal: true, Decide: existing(policy, place)}.Named(subjects.Place),
@@ -48,8 +53,10 @@ func Verbs(policy Policy) []decision.Verb {
 	}
 }
 
-// existing makes a decision of a step that needs its run to exist.
-func existing[R any](policy Policy, step func(*Plan, *v1.Executable, R) error) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
+// existing wraps a decision that needs its run to exist.
+func existing[R any](
+	policy Policy, step func(*Plan, *v1.Executable, R) error,
+) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
 	return func(state views.State, stamp decision.Stamp, request R) (decision.Outcome, error) {
 		run := state.Executable(stamp.Ref.Tenant, stamp.Ref.Name)
 		if run == nil {
@@ -69,7 +76,10 @@ func (p *Plan) create(request *v1.CreateExecutableRequest) (decision.Outcome, er
 	if p.state.Executable(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
-	err := cmp.Or(rules.ExecutableQuota.Check(p.state.Tenant(ref.Tenant), 1, p.state.OpenExecutables), p.checkTenant(p.limitsOf(request.GetSpec())))
+	err := cmp.Or(
+		rules.ExecutableQuota.Check(p.state.Tenant(ref.Tenant), 1, p.state.OpenExecutables),
+		p.checkTenant(p.limitsOf(request.GetSpec())),
+	)
 	if err != nil {
 		return decision.Outcome{}, err
 	}
@@ -88,7 +98,7 @@ func remove(p *Plan, run *v1.Executable, request *v1.DeleteExecutableRequest) er
 	return nil
 }
 
-// evacuate gives up a run whose worker is down. That ends and removes it if it returns.
+// evacuate gives up a run whose worker is down. If the worker returns, it stops the program and removes its files.
 func evacuate(p *Plan, run *v1.Executable, _ *v1.EvacuateExecutableRequest) error {
 	status := run.GetStatus()
 	if status.GetWorker() == "" || p.state.Worker(status.GetWorker()).GetStatus().GetState().Up() {
@@ -107,6 +117,7 @@ func evacuate(p *Plan, run *v1.Executable, _ *v1.EvacuateExecutableRequest) erro
 	return nil
 }
 
+// expire acts on a run's timer: it fails a run that has been PENDING for too long, and deletes an ended one after its TTL.
 func expire(p *Plan, run *v1.Executable, _ *v1.ExpireExecutableRequest) error {
 	status := run.GetStatus()
 	switch deadline, collect := status.GetPendingDeadline(), status.GetCollectTime(); {
@@ -123,7 +134,7 @@ func expire(p *Plan, run *v1.Executable, _ *v1.ExpireExecutableRequest) error {
 	return nil
 }
 
-// launched is reached by a run that failed too: its state and message tell the caller.
+// launched is the goal of a create. A run that failed reaches it too: its state and message tell the caller.
 func launched(object kinds.Object, _ bool) decision.Progress {
 	run, _ := object.(*v1.Executable)
 	state := run.GetStatus().GetState()

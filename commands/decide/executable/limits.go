@@ -9,7 +9,7 @@ import (
 	"github.com/roost/roost/proto/syntax/quantity"
 )
 
-// limitsOf is nil for a run that has no sandbox, or no limits.
+// limitsOf returns a run's limits with its tenant's defaults. It is nil for a run that has no sandbox, or no limits.
 func (p *Plan) limitsOf(spec *v1.ExecutableSpec) *v1.Limits {
 	if !spec.MaySandbox() {
 		return nil
@@ -27,7 +27,11 @@ func (p *Plan) checkTenant(limits *v1.Limits) error {
 		}
 		return sum
 	}
-	return cmp.Or(rules.LogQuota.Check(tenant, 1, p.state.LogBytes), rules.CheckMaxima(tenant, limits), rules.RoomForLimits(tenant, limits, inUse))
+	return cmp.Or(
+		rules.LogQuota.Check(tenant, 1, p.state.LogBytes),
+		rules.CheckMaxima(tenant, limits),
+		rules.RoomForLimits(tenant, limits, inUse),
+	)
 }
 
 // largeEnough reports whether a worker could take the limits if it ran nothing else.
@@ -49,4 +53,17 @@ func (p *Plan) hasCapacity(worker *v1.Worker, limits *v1.Limits) bool {
 func noCapacity(limits *v1.Limits) string {
 	return "none has the capacity left for its limits (" + placement.Describe(quantity.OfLimits(limits).Resources()) +
 		"); lower those, or have the admin raise a worker's --cpu or --memory"
+}
+
+// atQuota returns why the tenant's quotas let no further run be placed. Replicas and chores have no caller to refuse, so
+// they wait for it.
+func (p *Plan) atQuota(limits *v1.Limits) error {
+	err := rules.ExecutableQuota.Check(p.state.Tenant(p.stamp.Ref.Tenant), 1, func(tenant string) int {
+		used := p.state.PlacedExecutables(tenant)
+		for _, count := range p.placed {
+			used += count
+		}
+		return used
+	})
+	return cmp.Or(err, p.checkTenant(limits))
 }

@@ -48,9 +48,9 @@ func place(p *Plan, run *v1.Executable, _ *v1.PlaceExecutableRequest) error {
 // findWorker chooses a worker and counts the run against it. A run that prefers a sandbox goes to a
 // worker without sandboxes only if no suitable worker has them.
 func (p *Plan) findWorker(spec *v1.ExecutableSpec, limits *v1.Limits) choice {
-	found := p.roomiest(spec, limits, spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
+	found := p.leastLoaded(spec, limits, spec.GetExecutionType() == v1.ExecutableSpec_SANDBOX)
 	if found.refusal == placement.NoSandbox && !spec.NeedsSandbox() {
-		found = p.roomiest(spec, limits, false)
+		found = p.leastLoaded(spec, limits, false)
 	}
 	if found.worker != "" {
 		p.placed[found.worker]++
@@ -67,8 +67,8 @@ type rejections struct {
 	offered int
 }
 
-// roomiest takes the home worker, or else the one with room for the most further runs.
-func (p *Plan) roomiest(spec *v1.ExecutableSpec, limits *v1.Limits, sandbox bool) choice {
+// leastLoaded takes the home worker, or else the one with room for the most further runs.
+func (p *Plan) leastLoaded(spec *v1.ExecutableSpec, limits *v1.Limits, sandbox bool) choice {
 	var (
 		rejected rejections
 		best     string

@@ -1,7 +1,6 @@
 package executable
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,15 +8,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
-	"github.com/roost/roost/commands/decision/rules"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Plan gathers what one decision does to runs. It does not see its own events, so
-// it takes one step for each run.
+// Plan collects the events of one decision on runs. Replica sets and pools use it too. The state does not show those events
+// yet, so a plan must change each run at most once.
 type Plan struct {
 	decision.Outcome
 	policy Policy
@@ -59,18 +57,6 @@ func (p *Plan) Create(ref kinds.Ref, created *v1.ExecutableCreated) {
 	p.startIfFree(ref, created.GetSpec())
 }
 
-// atQuota holds back replicas and chores, which have no caller to refuse.
-func (p *Plan) atQuota(limits *v1.Limits) error {
-	err := rules.ExecutableQuota.Check(p.state.Tenant(p.stamp.Ref.Tenant), 1, func(tenant string) int {
-		used := p.state.PlacedExecutables(tenant)
-		for _, count := range p.placed {
-			used += count
-		}
-		return used
-	})
-	return cmp.Or(err, p.checkTenant(limits))
-}
-
 // Retire takes a replica out of its set's count, and stops it.
 func (p *Plan) Retire(run *v1.Executable) {
 	retired := &v1.ExecutableRetired{}
@@ -93,7 +79,7 @@ func (p *Plan) Delete(run *v1.Executable, force bool) {
 	}
 }
 
-// stop takes collect, the time at which to delete the run if this ends it.
+// stop asks a run to stop. If that ends it at once, collect is the time at which it will be deleted.
 func (p *Plan) stop(run *v1.Executable, method *v1.StopMethod, collect *timestamppb.Timestamp) {
 	ref, status := kinds.RefOf(run), run.GetStatus()
 	harder := method.GetForce() && !status.GetStopMethod().GetForce()
@@ -106,12 +92,12 @@ func (p *Plan) stop(run *v1.Executable, method *v1.StopMethod, collect *timestam
 		p.record(ref, &v1.ExecutableTerminated{Ending: p.ending(neverLaunched, collect)})
 	case v1.Executable_RUNNING:
 		p.record(ref, &v1.ExecutableStopping{})
-	default: // a launch settles first
+	default: // a STARTING run is stopped once its worker has reported the launch
 	}
 }
 
-// startIfFree saves a commit for a run that cannot have to wait for another's port.
-// Only the worker can tell whether an env file asks for one.
+// startIfFree moves a placed run straight to STARTING, which saves a commit, unless it may have to wait for another run's
+// port. A template in its arguments or variables may ask for one, and only the worker can tell whether an env file does.
 func (p *Plan) startIfFree(ref kinds.Ref, spec *v1.ExecutableSpec) {
 	isTemplate := func(text string) bool { return strings.Contains(text, "{{") }
 	if len(spec.GetEnvFiles()) == 0 && !slices.ContainsFunc(spec.GetArgs(), isTemplate) &&
@@ -126,8 +112,8 @@ func (p *Plan) ending(message string, collect *timestamppb.Timestamp) *v1.Ending
 	return &v1.Ending{Message: message, Time: timestamppb.New(p.stamp.Time), CollectTime: collect}
 }
 
-// collectTime is for a run that ends now. An active replica has none, since its
-// set would take its deletion as a reason to run it again.
+// collectTime is when to delete a run that ends now. An active replica has no such time, since its set would take the
+// deletion as a reason to run it again.
 func (p *Plan) collectTime(run *v1.Executable) *timestamppb.Timestamp {
 	if run.GetStatus().GetReplica().Active() || run.GetStatus().GetDeleting() {
 		return nil

@@ -11,8 +11,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// report returns ABORTED for a report that is late, repeated or against the life
-// cycle. The worker then learns what is wanted now from the run's changes.
+// report records what a worker says of a run. It returns ABORTED for a report that is late, repeated or against the life
+// cycle; the worker then learns from the run's changes what it should do.
 func report(p *Plan, run *v1.Executable, request *v1.ReportExecutableRequest) error {
 	status := run.GetStatus()
 	current := request.GetUid() == run.GetMetadata().GetUid() && request.GetAttempt() == status.GetAttempt() && status.GetWorker() != ""
@@ -36,7 +36,7 @@ func (p *Plan) eventOf(run *v1.Executable, request *v1.ReportExecutableRequest) 
 	case state.Ended() && request.GetReleased() != nil && status.GetDeleting():
 		return &v1.ExecutableDeleted{}
 	case state.Ended():
-		return nil // what is known of its end stands
+		return nil // an end is never revised
 	case request.GetWaiting() != nil && state == v1.Executable_PENDING && request.GetWaiting().GetMessage() != status.GetMessage():
 		return request.GetWaiting()
 	case request.GetStarting() != nil:
@@ -70,7 +70,7 @@ func (p *Plan) exit(run *v1.Executable, exited *v1.ReportExecutableRequest_Exite
 	}
 }
 
-// complete adds to a worker's account of an end what only the server knows.
+// complete adds to a worker's report of an end what only the server knows.
 func (p *Plan) complete(run *v1.Executable, reported *v1.Ending) *v1.Ending {
 	ending := proto.CloneOf(cmp.Or(reported, &v1.Ending{}))
 	ending.Time, ending.CollectTime = cmp.Or(ending.GetTime(), timestamppb.New(p.stamp.Time)), p.collectTime(run)

@@ -19,7 +19,12 @@ var testPolicy = Policy{PendingTimeout: time.Hour, HomeWorker: "w1"}
 
 func sandboxWorker(name string, tenants ...string) *v1.Worker {
 	capacity := &v1.Resources{MilliCpu: 8000, MemoryBytes: 8 << 30}
-	return decidetest.Worker(name, &v1.WorkerSpec{MaxExecutables: 6, Sandbox: &v1.SandboxPlatform{}, Capacity: capacity, TenantUids: tenants})
+	return decidetest.Worker(name, &v1.WorkerSpec{
+		MaxExecutables: 6,
+		Sandbox:        &v1.SandboxPlatform{},
+		Capacity:       capacity,
+		TenantUids:     tenants,
+	})
 }
 
 // sandboxOf takes "CPU/MEMORY".
@@ -56,7 +61,8 @@ func TestAnUntrustedTenantsRunsGetHalfOfAWorker(t *testing.T) {
 		{"too large for any", nil, one, "1/1Gi 9/1Gi", "w1 full"},
 		{"trusted", &v1.TenantSpec{Trusted: true}, one, "4/4Gi 4/4Gi 1/1Gi", "w1 w1 full"},
 		{"a total replaces its own share", &v1.TenantSpec{Quotas: &v1.Quotas{Cpu: "99"}}, one, "4/1Gi 3/1Gi 1/3Gi", "w1 w1 --memory"},
-		{"so does a quota of executables", &v1.TenantSpec{Quotas: &v1.Quotas{Executables: 9}}, one, "1/1Gi 1/1Gi 1/1Gi 1/1Gi", "w1 w1 w1 w1"},
+		{"so does a quota of executables",
+			&v1.TenantSpec{Quotas: &v1.Quotas{Executables: 9}}, one, "1/1Gi 1/1Gi 1/1Gi 1/1Gi", "w1 w1 w1 w1"},
 		{"its own worker", nil, []*v1.Worker{sandboxWorker("w1", "a")}, "4/4Gi 4/4Gi", "w1 w1"},
 	} {
 		// A replica set makes many runs in one decision, which does not see its own events.

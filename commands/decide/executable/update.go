@@ -11,13 +11,13 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-func validateUpdate(request *v1.UpdateExecutableRequest, faults *apierr.Faults) {
+func validateUpdate(request *v1.UpdateExecutableRequest, violations *apierr.Faults) {
 	if request.GetSpec() != nil {
-		rules.CheckExecutable("spec", request.GetSpec(), faults)
+		rules.CheckExecutable("spec", request.GetSpec(), violations)
 	}
 }
 
-// update stores the new spec, which a run that has left PENDING no longer heeds.
+// update stores the new spec. It has no effect on the program of a run that has left PENDING.
 func update(p *Plan, run *v1.Executable, request *v1.UpdateExecutableRequest) error {
 	metadata, err := rules.Revised(p.stamp.Ref, run.GetMetadata(), request.GetMetadata())
 	if err != nil {
@@ -46,18 +46,19 @@ func update(p *Plan, run *v1.Executable, request *v1.UpdateExecutableRequest) er
 }
 
 func checkFrozen(old, next *v1.ExecutableSpec) error {
-	var faults apierr.Faults
+	var violations apierr.Faults
 	frozen := func(path string, same bool) {
 		if !same {
-			faults.Add(path, "cannot be changed; create a new executable")
+			violations.Add(path, "cannot be changed; create a new executable")
 		}
 	}
 	frozen("spec.ambientEnvironment.behavior", old.GetAmbientEnvironment().GetBehavior() == next.GetAmbientEnvironment().GetBehavior())
-	frozen("spec.healthProbes", slices.EqualFunc(old.GetHealthProbes(), next.GetHealthProbes(), func(a, b *v1.HealthProbe) bool { return proto.Equal(a, b) }))
+	sameProbe := func(a, b *v1.HealthProbe) bool { return proto.Equal(a, b) }
+	frozen("spec.healthProbes", slices.EqualFunc(old.GetHealthProbes(), next.GetHealthProbes(), sameProbe))
 	frozen("spec.pemCertificates", proto.Equal(old.GetPemCertificates(), next.GetPemCertificates()))
 	frozen("spec.sandbox", proto.Equal(old.GetSandbox(), next.GetSandbox()))
 	if old.GetStop() && !next.GetStop() {
-		faults.Add("spec.stop", "cannot go back to false, since a run is never restarted; create a new executable")
+		violations.Add("spec.stop", "cannot go back to false, since a run is never restarted; create a new executable")
 	}
-	return faults.Err()
+	return violations.Err()
 }

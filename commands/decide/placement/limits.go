@@ -39,7 +39,8 @@ func limitsOf(state Reads, template *v1.Template, actor *v1.Actor) *v1.Limits {
 	return NewLimits(state, tenant, asked)
 }
 
-// largestCapacity has 0 for what some worker has no bound on.
+// largestCapacity returns the most CPU and the most memory that any worker with sandboxes has. An amount is 0 if some worker
+// has no bound on it.
 func largestCapacity(workers []*v1.Worker) v1.Amounts {
 	largest := func(amount func(*v1.Resources) int64) (most int64) {
 		for _, worker := range workers {
@@ -56,7 +57,7 @@ func largestCapacity(workers []*v1.Worker) v1.Amounts {
 	return v1.Amounts{MilliCPU: largest((*v1.Resources).GetMilliCpu), MemoryBytes: largest((*v1.Resources).GetMemoryBytes)}
 }
 
-// Shortfall is nil if what is needed fits into a worker's capacity beside what is reserved.
+// Shortfall returns how much a worker lacks to take what is needed beside what is reserved, or nil if it fits.
 func Shortfall(needed, capacity, reserved *v1.Resources) *v1.Resources {
 	lack := func(amount func(*v1.Resources) int64) int64 {
 		if amount(needed) == 0 || amount(capacity) == 0 {

@@ -22,7 +22,10 @@ func TestAWorkerMustServeTheOwnerOfAPullSecret(t *testing.T) {
 		{"user any", "", "user"},
 	} {
 		w := decidetest.New(t, views.Workers(), views.Actors(), views.Executables(), views.Snapshots())
-		program := &v1.ExecutableSpec{ExecutionType: v1.ExecutableSpec_SANDBOX, Sandbox: &v1.Sandbox{Image: "hub/image", PullSecret: c.secret}}
+		program := &v1.ExecutableSpec{
+			ExecutionType: v1.ExecutableSpec_SANDBOX,
+			Sandbox:       &v1.Sandbox{Image: "hub/image", PullSecret: c.secret},
+		}
 		w.Put(decidetest.Tenant("user", nil), decidetest.Tenant("owner", nil), &v1.Template{
 			Metadata: &v1.Metadata{Tenant: "owner", Name: "t"},
 			Spec:     &v1.TemplateSpec{Executable: program},
@@ -38,7 +41,8 @@ func TestAWorkerMustServeTheOwnerOfAPullSecret(t *testing.T) {
 		actor := &v1.Actor{Metadata: &v1.Metadata{Tenant: "user"}, Spec: &v1.ActorSpec{Template: "owner/t"}}
 		found := Find(w.State(), actor, false)
 		got, _, _ := strings.Cut(found.Refusal, ", which")
-		if got = cmp.Or(found.Worker.GetMetadata().GetName(), got); got != c.want {
+		got = cmp.Or(found.Worker.GetMetadata().GetName(), got)
+		if got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 		if obstacle, _ := Obstacle(w.State(), actor); strings.HasPrefix(obstacle, refusal) != (c.want == refusal) {

@@ -1,9 +1,6 @@
 package placement
 
 import (
-	"fmt"
-
-	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
@@ -23,28 +20,4 @@ func SavedMemory(state Reads, actor *v1.Actor) *v1.SandboxPlatform {
 		return nil
 	}
 	return needs
-}
-
-// relax gives up the need at which all workers failed, if the template or force allows that.
-func (n *needs) relax(failed hurdle, spec *v1.TemplateSpec, forced bool) bool {
-	if n.memory != nil && !forced && spec.GetSnapshots().GetOnMismatch() != v1.SnapshotPolicy_COLD_BOOT {
-		return false
-	}
-	switch {
-	case failed == fitsMemory:
-		n.memory = nil
-	case (failed == hasSandbox || failed == mayPull) && !spec.GetExecutable().NeedsSandbox():
-		n.memory, n.sandbox = nil, false
-	default:
-		return false
-	}
-	return true
-}
-
-func awaitImage(template *v1.Template) Verdict {
-	ref, status := kinds.RefOf(template), template.GetStatus()
-	if status.GetState() == v1.Template_FAILED {
-		return Verdict{Refusal: fmt.Sprintf("%s has no image: %s; mend that, and prepare the template again", ref, status.GetMessage()), Final: true}
-	}
-	return Verdict{Refusal: fmt.Sprintf("the image of %s is not pinned yet", ref)}
 }

@@ -46,7 +46,8 @@ func TestMemoryNeedsItsCPUFeatures(t *testing.T) {
 		{"none", v1.SnapshotPolicy_COLD_BOOT, true, NoSandbox},
 	} {
 		f := fleet{needs: &v1.SandboxPlatform{RunscBuild: "b", CpuFeatures: "avx,sse"}, spec: &v1.TemplateSpec{
-			Executable: &v1.ExecutableSpec{ExecutionType: v1.ExecutableSpec_SANDBOX}, Snapshots: &v1.SnapshotPolicy{OnMismatch: c.onMismatch},
+			Executable: &v1.ExecutableSpec{ExecutionType: v1.ExecutableSpec_SANDBOX},
+			Snapshots:  &v1.SnapshotPolicy{OnMismatch: c.onMismatch},
 		}}
 		for name := range strings.FieldsSeq(c.workers) {
 			spec := &v1.WorkerSpec{Slots: 1}
@@ -55,8 +56,8 @@ func TestMemoryNeedsItsCPUFeatures(t *testing.T) {
 			}
 			f.workers = append(f.workers, &v1.Worker{Metadata: &v1.Metadata{Name: name}, Spec: spec})
 		}
-		verdict := Find(f, &v1.Actor{Status: &v1.ActorStatus{LatestSnapshot: "s", LastWorker: "sse"}}, c.forced)
-		if got := cmp.Or(verdict.Worker.GetMetadata().GetName(), verdict.Refusal); !strings.HasPrefix(got, c.want) {
+		result := Find(f, &v1.Actor{Status: &v1.ActorStatus{LatestSnapshot: "s", LastWorker: "sse"}}, c.forced)
+		if got := cmp.Or(result.Worker.GetMetadata().GetName(), result.Refusal); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

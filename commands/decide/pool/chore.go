@@ -17,7 +17,10 @@ import (
 	"github.com/roost/roost/proto/syntax/names"
 )
 
-// choreOwner holds the items that Roost works on.
+// A chore is a job that Roost does on an item: cleaning, building, cloning an actor or removing. Roost leases
+// the item to itself for that time.
+
+// choreOwner is the owner of those leases.
 const choreOwner = "roost"
 
 const (
@@ -34,7 +37,7 @@ func removalIsChore(pool *v1.Pool) bool {
 	return pool.GetSpec().GetActors() != nil || pool.GetSpec().GetCleaner().GetExecutable() != nil
 }
 
-// settingsOf is nil for a pool of actors, and so has the defaults.
+// settingsOf returns the pool's settings for a job. For a pool of actors it is nil, which means the defaults.
 func settingsOf(spec *v1.PoolSpec, job v1.Chore_Job) *v1.ChoreSpec {
 	if job == v1.Chore_REMOVE {
 		return spec.GetCleaner()
@@ -42,9 +45,9 @@ func settingsOf(spec *v1.PoolSpec, job v1.Chore_Job) *v1.ChoreSpec {
 	return cmp.Or(spec.GetJanitor(), spec.GetBuilder())
 }
 
-// tend starts at most one chore, so that the controller can take the pools in turn.
-func tend(p *plan, pool *v1.Pool, _ *v1.ReconcilePoolRequest) error {
-	defer p.tellController()
+// startChore starts at most one chore, so that the controller can take the pools in turn.
+func startChore(p *plan, pool *v1.Pool, _ *v1.ReconcilePoolRequest) error {
+	defer p.replyWithNextStep()
 	spec, removing := pool.GetSpec(), p.count(views.RemovingItems)
 	if item := p.nextFor(spec.GetCleaner(), views.DoomedItems, removing); item != nil && removalIsChore(pool) {
 		p.begin(pool, item, v1.Chore_REMOVE, nil)
@@ -67,20 +70,22 @@ func tend(p *plan, pool *v1.Pool, _ *v1.ReconcilePoolRequest) error {
 
 func (p *plan) nextFor(settings *v1.ChoreSpec, group views.ItemGroup, running int) *v1.Item {
 	item := p.state.ItemBehind(p.Ref, group, 0)
-	if item == nil || running >= int(cmp.Or(settings.GetConcurrency(), defaultConcurrency)) || !p.reached(item.GetStatus().GetRetryTime().AsTime()) {
+	if item == nil || running >= int(cmp.Or(settings.GetConcurrency(), defaultConcurrency)) ||
+		!p.reached(item.GetStatus().GetRetryTime().AsTime()) {
 		return nil
 	}
 	return item
 }
 
-// build first hands back old parts, which may be the very ones that it lacks.
+// build starts a build if its parts are free. It first hands back the parts of earlier builds, which may be the very ones
+// that it lacks.
 func (p *plan) build(pool *v1.Pool, item *v1.Item) {
-	found, lacking := p.findNeeds(pool)
+	found, lacking := p.findParts(pool)
 	if lacking == "" {
-		p.returnNeeds(item, true)
+		p.returnParts(item, true)
 	} else {
-		for dirty := range p.line(views.Idle(v1.PhaseDirty)) {
-			p.returnNeeds(dirty, true)
+		for dirty := range p.ordered(views.Idle(v1.PhaseDirty)) {
+			p.returnParts(dirty, true)
 		}
 	}
 	if lacking == "" && len(p.Facts) == 0 {
@@ -97,16 +102,16 @@ func (p *plan) begin(pool *v1.Pool, item *v1.Item, job v1.Chore_Job, needs map[s
 	if job == v1.Chore_CLONE {
 		chore.Actor = names.After(p.Ref.Name, p.Seed.String())
 	}
-	told := proto.CloneOf(item)
-	told.Status.Fence = p.fence()
-	parts, listing := p.takeNeeds(item, needs)
+	asSeenByProgram := proto.CloneOf(item)
+	asSeenByProgram.Status.Fence = p.fence()
+	parts, listing := p.leaseParts(item, needs)
 	if job == v1.Chore_BUILD && listing[partsKey] != item.GetStatus().GetUserData()[partsKey] {
-		told.Status.UserData = views.MergeUserData(item.GetStatus().GetUserData(), listing)
+		asSeenByProgram.Status.UserData = views.MergeUserData(item.GetStatus().GetUserData(), listing)
 		p.change(item, &v1.ItemUserDataChanged{UserData: listing})
 	}
 	if settings.GetExecutable() != nil {
 		chore.Executable = names.After(job.String()+" "+item.GetMetadata().GetName(), p.Seed.String())
-		created, err := programFor(pool, told, settings.GetExecutable(), parts)
+		created, err := programFor(pool, asSeenByProgram, settings.GetExecutable(), parts)
 		if err != nil {
 			p.Facts = nil
 			p.fail(item, &v1.Chore{Job: job}, err.Error())
@@ -130,14 +135,15 @@ func programFor(pool *v1.Pool, item *v1.Item, recipe *v1.ExecutableSpec, parts m
 		&v1.EnvVar{Name: "ITEM_CONFIG_TYPE", Value: config.GetType()},
 		&v1.EnvVar{Name: "ITEM_CONFIG", Value: config.GetContent()},
 	) {
-		// A variable's value is a template, and holders write user data.
+		// A variable's value is expanded as a template. Holders write user data, so theirs must not be.
 		variable.Value = strings.ReplaceAll(variable.GetValue(), "{{", `{{"{{"}}`)
 		if size := len(variable.GetValue()); size > maxVariableBytes {
 			return nil, fmt.Errorf("%s would be %d bytes long; the limit is %d", variable.GetName(), size, maxVariableBytes)
 		}
 		spec.Env = append(spec.Env, variable)
 	}
-	return &v1.ExecutableCreated{Spec: spec, Labels: pool.OwnLabels(), Annotations: map[string]string{v1.ItemAnnotation: item.GetMetadata().GetName(), "type": pool.ItemType()}}, nil
+	annotations := map[string]string{v1.ItemAnnotation: item.GetMetadata().GetName(), "type": pool.ItemType()}
+	return &v1.ExecutableCreated{Spec: spec, Labels: pool.OwnLabels(), Annotations: annotations}, nil
 }
 
 func reportChore(p *plan, item *v1.Item, request *v1.ReportItemRequest) error {
@@ -150,8 +156,9 @@ func reportChore(p *plan, item *v1.Item, request *v1.ReportItemRequest) error {
 			failure = "its output cannot be kept: " + apierr.From(err).GetMessage()
 		}
 	}
-	// No clone is made before the old actor is on its way out, and until then that must not be forgotten.
-	if old := p.state.Actor(p.Ref.Tenant, item.GetStatus().GetActor()); chore.GetJob() == v1.Chore_CLONE && (old == nil || old.GetStatus().GetState() == v1.Actor_DELETING) {
+	// The item names its old actor until that is being deleted, so that it is not leaked. No clone is made before then.
+	old := p.state.Actor(p.Ref.Tenant, item.GetStatus().GetActor())
+	if chore.GetJob() == v1.Chore_CLONE && (old == nil || old.GetStatus().GetState() == v1.Actor_DELETING) {
 		p.change(item, &v1.ItemActorReplaced{Actor: chore.GetActor()})
 	}
 	done, undone := v1.PhaseFree, v1.PhaseDirty
@@ -159,13 +166,13 @@ func reportChore(p *plan, item *v1.Item, request *v1.ReportItemRequest) error {
 		done, undone = v1.PhaseTombstone, v1.PhaseToBeDeleted
 	}
 	if failure == "" && !request.GetInterrupted() {
-		p.vacate(item, done, v1.ItemReleased_CAUSE_UNSPECIFIED)
+		p.endLeaseWithParts(item, done, v1.ItemReleased_CAUSE_UNSPECIFIED)
 		return nil
 	}
 	if failure != "" {
 		p.fail(item, chore, failure)
 	}
-	p.vacate(item, undone, v1.ItemReleased_CAUSE_UNSPECIFIED)
+	p.endLeaseWithParts(item, undone, v1.ItemReleased_CAUSE_UNSPECIFIED)
 	return nil
 }
 

@@ -6,7 +6,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// importItems is safe to repeat, and says when it must be.
+// importItems copies items from another Boskos server. It is safe to repeat, and its reply says if more are left for another
+// call.
 func importItems(p *plan, request *v1.ImportPoolRequest) error {
 	if pool := p.pool(p.Ref.Name); pool == nil {
 		p.record(p.Ref, &v1.PoolCreated{Spec: &v1.PoolSpec{Type: request.GetType()}, Configured: true})
@@ -16,12 +17,15 @@ func importItems(p *plan, request *v1.ImportPoolRequest) error {
 	more := false
 	for _, record := range request.GetRecords() {
 		ref, ours := kinds.Item.Ref(p.Ref.Tenant, record.GetName()), p.item(record.GetName())
-		if more = more || p.full() || p.touched[ref]; more {
+		if p.full() || p.touched[ref] {
+			more = true
 			break
 		}
-		if keep, err := p.keepsOwn(ours, record); err != nil {
+		keep, err := p.keepsOwn(ours, record)
+		if err != nil {
 			return err
-		} else if !keep {
+		}
+		if !keep {
 			p.replace(ours, record, request.GetType())
 		}
 	}
@@ -29,7 +33,8 @@ func importItems(p *plan, request *v1.ImportPoolRequest) error {
 	return p.requireInService()
 }
 
-// keepsOwn settles a name that both servers know, such that no holder loses its item to another.
+// keepsOwn reports whether our item is kept in place of the imported one of the same name. No holder may lose its item to
+// another.
 func (p *plan) keepsOwn(ours *v1.Item, record *v1.ImportPoolRequest_Record) (bool, error) {
 	status := ours.GetStatus()
 	newer := !status.GetTouchTime().AsTime().Before(record.GetTouchTime().AsTime())
@@ -48,7 +53,7 @@ func (p *plan) keepsOwn(ours *v1.Item, record *v1.ImportPoolRequest_Record) (boo
 
 func (p *plan) replace(ours *v1.Item, record *v1.ImportPoolRequest_Record, itemType string) {
 	if ours.GetStatus().Leased() {
-		p.returnNeeds(ours, false)
+		p.returnParts(ours, false)
 		p.change(ours, &v1.ItemReleased{Phase: record.GetPhase(), Time: p.now(), Cause: v1.ItemReleased_FORCED})
 	}
 	if ours != nil {

@@ -11,11 +11,11 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-func validateCreateItem(request *v1.CreateItemRequest, faults *apierr.Faults) {
+func validateCreateItem(request *v1.CreateItemRequest, violations *apierr.Faults) {
 	spec := request.GetSpec()
-	faults.Check("spec.pool", kinds.Pool.CheckName(spec.GetPool()))
-	checkText("spec.initialPhase", spec.GetInitialPhase(), faults)
-	faults.Check("spec.initialUserData", CheckUserData(spec.GetInitialUserData()))
+	violations.Check("spec.pool", kinds.Pool.CheckName(spec.GetPool()))
+	checkText("spec.initialPhase", spec.GetInitialPhase(), violations)
+	violations.Check("spec.initialUserData", CheckUserData(spec.GetInitialUserData()))
 }
 
 func createItem(p *plan, request *v1.CreateItemRequest) error {
@@ -41,18 +41,18 @@ func createItem(p *plan, request *v1.CreateItemRequest) error {
 	return p.requireUnconfigured(pool)
 }
 
-func checkFirstItems(request *v1.CreatePoolRequest, faults *apierr.Faults) {
+func checkFirstItems(request *v1.CreatePoolRequest, violations *apierr.Faults) {
 	switch names := request.GetItems(); {
 	case len(names) > v1.MaxItemsPerCreate:
-		faults.Add("items", "has %d items; the limit is %d", len(names), v1.MaxItemsPerCreate)
+		violations.Add("items", "has %d items; the limit is %d", len(names), v1.MaxItemsPerCreate)
 	case len(names) > 0 && request.GetSpec().GetActors() != nil:
-		faults.Add("items", "cannot be given for a pool of actors, which makes its items itself")
+		violations.Add("items", "cannot be given for a pool of actors, which makes its items itself")
 	default:
 		for i, name := range names {
 			path := codec.IndexPath("items", i)
-			faults.Check(path, kinds.Item.CheckName(name))
+			violations.Check(path, kinds.Item.CheckName(name))
 			if slices.Contains(names[:i], name) {
-				faults.Add(path, "names %s again", apierr.Quote(name))
+				violations.Add(path, "names %s again", apierr.Quote(name))
 			}
 		}
 	}
@@ -68,30 +68,37 @@ func (p *plan) createFirstItems(pool *v1.Pool, names []string) error {
 		if p.item(name) != nil {
 			return ref.AlreadyExists()
 		}
-		p.record(ref, &v1.ItemCreated{Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: pool.ItemType(), Phase: initialPhase(pool.GetSpec()), Time: p.now()})
+		p.record(ref, &v1.ItemCreated{
+			Spec:  &v1.ItemSpec{Pool: p.Ref.Name},
+			Type:  pool.ItemType(),
+			Phase: initialPhase(pool.GetSpec()),
+			Time:  p.now(),
+		})
 	}
 	return rules.ItemQuota.Check(p.state.Tenant(p.Ref.Tenant), len(names), p.itemsOf)
 }
 
 func removeItem(p *plan, item *v1.Item, _ *v1.DeleteItemRequest) error {
-	p.dismiss(item)
+	p.deleteWhenFree(item)
 	if item.GetStatus().GetDynamic() {
 		return nil
 	}
 	return p.requireUnconfigured(p.poolOf(item))
 }
 
-// dismiss gets rid of an item, but not before its lease has ended. A dynamic one goes through the cleaner.
-func (p *plan) dismiss(item *v1.Item) {
+// deleteWhenFree deletes an item, but not before its lease has ended. A dynamic one goes through the cleaner.
+func (p *plan) deleteWhenFree(item *v1.Item) {
 	switch status := item.GetStatus(); {
 	case status.Leased() && !status.GetLeaving():
 		p.change(item, &v1.ItemReclassified{Dynamic: status.GetDynamic(), Leaving: true})
 	case status.Leased():
 	case !status.GetDynamic():
 		p.erase(item)
-	case !condemned(status.GetPhase()):
+	case !beingRemoved(status.GetPhase()):
 		p.move(item, v1.PhaseToBeDeleted)
 	}
 }
 
-func condemned(phase string) bool { return phase == v1.PhaseToBeDeleted || phase == v1.PhaseTombstone }
+func beingRemoved(phase string) bool {
+	return phase == v1.PhaseToBeDeleted || phase == v1.PhaseTombstone
+}

@@ -19,7 +19,8 @@ import (
 
 const defaultLeaseTTL = 30 * time.Minute
 
-// fence is above the position of every earlier event, so it rises even if an item is made anew.
+// fence is the fencing token of a new lease. It is above the position of every earlier event, so it rises even if an item is
+// deleted and created again.
 func (p *plan) fence() uint64 { return p.Position + 1 }
 
 // lease completes the event with what every lease has.
@@ -31,9 +32,10 @@ func (p *plan) lease(item *v1.Item, leased *v1.ItemLeased) {
 	p.change(item, leased)
 }
 
-// leaseWhole gives a lease a time to live, and the items that its item is built from.
-func (p *plan) leaseWhole(item *v1.Item, t terms) {
-	dest, ttl := cmp.Or(t.GetDest(), v1.PhaseBusy), cmp.Or(t.GetTtl(), p.poolOf(item).GetSpec().GetLeaseTtl(), durationpb.New(defaultLeaseTTL))
+// leaseWithParts leases an item with a time to live, together with the items that it is built from.
+func (p *plan) leaseWithParts(item *v1.Item, t terms) {
+	dest := cmp.Or(t.GetDest(), v1.PhaseBusy)
+	ttl := cmp.Or(t.GetTtl(), p.poolOf(item).GetSpec().GetLeaseTtl(), durationpb.New(defaultLeaseTTL))
 	p.lease(item, &v1.ItemLeased{Owner: t.GetOwner(), Phase: dest, Ttl: ttl})
 	for _, part := range p.partsOf(item) {
 		if !part.GetStatus().Leased() {
@@ -48,11 +50,11 @@ type holder interface {
 	GetFence() uint64
 }
 
-func checkHolder(h holder, faults *apierr.Faults) {
+func checkHolder(h holder, violations *apierr.Faults) {
 	if h.GetOwner() == "" && h.GetFence() == 0 {
-		faults.Add("fence", "is required, unless owner is given")
+		violations.Add("fence", "is required, unless owner is given")
 	}
-	checkText("owner", h.GetOwner(), faults)
+	checkText("owner", h.GetOwner(), violations)
 }
 
 func requireHeld(item *v1.Item, h holder) error {
@@ -71,10 +73,10 @@ func requireHeld(item *v1.Item, h holder) error {
 	return apierr.Because(v1.Error_NOT_THE_HOLDER, status.GetOwner(), apierr.New(v1.Error_ABORTED, "%s %s", kinds.RefOf(item), why))
 }
 
-func validateRenew(request *v1.RenewItemRequest, faults *apierr.Faults) {
-	checkHolder(request, faults)
-	checkText("phase", request.GetPhase(), faults)
-	checkLimit("ttl", request.GetTtl(), faults)
+func validateRenew(request *v1.RenewItemRequest, violations *apierr.Faults) {
+	checkHolder(request, violations)
+	checkText("phase", request.GetPhase(), violations)
+	checkLimit("ttl", request.GetTtl(), violations)
 }
 
 func renew(p *plan, item *v1.Item, request *v1.RenewItemRequest) error {
@@ -82,7 +84,11 @@ func renew(p *plan, item *v1.Item, request *v1.RenewItemRequest) error {
 		return err
 	}
 	if phase := item.GetStatus().GetPhase(); request.GetPhase() != "" && request.GetPhase() != phase {
-		return apierr.Because(v1.Error_OTHER_PHASE, phase, apierr.Precondition("%s is %s, not %s", p.Ref, apierr.Quote(phase), apierr.Quote(request.GetPhase())))
+		return apierr.Because(
+			v1.Error_OTHER_PHASE,
+			phase,
+			apierr.Precondition("%s is %s, not %s", p.Ref, apierr.Quote(phase), apierr.Quote(request.GetPhase())),
+		)
 	}
 	if err := p.changeUserData(item, request.GetUserData()); err != nil {
 		return err
@@ -94,11 +100,14 @@ func renew(p *plan, item *v1.Item, request *v1.RenewItemRequest) error {
 // changeUserData logs only what differs, since some clients send all of it with each heartbeat.
 func (p *plan) changeUserData(item *v1.Item, given map[string]string) error {
 	current, changes := item.GetStatus().GetUserData(), maps.Clone(given)
-	if maps.DeleteFunc(changes, func(key, value string) bool { return current[key] == value }); len(changes) == 0 {
+	maps.DeleteFunc(changes, func(key, value string) bool { return current[key] == value })
+	if len(changes) == 0 {
 		return nil
 	}
-	if _, changed := changes[partsKey]; changed && slices.ContainsFunc(p.partsOf(item), func(part *v1.Item) bool { return part.GetStatus().Leased() }) {
-		return apierr.Invalid(codec.KeyPath("userData", partsKey), "cannot be changed, since it names the items that are leased with this one")
+	leased := func(part *v1.Item) bool { return part.GetStatus().Leased() }
+	if _, changed := changes[partsKey]; changed && slices.ContainsFunc(p.partsOf(item), leased) {
+		return apierr.Invalid(codec.KeyPath("userData", partsKey),
+			"cannot be changed, since it names the items that are leased with this one")
 	}
 	if err := CheckUserData(views.MergeUserData(current, changes)); err != nil {
 		return apierr.Invalid("userData", "%v", err)
@@ -107,11 +116,11 @@ func (p *plan) changeUserData(item *v1.Item, given map[string]string) error {
 	return nil
 }
 
-func validateRelease(request *v1.ReleaseItemRequest, faults *apierr.Faults) {
+func validateRelease(request *v1.ReleaseItemRequest, violations *apierr.Faults) {
 	if !request.GetForce() {
-		checkHolder(request, faults)
+		checkHolder(request, violations)
 	}
-	checkText("dest", request.GetDest(), faults)
+	checkText("dest", request.GetDest(), violations)
 }
 
 func release(p *plan, item *v1.Item, request *v1.ReleaseItemRequest) error {
@@ -124,27 +133,28 @@ func release(p *plan, item *v1.Item, request *v1.ReleaseItemRequest) error {
 	case err != nil:
 		return err
 	}
-	p.vacate(item, request.GetDest(), cause)
+	p.endLeaseWithParts(item, request.GetDest(), cause)
 	return nil
 }
 
-// vacate ends a lease, and those that came with it. An empty dest means the pool's.
-func (p *plan) vacate(item *v1.Item, dest string, cause v1.ItemReleased_Cause) {
+// endLeaseWithParts ends the lease of an item, and those of its parts. An empty dest means the pool's release phase.
+func (p *plan) endLeaseWithParts(item *v1.Item, dest string, cause v1.ItemReleased_Cause) {
 	pool := p.poolOf(item)
 	dest = cmp.Or(dest, releasePhase(pool))
 	switch used := pool.GetSpec().GetActors() != nil && item.GetStatus().GetChore() == nil; {
-	case used && condemned(dest):
+	case used && beingRemoved(dest):
 		dest = v1.PhaseToBeDeleted // its actor has to go first
 	case used:
 		dest = v1.PhaseDirty
-	case dest == v1.PhaseFree && pool.GetSpec().GetBuilder() != nil && item.GetStatus().GetChore() == nil && len(p.partsOf(item)) < len(listedParts(item)):
-		dest = v1.PhaseDirty // another may come to hold the part that it has lost
+	case dest == v1.PhaseFree && pool.GetSpec().GetBuilder() != nil &&
+		item.GetStatus().GetChore() == nil && len(p.partsOf(item)) < len(listedParts(item)):
+		dest = v1.PhaseDirty // it has lost a part, which someone else may lease, so it must be built again
 	}
-	p.returnNeeds(item, p.goesAtRelease(item) || dest == v1.PhaseDirty && pool.GetSpec().GetBuilder() != nil)
+	p.returnParts(item, p.deletedAtRelease(item) || dest == v1.PhaseDirty && pool.GetSpec().GetBuilder() != nil)
 	p.endLease(item, dest, cause)
 }
 
-func (p *plan) goesAtRelease(item *v1.Item) bool {
+func (p *plan) deletedAtRelease(item *v1.Item) bool {
 	return !item.GetStatus().GetDynamic() && (item.GetStatus().GetLeaving() || deleting(p.poolOf(item)))
 }
 
@@ -158,17 +168,18 @@ func (p *plan) endLease(item *v1.Item, dest string, cause v1.ItemReleased_Cause)
 	case !status.GetDynamic():
 		released.ExpireTime = nil
 	}
-	if status.GetDynamic() && status.GetLeaving() && !condemned(dest) {
+	if status.GetDynamic() && status.GetLeaving() && !beingRemoved(dest) {
 		released.Phase = v1.PhaseToBeDeleted
 	}
-	if p.change(item, released); p.goesAtRelease(item) {
+	p.change(item, released)
+	if p.deletedAtRelease(item) {
 		p.change(item, &v1.ItemDeleted{})
 	}
 }
 
-// lapse is when a lease has been quiet for a limit. After an outage, in which no heartbeat
-// could arrive, its holder has that limit again, as far as the grace period goes.
-func (p *plan) lapse(item *v1.Item, limit time.Duration) time.Time {
+// leaseDeadline is when a lease will have had no heartbeat for limit. No heartbeat can arrive during an outage, so after one the
+// holder gets limit again, or the grace period if that is shorter.
+func (p *plan) leaseDeadline(item *v1.Item, limit time.Duration) time.Time {
 	due := item.GetStatus().GetTouchTime().AsTime().Add(limit)
 	if graced := p.Since.Add(min(limit, p.policy.Grace)); limit > 0 && graced.After(due) {
 		return graced
@@ -176,25 +187,25 @@ func (p *plan) lapse(item *v1.Item, limit time.Duration) time.Time {
 	return due
 }
 
-// reap ends the lapsed leases of one phase, and returns their owners by item.
+// reap ends the leases of one phase that have had no heartbeat for limit, and returns their owners by item.
 func (p *plan) reap(phase string, limit time.Duration, dest string) map[string]string {
 	owners := map[string]string{}
-	for item := range p.line(views.Held(phase)) {
-		if !p.reached(p.lapse(item, limit)) {
+	for item := range p.ordered(views.Held(phase)) {
+		if !p.reached(p.leaseDeadline(item, limit)) {
 			break
 		}
 		owners[item.GetMetadata().GetName()] = item.GetStatus().GetOwner()
-		p.vacate(item, dest, v1.ItemReleased_REAPED)
+		p.endLeaseWithParts(item, dest, v1.ItemReleased_REAPED)
 	}
 	return owners
 }
 
-func validateReset(request *v1.ResetPoolRequest, faults *apierr.Faults) {
+func validateReset(request *v1.ResetPoolRequest, violations *apierr.Faults) {
 	if request.GetExpire() == nil {
-		faults.Add("expire", "is required; 0s ends every lease in the phase")
+		violations.Add("expire", "is required; 0s ends every lease in the phase")
 	}
-	checkText("phase", request.GetPhase(), faults)
-	checkText("dest", request.GetDest(), faults)
+	checkText("phase", request.GetPhase(), violations)
+	checkText("dest", request.GetDest(), violations)
 }
 
 func reset(p *plan, _ *v1.Pool, request *v1.ResetPoolRequest) error {

@@ -15,14 +15,15 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// A step takes no further item once it has this much.
+// These bound one decision. It changes no further item once it has reached one of them.
 const (
 	maxStepEvents     = 500
 	maxStepEventBytes = 128 << 10
 	maxStepBytes      = 2 << 20
 )
 
-// plan gathers what one decision does. It does not see its own events, so it takes one step for each item.
+// plan collects the events of one decision. The state does not show those events yet, so a plan must change each item at
+// most once.
 type plan struct {
 	decision.Stamp
 	decision.Outcome
@@ -30,7 +31,7 @@ type plan struct {
 	state  views.State
 
 	touched map[kinds.Ref]bool
-	// bytes is the user data of the touched items, which each change repeats.
+	// bytes adds up the user data of the touched items, which every published change repeats. eventBytes adds up the events.
 	bytes, eventBytes int
 	// due is when the same command will next have something to do.
 	due time.Time
@@ -40,11 +41,12 @@ func (p *plan) pool(name string) *v1.Pool     { return p.state.Pool(p.Ref.Tenant
 func (p *plan) item(name string) *v1.Item     { return p.state.Item(p.Ref.Tenant, name) }
 func (p *plan) poolOf(item *v1.Item) *v1.Pool { return p.pool(item.GetSpec().GetPool()) }
 
-// count is of the pool that the command names.
+// count counts a group of items in the pool that the command names.
 func (p *plan) count(group views.ItemGroup) int { return p.state.CountItems(p.Ref, group) }
 
-// line yields those of the pool's items that the plan has not touched, while it has room.
-func (p *plan) line(group views.ItemGroup) iter.Seq[*v1.Item] {
+// ordered yields a group of the pool's items in order. It skips those that the plan has touched, and stops when the plan is
+// full.
+func (p *plan) ordered(group views.ItemGroup) iter.Seq[*v1.Item] {
 	return func(yield func(*v1.Item) bool) {
 		if p.count(group) == 0 {
 			return
@@ -88,8 +90,8 @@ func (p *plan) reached(due time.Time) bool {
 	return !due.After(p.Time)
 }
 
-// tellController says whether to send the command again at once, or else when.
-func (p *plan) tellController() {
+// replyWithNextStep says whether to send the command again at once, or else when.
+func (p *plan) replyWithNextStep() {
 	reply := &v1.PoolReply{More: len(p.Facts) > 0}
 	if !p.due.IsZero() {
 		reply.DueTime = timestamppb.New(p.due)
@@ -103,14 +105,15 @@ func (p *plan) move(item *v1.Item, phase string) {
 
 // erase deletes an item that nobody holds.
 func (p *plan) erase(item *v1.Item) {
-	p.returnNeeds(item, true)
+	p.returnParts(item, true)
 	p.change(item, &v1.ItemDeleted{})
 }
 
 // grow makes dynamic items in the pool that the command names.
 func (p *plan) grow(pool *v1.Pool, count int) {
 	const maxAtOnce = 200
-	if count = min(count, maxAtOnce); count <= 0 {
+	count = min(count, maxAtOnce)
+	if count <= 0 {
 		return
 	}
 	if room := rules.ItemQuota.Room(p.state.Tenant(p.Ref.Tenant), p.itemsOf); room < count {
@@ -127,7 +130,8 @@ func (p *plan) grow(pool *v1.Pool, count int) {
 
 func (p *plan) itemsOf(tenant string) int { return p.state.Held(tenant, kinds.Item) }
 
-// lookAgainAtTenant is for a pool that waits on its tenant, whose changes do not wake it.
+// lookAgainAtTenant has the controller ask again soon. It is for a pool that waits on its tenant, whose changes the
+// controller does not watch.
 func (p *plan) lookAgainAtTenant() {
 	const after = 2 * time.Second
 	p.reached(p.Time.Add(after))

@@ -5,19 +5,21 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/decision/rules"
+	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-func validateCreate(request *v1.CreatePoolRequest, faults *apierr.Faults) {
-	CheckSpec(request.GetMetadata().GetName(), request.GetSpec(), faults)
-	checkFirstItems(request, faults)
+func validateCreate(request *v1.CreatePoolRequest, violations *apierr.Faults) {
+	CheckSpec(request.GetMetadata().GetName(), request.GetSpec(), violations)
+	checkFirstItems(request, violations)
 }
 
-func validateUpdate(request *v1.UpdatePoolRequest, faults *apierr.Faults) {
-	CheckSpec(cmp.Or(request.GetName(), request.GetMetadata().GetName()), request.GetSpec(), faults)
+func validateUpdate(request *v1.UpdatePoolRequest, violations *apierr.Faults) {
+	CheckSpec(cmp.Or(request.GetName(), request.GetMetadata().GetName()), request.GetSpec(), violations)
 }
 
 func create(p *plan, request *v1.CreatePoolRequest) error {
@@ -46,7 +48,8 @@ func (p *plan) requireTag(given *v1.TagReference) error {
 		return nil
 	}
 	ref := kinds.Tag.Ref(cmp.Or(given.GetTenant(), p.Ref.Tenant), given.GetName())
-	if tag := p.state.Tag(ref.Tenant, ref.Name); tag == nil || ref.Tenant != p.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED {
+	tag := p.state.Tag(ref.Tenant, ref.Name)
+	if tag == nil || ref.Tenant != p.Ref.Tenant && tag.GetSpec().GetScope() != v1.Visibility_PUBLISHED {
 		return apierr.About("spec.actors.tag", apierr.Precondition("%s does not exist, or is another tenant's and not PUBLISHED", ref))
 	}
 	return nil
@@ -60,11 +63,12 @@ func (p *plan) requireUnconfigured(pool *v1.Pool) error {
 	return nil
 }
 
-// update also calls off a deletion, which is the way out for a pool whose cleaner always fails.
+// update also cancels a deletion, which is the way out for a pool whose cleaner always fails.
 func update(p *plan, pool *v1.Pool, request *v1.UpdatePoolRequest) error {
 	metadata, err := rules.Revised(p.Ref, pool.GetMetadata(), request.GetMetadata())
 	old, spec := pool.GetSpec(), cmp.Or(request.GetSpec(), pool.GetSpec())
-	switch err = cmp.Or(err, p.requireUnconfigured(pool)); {
+	err = cmp.Or(err, p.requireUnconfigured(pool))
+	switch {
 	case err != nil:
 		return err
 	case !deleting(pool) && proto.Equal(spec, old) && rules.SameMetadata(metadata, pool.GetMetadata()):
@@ -74,11 +78,17 @@ func update(p *plan, pool *v1.Pool, request *v1.UpdatePoolRequest) error {
 	case (spec.GetActors() == nil) != (old.GetActors() == nil):
 		return apierr.Invalid("spec.actors", "cannot be added or taken away; make another pool")
 	}
-	p.record(p.Ref, &v1.PoolUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, ImportDigest: pool.GetStatus().GetImportDigest()})
+	p.record(p.Ref, &v1.PoolUpdated{
+		Labels:       metadata.GetLabels(),
+		Annotations:  metadata.GetAnnotations(),
+		Spec:         spec,
+		ImportDigest: pool.GetStatus().GetImportDigest(),
+	})
 	return p.requireTag(spec.GetActors().GetTag())
 }
 
-// remove also takes over a pool that has left the config, and waits for a cleaner that never comes.
+// remove also takes over the deletion of a pool that has left the Boskos config, which may be waiting for an outside cleaner
+// that never comes.
 func remove(p *plan, pool *v1.Pool, _ *v1.DeletePoolRequest) error {
 	if !deleting(pool) || pool.GetStatus().GetConfigured() {
 		p.record(p.Ref, &v1.PoolDeleteRequested{})
@@ -109,7 +119,25 @@ func releasePhase(pool *v1.Pool) string {
 	return cmp.Or(pool.GetSpec().GetReleasePhase(), v1.PhaseFree)
 }
 
-// removes reports whether Roost does the cleaner's job, which for the Boskos config another program may.
+// removes reports whether Roost itself removes the pool's toBeDeleted items. For a pool of the Boskos config, another
+// program may.
 func removes(pool *v1.Pool) bool {
 	return pool.GetSpec().GetCleaner() != nil || !pool.GetStatus().GetConfigured()
+}
+
+// Erase deletes a pool or an item with its tenant. It waits for no lease and no cleaner.
+func Erase(state views.State, stamp decision.Stamp) decision.Outcome {
+	p := &plan{Stamp: stamp, state: state}
+	if stamp.Ref.Kind == kinds.Item {
+		item := p.item(stamp.Ref.Name)
+		if item.GetStatus().Leased() {
+			p.change(item, &v1.ItemReleased{Phase: v1.PhaseToBeDeleted, Time: p.now()})
+		}
+		if item != nil {
+			p.erase(item)
+		}
+	} else if pool := p.pool(stamp.Ref.Name); pool != nil && (!deleting(pool) || pool.GetStatus().GetConfigured()) {
+		p.record(stamp.Ref, &v1.PoolDeleteRequested{})
+	}
+	return p.Outcome
 }

@@ -10,7 +10,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// syncPool moves a pool towards the Boskos config. It is safe to repeat, and says when it must be.
+// syncPool moves a pool towards the Boskos config. It is safe to repeat, and its reply says if more is left for another
+// call.
 func syncPool(p *plan, request *v1.SyncPoolRequest) error {
 	pool, spec := p.pool(p.Ref.Name), request.GetSpec()
 	status, metadata := pool.GetStatus(), pool.GetMetadata()
@@ -26,7 +27,13 @@ func syncPool(p *plan, request *v1.SyncPoolRequest) error {
 	case pool.GetSpec().GetActors() != nil:
 		return apierr.Precondition("%s is made of actors, so the config cannot define it", p.Ref)
 	case !proto.Equal(spec, pool.GetSpec()) || !status.GetConfigured() || deleting(pool) || digest != status.GetImportDigest():
-		p.record(p.Ref, &v1.PoolUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Configured: true, ImportDigest: digest})
+		p.record(p.Ref, &v1.PoolUpdated{
+			Labels:       metadata.GetLabels(),
+			Annotations:  metadata.GetAnnotations(),
+			Spec:         spec,
+			Configured:   true,
+			ImportDigest: digest,
+		})
 	case status.GetConfigError() != "":
 		p.record(p.Ref, &v1.PoolConfigChecked{})
 	}
@@ -40,12 +47,12 @@ func syncPool(p *plan, request *v1.SyncPoolRequest) error {
 			p.unlist(spec, p.item(name))
 		}
 	}
-	// An item that was touched as another's part has had to be passed over.
+	// An item that was touched as another's part has been skipped, so any touched item calls for another pass.
 	p.Details = &v1.PoolReply{More: len(p.touched) > 0 || p.full()}
 	return p.requireInService()
 }
 
-// list makes an item of a name, but leaves one that is in another pool to its holder.
+// list creates an item that the config names. If the item is leased in another pool, it moves once that lease has ended.
 func (p *plan) list(spec *v1.PoolSpec, listed *v1.SyncPoolRequest_Listed) {
 	ref, item := kinds.Item.Ref(p.Ref.Tenant, listed.GetName()), p.item(listed.GetName())
 	switch status := item.GetStatus(); {
@@ -66,18 +73,19 @@ func (p *plan) list(spec *v1.PoolSpec, listed *v1.SyncPoolRequest_Listed) {
 		p.erase(item)
 	}
 	p.record(ref, &v1.ItemCreated{
-		Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: cmp.Or(spec.GetType(), p.Ref.Name), Phase: cmp.Or(listed.GetInitialPhase(), initialPhase(spec)), Time: p.now(),
+		Spec: &v1.ItemSpec{Pool: p.Ref.Name}, Type: cmp.Or(spec.GetType(), p.Ref.Name),
+		Phase: cmp.Or(listed.GetInitialPhase(), initialPhase(spec)), Time: p.now(),
 	})
 }
 
-// unlist has a dynamic pool adopt the item, and any other let it go.
+// unlist is for an item that the config names no more. A dynamic pool adopts it, and any other pool deletes it.
 func (p *plan) unlist(spec *v1.PoolSpec, item *v1.Item) {
 	switch {
 	case item.GetSpec().GetPool() != p.Ref.Name || item.GetStatus().GetDynamic() || p.touched[kinds.RefOf(item)]:
 	case spec.GetMaxCount() > 0:
 		p.change(item, &v1.ItemReclassified{Dynamic: true})
 	default:
-		p.dismiss(item)
+		p.deleteWhenFree(item)
 	}
 }
 

@@ -1,6 +1,6 @@
-// Package pool decides the commands of pools and of their items: leases, the upkeep of a
-// pool, the chores that clean, build, clone and remove items, and the Boskos config and import.
-// What Boskos calls a resource and its state is an item and its phase here.
+// Package pool decides the commands of pools and of their items: leases, the size of a pool, the chores that clean, build,
+// clone and remove items, and the Boskos config and import. What Boskos calls a resource and its state is an item and its
+// phase here.
 package pool
 
 import (
@@ -15,7 +15,7 @@ import (
 
 // Policy is the server's settings for pools.
 type Policy struct {
-	// Grace bounds the time that a holder gets, after an outage, to be heard again.
+	// Grace bounds the time that a holder gets, after an outage, to send its next heartbeat.
 	Grace time.Duration
 	// NeglectAfter is how long an item may wait for a janitor or a cleaner before its pool warns.
 	NeglectAfter time.Duration
@@ -32,13 +32,30 @@ func Verbs(p Policy) []decision.Verb {
 		decision.Rules[*v1.CreatePoolRequest]{Validate: validateCreate, Decide: planned(p, create)}.Named(subjects.Create),
 		decision.Rules[*v1.UpdatePoolRequest]{Validate: validateUpdate, Decide: ofPool(p, update)}.Named(subjects.Update),
 		decision.Rules[*v1.DeletePoolRequest]{Decide: ofPool(p, remove), Goal: decision.Gone}.Named(subjects.Delete),
-		decision.Rules[*v1.AcquirePoolRequest]{Validate: validateAcquire, Claim: claim, Decide: ofPool(p, acquire)}.Named(subjects.Acquire),
-		decision.Rules[*v1.CancelPoolRequest]{Validate: validateCancel, Claim: withdrawal, Decide: ofPool(p, cancel)}.Named(subjects.Cancel),
+		decision.Rules[*v1.AcquirePoolRequest]{
+			Validate: validateAcquire,
+			Claim:    queueEntry,
+			Decide:   ofPool(p, acquire),
+		}.Named(subjects.Acquire),
+		decision.Rules[*v1.CancelPoolRequest]{
+			Validate: validateCancel,
+			Claim:    cancelEntry,
+			Decide:   ofPool(p, cancel),
+		}.Named(subjects.Cancel),
 		decision.Rules[*v1.ResetPoolRequest]{Validate: validateReset, Decide: ofPool(p, reset)}.Named(subjects.Reset),
-		decision.Rules[*v1.AcquirePoolRequest]{Internal: true, Validate: validateAcquire, Claim: claim, Decide: ofPool(p, poll)}.Named(subjects.Poll),
-		decision.Rules[*v1.SurveyPoolRequest]{Internal: true, Claim: surveyClaim, Decide: ofPool(p, survey)}.Named(subjects.Survey),
+		decision.Rules[*v1.AcquirePoolRequest]{
+			Internal: true,
+			Validate: validateAcquire,
+			Claim:    queueEntry,
+			Decide:   ofPool(p, poll),
+		}.Named(subjects.Poll),
+		decision.Rules[*v1.SurveyPoolRequest]{
+			Internal: true,
+			Claim:    listWaitersEntry,
+			Decide:   ofPool(p, listWaiters),
+		}.Named(subjects.Survey),
 		decision.Rules[*v1.ReconcilePoolRequest]{Internal: true, Decide: ofPool(p, reconcile)}.Named(subjects.Reconcile),
-		decision.Rules[*v1.ReconcilePoolRequest]{Internal: true, Decide: ofPool(p, tend)}.Named(subjects.Tend),
+		decision.Rules[*v1.ReconcilePoolRequest]{Internal: true, Decide: ofPool(p, startChore)}.Named(subjects.Tend),
 		decision.Rules[*v1.SyncPoolRequest]{Internal: true, Decide: planned(p, syncPool)}.Named(subjects.Sync),
 		decision.Rules[*v1.ReportPoolRequest]{Internal: true, Decide: ofPool(p, reportConfig)}.Named(subjects.Report),
 		decision.Rules[*v1.ImportPoolRequest]{Internal: true, Decide: planned(p, importItems)}.Named(subjects.Import),
@@ -53,7 +70,11 @@ func ItemVerbs(p Policy) []decision.Verb {
 		decision.Rules[*v1.AcquireItemRequest]{Validate: validateAcquireNamed, Decide: planned(p, acquireNamed)}.Named(subjects.Acquire),
 		decision.Rules[*v1.RenewItemRequest]{Validate: validateRenew, Decide: ofItem(p, renew)}.Named(subjects.Renew),
 		decision.Rules[*v1.ReleaseItemRequest]{Validate: validateRelease, Decide: ofItem(p, release)}.Named(subjects.Release),
-		decision.Rules[*v1.AcquireItemRequest]{Internal: true, Validate: validateAcquireNamed, Decide: planned(p, pollNamed)}.Named(subjects.Poll),
+		decision.Rules[*v1.AcquireItemRequest]{
+			Internal: true,
+			Validate: validateAcquireNamed,
+			Decide:   planned(p, pollNamed),
+		}.Named(subjects.Poll),
 		decision.Rules[*v1.ReportItemRequest]{Internal: true, Decide: ofItem(p, reportChore)}.Named(subjects.Report),
 	}
 }
@@ -66,7 +87,7 @@ func planned[R any](policy Policy, step func(*plan, R) error) func(views.State, 
 	}
 }
 
-// ofPool makes a decision of a step that needs its pool to exist.
+// ofPool wraps a decision that needs its pool to exist.
 func ofPool[R any](policy Policy, step func(*plan, *v1.Pool, R) error) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
 	return planned(policy, func(p *plan, request R) error {
 		if pool := p.pool(p.Ref.Name); pool != nil {

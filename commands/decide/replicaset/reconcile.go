@@ -20,70 +20,73 @@ import (
 // setLabel is the label by which a set's replicas are selected.
 const setLabel = "replicaset"
 
-// One step touches so many replicas and makes so many bytes of them, at most.
+// These bound one step: the replicas that it changes, and the bytes of the specs that it creates.
 const (
 	maxStepReplicas = 100
 	maxStepBytes    = 256 << 10
 )
 
-// reconcile takes one step. Its events wake the controller for the next, and the
-// status is logged by a step that finds nothing else to do.
-func (s subject) reconcile(plan *executable.Plan) decision.Outcome {
-	switch missing := s.set.GetSpec().Wanted() - s.count(views.ActiveReplicas); {
-	case s.deleting() && s.count(views.AllReplicas) == 0:
-		return s.Record(&v1.ReplicaSetDeleted{})
-	case s.deleting():
-		for _, run := range first(s.state.Replicas(s.Ref, views.KeptReplicas), maxStepReplicas) {
+// reconcile takes one step towards the spec. Its events make the controller ask for the next. A step that finds nothing else
+// to do logs the status.
+func (d decider) reconcile(plan *executable.Plan) decision.Outcome {
+	switch missing := d.set.GetSpec().Wanted() - d.count(views.ActiveReplicas); {
+	case d.deleting() && d.count(views.AllReplicas) == 0:
+		return d.Record(&v1.ReplicaSetDeleted{})
+	case d.deleting():
+		for _, run := range first(d.state.Replicas(d.Ref, views.KeptReplicas), maxStepReplicas) {
 			plan.Delete(run, false)
 		}
 	case missing > 0:
-		return s.scaleUp(plan, min(missing, s.makeAtOnce()))
+		return d.scaleUp(plan, min(missing, d.createsPerStep()))
 	case missing < 0:
-		return s.scaleDown(plan, min(-missing, maxStepReplicas))
+		return d.scaleDown(plan, min(-missing, maxStepReplicas))
 	default:
-		s.restartDue(plan)
+		d.restartDue(plan)
 	}
 	if len(plan.Facts) > 0 {
 		return plan.Outcome
 	}
-	return s.observe()
+	return d.observe()
 }
 
-func (s subject) count(group views.ReplicaGroup) int { return s.state.CountReplicas(s.Ref, group) }
+func (d decider) count(group views.ReplicaGroup) int { return d.state.CountReplicas(d.Ref, group) }
 
-func (s subject) makeAtOnce() int {
-	return min(maxStepReplicas, max(1, maxStepBytes/(1+proto.Size(s.set.GetSpec().GetTemplate()))))
+func (d decider) createsPerStep() int {
+	return min(maxStepReplicas, max(1, maxStepBytes/(1+proto.Size(d.set.GetSpec().GetTemplate()))))
 }
 
 // scaleUp fills the gaps in the numbers first, since programs may share out work by them.
-func (s subject) scaleUp(plan *executable.Plan, count int) decision.Outcome {
+func (d decider) scaleUp(plan *executable.Plan, count int) decision.Outcome {
 	taken := map[uint64]bool{}
-	for _, run := range s.state.Replicas(s.Ref, views.ActiveReplicas) {
+	for _, run := range d.state.Replicas(d.Ref, views.ActiveReplicas) {
 		taken[run.GetStatus().GetReplica().GetNumber()] = true
 	}
 	for number, added := uint64(1), 0; added < count; number++ {
 		if !taken[number] {
-			s.add(plan, &v1.Replica{Number: number})
+			d.add(plan, &v1.Replica{Number: number})
 			added++
 		}
 	}
-	return plan.And(s.Ref, &v1.ReplicaSetScaled{Added: uint32(count), Time: timestamppb.New(s.Time)})
+	return plan.And(d.Ref, &v1.ReplicaSetScaled{Added: uint32(count), Time: timestamppb.New(d.Time)})
 }
 
-// scaleDown lets go of the least useful replicas, and of those the newest.
-func (s subject) scaleDown(plan *executable.Plan, count int) decision.Outcome {
-	active := s.state.Replicas(s.Ref, views.ActiveReplicas)
+// scaleDown removes the least useful replicas, and among equals those with the highest numbers.
+func (d decider) scaleDown(plan *executable.Plan, count int) decision.Outcome {
+	active := d.state.Replicas(d.Ref, views.ActiveReplicas)
 	slices.SortFunc(active, func(a, b *v1.Executable) int {
-		return cmp.Or(cmp.Compare(usefulness(a), usefulness(b)), cmp.Compare(b.GetStatus().GetReplica().GetNumber(), a.GetStatus().GetReplica().GetNumber()))
+		return cmp.Or(
+			cmp.Compare(usefulness(a), usefulness(b)),
+			cmp.Compare(b.GetStatus().GetReplica().GetNumber(), a.GetStatus().GetReplica().GetNumber()),
+		)
 	})
 	for _, run := range first(active, count) {
-		if s.set.GetSpec().GetStopOnScaleDown() {
+		if d.set.GetSpec().GetStopOnScaleDown() {
 			plan.Retire(run)
 		} else {
 			plan.Delete(run, false)
 		}
 	}
-	return plan.And(s.Ref, &v1.ReplicaSetScaled{Removed: uint32(count), Time: timestamppb.New(s.Time)})
+	return plan.And(d.Ref, &v1.ReplicaSetScaled{Removed: uint32(count), Time: timestamppb.New(d.Time)})
 }
 
 func usefulness(run *v1.Executable) int {
@@ -100,18 +103,22 @@ func usefulness(run *v1.Executable) int {
 }
 
 // add makes a replica from the template as it is now.
-func (s subject) add(plan *executable.Plan, replica *v1.Replica) {
-	replica.Set = s.Ref.Name
-	displayName := s.Ref.Name + "-" + strconv.FormatUint(replica.GetNumber(), 10)
-	id := s.UID(kinds.Executable.Ref(s.Ref.Tenant, displayName))
-	template := s.set.GetSpec().GetTemplate()
-	created := &v1.ExecutableCreated{Spec: template.GetSpec(), Replica: replica, Labels: map[string]string{setLabel: s.Ref.Name}, Annotations: map[string]string{}}
+func (d decider) add(plan *executable.Plan, replica *v1.Replica) {
+	replica.Set = d.Ref.Name
+	displayName := d.Ref.Name + "-" + strconv.FormatUint(replica.GetNumber(), 10)
+	id := d.UID(kinds.Executable.Ref(d.Ref.Tenant, displayName))
+	template := d.set.GetSpec().GetTemplate()
+	created := &v1.ExecutableCreated{
+		Spec: template.GetSpec(), Replica: replica,
+		Labels: map[string]string{setLabel: d.Ref.Name}, Annotations: map[string]string{},
+	}
 	maps.Copy(created.GetLabels(), template.GetLabels())
 	maps.Copy(created.GetAnnotations(), template.GetAnnotations())
-	for key, value := range map[string]string{"replica-state": "active", "display-name": displayName, "replica-id": id, "replica-set-name": s.Ref.Name} {
+	own := map[string]string{"replica-state": "active", "display-name": displayName, "replica-id": id, "replica-set-name": d.Ref.Name}
+	for key, value := range own {
 		created.Annotations[views.ReplicaAnnotationPrefix+key] = value
 	}
-	plan.Create(kinds.Executable.Ref(s.Ref.Tenant, names.Generate(s.Ref.Name, id)), created)
+	plan.Create(kinds.Executable.Ref(d.Ref.Tenant, names.Generate(d.Ref.Name, id)), created)
 }
 
 func first(runs []*v1.Executable, count int) []*v1.Executable { return runs[:min(len(runs), count)] }

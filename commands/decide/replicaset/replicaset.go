@@ -30,74 +30,81 @@ const (
 func Verbs(policy executable.Policy) []decision.Verb {
 	return []decision.Verb{
 		decision.Rules[*v1.CreateReplicaSetRequest]{Validate: validateCreate, Decide: create, Goal: steady}.Named(subjects.Create),
-		decision.Rules[*v1.UpdateReplicaSetRequest]{Validate: validateUpdate, Decide: existing(update), Goal: steady}.Named(subjects.Update),
+		decision.Rules[*v1.UpdateReplicaSetRequest]{
+			Validate: validateUpdate,
+			Decide:   existing(update),
+			Goal:     steady,
+		}.Named(subjects.Update),
 		decision.Rules[*v1.ScaleReplicaSetRequest]{Validate: validateScale, Decide: existing(scale), Goal: steady}.Named(subjects.Scale),
 		decision.Rules[*v1.DeleteReplicaSetRequest]{Decide: existing(remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[*v1.ReconcileReplicaSetRequest]{
 			Internal: true,
-			Decide: existing(func(s subject, _ *v1.ReconcileReplicaSetRequest) (decision.Outcome, error) {
-				return s.reconcile(policy.Plan(s.state, s.Stamp)), nil
+			Decide: existing(func(d decider, _ *v1.ReconcileReplicaSetRequest) (decision.Outcome, error) {
+				return d.reconcile(policy.Plan(d.state, d.Stamp)), nil
 			}),
 		}.Named(subjects.Reconcile),
 	}
 }
 
-// subject is the set that a command names, with all that is known around it.
-type subject struct {
+// decider is what one decision on a replica set works with. Its stamp names the set.
+type decider struct {
 	decision.Stamp
 	state views.State
 	set   *v1.ReplicaSet
 }
 
-func existing[R any](decide func(subject, R) (decision.Outcome, error)) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
+func existing[R any](decide func(decider, R) (decision.Outcome, error)) func(views.State, decision.Stamp, R) (decision.Outcome, error) {
 	return func(state views.State, stamp decision.Stamp, request R) (decision.Outcome, error) {
 		if set := state.ReplicaSet(stamp.Ref.Tenant, stamp.Ref.Name); set != nil {
-			return decide(subject{Stamp: stamp, state: state, set: set}, request)
+			return decide(decider{Stamp: stamp, state: state, set: set}, request)
 		}
 		return decision.Outcome{}, stamp.Ref.NotFound()
 	}
 }
 
-func (s subject) deleting() bool { return s.set.GetStatus().GetState() == v1.ReplicaSet_DELETING }
+func (d decider) deleting() bool { return d.set.GetStatus().GetState() == v1.ReplicaSet_DELETING }
 
-func validateCreate(request *v1.CreateReplicaSetRequest, faults *apierr.Faults) {
-	checkSpec(request.GetSpec(), faults)
+func validateCreate(request *v1.CreateReplicaSetRequest, violations *apierr.Faults) {
+	checkSpec(request.GetSpec(), violations)
 }
 
-func validateUpdate(request *v1.UpdateReplicaSetRequest, faults *apierr.Faults) {
+func validateUpdate(request *v1.UpdateReplicaSetRequest, violations *apierr.Faults) {
 	if request.GetSpec() != nil {
-		checkSpec(request.GetSpec(), faults)
+		checkSpec(request.GetSpec(), violations)
 	}
 }
 
-func validateScale(request *v1.ScaleReplicaSetRequest, faults *apierr.Faults) {
+func validateScale(request *v1.ScaleReplicaSetRequest, violations *apierr.Faults) {
 	if request.Replicas == nil {
-		faults.Add("replicas", "is required")
+		violations.Add("replicas", "is required")
 	}
-	checkReplicas("replicas", request.GetReplicas(), faults)
+	checkReplicas("replicas", request.GetReplicas(), violations)
 }
 
-func checkReplicas(path string, replicas int32, faults *apierr.Faults) {
+func checkReplicas(path string, replicas int32, violations *apierr.Faults) {
 	if replicas < 0 || replicas > maxReplicas {
-		faults.Add(path, "is %d; it must be from 0 to %d", replicas, maxReplicas)
+		violations.Add(path, "is %d; it must be from 0 to %d", replicas, maxReplicas)
 	}
 }
 
-func checkSpec(spec *v1.ReplicaSetSpec, faults *apierr.Faults) {
-	checkReplicas("spec.replicas", spec.GetReplicas(), faults)
+func checkSpec(spec *v1.ReplicaSetSpec, violations *apierr.Faults) {
+	checkReplicas("spec.replicas", spec.GetReplicas(), violations)
 	template := spec.GetTemplate()
-	rules.CheckRecipe("spec.template.spec", template.GetSpec(), faults)
-	rules.CheckLabels("spec.template.labels", template.GetLabels(), rules.MaxLabels-1, faults)
+	rules.CheckRecipe("spec.template.spec", template.GetSpec(), violations)
+	rules.CheckLabels("spec.template.labels", template.GetLabels(), rules.MaxLabels-1, violations)
 	if _, given := template.GetLabels()[setLabel]; given {
-		faults.Add(codec.KeyPath("spec.template.labels", setLabel), "is reserved: Roost sets it to the set's name")
+		violations.Add(codec.KeyPath("spec.template.labels", setLabel), "is reserved: Roost sets it to the set's name")
 	}
-	rules.CheckAnnotations("spec.template.annotations", template.GetAnnotations(), faults)
+	rules.CheckAnnotations("spec.template.annotations", template.GetAnnotations(), violations)
 	if size := proto.Size(template); size > maxTemplateBytes {
-		faults.Add("spec.template", "holds %d bytes; the limit is %d", size, maxTemplateBytes)
+		violations.Add("spec.template", "holds %d bytes; the limit is %d", size, maxTemplateBytes)
 	}
 	backoff := spec.GetRestartBackoff()
-	rules.CheckDuration("spec.restartBackoff.initial", backoff.GetInitial(), time.Millisecond, maxBackoff, faults)
-	rules.CheckDuration("spec.restartBackoff.max", backoff.GetMax(), max(time.Millisecond, backoff.GetInitial().AsDuration()), maxBackoff, faults)
+	rules.CheckDuration("spec.restartBackoff.initial", backoff.GetInitial(), time.Millisecond, maxBackoff, violations)
+	rules.CheckDuration(
+		"spec.restartBackoff.max", backoff.GetMax(), max(time.Millisecond, backoff.GetInitial().AsDuration()), maxBackoff,
+		violations,
+	)
 }
 
 func create(state views.State, stamp decision.Stamp, request *v1.CreateReplicaSetRequest) (decision.Outcome, error) {
@@ -107,14 +114,19 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateReplicaSe
 	if state.ReplicaSet(stamp.Ref.Tenant, stamp.Ref.Name) != nil {
 		return decision.Outcome{}, stamp.Ref.AlreadyExists()
 	}
-	if err := rules.CheckMaxima(state.Tenant(stamp.Ref.Tenant), request.GetSpec().GetTemplate().GetSpec().GetSandbox().GetLimits()); err != nil {
+	err := rules.CheckMaxima(state.Tenant(stamp.Ref.Tenant), request.GetSpec().GetTemplate().GetSpec().GetSandbox().GetLimits())
+	if err != nil {
 		return decision.Outcome{}, err
 	}
 	if err := roomForReplicas(state, stamp.Ref.Tenant, request.GetSpec().Wanted()); err != nil {
 		return decision.Outcome{}, err
 	}
 	metadata := request.GetMetadata()
-	return stamp.Record(&v1.ReplicaSetCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: request.GetSpec()}), nil
+	return stamp.Record(&v1.ReplicaSetCreated{
+		Labels:      metadata.GetLabels(),
+		Annotations: metadata.GetAnnotations(),
+		Spec:        request.GetSpec(),
+	}), nil
 }
 
 // roomForReplicas counts ended runs too, since a set that is scaled up and down can leave any number of them behind.
@@ -127,32 +139,32 @@ func roomForReplicas(state views.State, name string, more int) error {
 	)
 }
 
-func update(s subject, request *v1.UpdateReplicaSetRequest) (decision.Outcome, error) {
-	if s.deleting() {
-		return decision.Outcome{}, apierr.Precondition("%s is DELETING, so it cannot be changed", s.Ref)
+func update(d decider, request *v1.UpdateReplicaSetRequest) (decision.Outcome, error) {
+	if d.deleting() {
+		return decision.Outcome{}, apierr.Precondition("%s is DELETING, so it cannot be changed", d.Ref)
 	}
-	metadata, err := rules.Revised(s.Ref, s.set.GetMetadata(), request.GetMetadata())
-	spec := cmp.Or(request.GetSpec(), s.set.GetSpec())
-	if err != nil || proto.Equal(spec, s.set.GetSpec()) && rules.SameMetadata(metadata, s.set.GetMetadata()) {
+	metadata, err := rules.Revised(d.Ref, d.set.GetMetadata(), request.GetMetadata())
+	spec := cmp.Or(request.GetSpec(), d.set.GetSpec())
+	if err != nil || proto.Equal(spec, d.set.GetSpec()) && rules.SameMetadata(metadata, d.set.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
-	if err := roomForReplicas(s.state, s.Ref.Tenant, spec.Wanted()-s.set.GetSpec().Wanted()); err != nil {
+	if err := roomForReplicas(d.state, d.Ref.Tenant, spec.Wanted()-d.set.GetSpec().Wanted()); err != nil {
 		return decision.Outcome{}, err
 	}
-	return s.Record(&v1.ReplicaSetUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
+	return d.Record(&v1.ReplicaSetUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil
 }
 
-func scale(s subject, request *v1.ScaleReplicaSetRequest) (decision.Outcome, error) {
-	spec := proto.CloneOf(s.set.GetSpec())
+func scale(d decider, request *v1.ScaleReplicaSetRequest) (decision.Outcome, error) {
+	spec := proto.CloneOf(d.set.GetSpec())
 	spec.Replicas = new(request.GetReplicas())
-	return update(s, &v1.UpdateReplicaSetRequest{Spec: spec})
+	return update(d, &v1.UpdateReplicaSetRequest{Spec: spec})
 }
 
-func remove(s subject, _ *v1.DeleteReplicaSetRequest) (decision.Outcome, error) {
-	if s.deleting() {
+func remove(d decider, _ *v1.DeleteReplicaSetRequest) (decision.Outcome, error) {
+	if d.deleting() {
 		return decision.Outcome{}, nil
 	}
-	return s.Record(&v1.ReplicaSetDeleteRequested{}), nil
+	return d.Record(&v1.ReplicaSetDeleteRequested{}), nil
 }
 
 func steady(object kinds.Object, _ bool) decision.Progress {

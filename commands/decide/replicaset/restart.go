@@ -18,52 +18,53 @@ const (
 type restart struct {
 	run *v1.Executable
 	due time.Time
-	// shortRuns is for the replacement.
+	// shortRuns is the replacement's count of runs in a row that ended early. The back-off doubles with it.
 	shortRuns uint32
 }
 
-// restartDue replaces the ended replicas whose back-off is over. Each keeps the run
-// before it, for its logs, but no older one.
-func (s subject) restartDue(plan *executable.Plan) {
+// restartDue replaces the ended replicas whose back-off is over. The run that is replaced is kept for its logs, and the one
+// before that is deleted.
+func (d decider) restartDue(plan *executable.Plan) {
 	var count uint32
-	for _, r := range s.restarts() {
-		if r.due.After(s.Time) || int(count) == s.makeAtOnce() {
+	for _, r := range d.restarts() {
+		if r.due.After(d.Time) || int(count) == d.createsPerStep() {
 			continue
 		}
 		count++
 		old, metadata := r.run.GetStatus().GetReplica(), r.run.GetMetadata()
-		if older := s.state.Executable(s.Ref.Tenant, old.GetPrevious()); older != nil && older.GetMetadata().GetUid() == old.GetPreviousUid() {
+		older := d.state.Executable(d.Ref.Tenant, old.GetPrevious())
+		if older != nil && older.GetMetadata().GetUid() == old.GetPreviousUid() {
 			plan.Delete(older, false)
 		}
 		plan.Retire(r.run)
-		s.add(plan, &v1.Replica{
+		d.add(plan, &v1.Replica{
 			Number: old.GetNumber(), Restarts: old.GetRestarts() + 1, ShortRuns: r.shortRuns,
 			Previous: metadata.GetName(), PreviousUid: metadata.GetUid(),
 		})
 	}
 	if count > 0 {
-		plan.Outcome = plan.And(s.Ref, &v1.ReplicaSetRestarted{Count: count})
+		plan.Outcome = plan.And(d.Ref, &v1.ReplicaSetRestarted{Count: count})
 	}
 }
 
-func (s subject) restarts() (restarts []restart) {
-	for _, run := range s.state.Replicas(s.Ref, views.EndedReplicas) {
-		switch policy := s.set.GetSpec().GetRestartPolicy(); {
+func (d decider) restarts() (restarts []restart) {
+	for _, run := range d.state.Replicas(d.Ref, views.EndedReplicas) {
+		switch policy := d.set.GetSpec().GetRestartPolicy(); {
 		case run.GetStatus().GetInterrupted():
-			// Under any policy, or each upgrade of the server would leave every set dead.
+			// A run that a shutdown interrupted restarts under any policy. Otherwise each upgrade of the server would end every set.
 			restarts = append(restarts, restart{run: run})
 		case policy == v1.ReplicaSetSpec_ALWAYS, policy == v1.ReplicaSetSpec_ON_FAILURE && run.GetStatus().Failed():
-			restarts = append(restarts, s.backOff(run))
+			restarts = append(restarts, d.backOff(run))
 		}
 	}
 	return restarts
 }
 
-func (s subject) backOff(run *v1.Executable) restart {
-	backoff, status := s.set.GetSpec().GetRestartBackoff(), run.GetStatus()
+func (d decider) backOff(run *v1.Executable) restart {
+	backoff, status := d.set.GetSpec().GetRestartBackoff(), run.GetStatus()
 	delay := cmp.Or(backoff.GetInitial().AsDuration(), defaultInitialBackoff)
 	longest := cmp.Or(backoff.GetMax().AsDuration(), max(delay, defaultMaxBackoff))
-	// The run's own timestamps are by its worker's clock, so they give only its length. The delay counts in log time.
+	// The run's own timestamps come from its worker's clock, so they only tell how long it ran. The delay counts in log time.
 	logged := run.GetMetadata().GetUpdateTime()
 	ended := cmp.Or(status.GetFinishTimestamp(), logged).AsTime()
 	shortRuns := status.GetReplica().GetShortRuns()

@@ -10,125 +10,132 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// trial is one actor of a batch.
-type trial struct {
+// upgrade follows the upgrade of one actor of a batch. Its methods report whether that is over.
+type upgrade struct {
 	*step
-	member *v1.RolloutStatus_Member
-	actor  *v1.Actor
-	now    *v1.ActorStatus
-	handle actor.Handle
+	member      *v1.RolloutStatus_Member
+	actor       *v1.Actor
+	actorStatus *v1.ActorStatus
+	handle      actor.Handle
 }
 
-// followBatch takes those out of the batch whose outcome is known.
+// followBatch advances each actor of the batch, and removes those whose upgrade is over.
 func (s *step) followBatch() {
 	s.status.Batch = slices.DeleteFunc(s.status.GetBatch(), func(member *v1.RolloutStatus_Member) (over bool) {
 		found := s.state.Actor(s.operation.GetSpec().GetTenant(), member.GetName())
 		if found.GetMetadata().GetUid() != member.GetUid() || found.GetStatus().GetState() == v1.Actor_DELETING {
 			return true
 		}
-		switch t := (trial{s, member, found, found.GetStatus(), actor.HandleOf(s.state, s.Stamp, found)}); {
+		switch u := (upgrade{s, member, found, found.GetStatus(), actor.HandleOf(s.state, s.Stamp, found)}); {
 		case s.full():
 			return false
-		case !t.handle.Has(s.spec.GetTemplate()):
+		case !u.handle.Has(s.spec.GetTemplate()):
 			return true // someone else has changed or reverted it
-		case t.now.UpgradePending():
-			return t.beforeStart()
+		case u.actorStatus.UpgradePending():
+			return u.beforeStart()
 		case member.GetFailure() != "":
-			return t.afterCrash()
+			return u.afterCrash()
 		default:
-			return t.afterStart()
+			return u.afterStart()
 		}
 	})
 }
 
-func (t trial) overdue() bool { return !t.Time.Before(t.member.GetDeadline().AsTime()) }
+func (u upgrade) overdue() bool { return !u.Time.Before(u.member.GetDeadline().AsTime()) }
 
-// beforeStart waits while a worker is at work: each such state ends by itself.
-func (t trial) beforeStart() (over bool) {
-	state, cause := t.now.GetState(), t.now.GetCrashCause()
-	failed := t.now.GetFailure() != v1.Error_CODE_UNSPECIFIED
+// beforeStart is for an actor whose new program has not started yet. It waits while a worker is at work on the actor, since
+// each such state ends by itself.
+func (u upgrade) beforeStart() (over bool) {
+	state, cause := u.actorStatus.GetState(), u.actorStatus.GetCrashCause()
+	failed := u.actorStatus.GetFailure() != v1.Error_CODE_UNSPECIFIED
 	switch {
-	case state != v1.Actor_RUNNING && state != v1.Actor_PAUSED && t.now.GetWorker() != "":
+	case state != v1.Actor_RUNNING && state != v1.Actor_PAUSED && u.actorStatus.GetWorker() != "":
 		return false
-	case t.stranded(t.actor) && t.status.GetSecondPass():
-		t.status.Deferred++
-	case t.stranded(t.actor):
-		t.status.Postponed = true
-		t.callOff()
-	case failed && (t.overdue() || cause != v1.ActorCrashed_WORKER_LOST && cause != v1.ActorCrashed_WORKER_RESTARTED):
-		t.giveUp(t.now.GetMessage())
-	case t.obstacle != "" || t.status.GetCancelled():
-		t.callOff()
-	case t.now.WaitsForSlot() && t.handle.Obstacle() != "":
-		t.giveUp(t.handle.Obstacle())
-	case t.now.WaitsForSlot():
+	case u.stranded(u.actor) && u.status.GetSecondPass():
+		u.status.Deferred++
+	case u.stranded(u.actor):
+		u.status.Postponed = true
+		u.cancel()
+	case failed && (u.overdue() || cause != v1.ActorCrashed_WORKER_LOST && cause != v1.ActorCrashed_WORKER_RESTARTED):
+		u.giveUp(u.actorStatus.GetMessage())
+	case u.blocker != "" || u.status.GetCancelled():
+		u.cancel()
+	case u.actorStatus.WaitsForSlot() && u.handle.Blocker() != "":
+		u.giveUp(u.handle.Blocker())
+	case u.actorStatus.WaitsForSlot():
 		return false
-	case t.overdue():
-		t.giveUp("it did not start within " + t.spec.GetSlotTimeout().AsDuration().String())
-	default: // its worker or another command came between
-		t.outcome = t.handle.Cycle(t.outcome, t.member.GetDeadline().AsTime())
+	case u.overdue():
+		u.giveUp("it did not start within " + u.spec.GetSlotTimeout().AsDuration().String())
+	default: // its worker or another command interrupted the upgrade
+		u.outcome = u.handle.SuspendAndWake(u.outcome, u.member.GetDeadline().AsTime())
 		return false
 	}
 	return true
 }
 
-// callOff gives an actor its template back, unless that is gone.
-func (t trial) callOff() {
-	t.outcome, _ = t.handle.Retarget(t.outcome, t.actor.DataTemplate())
+// cancel gives the actor its old template back, unless that has been deleted.
+func (u upgrade) cancel() {
+	u.outcome, _ = u.handle.Retarget(u.outcome, u.actor.DataTemplate())
 }
 
-// giveUp is for an actor whose new program has served nothing.
-func (t trial) giveUp(cause string) {
+// giveUp undoes the upgrade of an actor whose new program has served no request.
+func (u upgrade) giveUp(cause string) {
 	var err error
-	if t.now.Host() == "" {
-		t.outcome, err = t.handle.Undo(t.outcome)
+	if u.actorStatus.Host() == "" {
+		u.outcome, err = u.handle.Undo(u.outcome)
 	} else {
-		t.outcome, err = t.handle.Retarget(t.outcome, t.actor.DataTemplate())
+		u.outcome, err = u.handle.Retarget(u.outcome, u.actor.DataTemplate())
 	}
-	t.conclude(cause, err, t.now.GetState() != v1.Actor_RUNNING)
+	u.recordFailure(cause, err, u.actorStatus.GetState() != v1.Actor_RUNNING)
 }
 
-func (t trial) conclude(cause string, notReverted error, atRest bool) {
+// recordFailure records the actor's failure, and wakes it again if it was awake before the roll-out.
+func (u upgrade) recordFailure(cause string, notReverted error, atRest bool) {
 	if notReverted != nil {
 		cause += "; it was not reverted: " + apierr.From(notReverted).GetMessage()
-	} else if t.member.GetAwake() && atRest && t.obstacle == "" {
-		t.outcome = t.handle.Wake(t.outcome, t.slotDeadline())
+	} else if u.member.GetAwake() && atRest && u.blocker == "" {
+		u.outcome = u.handle.Wake(u.outcome, u.slotDeadline())
 	}
-	t.fail(t.member.GetName(), cause)
+	u.fail(u.member.GetName(), cause)
 }
 
-func (t trial) afterStart() (over bool) {
-	minReady, state := t.spec.GetMinReady().AsDuration(), t.now.GetState()
+// afterStart is for an actor whose new program has started. It must then run for minReady.
+func (u upgrade) afterStart() (over bool) {
+	minReady, state := u.spec.GetMinReady().AsDuration(), u.actorStatus.GetState()
 	switch {
-	case minReady > 0 && t.now.GetCrashes() > 0: // not by its state, since a request or a hold may have woken it again
-		if t.member.Failure = "the program crashed within minReady; its logs may say why"; t.now.GetCrashCause().OwnFault() {
-			t.member.Failure = fmt.Sprintf("%.512s", cmp.Or(t.now.GetMessage(), t.member.GetFailure()))
+	case minReady > 0 && u.actorStatus.GetCrashes() > 0:
+		// Its state would not tell, since a request or a hold may have woken it again.
+		u.member.Failure = "the program crashed within minReady; its logs may say why"
+		if u.actorStatus.GetCrashCause().OwnFault() {
+			u.member.Failure = fmt.Sprintf("%.512s", cmp.Or(u.actorStatus.GetMessage(), u.member.GetFailure()))
 		}
-		t.outcome = t.handle.Rest(t.outcome)
+		u.outcome = u.handle.Suspend(u.outcome)
 		return false
-	case state == v1.Actor_RUNNING && t.Time.Before(t.now.GetStartTime().AsTime().Add(minReady)):
+	case state == v1.Actor_RUNNING && u.Time.Before(u.actorStatus.GetStartTime().AsTime().Add(minReady)):
 		return false
-	case !t.member.GetAwake() && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED) && !t.held(t.actor):
-		t.outcome = t.handle.Rest(t.outcome)
+	case !u.member.GetAwake() && (state == v1.Actor_RUNNING || state == v1.Actor_PAUSED) && !u.held(u.actor):
+		u.outcome = u.handle.Suspend(u.outcome)
 	}
-	t.status.Upgraded++
+	u.status.Upgraded++
 	return true
 }
 
-// afterCrash reverts only once all that the new program wrote is in a snapshot, since it may have served requests.
-func (t trial) afterCrash() (over bool) {
+// afterCrash reverts an actor whose new program has crashed. It may have served requests, so all that it wrote is saved in a
+// snapshot first.
+func (u upgrade) afterCrash() (over bool) {
 	var err error
 	switch {
-	case t.now.GetUnsavedOn() == "":
-		t.outcome, err = t.handle.Undo(t.outcome)
-	case t.now.GetState() == v1.Actor_SUSPENDING:
+	case u.actorStatus.GetUnsavedOn() == "":
+		u.outcome, err = u.handle.Undo(u.outcome)
+	case u.actorStatus.GetState() == v1.Actor_SUSPENDING:
 		return false
-	case t.stranded(t.actor) || t.now.GetCrashCause() == v1.ActorCrashed_SAVE_FAILED || t.Time.After(t.member.GetDeadline().AsTime().Add(t.spec.GetMinReady().AsDuration())):
+	case u.stranded(u.actor) || u.actorStatus.GetCrashCause() == v1.ActorCrashed_SAVE_FAILED ||
+		u.Time.After(u.member.GetDeadline().AsTime().Add(u.spec.GetMinReady().AsDuration())):
 		err = apierr.Precondition("what it has written since could not be saved")
 	default:
-		t.outcome = t.handle.Rest(t.outcome)
+		u.outcome = u.handle.Suspend(u.outcome)
 		return false
 	}
-	t.conclude(t.member.GetFailure(), err, true)
+	u.recordFailure(u.member.GetFailure(), err, true)
 	return true
 }

@@ -1,5 +1,5 @@
-// Package rollout decides the operation that moves actors to another template. All that it knows
-// is in the operation: a cursor over the tenant's actors, the batch that is under way, and counts.
+// Package rollout decides the operation that moves actors to another template, a batch at a time. All its state is in the
+// operation: a cursor over the tenant's actors, the batch that is under way, and counts.
 package rollout
 
 import (
@@ -38,13 +38,13 @@ func ActorVerb() decision.Verb {
 	return decision.Rules[*v1.UpgradeActorsRequest]{Validate: validate, Decide: start}.Named(subjects.Upgrade)
 }
 
-// OperationVerbs adds roll-outs to the commands of other operations.
+// OperationVerbs wraps the commands of operations, so that a roll-out is cancelled and retried by the rules of this package.
 func OperationVerbs(verbs []decision.Verb) []decision.Verb {
 	verbs = slices.Clone(verbs)
 	for i, verb := range verbs {
 		verbs[i].Decide = func(state views.State, stamp decision.Stamp, request proto.Message) (decision.Outcome, error) {
 			if operation := state.Operation(stamp.Ref.Name); operation.GetSpec().GetRollout() != nil {
-				return steer(state, stamp, operation, verb.Name)
+				return cancelOrRetry(state, stamp, operation, verb.Name)
 			}
 			return verb.Decide(state, stamp, request)
 		}
@@ -52,20 +52,21 @@ func OperationVerbs(verbs []decision.Verb) []decision.Verb {
 	return append(verbs, decision.Rules[*v1.ReconcileRolloutRequest]{Internal: true, Decide: reconcile}.Named(subjects.Reconcile))
 }
 
-func validate(request *v1.UpgradeActorsRequest, faults *apierr.Faults) {
+func validate(request *v1.UpgradeActorsRequest, violations *apierr.Faults) {
 	labels, err := selector.Parse(request.GetLabelSelector())
-	if faults.Check("labelSelector", err); err == nil && labels.Empty() != request.GetAll() {
-		faults.Add("labelSelector", "or `all` is required, and not both")
+	violations.Check("labelSelector", err)
+	if err == nil && labels.Empty() != request.GetAll() {
+		violations.Add("labelSelector", "or `all` is required, and not both")
 	}
-	actor.CheckTemplateName("template", request.GetTemplate(), faults)
+	actor.CheckTemplateName("template", request.GetTemplate(), violations)
 	if request.GetBatchSize() > maxBatch {
-		faults.Add("batchSize", "must be at most %d", maxBatch)
+		violations.Add("batchSize", "must be at most %d", maxBatch)
 	}
 	if request.GetMaxFailures() > maxFailures {
-		faults.Add("maxFailures", "must be at most %d", maxFailures)
+		violations.Add("maxFailures", "must be at most %d", maxFailures)
 	}
-	rules.CheckDuration("minReady", request.GetMinReady(), 0, time.Hour, faults)
-	rules.CheckDuration("slotTimeout", request.GetSlotTimeout(), time.Millisecond, time.Hour, faults)
+	rules.CheckDuration("minReady", request.GetMinReady(), 0, time.Hour, violations)
+	rules.CheckDuration("slotTimeout", request.GetSlotTimeout(), time.Millisecond, time.Hour, violations)
 }
 
 func start(state views.State, stamp decision.Stamp, request *v1.UpgradeActorsRequest) (decision.Outcome, error) {
@@ -76,13 +77,16 @@ func start(state views.State, stamp decision.Stamp, request *v1.UpgradeActorsReq
 		Rollout: &v1.RolloutSpec{
 			LabelSelector: request.GetLabelSelector(), Template: request.GetTemplate(), TemplateUid: template.GetMetadata().GetUid(),
 			BatchSize: cmp.Or(request.GetBatchSize(), defaultBatch), MaxFailures: request.GetMaxFailures(),
-			ByTenant: stamp.ByTenant, MinReady: request.GetMinReady(), SlotTimeout: cmp.Or(request.GetSlotTimeout(), durationpb.New(defaultSlotTimeout)),
+			ByTenant: stamp.ByTenant, MinReady: request.GetMinReady(),
+			SlotTimeout: cmp.Or(request.GetSlotTimeout(), durationpb.New(defaultSlotTimeout)),
 		},
 	}
-	if err = cmp.Or(rules.RequireReady(tenant, state.Tenant(tenant)), err, mayRun(state, spec)); err != nil {
+	err = cmp.Or(rules.RequireReady(tenant, state.Tenant(tenant)), err, mayRun(state, spec))
+	if err != nil {
 		return decision.Outcome{}, err
 	}
-	ref := kinds.Operation.Ref("", names.Generate("upgrade-"+strings.ReplaceAll(template.GetMetadata().GetName(), ".", "-"), stamp.Seed.String()))
+	stem := "upgrade-" + strings.ReplaceAll(template.GetMetadata().GetName(), ".", "-")
+	ref := kinds.Operation.Ref("", names.Generate(stem, stamp.Seed.String()))
 	outcome := rules.StartOperation(state, ref, spec)
 	outcome.Shown = []decision.Shown{{Field: "operation", Ref: ref}}
 	return outcome, nil
@@ -90,13 +94,14 @@ func start(state views.State, stamp decision.Stamp, request *v1.UpgradeActorsReq
 
 func mayRun(state views.State, spec *v1.OperationSpec) error {
 	if state.RolloutsIn(spec.GetTenant()) >= maxPerTenant {
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s has %d roll-outs running, which is the limit", kinds.Tenant.Ref("", spec.GetTenant()), maxPerTenant)
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s has %d roll-outs running, which is the limit",
+			kinds.Tenant.Ref("", spec.GetTenant()), maxPerTenant)
 	}
-	return obstacle(state, spec)
+	return blocker(state, spec)
 }
 
-// obstacle says why no actor could start on the template now.
-func obstacle(state views.State, spec *v1.OperationSpec) error {
+// blocker returns why no actor could start on the roll-out's template now, or nil.
+func blocker(state views.State, spec *v1.OperationSpec) error {
 	tenant := state.Tenant(spec.GetTenant())
 	template, err := actor.FindTemplate(state, spec.GetTenant(), spec.GetRollout().GetTemplate())
 	switch {
@@ -110,8 +115,9 @@ func obstacle(state views.State, spec *v1.OperationSpec) error {
 	return cmp.Or(rules.RequireReady(spec.GetTenant(), tenant), rules.RoomForSnapshots(state, tenant, 1))
 }
 
-// steer cancels or retries. A cancel lets the batch end, so that no actor is left on code that has failed.
-func steer(state views.State, stamp decision.Stamp, operation *v1.Operation, verb subjects.Verb) (decision.Outcome, error) {
+// cancelOrRetry decides a cancel or a retry. A cancel lets the current batch finish, so that no actor is left on code that has
+// failed.
+func cancelOrRetry(state views.State, stamp decision.Stamp, operation *v1.Operation, verb subjects.Verb) (decision.Outcome, error) {
 	switch now := operation.GetStatus().GetState(); {
 	case verb == subjects.Cancel && now == v1.Operation_RUNNING:
 		s := stepOf(state, stamp, operation)

@@ -18,7 +18,7 @@ import (
 	"github.com/roost/roost/proto/syntax/selector"
 )
 
-// step is one decision on a roll-out. It changes each actor at most once, since it reads none of its own facts.
+// step is one decision on a roll-out. The state does not show its events yet, so it must change each actor at most once.
 type step struct {
 	decision.Stamp
 	state     views.State
@@ -26,14 +26,15 @@ type step struct {
 	spec      *v1.RolloutSpec
 	status    *v1.RolloutStatus
 	outcome   decision.Outcome
-	// obstacle is why it cannot go on, or empty.
-	obstacle string
+	// blocker is why the roll-out cannot go on, or empty.
+	blocker string
 }
 
 func stepOf(state views.State, stamp decision.Stamp, operation *v1.Operation) *step {
 	return &step{
 		Stamp: stamp, state: state, operation: operation, spec: operation.GetSpec().GetRollout(),
-		status: proto.CloneOf(cmp.Or(operation.GetStatus().GetRollout(), &v1.RolloutStatus{})), obstacle: apierr.From(obstacle(state, operation.GetSpec())).GetMessage(),
+		status:  proto.CloneOf(cmp.Or(operation.GetStatus().GetRollout(), &v1.RolloutStatus{})),
+		blocker: apierr.From(blocker(state, operation.GetSpec())).GetMessage(),
 	}
 }
 
@@ -42,14 +43,15 @@ func Wants(operation *v1.Operation, labels selector.Selector, found *v1.Actor) b
 	tenant, status := operation.GetSpec().GetTenant(), found.GetStatus()
 	owner, name := v1.SplitTemplate(tenant, operation.GetSpec().GetRollout().GetTemplate())
 	hasOwner, hasName := found.GetSpec().TemplateIn(tenant)
-	return found != nil && labels.Matches(found.GetMetadata().GetLabels()) && !status.GetGolden() && status.GetState() != v1.Actor_DELETING &&
+	return found != nil && labels.Matches(found.GetMetadata().GetLabels()) &&
+		!status.GetGolden() && status.GetState() != v1.Actor_DELETING &&
 		(hasOwner != owner || hasName != name || status.UpgradePending()) &&
 		!slices.ContainsFunc(operation.GetStatus().GetRollout().GetFailures(), func(failure *v1.RolloutStatus_Failure) bool {
 			return failure.GetActor() == found.GetMetadata().GetName()
 		})
 }
 
-// Due reports whether a step would change anything of a batch, so that a controller need not ask in vain.
+// Due reports whether a step would change anything in the current batch, so that the controller sends no needless command.
 func Due(state views.State, operation *v1.Operation, now time.Time) bool {
 	s := stepOf(state, decision.Stamp{Time: now}, operation)
 	s.followBatch()
@@ -58,7 +60,8 @@ func Due(state views.State, operation *v1.Operation, now time.Time) bool {
 
 func reconcile(state views.State, stamp decision.Stamp, request *v1.ReconcileRolloutRequest) (decision.Outcome, error) {
 	operation := state.Operation(stamp.Ref.Name)
-	if operation.GetSpec().GetRollout() == nil || operation.GetStatus().GetState() != v1.Operation_RUNNING || operation.GetMetadata().GetVersion() != request.GetVersion() {
+	if operation.GetSpec().GetRollout() == nil || operation.GetStatus().GetState() != v1.Operation_RUNNING ||
+		operation.GetMetadata().GetVersion() != request.GetVersion() {
 		return decision.Outcome{}, nil
 	}
 	s := stepOf(state, stamp, operation)
@@ -69,11 +72,13 @@ func reconcile(state views.State, stamp decision.Stamp, request *v1.ReconcileRol
 	case len(s.status.GetBatch()) > 0:
 		s.followBatch()
 	case s.status.GetFailed() > s.spec.GetMaxFailures():
-		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s; actor %q: %s", s.status.Summary(), failures[0].GetActor(), failures[0].GetMessage())}), nil
+		return s.end(&v1.OperationFailed{
+			Message: fmt.Sprintf("stopped with %s; actor %q: %s", s.status.Summary(), failures[0].GetActor(), failures[0].GetMessage()),
+		}), nil
 	case s.status.GetCancelled():
 		return s.end(&v1.OperationCancelled{Message: "it was cancelled with " + s.status.Summary()}), nil
-	case s.obstacle != "":
-		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s: %s", s.status.Summary(), s.obstacle)}), nil
+	case s.blocker != "":
+		return s.end(&v1.OperationFailed{Message: fmt.Sprintf("stopped with %s: %s", s.status.Summary(), s.blocker)}), nil
 	case len(request.GetActors()) > 0 || !request.GetLast():
 		s.beginBatch(request)
 	case s.status.GetPostponed() && !s.status.GetSecondPass():
@@ -85,18 +90,21 @@ func reconcile(state views.State, stamp decision.Stamp, request *v1.ReconcileRol
 }
 
 func (s *step) beginBatch(request *v1.ReconcileRolloutRequest) {
-	labels, _ := selector.Parse(s.spec.GetLabelSelector()) // it was checked at the start
+	labels, _ := selector.Parse(s.spec.GetLabelSelector()) // it was validated at the start
 	for _, name := range request.GetActors() {
 		if found := s.state.Actor(s.operation.GetSpec().GetTenant(), name); Wants(s.operation, labels, found) {
 			s.begin(found)
 		}
-		if s.status.Cursor = name; s.full() {
+		s.status.Cursor = name
+		if s.full() {
 			return
 		}
 	}
 	s.status.Cursor = request.GetCursor()
 }
 
+// begin adds an actor to the batch. One that is busy is postponed to the second pass, and there only gets the new template
+// for its next start.
 func (s *step) begin(found *v1.Actor) {
 	name, handle := found.GetMetadata().GetName(), actor.HandleOf(s.state, s.Stamp, found)
 	busy := s.stranded(found) || s.held(found)
@@ -112,21 +120,22 @@ func (s *step) begin(found *v1.Actor) {
 	case err != nil:
 		s.fail(name, apierr.From(err).GetMessage())
 	case handle.Ran(s.spec.GetTemplate()):
-		s.status.Upgraded++ // it was only on its way elsewhere
+		s.status.Upgraded++ // its data is from this template already; only an upgrade to another was pending
 	case busy:
 		s.status.Deferred++
 	default:
 		deadline := s.slotDeadline()
-		s.outcome = handle.Cycle(s.outcome, deadline)
+		s.outcome = handle.SuspendAndWake(s.outcome, deadline)
 		s.status.Batch = append(s.status.Batch, &v1.RolloutStatus_Member{
-			Name: name, Uid: found.GetMetadata().GetUid(), Awake: found.GetStatus().GetGoal() == v1.Actor_RUNNING, Deadline: timestamppb.New(deadline),
+			Name: name, Uid: found.GetMetadata().GetUid(),
+			Awake: found.GetStatus().GetGoal() == v1.Actor_RUNNING, Deadline: timestamppb.New(deadline),
 		})
 	}
 }
 
 func (s *step) slotDeadline() time.Time { return s.Time.Add(s.spec.GetSlotTimeout().AsDuration()) }
 
-// held reports whether the actor is at work in the background.
+// held reports whether a hold keeps the actor awake, which means that it is at work.
 func (s *step) held(found *v1.Actor) bool {
 	return found.GetStatus().GetState() == v1.Actor_RUNNING &&
 		slices.ContainsFunc(found.GetStatus().GetHolds(), func(hold *v1.Hold) bool { return hold.GetUntil().AsTime().After(s.Time) })
@@ -150,12 +159,15 @@ func (s *step) checkTrust(found *v1.Actor) error {
 	reaches := func(template string) bool {
 		return sandboxes.Reach(s.state.Template(v1.SplitTemplate(tenant, template)).GetSpec().GetExecutable()) != ""
 	}
-	if !s.spec.GetByTenant() || s.state.Tenant(tenant).GetSpec().GetTrusted() || !reaches(found.GetSpec().GetTemplate()) && !reaches(found.DataTemplate()) {
+	if !s.spec.GetByTenant() || s.state.Tenant(tenant).GetSpec().GetTrusted() ||
+		!reaches(found.GetSpec().GetTemplate()) && !reaches(found.DataTemplate()) {
 		return nil
 	}
-	return apierr.New(v1.Error_PERMISSION_DENIED, "its tenant is not trusted, and it runs outside a sandbox or has paths or networks of its worker, so only the admin can upgrade it")
+	return apierr.New(v1.Error_PERMISSION_DENIED,
+		"its tenant is not trusted, and it runs outside a sandbox or has paths or networks of its worker, so only the admin can upgrade it")
 }
 
+// full reports whether this step has logged as much as one decision may.
 func (s *step) full() bool {
 	size := 0
 	for _, fact := range s.outcome.Facts {

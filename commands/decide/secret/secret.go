@@ -1,4 +1,4 @@
-// Package secret decides the commands of secrets. No decision sees a value: it is sealed at the door.
+// Package secret decides the commands of secrets. No decision sees a value: it is encrypted before its command is queued.
 package secret
 
 import (
@@ -16,11 +16,11 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// MaxValueBytes leaves room in the largest variable that Linux takes.
+// MaxValueBytes is well below the largest variable that Linux accepts.
 const MaxValueBytes = 64 << 10
 
-// Seal encrypts a value. It gives the same for the same, so that a retry is known as one.
-// For a tenant that does not exist it returns nil.
+// Seal encrypts a value. The same input gives the same result, so that a retried command is recognized. For a tenant that
+// does not exist it returns nil.
 type Seal func(secret kinds.Ref, value string) (*v1.SealedValue, error)
 
 // Verbs returns the commands of secrets.
@@ -46,14 +46,14 @@ func Verbs(seal Seal) []decision.Verb {
 	}
 }
 
-func validate[R interface{ GetSpec() *v1.SecretSpec }](request R, faults *apierr.Faults) {
+func validate[R interface{ GetSpec() *v1.SecretSpec }](request R, violations *apierr.Faults) {
 	switch value := request.GetSpec().GetValue(); {
 	case value == "":
-		faults.Add("spec.value", "is required; no query returns it")
+		violations.Add("spec.value", "is required; no query returns it")
 	case len(value) > MaxValueBytes:
-		faults.Add("spec.value", "is %d bytes long; the limit is %d", len(value), MaxValueBytes)
+		violations.Add("spec.value", "is %d bytes long; the limit is %d", len(value), MaxValueBytes)
 	case strings.ContainsRune(value, 0):
-		faults.Add("spec.value", "must not hold a NUL character, which no variable can; encode it, as with base64")
+		violations.Add("spec.value", "must not hold a NUL character, which no variable can; encode it, as with base64")
 	}
 }
 
@@ -73,7 +73,11 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateSecretReq
 	if state.Secret(ref.Tenant, ref.Name) != nil {
 		return decision.Outcome{}, ref.AlreadyExists()
 	}
-	return stamp.Record(&v1.SecretCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Sealed: request.GetSealed()}), nil
+	return stamp.Record(&v1.SecretCreated{
+		Labels:      metadata.GetLabels(),
+		Annotations: metadata.GetAnnotations(),
+		Sealed:      request.GetSealed(),
+	}), nil
 }
 
 func update(state views.State, stamp decision.Stamp, request *v1.UpdateSecretRequest) (decision.Outcome, error) {
@@ -88,7 +92,11 @@ func update(state views.State, stamp decision.Stamp, request *v1.UpdateSecretReq
 	if err != nil || proto.Equal(secret.GetSealed(), request.GetSealed()) && rules.SameMetadata(metadata, secret.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
-	return stamp.Record(&v1.SecretUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Sealed: request.GetSealed()}), nil
+	return stamp.Record(&v1.SecretUpdated{
+		Labels:      metadata.GetLabels(),
+		Annotations: metadata.GetAnnotations(),
+		Sealed:      request.GetSealed(),
+	}), nil
 }
 
 func remove(state views.State, stamp decision.Stamp, request *v1.DeleteSecretRequest) (decision.Outcome, error) {

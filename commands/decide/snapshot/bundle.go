@@ -13,8 +13,8 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// A bundle is on record before its bytes are stored, so the quota refuses it early and the
-// sweeper leaves it alone. It is kept for a time, within which a template has to name it.
+// A bundle is a template's code, stored as a snapshot. It is logged before its bytes are stored, so that the quota
+// refuses it early and the sweeper leaves its files alone. It expires unless a template names it in time.
 
 func bundleVerbs() []decision.Verb {
 	return []decision.Verb{
@@ -24,7 +24,7 @@ func bundleVerbs() []decision.Verb {
 	}
 }
 
-// reserve makes a bundle if the request has a size. Otherwise it keeps one that exists.
+// reserve creates a bundle if the request has a size. Without one it extends the time for which an existing bundle is kept.
 func reserve(state views.State, stamp decision.Stamp, request *v1.ReserveBundleRequest) (decision.Outcome, error) {
 	ref, tenant := stamp.Ref, state.Tenant(stamp.Ref.Tenant)
 	kept := &v1.BundleKept{Until: timestamppb.New(stamp.Time.Add(request.GetKeep().AsDuration()))}
@@ -49,6 +49,7 @@ func reserve(state views.State, stamp decision.Stamp, request *v1.ReserveBundleR
 	}).And(ref, kept), nil
 }
 
+// finish ends an upload. A request without content means that the upload failed.
 func finish(state views.State, stamp decision.Stamp, request *v1.FinishBundleRequest) (decision.Outcome, error) {
 	switch {
 	case state.Snapshot(stamp.Ref.Tenant, stamp.Ref.Name).GetStatus().GetState() != v1.Snapshot_UPLOADING:
@@ -67,7 +68,8 @@ func expire(state views.State, stamp decision.Stamp, _ *v1.ExpireBundleRequest) 
 	return StopKeeping(state, stamp), nil
 }
 
-// StopKeeping leaves a bundle to the templates that name it. It does nothing to any other snapshot.
+// StopKeeping ends the time for which an uploaded bundle is kept, so that it expires unless a template names it. It does
+// nothing to any other snapshot.
 func StopKeeping(state views.State, stamp decision.Stamp) decision.Outcome {
 	status := state.Snapshot(stamp.Ref.Tenant, stamp.Ref.Name).GetStatus()
 	if status.GetKeepUntil() == nil || status.GetState() == v1.Snapshot_DELETING {

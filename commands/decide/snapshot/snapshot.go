@@ -16,7 +16,7 @@ func Verbs() []decision.Verb {
 	return append(bundleVerbs(), decision.Rules[*v1.ReportSnapshotRequest]{Internal: true, Decide: report}.Named(subjects.Report))
 }
 
-// Usable returns NOT_FOUND for a snapshot that does not exist or has expired.
+// Usable returns a snapshot that an actor could wake from. It returns NOT_FOUND for one that does not exist or has expired.
 func Usable(state views.State, tenant, name string) (*v1.Snapshot, error) {
 	snapshot := state.Snapshot(tenant, name)
 	if snapshot == nil || snapshot.GetStatus().GetState() == v1.Snapshot_DELETING {
@@ -38,8 +38,7 @@ func Create(outcome decision.Outcome, tenant *v1.Tenant, name string, spec *v1.S
 	return outcome
 }
 
-// Release is for an outcome in which one user lets go of the named snapshots. It
-// expires those that have no other.
+// Release completes an outcome in which one object stops using the named snapshots: it expires those that nothing else uses.
 func Release(state views.State, outcome decision.Outcome, tenant string, names ...string) decision.Outcome {
 	for _, name := range names {
 		if ref := kinds.Snapshot.Ref(tenant, name); state.SnapshotUsers(ref) == 1 {
@@ -49,6 +48,7 @@ func Release(state views.State, outcome decision.Outcome, tenant string, names .
 	return outcome
 }
 
+// report records that the server has copied a snapshot from another tenant, or has deleted its bytes.
 func report(state views.State, stamp decision.Stamp, request *v1.ReportSnapshotRequest) (outcome decision.Outcome, _ error) {
 	snapshot := state.Snapshot(stamp.Ref.Tenant, stamp.Ref.Name)
 	switch current := snapshot.GetStatus().GetState(); {

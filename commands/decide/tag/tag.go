@@ -1,4 +1,4 @@
-// Package tag decides the commands of tags.
+// Package tag decides the commands of tags. A tag names a snapshot and keeps it, so that actors can be cloned from it.
 package tag
 
 import (
@@ -27,32 +27,32 @@ func Verbs() []decision.Verb {
 	}
 }
 
-func validateCreate(request *v1.CreateTagRequest, faults *apierr.Faults) {
+func validateCreate(request *v1.CreateTagRequest, violations *apierr.Faults) {
 	switch name := request.GetSpec().GetSnapshot(); {
 	case request.GetActor() == "":
-		faults.Check("spec.snapshot", kinds.Snapshot.CheckName(name))
+		violations.Check("spec.snapshot", kinds.Snapshot.CheckName(name))
 	case name != "":
-		faults.Add("actor", "cannot be given together with spec.snapshot")
+		violations.Add("actor", "cannot be given together with spec.snapshot")
 	default:
-		faults.Check("actor", kinds.Actor.CheckName(request.GetActor()))
+		violations.Check("actor", kinds.Actor.CheckName(request.GetActor()))
 	}
-	checkScope(request.GetSpec(), faults)
+	checkScope(request.GetSpec(), violations)
 }
 
-func validateUpdate(request *v1.UpdateTagRequest, faults *apierr.Faults) {
-	rules.CheckMask(request.GetUpdateMask(), faults, scopePath)
+func validateUpdate(request *v1.UpdateTagRequest, violations *apierr.Faults) {
+	rules.CheckMask(request.GetUpdateMask(), violations, scopePath)
 	if rules.Masks(request.GetUpdateMask(), scopePath) {
-		checkScope(request.GetSpec(), faults)
+		checkScope(request.GetSpec(), violations)
 	}
 }
 
-func checkScope(spec *v1.TagSpec, faults *apierr.Faults) {
+func checkScope(spec *v1.TagSpec, violations *apierr.Faults) {
 	if spec.GetScope() == v1.Visibility_SCOPE_UNSPECIFIED {
-		faults.Add(scopePath, "is required: TENANT or PUBLISHED")
+		violations.Add(scopePath, "is required: TENANT or PUBLISHED")
 	}
 }
 
-// create accepts a tag that exists just so already.
+// create succeeds, and logs nothing, if an identical tag exists already.
 func create(state views.State, stamp decision.Stamp, request *v1.CreateTagRequest) (decision.Outcome, error) {
 	ref, metadata := stamp.Ref, request.GetMetadata()
 	if err := rules.RequireReady(ref.Tenant, state.Tenant(ref.Tenant)); err != nil {
@@ -88,13 +88,15 @@ func resolveSpec(state views.State, tenant string, request *v1.CreateTagRequest)
 	case actor == nil:
 		return nil, ref.NotFound()
 	case status.GetLatestSnapshot() == "" || status.HasUnsavedWork():
-		return nil, apierr.Precondition("%s has no snapshot of its state as it is now; run it and suspend it first, or name a snapshot", ref)
+		return nil, apierr.Precondition(
+			"%s has no snapshot of its state as it is now; run it and suspend it first, or name a snapshot", ref)
 	default:
 		return &v1.TagSpec{Snapshot: status.GetLatestSnapshot(), Scope: request.GetSpec().GetScope()}, nil
 	}
 }
 
-// checkPublishable goes by the template, which cannot change. Once that is gone nothing can be cloned from the snapshot.
+// checkPublishable refuses to publish memory that may hold secrets. It can rely on the snapshot's template: a template
+// cannot change, and once it is deleted nothing can be cloned from the snapshot.
 func checkPublishable(state views.State, tenant string, spec *v1.TagSpec) error {
 	taken := state.Snapshot(tenant, spec.GetSnapshot()).GetSpec()
 	if spec.GetScope() != v1.Visibility_PUBLISHED || taken.GetContent().GetScope() != v1.SnapshotSpec_FULL {
@@ -104,7 +106,8 @@ func checkPublishable(state views.State, tenant string, spec *v1.TagSpec) error 
 	if !taken.GetGivenSecrets() && !rules.GetsSecrets(template.GetSpec().GetExecutable(), state.Tenant(tenant)) {
 		return nil
 	}
-	return apierr.Precondition("%s holds the memory of a program that was given secrets or connection settings, so it cannot be PUBLISHED", kinds.Snapshot.Ref(tenant, spec.GetSnapshot()))
+	return apierr.Precondition("%s holds the memory of a program that was given secrets or connection settings, so it cannot be PUBLISHED",
+		kinds.Snapshot.Ref(tenant, spec.GetSnapshot()))
 }
 
 func update(state views.State, stamp decision.Stamp, request *v1.UpdateTagRequest) (decision.Outcome, error) {
@@ -117,7 +120,8 @@ func update(state views.State, stamp decision.Stamp, request *v1.UpdateTagReques
 	if rules.Masks(request.GetUpdateMask(), scopePath) {
 		spec.Scope = request.GetSpec().GetScope()
 	}
-	if err = cmp.Or(err, checkPublishable(state, stamp.Ref.Tenant, spec)); err != nil || proto.Equal(spec, tag.GetSpec()) && rules.SameMetadata(metadata, tag.GetMetadata()) {
+	err = cmp.Or(err, checkPublishable(state, stamp.Ref.Tenant, spec))
+	if err != nil || proto.Equal(spec, tag.GetSpec()) && rules.SameMetadata(metadata, tag.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
 	return stamp.Record(&v1.TagUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}), nil

@@ -27,10 +27,14 @@ func startPreparation(state views.State, stamp decision.Stamp, outcome decision.
 	ref := stamp.Ref
 	name := names.Generate("prepare-"+strings.ReplaceAll(ref.Name, ".", "-"), stamp.Seed.String())
 	allowed := preparationTimeout + spec.GetStartTimeout().AsDuration() + spec.GetSnapshots().GetWarmUp().AsDuration()
-	return outcome.And(ref, &v1.TemplatePreparationStarted{Operation: name}).Then(rules.StartOperation(state, kinds.Operation.Ref("", name), &v1.OperationSpec{
-		Action: v1.OperationSpec_PREPARE_TEMPLATE, Tenant: ref.Tenant, TenantUid: state.Tenant(ref.Tenant).GetMetadata().GetUid(),
-		Template: ref.Name, Deadline: timestamppb.New(stamp.Time.Add(allowed)),
-	}))
+	operation := rules.StartOperation(state, kinds.Operation.Ref("", name), &v1.OperationSpec{
+		Action:    v1.OperationSpec_PREPARE_TEMPLATE,
+		Tenant:    ref.Tenant,
+		TenantUid: state.Tenant(ref.Tenant).GetMetadata().GetUid(),
+		Template:  ref.Name,
+		Deadline:  timestamppb.New(stamp.Time.Add(allowed)),
+	})
+	return outcome.And(ref, &v1.TemplatePreparationStarted{Operation: name}).Then(operation)
 }
 
 func prepare(state views.State, stamp decision.Stamp, _ *v1.PrepareTemplateRequest) (decision.Outcome, error) {
@@ -42,7 +46,10 @@ func prepare(state views.State, stamp decision.Stamp, _ *v1.PrepareTemplateReque
 	case template.GetStatus().GetState() == v1.Template_PREPARING:
 		return decision.Outcome{}, nil
 	default:
-		return startPreparation(state, stamp, decision.Outcome{}, template.GetSpec()), rules.RequireReady(stamp.Ref.Tenant, state.Tenant(stamp.Ref.Tenant))
+		if err := rules.RequireReady(stamp.Ref.Tenant, state.Tenant(stamp.Ref.Tenant)); err != nil {
+			return decision.Outcome{}, err
+		}
+		return startPreparation(state, stamp, decision.Outcome{}, template.GetSpec()), nil
 	}
 }
 
@@ -58,6 +65,7 @@ func prepared(object kinds.Object, deleted bool) decision.Progress {
 	}
 }
 
+// preparation is what one step of a template's preparation works with.
 type preparation struct {
 	decision.Stamp
 	state     views.State
@@ -76,7 +84,7 @@ func preparationOf(state views.State, stamp decision.Stamp, template *v1.Templat
 	return p
 }
 
-// reconcile takes one step, or none if it is not time for one.
+// reconcile takes the next step of a preparation, if one is due.
 func reconcile(state views.State, stamp decision.Stamp, request *v1.ReconcileTemplateRequest) (decision.Outcome, error) {
 	template := state.Template(stamp.Ref.Tenant, stamp.Ref.Name)
 	if status := template.GetStatus(); status.GetState() != v1.Template_PREPARING || status.GetOperation() != request.GetOperation() {
@@ -99,7 +107,7 @@ func reconcile(state views.State, stamp decision.Stamp, request *v1.ReconcileTem
 	}
 }
 
-// whyNoGolden is empty if the template's actors can all start from one image of memory.
+// whyNoGolden says why the template's actors cannot all start from one image of memory. It is empty if they can.
 func whyNoGolden(spec *v1.TemplateSpec, tenant *v1.Tenant) string {
 	if rules.GetsSecrets(spec.GetExecutable(), tenant) {
 		return "its program gets secrets or connection settings, which no golden snapshot may hold"
@@ -115,11 +123,12 @@ func (p preparation) startActor() decision.Outcome {
 	if p.state.Actor(ref.Tenant, ref.Name) != nil {
 		return p.fail(ref.String()+" is in the way", true)
 	}
-	verdict := placement.Find(p.state, &v1.Actor{Metadata: &v1.Metadata{Tenant: ref.Tenant}, Spec: spec}, false)
-	if verdict.Eligible == 0 || verdict.Final {
-		return p.fail(verdict.Refusal, false)
+	result := placement.Find(p.state, &v1.Actor{Metadata: &v1.Metadata{Tenant: ref.Tenant}, Spec: spec}, false)
+	if result.Eligible == 0 || result.Final {
+		return p.fail(result.Refusal, false)
 	}
-	return decision.Outcome{}.And(ref, &v1.ActorCreated{Spec: spec, Golden: true}, &v1.ActorResumeRequested{SlotDeadline: p.operation.GetSpec().GetDeadline(), Boot: true})
+	wake := &v1.ActorResumeRequested{SlotDeadline: p.operation.GetSpec().GetDeadline(), Boot: true}
+	return decision.Outcome{}.And(ref, &v1.ActorCreated{Spec: spec, Golden: true}, wake)
 }
 
 func (p preparation) advanceActor() decision.Outcome {
@@ -146,8 +155,9 @@ func (p preparation) takeSnapshot() decision.Outcome {
 	if p.state.Snapshot(p.Ref.Tenant, kept[0]).GetSpec().GetContent().GetScope() != v1.SnapshotSpec_FULL {
 		return p.finish(p.withoutActor(), "", "the program ran by a fallback")
 	}
-	// Not by Discard, which would let the snapshot expire.
-	gone := decision.Outcome{}.And(kinds.RefOf(p.actor), &v1.ActorDeleteRequested{Attempt: p.actor.GetStatus().GetAttempt() + 1}, &v1.ActorDeleted{})
+	// The actor is deleted by its bare events, since an ordinary delete would expire the snapshot.
+	requested := &v1.ActorDeleteRequested{Attempt: p.actor.GetStatus().GetAttempt() + 1}
+	gone := decision.Outcome{}.And(kinds.RefOf(p.actor), requested, &v1.ActorDeleted{})
 	return p.finish(gone, kept[0], "")
 }
 
@@ -156,13 +166,15 @@ func (p preparation) finish(outcome decision.Outcome, golden, whyNone string) de
 	if whyNone != "" {
 		done.Message = "it has no golden snapshot, since " + whyNone
 	}
-	return releaseGolden(p.state, outcome.And(p.Ref, done).And(kinds.RefOf(p.operation), &v1.OperationSucceeded{Handle: golden}), p.template)
+	outcome = outcome.And(p.Ref, done).And(kinds.RefOf(p.operation), &v1.OperationSucceeded{Handle: golden})
+	return releaseGolden(p.state, outcome, p.template)
 }
 
-// fail ends the attempt and, if another is of no use, the preparation.
+// fail ends the attempt. It also ends the preparation if the cause is permanent or the deadline has passed.
 func (p preparation) fail(cause string, permanent bool) decision.Outcome {
 	outcome, operation := p.withoutActor(), kinds.RefOf(p.operation)
-	if cause = cmp.Or(cause, "no cause was given"); permanent || p.overdue() {
+	cause = cmp.Or(cause, "no cause was given")
+	if permanent || p.overdue() {
 		return outcome.And(p.Ref, &v1.TemplatePreparationFailed{Message: cause}).And(operation, &v1.OperationFailed{Message: cause})
 	}
 	if cause != p.template.GetStatus().GetMessage() {
@@ -179,5 +191,5 @@ func (p preparation) withoutActor() decision.Outcome {
 	if p.actor == nil {
 		return decision.Outcome{}
 	}
-	return actor.Discard(p.state, p.Stamp, p.actor)
+	return actor.ForceDelete(p.state, p.Stamp, p.actor)
 }

@@ -22,11 +22,15 @@ const (
 	maximaPrefix   = "spec.maxLimits."
 )
 
-// validateUpdate leaves the spec to the decision, which sees it whole.
-func validateUpdate(request *v1.UpdateTenantRequest, faults *apierr.Faults) {
+// validateUpdate checks only the mask. The decision checks the spec, once it has merged the masked fields into the current
+// one.
+func validateUpdate(request *v1.UpdateTenantRequest, violations *apierr.Faults) {
 	if len(request.GetUpdateMask().GetPaths()) > 0 || !changesStorage(request) {
-		rules.CheckMask(request.GetUpdateMask(), faults, slices.Concat(
-			pathsOf(specPrefix, &v1.TenantSpec{}), pathsOf(quotasPrefix, &v1.Quotas{}), pathsOf(defaultsPrefix, &v1.Limits{}), pathsOf(maximaPrefix, &v1.Limits{}))...)
+		paths := slices.Concat(
+			pathsOf(specPrefix, &v1.TenantSpec{}), pathsOf(quotasPrefix, &v1.Quotas{}),
+			pathsOf(defaultsPrefix, &v1.Limits{}), pathsOf(maximaPrefix, &v1.Limits{}),
+		)
+		rules.CheckMask(request.GetUpdateMask(), violations, paths...)
 	}
 }
 
@@ -52,12 +56,13 @@ func pathsOf(prefix string, message proto.Message) (paths []string) {
 	return paths
 }
 
-// copyMasked reports whether the mask names any field.
+// copyMasked copies the fields that the mask names, and reports whether there were any.
 func copyMasked(mask *fieldmaskpb.FieldMask, prefix string, to, from protoreflect.Message) (named bool) {
 	for i, path := range pathsOf(prefix, to.Interface()) {
 		if field := to.Descriptor().Fields().Get(i); rules.Masks(mask, path) {
 			named = true
-			if to.Clear(field); from.Has(field) {
+			to.Clear(field)
+			if from.Has(field) {
 				to.Set(field, from.Get(field))
 			}
 		}
@@ -65,7 +70,8 @@ func copyMasked(mask *fieldmaskpb.FieldMask, prefix string, to, from protoreflec
 	return named
 }
 
-// revisedPart is a message of the spec with the fields that a mask names one by one. Either message may be nil.
+// revisedPart returns a message of the spec, such as its quotas, with the single fields that the mask names taken from
+// given. Either message may be nil.
 func revisedPart[M proto.Message](mask *fieldmaskpb.FieldMask, prefix string, current, given M) M {
 	revised, _ := current.ProtoReflect().Type().New().Interface().(M)
 	proto.Merge(revised, current)
@@ -88,64 +94,66 @@ func revisedSpec(current *v1.TenantSpec, request *v1.UpdateTenantRequest) *v1.Te
 }
 
 // update starts an operation only if the provisioner has something new to do.
-func update(s subject, request *v1.UpdateTenantRequest) (decision.Outcome, error) {
-	old := s.tenant.GetSpec()
-	metadata, err := rules.RevisedByMask(s.Ref, s.tenant.GetMetadata(), request.GetMetadata(), request.GetUpdateMask())
+func update(d decider, request *v1.UpdateTenantRequest) (decision.Outcome, error) {
+	old := d.tenant.GetSpec()
+	metadata, err := rules.RevisedByMask(d.Ref, d.tenant.GetMetadata(), request.GetMetadata(), request.GetUpdateMask())
 	spec := revisedSpec(old, request)
-	if err = cmp.Or(err, s.checkRevised(spec)); err != nil || proto.Equal(spec, old) && rules.SameMetadata(metadata, s.tenant.GetMetadata()) {
+	err = cmp.Or(err, d.checkRevised(spec))
+	if err != nil || proto.Equal(spec, old) && rules.SameMetadata(metadata, d.tenant.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
-	outcome := s.Record(&v1.TenantUpdated{Time: s.now(), Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec})
-	before, wanted := s.backingOf(s.tenant.GetMetadata(), old), s.backingOf(metadata, spec)
+	outcome := d.Record(&v1.TenantUpdated{Time: d.now(), Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec})
+	before, wanted := d.backingOf(d.tenant.GetMetadata(), old), d.backingOf(metadata, spec)
 	if proto.Equal(before, wanted) {
 		return outcome, nil
 	}
-	var faults apierr.Faults
-	s.policy.checkSpec(spec, &faults)
-	if err := cmp.Or(faults.Err(), s.checkSamePlace(before, wanted)); err != nil {
+	var violations apierr.Faults
+	d.policy.checkSpec(spec, &violations)
+	if err := cmp.Or(violations.Err(), d.checkSameDatabase(before, wanted)); err != nil {
 		return decision.Outcome{}, err
 	}
-	started, operation, err := s.provision(wanted, "")
+	started, operation, err := d.provision(wanted, "")
 	if err != nil {
 		return decision.Outcome{}, err
 	}
-	return outcome.Then(s.supersede("a new spec took its place"), s.Record(started), operation), nil
+	return outcome.Then(d.supersede("a new spec took its place"), d.Record(started), operation), nil
 }
 
-func (s subject) checkRevised(spec *v1.TenantSpec) error {
-	if s.status.GetDeleting() {
-		return apierr.Precondition("%s is being deleted, so it cannot be changed", s.Ref)
+func (d decider) checkRevised(spec *v1.TenantSpec) error {
+	if d.status.GetDeleting() {
+		return apierr.Precondition("%s is being deleted, so it cannot be changed", d.Ref)
 	}
-	var faults apierr.Faults
-	checkFields(spec, &faults) // not the provisioner: a tenant whose own has left the configuration can still be paused
-	if spec.GetPause() && s.Ref.Name == names.DefaultTenant {
-		faults.Add("spec.pause", "cannot be set for %s, which is READY whenever the server is", s.Ref)
+	var violations apierr.Faults
+	// The provisioner is not checked, so that a tenant can be paused even if its provisioner has left the configuration.
+	checkFields(spec, &violations)
+	if spec.GetPause() && d.Ref.Name == names.DefaultTenant {
+		violations.Add("spec.pause", "cannot be set for %s, which is READY whenever the server is", d.Ref)
 	}
-	return faults.Err()
+	return violations.Err()
 }
 
-// checkSamePlace lets only the units change once anything may have been made.
-func (s subject) checkSamePlace(before, wanted *v1.TenantBacking) error {
+// checkSameDatabase refuses to change anything but the storage units once the tenant's database exists, or may exist.
+func (d decider) checkSameDatabase(before, wanted *v1.TenantBacking) error {
 	why := "cannot be changed once the tenant is provisioned"
-	if s.status.GetApplied() == nil {
-		if s.status.GetClaim() == "" {
+	if d.status.GetApplied() == nil {
+		if d.status.GetClaim() == "" {
 			return nil
 		}
 		why = "cannot be changed, since its database may exist already; retry the operation, or delete the tenant"
 	}
-	var faults apierr.Faults
+	var violations apierr.Faults
 	frozen := func(path string, same bool) {
 		if !same {
-			faults.Add(path, "%s", why)
+			violations.Add(path, "%s", why)
 		}
 	}
 	frozen("spec.provisioner", before.GetProvisioner() == wanted.GetProvisioner())
 	frozen("spec.path", before.GetPath() == wanted.GetPath() || before.GetProvisioner() != wanted.GetProvisioner())
 	frozen("spec.skipInitialization", before.GetSkipped() == wanted.GetSkipped())
 	if before.GetKind() != wanted.GetKind() {
-		faults.Add(kindField(wanted), "the kind is %s, and %s", before.GetKind(), why)
+		violations.Add(kindField(wanted), "the kind is %s, and %s", before.GetKind(), why)
 	} else {
 		frozen(hostField, before.GetHost() == wanted.GetHost())
 	}
-	return faults.Err()
+	return violations.Err()
 }

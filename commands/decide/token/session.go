@@ -66,14 +66,15 @@ func sessionToReplace(state views.State, tenant *v1.Tenant, opener *v1.TokenRefe
 
 func createTime(token *v1.Token) time.Time { return token.GetMetadata().GetCreateTime().AsTime() }
 
-// ErrSpent answers a ticket that opens nothing.
+// ErrSpent is the answer to a ticket that has been used, has expired or never existed.
 var ErrSpent = apierr.New(v1.Error_UNAUTHENTICATED, "this link has been used already, or has expired; run `roost ui` for a new one")
 
-// redeem replaces the hash, so that a ticket works once, whichever server it is shown to.
+// redeem turns a ticket into a session. It replaces the hash, so a ticket works once, whichever server it is sent to.
 func redeem(state views.State, stamp decision.Stamp, request *v1.RedeemTokenRequest) (decision.Outcome, error) {
 	ticket := state.Token(stamp.Ref.Name)
 	spec, status := ticket.GetSpec(), ticket.GetStatus()
-	if spec.GetScope() != v1.TokenSpec_CONSOLE || spec.GetHash() != request.GetTicketHash() || status.GetRedeemed() || !stamp.Time.Before(status.GetExpireTime().AsTime()) {
+	if spec.GetScope() != v1.TokenSpec_CONSOLE || spec.GetHash() != request.GetTicketHash() ||
+		status.GetRedeemed() || !stamp.Time.Before(status.GetExpireTime().AsTime()) {
 		return decision.Outcome{}, ErrSpent
 	}
 	return stamp.Record(&v1.TokenRedeemed{Hash: request.GetSessionHash(), ExpireTime: after(stamp, request.GetTtl())}), nil

@@ -1,11 +1,9 @@
-// Package token decides the commands of tokens.
+// Package token decides the commands of tokens, and of the console's tickets and sessions, which are tokens too.
 package token
 
 import (
 	"regexp"
 	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/commands/decision"
 	"github.com/roost/roost/commands/decision/rules"
@@ -36,49 +34,51 @@ func Verbs() []decision.Verb {
 
 var (
 	hashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
-	namedKinds  = map[v1.TokenSpec_Scope]kinds.Kind{v1.TokenSpec_CALL: kinds.Actor, v1.TokenSpec_LEASE: kinds.Pool, v1.TokenSpec_WORKER: kinds.Worker}
+	namedKinds  = map[v1.TokenSpec_Scope]kinds.Kind{
+		v1.TokenSpec_CALL: kinds.Actor, v1.TokenSpec_LEASE: kinds.Pool, v1.TokenSpec_WORKER: kinds.Worker,
+	}
 )
 
-func validateCreate(request *v1.CreateTokenRequest, faults *apierr.Faults) {
+func validateCreate(request *v1.CreateTokenRequest, violations *apierr.Faults) {
 	spec := request.GetSpec()
 	scope := spec.GetScope()
-	// Neither message quotes it, since it may be the token itself.
+	// Neither message quotes the hash, since a caller may have sent the token itself by mistake.
 	if !hashPattern.MatchString(spec.GetHash()) {
-		faults.Add("spec.hash", `must be "sha256:" and the lower-case hex digest of the token; the token itself is never sent`)
+		violations.Add("spec.hash", `must be "sha256:" and the lower-case hex digest of the token; the token itself is never sent`)
 	} else if spec.GetHash() == v1.TokenHash("") {
-		faults.Add("spec.hash", "is that of an empty token")
+		violations.Add("spec.hash", "is that of an empty token")
 	}
-	rules.CheckDuration("spec.ttl", spec.GetTtl(), time.Millisecond, maxTTL, faults)
+	rules.CheckDuration("spec.ttl", spec.GetTtl(), time.Millisecond, maxTTL, violations)
 	switch {
 	case scope == v1.TokenSpec_SCOPE_UNSPECIFIED:
-		faults.Add("spec.scope", "is required: READ, WRITE, CALL, LEASE or WORKER")
+		violations.Add("spec.scope", "is required: READ, WRITE, CALL, LEASE or WORKER")
 		return
 	case scope == v1.TokenSpec_CONSOLE || spec.GetActsFor() != nil:
-		faults.Add("spec.scope", "CONSOLE and actsFor are for the sessions that `roost ui` opens")
+		violations.Add("spec.scope", "CONSOLE and actsFor are for the sessions that `roost ui` opens")
 		return
 	case scope != v1.TokenSpec_WORKER:
-		faults.Check("spec.tenant", names.Check(spec.GetTenant()))
+		violations.Check("spec.tenant", names.Check(spec.GetTenant()))
 	case spec.GetTenant() != "":
-		faults.Add("spec.tenant", "must be empty for WORKER; spec.tenants limits a worker to tenants")
+		violations.Add("spec.tenant", "must be empty for WORKER; spec.tenants limits a worker to tenants")
 	}
 	switch tenants := spec.GetTenants(); {
 	case len(tenants) > 0 && scope != v1.TokenSpec_WORKER:
-		faults.Add("spec.tenants", "is only for WORKER; %s has spec.tenant", scope)
+		violations.Add("spec.tenants", "is only for WORKER; %s has spec.tenant", scope)
 	case len(tenants) > maxNames:
-		faults.Add("spec.tenants", "must name at most %d tenants", maxNames)
+		violations.Add("spec.tenants", "must name at most %d tenants", maxNames)
 	default:
 		for i, name := range tenants {
-			faults.Check(codec.IndexPath("spec.tenants", i), names.Check(name))
+			violations.Check(codec.IndexPath("spec.tenants", i), names.Check(name))
 		}
 	}
 	switch kind, given := namedKinds[scope], spec.GetNames(); {
 	case kind == "" && len(given) > 0:
-		faults.Add("spec.names", "must be empty, since %s is for a whole tenant", scope)
+		violations.Add("spec.names", "must be empty, since %s is for a whole tenant", scope)
 	case kind != "" && (len(given) == 0 || len(given) > maxNames):
-		faults.Add("spec.names", "must name from 1 to %d %s", maxNames, kind.Plural())
+		violations.Add("spec.names", "must name from 1 to %d %s", maxNames, kind.Plural())
 	default:
 		for i, name := range given {
-			faults.Check(codec.IndexPath("spec.names", i), kind.CheckName(name))
+			violations.Check(codec.IndexPath("spec.names", i), kind.CheckName(name))
 		}
 	}
 }
@@ -87,7 +87,8 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateTokenRequ
 	spec, metadata := request.GetSpec(), request.GetMetadata()
 	created := &v1.TokenCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec}
 	if name := spec.GetTenant(); name != "" {
-		if created.TenantUid = state.Tenant(name).GetMetadata().GetUid(); created.GetTenantUid() == "" {
+		created.TenantUid = state.Tenant(name).GetMetadata().GetUid()
+		if created.GetTenantUid() == "" {
 			return decision.Outcome{}, apierr.About("spec.tenant", rules.RequireReady(name, nil))
 		}
 	}
@@ -105,7 +106,7 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateTokenRequ
 		return decision.Outcome{}, apierr.Precondition("%s has that hash already; make a new token", kinds.RefOf(twin))
 	}
 	if ttl := spec.GetTtl(); ttl != nil {
-		created.ExpireTime = timestamppb.New(stamp.Time.Add(ttl.AsDuration().Truncate(time.Microsecond)))
+		created.ExpireTime = after(stamp, ttl)
 	}
 	return stamp.Record(created), nil
 }
@@ -117,7 +118,8 @@ func revoke(state views.State, stamp decision.Stamp, _ *v1.RevokeTokenRequest) (
 	return stamp.Record(&v1.TokenRevoked{}), nil
 }
 
-// expire only tidies up: no door has taken the token since its time was over, or its tenant gone.
+// expire records that a token's time is over, or that its tenant is gone. It only tidies up: the API already refuses such a
+// token.
 func expire(state views.State, stamp decision.Stamp, _ *v1.ExpireTokenRequest) (decision.Outcome, error) {
 	token := state.Token(stamp.Ref.Name)
 	switch status, tenant := token.GetStatus(), token.GetSpec().GetTenant(); {
@@ -125,7 +127,7 @@ func expire(state views.State, stamp decision.Stamp, _ *v1.ExpireTokenRequest) (
 		return stamp.Record(&v1.TokenRevoked{}), nil
 	case status.GetState() == v1.Token_ACTIVE && status.GetExpireTime() != nil && !stamp.Time.Before(status.GetExpireTime().AsTime()):
 		if token.GetSpec().GetScope() == v1.TokenSpec_CONSOLE {
-			return stamp.Record(&v1.TokenRevoked{}), nil // nobody else would clear it away
+			return stamp.Record(&v1.TokenRevoked{}), nil // no person would delete an expired session
 		}
 		return stamp.Record(&v1.TokenExpired{}), nil
 	}

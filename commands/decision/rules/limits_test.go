@@ -22,7 +22,8 @@ func TestLimitsAreCompleted(t *testing.T) {
 		{name: "its own", asked: memory("3G"), want: "2,3G,10Gi,0"},
 		{name: "a small worker", largest: v1.Amounts{MilliCPU: 500, MemoryBytes: 1 << 28}, want: "250m,128Mi,10Gi,0"},
 		{name: "half of it would be too little", largest: v1.Amounts{MemoryBytes: 100 << 20}, want: "2,64Mi,10Gi,0"},
-		{name: "the admin's default never shrinks", spec: &v1.TenantSpec{DefaultLimits: memory("4Gi")}, largest: v1.Amounts{MemoryBytes: 1 << 28}, want: "2,4Gi,10Gi,0"},
+		{name: "the admin's default never shrinks",
+			spec: &v1.TenantSpec{DefaultLimits: memory("4Gi")}, largest: v1.Amounts{MemoryBytes: 1 << 28}, want: "2,4Gi,10Gi,0"},
 		{name: "a small total", spec: &v1.TenantSpec{Quotas: &v1.Quotas{Disk: "1Gi"}}, want: "2,2Gi,1Gi,0"},
 		{name: "few processes", spec: &v1.TenantSpec{MaxLimits: &v1.Limits{Processes: 50}}, want: "2,2Gi,10Gi,50"},
 		{name: "saved without limits", earlier: &v1.Limits{}, want: ",,,0"},
@@ -41,7 +42,10 @@ func TestLimitsAreCompleted(t *testing.T) {
 
 func TestOnlyAnUntrustedTenantHasDefaultQuotas(t *testing.T) {
 	many := func(string) int { return 1 << 41 }
-	quotas := []Quota{ActorQuota, ExecutableQuota, ItemQuota, LogQuota, snapshotQuota, BundleQuota, SnapshotCountQuota, SessionQuota, operationQuota}
+	quotas := []Quota{
+		ActorQuota, ExecutableQuota, ItemQuota, LogQuota, snapshotQuota, BundleQuota, SnapshotCountQuota, SessionQuota,
+		operationQuota,
+	}
 	for _, quota := range ObjectQuotas {
 		quotas = append(quotas, quota)
 	}

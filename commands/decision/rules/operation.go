@@ -19,7 +19,7 @@ const (
 	lastRetryDelay  = 30 * time.Second
 )
 
-// Retry is the event for an operation whose attempt has failed before its deadline.
+// Retry returns the event for an operation whose attempt has failed before its deadline. It says when to try again.
 func Retry(operation *v1.Operation, now time.Time, cause string) *v1.OperationAttemptFailed {
 	attempts := operation.GetStatus().GetAttempts()
 	delay := min(firstRetryDelay<<min(attempts, 10), lastRetryDelay)

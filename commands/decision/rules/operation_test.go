@@ -18,7 +18,8 @@ func TestOperationsThatFailTogetherRetryApart(t *testing.T) {
 	now, delays := time.Now(), map[time.Duration]bool{}
 	for i := range 20 {
 		operation := &v1.Operation{
-			Metadata: &v1.Metadata{Uid: fmt.Sprint(i)}, Spec: &v1.OperationSpec{Deadline: timestamppb.New(now.Add(time.Hour))}, Status: &v1.OperationStatus{Attempts: 50},
+			Metadata: &v1.Metadata{Uid: fmt.Sprint(i)},
+			Spec:     &v1.OperationSpec{Deadline: timestamppb.New(now.Add(time.Hour))}, Status: &v1.OperationStatus{Attempts: 50},
 		}
 		delay := Retry(operation, now, "").GetRetryTime().AsTime().Sub(now)
 		if delay < lastRetryDelay/2 || delay > lastRetryDelay {

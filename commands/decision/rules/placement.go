@@ -14,31 +14,33 @@ const (
 )
 
 // CheckWorkerSelector checks the selector at path.
-func CheckWorkerSelector(path string, selector *v1.WorkerSelector, faults *apierr.Faults) {
+func CheckWorkerSelector(path string, selector *v1.WorkerSelector, violations *apierr.Faults) {
 	if selector == nil {
 		return
 	}
-	CheckLabels(codec.FieldPath(path, "matchLabels"), selector.GetMatchLabels(), maxSelectorTerms, faults)
-	for item, required := range items(codec.FieldPath(path, "matchExpressions"), selector.GetMatchExpressions(), maxSelectorTerms, faults) {
-		faults.Check(codec.FieldPath(item, "key"), names.CheckLabelKey(required.GetKey()))
+	CheckLabels(codec.FieldPath(path, "matchLabels"), selector.GetMatchLabels(), maxSelectorTerms, violations)
+	expressions := codec.FieldPath(path, "matchExpressions")
+	for item, required := range items(expressions, selector.GetMatchExpressions(), maxSelectorTerms, violations) {
+		violations.Check(codec.FieldPath(item, "key"), names.CheckLabelKey(required.GetKey()))
 		operator, values := required.GetOperator(), codec.FieldPath(item, "values")
+		takesValues := operator == v1.WorkerSelector_Requirement_IN || operator == v1.WorkerSelector_Requirement_NOT_IN
 		if operator == v1.WorkerSelector_Requirement_OPERATOR_UNSPECIFIED {
-			faults.Add(codec.FieldPath(item, "operator"), "is required: IN, NOT_IN, EXISTS or DOES_NOT_EXIST")
-		} else if takesValues := operator == v1.WorkerSelector_Requirement_IN || operator == v1.WorkerSelector_Requirement_NOT_IN; takesValues != (len(required.GetValues()) > 0) {
-			faults.Add(values, "must be given for IN and NOT_IN, and only for those")
+			violations.Add(codec.FieldPath(item, "operator"), "is required: IN, NOT_IN, EXISTS or DOES_NOT_EXIST")
+		} else if takesValues != (len(required.GetValues()) > 0) {
+			violations.Add(values, "must be given for IN and NOT_IN, and only for those")
 		}
-		for valuePath, value := range items(values, required.GetValues(), maxSelectorValues, faults) {
-			faults.Check(valuePath, names.CheckLabelValue(value))
+		for valuePath, value := range items(values, required.GetValues(), maxSelectorValues, violations) {
+			violations.Check(valuePath, names.CheckLabelValue(value))
 		}
 	}
 }
 
-// CheckVolumes checks a template's.
-func CheckVolumes(path string, volumes []*v1.Volume, faults *apierr.Faults) {
-	seen := once{}
-	for item, volume := range items(path, volumes, maxVolumes, faults) {
-		faults.Check(codec.FieldPath(item, "name"), names.Check(volume.GetName()))
-		seen.check(codec.FieldPath(item, "name"), volume.GetName(), faults)
-		faults.Check(codec.FieldPath(item, "storageClass"), names.Check(volume.GetStorageClass()))
+// CheckVolumes checks a template's volumes.
+func CheckVolumes(path string, volumes []*v1.Volume, violations *apierr.Faults) {
+	seen := uniqueNames{}
+	for item, volume := range items(path, volumes, maxVolumes, violations) {
+		violations.Check(codec.FieldPath(item, "name"), names.Check(volume.GetName()))
+		seen.check(codec.FieldPath(item, "name"), volume.GetName(), violations)
+		violations.Check(codec.FieldPath(item, "storageClass"), names.Check(volume.GetStorageClass()))
 	}
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/roost/roost/proto/syntax/quantity"
 )
 
-// Quota is one of a tenant's limits.
+// Quota is one field of a tenant's spec.quotas, with its default.
 type Quota struct {
+	// field is the name in spec.quotas. advice tells a caller who is refused how to make room.
 	field, advice string
 	given         func(*v1.Quotas) int
 	// untrusted is the default for a tenant that is not trusted. 0 means no limit.
@@ -23,7 +24,7 @@ func count(field func(*v1.Quotas) uint32) func(*v1.Quotas) int {
 
 func size(field func(*v1.Quotas) string) func(*v1.Quotas) int {
 	return func(q *v1.Quotas) int {
-		bytes, _ := quantity.Bytes(field(q)) // it was checked when it was set
+		bytes, _ := quantity.Bytes(field(q)) // it was validated when it was set
 		return int(bytes)
 	}
 }
@@ -35,7 +36,7 @@ var (
 	ExecutableQuota    = Quota{"executables", "stop an executable", count((*v1.Quotas).GetExecutables), 10_000}
 	ItemQuota          = Quota{"items", "delete an item", count((*v1.Quotas).GetItems), 1_000_000}
 	LogQuota           = Quota{"logBytes", "delete executables that have ended", size((*v1.Quotas).GetLogBytes), 10 << 30}
-	BundleQuota        = Quota{"bundles", "delete a template that has code, or wait until an unused upload expires", count((*v1.Quotas).GetBundles), 10_000}
+	BundleQuota        = Quota{"bundles", "delete a template, or let an unused upload expire", count((*v1.Quotas).GetBundles), 10_000}
 	SnapshotCountQuota = Quota{"snapshots", "delete snapshots, actors or tags", count((*v1.Quotas).GetSnapshots), 10_000_000}
 	SessionQuota       = Quota{"consoleSessions", "sign out of one, or try again in a minute", count((*v1.Quotas).GetConsoleSessions), 1000}
 	operationQuota     = Quota{"operations", "", count((*v1.Quotas).GetOperations), 10_000}
@@ -53,7 +54,7 @@ var ObjectQuotas = map[kinds.Kind]Quota{
 	kinds.Executable:  {"keptExecutables", "delete executables that have ended", count((*v1.Quotas).GetKeptExecutables), 100_000},
 }
 
-// limit is 0 if there is none.
+// limit returns the tenant's limit, or 0 if it has none.
 func (q Quota) limit(tenant *v1.Tenant) int {
 	if given := q.given(tenant.GetSpec().GetQuotas()); given > 0 || tenant.GetSpec().GetTrusted() {
 		return given
@@ -61,7 +62,7 @@ func (q Quota) limit(tenant *v1.Tenant) int {
 	return q.untrusted
 }
 
-// Check returns RESOURCE_EXHAUSTED unless the tenant has room for so much more. It asks for the use only if there is a limit.
+// Check returns RESOURCE_EXHAUSTED unless the tenant has room for more. It calls use only if there is a limit.
 func (q Quota) Check(tenant *v1.Tenant, more int, use func(tenant string) int) error {
 	limit := q.limit(tenant)
 	if limit == 0 || more <= 0 {
@@ -74,7 +75,8 @@ func (q Quota) Check(tenant *v1.Tenant, more int, use func(tenant string) int) e
 }
 
 func overQuota[T int | string](tenant *v1.Tenant, field, advice string, more, limit, used T) error {
-	return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s has no room for %v more in its quota %s: the limit is %v and the use is %v; %s, or have the admin raise the quota",
+	return apierr.New(v1.Error_RESOURCE_EXHAUSTED,
+		"%s has no room for %v more in its quota %s: the limit is %v and the use is %v; %s, or have the admin raise the quota",
 		kinds.RefOf(tenant), more, field, limit, used, advice)
 }
 

@@ -1,124 +1,60 @@
-// Package rules holds the checks that several kinds share.
+// Package rules holds what the decisions of several kinds share: the validation of specs and metadata, the preconditions of
+// updates, a tenant's quotas and limits, and the start and retry of operations. All of it is pure.
+//
+// A Check function that takes violations looks only at a request, and adds every violation that it finds. A function that
+// returns an error looks at the state too.
 package rules
 
 import (
-	"maps"
-	"slices"
+	"iter"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
-	"github.com/roost/roost/proto/kinds"
-	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/proto/syntax/names"
 )
 
-const (
-	// MaxLabels bounds one object's labels.
-	MaxLabels          = 64
-	maxAnnotationBytes = 256 << 10
-)
-
-// CheckMetadata checks what a caller may set of an object that is to be ref.
-func CheckMetadata(metadata *v1.Metadata, ref kinds.Ref, faults *apierr.Faults) {
-	if name := metadata.GetName(); name != "" && name != ref.Name {
-		faults.Add("metadata.name", "is %s, but the command is for %s", apierr.Quote(name), apierr.Quote(ref.Name))
-	}
-	switch tenant := metadata.GetTenant(); {
-	case tenant == "" || tenant == ref.Tenant:
-	case ref.Kind.Global():
-		faults.Add("metadata.tenant", "must be empty, since a %s belongs to no tenant", ref.Kind)
-	default:
-		faults.Add("metadata.tenant", "is %s, but the command is for tenant %s", apierr.Quote(tenant), apierr.Quote(ref.Tenant))
-	}
-	CheckLabels("metadata.labels", metadata.GetLabels(), MaxLabels, faults)
-	CheckAnnotations("metadata.annotations", metadata.GetAnnotations(), faults)
-}
-
-// CheckLabels checks each pair or, if there are too many, reports only that.
-func CheckLabels(path string, labels map[string]string, limit int, faults *apierr.Faults) {
-	if len(labels) > limit {
-		faults.Add(path, "has %d pairs; the limit is %d", len(labels), limit)
-		return
-	}
-	for _, key := range sortedKeys(labels) {
-		faults.Check(codec.KeyPath(path, key), names.CheckLabelKey(key))
-		faults.Check(codec.KeyPath(path, key), names.CheckLabelValue(labels[key]))
-	}
-}
-
-// CheckAnnotations checks each key or, if all is too large, reports only that.
-func CheckAnnotations(path string, annotations map[string]string, faults *apierr.Faults) {
-	size := 0
-	for key, value := range annotations {
-		size += len(key) + len(value)
-	}
-	if size > maxAnnotationBytes {
-		faults.Add(path, "holds %d bytes; the limit is %d", size, maxAnnotationBytes)
-		return
-	}
-	for _, key := range sortedKeys(annotations) {
-		faults.Check(codec.KeyPath(path, key), names.CheckLabelKey(key))
-	}
-}
-
-func sortedKeys(pairs map[string]string) []string {
-	if len(pairs) == 0 {
-		return nil
-	}
-	return slices.Sorted(maps.Keys(pairs))
-}
-
-// CheckDuration checks a duration that is given.
-func CheckDuration(path string, duration *durationpb.Duration, least, most time.Duration, faults *apierr.Faults) {
+// CheckDuration checks that a duration, if it is given, is from least to most.
+func CheckDuration(path string, duration *durationpb.Duration, least, most time.Duration, violations *apierr.Faults) {
 	if given := duration.AsDuration(); duration != nil && (given < least || given > most) {
-		faults.Add(path, "is %s; it must be from %s to %s", given, least, most)
+		violations.Add(path, "is %s; it must be from %s to %s", given, least, most)
 	}
 }
 
-// Revised returns the metadata that an update leaves: the given one, or the current
-// one if none is given. It returns ABORTED if the given uid or version is not the object's.
-func Revised(ref kinds.Ref, current, given *v1.Metadata) (*v1.Metadata, error) {
-	switch {
-	case given == nil:
-		return current, nil
-	case given.GetUid() != "" && given.GetUid() != current.GetUid():
-		return nil, apierr.New(v1.Error_ABORTED, "%s has the uid %s, not %s; it was deleted and made again", ref, current.GetUid(), apierr.Quote(given.GetUid()))
-	case given.GetVersion() != 0 && given.GetVersion() != current.GetVersion():
-		return nil, apierr.New(v1.Error_ABORTED, "%s is at version %d, not %d; read it again", ref, current.GetVersion(), given.GetVersion())
+// items yields each item of a list with its field path. If the list is over the limit, it reports that and yields nothing.
+func items[T any](path string, list []T, limit int, violations *apierr.Faults) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		if len(list) > limit {
+			violations.Add(path, "has %d items; the limit is %d", len(list), limit)
+			return
+		}
+		for i, item := range list {
+			if !yield(codec.IndexPath(path, i), item) {
+				return
+			}
+		}
 	}
-	return given, nil
 }
 
-// SameMetadata reports whether labels and annotations are equal.
-func SameMetadata(a, b *v1.Metadata) bool {
-	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
+// uniqueNames remembers the names in a list, to report one that is given twice.
+type uniqueNames map[string]bool
+
+func (o uniqueNames) check(path, name string, violations *apierr.Faults) {
+	if o[name] {
+		violations.Add(path, "%s is given twice", apierr.Quote(name))
+	}
+	o[name] = true
 }
 
-// RequireInService is RequireReady for what goes on during a pause.
-func RequireInService(name string, tenant *v1.Tenant) error {
-	if state := tenant.GetStatus().GetState(); state == v1.Tenant_PAUSING || state == v1.Tenant_PAUSED {
-		return nil
+// checkSystemText checks a path, an argument or a variable. It refuses at the create what execve would refuse at every
+// start.
+func checkSystemText(path, text string, limit int, violations *apierr.Faults) {
+	if len(text) > limit {
+		violations.Add(path, "is %d bytes long; the limit is %d", len(text), limit)
 	}
-	return RequireReady(name, tenant)
-}
-
-// RequireReady returns FAILED_PRECONDITION unless the named tenant is READY.
-func RequireReady(name string, tenant *v1.Tenant) error {
-	ref := kinds.Tenant.Ref("", name)
-	switch state := tenant.GetStatus().GetState(); {
-	case tenant == nil:
-		return apierr.Precondition("%s does not exist; create it first", ref)
-	case state == v1.Tenant_PROVISIONING:
-		return apierr.Precondition("%s is still PROVISIONING; give its create a `wait`", ref)
-	case state == v1.Tenant_PENDING:
-		return apierr.Precondition("%s is PENDING, %s", ref, tenant.GetStatus().GetMessage())
-	case state == v1.Tenant_PAUSING || state == v1.Tenant_PAUSED:
-		return apierr.Precondition("%s is %s; resume the tenant first", ref, state)
-	case state != v1.Tenant_READY:
-		return apierr.Precondition("%s is %s, not READY", ref, state)
+	if strings.ContainsRune(text, 0) {
+		violations.Add(path, "must not hold a NUL character")
 	}
-	return nil
 }

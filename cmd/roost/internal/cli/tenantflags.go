@@ -37,20 +37,26 @@ func (f *tenantFlags) bind(cmd *cobra.Command) {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.spec.Provisioner, sets("provisioner", "spec.provisioner"), "", `one that the server names (default "local")`)
-	flags.BoolVar(&f.spec.Trusted, sets("trusted", "spec.trusted"), false, "let its tokens run programs outside a sandbox, and name host paths")
+	flags.BoolVar(&f.spec.Trusted, sets("trusted", "spec.trusted"), false,
+		"let its tokens run programs outside a sandbox, and name host paths")
 	flags.StringSliceVar(&f.units, sets("units"), nil, "storage units, such as ssd=2")
 	flags.BoolVar(&f.shared, sets("shared"), false, "let it host serverless tenants")
 	flags.StringVar(&f.host, sets("host", "spec.serverlessResources"), "", "make it serverless, on this shared tenant")
 	flags.StringVar(&f.spec.Domain, sets("domain", "spec.domain"), "", `its YDB domain (default "Root")`)
 	flags.StringVar(&f.spec.Path, sets("path", "spec.path"), "", "its YDB path (default /DOMAIN/NAME)")
-	flags.BoolVar(&f.spec.SkipInitialization, sets("skip-initialization", "spec.skipInitialization"), false, "take a database that exists, and never call the provisioner")
-	flags.Uint32Var(&f.quotas.Actors, sets("max-actors", "spec.quotas.actors"), 0, "its quota of actors; here and below, 0 means the default")
+	flags.BoolVar(&f.spec.SkipInitialization, sets("skip-initialization", "spec.skipInitialization"), false,
+		"take a database that exists, and never call the provisioner")
+	flags.Uint32Var(&f.quotas.Actors, sets("max-actors", "spec.quotas.actors"), 0,
+		"its quota of actors; here and below, 0 means the default")
 	flags.Uint32Var(&f.quotas.AwakeActors, sets("max-awake-actors", "spec.quotas.awakeActors"), 0, "its quota of actors that hold a slot")
-	flags.Uint32Var(&f.quotas.Executables, sets("max-executables", "spec.quotas.executables"), 0, "its quota of executables that have not ended")
+	flags.Uint32Var(&f.quotas.Executables, sets("max-executables", "spec.quotas.executables"), 0,
+		"its quota of executables that have not ended")
 	flags.Uint32Var(&f.quotas.Items, sets("max-items", "spec.quotas.items"), 0, "its quota of items in pools")
-	flags.StringVar(&f.quotas.SnapshotBytes, sets("max-snapshot-bytes", "spec.quotas.snapshotBytes"), "", "its quota of snapshots, such as 10Gi")
+	flags.StringVar(&f.quotas.SnapshotBytes, sets("max-snapshot-bytes", "spec.quotas.snapshotBytes"), "",
+		"its quota of snapshots, such as 10Gi")
 	flags.Uint32Var(&f.quotas.CommandsPerSecond, sets("commands-per-second", "spec.quotas.commandsPerSecond"), 0, "its quota of commands")
-	flags.Uint32Var(&f.quotas.KeptExecutables, sets("max-kept-executables", "spec.quotas.keptExecutables"), 0, "its quota of executables, the ended ones too")
+	flags.Uint32Var(&f.quotas.KeptExecutables, sets("max-kept-executables", "spec.quotas.keptExecutables"), 0,
+		"its quota of executables, the ended ones too")
 	flags.Uint32Var(&f.quotas.Templates, sets("max-templates", "spec.quotas.templates"), 0, "its quota of templates")
 	flags.Uint32Var(&f.quotas.Tags, sets("max-tags", "spec.quotas.tags"), 0, "its quota of tags")
 	flags.Uint32Var(&f.quotas.Secrets, sets("max-secrets", "spec.quotas.secrets"), 0, "its quota of secrets")
@@ -59,10 +65,14 @@ func (f *tenantFlags) bind(cmd *cobra.Command) {
 	flags.Uint32Var(&f.quotas.Applications, sets("max-applications", "spec.quotas.applications"), 0, "its quota of applications")
 	flags.Uint32Var(&f.quotas.Bundles, sets("max-bundles", "spec.quotas.bundles"), 0, "its quota of uploads of code")
 	flags.Uint32Var(&f.quotas.Snapshots, sets("max-snapshots", "spec.quotas.snapshots"), 0, "its quota of snapshots, by number")
-	flags.Uint32Var(&f.quotas.Operations, sets("max-operations", "spec.quotas.operations"), 0, "its quota of template preparations and roll-outs; ended ones give way")
-	flags.Uint32Var(&f.quotas.ConsoleSessions, sets("max-console-sessions", "spec.quotas.consoleSessions"), 0, "its quota of console links and sessions; old ones give way")
-	flags.StringVar(&f.quotas.LogBytes, sets("max-log-bytes", "spec.quotas.logBytes"), "", "its quota of the logs of ended executables, such as 10Gi")
-	flags.StringVar(&f.quotas.ImageBytes, sets("max-image-bytes", "spec.quotas.imageBytes"), "", "its quota of unpacked images on each worker, such as 20Gi")
+	flags.Uint32Var(&f.quotas.Operations, sets("max-operations", "spec.quotas.operations"), 0,
+		"its quota of template preparations and roll-outs; ended ones give way")
+	flags.Uint32Var(&f.quotas.ConsoleSessions, sets("max-console-sessions", "spec.quotas.consoleSessions"), 0,
+		"its quota of console links and sessions; old ones give way")
+	flags.StringVar(&f.quotas.LogBytes, sets("max-log-bytes", "spec.quotas.logBytes"), "",
+		"its quota of the logs of ended executables, such as 10Gi")
+	flags.StringVar(&f.quotas.ImageBytes, sets("max-image-bytes", "spec.quotas.imageBytes"), "",
+		"its quota of unpacked images on each worker, such as 20Gi")
 	flags.StringVar(&f.quotas.Cpu, sets("total-cpu", "spec.quotas.cpu"), "", "what the CPU limits of its running sandboxes may add up to")
 	flags.StringVar(&f.quotas.Memory, sets("total-memory", "spec.quotas.memory"), "", "the same for memory")
 	flags.StringVar(&f.quotas.Disk, sets("total-disk", "spec.quotas.disk"), "", "the same for disk")

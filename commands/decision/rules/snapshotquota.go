@@ -11,8 +11,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// A tenant's older automatic snapshots give way to its quota and its storage units. So they count
-// as room, and they expire in the decision that records a new snapshot.
+// The bytes of a tenant's snapshots are limited by its quota and by its storage units. Older automatic snapshots
+// give way to both: a check counts them as free room, and the decision that records a new snapshot expires them.
 
 // maxExpendable bounds the snapshots that one decision looks at, and so those that it expires.
 const maxExpendable = 256
@@ -28,14 +28,16 @@ type StorageReads interface {
 	SnapshotUsers(ref kinds.Ref) int
 }
 
-// RoomForSnapshots checks the tenant's quota, and the storage units that it has or draws on.
+// RoomForSnapshots returns RESOURCE_EXHAUSTED unless more bytes fit into the tenant's quota and into its storage units, or
+// its host's.
 func RoomForSnapshots(state StorageReads, tenant *v1.Tenant, more int) error {
 	excess := excessBytes(state, tenant, more)
 	if excess <= 0 {
 		return nil
 	}
 	for candidate := range expendables(state, tenant.GetMetadata().GetName(), nil) {
-		if excess -= candidate.bytes; excess <= 0 {
+		excess -= candidate.bytes
+		if excess <= 0 {
 			return nil
 		}
 	}
@@ -43,16 +45,18 @@ func RoomForSnapshots(state StorageReads, tenant *v1.Tenant, more int) error {
 	err := snapshotQuota.Check(tenant, more, state.SnapshotBytes)
 	if err == nil && limit > 0 {
 		err = apierr.New(v1.Error_RESOURCE_EXHAUSTED,
-			"the storage units of %s have no room for more snapshots: the limit is %d bytes and the use is %d; %s, or have the admin add units",
+			"the storage units of %s have no room for more snapshots: the limit is %d bytes and the use is %d; "+
+				"%s, or have the admin add units",
 			kinds.RefOf(owner), limit, used, snapshotQuota.advice)
 	}
 	return err
 }
 
-// diskShare is how many times the room that is left a tenant's snapshots may take: eight ninths of the two together.
+// diskShare is how many times the free space a tenant's snapshots may take. That makes eight ninths of the two together.
 const diskShare = 8
 
-// WithinDiskShare keeps a tenant under the default quota, which may be larger than the disk, from making the disk low for all.
+// WithinDiskShare keeps one tenant from filling the server's disk. It binds only a tenant that has the default quota, which
+// may be larger than the disk.
 func WithinDiskShare(state StorageReads, name string, shortOfRoom func(wantedBytes uint64) (leftBytes uint64, short bool)) error {
 	used := uint64(state.SnapshotBytes(name))
 	left, short := shortOfRoom(used / diskShare)
@@ -64,7 +68,8 @@ func WithinDiskShare(state StorageReads, name string, shortOfRoom func(wantedByt
 		return nil
 	}
 	return apierr.New(v1.Error_RESOURCE_EXHAUSTED,
-		"%s is over its share of the server's disk: its snapshots take %d bytes, and the limit is %d times the %d that are left; %s, or have the admin make room or set its quota snapshotBytes",
+		"%s is over its share of the server's disk: its snapshots take %d bytes, "+
+			"and the limit is %d times the %d that are left; %s, or have the admin make room or set its quota snapshotBytes",
 		kinds.RefOf(tenant), used, diskShare, left, snapshotQuota.advice)
 }
 
@@ -79,7 +84,8 @@ func excessBytes(state StorageReads, tenant *v1.Tenant, more int) (excess int) {
 	return excess
 }
 
-// units returns the tenant whose storage units are drawn on, and how they stand. A limit of 0 means none.
+// units returns the tenant whose storage units are used, which is this one or its host, with their limit and use in bytes. A
+// limit of 0 means none.
 func units(state StorageReads, tenant *v1.Tenant) (owner *v1.Tenant, limit, used int) {
 	owner = tenant
 	if host := tenant.GetStatus().GetApplied().GetHost(); host != "" {
@@ -92,19 +98,21 @@ func units(state StorageReads, tenant *v1.Tenant) (owner *v1.Tenant, limit, used
 	return owner, limit, used
 }
 
-// expendable is an automatic snapshot that only its actor has, and does not wake from.
+// expendable is an automatic snapshot that nothing but its actor refers to, and that the actor would not wake from.
 type expendable struct {
 	actor, snapshot kinds.Ref
 	bytes           int
 }
 
-// expendables begins with those of saved, if that is not nil: an actor that is getting a new latest snapshot.
+// expendables yields the tenant's expendable snapshots, those of the oldest actors first. If saved is not nil, it is an
+// actor that is getting a new latest snapshot, and its own come before all others.
 func expendables(state StorageReads, tenant string, saved *v1.Actor) iter.Seq[expendable] {
 	return func(yield func(expendable) bool) {
 		seen := 0
 		offer := func(actor *v1.Actor, names []string) (more bool) {
 			for _, name := range names {
-				if seen++; seen > maxExpendable {
+				seen++
+				if seen > maxExpendable {
 					return false
 				}
 				ref := kinds.Snapshot.Ref(tenant, name)
@@ -121,7 +129,8 @@ func expendables(state StorageReads, tenant string, saved *v1.Actor) iter.Seq[ex
 			return
 		}
 		for actor := range state.ActorsWithOlderSnapshots(tenant) {
-			if actor.GetMetadata().GetName() != saved.GetMetadata().GetName() && !offer(actor, actor.GetStatus().OlderAutomaticSnapshots()) {
+			if actor.GetMetadata().GetName() != saved.GetMetadata().GetName() &&
+				!offer(actor, actor.GetStatus().OlderAutomaticSnapshots()) {
 				return
 			}
 		}
@@ -146,7 +155,8 @@ func ExpireOverQuota(state StorageReads, tenant string, outcome decision.Outcome
 		case *v1.SnapshotCreated:
 			added += sizeOf(e.GetSpec())
 		case *v1.SnapshotExpired:
-			added, spared = added-sizeOf(state.Snapshot(tenant, fact.Ref.Name).GetSpec()), append(spared, fact.Ref.Name)
+			added -= sizeOf(state.Snapshot(tenant, fact.Ref.Name).GetSpec())
+			spared = append(spared, fact.Ref.Name)
 		case *v1.ActorSnapshotPinned:
 			spared = append(spared, e.GetPinned().GetName())
 		case *v1.ActorSuspended, *v1.ActorSnapshotTaken:
@@ -164,8 +174,10 @@ func ExpireOverQuota(state StorageReads, tenant string, outcome decision.Outcome
 		if slices.Contains(spared, candidate.snapshot.Name) {
 			continue
 		}
-		outcome = outcome.And(candidate.actor, &v1.ActorSnapshotRemoved{Snapshot: candidate.snapshot.Name}).And(candidate.snapshot, &v1.SnapshotExpired{})
-		if excess -= candidate.bytes; excess <= 0 {
+		outcome = outcome.And(candidate.actor, &v1.ActorSnapshotRemoved{Snapshot: candidate.snapshot.Name})
+		outcome = outcome.And(candidate.snapshot, &v1.SnapshotExpired{})
+		excess -= candidate.bytes
+		if excess <= 0 {
 			break
 		}
 	}

@@ -10,18 +10,18 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-func validateAcquireNamed(request *v1.AcquireItemRequest, faults *apierr.Faults) {
-	checkTerms(request, faults)
+func validateAcquireNamed(request *v1.AcquireItemRequest, violations *apierr.Faults) {
+	checkTerms(request, violations)
 	if count := 1 + len(request.GetOthers()); count > maxNamed {
-		faults.Add("others", "makes %d items; the limit is %d", count, maxNamed)
+		violations.Add("others", "makes %d items; the limit is %d", count, maxNamed)
 	}
 	for i, name := range request.GetOthers() {
-		faults.Check(codec.IndexPath("others", i), kinds.Item.CheckName(name))
+		violations.Check(codec.IndexPath("others", i), kinds.Item.CheckName(name))
 	}
 }
 
 func acquireNamed(p *plan, request *v1.AcquireItemRequest) error {
-	return p.eachNamed(request, func(item *v1.Item) { p.leaseWhole(item, request) })
+	return p.eachNamed(request, func(item *v1.Item) { p.leaseWithParts(item, request) })
 }
 
 func pollNamed(p *plan, request *v1.AcquireItemRequest) error {

@@ -20,21 +20,21 @@ func TestOnlyATenantOverItsShareIsPreempted(t *testing.T) {
 		short    int64
 		want     string
 	}{
-		{holders: "a1 a2", ran: leastRun, want: "a1"},
-		{holders: "a1 a2", ran: leastRun / 2},
-		{holders: "a1 a2", ran: turn, promised: 1},
-		{holders: "a1 a2 z1", ran: turn},
-		{holders: "a1 a2 a3 z1", ran: turn, want: "a1"},
-		{holders: "z1 z2 z3", ran: turn},
-		{holders: "a1 b1", ran: turn},
-		{holders: "a1 a2 b1 b2 b3", ran: turn, want: "b1"},
-		{holders: "a-held a2", ran: turn, want: "a2"},
-		{holders: "a-held a-starting", ran: turn, want: "a-held"},
-		{holders: "a1", ran: turn / 2},
-		{holders: "a1", ran: turn, want: "a1"},
-		{holders: "z1", ran: turn},
-		{holders: "a1 a-large", ran: turn, short: 100, want: "a-large"},
-		{holders: "a1 a-large", ran: turn, short: 101},
+		{holders: "a1 a2", ran: minRunTime, want: "a1"},
+		{holders: "a1 a2", ran: minRunTime / 2},
+		{holders: "a1 a2", ran: timeSlice, promised: 1},
+		{holders: "a1 a2 z1", ran: timeSlice},
+		{holders: "a1 a2 a3 z1", ran: timeSlice, want: "a1"},
+		{holders: "z1 z2 z3", ran: timeSlice},
+		{holders: "a1 b1", ran: timeSlice},
+		{holders: "a1 a2 b1 b2 b3", ran: timeSlice, want: "b1"},
+		{holders: "a-held a2", ran: timeSlice, want: "a2"},
+		{holders: "a-held a-starting", ran: timeSlice, want: "a-held"},
+		{holders: "a1", ran: timeSlice / 2},
+		{holders: "a1", ran: timeSlice, want: "a1"},
+		{holders: "z1", ran: timeSlice},
+		{holders: "a1 a-large", ran: timeSlice, short: 100, want: "a-large"},
+		{holders: "a1 a-large", ran: timeSlice, short: 101},
 	} {
 		var holders []*v1.Actor
 		for i, name := range strings.Fields(c.holders) {

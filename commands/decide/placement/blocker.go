@@ -4,13 +4,14 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Obstacle is the views.WakeCheck of applications. Workers that are full or unreachable for now
-// are no obstacle, and neither are quotas or saved memory.
+// Obstacle tells an application why one of its sleeping actors could not wake, and whether someone has to act on that. It
+// ignores what passes by itself or depends on the moment: full or unreachable workers, quotas, and the needs of saved
+// memory.
 func Obstacle[S Reads](state S, actor *v1.Actor) (obstacle string, final bool) {
 	template := state.TemplateOf(actor)
 	if template.Unpinned() {
-		verdict := awaitImage(template)
-		return verdict.Refusal, verdict.Final
+		result := awaitImage(template)
+		return result.Refusal, result.Final
 	}
 	if refusal := failedTemplate(template, actor.GetStatus()); refusal != "" {
 		return refusal, true
@@ -30,10 +31,11 @@ func Obstacle[S Reads](state S, actor *v1.Actor) (obstacle string, final bool) {
 	return n.whyNone(furthest), false
 }
 
-// furthestOf stops at the first worker that would do.
-func (n needs) furthestOf(workers []*v1.Worker) (furthest hurdle) {
+// furthestOf returns the highest test that any of the workers reaches. It stops at the first suitable worker.
+func (n needs) furthestOf(workers []*v1.Worker) (furthest filter) {
 	for _, worker := range workers {
-		if furthest = max(furthest, n.firstFailed(worker, "")); furthest >= isConnected {
+		furthest = max(furthest, n.firstFailed(worker, ""))
+		if furthest >= isConnected {
 			break
 		}
 	}

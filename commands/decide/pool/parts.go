@@ -12,8 +12,8 @@ import (
 	"github.com/roost/roost/proto/syntax/names"
 )
 
-// An item's parts are the items that it is built from. Mason's clients know them by a YAML list
-// under partsKey in its user data, and find each in a phase that is the item's name.
+// An item's parts are the items that it is built from. They are stored as the clients of Mason, Boskos's builder,
+// expect: a YAML list under partsKey in the item's user data, and each part in a phase that is the item's name.
 const partsKey = "leasedResources"
 
 func listedParts(item *v1.Item) []string {
@@ -33,15 +33,18 @@ func (p *plan) partsOf(item *v1.Item) (parts []*v1.Item) {
 			continue
 		}
 		part := p.item(name)
-		if status := part.GetStatus(); part != nil && !p.touched[kinds.RefOf(part)] && (status.GetParent() == parent || !status.Leased() && status.GetPhase() == parent) {
+		status := part.GetStatus()
+		if part != nil && !p.touched[kinds.RefOf(part)] &&
+			(status.GetParent() == parent || !status.Leased() && status.GetPhase() == parent) {
 			parts = append(parts, part)
 		}
 	}
 	return parts
 }
 
-// returnNeeds ends the leases of an item's parts. They are kept for it, unless it is scrapped.
-func (p *plan) returnNeeds(item *v1.Item, scrap bool) {
+// returnParts ends the leases of an item's parts. They stay reserved for the item, unless scrap is set, which makes them
+// dirty.
+func (p *plan) returnParts(item *v1.Item, scrap bool) {
 	dest := item.GetMetadata().GetName()
 	if scrap {
 		dest = v1.PhaseDirty
@@ -55,8 +58,8 @@ func (p *plan) returnNeeds(item *v1.Item, scrap bool) {
 	}
 }
 
-// findNeeds returns free items for one build, by type, or else a type that has too few.
-func (p *plan) findNeeds(pool *v1.Pool) (found map[string][]*v1.Item, lacking string) {
+// findParts returns free items for one build, by type, or else a type that has too few.
+func (p *plan) findParts(pool *v1.Pool) (found map[string][]*v1.Item, lacking string) {
 	needs, found := pool.GetSpec().GetNeeds(), map[string][]*v1.Item{}
 	for _, needed := range slices.Sorted(maps.Keys(needs)) {
 		for i := range int(needs[needed]) {
@@ -70,8 +73,8 @@ func (p *plan) findNeeds(pool *v1.Pool) (found map[string][]*v1.Item, lacking st
 	return found, ""
 }
 
-// takeNeeds leases the parts of a build, and returns their names by type and the user data that lists them.
-func (p *plan) takeNeeds(item *v1.Item, found map[string][]*v1.Item) (byType map[string][]string, userData map[string]string) {
+// leaseParts leases the parts of a build, and returns their names by type and the user data that lists them.
+func (p *plan) leaseParts(item *v1.Item, found map[string][]*v1.Item) (byType map[string][]string, userData map[string]string) {
 	var all []string
 	byType, userData = map[string][]string{}, map[string]string{partsKey: ""}
 	for _, needed := range slices.Sorted(maps.Keys(found)) {

@@ -25,7 +25,7 @@ func serves(worker *v1.Worker, tenant *v1.Tenant) bool {
 	return len(served) == 0 || slices.Contains(served, tenant.GetMetadata().GetUid())
 }
 
-// ExplainLimited adds to the reason why no worker would do, if some were left out for their tenants.
+// ExplainLimited adds a note to a refusal if some workers were left out because they serve only other tenants.
 func ExplainLimited(state WorkerReads, tenant, refusal string) string {
 	if len(WorkersFor(state, tenant)) == len(state.ActiveWorkers()) {
 		return refusal
@@ -44,9 +44,9 @@ func (v tenantView) ActiveWorkers() []*v1.Worker { return WorkersFor(v.Reads, v.
 // findServing is findWorker among the workers that serve the actor's tenant.
 func findServing(state Reads, actor *v1.Actor, forced bool) Verdict {
 	tenant := actor.GetMetadata().GetTenant()
-	verdict := findWorker(tenantView{state, tenant}, actor, forced)
-	if verdict.Eligible == 0 && !verdict.Final {
-		verdict.Refusal = ExplainLimited(state, tenant, verdict.Refusal)
+	result := findWorker(tenantView{state, tenant}, actor, forced)
+	if result.Eligible == 0 && !result.Final {
+		result.Refusal = ExplainLimited(state, tenant, result.Refusal)
 	}
-	return verdict
+	return result
 }

@@ -9,24 +9,25 @@ import (
 )
 
 const (
-	// leastRun is how long an actor runs before it can be preempted, so that the request which woke it gets in.
-	leastRun = time.Second
-	// turn is how long a tenant may keep the only slot that is taken while another waits.
-	turn = 30 * time.Second
+	// minRunTime is how long an actor runs before it can be preempted, so that the request which woke it is served.
+	minRunTime = time.Second
+	// timeSlice is how long a tenant may keep the slot, if only one is in use, while another tenant waits.
+	timeSlice = 30 * time.Second
 )
 
-// Claim is a waiting actor's case for the slot of another tenant's actor.
+// Claim is a waiting actor's request for the slot of another tenant's actor.
 type Claim struct {
 	Tenant string
 	// Promised counts the slots that are coming free for the tenant already.
 	Promised int
-	// Short is the Verdict's.
+	// Short is the capacity that each worker lacks for the waiting actor, as Find reported it.
 	Short map[string]*v1.Resources
 }
 
-// Victim returns the actor to preempt, or nil. Holders are those that are running or starting on the
-// workers that would do. It is one of the tenant that has the most, if that is left with no fewer than
-// the claimant then has, so that two tenants never take a slot back and forth. A single slot goes in turns.
+// Victim returns the actor to preempt, or nil. Holders are the actors that are running or starting on the suitable workers.
+//
+// The victim belongs to the tenant that holds the most slots. That tenant must be left with no fewer than the waiting tenant
+// then has, so that two tenants never take a slot back and forth. If only one slot is in use, tenants take turns.
 func (c Claim) Victim(holders []*v1.Actor, now time.Time) *v1.Actor {
 	held := map[string]int{c.Tenant: c.Promised}
 	for _, actor := range holders {
@@ -36,9 +37,9 @@ func (c Claim) Victim(holders []*v1.Actor, now time.Time) *v1.Actor {
 	candidates := slices.DeleteFunc(slices.Clone(holders), func(actor *v1.Actor) bool {
 		status := actor.GetStatus()
 		ran := now.Sub(status.GetStartTime().AsTime())
-		overShare := heldBy(actor) >= held[c.Tenant]+2 && ran >= leastRun
-		turnIsOver := len(holders) == 1 && held[c.Tenant] == 0 && ran >= turn
-		return status.GetState() != v1.Actor_RUNNING || status.GetGolden() || !overShare && !turnIsOver
+		overShare := heldBy(actor) >= held[c.Tenant]+2 && ran >= minRunTime
+		sliceIsOver := len(holders) == 1 && held[c.Tenant] == 0 && ran >= timeSlice
+		return status.GetState() != v1.Actor_RUNNING || status.GetGolden() || !overShare && !sliceIsOver
 	})
 	candidates = c.useful(candidates)
 	if len(candidates) == 0 {
@@ -51,7 +52,8 @@ func (c Claim) Victim(holders []*v1.Actor, now time.Time) *v1.Actor {
 	})
 }
 
-// useful keeps the candidates that free some of what their worker is short of, if those on it can free all of that.
+// useful drops the candidates whose preemption would not help: those that free none of what their worker lacks, and those on
+// a worker where all candidates together free too little.
 func (c Claim) useful(candidates []*v1.Actor) []*v1.Actor {
 	cpu, memory := map[string]int64{}, map[string]int64{}
 	for _, actor := range candidates {
