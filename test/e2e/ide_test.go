@@ -65,7 +65,7 @@ func TestFallbacksGetTheSameSettings(t *testing.T) {
 	mock.change(func() { mock.protocols = `"1999-01-01"` })
 	fallsBack(project, "the IDE speaks the protocols")
 	mock.change(func() { mock.protocols, mock.deaf = `"2025-10-01"`, true })
-	fallsBack(project, "the IDE's notices cannot be subscribed to")
+	fallsBack(project, "the IDE's notifications cannot be subscribed to")
 	mock.change(func() { mock.deaf = false })
 	fallsBack(`{"type":"python"}`, "no launch configuration has a type that the IDE supports")
 	fallsBack(`{"type":`, "the annotation")

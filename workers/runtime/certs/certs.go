@@ -1,5 +1,5 @@
-// Package certs writes a program's PEM certificates as OpenSSL looks for them: as
-// one bundle, and as a directory with links named after their subjects.
+// Package certs writes a program's PEM certificates on a worker, as OpenSSL looks for them: as one bundle, and as a
+// directory with links named after their subjects.
 package certs
 
 import (
@@ -18,7 +18,7 @@ import (
 // Bundle is the file in a folder that holds all of its certificates.
 const Bundle = "cert.pem"
 
-// Write makes the folder anew. It returns the faults that continueOnError let it pass over.
+// Write makes the folder anew. It returns the errors of the certificates that continueOnError let it skip.
 func Write(folder string, given *v1.PemCertificates) (skipped []error, err error) {
 	dir := filepath.Join(folder, "certs")
 	if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(dir, 0o700)); err != nil {
@@ -29,15 +29,18 @@ func Write(folder string, given *v1.PemCertificates) (skipped []error, err error
 	for _, certificate := range given.GetCertificates() {
 		contents := strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(certificate.GetContents(), "\ufeff"), "\r\n", "\n")) + "\n"
 		hash, err := hashOf(contents)
-		if err = errors.Join(names.CheckThumbprint(certificate.GetThumbprint()), err); err != nil {
-			if err = fmt.Errorf("certificate %q: %w", certificate.GetThumbprint(), err); !given.GetContinueOnError() {
+		err = errors.Join(names.CheckThumbprint(certificate.GetThumbprint()), err)
+		if err != nil {
+			err = fmt.Errorf("certificate %q: %w", certificate.GetThumbprint(), err)
+			if !given.GetContinueOnError() {
 				return nil, err
 			}
 			skipped = append(skipped, err)
 			continue
 		}
 		name, link := certificate.GetThumbprint()+".pem", fmt.Sprintf("%08x.%d", hash, collisions[hash])
-		if err := errors.Join(os.WriteFile(filepath.Join(dir, name), []byte(contents), 0o600), os.Symlink(name, filepath.Join(dir, link))); err != nil {
+		err = errors.Join(os.WriteFile(filepath.Join(dir, name), []byte(contents), 0o600), os.Symlink(name, filepath.Join(dir, link)))
+		if err != nil {
 			return nil, err
 		}
 		collisions[hash]++

@@ -17,50 +17,54 @@ import (
 // controllers on.
 const leaf = "worker"
 
-// machine is what settling needs of the kernel and of systemd.
+// machine is what chooseParent needs of the kernel and of systemd. Tests replace it.
 type machine struct {
 	write func(dir, name, value string) error
 	// delegated reports whether systemd has left the subtree of a unit's group to the unit.
 	delegated func(dir string) bool
 	// newScope returns the group of a new delegated scope, beside the unit that has the given path in the hierarchy.
 	newScope func(path string) (dir string, holder *helper, err error)
-	// resetAtExit sees to it that systemd can start a process in the group again after this one.
+	// resetAtExit arranges that systemd can start a process in the group again after this one has ended.
 	resetAtExit func(dir string) (*helper, error)
 	// mainProcess is set if systemd has started this very process.
 	mainProcess bool
 }
 
-// settle follows the rule that each group has one writer: https://systemd.io/CGROUP_DELEGATION.
-func (m machine) settle(own membership) (home Home, err error) {
-	home = Home{Group: own.Group}
+// chooseParent finds or makes a group that only this process manages, and enables its controllers. It follows the rule
+// that each group has one writer: https://systemd.io/CGROUP_DELEGATION.
+func (m machine) chooseParent(own membership) (parent Parent, err error) {
+	parent = Parent{Group: own.Group}
 	needed := slices.DeleteFunc(slices.Clone(controllers), func(name controller) bool { return own.Legacy[name] != "" })
 	if len(needed) == 0 {
-		return home, nil
+		return parent, nil
 	}
-	if parent := filepath.Dir(own.Unified); own.Unified != own.top && !isUnit(own.Unified) && (filepath.Base(own.Unified) == leaf || m.delegated(parent)) {
-		home.Unified = parent
+	// A process in a subgroup of a delegated unit, or in the leaf of an earlier start, uses the group above.
+	above, inLeaf := filepath.Dir(own.Unified), filepath.Base(own.Unified) == leaf
+	if own.Unified != own.top && !isUnit(own.Unified) && (inLeaf || m.delegated(above)) {
+		parent.Unified = above
 	}
 	// The root of a namespace is the container's, whatever it is called outside, unless a systemd runs in it.
-	home.Scope = exists(home.Unified, "init.scope") || home.Unified != own.top && isUnit(home.Unified) && !m.delegated(home.Unified)
-	if home.Scope {
-		home.Unified, home.helper, err = m.newScope(strings.TrimPrefix(own.Unified, own.top))
+	parent.Scope = exists(parent.Unified, "init.scope") ||
+		parent.Unified != own.top && isUnit(parent.Unified) && !m.delegated(parent.Unified)
+	if parent.Scope {
+		parent.Unified, parent.helper, err = m.newScope(strings.TrimPrefix(own.Unified, own.top))
 		if err != nil {
-			return home, fmt.Errorf("%s is not delegated, and systemd gave no scope in its place: %w", own.Unified, err)
+			return parent, fmt.Errorf("%s is not delegated, and systemd gave no scope in its place: %w", own.Unified, err)
 		}
 	}
 	for _, name := range needed {
-		if !slices.Contains(words(home.Unified, "cgroup.controllers"), string(name)) {
-			return home, fmt.Errorf("%s has not been given the %s controller", home.Unified, name)
+		if !slices.Contains(words(parent.Unified, "cgroup.controllers"), string(name)) {
+			return parent, fmt.Errorf("%s has not been given the %s controller", parent.Unified, name)
 		}
 	}
 	// With DelegateSubgroup=, which came in systemd 254, the main process is started in a subgroup and needs no reset.
-	if m.mainProcess && filepath.Ext(home.Unified) == ".service" && (own.Unified == home.Unified || filepath.Base(own.Unified) == leaf) {
-		home.helper, err = m.resetAtExit(home.Unified)
+	if m.mainProcess && filepath.Ext(parent.Unified) == ".service" && (own.Unified == parent.Unified || inLeaf) {
+		parent.helper, err = m.resetAtExit(parent.Unified)
 		if err != nil {
-			return home, fmt.Errorf("%s could not be started again after a crash: %w", filepath.Base(home.Unified), err)
+			return parent, fmt.Errorf("%s could not be started again after a crash: %w", filepath.Base(parent.Unified), err)
 		}
 	}
-	return home, m.enable(home.Unified, needed)
+	return parent, m.enable(parent.Unified, needed)
 }
 
 // enable passes controllers on to the subgroups of a group.
@@ -70,13 +74,13 @@ func (m machine) enable(dir string, needed []controller) error {
 		changes = append(changes, "+"+string(name))
 	}
 	// A process may fork while the others are moved.
-	err := retry(func() error {
-		if err := m.vacate(dir); err != nil {
-			return final{err}
+	err := poll(func() error {
+		if err := m.evacuate(dir); err != nil {
+			return permanent{err}
 		}
 		err := m.write(dir, "cgroup.subtree_control", strings.Join(changes, " "))
 		if err != nil && !errors.Is(err, syscall.EBUSY) {
-			return final{err}
+			return permanent{err}
 		}
 		return err
 	})
@@ -86,8 +90,9 @@ func (m machine) enable(dir string, needed []controller) error {
 	return nil
 }
 
-// vacate moves the processes of a group to its leaf. The machine's root, which alone has no type, may keep them.
-func (m machine) vacate(dir string) error {
+// evacuate moves the processes of a group to its leaf. The machine's root group may keep its own, and is the only one
+// without a cgroup.type.
+func (m machine) evacuate(dir string) error {
 	members := words(dir, "cgroup.procs")
 	if len(members) == 0 || !exists(dir, "cgroup.type") {
 		return nil

@@ -11,13 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/roost/roost/proto/sys/retry"
 )
 
-// patience bounds the wait for processes to freeze, to move or to die.
-const patience = 10 * time.Second
+// waitTimeout bounds the wait for processes to freeze, to move or to die.
+const waitTimeout = 10 * time.Second
 
 // Group is a directory in each hierarchy. It can be stored as JSON.
 type Group struct {
@@ -47,9 +48,9 @@ func (g Group) Make() error {
 	return nil
 }
 
-// Enter has the calling thread start its next process in the group, with the attributes that
-// it sets. The thread must be one that is given up afterwards. Moving a whole process would
-// cost some 10 ms, in which the kernel lets no process on the machine fork.
+// Enter has the calling thread start its next process in the group. The caller passes that process's attributes to
+// adjust, and calls done after the fork. The thread must be a disposable one. Moving a process into the group
+// afterwards would cost some 10 ms, in which the kernel lets no process on the machine fork.
 func (g Group) Enter() (adjust func(*syscall.SysProcAttr), done func(), err error) {
 	for _, dir := range g.Legacy {
 		if err := write(dir, "tasks", "0"); err != nil {
@@ -80,9 +81,9 @@ func (g Group) Freeze() error {
 	if err := write(g.Unified, "cgroup.freeze", "1"); err != nil {
 		return err
 	}
-	return retry(func() error {
+	return poll(func() error {
 		if count(g.Unified, "cgroup.events", "frozen") == 0 {
-			return fmt.Errorf("its processes did not stop within %s", patience)
+			return fmt.Errorf("its processes did not stop within %s", waitTimeout)
 		}
 		return nil
 	})
@@ -97,13 +98,13 @@ func (g Group) Kill() {
 		return
 	}
 	for _, pid := range g.Processes() { // before Linux 5.14
-		_ = syscall.Kill(pid, syscall.SIGKILL) // it has just ended
+		_ = syscall.Kill(pid, syscall.SIGKILL) // it fails if the process has just ended
 	}
 }
 
 // Remove kills all in the group, if that exists, and returns once it is gone.
 func (g Group) Remove() error {
-	return retry(func() error {
+	return poll(func() error {
 		g.Kill()
 		for _, dir := range g.dirs() {
 			if err := syscall.Rmdir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -114,52 +115,21 @@ func (g Group) Remove() error {
 	})
 }
 
-// final marks an error that another try would only repeat.
-type final struct{ error }
+// permanent marks an error that another try would only repeat.
+type permanent struct{ error }
 
-func retry(try func() error) error {
-	const first, last = 100 * time.Microsecond, 20 * time.Millisecond
-	for began, delay := time.Now(), first; ; delay = min(delay+delay/2, last) {
+// poll calls try until it succeeds, fails permanently, or waitTimeout has passed.
+func poll(try func() error) error {
+	backoff := retry.Backoff{First: 100 * time.Microsecond, Max: 20 * time.Millisecond}
+	began := time.Now()
+	for attempt := 0; ; attempt++ {
 		err := try()
-		if stop, ok := errors.AsType[final](err); ok {
+		if stop, ok := errors.AsType[permanent](err); ok {
 			return stop.error
 		}
-		if err == nil || time.Since(began) > patience {
+		if err == nil || time.Since(began) > waitTimeout {
 			return err
 		}
-		time.Sleep(delay)
+		time.Sleep(backoff.Delay(attempt))
 	}
-}
-
-// words is empty for a file that cannot be read.
-func words(dir, file string) []string {
-	text, _ := os.ReadFile(filepath.Join(dir, file))
-	return strings.Fields(string(text))
-}
-
-func exists(dir, name string) bool {
-	_, err := os.Stat(filepath.Join(dir, name))
-	return err == nil
-}
-
-// count reads one line of a file of names and numbers. It is 0 if there is none.
-func count(dir, file, name string) int {
-	text, _ := os.ReadFile(filepath.Join(dir, file))
-	for line := range strings.Lines(string(text)) {
-		if value, found := strings.CutPrefix(strings.TrimSpace(line), name+" "); found {
-			number, _ := strconv.Atoi(value)
-			return number
-		}
-	}
-	return 0
-}
-
-// write never makes a file, so that a setting which the kernel lacks is fs.ErrNotExist.
-func write(dir, name, value string) error {
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(value)
-	return errors.Join(err, file.Close())
 }

@@ -30,25 +30,26 @@ type helper struct {
 func startHelper(dir, script string, wrapper ...string) (*helper, error) {
 	args := slices.Concat(wrapper, []string{"/bin/sh", "-c", "echo; read -r line\n" + script})
 	cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	// In a session of its own, it misses the Ctrl-C that is meant for this process.
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = dir, &complaint, time.Second, &syscall.SysProcAttr{Setsid: true}
-	in, noIn := cmd.StdinPipe()
-	out, noOut := cmd.StdoutPipe()
-	if err := errors.Join(noIn, noOut); err != nil {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &stderr, time.Second
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, err
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	kill := func() { _ = cmd.Process.Kill() } // or it has just ended
+	kill := func() { _ = cmd.Process.Kill() } // it fails if the shell has just ended
 	timer := time.AfterFunc(helperTimeout, kill)
 	_, err := io.ReadFull(out, make([]byte, 1))
 	timer.Stop()
 	if err != nil {
 		kill()
-		_ = cmd.Wait() // its state is reported
-		return nil, fmt.Errorf("%s: %.500s", args[0], cmp.Or(strings.TrimSpace(complaint.String()), cmd.ProcessState.String()))
+		_ = cmd.Wait() // the error below has its state
+		return nil, fmt.Errorf("%s: %.500s", args[0], cmp.Or(strings.TrimSpace(stderr.String()), cmd.ProcessState.String()))
 	}
 	// This also keeps the pipe from being collected, and so closed, once nothing refers to the helper.
 	exited := make(chan struct{})
@@ -58,7 +59,7 @@ func startHelper(dir, script string, wrapper ...string) (*helper, error) {
 	}()
 	return &helper{pid: cmd.Process.Pid, end: func() {
 		defer time.AfterFunc(helperTimeout, kill).Stop()
-		_ = in.Close() // or it has been closed
+		_ = in.Close() // it may be closed already
 		<-exited
 	}}, nil
 }

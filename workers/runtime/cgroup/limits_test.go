@@ -16,8 +16,8 @@ func TestLimitsOfVersion2(t *testing.T) {
 		tree.put(name, "")
 	}
 	group := Group{Unified: tree.top}
-	watch, unwatched := group.WatchMemory()
-	if err := errors.Join(unwatched, group.LimitMemory(1<<20), group.LimitCPU(500), group.LimitTasks(7)); err != nil {
+	watch, watchErr := group.WatchMemory()
+	if err := errors.Join(watchErr, group.LimitMemory(1<<20), group.LimitCPU(500), group.LimitTasks(7)); err != nil {
 		t.Fatal(err)
 	}
 	for name, text := range want {

@@ -16,7 +16,7 @@ func isUnit(dir string) bool {
 	return slices.Contains([]string{".service", ".scope", ".slice"}, filepath.Ext(dir))
 }
 
-// isDelegated reads the marks that systemd puts on the group of a unit with Delegate=.
+// isDelegated reads the extended attributes that systemd puts on the group of a unit with Delegate=.
 func isDelegated(dir string) bool {
 	return slices.ContainsFunc([]string{"trusted.delegate", "user.delegate"}, func(name string) bool {
 		value := make([]byte, 1)
@@ -40,17 +40,22 @@ func newScope(path string) (string, *helper, error) {
 	return scope.Unified, holder, err
 }
 
-// resetAtExit switches a unit's controllers off when this process ends, however it does. The kernel would otherwise refuse systemd
-// the next start for as long as a sandbox lives. That takes the sandboxes' limits away, so they are frozen first; see LostLimits.
+// resetAtExit switches a unit's controllers off when this process ends, however it does. The kernel would otherwise
+// refuse systemd the next start for as long as a sandbox lives. That takes the sandboxes' limits away, so they are
+// frozen first; see LostLimits.
 func resetAtExit(dir string) (*helper, error) {
 	return startHelper(dir, `exec 2>/dev/null # no one reads it by then
 for file in `+Prefix+`*/cgroup.freeze; do [ ! -e "$file" ] || echo 1 >"$file"; done
 echo -cpu -memory -pids >cgroup.subtree_control`)
 }
 
-// scopeFlags keep the scope under the limits of the unit's slice. At a shutdown it stops after the unit, which saves its sandboxes first.
+// scopeFlags keep the scope under the limits of the unit's slice. At a shutdown it stops after the unit, which saves
+// its sandboxes first.
 func scopeFlags(name, path string) []string {
-	flags := []string{"--scope", "--quiet", "--collect", "--no-ask-password", "--unit=" + name, "--description=Roost's sandboxes", "--property=Delegate=yes", "--property=TasksMax=infinity"}
+	flags := []string{
+		"--scope", "--quiet", "--collect", "--no-ask-password", "--unit=" + name, "--description=Roost's sandboxes",
+		"--property=Delegate=yes", "--property=TasksMax=infinity",
+	}
 	slice := "system.slice"
 	for unit := range strings.SplitSeq(strings.TrimPrefix(path, "/"), "/") {
 		if filepath.Ext(unit) != ".slice" {

@@ -1,5 +1,5 @@
-// Package envfile reads dotenv files. The common libraries name no line in an
-// error, refuse a byte-order mark, and cut a password short at a `$`.
+// Package envfile reads dotenv files on a worker. The common libraries do not suit: they name no line in an error,
+// refuse a byte-order mark, and cut a password short at a `$`.
 package envfile
 
 import (
@@ -92,7 +92,8 @@ var (
 )
 
 func (p *parser) statement() error {
-	if p.rest = strings.TrimLeft(p.rest, blanks); p.rest == "" || p.rest[0] == '\n' || p.rest[0] == '#' {
+	p.rest = strings.TrimLeft(p.rest, blanks)
+	if p.rest == "" || p.rest[0] == '\n' || p.rest[0] == '#' {
 		p.restOfLine()
 		return nil
 	}

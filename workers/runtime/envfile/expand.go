@@ -33,7 +33,9 @@ func (p *parser) expand(text string, line int, escapes map[byte]byte) (string, e
 			piece, length = p.reference(text, line)
 		}
 		value.WriteString(piece)
-		if text, p.size = text[length:], p.size+len(piece); p.size > maxFileBytes {
+		text = text[length:]
+		p.size += len(piece)
+		if p.size > maxFileBytes {
 			return "", fmt.Errorf("brings the file's values to more than %d bytes", maxFileBytes)
 		}
 	}

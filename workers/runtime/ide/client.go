@@ -1,5 +1,5 @@
-// Package ide has an IDE start programs, through the run-session protocol of .NET
-// Aspire (docs/specs/IDE-execution.md in dotnet/aspire).
+// Package ide has an IDE start a worker's programs, through the run-session protocol of .NET Aspire
+// (docs/specs/IDE-execution.md in dotnet/aspire).
 package ide
 
 import (
@@ -33,7 +33,7 @@ const maxReplyBytes = 1 << 20
 type Settings struct {
 	// Port, Token and Certificate are the DEBUG_SESSION_* variables. Without a port there is no IDE.
 	Port, Token, Certificate string
-	// Timeout bounds one request, and how long runs outlast a broken connection.
+	// Timeout bounds one request, and how long sessions survive a broken connection.
 	Timeout time.Duration
 }
 
@@ -51,17 +51,17 @@ type Client struct {
 	close   context.CancelFunc
 	active  sync.WaitGroup
 
-	// connecting is held while /info is read and the notices are subscribed to.
+	// connecting is held while /info is read and the notifications are subscribed to.
 	connecting *semaphore.Weighted
 
 	mu        sync.Mutex
 	info      info
 	connected bool
 	sessions  map[string]*Session
-	// Notices can overtake the reply that names their session, so they are kept in
+	// Notifications can overtake the reply that names their session, so they are kept in
 	// early while any start is under way.
 	starts     int
-	early      []notice
+	early      []notification
 	earlyBytes int
 }
 
@@ -99,9 +99,9 @@ func (c *Client) configure() error {
 	if c.settings.Certificate == "" {
 		return nil
 	}
-	der, notBase64 := base64.StdEncoding.DecodeString(c.settings.Certificate)
+	der, decodeErr := base64.StdEncoding.DecodeString(c.settings.Certificate)
 	certificate, err := x509.ParseCertificate(der)
-	if err = cmp.Or(notBase64, err); err != nil {
+	if err = cmp.Or(decodeErr, err); err != nil {
 		return fmt.Errorf("DEBUG_SESSION_SERVER_CERTIFICATE is not a certificate in base64 DER: %w", err)
 	}
 	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
@@ -116,7 +116,7 @@ func (c *Client) Close() {
 	c.active.Wait()
 }
 
-// connect makes sure that notices are coming in, since the IDE repeats none.
+// connect makes sure that notifications are coming in, since the IDE repeats none.
 func (c *Client) connect(ctx context.Context) (info, error) {
 	if c.unusable != nil {
 		return info{}, c.unusable
@@ -151,7 +151,8 @@ func (c *Client) readInfo(ctx context.Context) (info, error) {
 	if shared < 0 {
 		return known, fmt.Errorf("the IDE speaks the protocols %q, and Roost only %q", known.Protocols, protocols)
 	}
-	if known.protocol = protocols[shared]; len(known.LaunchTypes) == 0 {
+	known.protocol = protocols[shared]
+	if len(known.LaunchTypes) == 0 {
 		known.LaunchTypes = []string{"project"}
 	}
 	return known, nil
@@ -173,7 +174,8 @@ func (c *Client) request(ctx context.Context, method, path string, body []byte, 
 	if err != nil {
 		return reply{}, err
 	}
-	if request.Header = c.header.Clone(); body != nil {
+	request.Header = c.header.Clone()
+	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := c.http.Do(request)
@@ -184,7 +186,7 @@ func (c *Client) request(ctx context.Context, method, path string, body []byte, 
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	if !slices.Contains(accepted, response.StatusCode) {
 		var refusal struct{ Error problem }
-		_ = json.Unmarshal(body, &refusal) // then the status has to do
+		_ = json.Unmarshal(body, &refusal) // without a readable body the error has only the status
 		err = errors.New(strings.TrimSuffix("the IDE answered "+response.Status+": "+refusal.Error.String(), ": "))
 	}
 	return reply{response.StatusCode, response.Header.Get("Location"), body}, err

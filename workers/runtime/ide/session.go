@@ -17,8 +17,8 @@ import (
 // LaunchAnnotation holds a run's launch configurations, as a JSON array.
 const LaunchAnnotation = "executable.usvc-dev.developer.microsoft.com/launch-configurations"
 
-// endNoticeTimeout is how long the IDE may take to confirm a stop.
-const endNoticeTimeout = 10 * time.Second
+// stopConfirmTimeout is how long the IDE may take to confirm a stop.
+const stopConfirmTimeout = 10 * time.Second
 
 // Variable is one of a program's environment.
 type Variable struct {
@@ -44,7 +44,7 @@ type Exit struct {
 	Time time.Time
 	// Code is nil if the IDE gave none.
 	Code *int32
-	// Lost says why nobody knows whether it has ended.
+	// Lost is set if it is not known whether the program has ended, and says why.
 	Lost error
 }
 
@@ -58,9 +58,9 @@ type Session struct {
 	restarted chan struct{}
 	exited    chan struct{}
 	exit      Exit
-	// launched is set by the first process. client.mu guards it.
+	// launched is set once the IDE has reported a process. client.mu guards it.
 	launched bool
-	// visible is set if that process could be seen from here. client.mu guards it.
+	// visible is set if that process was in this worker's PID namespace. client.mu guards it.
 	visible bool
 }
 
@@ -74,7 +74,8 @@ func (c *Client) Start(ctx context.Context, request Request, sink Sink) (*Sessio
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	early := c.early
-	if c.starts--; c.starts == 0 {
+	c.starts--
+	if c.starts == 0 {
 		c.early, c.earlyBytes = nil, 0
 	}
 	if err != nil {
@@ -84,7 +85,7 @@ func (c *Client) Start(ctx context.Context, request Request, sink Sink) (*Sessio
 	c.sessions[id] = s
 	for _, n := range early {
 		if n.Session == id && c.sessions[id] == s {
-			s.hear(n)
+			s.apply(n)
 		}
 	}
 	if c.sessions[id] != s && !s.launched {
@@ -136,8 +137,8 @@ func (i info) check(text json.RawMessage) error {
 	return nil
 }
 
-// hear needs client.mu. It passes over notices that it does not know.
-func (s *Session) hear(n notice) {
+// apply needs client.mu. It ignores a notification of an unknown type.
+func (s *Session) apply(n notification) {
 	switch n.Type {
 	case processRestarted:
 		s.launched, s.visible = true, exists(int32(n.Pid))
@@ -182,7 +183,7 @@ func (s *Session) Exited() <-chan struct{} { return s.exited }
 // Exit says how. Call it after Exited.
 func (s *Session) Exit() Exit { return s.exit }
 
-// Stop ends the session, one way or another, before it returns.
+// Stop returns once the session has ended. If the IDE cannot be asked, it ends as lost.
 func (s *Session) Stop(ctx context.Context) {
 	select {
 	case <-s.exited:
@@ -193,7 +194,7 @@ func (s *Session) Stop(ctx context.Context) {
 	if existed {
 		select {
 		case <-s.exited:
-		case <-time.After(min(endNoticeTimeout, s.client.settings.Timeout)):
+		case <-time.After(min(stopConfirmTimeout, s.client.settings.Timeout)):
 		}
 	}
 	s.client.mu.Lock()
@@ -206,7 +207,8 @@ func (c *Client) End(ctx context.Context, id string) (existed bool, err error) {
 	known, err := c.connect(ctx)
 	var answer reply
 	if err == nil {
-		answer, err = c.request(ctx, http.MethodDelete, known.versioned("/run_session/"+url.PathEscape(id)), nil, http.StatusOK, http.StatusNoContent)
+		session := known.versioned("/run_session/" + url.PathEscape(id))
+		answer, err = c.request(ctx, http.MethodDelete, session, nil, http.StatusOK, http.StatusNoContent)
 	}
 	if err != nil {
 		return false, fmt.Errorf("the session could not be stopped: %w", err)

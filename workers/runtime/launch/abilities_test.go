@@ -67,7 +67,8 @@ func TestARunUsesTheAbilitiesOfItsInstance(t *testing.T) {
 	equal(t, "exec", fmt.Sprint(code, err), "3 <nil>")
 	run.KillForDisk()
 
-	equal(t, "calls", strings.Join(program.calls, "; "), "freeze; thaw; dial 8080; exec [ls] [AB=2 PWD=/data/sub TERM=xterm-256color A=3]; kill")
+	equal(t, "calls", strings.Join(program.calls, "; "),
+		"freeze; thaw; dial 8080; exec [ls] [AB=2 PWD=/data/sub TERM=xterm-256color A=3]; kill")
 	equal(t, "exit", run.Exit().String(), "was killed for filling its worker's disk")
 }
 

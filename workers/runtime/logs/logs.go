@@ -1,5 +1,5 @@
-// Package logs keeps what a program prints, and the worker's notes on it, in files
-// of bounded size that can be read and followed while they grow.
+// Package logs keeps what a program prints, and the worker's notes on it, on the worker, in files of bounded size that
+// can be read and followed while they grow.
 package logs
 
 import (

@@ -32,7 +32,7 @@ func (s *Set) Capture(stream *Stream) (*os.File, error) {
 		return nil, err
 	}
 	path := stream.pipePath()
-	_ = os.Remove(path) // Mkfifo says if it is still there
+	_ = os.Remove(path) // if it stays, Mkfifo fails
 	if err := syscall.Mkfifo(path, 0o600); err != nil {
 		return nil, &fs.PathError{Op: "mkfifo", Path: path, Err: err}
 	}
@@ -99,7 +99,7 @@ func (s *Set) pump(conn syscall.RawConn, stream *Stream) {
 	}
 	for !ended && conn.Read(move) == nil { //nolint:revive // move does the work
 	}
-	// No more than a pipe can hold, in case some process still writes.
+	// Drain has ended the wait. Read what is left, but no more than a pipe can hold, in case some process still writes.
 	const largestPipe = 1 << 20
 	_ = conn.Control(func(fd uintptr) {
 		for range largestPipe / chunkBytes {

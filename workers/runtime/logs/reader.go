@@ -30,7 +30,7 @@ type Reader struct {
 	first, last int64
 	// until is the offset at which to stop.
 	until int64
-	// needs is at.Bytes, for the writer to read. stream.mu guards it.
+	// needs is a copy of at.Bytes that stream.mu guards. Rotation keeps the segments from there on.
 	needs int64
 	begun bool
 }
@@ -47,7 +47,8 @@ func (s *Stream) Select(request *v1.LogsRequest) (*Reader, error) {
 		r.until = math.MaxInt64
 	}
 	if request.Tail != nil {
-		if r.first = s.end.Lines - request.GetTail(); s.end.MidLine {
+		r.first = s.end.Lines - request.GetTail()
+		if s.end.MidLine {
 			r.first++
 		}
 	}
@@ -70,7 +71,7 @@ func (r *Reader) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.readers = slices.DeleteFunc(s.readers, func(other *Reader) bool { return other == r })
-	_ = s.prune() // the files go with the run in any case
+	_ = s.prune() // what stays is removed with the run
 }
 
 // CopyTo writes the selected text, a piece at a time.
@@ -97,7 +98,8 @@ func (r *Reader) each(ctx context.Context, take func([]byte) error) error {
 		if _, err := open.text.ReadAt(text, r.at.Bytes-segment.Bytes); err != nil {
 			return err
 		}
-		if text = r.render(text, &open.clock); len(text) > 0 {
+		text = r.render(text, &open.clock)
+		if len(text) > 0 {
 			if err := take(text); err != nil {
 				return err
 			}
@@ -113,7 +115,8 @@ func (r *Reader) await(ctx context.Context) (segment position, available int64, 
 		r.needs = r.at.Bytes
 		end := s.end.Bytes
 		for _, start := range slices.Backward(s.segments) {
-			if segment = start; start.Bytes <= r.at.Bytes {
+			segment = start
+			if start.Bytes <= r.at.Bytes {
 				break
 			}
 			end = start.Bytes
@@ -184,8 +187,8 @@ func (o *openSegment) use(stream *Stream, segment position) (err error) {
 	if o.text != nil && o.start == segment {
 		return nil
 	}
-	if held := stream.held; held != nil {
-		o.start, o.text, o.clock = segment, bytes.NewReader(held.text), clock{index: bytes.NewReader(held.index)}
+	if memory := stream.memory; memory != nil {
+		o.start, o.text, o.clock = segment, bytes.NewReader(memory.text), clock{index: bytes.NewReader(memory.index)}
 		return nil
 	}
 	o.close()

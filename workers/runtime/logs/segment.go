@@ -28,7 +28,9 @@ type position struct {
 
 func (p *position) advance(text []byte) {
 	if len(text) > 0 {
-		p.Bytes, p.Lines, p.MidLine = p.Bytes+int64(len(text)), p.Lines+int64(bytes.Count(text, []byte{'\n'})), text[len(text)-1] != '\n'
+		p.Bytes += int64(len(text))
+		p.Lines += int64(bytes.Count(text, []byte{'\n'}))
+		p.MidLine = text[len(text)-1] != '\n'
 	}
 }
 
@@ -76,7 +78,7 @@ func readStart(index string) (position, error) {
 	return header.Start, nil
 }
 
-// clock dates the lines of one segment, which it must be asked for in order.
+// clock finds the times of the lines of one segment. It must be asked in the order of their offsets.
 type clock struct {
 	index   io.ReaderAt
 	read    int64
@@ -86,7 +88,8 @@ type clock struct {
 func (c *clock) at(offset int64) time.Time {
 	for ; ; c.read++ {
 		var next stamp
-		if binary.Read(io.NewSectionReader(c.index, headerSize+c.read*stampSize, stampSize), binary.LittleEndian, &next) != nil || next.Bytes > offset {
+		entry := io.NewSectionReader(c.index, headerSize+c.read*stampSize, stampSize)
+		if binary.Read(entry, binary.LittleEndian, &next) != nil || next.Bytes > offset {
 			return time.UnixMicro(c.current.UnixMicro)
 		}
 		c.current = next

@@ -29,8 +29,8 @@ const (
 type Stream struct {
 	dir, name string
 	fileBytes int64
-	// held is set for a stream that is in memory, and has no files.
-	held *heldSegment
+	// memory is set for a stream that is in memory, and has no files.
+	memory *memorySegment
 
 	mu     sync.Mutex
 	loaded bool
@@ -175,7 +175,7 @@ func (s *Stream) rotate() error {
 		return err
 	}
 	s.segments, s.indexBytes = append(s.segments, s.end), headerSize
-	_ = os.Remove(s.Path()) // the link says if it is still there
+	_ = os.Remove(s.Path()) // if it stays, Symlink fails
 	return errors.Join(os.Symlink(filepath.Base(output), s.Path()), s.prune())
 }
 
@@ -210,6 +210,6 @@ func (s *Stream) wake() {
 func (s *Stream) Size() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.load() // then there are none to speak of
+	_ = s.load() // a stream that cannot be loaded counts as empty
 	return s.end.Bytes
 }

@@ -26,7 +26,7 @@ func (s NameServers) current() NameServers {
 	if len(s) > 0 {
 		return s
 	}
-	text, _ := os.ReadFile("/etc/resolv.conf") // then there are none
+	text, _ := os.ReadFile("/etc/resolv.conf") // a missing file names no servers
 	for line := range strings.Lines(string(text)) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
 			if ip, err := netip.ParseAddr(words[1]); err == nil {
@@ -48,25 +48,25 @@ func (s NameServers) dial(ctx context.Context) (conn net.Conn, err error) {
 	return conn, err
 }
 
-// answer passes the sandbox's queries on unread.
-func (n *Network) answer(queries net.PacketConn, resolve func(query []byte) []byte) {
+// serveDNS passes the sandbox's queries to resolve, without parsing them.
+func (n *Network) serveDNS(queries net.PacketConn, resolve func(query []byte) []byte) {
 	n.active.Go(func() {
-		<-n.open.Done()
+		<-n.ctx.Done()
 		_ = queries.Close() // which ends the loop below
 	})
 	n.active.Go(func() {
-		places := make(chan struct{}, maxQueries)
-		for n.open.Err() == nil {
+		slots := make(chan struct{}, maxQueries)
+		for n.ctx.Err() == nil {
 			query := make([]byte, maxQueryBytes)
-			size, asker, err := queries.ReadFrom(query)
-			if err != nil || len(places) == maxQueries {
+			size, client, err := queries.ReadFrom(query)
+			if err != nil || len(slots) == maxQueries {
 				continue
 			}
-			places <- struct{}{}
+			slots <- struct{}{}
 			n.active.Go(func() {
-				defer func() { <-places }()
+				defer func() { <-slots }()
 				if reply := resolve(query[:size]); reply != nil {
-					_, _ = queries.WriteTo(reply, asker) // the sandbox asks again
+					_, _ = queries.WriteTo(reply, client) // the sandbox asks again
 				}
 			})
 		}
@@ -76,14 +76,14 @@ func (n *Network) answer(queries net.PacketConn, resolve func(query []byte) []by
 // resolve returns the reply of the first server that gives one, or nil.
 func (s NameServers) resolve(ctx context.Context, query []byte) []byte {
 	for _, server := range s.current() {
-		if reply, err := ask(ctx, server, query); err == nil {
+		if reply, err := exchange(ctx, server, query); err == nil {
 			return reply
 		}
 	}
 	return nil
 }
 
-func ask(ctx context.Context, server netip.AddrPort, query []byte) ([]byte, error) {
+func exchange(ctx context.Context, server netip.AddrPort, query []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "udp", server.String())

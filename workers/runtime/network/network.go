@@ -1,9 +1,8 @@
 //go:build linux
 
-// Package network gives a sandbox a network of its own: two nameless namespaces with a
-// cable between them. The sandbox has one, and the worker has sockets in the other, the
-// gateway. No route leads from there to the worker's own network, whose interfaces and
-// firewall stay as they are. Both vanish with the last process that holds them.
+// Package network gives a sandbox on a worker a network of its own: two anonymous namespaces, joined by a veth pair.
+// The sandbox has one, and the worker has sockets in the other, the gateway. No route leads from there to the worker's
+// own network, whose interfaces and firewall stay as they are. Both vanish with the last process that holds them.
 package network
 
 import (
@@ -19,39 +18,41 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/roost/roost/proto/sys/retry"
 	"github.com/roost/roost/workers/runtime/thread"
 )
 
-// end is one end of the cable. They are the same for all sandboxes, so restored memory finds what it knew.
-type end struct {
+// vethEnd is one end of the veth pair. The addresses are the same for all sandboxes, so they stay valid in restored
+// memory.
+type vethEnd struct {
 	name string
 	ip   netip.Addr
 	mac  net.HardwareAddr
 }
 
 var (
-	gatewayEnd = end{"gateway", netip.MustParseAddr("192.0.0.1"), net.HardwareAddr{2, 0, 0, 0, 0, 1}}
-	sandboxEnd = end{"eth0", netip.MustParseAddr("192.0.0.2"), net.HardwareAddr{2, 0, 0, 0, 0, 2}}
+	gatewayEnd = vethEnd{"gateway", netip.MustParseAddr("192.0.0.1"), net.HardwareAddr{2, 0, 0, 0, 0, 1}}
+	sandboxEnd = vethEnd{"eth0", netip.MustParseAddr("192.0.0.2"), net.HardwareAddr{2, 0, 0, 0, 0, 2}}
 )
 
-// Addresses returns the sandbox's own, and its name server's.
+// Addresses returns the sandbox's own address, and that of its name server.
 func Addresses() (own, nameServer netip.Addr) { return sandboxEnd.ip, gatewayEnd.ip }
 
 // Network is that of one sandbox.
 type Network struct {
 	gateway *os.File
-	// inside is nil for a network that was found again.
+	// inside is the sandbox's namespace. It is nil for a network from Find.
 	inside *os.File
 
-	// open ends the listeners and all connections that they have taken.
-	open   context.Context
-	shut   context.CancelFunc
+	// ctx ends at Close, and with it the listeners and all connections that they have accepted.
+	ctx    context.Context
+	cancel context.CancelFunc
 	active sync.WaitGroup
 }
 
 func newNetwork() *Network {
 	n := &Network{}
-	n.open, n.shut = context.WithCancel(context.Background())
+	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
 }
 
@@ -65,7 +66,7 @@ func New(defaultRoute bool) (*Network, error) {
 		if n.gateway, err = unshare(); err != nil {
 			return err
 		}
-		return n.wire(defaultRoute)
+		return n.addVeth(defaultRoute)
 	})
 	if err != nil {
 		n.Close()
@@ -81,11 +82,12 @@ func Find(pid int) (n *Network, err error) {
 	return n, err
 }
 
+// unshare moves the calling thread into a new network namespace, and returns that.
 func unshare() (*os.File, error) {
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		return nil, os.NewSyscallError("unshare", err)
 	}
-	// Without addresses of version 6, nothing is sent unasked. A kernel may lack the setting.
+	// With IPv6 on, the kernel would send packets of its own accord. A kernel may lack the setting.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
 	return os.Open("/proc/thread-self/ns/net")
 }
@@ -101,29 +103,29 @@ func join(namespace *os.File) error {
 	return os.NewSyscallError("setns", err)
 }
 
-// wire begins on a thread in the gateway.
-func (n *Network) wire(defaultRoute bool) error {
+// addVeth joins the two namespaces. The calling thread must be in the gateway.
+func (n *Network) addVeth(defaultRoute bool) error {
 	attributes := netlink.NewLinkAttrs()
 	attributes.Name, attributes.HardwareAddr = gatewayEnd.name, gatewayEnd.mac
-	cable := netlink.NewVeth(attributes)
-	cable.PeerName, cable.PeerHardwareAddr, cable.PeerNamespace = sandboxEnd.name, sandboxEnd.mac, netlink.NsFd(n.inside.Fd())
-	if err := netlink.LinkAdd(cable); err != nil {
+	veth := netlink.NewVeth(attributes)
+	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = sandboxEnd.name, sandboxEnd.mac, netlink.NsFd(n.inside.Fd())
+	if err := netlink.LinkAdd(veth); err != nil {
 		return fmt.Errorf("add a veth pair: %w", err)
 	}
 	// The gateway's end is last: one that comes up before its peer waits for the kernel to notice the carrier.
 	if err := join(n.inside); err != nil {
 		return err
 	}
-	if err := sandboxEnd.plugIn(gatewayEnd, defaultRoute); err != nil {
+	if err := sandboxEnd.configure(gatewayEnd, defaultRoute); err != nil {
 		return err
 	}
 	if err := join(n.gateway); err != nil {
 		return err
 	}
-	return gatewayEnd.plugIn(sandboxEnd, false)
+	return gatewayEnd.configure(sandboxEnd, false)
 }
 
-func (e end) plugIn(peer end, defaultRoute bool) error {
+func (e vethEnd) configure(peer vethEnd, defaultRoute bool) error {
 	const loopbackIndex, prefixBits = 1, 30
 	link, err := netlink.LinkByName(e.name)
 	if err != nil {
@@ -146,7 +148,7 @@ func (n *Network) SandboxPath() string {
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.inside.Fd())
 }
 
-// InGateway calls run on a thread in the gateway, which is given up afterwards.
+// InGateway calls run on a disposable thread in the gateway.
 func (n *Network) InGateway(run func() error) error {
 	return thread.RunDisposable(func() error {
 		if err := join(n.gateway); err != nil {
@@ -156,15 +158,15 @@ func (n *Network) InGateway(run func() error) error {
 	})
 }
 
-// Dial connects to a port of the sandbox. gVisor drops a connection that overflows a
-// listen backlog, and the kernel would try again only after a second, so this does sooner.
+// Dial connects to a port of the sandbox. gVisor drops a connection that overflows a listen backlog, and the kernel
+// would try again only after a second. So each attempt gets a short timeout, until ctx ends.
 func (n *Network) Dial(ctx context.Context, port uint16) (conn net.Conn, err error) {
-	const first, last = 20 * time.Millisecond, time.Second
+	timeouts := retry.Backoff{First: 25 * time.Millisecond, Max: time.Second}
 	err = n.InGateway(func() error {
-		for patience := first; ; patience = min(2*patience, last) {
-			dialer := net.Dialer{Timeout: patience}
+		for attempt := 0; ; attempt++ {
+			dialer := net.Dialer{Timeout: timeouts.Delay(attempt)}
 			conn, err = dialer.DialContext(ctx, "tcp4", netip.AddrPortFrom(sandboxEnd.ip, port).String())
-			if failure, ok := errors.AsType[net.Error](err); !ok || !failure.Timeout() || ctx.Err() != nil || n.open.Err() != nil {
+			if failure, ok := errors.AsType[net.Error](err); !ok || !failure.Timeout() || ctx.Err() != nil || n.ctx.Err() != nil {
 				return err
 			}
 		}
@@ -174,7 +176,7 @@ func (n *Network) Dial(ctx context.Context, port uint16) (conn net.Conn, err err
 
 // Close ends all that passes through the worker, and lets go of the namespaces.
 func (n *Network) Close() {
-	n.shut()
+	n.cancel()
 	n.active.Wait()
 	_, _ = n.gateway.Close(), n.inside.Close() // either may be nil
 }

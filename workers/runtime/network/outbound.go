@@ -17,7 +17,7 @@ import (
 
 const (
 	dnsPort = 53
-	// relayPort takes every TCP connection that comes from the sandbox, but those to its door.
+	// relayPort takes every TCP connection that comes from the sandbox, except those to its self API.
 	relayPort = 1
 )
 
@@ -25,10 +25,10 @@ const (
 // its name servers. The sandbox's packets never leave the gateway.
 func (n *Network) AllowOutbound(policy Policy, nameServers NameServers) error {
 	return n.intercept(
-		func(ctx context.Context, taken net.Conn) (net.Conn, error) {
-			return connectFor(ctx, taken, policy, nameServers)
+		func(ctx context.Context, accepted net.Conn) (net.Conn, error) {
+			return connectFor(ctx, accepted, policy, nameServers)
 		},
-		func(query []byte) []byte { return nameServers.resolve(n.open, query) })
+		func(query []byte) []byte { return nameServers.resolve(n.ctx, query) })
 }
 
 // RefuseOutbound lets nothing out, and calls tried for each connection and each DNS query.
@@ -52,14 +52,14 @@ func (n *Network) intercept(connect func(context.Context, net.Conn) (net.Conn, e
 	err := n.InGateway(func() (err error) {
 		var config net.ListenConfig
 		config.SetMultipathTCP(false) // whose sockets do not tell where a connection was going
-		if listener, err = config.Listen(n.open, "tcp4", netip.AddrPortFrom(gatewayEnd.ip, relayPort).String()); err != nil {
+		if listener, err = config.Listen(n.ctx, "tcp4", netip.AddrPortFrom(gatewayEnd.ip, relayPort).String()); err != nil {
 			return err
 		}
 		n.relay(listener, connect)
-		if queries, err = config.ListenPacket(n.open, "udp4", netip.AddrPortFrom(gatewayEnd.ip, dnsPort).String()); err != nil {
+		if queries, err = config.ListenPacket(n.ctx, "udp4", netip.AddrPortFrom(gatewayEnd.ip, dnsPort).String()); err != nil {
 			return err
 		}
-		n.answer(queries, resolve)
+		n.serveDNS(queries, resolve)
 		if n.inside == nil {
 			return nil // the rule is still there
 		}
@@ -71,6 +71,7 @@ func (n *Network) intercept(connect func(context.Context, net.Conn) (net.Conn, e
 	return nil
 }
 
+// redirect adds the nftables rules that send the sandbox's TCP connections to relayPort.
 func redirect() error {
 	// Closing the connection waits for the kernel to tidy up, which takes longer than all the rest.
 	conn, err := nftables.New(nftables.AsLasting())
@@ -79,13 +80,16 @@ func redirect() error {
 	}
 	defer func() { go conn.CloseLasting() }() //nolint:errcheck // the rule is in force or not by then
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "roost"})
-	chain := conn.AddChain(&nftables.Chain{Table: table, Name: "out", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityNATDest})
+	chain := conn.AddChain(&nftables.Chain{
+		Table: table, Name: "out", Type: nftables.ChainTypeNAT,
+		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityNATDest,
+	})
 	const addressOffset, portOffset = 16, 2 // of the destination, in the headers of IPv4 and TCP
 	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
 		&expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: addressOffset, Len: 4, DestRegister: 1},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: gatewayEnd.ip.AsSlice()},
 		&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: portOffset, Len: 2, DestRegister: 1},
-		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binary.BigEndian.AppendUint16(nil, doorPort)},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binary.BigEndian.AppendUint16(nil, selfAPIPort)},
 		&expr.Verdict{Kind: expr.VerdictAccept},
 	}})
 	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
@@ -99,8 +103,9 @@ func redirect() error {
 
 var errForbidden = errors.New("the sandbox may not connect there")
 
-func connectFor(ctx context.Context, taken net.Conn, policy Policy, nameServers NameServers) (net.Conn, error) {
-	to, err := destinationOf(taken)
+// connectFor dials the original destination of a redirected connection, if the policy allows that.
+func connectFor(ctx context.Context, accepted net.Conn, policy Policy, nameServers NameServers) (net.Conn, error) {
+	to, err := destinationOf(accepted)
 	if err != nil {
 		return nil, err
 	}
@@ -125,9 +130,9 @@ func destinationOf(conn net.Conn) (to netip.AddrPort, err error) {
 		return to, err
 	}
 	closed := raw.Control(func(fd uintptr) {
-		var answer *unix.IPv6Mreq // it only lends its bytes to a sockaddr_in
-		if answer, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST); err == nil {
-			to = netip.AddrPortFrom(netip.AddrFrom4([4]byte(answer.Multiaddr[4:8])), binary.BigEndian.Uint16(answer.Multiaddr[2:4]))
+		var original *unix.IPv6Mreq // only used as a buffer for a sockaddr_in
+		if original, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST); err == nil {
+			to = netip.AddrPortFrom(netip.AddrFrom4([4]byte(original.Multiaddr[4:8])), binary.BigEndian.Uint16(original.Multiaddr[2:4]))
 		}
 	})
 	return to, errors.Join(closed, err)

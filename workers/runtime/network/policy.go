@@ -15,7 +15,7 @@ type Policy struct {
 	allowed  []sandboxes.Destination
 }
 
-// PolicyOf reads a spec's, which has been checked.
+// PolicyOf reads the outbound rules of a spec, which the server has validated.
 func PolicyOf(outbound *v1.Outbound) Policy {
 	p := Policy{internet: outbound.GetInternet()}
 	for _, text := range outbound.GetAllow() {
@@ -37,8 +37,8 @@ var notPublic = []netip.Prefix{
 	netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("240.0.0.0/4"), netip.MustParsePrefix("168.63.129.16/32"),
 }
 
-// allows takes the worker's own addresses. Those, and link-local ones, where clouds hand
-// out credentials, are open only as single services.
+// allows reports whether a sandbox may connect to an address. The worker's own addresses, given in own, and link-local
+// ones, where clouds hand out credentials, are allowed only by a rule for that very address and port.
 func (p Policy) allows(to netip.AddrPort, own []netip.Addr) bool {
 	ip := to.Addr()
 	if slices.Contains(p.allowed, sandboxes.Destination{Network: netip.PrefixFrom(ip, ip.BitLen()), Port: to.Port()}) {
@@ -48,7 +48,10 @@ func (p Policy) allows(to netip.AddrPort, own []netip.Addr) bool {
 		return false
 	}
 	public := !ip.IsPrivate() && !slices.ContainsFunc(notPublic, func(network netip.Prefix) bool { return network.Contains(ip) })
-	return p.internet && public || slices.ContainsFunc(p.allowed, func(d sandboxes.Destination) bool { return d.Port == 0 && d.Network.Contains(ip) })
+	if p.internet && public {
+		return true
+	}
+	return slices.ContainsFunc(p.allowed, func(d sandboxes.Destination) bool { return d.Port == 0 && d.Network.Contains(ip) })
 }
 
 func ownAddresses() (own []netip.Addr, _ error) {

@@ -18,7 +18,7 @@ const (
 
 // Publish passes the connections to an address of the worker on to a port of the sandbox.
 func (n *Network) Publish(address string, port uint16) error {
-	listener, err := new(net.ListenConfig).Listen(n.open, "tcp", address)
+	listener, err := new(net.ListenConfig).Listen(n.ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
@@ -26,43 +26,45 @@ func (n *Network) Publish(address string, port uint16) error {
 	return nil
 }
 
-// relay joins each connection that a listener takes to one that onward makes for it.
-func (n *Network) relay(listener net.Listener, onward func(context.Context, net.Conn) (net.Conn, error)) {
+// relay joins each connection that a listener accepts to one that dial makes for it.
+func (n *Network) relay(listener net.Listener, dial func(context.Context, net.Conn) (net.Conn, error)) {
 	n.active.Go(func() {
-		<-n.open.Done()
+		<-n.ctx.Done()
 		_ = listener.Close() // which ends the loop below
 	})
 	n.active.Go(func() {
-		places := make(chan struct{}, maxConnections)
-		for n.open.Err() == nil {
-			places <- struct{}{}
-			taken, err := listener.Accept()
+		slots := make(chan struct{}, maxConnections)
+		for n.ctx.Err() == nil {
+			slots <- struct{}{}
+			accepted, err := listener.Accept()
 			if err != nil {
-				if <-places; !errors.Is(err, net.ErrClosed) {
-					time.Sleep(10 * time.Millisecond) // for want of file descriptors
+				<-slots
+				if !errors.Is(err, net.ErrClosed) {
+					time.Sleep(10 * time.Millisecond) // most likely the worker is out of file descriptors
 				}
 				continue
 			}
 			n.active.Go(func() {
-				defer func() { <-places }()
-				n.pass(taken, onward)
+				defer func() { <-slots }()
+				n.pass(accepted, dial)
 			})
 		}
 	})
 }
 
-func (n *Network) pass(taken net.Conn, onward func(context.Context, net.Conn) (net.Conn, error)) {
-	inTime, cancel := context.WithTimeout(n.open, dialTimeout)
-	made, err := onward(inTime, taken)
-	if cancel(); err != nil {
-		reset(taken)
+func (n *Network) pass(accepted net.Conn, dial func(context.Context, net.Conn) (net.Conn, error)) {
+	ctx, cancel := context.WithTimeout(n.ctx, dialTimeout)
+	dialled, err := dial(ctx, accepted)
+	cancel()
+	if err != nil {
+		reset(accepted)
 		return
 	}
 	abort := func() {
-		reset(taken)
-		reset(made)
+		reset(accepted)
+		reset(dialled)
 	}
-	defer context.AfterFunc(n.open, abort)()
+	defer context.AfterFunc(n.ctx, abort)()
 	pump := func(to, from net.Conn) {
 		if _, err := io.Copy(to, from); err != nil {
 			abort()
@@ -73,11 +75,11 @@ func (n *Network) pass(taken net.Conn, onward func(context.Context, net.Conn) (n
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		pump(taken, made)
+		pump(accepted, dialled)
 	}()
-	pump(made, taken)
+	pump(dialled, accepted)
 	<-answered
-	_, _ = taken.Close(), made.Close() // both have ended
+	_, _ = accepted.Close(), dialled.Close() // both have ended
 }
 
 // reset closes a connection so that its peer sees an error, and not an end.

@@ -27,7 +27,8 @@ func newCheck(target Target, index int, probe *v1.HealthProbe) check {
 	}
 }
 
-// resolvedOnce is UNKNOWN until a check's templates can be resolved.
+// resolvedOnce returns a check that gives UNKNOWN until resolve succeeds, and from then on runs the check that this
+// gave.
 func resolvedOnce(resolve func() (check, error)) check {
 	var resolved check
 	return func(ctx context.Context) (v1.ProbeResult_Outcome, string) {
@@ -67,7 +68,8 @@ func httpCheck(target Target, probe *v1.HttpProbe) (check, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Transport: &http.Transport{DialContext: target.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: target.Roots()}}}
+	transport := &http.Transport{DialContext: target.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: target.Roots()}}
+	client := &http.Client{Transport: transport}
 	return func(ctx context.Context) (v1.ProbeResult_Outcome, string) {
 		response, err := client.Do(request.Clone(ctx))
 		if err != nil {

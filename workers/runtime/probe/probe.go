@@ -1,4 +1,5 @@
-// Package probe runs a program's health probes on their schedules, and gives the verdict.
+// Package probe runs the health probes of a program on a worker, on their schedules, and sums their results up in a
+// health status.
 package probe
 
 import (
@@ -37,7 +38,7 @@ type Target interface {
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	// Redact hides the program's secrets.
 	Redact(text string) string
-	// Roots is nil for the system's alone.
+	// Roots are the certificates that an HTTP probe trusts. Nil means the system's.
 	Roots() *x509.CertPool
 	// Check runs the program of the probe with that index, until it exits or ctx ends.
 	Check(ctx context.Context, index int, spec *v1.ExecutableSpec) (v1.ProbeResult_Outcome, string)
@@ -70,7 +71,8 @@ func Start(config Config) *Monitor {
 	ctx, cancel := context.WithCancel(context.Background())
 	m := &Monitor{config: config, cancel: cancel, changed: make(chan struct{}, 1), results: make([]*v1.ProbeResult, len(config.Probes))}
 	for i, probe := range config.Probes {
-		if at := slices.IndexFunc(config.Known, func(result *v1.ProbeResult) bool { return result.GetProbeName() == probe.GetName() }); at >= 0 {
+		at := slices.IndexFunc(config.Known, func(result *v1.ProbeResult) bool { return result.GetProbeName() == probe.GetName() })
+		if at >= 0 {
 			m.results[i] = config.Known[at]
 		}
 		m.active.Go(func() { m.run(ctx, i, m.results[i]) })
@@ -87,7 +89,8 @@ func (m *Monitor) Stop() {
 // Changed gets a value after Results has changed.
 func (m *Monitor) Changed() <-chan struct{} { return m.changed }
 
-// Results has the verdict, in which a probe without a result counts as not yet a success.
+// Results returns each probe's last result and the health status. A probe without a result counts as not yet a
+// success.
 func (m *Monitor) Results() *v1.ProbeResults {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -108,13 +111,15 @@ func (m *Monitor) Results() *v1.ProbeResults {
 func (m *Monitor) run(ctx context.Context, index int, last *v1.ProbeResult) {
 	probe := m.config.Probes[index]
 	schedule, try := probe.GetSchedule(), newCheck(m.config.Target, index, probe)
-	began, delay, reasonGap, eager := time.Now(), schedule.GetInitialDelay().AsDuration(), firstReasonGap, m.config.Eager
+	began, delay := time.Now(), schedule.GetInitialDelay().AsDuration()
+	reasonGap, eager := firstReasonGap, m.config.Eager
 	for last.GetOutcome() != v1.ProbeResult_SUCCESS || schedule.GetKind() != v1.ProbeSchedule_UNTIL_SUCCESS {
 		if waits.Sleep(ctx, delay) != nil {
 			return
 		}
 		result := attempt(ctx, probe, try)
-		if result.Reason = m.config.Target.Redact(result.GetReason()); ctx.Err() != nil {
+		result.Reason = m.config.Target.Redact(result.GetReason())
+		if ctx.Err() != nil {
 			return
 		}
 		if result.GetOutcome() != last.GetOutcome() {
@@ -123,7 +128,8 @@ func (m *Monitor) run(ctx context.Context, index int, last *v1.ProbeResult) {
 			last, reasonGap = m.publish(index, result), 2*reasonGap
 		}
 		delay = cmp.Or(schedule.GetInterval().AsDuration(), defaultInterval)
-		if eager = eager && result.GetOutcome() != v1.ProbeResult_SUCCESS; eager {
+		eager = eager && result.GetOutcome() != v1.ProbeResult_SUCCESS
+		if eager {
 			delay = min(delay, eagerDelay(time.Since(began)))
 		}
 	}

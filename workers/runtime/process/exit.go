@@ -15,13 +15,13 @@ type Exit struct {
 	// Code is nil if it is not known, and -1 if a signal ended the program.
 	Code   *int32         `json:"code,omitempty"`
 	Signal syscall.Signal `json:"signal,omitempty"`
-	// Over is set if a limit of its sandbox ended it.
+	// Over is set if it was killed for going over a limit.
 	Over *Excess `json:"-"`
 }
 
-// Excess is a limit that a program went over.
+// Excess names the limit that a program was killed for going over.
 type Excess struct {
-	// Disk tells that limit from the one on memory.
+	// Disk is set for the limit on disk space, and unset for that on memory.
 	Disk bool
 	// Limit is as its spec has it. It is empty if it was the worker that ran short.
 	Limit string

@@ -1,5 +1,5 @@
-// Package process is the PROCESS runtime: it starts a program, finds it again after
-// a crash, and ends it together with all that it started.
+// Package process is a worker's PROCESS runtime: it starts a program, finds it again after a crash, and ends it
+// together with all that it started.
 package process
 
 import (
@@ -34,7 +34,7 @@ type Spec struct {
 	Held *os.File
 	// Record is a file by which Adopt finds the program after a crash.
 	Record string
-	// Adjust, if set, has the last word on how the process is made.
+	// Adjust, if set, may change the attributes just before the fork.
 	Adjust func(*syscall.SysProcAttr)
 }
 
@@ -64,7 +64,7 @@ func Start(spec Spec) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	identity := identity{Mark: newMark(), Boot: BootID()}
+	identity := identity{Tag: newTag(), Boot: BootID()}
 	// The intent first: a crash just after the fork still leaves a trace.
 	if err := (record{identity: identity}).write(spec.Record, os.O_TRUNC); err != nil {
 		return nil, err
@@ -75,29 +75,29 @@ func Start(spec Spec) (*Process, error) {
 	}
 	// No parent-death signal: the kernel sends it once for each of our threads that
 	// the program passes through, and a second SIGTERM cuts many a save short.
-	identity.Leader, err = forkMarked(identity.Mark, path, append([]string{spec.Path}, spec.Args...), attributes)
+	identity.Leader, err = forkTagged(identity.Tag, path, append([]string{spec.Path}, spec.Args...), attributes)
 	runtime.KeepAlive(spec.Files)
 	if err != nil {
 		return nil, errors.Join(explain(path, err), os.Remove(spec.Record))
 	}
 	identity.Started = startTime(identity.Leader)
 	p := newProcess(identity, spec.Record)
-	p.tree.ours = true
+	p.tree.ownsSession = true
 	err = record{identity: identity}.write(spec.Record, os.O_APPEND)
 	go func() { p.finish(identity, awaitChild(identity.Leader)) }()
 	if err != nil {
-		_, notStopped := p.Stop(context.Background(), Stop{})
-		return nil, errors.Join(err, notStopped)
+		_, stopErr := p.Stop(context.Background(), Stop{})
+		return nil, errors.Join(err, stopErr)
 	}
 	return p, nil
 }
 
 func newProcess(identity identity, record string) *Process {
-	watched.Store(identity.Mark, true)
+	ownTags.Store(identity.Tag, true)
 	return &Process{tree: tree{identity: identity}, pid: identity.Leader, record: record, exited: make(chan struct{})}
 }
 
-// locate finds the faults for which exec would blame the wrong thing.
+// locate returns the program's path. It checks for the errors that exec would report with a misleading cause.
 func locate(spec Spec) (string, error) {
 	if info, err := os.Stat(spec.Dir); err != nil || !info.IsDir() {
 		return "", fmt.Errorf("the working directory %s does not exist", spec.Dir)
@@ -119,6 +119,7 @@ func locate(spec Spec) (string, error) {
 	return path, nil
 }
 
+// explain adds the likely cause to an error of exec.
 func explain(path string, err error) error {
 	hints := map[syscall.Errno]string{
 		syscall.ENOENT:  "; its interpreter or loader is missing, as when a script's #! line ends in CRLF",
@@ -132,7 +133,7 @@ func explain(path string, err error) error {
 func (p *Process) finish(identity identity, exit Exit) {
 	p.recording.Lock()
 	defer p.recording.Unlock()
-	// Without it a crash before the report loses only the exit code.
+	// If this write fails, a crash before the exit is reported loses only the exit code.
 	_ = record{identity: identity, Exit: &exit}.write(p.record, os.O_APPEND)
 	p.exit = exit
 	close(p.exited)
@@ -164,6 +165,23 @@ func (p *Process) Freeze() error { return p.tree.freeze() }
 // Thaw undoes Freeze.
 func (p *Process) Thaw() { p.tree.thaw() }
 
+// treeCopy is a copy of the tree that a goroutine other than the one that stops the program may use.
+func (p *Process) treeCopy() *tree { return &tree{identity: p.tree.identity} }
+
+// Pids are those of the program and its descendants. Any goroutine may call it.
+func (p *Process) Pids() []int {
+	pids, _ := p.treeCopy().members() // after an error none are known
+	return pids
+}
+
+// Kill sends SIGKILL to the program and its descendants, and does not wait. Any goroutine may call it. Stop must still follow.
+func (p *Process) Kill() {
+	own := p.treeCopy()
+	pids, _ := own.members() // after an error only its process group is reached
+	own.signal(pids, syscall.SIGKILL)
+	own.killGroup(p.exited)
+}
+
 // Strays is how many processes Stop found left over.
 func (p *Process) Strays() int { return p.tree.strays }
 
@@ -174,11 +192,11 @@ type Stop struct {
 	Interrupt bool
 }
 
-// Stop sends one SIGTERM to the program, then one to each descendant that is left,
-// and SIGKILL once the grace period or ctx is over. It reports whether it came to
-// that. It returns nil when no process is left, and Exited is closed then.
+// Stop sends one SIGTERM to the program, then one to each descendant that is left, and SIGKILL once the grace period
+// or ctx is over. It reports whether it had to kill. The error is nil when no process is left, and Exited is closed
+// then.
 func (p *Process) Stop(ctx context.Context, how Stop) (killed bool, err error) {
-	defer watched.Delete(p.tree.Mark)
+	defer ownTags.Delete(p.tree.Tag)
 	if killed, err = p.tree.end(ctx, how, p.exited); err != nil {
 		return killed, err
 	}

@@ -23,7 +23,8 @@ func start(t *testing.T, script string) (p *Process, record string, pids []int) 
 	}
 	dir := t.TempDir()
 	record = filepath.Join(dir, "record")
-	if p, err = Start(Spec{Path: "sh", Args: []string{"-c", script}, Env: os.Environ(), Dir: dir, Files: [3]*os.File{to, to, to}, Record: record}); err != nil {
+	p, err = Start(Spec{Path: "sh", Args: []string{"-c", script}, Env: os.Environ(), Dir: dir, Files: [3]*os.File{to, to, to}, Record: record})
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -56,12 +57,12 @@ func living(pids []int) (count int) {
 }
 
 // All ignore SIGTERM. Besides the leader there is one process that only its session
-// gives away, one that only its mark does, and one that only its parent does.
+// gives away, one that only its tag does, and one that only its parent does.
 const stubborn = `trap "" TERM
-	unmarked="env -i prlimit --locks=unlimited"
-	a=$($unmarked sleep 600 >&- & echo $!)
+	untagged="env -i prlimit --locks=unlimited"
+	a=$($untagged sleep 600 >&- & echo $!)
 	b=$(env -i setsid sh -c 'echo $$; exec sleep 600 >&-' &)
-	$unmarked setsid sh -c "echo $$ $a $b \$\$; exec sleep 600" & wait`
+	$untagged setsid sh -c "echo $$ $a $b \$\$; exec sleep 600" & wait`
 
 func TestStopEndsTheWholeTree(t *testing.T) {
 	p, _, pids := start(t, stubborn)
@@ -136,7 +137,7 @@ func TestAnExitIsKeptForTheNextWorker(t *testing.T) {
 func TestARecordFromBeforeTheForkFindsOnlyItsProgram(t *testing.T) {
 	start(t, `echo $$; exec sleep 600`)
 	p, path, pids := start(t, `sleep 600 & echo $$; wait`)
-	intent := record{identity: identity{Mark: p.tree.Mark, Boot: BootID()}}
+	intent := record{identity: identity{Tag: p.tree.Tag, Boot: BootID()}}
 	if err := intent.write(path, os.O_TRUNC); err != nil {
 		t.Fatal(err)
 	}
@@ -158,9 +159,9 @@ func TestARecordFromBeforeTheForkFindsOnlyItsProgram(t *testing.T) {
 
 func TestAReusedPidIsLeftAlone(t *testing.T) {
 	p, path, pids := start(t, `echo $$; exec sleep 600`)
-	watched.Delete(p.tree.Mark) // as a stranger's
-	earlier := identity{Mark: newMark(), Boot: BootID(), Leader: p.tree.Leader, Started: p.tree.Started - 1}
-	lastBoot := identity{Mark: p.tree.Mark, Boot: "last", Leader: p.tree.Leader, Started: p.tree.Started}
+	ownTags.Delete(p.tree.Tag) // as a stranger's
+	earlier := identity{Tag: newTag(), Boot: BootID(), Leader: p.tree.Leader, Started: p.tree.Started - 1}
+	lastBoot := identity{Tag: p.tree.Tag, Boot: "last", Leader: p.tree.Leader, Started: p.tree.Started}
 	for _, stale := range []identity{earlier, lastBoot} {
 		if err := errors.Join(record{identity: stale}.write(path, os.O_TRUNC), EndLeftovers(path)); err != nil || living(pids) != 1 {
 			t.Fatalf("the record %+v ended a stranger: %v", stale, err)

@@ -16,20 +16,20 @@ func forkCount() uint64 { return 0 }
 
 func isInteractiveShell(int) bool { return false }
 
-func lives(int, uint64) bool { return false }
+func isAlive(int, uint64) bool { return false }
 
-func forkMarked(_ uint64, path string, args []string, attributes *syscall.ProcAttr) (int, error) {
+func forkTagged(_ uint64, path string, args []string, attributes *syscall.ProcAttr) (int, error) {
 	return syscall.ForkExec(path, args, attributes)
 }
 
 func awaitEnd(int) {}
 
-func awaitStranger(int, uint64) Exit { return Exit{Time: time.Now()} }
+func awaitNonChild(int, uint64) Exit { return Exit{Time: time.Now()} }
 
 // members can see only the process group without /proc.
 func (t *tree) members() ([]int, error) {
 	for _, pid := range []int{t.Leader, -t.Leader} {
-		if t.ours && syscall.Kill(-t.Leader, 0) == nil && syscall.Kill(pid, 0) == nil {
+		if t.ownsSession && syscall.Kill(-t.Leader, 0) == nil && syscall.Kill(pid, 0) == nil {
 			return []int{pid}, nil
 		}
 	}

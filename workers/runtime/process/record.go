@@ -12,8 +12,8 @@ import (
 
 // identity tells a program and its descendants from all other processes.
 type identity struct {
-	// Mark is carried by all of them.
-	Mark uint64 `json:"mark"`
+	// Tag is inherited by all of them; see tag_linux.go.
+	Tag uint64 `json:"mark"`
 	// A pid alone may have been reused, so the leader goes by boot, pid and start time.
 	Boot    string `json:"boot"`
 	Leader  int    `json:"leader,omitempty"`
@@ -61,13 +61,13 @@ func Adopt(path string) (*Process, error) {
 			last = next
 		}
 	}
-	if last.Mark == 0 {
+	if last.Tag == 0 {
 		return nil, ErrNoRecord
 	}
 	p := newProcess(last.identity, path)
 	if last.Leader == 0 {
 		if err := p.tree.findLeader(); err != nil {
-			watched.Delete(last.Mark)
+			ownTags.Delete(last.Tag)
 			return nil, err
 		}
 		p.pid = p.tree.Leader
@@ -76,8 +76,8 @@ func Adopt(path string) (*Process, error) {
 	switch {
 	case last.Exit != nil:
 		p.exit = *last.Exit
-	case identity.Boot == BootID() && lives(identity.Leader, identity.Started):
-		go func() { p.finish(identity, awaitStranger(identity.Leader, identity.Started)) }()
+	case identity.Boot == BootID() && isAlive(identity.Leader, identity.Started):
+		go func() { p.finish(identity, awaitNonChild(identity.Leader, identity.Started)) }()
 		return p, nil
 	default:
 		p.exit = Exit{Time: time.Now()}

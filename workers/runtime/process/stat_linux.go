@@ -28,7 +28,7 @@ func forkCount() uint64 {
 	if err != nil {
 		return 0
 	}
-	file := os.NewFile(uintptr(fd), "/proc/stat") // unlike os.Open, this spares the poller
+	file := os.NewFile(uintptr(fd), "/proc/stat") // unlike os.Open, this does not involve the poller
 	buffer.Reset()
 	if _, err := buffer.ReadFrom(file); errors.Join(err, file.Close()) != nil {
 		return 0
@@ -62,7 +62,7 @@ func readStat(pid int) (procStat, bool) {
 		return procStat{}, false
 	}
 	var buffer [2048]byte
-	n, _ := syscall.Read(fd, buffer[:]) // too few fields say so
+	n, _ := syscall.Read(fd, buffer[:]) // a failure leaves too few fields
 	_ = syscall.Close(fd)
 	// The fields as proc(5) numbers them. The second is the name, which may hold anything.
 	const first, state, parent, session, threads, started, ignored, status = 3, 3, 4, 6, 20, 22, 33, 52
@@ -91,11 +91,11 @@ func startTime(pid int) uint64 {
 func isInteractiveShell(pid int) bool {
 	const jobControl = 1<<(syscall.SIGTSTP-1) | 1<<(syscall.SIGTTOU-1)
 	stat, _ := readStat(pid)
-	own, _ := readStat(os.Getpid()) // which every program inherits
+	own, _ := readStat(os.Getpid()) // every program inherits what this process ignores
 	return stat.ignored&^own.ignored&jobControl == jobControl
 }
 
-func lives(pid int, started uint64) bool {
+func isAlive(pid int, started uint64) bool {
 	stat, ok := readStat(pid)
 	return ok && !stat.ended && stat.started == started
 }

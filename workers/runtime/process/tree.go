@@ -10,41 +10,46 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/roost/roost/proto/sys/retry"
+	"github.com/roost/roost/proto/sys/waits"
 )
 
 const (
-	// killTimeout bounds the wait after SIGKILL, which a process stuck in the kernel outlasts.
+	// killTimeout bounds the wait after SIGKILL, which does not end a process that is stuck in the kernel.
 	killTimeout = 5 * time.Second
-	longestPoll = 100 * time.Millisecond
-	// lastWords is how long the descendants of a program that has ended by itself are
+	// drainDelay is how long the descendants of a program that has ended by itself are
 	// left alone, so that one which passes its output on can finish.
-	lastWords = 250 * time.Millisecond
+	drainDelay = 250 * time.Millisecond
 )
 
-// tree is a program and its descendants: those that carry its mark, those in its
+// pollBackoff spaces the scans while a program ends.
+var pollBackoff = retry.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}
+
+// tree is a program and its descendants: those that carry its tag, those in its
 // session, and the children of any of these.
 type tree struct {
 	identity
-	// ours is set once the session is known to be the program's.
-	ours bool
-	// guest is set if the mark is that of another program, and so tells nothing of who is a member.
-	guest bool
+	// ownsSession is set once the session with the leader's number is known to be the program's.
+	ownsSession bool
+	// borrowedTag is set for a command, whose tag is its program's and so does not tell who is a member.
+	borrowedTag bool
 	// known has the start time of each member seen so far, whose parent may since have gone.
 	known map[int]uint64
 	// strays is how many processes had to be told to end after the leader.
 	strays int
 	// frozen has the pids that freeze stopped, parents first.
 	frozen []int
-	// lastSeen are the members that freeze found when the machine had made forksThen processes.
+	// lastSeen caches the members for freeze. It was taken when the machine's count of forks was forksThen.
 	lastSeen  []int
 	forksThen uint64
 }
 
-// watched holds the marks of this process's programs.
-var watched sync.Map
+// ownTags holds the tags of the programs that this process has started or adopted.
+var ownTags sync.Map
 
-// newMark is large enough to be harmless as a limit.
-func newMark() uint64 { return 1<<61 + rand.Uint64N(1<<61) }
+// newTag returns a random tag that is large enough to be harmless as a resource limit.
+func newTag() uint64 { return 1<<61 + rand.Uint64N(1<<61) }
 
 // findLeader takes the oldest member for the leader, whose pid was never recorded.
 func (t *tree) findLeader() error {
@@ -59,10 +64,10 @@ func (t *tree) findLeader() error {
 
 func (t *tree) byAge(a, b int) int { return cmp.Or(cmp.Compare(t.known[a], t.known[b]), a-b) }
 
-// freeze looks again until it finds no new member, since one may have forked meanwhile.
+// freeze sends SIGSTOP, and scans again until it finds no new member, since one may have forked meanwhile.
 func (t *tree) freeze() error {
-	const maxLooks = 16
-	for range maxLooks {
+	const maxScans = 16
+	for range maxScans {
 		members, err := t.recentMembers()
 		members = slices.DeleteFunc(members, func(pid int) bool { return slices.Contains(t.frozen, pid) })
 		if err != nil || len(members) == 0 {
@@ -74,8 +79,8 @@ func (t *tree) freeze() error {
 	return errors.New("it starts processes faster than they can be stopped")
 }
 
-// recentMembers may list some that have ended. It spares the look while no process has been made
-// since the last, since one is a member from its birth or never.
+// recentMembers may list some that have ended. It skips the scan if the machine has made no process since the last
+// one, because a process is a member from its start or never.
 func (t *tree) recentMembers() ([]int, error) {
 	if forks := forkCount(); forks == 0 || forks != t.forksThen {
 		members, err := t.members()
@@ -97,24 +102,25 @@ func (t *tree) thaw() {
 	t.frozen = nil
 }
 
-// signalGroups is for a child that is just being forked, which no look can find. The kernel
-// passes it the signals that go to its whole group.
+// signalGroups signals the process group that each pid leads. That reaches a child that is just being forked, which no
+// scan can find: the kernel passes it the signals that go to its whole group.
 func signalGroups(leaders []int, signal syscall.Signal) {
 	for _, pid := range leaders {
 		if pid > 1 {
-			_ = syscall.Kill(-pid, signal) // it leads none
+			_ = syscall.Kill(-pid, signal) // it fails if the pid leads no group
 		}
 	}
 }
 
-// end takes leaderExited as a hint for when to look again.
+// end terminates the members, and kills those that are left after the grace period. It takes leaderExited as a hint
+// for when to scan again.
 func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) (killed bool, err error) {
 	left, err := t.members()
 	if err == nil && len(left) > 0 && how.Grace > 0 && ctx.Err() == nil {
 		left, err = t.terminate(ctx, left, how, leaderExited)
 	}
 	if err != nil {
-		t.killBlindly(leaderExited)
+		t.killGroup(leaderExited)
 	}
 	if err != nil || len(left) == 0 {
 		return false, err
@@ -132,8 +138,8 @@ func (t *tree) end(ctx context.Context, how Stop, leaderExited <-chan struct{}) 
 	return true, err
 }
 
-// killBlindly does what can be done without a look at the processes.
-func (t *tree) killBlindly(leaderExited <-chan struct{}) {
+// killGroup kills the leader's process group, which needs no scan.
+func (t *tree) killGroup(leaderExited <-chan struct{}) {
 	select {
 	case <-leaderExited: // its pid may be another's by now
 	default:
@@ -147,10 +153,11 @@ func (t *tree) killBlindly(leaderExited <-chan struct{}) {
 func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited <-chan struct{}) (_ []int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, how.Grace)
 	defer cancel()
-	patience, done := min(lastWords, how.Grace/2), func(left []int) bool { return len(left) == 0 }
+	leaderTimeout := min(drainDelay, how.Grace/2)
+	done := func(left []int) bool { return len(left) == 0 }
 	if slices.Contains(left, t.Leader) {
 		if how.Interrupt {
-			_ = syscall.Kill(-t.Leader, syscall.SIGINT) // it has just ended
+			_ = syscall.Kill(-t.Leader, syscall.SIGINT) // it fails if the group has just ended
 		} else {
 			t.signal([]int{t.Leader}, syscall.SIGTERM)
 		}
@@ -158,9 +165,10 @@ func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited
 			t.signal([]int{t.Leader}, syscall.SIGHUP) // it ignores the others
 		}
 		t.signal(left, syscall.SIGCONT) // an earlier worker may have frozen them
-		patience, done = how.Grace/2, func(left []int) bool { return !slices.Contains(left, t.Leader) }
+		leaderTimeout = how.Grace / 2
+		done = func(left []int) bool { return !slices.Contains(left, t.Leader) }
 	}
-	first, cancel := context.WithTimeout(ctx, patience)
+	first, cancel := context.WithTimeout(ctx, leaderTimeout)
 	defer cancel()
 	if left, err = t.poll(first, leaderExited, done); err != nil || len(left) == 0 {
 		return left, err
@@ -170,7 +178,7 @@ func (t *tree) terminate(ctx context.Context, left []int, how Stop, leaderExited
 	return t.poll(ctx, nil, func(left []int) bool { return len(left) == 0 })
 }
 
-// poll looks at the members, first when hint closes, until done accepts them or ctx ends.
+// poll waits for hint, if there is one, and then scans the members until done accepts them or ctx ends.
 func (t *tree) poll(ctx context.Context, hint <-chan struct{}, done func([]int) bool) ([]int, error) {
 	if hint != nil {
 		select {
@@ -178,27 +186,24 @@ func (t *tree) poll(ctx context.Context, hint <-chan struct{}, done func([]int) 
 		case <-ctx.Done():
 		}
 	}
-	for delay := time.Millisecond; ; delay = min(2*delay, longestPoll) {
+	for attempt := 0; ; attempt++ {
 		left, err := t.members()
 		if err != nil || done(left) || ctx.Err() != nil {
 			return left, err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay):
-		}
+		_ = waits.Sleep(ctx, pollBackoff.Delay(attempt)) // the members are scanned once more after ctx has ended
 	}
 }
 
-// signal passes over a pid that has come to mean another process. Parents come first,
-// or a script would go on to its next line when its child is killed.
+// signal skips a pid that has been reused by another process. Parents come first, or a script would go on to its next
+// line when its child is killed.
 func (t *tree) signal(pids []int, signals ...syscall.Signal) (reached []int) {
 	for _, pid := range slices.SortedFunc(slices.Values(pids), t.byAge) {
 		if startTime(pid) != t.known[pid] {
 			continue
 		}
 		for _, signal := range signals {
-			_ = syscall.Kill(pid, signal) // it has ended, or stays to be counted again
+			_ = syscall.Kill(pid, signal) // if it is still there, the next scan finds it
 		}
 		reached = append(reached, pid)
 	}

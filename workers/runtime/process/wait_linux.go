@@ -23,7 +23,7 @@ func openPidfd(pid int) (pidfd, error) {
 	return pidfd{os.NewFile(uintptr(fd), "pidfd")}, nil
 }
 
-// await returns once ready says so of the descriptor, which it is asked at each change.
+// await calls ready with the descriptor at each change of it, until that returns true.
 func (p pidfd) await(ready func(fd int) bool) error {
 	conn, err := p.SyscallConn()
 	if err != nil {
@@ -41,23 +41,23 @@ func hasEnded(fd int) bool {
 	}
 }
 
-// awaitEnd returns early if it cannot wait cheaply.
+// awaitEnd waits for a process to end without holding a thread. It returns at once if the kernel cannot do that.
 func awaitEnd(pid int) {
 	if process, err := openPidfd(pid); err == nil {
 		_, _ = process.await(hasEnded), process.Close()
 	}
 }
 
-// awaitStranger waits for a process that is not our child.
-func awaitStranger(pid int, started uint64) Exit {
+// awaitNonChild waits for a process that is not our child.
+func awaitNonChild(pid int, started uint64) Exit {
 	if process, err := openPidfd(pid); err == nil {
 		defer func() { _ = process.Close() }()
-		// Asked again, since the pid may have changed hands before it was opened.
-		if lives(pid, started) && process.await(hasEnded) == nil {
+		// The pid may have been reused before it was opened, so it is checked again.
+		if isAlive(pid, started) && process.await(hasEnded) == nil {
 			return process.exit(pid, started)
 		}
 	}
-	for lives(pid, started) {
+	for isAlive(pid, started) {
 		time.Sleep(time.Second)
 	}
 	return Exit{Time: time.Now()}
@@ -67,7 +67,7 @@ func awaitStranger(pid int, started uint64) Exit {
 // 6.15, the one that its pidfd keeps afterwards.
 func (p pidfd) exit(pid int, started uint64) Exit {
 	// Another user's status reads as 0.
-	_, sameUser := quickMark(pid)
+	_, sameUser := quickTag(pid)
 	if stat, _ := readStat(pid); sameUser && stat.ended && stat.started == started {
 		return exitOf(stat.status)
 	}

@@ -8,13 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"syscall"
 
 	"github.com/roost/roost/proto/sys/disk"
 )
 
-// Checkpoint fills an empty directory with all of the program but its writable mounts, and then calls finish.
-// The program never runs again, and the sandbox must be stopped. After an error it is frozen, and
-// can go on unless it has exited.
+// Checkpoint saves all of the sandbox but its writable mounts into an empty directory, and then calls finish. The
+// program never runs again, and the sandbox must be stopped. After an error it is frozen, and can be thawed unless it
+// has exited.
 func (s *Sandbox) Checkpoint(ctx context.Context, dir string, finish func() error) error {
 	s.liftLimits()
 	err := s.record.Group.Thaw()
@@ -27,8 +29,8 @@ func (s *Sandbox) Checkpoint(ctx context.Context, dir string, finish func() erro
 	if err == nil {
 		return nil
 	}
-	_ = os.RemoveAll(dir) // now, so that its pages no longer count
-	s.goOnFrozen()
+	_ = os.RemoveAll(dir) // before the limits return, since its page cache counts against them
+	s.resumeFrozen()
 	return cmp.Or(ctx.Err(), err)
 }
 
@@ -37,17 +39,19 @@ func (s *Sandbox) CheckpointAside(ctx context.Context, dir string, finish func()
 	if err := s.Checkpoint(ctx, dir, finish); err != nil {
 		return err
 	}
-	defer s.goOnFrozen()
+	defer s.resumeFrozen()
 	if s.limits.memory == 0 {
 		return nil
 	}
-	return disk.SyncTree(ctx, dir) // its pages are charged to the sandbox, and only clean ones give way to the limit
+	// The checkpoint's page cache counts against the memory limit, and the kernel can reclaim only clean pages.
+	return disk.SyncTree(ctx, dir)
 }
 
-// goOnFrozen undoes what a checkpoint has changed. It ends a sandbox that could never run again.
-func (s *Sandbox) goOnFrozen() {
-	_, stuck := s.runtime.call(s.flags("resume", s.record.ID)...)
-	if errors.Join(stuck, s.Freeze()) != nil {
+// resumeFrozen undoes the pause and the lifted limits of a checkpoint, and leaves the sandbox frozen. If that fails it
+// kills the sandbox, which could never run again.
+func (s *Sandbox) resumeFrozen() {
+	_, resumeErr := s.runtime.call(s.flags("resume", s.record.ID)...)
+	if errors.Join(resumeErr, s.Freeze()) != nil {
 		s.record.Group.Kill()
 		<-s.Exited()
 		return
@@ -55,21 +59,23 @@ func (s *Sandbox) goOnFrozen() {
 	s.enforceLimits()
 }
 
-// save leaves the sandbox there, paused: gVisor would otherwise end it even if the checkpoint failed.
+// save writes the checkpoint and leaves the sandbox paused. Without --leave-running, gVisor would end it even if the
+// checkpoint failed.
 func (s *Sandbox) save(ctx context.Context, dir string) error {
 	for _, args := range [][]string{{"pause"}, {"checkpoint", "--leave-running", "--image-path", dir}} {
 		if _, err := output(s.runtime.command(ctx, s.flags(append(args, s.record.ID)...)...)); err != nil {
 			return err
 		}
 	}
-	// Only now, since until a checkpoint gVisor also holds files that the program has long closed.
+	// The open files are listed after the checkpoint. Until one, gVisor also holds files that the program has long
+	// closed.
 	saved := s.needs
-	saved.Files = s.openShownFiles()
+	saved.Files = s.openHostFiles()
 	return cmp.Or(s.checkUnlinkedFiles(ctx), saved.write(dir))
 }
 
-// admit returns what a checkpoint needs, or ErrMismatch.
-func (r *Runtime) admit(dir string, v view) (needs, error) {
+// checkRestorable returns what a checkpoint needs, or ErrMismatch if this worker lacks some of it.
+func (r *Runtime) checkRestorable(dir string, v layout) (needs, error) {
 	saved, err := readNeeds(dir)
 	if err != nil {
 		return needs{}, err
@@ -78,10 +84,25 @@ func (r *Runtime) admit(dir string, v view) (needs, error) {
 		return needs{}, fmt.Errorf("%w: it needs %s", ErrMismatch, lacking)
 	}
 	for _, was := range saved.Files {
-		if now, err := r.describe(was.Path, v.hostPath(was.Path)); err != nil || now != was {
+		if now, err := r.fingerprint(was.Path, v.hostPath(was.Path)); err != nil || now != was {
 			return needs{}, fmt.Errorf("%w: the program has %s open, and the worker's is no longer the same", ErrMismatch, was.Path)
 		}
 	}
 	saved.Files = nil
 	return saved, nil
+}
+
+// MemoryBytes is about the size that a checkpoint would have: that of the files in which gVisor keeps the sandbox's
+// memory and root.
+func (s *Sandbox) MemoryBytes() (bytes int64) {
+	seen := map[uint64]bool{}
+	for _, link := range s.openFiles() {
+		var stat syscall.Stat_t
+		target, _ := os.Readlink(link) // it fails if the file has just been closed
+		if strings.HasPrefix(target, "/memfd:") && syscall.Stat(link, &stat) == nil && !seen[stat.Ino] {
+			seen[stat.Ino] = true
+			bytes += stat.Blocks * blockBytes
+		}
+	}
+	return bytes
 }

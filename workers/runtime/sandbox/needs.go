@@ -11,16 +11,18 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// ErrMismatch marks a checkpoint that is whole, and cannot be restored here.
+// ErrMismatch marks a checkpoint that is intact, but cannot be restored on this worker.
 var ErrMismatch = errors.New("its saved memory does not fit this worker")
 
-// needsFile lies beside gVisor's own files in a checkpoint. A running sandbox has one in its folder, for a worker that adopts it.
+// needsFile lies beside gVisor's own files in a checkpoint. A running sandbox has one in its folder too, for a worker
+// that adopts it.
 const needsFile = "needs.json"
 
 // linkerCache changes whenever any library is installed on the worker. gVisor always has it open, since it
 // is a mount, but a program reads it only while it loads a library. So no checkpoint depends on it.
 const linkerCache = "/etc/ld.so.cache"
 
+// needs is what a checkpoint requires of the worker that restores it.
 type needs struct {
 	RunscBuild  string `json:"runscBuild"`
 	CPUFeatures string `json:"cpuFeatures"`
@@ -29,10 +31,11 @@ type needs struct {
 	VirtualInodes bool `json:"virtualInodes,omitempty"`
 	// Files are those of the worker that the program has open or mapped. A checkpoint has only
 	// their names, and gVisor would go on with whatever has such a name by then.
-	Files []shownFile `json:"files"`
+	Files []hostFile `json:"files"`
 }
 
-type shownFile struct {
+// hostFile identifies a file of the worker by its content, and by its path in the sandbox.
+type hostFile struct {
 	Path     string `json:"path"`
 	Size     int64  `json:"size"`
 	Checksum uint32 `json:"crc32c"`
@@ -50,7 +53,7 @@ func readNeeds(dir string) (found needs, _ error) {
 	if err != nil {
 		return found, fmt.Errorf("its checkpoint cannot be read: %w", err)
 	}
-	found.Files = slices.DeleteFunc(found.Files, func(file shownFile) bool { return file.Path == linkerCache })
+	found.Files = slices.DeleteFunc(found.Files, func(file hostFile) bool { return file.Path == linkerCache })
 	return found, nil
 }
 

@@ -11,18 +11,17 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/roost/roost/proto/syntax/sandboxes"
 	"github.com/roost/roost/proto/sys/disk"
 )
 
-// shownRoot is where gVisor's processes have the sandbox's files.
-const shownRoot = "/root"
+// chrootPrefix begins the paths that /proc shows for the sandbox's files, as gVisor's processes have them open.
+const chrootPrefix = "/root"
 
 // openFiles returns the links in /proc to all that the sandbox's processes have open.
 func (s *Sandbox) openFiles() (links []string) {
 	for _, pid := range s.record.Group.Processes() {
 		dir := filepath.Join("/proc", strconv.Itoa(pid), "fd")
-		entries, _ := os.ReadDir(dir) // it has just ended
+		entries, _ := os.ReadDir(dir) // it fails if the process has just ended
 		for _, entry := range entries {
 			links = append(links, filepath.Join(dir, entry.Name()))
 		}
@@ -30,42 +29,26 @@ func (s *Sandbox) openFiles() (links []string) {
 	return links
 }
 
-// openShownFiles describes the worker's files that the sandbox has open and that someone
-// may change, as it has them: the worker's may have been replaced already.
-func (s *Sandbox) openShownFiles() (files []shownFile) {
+// openHostFiles lists the worker's files that the sandbox has open and that someone may change. It reads them through
+// the open descriptors, since their paths on the worker may lead to newer files already.
+func (s *Sandbox) openHostFiles() (files []hostFile) {
 	for _, link := range s.openFiles() {
-		if name, shown := shownName(link); shown && s.view.hostPath(name) != "" {
-			if file, err := s.runtime.describe(name, link); err == nil {
+		if name, inside := sandboxPath(link); inside && s.layout.hostPath(name) != "" {
+			if file, err := s.runtime.fingerprint(name, link); err == nil {
 				files = append(files, file)
 			}
 		}
 	}
-	slices.SortFunc(files, func(a, b shownFile) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(files, func(a, b hostFile) int { return strings.Compare(a.Path, b.Path) })
 	return slices.Compact(files)
 }
 
-// shownName is the sandbox's path of the file behind a link in /proc.
-func shownName(link string) (string, bool) {
-	target, _ := os.Readlink(link) // it has just been closed
-	name, shown := strings.CutPrefix(strings.TrimSuffix(target, deletedSuffix), shownRoot+"/")
-	return "/" + name, shown
-}
-
-// hostPath is empty for a file that is the sandbox's own, or its image's.
-func (v view) hostPath(name string) string {
-	for _, mount := range slices.Backward(v.mounts) {
-		switch {
-		case !sandboxes.Within(name, mount.Path):
-		case mount.Own:
-			return ""
-		default:
-			return mount.Host + name[len(mount.Path):]
-		}
-	}
-	if !v.rootMayChange || v.ownFiles()[name] != "" {
-		return ""
-	}
-	return v.root + name
+// sandboxPath returns the sandbox's path of the file behind a link in /proc, and false if it is no file of the
+// sandbox.
+func sandboxPath(link string) (string, bool) {
+	target, _ := os.Readlink(link) // it fails if the file has just been closed
+	name, inside := strings.CutPrefix(strings.TrimSuffix(target, deletedSuffix), chrootPrefix+"/")
+	return "/" + name, inside
 }
 
 type fileVersion struct {
@@ -73,20 +56,21 @@ type fileVersion struct {
 	changed       syscall.Timespec
 }
 
-// describe sums each version of a file up only once.
-func (r *Runtime) describe(name, host string) (_ shownFile, err error) {
+// fingerprint describes the file that has a name in the sandbox and is at host. It computes the checksum of each
+// version only once.
+func (r *Runtime) fingerprint(name, host string) (_ hostFile, err error) {
 	var stat syscall.Stat_t
 	if err := syscall.Stat(host, &stat); err != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
-		return shownFile{}, cmp.Or(err, os.ErrInvalid)
+		return hostFile{}, cmp.Or(err, os.ErrInvalid)
 	}
 	version := fileVersion{stat.Dev, stat.Ino, stat.Ctim}
-	known, _ := r.sums.Load(version)
+	known, _ := r.checksums.Load(version)
 	sum, ok := known.(uint32)
 	if !ok {
 		if sum, err = disk.Checksum(host); err != nil {
-			return shownFile{}, err
+			return hostFile{}, err
 		}
-		r.sums.Store(version, sum)
+		r.checksums.Store(version, sum)
 	}
-	return shownFile{name, stat.Size, sum}, nil
+	return hostFile{name, stat.Size, sum}, nil
 }

@@ -14,8 +14,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/roost/roost/proto/syntax/sandboxes"
 )
 
 // A restore opens the files of writable mounts again, by name. This file finds the cases in
@@ -24,40 +22,32 @@ import (
 // deletedSuffix ends the path of an open file whose name has been removed, in Linux and in gVisor.
 const deletedSuffix = " (deleted)"
 
-// hostFile is a regular file of a writable mount that gVisor has open.
-type hostFile struct {
+// writableFile is a regular file of a writable mount that gVisor has open.
+type writableFile struct {
 	// name is the sandbox's path, and link leads to the file.
 	name, link string
 	// removed is set if that name is gone, and linked if the file has any name left.
 	removed, linked bool
 }
 
-func (s *Sandbox) openWritableFiles() (files []hostFile) {
+func (s *Sandbox) openWritableFiles() (files []writableFile) {
 	for _, link := range s.openFiles() {
-		target, _ := os.Readlink(link) // it has just been closed
-		name, shown := shownName(link)
+		target, _ := os.Readlink(link) // it fails if the file has just been closed
+		name, inside := sandboxPath(link)
 		var stat syscall.Stat_t
-		if shown && s.view.writable(name) && syscall.Stat(link, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG {
-			files = append(files, hostFile{name: name, link: link, removed: strings.HasSuffix(target, deletedSuffix), linked: stat.Nlink > 0})
+		if inside && s.layout.writable(name) && syscall.Stat(link, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG {
+			removed := strings.HasSuffix(target, deletedSuffix)
+			files = append(files, writableFile{name: name, link: link, removed: removed, linked: stat.Nlink > 0})
 		}
 	}
 	return files
-}
-
-func (v view) writable(name string) bool {
-	for _, mount := range slices.Backward(v.mounts) {
-		if sandboxes.Within(name, mount.Path) {
-			return mount.Writable
-		}
-	}
-	return false
 }
 
 // checkUnlinkedFiles refuses a checkpoint in which a file is open under a name that has been removed,
 // while it has another. gVisor would restore it as a private copy, and the other name would miss all later writes.
 func (s *Sandbox) checkUnlinkedFiles(ctx context.Context) error {
 	files := s.openWritableFiles()
-	if !slices.ContainsFunc(files, func(file hostFile) bool { return file.linked }) {
+	if !slices.ContainsFunc(files, func(file writableFile) bool { return file.linked }) {
 		return nil
 	}
 	// The host alone cannot tell, since gVisor keeps one descriptor for all names of a file.
@@ -66,10 +56,11 @@ func (s *Sandbox) checkUnlinkedFiles(ctx context.Context) error {
 		return fmt.Errorf("its open files cannot be listed: %w", err)
 	}
 	for _, name := range removed {
-		isGone := func(file hostFile) bool { return file.name == name && file.removed && !file.linked }
-		livesOn := func(file hostFile) bool { return file.name == name && file.removed && file.linked }
+		isGone := func(file writableFile) bool { return file.name == name && file.removed && !file.linked }
+		livesOn := func(file writableFile) bool { return file.name == name && file.removed && file.linked }
 		if !slices.ContainsFunc(files, isGone) || slices.ContainsFunc(files, livesOn) {
-			return fmt.Errorf("the program has %.200q open, which was removed but has another hard link, and gVisor cannot restore such a file; it can be saved once the program has closed that", name)
+			return fmt.Errorf("the program has %.200q open, which was removed but has another hard link, "+
+				"and gVisor cannot restore such a file; it can be saved once the program has closed that", name)
 		}
 	}
 	return nil
@@ -98,7 +89,8 @@ func (d processDump) regularFiles() (paths []string) {
 	return paths
 }
 
-// removedNames lists those under which the sandbox's processes have files of writable mounts open or mapped.
+// removedNames lists the removed paths under which the sandbox's processes still have files of writable mounts open or
+// mapped.
 func (s *Sandbox) removedNames(ctx context.Context) ([]string, error) {
 	cmd := s.runtime.command(ctx, s.flags("trace", "procfs", s.record.ID)...)
 	out, err := cmd.StdoutPipe()
@@ -109,12 +101,12 @@ func (s *Sandbox) removedNames(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	names, text := map[string]bool{}, bufio.NewReader(out)
-	_, err = text.ReadString('\n') // a heading
+	_, err = text.ReadString('\n') // a heading comes before the JSON
 	for dumps := json.NewDecoder(text); err == nil && dumps.More(); {
 		var dump processDump
 		err = dumps.Decode(&dump)
 		for _, path := range dump.regularFiles() {
-			if name, removed := strings.CutSuffix(path, deletedSuffix); removed && s.view.writable(name) {
+			if name, removed := strings.CutSuffix(path, deletedSuffix); removed && s.layout.writable(name) {
 				names[name] = true
 			}
 		}

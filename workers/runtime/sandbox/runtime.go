@@ -25,17 +25,18 @@ import (
 type Runtime struct {
 	settings Settings
 	runsc    string
-	// installed is runsc as it was when the platform was taken.
+	// installed is the runsc file as it was when the platform was detected.
 	installed os.FileInfo
 	platform  *v1.SandboxPlatform
-	home      cgroup.Home
-	sums      sync.Map // fileVersion to uint32
-	stock     stock
+	// cgroups is where each sandbox gets its control group.
+	cgroups   cgroup.Parent
+	checksums sync.Map // fileVersion to uint32
+	pool      warmPool
 }
 
 func newRuntime(settings Settings) *Runtime {
 	r := &Runtime{settings: settings}
-	r.stock.open, r.stock.shut = context.WithCancel(context.Background())
+	r.pool.ctx, r.pool.cancel = context.WithCancel(context.Background())
 	return r
 }
 
@@ -51,7 +52,8 @@ func Detect(settings Settings) (*Runtime, error) {
 	return r, nil
 }
 
-// Examine goes on past what is missing. The runtime, which the caller must close, is nil if anything is.
+// Examine is Detect with a finding for every check, failed or not. The runtime, which the caller must close, is nil if
+// any failed.
 func Examine(settings Settings) (r *Runtime, findings []Finding) {
 	r = newRuntime(settings)
 	for _, check := range r.checks() {
@@ -62,6 +64,12 @@ func Examine(settings Settings) (r *Runtime, findings []Finding) {
 		return nil, findings
 	}
 	return r, findings
+}
+
+// Close ends the warm sandboxes. It gives up the control group, unless a sandbox is left.
+func (r *Runtime) Close() {
+	r.pool.close()
+	r.cgroups.Close()
 }
 
 // Platform is what a checkpoint of a newly started sandbox needs.
@@ -75,15 +83,19 @@ func (r *Runtime) checks() []func() Finding {
 		}
 	}
 	return []func() Finding{
-		check("runsc", "Install a release of gVisor from December 2026 or later (https://gvisor.dev/docs/user_guide/install/), and put it on PATH or name it with --runsc.", r.findRunsc),
+		check("runsc", "Install a release of gVisor from December 2026 or later (https://gvisor.dev/docs/user_guide/install/), "+
+			"and put it on PATH or name it with --runsc.", r.findRunsc),
 		check("root", "Run the worker as root. The server need not be.", func() (string, error) {
 			if os.Geteuid() != 0 {
 				return "", fmt.Errorf("this is user %d", os.Geteuid())
 			}
 			return "this is root", nil
 		}),
-		check("control groups", "Use Linux 5.10 or later with cgroup2 mounted, alone or beside version 1. Under systemd, give the unit Delegate=yes. A container must be privileged, and have the cpu, memory and pids controllers.", r.findHome),
-		check("network namespaces", "The kernel needs network namespaces and the module veth, and the worker CAP_SYS_ADMIN and CAP_NET_ADMIN.", func() (string, error) {
+		check("control groups", "Use Linux 5.10 or later with cgroup2 mounted, alone or beside version 1. "+
+			"Under systemd, give the unit Delegate=yes. "+
+			"A container must be privileged, and have the cpu, memory and pids controllers.", r.findCgroups),
+		check("network namespaces", "The kernel needs network namespaces and the module veth, "+
+			"and the worker CAP_SYS_ADMIN and CAP_NET_ADMIN.", func() (string, error) {
 			trial, err := network.New(false)
 			if err != nil {
 				return "", err
@@ -118,7 +130,7 @@ func (r *Runtime) findRunsc() (found string, err error) {
 	return fmt.Sprintf("%s, build %.19s, %d CPU features", r.runsc, build, len(features)), err
 }
 
-// digestOf identifies a build, which need not know its own version.
+// digestOf identifies a build by its files, since a build from source does not know its own version.
 func digestOf(paths ...string) (string, error) {
 	sum := sha256.New()
 	for _, path := range paths {
@@ -126,39 +138,40 @@ func digestOf(paths ...string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("a part of gVisor is missing: %w", err)
 		}
-		if _, err = io.Copy(sum, file); errors.Join(err, file.Close()) != nil {
+		_, err = io.Copy(sum, file)
+		if errors.Join(err, file.Close()) != nil {
 			return "", fmt.Errorf("%s cannot be read", path)
 		}
 	}
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), nil
 }
 
-func (r *Runtime) findHome() (_ string, err error) {
+func (r *Runtime) findCgroups() (_ string, err error) {
 	if os.Geteuid() != 0 {
 		return "", errors.New("only root can try them")
 	}
-	if r.home, err = cgroup.FindHome(); err != nil {
+	if r.cgroups, err = cgroup.FindParent(); err != nil {
 		return "", err
 	}
-	trial := r.home.Child(newID())
+	trial := r.cgroups.Child(newID())
 	if err := trial.Make(); err != nil {
 		return "", errors.Join(err, trial.Remove())
 	}
-	if err := errors.Join(trial.LimitCPU(0), trial.LimitMemory(ownMemory), trial.LimitTasks(1), trial.Remove()); err != nil {
+	if err := errors.Join(trial.LimitCPU(0), trial.LimitMemory(gvisorMemory), trial.LimitTasks(1), trial.Remove()); err != nil {
 		return "", err
 	}
 	switch {
-	case r.home.Scope:
-		return "version 2, in a new scope under " + filepath.Dir(r.home.Unified) + ", since this unit has no Delegate=", nil
-	case len(r.home.Legacy) > 0:
+	case r.cgroups.Scope:
+		return "version 2, in a new scope under " + filepath.Dir(r.cgroups.Unified) + ", since this unit has no Delegate=", nil
+	case len(r.cgroups.Legacy) > 0:
 		return "version 2, with limits from version 1", nil
 	}
-	return "version 2, under " + r.home.Unified, nil
+	return "version 2, under " + r.cgroups.Unified, nil
 }
 
 func newID() string { return cgroup.Prefix + strings.ToLower(rand.Text()[:16]) }
 
-// checkUnchanged keeps a checkpoint from being taken for that of another build.
+// checkUnchanged refuses a runsc that was replaced, whose checkpoints would be labelled with the build of the old one.
 func (r *Runtime) checkUnchanged() error {
 	if now, err := os.Stat(r.runsc); err != nil || !os.SameFile(now, r.installed) || !now.ModTime().Equal(r.installed.ModTime()) {
 		return fmt.Errorf("%s has changed since the worker started; restart the worker", r.runsc)

@@ -10,6 +10,7 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/roost/roost/proto/sys/waits"
 	"github.com/roost/roost/workers/runtime/cgroup"
 	"github.com/roost/roost/workers/runtime/network"
 	"github.com/roost/roost/workers/runtime/process"
@@ -21,11 +22,11 @@ type Sandbox struct {
 	folder  string
 	record  record
 	limits  limits
-	view    view
+	layout  layout
 	process *specs.Process
-	// hooks are only a spare's.
+	// hooks is set only for a warm sandbox.
 	hooks *specs.Hooks
-	// needs is what a checkpoint of it will need, but for the files.
+	// needs is what a checkpoint of it will require, without the open files.
 	needs needs
 
 	network *network.Network
@@ -33,10 +34,11 @@ type Sandbox struct {
 	// runsc stays for as long as the program does, and exits with its code.
 	runsc *process.Process
 
-	over   atomic.Pointer[process.Excess]
-	frozen atomic.Bool
-	// ended closes when it has been stopped.
-	ended chan struct{}
+	// exceeded is set once a limit has ended it.
+	exceeded atomic.Pointer[process.Excess]
+	frozen   atomic.Bool
+	// stopped closes when it has been stopped.
+	stopped chan struct{}
 }
 
 // SelfURL is where every sandbox finds the SelfAPI of its spec.
@@ -56,28 +58,27 @@ func (s *Sandbox) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 // Exited closes when the program has ended. It must be stopped even then.
 func (s *Sandbox) Exited() <-chan struct{} { return s.runsc.Exited() }
 
-func (s *Sandbox) hasExited() bool {
-	select {
-	case <-s.Exited():
-		return true
-	default:
-		return false
-	}
-}
+func (s *Sandbox) hasExited() bool { return waits.IsClosed(s.Exited()) }
 
-// Exit says how the program ended. A signal shows as 128 more than its number. Call it after Exited.
+// Exit says how the program ended. A signal shows as an exit code of 128 plus its number. Call it after Exited.
 func (s *Sandbox) Exit() process.Exit {
-	s.noteExcess()
+	s.noteOutOfMemory()
 	exit := s.runsc.Exit()
-	exit.Over = s.over.Load()
+	exit.Over = s.exceeded.Load()
 	return exit
 }
 
-func (s *Sandbox) noteExcess() {
+func (s *Sandbox) noteOutOfMemory() {
 	if s.oom != nil && s.oom.RanOut() {
-		s.over.CompareAndSwap(nil, &process.Excess{Limit: s.limits.given.GetMemory()})
+		s.exceeded.CompareAndSwap(nil, &process.Excess{Limit: s.limits.given.GetMemory()})
 	}
 }
+
+// Pids are those of the sandbox's processes on the worker. Any goroutine may call it.
+func (s *Sandbox) Pids() []int { return s.record.Group.Processes() }
+
+// Kill ends the sandbox, and does not wait. Any goroutine may call it. Stop must still follow.
+func (s *Sandbox) Kill() { s.record.Group.Kill() }
 
 // Freeze stops the sandbox where it is. It must not overlap with Stop.
 func (s *Sandbox) Freeze() error {
@@ -92,8 +93,8 @@ func (s *Sandbox) Thaw() {
 	}
 }
 
-// Stop sends the program SIGTERM, and kills the sandbox once the grace period or ctx is
-// over. It reports whether it came to that. It returns nil when nothing is left.
+// Stop sends the program SIGTERM, and kills the sandbox once the grace period or ctx is over. It reports whether it
+// had to kill. The error is nil when nothing is left of the sandbox.
 func (s *Sandbox) Stop(ctx context.Context, how process.Stop) (killed bool, err error) {
 	if how.Grace > 0 && ctx.Err() == nil && !s.hasExited() && s.runtime != nil && s.record.ID != "" {
 		ctx, cancel := context.WithTimeout(ctx, how.Grace)
@@ -102,8 +103,9 @@ func (s *Sandbox) Stop(ctx context.Context, how process.Stop) (killed bool, err 
 		if how.Interrupt {
 			signal = "INT"
 		}
-		_ = s.record.Group.Thaw()                                                      // an earlier worker may have frozen it
-		_, _ = output(s.runtime.command(ctx, s.flags("kill", s.record.ID, signal)...)) // it has just ended, or is killed below
+		_ = s.record.Group.Thaw() // an earlier worker may have frozen it
+		// If this fails, the sandbox has just ended or is killed below.
+		_, _ = output(s.runtime.command(ctx, s.flags("kill", s.record.ID, signal)...))
 		select {
 		case <-s.Exited():
 		case <-ctx.Done():
@@ -112,23 +114,24 @@ func (s *Sandbox) Stop(ctx context.Context, how process.Stop) (killed bool, err 
 	return !s.hasExited(), s.destroy()
 }
 
+// destroy kills the sandbox and releases all that it holds, however far its start has got. A second call does nothing.
 func (s *Sandbox) destroy() (err error) {
 	select {
-	case <-s.ended:
+	case <-s.stopped:
 		return nil
 	default:
-		close(s.ended)
+		close(s.stopped)
 	}
 	if s.oom != nil {
-		s.noteExcess()
+		s.noteOutOfMemory()
 		s.oom.Close()
 	}
 	if s.record.ID != "" {
 		err = s.record.remove(s.folder)
 	}
 	if s.runsc != nil {
-		_, unstopped := s.runsc.Stop(context.Background(), process.Stop{})
-		err = errors.Join(err, unstopped)
+		_, stopErr := s.runsc.Stop(context.Background(), process.Stop{})
+		err = errors.Join(err, stopErr)
 	}
 	if s.network != nil {
 		s.network.Close()

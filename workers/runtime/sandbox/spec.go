@@ -1,5 +1,5 @@
-// Package sandbox is the SANDBOX runtime: it runs a program in gVisor, with a network and
-// a control group of its own, and saves and restores its memory.
+// Package sandbox is a worker's SANDBOX runtime: it runs a program in gVisor, with a network and a control group of
+// its own, and saves and restores its memory.
 package sandbox
 
 import (
@@ -18,9 +18,9 @@ type Settings struct {
 	Runsc string
 	// NameServers answer the sandboxes' queries. None means the machine's own.
 	NameServers []netip.AddrPort
-	// Private are directories of the worker that no sandbox may be shown.
+	// Private are directories of the worker that no sandbox may mount.
 	Private []string
-	// Spares is how many are kept at most, each in a folder under WarmDir.
+	// Spares is the largest number of warm sandboxes to keep. Each has a folder under WarmDir.
 	Spares  uint32
 	WarmDir string
 	Logger  *zap.Logger
@@ -32,12 +32,13 @@ type Spec struct {
 	Folder, Record string
 	// Root is a directory. Empty means the worker's system directories.
 	Root string
-	// RootIsImage says that it is the same on every worker.
+	// RootIsImage says that Root is an unpacked image, and so never changes and is the same on every worker.
 	RootIsImage bool
 	Mounts      []Mount
 	// DataDir is the mounted directory that the disk limit holds for, if any.
 	DataDir string
-	// DataIsCopy says that a failed start may lose the directories in Folder, as one in a spare can.
+	// DataIsCopy says that the directories in Folder can be made again. Only then is a warm sandbox used, since a
+	// failed start in one may lose them.
 	DataIsCopy bool
 
 	// Args begins with the program. User is an image's "USER[:GROUP]", or empty for root.
@@ -51,23 +52,24 @@ type Spec struct {
 
 	Limits   *v1.Limits
 	Outbound *v1.Outbound
-	// Published has, for addresses of the worker, the port of the sandbox that each leads to.
+	// Published maps addresses on the worker to the ports of the sandbox that they lead to.
 	Published map[string]uint16
-	// Memory is a checkpoint to go on from, or empty.
+	// Memory is the directory of a checkpoint to restore, or empty for a fresh start.
 	Memory string
 	// Warm, if set, is what TakeWarm gave for this spec.
 	Warm *Warm
 	// SelfAPI, if set, answers the sandbox at SelfURL.
 	SelfAPI http.Handler
-	// OnOutbound, if set, is called for each connection and DNS query, and none of them is let out.
+	// OnOutbound, if set, blocks all outbound traffic, and is called for each connection and DNS query.
 	OnOutbound func()
 }
 
-// Mount shows a file or directory of the worker at a path in the sandbox.
+// Mount puts a file or directory of the worker at a path in the sandbox.
 type Mount struct {
 	Host, Path string
 	Writable   bool
-	// Own is set for what the sandbox may find changed after a restore.
+	// Own is set for a directory that Roost provides. It may differ after a restore, so no checkpoint depends on its
+	// files.
 	Own bool
 }
 
@@ -85,7 +87,7 @@ type Stdio struct {
 	Terminal bool
 }
 
-// Finding is one thing that sandboxes need of a machine.
+// Finding is the result of checking one thing that sandboxes need of a machine.
 type Finding struct {
 	Need string
 	// Found says what is there, unless Err says what is missing.

@@ -3,16 +3,13 @@
 package sandbox
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -21,7 +18,7 @@ import (
 	"github.com/roost/roost/workers/runtime/process"
 )
 
-const errorLog = "runsc.log"
+const runscLog = "runsc.log"
 
 // Start returns once the program runs, or has run. After an error nothing is left of it.
 func (r *Runtime) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
@@ -29,14 +26,14 @@ func (r *Runtime) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
 	if err := s.start(ctx, spec); err != nil {
 		return nil, errors.Join(err, s.destroy())
 	}
-	r.restock(spec)
+	r.replenish(spec)
 	return s, nil
 }
 
 func (r *Runtime) newSandbox(id, folder string, spec Spec) *Sandbox {
 	return &Sandbox{
-		runtime: r, folder: folder, record: record{id, r.home.Child(id)}, limits: limitsOf(spec.Limits),
-		needs: r.needs(), ended: make(chan struct{}),
+		runtime: r, folder: folder, record: record{id, r.cgroups.Child(id)}, limits: limitsOf(spec.Limits),
+		needs: r.needs(), stopped: make(chan struct{}),
 	}
 }
 
@@ -47,14 +44,15 @@ func (r *Runtime) needs() needs {
 
 func (s *Sandbox) start(ctx context.Context, spec Spec) error {
 	allowance, err := s.diskAllowance(spec.DataDir)
-	if err = cmp.Or(s.plan(spec), err); err != nil {
+	err = cmp.Or(s.plan(spec), err)
+	if err != nil {
 		return err
 	}
 	if err := s.needs.write(s.folder); err != nil {
 		return err
 	}
 	if spec.Warm != nil {
-		err = spec.Warm.handTo(s, spec)
+		err = spec.Warm.handOver(s, spec)
 	} else {
 		err = s.boot(spec)
 	}
@@ -67,26 +65,26 @@ func (s *Sandbox) start(ctx context.Context, spec Spec) error {
 	if allowance > 0 {
 		go s.watchDisk(spec.DataDir, allowance)
 	}
-	// Only now, so that a small share of the CPU does not slow gVisor's own start.
+	// The limit on CPU comes last, so that a small one does not slow gVisor's own start.
 	if s.limits.milliCPU > 0 {
 		s.enforceLimits()
 	}
 	return nil
 }
 
-// plan settles what the sandbox sees and runs, and makes nothing yet.
+// plan works out what the sandbox sees and runs, and makes nothing yet.
 func (s *Sandbox) plan(spec Spec) (err error) {
 	if err := cmp.Or(s.runtime.checkUnchanged(), EndLeftovers(s.folder)); err != nil {
 		return err
 	}
-	if s.view, err = s.runtime.viewOf(spec); err != nil {
+	if s.layout, err = s.runtime.layoutOf(spec); err != nil {
 		return err
 	}
-	if s.process, err = processOf(spec, s.view.root, s.limits); err != nil {
+	if s.process, err = processOf(spec, s.layout.root, s.limits); err != nil {
 		return err
 	}
 	if spec.Memory != "" {
-		s.needs, err = s.runtime.admit(spec.Memory, s.view)
+		s.needs, err = s.runtime.checkRestorable(spec.Memory, s.layout)
 	}
 	return err
 }
@@ -96,10 +94,10 @@ func (s *Sandbox) boot(spec Spec) (err error) {
 	if s.network, err = network.New(network.PolicyOf(spec.Outbound).Open()); err != nil {
 		return err
 	}
-	if err := s.confine(); err != nil {
+	if err := s.makeCgroup(); err != nil {
 		return err
 	}
-	// A spare is connected once it is known whose it is.
+	// A warm sandbox is connected later, by the start that takes it over.
 	if s.hooks == nil {
 		if err := s.connect(spec); err != nil {
 			return err
@@ -108,7 +106,7 @@ func (s *Sandbox) boot(spec Spec) (err error) {
 	return s.launch(spec)
 }
 
-func (s *Sandbox) confine() (err error) {
+func (s *Sandbox) makeCgroup() (err error) {
 	group := s.record.Group
 	if err := s.record.write(s.folder); err != nil {
 		return err
@@ -116,7 +114,7 @@ func (s *Sandbox) confine() (err error) {
 	if err := group.Make(); err != nil {
 		return err
 	}
-	// The limit of CPU comes after the boot. Writing none shows, before the program has run, that it can be set.
+	// The limit on CPU is set after the boot. Setting it to none here finds out, before the program has run, whether it can be set.
 	if err := s.setLimits(0); err != nil {
 		return fmt.Errorf("its limits cannot be set: %w", err)
 	}
@@ -124,6 +122,7 @@ func (s *Sandbox) confine() (err error) {
 	return err
 }
 
+// connect sets up outbound access, the self API and the published ports.
 func (s *Sandbox) connect(spec Spec) (err error) {
 	switch policy := network.PolicyOf(spec.Outbound); {
 	case !policy.Open():
@@ -142,18 +141,20 @@ func (s *Sandbox) connect(spec Spec) (err error) {
 }
 
 func (s *Sandbox) launch(spec Spec) error {
-	log := filepath.Join(s.folder, errorLog)
+	log := filepath.Join(s.folder, runscLog)
 	if err := errors.Join(s.writeBundle(), os.RemoveAll(log), os.Mkdir(s.record.stateDir(), 0o700)); err != nil {
 		return err
 	}
 	args := []string{"run"}
 	if spec.Memory != "" {
-		// Its template cannot change, but the arguments of a clone may have another name in them.
+		// runsc would refuse a spec that differs from the checkpoint's. The template cannot change, but the
+		// arguments of a clone may hold another actor's name.
 		args = []string{"--restore-spec-validation=ignore", "restore", "--image-path", spec.Memory}
 	}
-	args = s.flags(slices.Concat([]string{s.limits.overlayFlag(), "--log", log, "--log-format=json"}, args, []string{"--bundle", s.folder, s.record.ID})...)
+	global := []string{s.limits.overlayFlag(), "--log", log, "--log-format=json"}
+	args = s.flags(slices.Concat(global, args, []string{"--bundle", s.folder, s.record.ID})...)
 	return s.network.InGateway(func() error {
-		if err := s.view.stage(s.record.scratchDir()); err != nil {
+		if err := s.layout.stage(s.record.scratchDir()); err != nil {
 			return fmt.Errorf("its root cannot be set up: %w", err)
 		}
 		adjust, done, err := s.record.Group.Enter()
@@ -169,7 +170,8 @@ func (s *Sandbox) launch(spec Spec) error {
 	})
 }
 
-// awaitRunning reads runsc's own file, since asking it would take a process each time.
+// awaitRunning polls runsc's state file, since asking runsc would start a process each time. It polls at a hundredth
+// of the time so far, so that a quick start is noticed quickly.
 func (s *Sandbox) awaitRunning(ctx context.Context) error {
 	for began := time.Now(); ; {
 		select {
@@ -185,43 +187,12 @@ func (s *Sandbox) awaitRunning(ctx context.Context) error {
 	}
 }
 
-// statePaused is gVisor's own status for a sandbox that is being checkpointed.
-const statePaused specs.ContainerState = "paused"
-
-// status is empty until runsc has written one.
-func (s *Sandbox) status() specs.ContainerState {
-	var state struct {
-		Status specs.ContainerState `json:"status"`
-	}
-	text, err := os.ReadFile(filepath.Join(s.record.stateDir(), s.record.ID+"_sandbox:"+s.record.ID+".state"))
-	if err != nil || json.Unmarshal(text, &state) != nil {
-		return ""
-	}
-	return state.Status
-}
-
-// startFailure is nil if runsc has exited because the program has.
+// startFailure says why runsc exited during a start. It is nil if that was only because the program had ended.
 func (s *Sandbox) startFailure() error {
-	if s.noteExcess(); s.over.Load() != nil {
+	s.noteOutOfMemory()
+	if s.exceeded.Load() != nil {
 		return errors.New("it " + s.Exit().String())
 	}
-	text, _ := os.ReadFile(filepath.Join(s.folder, errorLog)) // then it logged no error
-	for entries := json.NewDecoder(bytes.NewReader(text)); entries.More(); {
-		var entry struct{ Level, Msg string }
-		if entries.Decode(&entry) != nil {
-			return fmt.Errorf("gVisor failed: %.1024s", text)
-		}
-		if entry.Level != "error" {
-			continue
-		}
-		if strings.Contains(entry.Msg, "error finding executable") || strings.Contains(entry.Msg, "failed to load") {
-			cause := entry.Msg[strings.LastIndex(entry.Msg, ": ")+len(": "):]
-			return fmt.Errorf("%q cannot be run in the sandbox (%s); that has only its image, its root directory or the worker's system directories, and its mounts", s.process.Args[0], cause)
-		}
-		if strings.Contains(entry.Msg, "read-only file system") {
-			return errors.New("a mount that lies inside another, or inside the worker's system directories, needs a path that exists there")
-		}
-		return errors.New("gVisor failed: " + entry.Msg)
-	}
-	return nil
+	log, _ := os.ReadFile(filepath.Join(s.folder, runscLog)) // runsc makes the file only if it has something to log
+	return firstLoggedError(log, s.process)
 }

@@ -12,7 +12,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// lookUpUser reads "USER[:GROUP]", by the root's own /etc/passwd and /etc/group.
+// lookUpUser resolves "USER[:GROUP]" by the /etc/passwd and /etc/group under root. An empty text means root.
 func lookUpUser(root, text string) (user specs.User, home string, err error) {
 	name, group, hasGroup := strings.Cut(text, ":")
 	if name == "" {
@@ -28,21 +28,21 @@ func lookUpUser(root, text string) (user specs.User, home string, err error) {
 	} else if hasGroup {
 		primary = group
 	}
-	uid, noUser := strconv.ParseUint(id, 10, 32)
-	gid, noGroup := strconv.ParseUint(primary, 10, 32)
-	if noUser != nil || noGroup != nil {
+	uid, userErr := strconv.ParseUint(id, 10, 32)
+	gid, groupErr := strconv.ParseUint(primary, 10, 32)
+	if userErr != nil || groupErr != nil {
 		return user, "", fmt.Errorf("the image has no user %q, though it is to run as that", text)
 	}
 	return specs.User{UID: uint32(uid), GID: uint32(gid)}, home, nil
 }
 
-// rowOf finds a name or a number in /etc/passwd or /etc/group.
+// rowOf returns the columns of the row that has a name or a number in /etc/passwd or /etc/group, or nil.
 func rowOf(root, file, key string) []string {
 	name, err := securejoin.SecureJoin(root, file)
 	if info, missing := os.Stat(name); err != nil || missing != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
 		return nil
 	}
-	text, _ := os.ReadFile(name) // then it has no rows
+	text, _ := os.ReadFile(name) // a file that cannot be read has no rows
 	for line := range strings.Lines(string(text)) {
 		if row := strings.Split(strings.TrimSpace(line), ":"); len(row) > 2 && (row[0] == key || row[2] == key) {
 			return row

@@ -19,12 +19,12 @@ type client struct {
 func (t *Terminal) Busy(id string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.rival(id) != nil
+	return t.blocker(id) != nil
 }
 
-// rival needs t.mu. A client that comes back under its id has no need to wait for
-// its old connection, which may take long to be found dead.
-func (t *Terminal) rival(id string) *client {
+// blocker returns the client that one with this id must wait for, or nil. It needs t.mu. A client that comes back
+// under its id does not wait for its old connection, which may take long to be found dead.
+func (t *Terminal) blocker(id string) *client {
 	if t.client == nil || id != "" && id == t.client.id {
 		return nil
 	}
@@ -35,14 +35,14 @@ func (t *Terminal) rival(id string) *client {
 func (t *Terminal) Serve(conn net.Conn, id string) {
 	c := &client{id: id, conn: conn, gone: make(chan struct{})}
 	t.mu.Lock()
-	for rival := t.rival(id); rival != nil; rival = t.rival(id) {
+	for blocker := t.blocker(id); blocker != nil; blocker = t.blocker(id) {
 		t.mu.Unlock()
-		<-rival.gone
+		<-blocker.gone
 		t.mu.Lock()
 	}
 	t.drop(t.client)
 	t.client = c
-	t.greet()
+	t.sendHello()
 	t.mu.Unlock()
 
 	go t.listen(c)
@@ -50,8 +50,8 @@ func (t *Terminal) Serve(conn net.Conn, id string) {
 	_ = conn.Close()
 }
 
-// greet needs t.mu.
-func (t *Terminal) greet() {
+// sendHello needs t.mu.
+func (t *Terminal) sendHello() {
 	t.send(hmp.HelloFrame(t.size))
 	t.send(hmp.Frame{Type: hmp.StateSync})
 	if len(t.unseen) > 0 && t.send(hmp.Frame{Type: hmp.Output, Payload: t.unseen}) {
@@ -63,7 +63,7 @@ func (t *Terminal) greet() {
 	}
 }
 
-// listen passes over frames that it does not know, and a size that cannot be.
+// listen handles a client's frames until it is gone. It ignores unknown frames and invalid sizes.
 func (t *Terminal) listen(c *client) {
 	for {
 		frame, err := hmp.Read(c.conn)
@@ -103,7 +103,11 @@ func (t *Terminal) send(frame hmp.Frame) bool {
 	if c == nil {
 		return false
 	}
-	if c.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) != nil || frame.Send(c.conn) != nil || c.conn.SetWriteDeadline(time.Time{}) != nil {
+	err := c.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if err == nil {
+		err = frame.Send(c.conn)
+	}
+	if err != nil || c.conn.SetWriteDeadline(time.Time{}) != nil {
 		t.drop(c)
 		return false
 	}

@@ -11,15 +11,15 @@ import (
 	"time"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/retry"
 )
 
-const (
-	firstRedial = 50 * time.Millisecond
-	lastRedial  = 2 * time.Second
-	// A path that is made up is in a folder of its own under the temporary directory,
-	// since one in the data directory might be too long for a socket.
-	ownFolderPrefix = "roost-terminal-"
-)
+// A socket that the spec does not name gets a folder of its own under the temporary directory,
+// since a path in the data directory might be too long for a socket.
+const ownFolderPrefix = "roost-terminal-"
+
+// redial spaces the attempts to reach a peer that listens.
+var redial = retry.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
 
 // socket is a terminal's Unix socket.
 type socket struct {
@@ -33,7 +33,7 @@ func (t *Terminal) SocketPath() string { return t.socket.path }
 func (t *Terminal) openSocket(mode v1.Terminal_SocketMode, path string) (s socket, err error) {
 	s.path = path
 	if mode == v1.Terminal_CONNECT {
-		// Once before the program starts, so that a peer which is there misses nothing.
+		// The first dial comes before the program starts, so that a peer which is there misses nothing.
 		conn, _ := dial(s.path)
 		go t.keepDialing(s.path, conn)
 		return s, nil
@@ -69,7 +69,7 @@ func (t *Terminal) keepAccepting(listener net.Listener) {
 		conn, err := listener.Accept()
 		if err == nil {
 			t.Serve(conn, "")
-		} else if errors.Is(err, net.ErrClosed) || !t.pause(lastRedial) {
+		} else if errors.Is(err, net.ErrClosed) || !t.pause(redial.Max) {
 			return
 		}
 	}
@@ -77,12 +77,12 @@ func (t *Terminal) keepAccepting(listener net.Listener) {
 
 // keepDialing goes on for as long as the program runs.
 func (t *Terminal) keepDialing(path string, conn *net.UnixConn) {
-	for delay := firstRedial; ; delay = min(2*delay, lastRedial) {
+	for attempt := 0; ; attempt++ {
 		if conn != nil {
 			t.Serve(conn, "")
-			delay = firstRedial
+			attempt = 0
 		}
-		if !t.pause(delay) {
+		if !t.pause(redial.Delay(attempt)) {
 			return
 		}
 		conn, _ = dial(path)
@@ -119,7 +119,7 @@ func RemoveStale(path string) {
 		_ = conn.Close()
 	}
 	if info, gone := os.Lstat(path); errors.Is(err, syscall.ECONNREFUSED) && gone == nil && info.Mode().Type() == os.ModeSocket {
-		_ = os.Remove(path) // the next to want the path is told
+		_ = os.Remove(path) // if it stays, the next listen reports that
 		removeOwnFolder(path)
 	}
 }

@@ -1,20 +1,15 @@
-// Package terminal gives a program a pseudo-terminal, and serves that to one client
-// at a time in the frames of package hmp.
+// Package terminal gives a program on a worker a pseudo-terminal, and serves that to one client at a time in the
+// frames of package hmp.
 package terminal
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/roost/roost/proto/hmp"
@@ -25,7 +20,7 @@ const (
 	defaultCols, defaultRows = 80, 24
 	// maxUnseen is how much of the output is kept while no client takes it.
 	maxUnseen = 64 << 10
-	// Input that the program has yet to read is kept in so many pieces of so many bytes.
+	// These bound the input that is buffered until the program reads it.
 	maxInputPieces, inputPieceBytes = 256, 4 << 10
 	// writeTimeout is how long a client that reads nothing may hold the program up.
 	writeTimeout = 10 * time.Second
@@ -38,7 +33,7 @@ type Terminal struct {
 	master *os.File
 	// device keeps the terminal alive while the program has it closed.
 	device *os.File
-	// input lets a client be heard while the program reads nothing.
+	// input buffers what clients type, so that their other frames are handled while the program reads nothing.
 	input  chan []byte
 	socket socket
 	// pumped closes when the program's side has closed.
@@ -79,52 +74,21 @@ func Adopt(spec *v1.Terminal, socketPath string, master, device *os.File) (*Term
 }
 
 func serve(master, device *os.File, size hmp.Size, mode v1.Terminal_SocketMode, socketPath string) (_ *Terminal, err error) {
-	t := &Terminal{master: master, device: device, size: size, input: make(chan []byte, maxInputPieces), pumped: make(chan struct{}), closed: make(chan struct{})}
+	t := &Terminal{
+		master: master, device: device, size: size,
+		input: make(chan []byte, maxInputPieces), pumped: make(chan struct{}), closed: make(chan struct{}),
+	}
 	if t.socket, err = t.openSocket(mode, socketPath); err != nil {
 		_, _ = master.Close(), device.Close()
 		return nil, err
 	}
-	go t.pump()
-	go t.feed()
+	go t.pumpOutput()
+	go t.pumpInput()
 	return t, nil
 }
 
 // Master is the worker's side of the terminal.
 func (t *Terminal) Master() *os.File { return t.master }
-
-// SizeOrDefault takes 0 for either measure.
-func SizeOrDefault(cols, rows uint32) hmp.Size {
-	return hmp.Size{Width: cmp.Or(cols, defaultCols), Height: cmp.Or(rows, defaultRows)}
-}
-
-// OpenPair returns the two sides of a bare pseudo-terminal. The master takes deadlines.
-func OpenPair(size hmp.Size) (master, device *os.File, _ error) {
-	blocking, device, err := pty.Open()
-	if err != nil {
-		return nil, nil, fmt.Errorf("open a terminal: %w", err)
-	}
-	if master, err = pollable(blocking); err == nil {
-		err = SetSize(master, size)
-	}
-	if err != nil {
-		_, _ = master.Close(), device.Close()
-		return nil, nil, err
-	}
-	return master, device, nil
-}
-
-// pollable replaces a file with one whose reads hold no thread and can be called off.
-func pollable(file *os.File) (*os.File, error) {
-	defer func() { _ = file.Close() }()
-	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.SetNonblock(fd, true); err != nil {
-		return nil, errors.Join(err, syscall.Close(fd))
-	}
-	return os.NewFile(uintptr(fd), file.Name()), nil
-}
 
 // resize needs t.mu.
 func (t *Terminal) resize(size hmp.Size) error {
@@ -135,22 +99,7 @@ func (t *Terminal) resize(size hmp.Size) error {
 	return err
 }
 
-// SetSize changes the size of a terminal, by its master.
-func SetSize(master *os.File, size hmp.Size) error {
-	if min(size.Width, size.Height) == 0 || max(size.Width, size.Height) > math.MaxInt16 {
-		return fmt.Errorf("a terminal cannot be %d by %d", size.Width, size.Height)
-	}
-	conn, err := master.SyscallConn()
-	if err != nil {
-		return err
-	}
-	closed := conn.Control(func(fd uintptr) {
-		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(size.Width), Row: uint16(size.Height)})
-	})
-	return cmp.Or(closed, err)
-}
-
-func (t *Terminal) pump() {
+func (t *Terminal) pumpOutput() {
 	defer close(t.pumped)
 	for buffer := make([]byte, 4096); ; {
 		n, err := t.master.Read(buffer)
@@ -163,17 +112,18 @@ func (t *Terminal) pump() {
 	}
 }
 
-func (t *Terminal) feed() {
+func (t *Terminal) pumpInput() {
 	for {
 		select {
 		case piece := <-t.input:
-			_, _ = t.master.Write(piece) // the program has ended, and the client hears of that
+			_, _ = t.master.Write(piece) // it fails once the program has ended, which Close reports
 		case <-t.closed:
 			return
 		}
 	}
 }
 
+// show sends output to the client, or keeps the end of it for the next one.
 func (t *Terminal) show(output []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

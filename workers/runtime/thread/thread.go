@@ -1,10 +1,10 @@
-// Package thread runs a function on a thread that nothing else uses afterwards, so that
-// the function may move it into a namespace or a control group.
+// Package thread runs a function on a thread that nothing else uses afterwards, so that the function may move it into
+// a namespace or a control group. It is used on a worker.
 package thread
 
 import "runtime"
 
-// RunDisposable returns the error of run.
+// RunDisposable calls run on a thread that ends afterwards, and returns its error.
 func RunDisposable(run func() error) error {
 	done := make(chan error)
 	go func() {
@@ -14,8 +14,8 @@ func RunDisposable(run func() error) error {
 			done <- run()
 			return
 		}
-		// The main thread would stay, and it stands for the whole process. While it is
-		// held here, the next goroutine gets another.
+		// The main thread never ends, and /proc shows its namespaces as those of the whole process. While it is locked
+		// here, the next goroutine gets another.
 		defer runtime.UnlockOSThread()
 		done <- RunDisposable(run)
 	}()

@@ -47,7 +47,7 @@ func (f *fakeTree) write(dir, name, value string) error {
 	return nil
 }
 
-func TestSettle(t *testing.T) {
+func TestWhichGroupBecomesTheParent(t *testing.T) {
 	const (
 		unit, scope = "/system.slice/roost.service", "/system.slice/new.scope"
 		enabled     = "/cgroup.subtree_control +cpu +memory +pids"
@@ -55,25 +55,25 @@ func TestSettle(t *testing.T) {
 	)
 	inScope := []string{scope + moved + "5", scope + enabled}
 	for name, test := range map[string]struct {
-		own, delegated string
-		child          bool
-		files          map[string]string
-		legacy         map[controller]string
-		home, refusal  string
-		written        []string
+		own, delegated  string
+		child           bool
+		files           map[string]string
+		legacy          map[controller]string
+		parent, refusal string
+		written         []string
 	}{
-		"a delegated unit":      {own: unit, delegated: unit, home: unit, written: []string{unit + "/reset at exit", unit + moved + "7", unit + enabled}},
-		"a child in one":        {own: unit, delegated: unit, child: true, home: unit, written: []string{unit + moved + "7", unit + enabled}},
-		"DelegateSubgroup":      {own: unit + "/main", delegated: unit, home: unit, written: []string{unit + enabled}},
-		"a unit of systemd's":   {own: unit, home: scope, written: inScope},
-		"a user's own systemd":  {own: "/user@0.service/init.scope", delegated: "/user@0.service", home: scope, written: inScope},
-		"systemd's root":        {files: map[string]string{"init.scope/cgroup.procs": "1"}, home: scope, written: inScope},
+		"a delegated unit":      {own: unit, delegated: unit, parent: unit, written: []string{unit + "/reset at exit", unit + moved + "7", unit + enabled}},
+		"a child in one":        {own: unit, delegated: unit, child: true, parent: unit, written: []string{unit + moved + "7", unit + enabled}},
+		"DelegateSubgroup":      {own: unit + "/main", delegated: unit, parent: unit, written: []string{unit + enabled}},
+		"a unit of systemd's":   {own: unit, parent: scope, written: inScope},
+		"a user's own systemd":  {own: "/user@0.service/init.scope", delegated: "/user@0.service", parent: scope, written: inScope},
+		"systemd's root":        {files: map[string]string{"init.scope/cgroup.procs": "1"}, parent: scope, written: inScope},
 		"a root without it":     {written: []string{enabled}},
 		"a container":           {files: map[string]string{"cgroup.type": "domain", "cgroup.procs": "1\n7\n8"}, written: []string{moved + "1", moved + "7", moved + "8", moved + "9", enabled}},
 		"a container once more": {own: "/worker", files: map[string]string{"cgroup.type": "domain"}, written: []string{enabled}},
 		"unseen processes":      {files: map[string]string{"cgroup.type": "domain", "cgroup.procs": "0\n7"}, refusal: "another PID namespace"},
 		"a missing controller":  {own: unit, delegated: unit, files: map[string]string{unit + "/cgroup.controllers": "memory pids"}, refusal: "not been given the cpu controller"},
-		"version 1 beside it":   {own: unit, legacy: map[controller]string{cpu: "a", memory: "b", pids: "c"}, home: unit},
+		"version 1 beside it":   {own: unit, legacy: map[controller]string{cpu: "a", memory: "b", pids: "c"}, parent: unit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -88,18 +88,18 @@ func TestSettle(t *testing.T) {
 			for name, text := range test.files {
 				tree.put(name, text)
 			}
-			home, err := machine{
+			parent, err := machine{
 				write:       tree.write,
 				delegated:   func(dir string) bool { return test.delegated != "" && dir == tree.top+test.delegated },
 				newScope:    func(string) (string, *helper, error) { return tree.top + scope, nil, nil },
 				resetAtExit: func(dir string) (*helper, error) { return &helper{}, tree.write(dir, "reset", "at exit") },
 				mainProcess: !test.child,
-			}.settle(membership{Group{tree.top + test.own, test.legacy}, tree.top})
+			}.chooseParent(membership{Group{tree.top + test.own, test.legacy}, tree.top})
 			if test.refusal != "" && (err == nil || !strings.Contains(err.Error(), test.refusal)) {
 				t.Errorf("the error is %v, want %q", err, test.refusal)
 			}
-			if test.refusal == "" && (err != nil || home.Unified != tree.top+test.home || home.Scope != (test.home == scope)) {
-				t.Errorf("the home is %+v, want %q: %v", home, test.home, err)
+			if test.refusal == "" && (err != nil || parent.Unified != tree.top+test.parent || parent.Scope != (test.parent == scope)) {
+				t.Errorf("the parent is %+v, want %q: %v", parent, test.parent, err)
 			}
 			if !slices.Equal(tree.written, test.written) {
 				t.Errorf("it wrote %q, want %q", tree.written, test.written)
@@ -159,7 +159,7 @@ func TestAResetFreezesTheSandboxesAndSwitchesControllersOff(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	Home{Group: Group{Unified: tree.top}, helper: reset}.Close() // which must leave a sandbox alone
+	Parent{Group: Group{Unified: tree.top}, helper: reset}.Close() // which must leave a sandbox alone
 	before := state()
 	reset.end()
 	if got := strings.Join(slices.Concat(before, state()), " "); got != "0 0 0 1 0 -cpu -memory -pids" {

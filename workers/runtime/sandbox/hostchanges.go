@@ -33,7 +33,7 @@ func VersionOf(paths []string) (string, error) {
 			}
 			var stat syscall.Stat_t
 			err = errors.Join(err, syscall.Lstat(name, &stat))
-			_, _ = fmt.Fprintln(sum, name, stat.Dev, stat.Ino, stat.Size, stat.Ctim) // a hash takes all
+			_, _ = fmt.Fprintln(sum, name, stat.Dev, stat.Ino, stat.Size, stat.Ctim) // writing to a hash cannot fail
 			return err
 		})
 		if err != nil {
@@ -43,7 +43,8 @@ func VersionOf(paths []string) (string, error) {
 	return string(sum.Sum(nil)), nil
 }
 
-// WatchOpens returns a function that ends the watch, and reports whether anyone may have opened a file of the directory since.
+// WatchOpens starts to watch a directory. The function that it returns ends the watch, and reports whether anyone may
+// have opened a file in the directory meanwhile.
 func WatchOpens(dir string) (opened func() bool, _ error) {
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	if err != nil {

@@ -12,33 +12,34 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/roost/roost/proto/sys/retry"
 	"github.com/roost/roost/proto/sys/waits"
 )
 
 const (
 	pingInterval = 5 * time.Second
 	maxSilence   = 20 * time.Second
-	// A broken connection is dialled again at intervals that double between these.
-	firstRedial = time.Second
-	lastRedial  = 20 * time.Second
 
-	maxNoticeBytes = 16 << 20
-	maxEarlyBytes  = 64 << 20
+	maxNotificationBytes = 16 << 20
+	maxEarlyBytes        = 64 << 20
 )
 
-type noticeType string
+// redial spaces the attempts to mend a broken connection.
+var redial = retry.Backoff{First: time.Second, Max: 20 * time.Second}
+
+type notificationType string
 
 const (
-	processRestarted  noticeType = "processRestarted"
-	sessionTerminated noticeType = "sessionTerminated"
-	serviceLogs       noticeType = "serviceLogs"
-	sessionMessage    noticeType = "sessionMessage"
+	processRestarted  notificationType = "processRestarted"
+	sessionTerminated notificationType = "sessionTerminated"
+	serviceLogs       notificationType = "serviceLogs"
+	sessionMessage    notificationType = "sessionMessage"
 )
 
-type notice struct {
-	Type    noticeType `json:"notification_type"`
-	Session string     `json:"session_id"`
-	Pid     int64      `json:"pid"`
+type notification struct {
+	Type    notificationType `json:"notification_type"`
+	Session string           `json:"session_id"`
+	Pid     int64            `json:"pid"`
 	// ExitCode is meant to be a uint32, but some IDEs send -1.
 	ExitCode *int64 `json:"exit_code"`
 	IsStderr bool   `json:"is_std_err"`
@@ -47,16 +48,17 @@ type notice struct {
 	problem
 }
 
-// subscribe opens the one WebSocket that carries the notices of all sessions.
+// subscribe opens the one WebSocket that carries the notifications of all sessions.
 func (c *Client) subscribe(ctx context.Context, known info) error {
 	ctx, cancel := context.WithTimeout(ctx, c.settings.Timeout)
 	defer cancel()
-	//nolint:bodyclose // Dial does
-	conn, _, err := websocket.Dial(ctx, c.base+known.versioned("/run_session/notify"), &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header})
+	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header}
+	//nolint:bodyclose // Dial closes it
+	conn, _, err := websocket.Dial(ctx, c.base+known.versioned("/run_session/notify"), options)
 	if err != nil {
-		return fmt.Errorf("the IDE's notices cannot be subscribed to: %w", err)
+		return fmt.Errorf("the IDE's notifications cannot be subscribed to: %w", err)
 	}
-	conn.SetReadLimit(maxNoticeBytes)
+	conn.SetReadLimit(maxNotificationBytes)
 	c.mu.Lock()
 	c.info, c.connected = known, true
 	c.mu.Unlock()
@@ -64,18 +66,18 @@ func (c *Client) subscribe(ctx context.Context, known info) error {
 	return nil
 }
 
-// listen returns why the connection ended.
+// listen receives notifications until the connection ends, and returns why it did.
 func (c *Client) listen(conn *websocket.Conn) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	defer func() { _ = conn.CloseNow() }()
 	defer context.AfterFunc(c.closing, func() { _ = conn.Close(websocket.StatusNormalClosure, "") })()
-	var heard atomic.Int64
-	go keepAlive(ctx, conn, &heard)
+	var received atomic.Int64
+	go keepAlive(ctx, conn, &received)
 	for {
 		_, message, err := conn.Read(ctx)
 		if err == nil {
-			heard.Add(1)
+			received.Add(1)
 			err = c.receive(message)
 		}
 		if err != nil {
@@ -84,44 +86,46 @@ func (c *Client) listen(conn *websocket.Conn) error {
 	}
 }
 
-func keepAlive(ctx context.Context, conn *websocket.Conn, heard *atomic.Int64) {
+// keepAlive closes a connection on which neither a pong nor a message arrives for maxSilence.
+func keepAlive(ctx context.Context, conn *websocket.Conn, received *atomic.Int64) {
 	for {
 		if waits.Sleep(ctx, pingInterval) != nil {
 			return
 		}
-		before := heard.Load()
+		before := received.Load()
 		ping, cancel := context.WithTimeout(ctx, maxSilence-pingInterval)
-		if err := conn.Ping(ping); err != nil && heard.Load() == before {
-			_ = conn.CloseNow() // the reader hears of it
+		if err := conn.Ping(ping); err != nil && received.Load() == before {
+			_ = conn.CloseNow() // which ends listen
 		}
 		cancel()
 	}
 }
 
-// receive takes a message, which may hold several notices.
+// receive takes a message, which may hold several notifications.
 func (c *Client) receive(message []byte) error {
 	for decoder := json.NewDecoder(bytes.NewReader(message)); ; {
-		var n notice
+		var n notification
 		if err := decoder.Decode(&n); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("a notice cannot be read: %w", err)
+			return fmt.Errorf("a notification cannot be read: %w", err)
 		}
 		if n.Session == "" {
-			return errors.New("a notice names no session")
+			return errors.New("a notification names no session")
 		}
 		c.mu.Lock()
 		if session := c.sessions[n.Session]; session != nil {
-			session.hear(n)
+			session.apply(n)
 		} else if c.starts > 0 && c.earlyBytes < maxEarlyBytes {
 			const overhead = 256
-			c.early, c.earlyBytes = append(c.early, n), c.earlyBytes+overhead+len(n.Log)+len(n.Message)
+			c.early = append(c.early, n)
+			c.earlyBytes += overhead + len(n.Log) + len(n.Message)
 		}
 		c.mu.Unlock()
 	}
 }
 
-// reconnect tries while sessions need it, and gives them up if it cannot.
+// reconnect dials again for as long as sessions need the connection, up to the timeout. If it fails, they end as lost.
 func (c *Client) reconnect(cause error) {
 	c.mu.Lock()
 	c.connected = false
@@ -131,12 +135,11 @@ func (c *Client) reconnect(cause error) {
 	c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(c.closing, c.settings.Timeout)
 	defer cancel()
-	for delay := firstRedial; cause != nil && c.needed() && ctx.Err() == nil; delay = min(2*delay, lastRedial) {
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(delay, c.settings.Timeout/4)):
-			_, cause = c.connect(ctx)
+	for attempt := 0; cause != nil && c.needed(); attempt++ {
+		if waits.Sleep(ctx, min(redial.Delay(attempt), c.settings.Timeout/4)) != nil {
+			break
 		}
+		_, cause = c.connect(ctx)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -145,7 +148,7 @@ func (c *Client) reconnect(cause error) {
 		case cause != nil && !c.connected:
 			session.end(Exit{Lost: fmt.Errorf("the IDE could not be reached for %s: %w", c.settings.Timeout, cause)})
 		case session.visible && !exists(session.Pid()):
-			session.end(Exit{}) // its notice fell into the gap
+			session.end(Exit{}) // it ended while there was no connection
 		}
 	}
 }

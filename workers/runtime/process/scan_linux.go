@@ -13,25 +13,25 @@ import (
 	"github.com/roost/roost/proto/sys/disk"
 )
 
-// A census is one look at all processes, shared by the trees that ask together, so
-// that ending a thousand programs does not read /proc a thousand times.
-type census struct {
+// A scan is one pass over all processes, shared by the trees that ask at the same time, so that ending a thousand
+// programs does not read /proc a thousand times.
+type scan struct {
 	trees []*tree
 	done  chan struct{}
 	err   error
 	found map[*tree][]int
 
 	procs map[int]procStat
-	// These hold pids.
-	byMark              map[uint64][]int
+	// These index the pids in procs.
+	byTag               map[uint64][]int
 	bySession, byParent map[int][]int
 }
 
 var (
-	// taking is held during a census, so the trees that ask meanwhile gather in nextCensus, under joining.
-	taking     sync.Mutex
-	joining    sync.Mutex
-	nextCensus *census
+	// scanning is held during a scan, so the trees that ask meanwhile gather in nextScan, under joining.
+	scanning sync.Mutex
+	joining  sync.Mutex
+	nextScan *scan
 )
 
 // members returns the pids of the tree's living processes.
@@ -40,36 +40,37 @@ func (t *tree) members() ([]int, error) {
 		return nil, nil
 	}
 	joining.Lock()
-	c, first := nextCensus, nextCensus == nil
+	c, first := nextScan, nextScan == nil
 	if first {
-		c = &census{done: make(chan struct{})}
-		nextCensus = c
+		c = &scan{done: make(chan struct{})}
+		nextScan = c
 	}
 	c.trees = append(c.trees, t)
 	joining.Unlock()
 	if first {
-		taking.Lock()
+		scanning.Lock()
 		joining.Lock()
-		nextCensus = nil
+		nextScan = nil
 		joining.Unlock()
-		c.take()
-		taking.Unlock()
+		c.run()
+		scanning.Unlock()
 		close(c.done)
 	}
 	<-c.done
 	return c.found[t], c.err
 }
 
-func (c *census) take() {
+func (c *scan) run() {
 	c.found, c.procs = map[*tree][]int{}, map[int]procStat{}
-	c.byMark, c.bySession, c.byParent = map[uint64][]int{}, map[int][]int{}, map[int][]int{}
+	c.byTag, c.bySession, c.byParent = map[uint64][]int{}, map[int][]int{}, map[int][]int{}
 	wanted, oldest := map[uint64]bool{}, uint64(math.MaxUint64)
 	for _, t := range c.trees {
-		wanted[t.Mark], oldest = true, min(oldest, t.Started)
+		wanted[t.Tag] = true
+		oldest = min(oldest, t.Started)
 	}
 	// A process that ends before it is read may have left a child that the listing lacks.
 	const maxListings = 8
-	seen := map[int]bool{os.Getpid(): true} // which wears a mark during a fork
+	seen := map[int]bool{os.Getpid(): true} // this process carries a program's tag while it forks
 	for listings, missed := 0, true; missed && listings < maxListings && c.err == nil; listings++ {
 		var pids []int
 		c.err = disk.RetryOutOfFiles(func() (err error) {
@@ -78,9 +79,10 @@ func (c *census) take() {
 		})
 		missed = false
 		for _, pid := range pids {
-			if !seen[pid] {
-				seen[pid], missed = true, !c.note(pid, wanted, oldest) || missed
+			if !seen[pid] && !c.note(pid, wanted, oldest) {
+				missed = true
 			}
+			seen[pid] = true
 		}
 	}
 	for _, t := range c.trees {
@@ -88,14 +90,15 @@ func (c *census) take() {
 	}
 }
 
-// note returns false if the process has ended.
-func (c *census) note(pid int, wanted map[uint64]bool, oldest uint64) bool {
-	mark, cheap := quickMark(pid)
-	if _, others := watched.Load(mark); others && !wanted[mark] {
+// note indexes a process, unless it cannot be a member of any tree in the scan. It returns false if the process has
+// ended.
+func (c *scan) note(pid int, wanted map[uint64]bool, oldest uint64) bool {
+	tag, cheap := quickTag(pid)
+	if _, others := ownTags.Load(tag); others && !wanted[tag] {
 		return true
 	}
 	// The kernel's own threads, which are most of a machine's processes, have no session. Every program has.
-	if session, err := unix.Getsid(pid); err == nil && session == 0 && !wanted[mark] {
+	if session, err := unix.Getsid(pid); err == nil && session == 0 && !wanted[tag] {
 		return true
 	}
 	stat, ok := readStat(pid)
@@ -106,34 +109,34 @@ func (c *census) note(pid int, wanted map[uint64]bool, oldest uint64) bool {
 		return false
 	}
 	if !cheap {
-		mark = slowMark(pid)
+		tag = slowTag(pid)
 	}
 	c.procs[pid] = stat
-	c.byMark[mark] = append(c.byMark[mark], pid)
+	c.byTag[tag] = append(c.byTag[tag], pid)
 	c.bySession[stat.session] = append(c.bySession[stat.session], pid)
 	c.byParent[stat.parent] = append(c.byParent[stat.parent], pid)
 	return true
 }
 
-func (c *census) membersOf(t *tree) []int {
+func (c *scan) membersOf(t *tree) []int {
 	if t.known == nil {
 		t.known = map[int]uint64{t.Leader: t.Started}
 	}
 	// If the leader's pid was reused, the whole session has ended.
 	session := t.Leader
 	if started := startTime(t.Leader); started != 0 && started != t.Started {
-		session, t.ours = 0, false
+		session, t.ownsSession = 0, false
 	}
 	var queue []int
-	if !t.guest {
-		queue = slices.Clone(c.byMark[t.Mark])
+	if !t.borrowedTag {
+		queue = slices.Clone(c.byTag[t.Tag])
 	}
 	for pid, started := range t.known {
 		if stat, ok := c.procs[pid]; ok && stat.started == started {
 			queue = append(queue, pid)
 		}
 	}
-	if t.ours {
+	if t.ownsSession {
 		queue = append(queue, c.bySession[session]...)
 	}
 	found := map[int]bool{}
@@ -145,8 +148,9 @@ func (c *census) membersOf(t *tree) []int {
 		found[pid], t.known[pid] = true, c.procs[pid].started
 		queue = append(queue, c.byParent[pid]...)
 		// After a crash the session's number alone proves nothing, until a member is in it.
-		if !t.ours && session != 0 && c.procs[pid].session == session {
-			t.ours, queue = true, append(queue, c.bySession[session]...)
+		if !t.ownsSession && session != 0 && c.procs[pid].session == session {
+			t.ownsSession = true
+			queue = append(queue, c.bySession[session]...)
 		}
 	}
 	return slices.Collect(maps.Keys(found))

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package cgroup limits, freezes and kills a set of processes. It needs the unified
-// hierarchy, and takes a controller from version 1 on a machine that has it there.
+// Package cgroup limits, freezes and kills a set of processes on a worker. It needs the unified hierarchy, and takes a
+// controller from version 1 on a machine that has it there.
 package cgroup
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// controller is the kernel's name for one.
+// controller is the kernel's name for a resource controller.
 type controller string
 
 const (
@@ -26,8 +26,8 @@ const (
 
 var controllers = []controller{cpu, memory, pids}
 
-// Home is the group under which this process makes others.
-type Home struct {
+// Parent is the group under which this process makes others.
+type Parent struct {
 	Group
 	// Scope is set if the process's own group is systemd's to manage, and systemd has delegated a scope instead.
 	Scope bool
@@ -35,29 +35,31 @@ type Home struct {
 	helper *helper
 }
 
-// Prefix begins the name of each group that is made in a home.
+// Prefix begins the name of each group that is made in a parent.
 const Prefix = "roost-"
 
-// Close gives the home up if it is empty. A sandbox that is left may still be being saved, so the home then stays until this process ends.
-func (h Home) Close() {
+// Close gives the parent up if it is empty. A sandbox that is left may still be being saved, so the parent then stays
+// until this process ends.
+func (p Parent) Close() {
 	inUse := func(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), Prefix) }
-	entries, _ := os.ReadDir(h.Unified) // then it has none
-	if h.helper != nil && !slices.ContainsFunc(entries, inUse) {
-		h.helper.end()
+	entries, _ := os.ReadDir(p.Unified) // a group that is gone is empty
+	if p.helper != nil && !slices.ContainsFunc(entries, inUse) {
+		p.helper.end()
 	}
 }
 
-// FindHome returns a group that no one else manages, with its controllers enabled. It may move the
+// FindParent returns a group that no one else manages, with its controllers enabled. It may move the
 // processes of that group, this one included, to a subgroup. The caller must close it, even after an error.
-func FindHome() (Home, error) {
+func FindParent() (Parent, error) {
 	own, err := groupOf(os.Getpid())
 	if err != nil {
-		return Home{}, err
+		return Parent{}, err
 	}
-	return machine{write: write, delegated: isDelegated, newScope: newScope, resetAtExit: resetAtExit, mainProcess: os.Getppid() == 1}.settle(own)
+	m := machine{write: write, delegated: isDelegated, newScope: newScope, resetAtExit: resetAtExit, mainProcess: os.Getppid() == 1}
+	return m.chooseParent(own)
 }
 
-// membership is where a process is.
+// membership is the groups that a process is in.
 type membership struct {
 	Group
 	// top is the highest group of the unified hierarchy that the process can see as its own.
@@ -65,9 +67,9 @@ type membership struct {
 }
 
 func groupOf(pid int) (membership, error) {
-	mounts, unreadMounts := procfs.GetMounts()
-	process, noProcess := procfs.NewProc(pid)
-	if err := errors.Join(unreadMounts, noProcess); err != nil {
+	mounts, mountsErr := procfs.GetMounts()
+	process, processErr := procfs.NewProc(pid)
+	if err := errors.Join(mountsErr, processErr); err != nil {
 		return membership{}, err
 	}
 	groups, err := process.Cgroups()
@@ -88,7 +90,8 @@ func locate(pid int, mounts []*procfs.MountInfo, groups []procfs.Cgroup) (member
 				}
 			}
 			for _, name := range controllers {
-				if _, has := mount.SuperOptions[string(name)]; !has || mount.FSType != "cgroup" || !slices.Contains(group.Controllers, string(name)) {
+				_, has := mount.SuperOptions[string(name)]
+				if !has || mount.FSType != "cgroup" || !slices.Contains(group.Controllers, string(name)) {
 					continue
 				}
 				if _, dir := resolve(pid, mount, group.Path); dir != "" {
@@ -110,7 +113,7 @@ func resolve(pid int, mount *procfs.MountInfo, path string) (top, dir string) {
 	tops := []string{mount.MountPoint}
 	if !inside && strings.ReplaceAll(mount.Root, "/..", "") == "" {
 		below = path
-		tops, _ = filepath.Glob(mount.MountPoint + strings.ReplaceAll(mount.Root, "..", "*")) // then there are none
+		tops, _ = filepath.Glob(mount.MountPoint + strings.ReplaceAll(mount.Root, "..", "*")) // an error leaves no candidates
 	} else if !inside {
 		return "", ""
 	}

@@ -15,7 +15,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// KeptBytes is how much of each source outlives an actor's time on a worker.
+// KeptBytes is how much of the end of each source is kept in an excerpt, which outlives an actor's stay on a worker.
 const KeptBytes = 256 << 10
 
 var sources = []v1.LogsRequest_Source{v1.LogsRequest_STDOUT, v1.LogsRequest_STDERR, v1.LogsRequest_SYSTEM}
@@ -31,13 +31,14 @@ func SizeOf(kept *v1.KeptLogs) (size int64) {
 	return size
 }
 
-// Excerpt is the end of logs that nothing is writing to.
+// Excerpt returns the end of each source. Nothing may be writing to the logs.
 func (s *Set) Excerpt() *v1.KeptLogs {
 	kept := &v1.KeptLogs{}
 	for _, source := range sources {
 		if stream := s.Stream(source); stream.Size() > 0 {
 			excerpt := stream.excerpt()
-			excerpt.Source, kept.Streams = source, append(kept.Streams, excerpt)
+			excerpt.Source = source
+			kept.Streams = append(kept.Streams, excerpt)
 		}
 	}
 	return kept
@@ -49,17 +50,22 @@ func (s *Stream) excerpt() *v1.KeptLogs_Stream {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if want := min(KeptBytes+1, s.end.Bytes-s.segments[0].Bytes); int64(len(text)) != want {
-		text = nil // the disk has failed, and the count must go on all the same
+		text = nil // the disk has failed, but the offsets must still be right
 	}
 	midLine := s.segments[0].MidLine
 	if len(text) > KeptBytes {
 		cut := bytes.IndexByte(text[:KeptBytes], '\n')
 		text, midLine = text[max(cut, 0)+1:], cut < 0
 	}
-	kept := &v1.KeptLogs_Stream{Bytes: s.end.Bytes - int64(len(text)), Lines: s.end.Lines - int64(bytes.Count(text, []byte{'\n'})), MidLine: midLine, Text: text}
+	kept := &v1.KeptLogs_Stream{
+		Bytes: s.end.Bytes - int64(len(text)), Lines: s.end.Lines - int64(bytes.Count(text, []byte{'\n'})),
+		MidLine: midLine, Text: text,
+	}
+	// Stamps are stored as differences, which take fewer bytes.
 	var last stamp
 	for _, next := range s.stampsFrom(kept.GetBytes()) {
-		kept.Stamps, last = append(kept.Stamps, next.Bytes-last.Bytes, next.UnixMicro-last.UnixMicro), next
+		kept.Stamps = append(kept.Stamps, next.Bytes-last.Bytes, next.UnixMicro-last.UnixMicro)
+		last = next
 	}
 	return kept
 }
@@ -67,7 +73,7 @@ func (s *Stream) excerpt() *v1.KeptLogs_Stream {
 // stampsFrom needs s.mu. The first stamp is the one that dates the offset itself.
 func (s *Stream) stampsFrom(offset int64) (stamps []stamp) {
 	for _, segment := range s.segments {
-		index, _ := os.ReadFile(s.file(segment, "idx")) // then its lines have no times
+		index, _ := os.ReadFile(s.file(segment, "idx")) // without it the lines have no times
 		for at := headerSize; at+stampSize <= int64(len(index)); at += stampSize {
 			next := stamp{int64(binary.LittleEndian.Uint64(index[at:])), int64(binary.LittleEndian.Uint64(index[at+stampSize/2:]))}
 			if next.Bytes <= offset {
@@ -79,37 +85,38 @@ func (s *Stream) stampsFrom(offset int64) (stamps []stamp) {
 	return stamps
 }
 
-// heldSegment is what the two files of a segment would hold.
-type heldSegment struct {
+// memorySegment is what the two files of a segment would hold.
+type memorySegment struct {
 	start       position
 	text, index []byte
 }
 
-func segmentOf(kept *v1.KeptLogs_Stream) *heldSegment {
-	held := &heldSegment{start: position{kept.GetBytes(), kept.GetLines(), kept.GetMidLine()}, text: kept.GetText()}
-	held.index = encode(indexHeader{[len(indexMagic)]byte([]byte(indexMagic)), held.start})
+func segmentOf(kept *v1.KeptLogs_Stream) *memorySegment {
+	memory := &memorySegment{start: position{kept.GetBytes(), kept.GetLines(), kept.GetMidLine()}, text: kept.GetText()}
+	memory.index = encode(indexHeader{[len(indexMagic)]byte([]byte(indexMagic)), memory.start})
 	var last stamp
 	for step := range slices.Chunk(kept.GetStamps()[:len(kept.GetStamps())&^1], 2) {
 		last = stamp{last.Bytes + step[0], last.UnixMicro + step[1]}
-		held.index = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(held.index, uint64(last.Bytes)), uint64(last.UnixMicro))
+		memory.index = binary.LittleEndian.AppendUint64(memory.index, uint64(last.Bytes))
+		memory.index = binary.LittleEndian.AppendUint64(memory.index, uint64(last.UnixMicro))
 	}
-	return held
+	return memory
 }
 
 // Restore begins the logs of a directory that has none with an excerpt, which may be nil.
 func Restore(dir string, kept *v1.KeptLogs) (err error) {
 	set := Open(dir, 0, zap.NewNop())
 	for _, excerpt := range kept.GetStreams() {
-		if stream, held := set.Stream(excerpt.GetSource()), segmentOf(excerpt); stream != nil {
-			output := stream.file(held.start, "log")
-			err = errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(output, held.text, 0o600),
-				os.WriteFile(stream.file(held.start, "idx"), held.index, 0o600), os.Symlink(filepath.Base(output), stream.Path()))
+		if stream, memory := set.Stream(excerpt.GetSource()), segmentOf(excerpt); stream != nil {
+			output := stream.file(memory.start, "log")
+			err = errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(output, memory.text, 0o600),
+				os.WriteFile(stream.file(memory.start, "idx"), memory.index, 0o600), os.Symlink(filepath.Base(output), stream.Path()))
 		}
 	}
 	return err
 }
 
-// InMemory returns logs that have ended with an excerpt, which may be nil.
+// InMemory returns closed logs that hold only an excerpt, which may be nil.
 func InMemory(kept *v1.KeptLogs) *Set {
 	set := &Set{}
 	for _, source := range sources {
@@ -117,16 +124,16 @@ func InMemory(kept *v1.KeptLogs) *Set {
 	}
 	for _, excerpt := range kept.GetStreams() {
 		if stream := set.Stream(excerpt.GetSource()); stream != nil {
-			stream.held = segmentOf(excerpt)
-			stream.segments, stream.end = []position{stream.held.start}, stream.held.start
-			stream.end.advance(stream.held.text)
+			stream.memory = segmentOf(excerpt)
+			stream.segments, stream.end = []position{stream.memory.start}, stream.memory.start
+			stream.end.advance(stream.memory.text)
 		}
 	}
 	set.Close()
 	return set
 }
 
-// Send answers a call in pieces, of which each is good only until the next.
+// Send answers a call by passing pieces of the log to each. A piece is valid only until each returns.
 func (s *Set) Send(ctx context.Context, call *v1.ActorLogCall, each func(*v1.LogPiece) error) error {
 	request := proto.CloneOf(call.GetRequest())
 	stream := s.Stream(request.GetSource())
