@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// runBlocks is how many blocks a replay asks the store for at once.
-	runBlocks = 32
-	// For history, which reads one commit at a time.
+	// blocksPerRead is how many blocks a replay asks the store for at once.
+	blocksPerRead = 32
+	// The caches are for history queries, which read one commit at a time.
 	cachedIndexes = 1024
 	cachedBlocks  = 16
 )
 
-// archive reads the commits that have moved to the snapshot store. Two servers that both thought that they
-// led may have left segments that overlap, and these agree.
+// archive reads the commits that have moved to the snapshot store. Segments may overlap, if two servers
+// both thought that they led. They then hold the same commits.
 type archive struct {
 	store blob.Store
-	// segments is as last listed, by last commit.
+	// segments is the last listing, sorted by each segment's last commit.
 	segments atomic.Pointer[[]segment]
 	indexes  cache[segment, []block]
 	blocks   cache[blockKey, [][]byte]
@@ -69,7 +69,7 @@ func (a *archive) list(ctx context.Context) (segments []segment, _ error) {
 	return segments, nil
 }
 
-// find goes by the last listing.
+// find returns the segment that holds a commit, according to the last listing.
 func (a *archive) find(sequence uint64) (segment, bool) {
 	segments := *a.segments.Load()
 	for _, s := range segments[sort.Search(len(segments), func(i int) bool { return segments[i].last >= sequence }):] {
@@ -93,7 +93,7 @@ func (a *archive) fetch(ctx context.Context, s segment, first, count uint64) ([]
 	if from < 0 {
 		return nil, missing(first)
 	}
-	blocks = blocks[from:min(from+runBlocks, upTo(first+count-1))]
+	blocks = blocks[from:min(from+blocksPerRead, upTo(first+count-1))]
 	frames, err := a.frames(ctx, s, blocks)
 	if err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func (a *archive) index(ctx context.Context, s segment) ([]block, error) {
 	return blocks, err
 }
 
-// frames returns those of adjacent blocks.
+// frames returns the encoded commits of adjacent blocks.
 func (a *archive) frames(ctx context.Context, s segment, blocks []block) (frames [][]byte, _ error) {
 	key, start := blockKey{s.key, blocks[0].first}, blocks[0].start
 	if frames, known := a.blocks.get(key); known && len(blocks) == 1 {

@@ -21,7 +21,7 @@ type ArchivePolicy struct {
 }
 
 // Archive moves what the policy says to the snapshot store, and returns the last commit that the stream
-// no longer has. Only the writer's server calls it, but a deposed one that still does can do no harm.
+// no longer has. Only the leader calls it, but a deposed one that still does can do no harm.
 func (l *Log) Archive(ctx context.Context, policy ArchivePolicy, now time.Time) (uint64, error) {
 	state, err := l.trim(ctx)
 	if err != nil {
@@ -32,7 +32,7 @@ func (l *Log) Archive(ctx context.Context, policy ArchivePolicy, now time.Time) 
 		excess = state.Bytes - policy.StreamBytes/2
 	}
 	for end := state.LastSeq; state.FirstSeq < end; {
-		written, err := l.archiveOne(ctx, state.FirstSeq, end-1, policy.Age, now, excess)
+		written, err := l.archiveSegment(ctx, state.FirstSeq, end-1, policy.Age, now, excess)
 		if err != nil || !written {
 			return state.FirstSeq - 1, err
 		}
@@ -40,18 +40,22 @@ func (l *Log) Archive(ctx context.Context, policy ArchivePolicy, now time.Time) 
 		if state, err = l.trim(ctx); err != nil {
 			return 0, err
 		}
-		// New commits may hide what has gone, and the next call sees to the rest.
-		if excess -= min(excess, before-min(before, state.Bytes)); state.Bytes >= before {
+		// Commits that were appended meanwhile may hide how much was freed. The next call then moves the rest.
+		freed := before - min(before, state.Bytes)
+		excess -= min(excess, freed)
+		if freed == 0 {
 			excess = 0
 		}
 	}
 	return max(state.FirstSeq, 1) - 1, nil
 }
 
-var errEnough = errors.New("enough")
+var errStopReplay = errors.New("the segment needs no more commits")
 
-// archiveOne writes the segment that begins at first, if one is due.
-func (l *Log) archiveOne(ctx context.Context, first, last uint64, age time.Duration, now time.Time, excess uint64) (written bool, _ error) {
+// archiveSegment writes the segment that begins at first, if one is due. Excess is how many bytes must move whatever their age.
+func (l *Log) archiveSegment(
+	ctx context.Context, first, last uint64, age time.Duration, now time.Time, excess uint64,
+) (written bool, _ error) {
 	oldest, err := l.Read(ctx, first)
 	if err != nil || excess == 0 && now.Sub(oldest.GetTime().AsTime()) < age {
 		return false, err
@@ -62,11 +66,11 @@ func (l *Log) archiveOne(ctx context.Context, first, last uint64, age time.Durat
 			return fmt.Errorf("archive the log: %w", err)
 		}
 		written = true
-		return errEnough
+		return errStopReplay
 	}}
 	add := func(commit Sealed) error {
 		if excess == 0 && now.Sub(commit.GetTime().AsTime()) < age {
-			return errEnough
+			return errStopReplay
 		}
 		excess -= min(excess, uint64(commit.Size()))
 		return segmenter.Add(commit)
@@ -74,16 +78,16 @@ func (l *Log) archiveOne(ctx context.Context, first, last uint64, age time.Durat
 	if err = add(oldest); err == nil {
 		_, err = l.Replay(ctx, oldest.Head(), last, add)
 	}
-	if urgent && (err == nil || errors.Is(err, errEnough)) {
+	if urgent && (err == nil || errors.Is(err, errStopReplay)) {
 		err = segmenter.Flush()
 	}
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, errStopReplay) {
 		err = nil
 	}
 	return written, err
 }
 
-// trim drops from the stream what the archive has, each segment once it has been read back.
+// trim drops from the stream the commits that the archive has. It verifies each segment first.
 func (l *Log) trim(ctx context.Context) (jetstream.StreamState, error) {
 	listing, cancel := context.WithTimeout(ctx, listTimeouts*l.timeout)
 	defer cancel()
@@ -103,14 +107,15 @@ func (l *Log) trim(ctx context.Context) (jetstream.StreamState, error) {
 		if s.last >= state.LastSeq {
 			return state, fmt.Errorf("%w: %s reaches beyond the stream, which ends at commit %d", ErrDamaged, s.key, state.LastSeq)
 		}
-		if err := l.readBack(ctx, s); errors.Is(err, ErrDamaged) && s.first == state.FirstSeq {
+		if err := l.verifySegment(ctx, s); errors.Is(err, ErrDamaged) && s.first == state.FirstSeq {
 			return state, errors.Join(err, l.rewrite(ctx, s))
 		} else if err != nil {
 			return state, err
 		}
 		purging, cancel := context.WithTimeout(ctx, l.timeout)
 		err = stream.Purge(purging, jetstream.WithPurgeSequence(s.last+1))
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return state, fmt.Errorf("trim the log's stream: %w", err)
 		}
 	}
@@ -126,9 +131,9 @@ func (l *Log) stream(ctx context.Context) (jetstream.Stream, error) {
 	return stream, nil
 }
 
-// readBack checks a segment's chain up to the commit that the stream goes on with, whose
-// hash vouches for every byte before it.
-func (l *Log) readBack(ctx context.Context, s segment) error {
+// verifySegment reads a segment back, and checks its hash chain up to the first commit that stays in the stream.
+// That commit's hash covers every byte before it.
+func (l *Log) verifySegment(ctx context.Context, s segment) error {
 	content, err := l.archive.read(ctx, s, 0, s.size)
 	if err != nil {
 		return err
@@ -146,10 +151,10 @@ func (l *Log) readBack(ctx context.Context, s segment) error {
 	if err != nil {
 		return err
 	}
-	return head.admits(next)
+	return head.checkNext(next)
 }
 
-// rewrite replaces a segment that the store has spoilt, while the stream has its commits.
+// rewrite replaces a segment that is corrupt in the store, while the stream still has its commits.
 func (l *Log) rewrite(ctx context.Context, s segment) error {
 	segmenter := Segmenter{Emit: func(key string, content []byte) error { return blob.Write(ctx, l.archive.store, key, content) }}
 	for next := s.first; next <= s.last; {

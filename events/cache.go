@@ -2,7 +2,7 @@ package events
 
 import "sync"
 
-// cache drops any one entry to make room for another.
+// cache holds at most limit entries, and evicts at random.
 type cache[K comparable, V any] struct {
 	limit   int
 	mu      sync.Mutex

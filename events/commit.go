@@ -1,5 +1,7 @@
-// Package events owns the log: the commit format, appending, replay with a check of the hash chain,
-// the upcasting of old events, the archive and whose it is, and the claims of a cluster's writers.
+// Package events is the log: a JetStream stream of hash-chained commits, whose older part is archived in the snapshot store.
+//
+// commit.go has the format, log.go appending, and read.go replay with a check of the chain. archiver.go writes the archive
+// and archive.go reads it. replica.go and leadership.go are for a log that several servers have copies of.
 //
 // It is not public API.
 package events
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
@@ -47,13 +50,14 @@ type Head struct {
 	Sequence uint64
 	// Position is that of the last event.
 	Position uint64
-	// Floor is where positions, epochs and attempts went on from after the last restore.
+	// Floor is the restore fence: after a restore, positions, epochs and attempts go on from this number,
+	// which is beyond any that the old log used. It is 0 in a log that was never restored.
 	Floor uint64
 	Hash  Hash
 	Time  time.Time
 }
 
-// Sealed is a commit with its place in the chain. It must not be changed.
+// Sealed is a commit that is encoded, hashed and linked to the one before. It must not be changed.
 type Sealed struct {
 	*v1.Commit
 	hash  Hash
@@ -75,7 +79,7 @@ func Seal(head Head, commit *v1.Commit) (Sealed, error) {
 	}
 	sealed := Sealed{Commit: commit, hash: sha256.Sum256(frame[bodyStart:]), frame: frame}
 	copy(frame[hashStart:], sealed.hash[:])
-	return sealed, head.admits(sealed)
+	return sealed, head.checkNext(sealed)
 }
 
 // Head is where the log stands after this commit.
@@ -94,6 +98,19 @@ func (s Sealed) Head() Head {
 // Size is the commit's length in the log, in bytes.
 func (s Sealed) Size() int { return len(s.frame) }
 
+// Frame is the commit as it is stored. Callers must not change it.
+func (s Sealed) Frame() []byte { return s.frame }
+
+// Next reads the frame of the commit that follows the head.
+func (h Head) Next(frame []byte) (Sealed, error) {
+	commit, err := unseal(h.Sequence+1, frame)
+	if err == nil {
+		err = h.checkNext(commit)
+	}
+	return commit, err
+}
+
+// unseal decodes a frame, and checks it against its own hash and the sequence at which it was found.
 func unseal(sequence uint64, frame []byte) (Sealed, error) {
 	if len(frame) < bodyStart || string(frame[:len(magic)]) != magic {
 		return Sealed{}, damaged(sequence, "is not a commit")
@@ -115,8 +132,8 @@ func unseal(sequence uint64, frame []byte) (Sealed, error) {
 	return sealed, nil
 }
 
-// admits checks that next is the commit that follows the head.
-func (h Head) admits(next Sealed) error {
+// checkNext checks that next is the commit that follows the head.
+func (h Head) checkNext(next Sealed) error {
 	sequence, position := h.Sequence+1, max(h.Position, next.GetFloor())+1
 	restores := next.GetFloor() > h.Position && len(next.GetEvents()) == 0
 	switch {
@@ -125,7 +142,7 @@ func (h Head) admits(next Sealed) error {
 	case next.GetFirstPosition() != position:
 		return damaged(sequence, "starts at position %d, not %d", next.GetFirstPosition(), position)
 	case next.GetFloor() != h.Floor && !restores:
-		return damaged(sequence, "has the floor %d, not %d", next.GetFloor(), h.Floor)
+		return damaged(sequence, "has the restore fence %d, not %d", next.GetFloor(), h.Floor)
 	case h.Sequence == 0:
 		return nil
 	case next.GetLogId() != h.LogID && !restores:
@@ -140,6 +157,7 @@ func (h Head) admits(next Sealed) error {
 	return nil
 }
 
+// unmarshalKnown returns ErrTooNew for a field that this build does not know, since to ignore it would give wrong views.
 func unmarshalKnown(wire []byte, message proto.Message) error {
 	if err := proto.Unmarshal(wire, message); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -158,4 +176,17 @@ func damaged(sequence uint64, format string, args ...any) error {
 
 func missing(sequence uint64) error {
 	return damaged(sequence, "is missing or corrupt")
+}
+
+// Restored seals the commit with which a new log goes on from the head of an old one.
+//
+// Its restore fence is the time in microseconds. No log counts faster than that clock, so the fence is beyond
+// every position, epoch and attempt that the old log, or an earlier restore of it, has given out since the backup.
+func (h Head) Restored(logID string, now time.Time) (Sealed, error) {
+	now = now.Truncate(time.Microsecond)
+	if now.Before(h.Time) {
+		now = h.Time
+	}
+	fence := max(uint64(now.UnixMicro()), h.Position+1, h.Epoch+1)
+	return Seal(h, &v1.Commit{LogId: logID, Epoch: fence, Floor: fence, Time: timestamppb.New(now)})
 }

@@ -41,7 +41,7 @@ func TestEveryFlippedBitIsNoticed(t *testing.T) {
 func TestOnlyTheNextCommitFollows(t *testing.T) {
 	head := seal(t, Head{}, "a").Head()
 	next := seal(t, head, "b")
-	if err := head.admits(next); err != nil {
+	if err := head.checkNext(next); err != nil {
 		t.Fatal(err)
 	}
 	for name, change := range map[string]func(*Head){
@@ -54,7 +54,7 @@ func TestOnlyTheNextCommitFollows(t *testing.T) {
 	} {
 		other := head
 		change(&other)
-		if err := other.admits(next); !errors.Is(err, ErrDamaged) {
+		if err := other.checkNext(next); !errors.Is(err, ErrDamaged) {
 			t.Errorf("%s gave %v", name, err)
 		}
 	}

@@ -39,7 +39,7 @@ func FuzzCommit(f *testing.F) {
 		hash := sha256.Sum256(body)
 		commit, err := unseal(1, slices.Concat(first.frame[:hashStart], hash[:], body))
 		if err == nil {
-			err = Head{}.admits(commit)
+			err = Head{}.checkNext(commit)
 		}
 		if err != nil {
 			checkUnreadable(t, err)

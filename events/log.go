@@ -42,7 +42,7 @@ func (n Names) DirectGet() string { return "$JS.API.DIRECT.GET." + n.Stream }
 var (
 	// ErrInDoubt means that a commit may or may not be stored. Append it again.
 	ErrInDoubt = errors.New("the log did not confirm the commit")
-	// ErrFenced means that another writer took the commit's place.
+	// ErrFenced means that another writer has appended at the commit's sequence.
 	ErrFenced = errors.New("another writer has appended to the log")
 )
 
@@ -52,7 +52,7 @@ type Config struct {
 	Conn *nats.Conn
 	// Names may be zero, for the default ones.
 	Names Names
-	// MarkPath is a file outside the stream that remembers how far the log reached.
+	// MarkPath is the file of the high-water mark, which remembers outside the stream how far the log reached.
 	MarkPath string
 	// Archive is the snapshot store, or nil for a log that is all in its stream.
 	Archive blob.Store
@@ -63,16 +63,16 @@ type Config struct {
 
 // Log is the stream of commits. Reads may run beside each other and beside the one writer.
 type Log struct {
-	conn    *nats.Conn
-	js      jetstream.JetStream
-	names   Names
-	mark    *mark
-	archive *archive
-	timeout time.Duration
+	conn      *nats.Conn
+	js        jetstream.JetStream
+	names     Names
+	highWater *highWater
+	archive   *archive
+	timeout   time.Duration
 
 	replication Replication
-	// known is the last commit that this server has seen, and readable the last that its copy is known to have.
-	known, readable atomic.Uint64
+	// highestSeen is the last commit that this server has seen, and readable the last that its copy is known to have.
+	highestSeen, readable atomic.Uint64
 }
 
 // Open opens the log, or makes it. It returns ErrDamaged if the log has lost its end.
@@ -81,12 +81,12 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	mark, reached, err := openMark(config.MarkPath)
+	mark, reached, err := openHighWater(config.MarkPath)
 	if err != nil {
 		return nil, err
 	}
 	log := &Log{
-		conn: config.Conn, js: js, names: cmp.Or(config.Names, DefaultNames()), mark: mark,
+		conn: config.Conn, js: js, names: cmp.Or(config.Names, DefaultNames()), highWater: mark,
 		archive: newArchive(config.Archive), timeout: config.Timeout, replication: config.Replication,
 	}
 	if err := log.prepare(ctx, reached); err != nil {
@@ -95,6 +95,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	return log, nil
 }
 
+// prepare makes the stream if there is none yet, and checks a single server's against its high-water mark.
 func (l *Log) prepare(ctx context.Context, reached Head) error {
 	if l.replicated() {
 		return l.join(ctx, reached)
@@ -117,7 +118,7 @@ func (l *Log) prepare(ctx context.Context, reached Head) error {
 }
 
 func (l *Log) create(ctx context.Context) error {
-	first, err := l.beginning(ctx)
+	first, err := l.firstSequence(ctx)
 	if err != nil {
 		if _, absent := l.stream(ctx); !errors.Is(absent, jetstream.ErrStreamNotFound) {
 			return absent // another server of the cluster was quicker
@@ -143,7 +144,7 @@ func (l *Log) create(ctx context.Context) error {
 }
 
 // Close releases the log, but not its connection.
-func (l *Log) Close() error { return l.mark.close() }
+func (l *Log) Close() error { return l.highWater.close() }
 
 // End returns the sequence of the last commit.
 func (l *Log) End(ctx context.Context) (uint64, error) {
@@ -169,7 +170,7 @@ func (l *Log) Holds(ctx context.Context, head Head) (bool, error) {
 }
 
 // Append stores a commit and returns once it is on disk. It is safe to repeat
-// with the same commit, which is how to settle ErrInDoubt. Other errors, such as
+// with the same commit, which is how to resolve ErrInDoubt. Other errors, such as
 // ErrFenced, end the writer.
 func (l *Log) Append(ctx context.Context, commit Sealed) error {
 	publishing, cancel := context.WithTimeout(ctx, l.timeout)
@@ -178,8 +179,10 @@ func (l *Log) Append(ctx context.Context, commit Sealed) error {
 	_, err := l.js.Publish(publishing, l.names.Subject, commit.frame,
 		jetstream.WithExpectLastSequence(commit.GetSequence()-1), jetstream.WithRetryAttempts(0))
 	if isWrongLastSequence(err) {
+		// The commit that is there may be this one, from an earlier try.
 		var ours bool
-		if ours, err = l.Holds(ctx, commit.Head()); err == nil && !ours {
+		ours, err = l.Holds(ctx, commit.Head())
+		if err == nil && !ours {
 			return ErrFenced
 		}
 	}

@@ -20,7 +20,7 @@ const listTimeouts = 6
 
 // Read returns one commit, from the stream or the archive, checked against its own hash.
 func (l *Log) Read(ctx context.Context, sequence uint64) (Sealed, error) {
-	commits, err := l.fetchAnywhere(ctx, sequence, 1)
+	commits, err := l.fetchStreamOrArchive(ctx, sequence, 1)
 	if err != nil {
 		return Sealed{}, err
 	}
@@ -33,12 +33,12 @@ func (l *Log) Read(ctx context.Context, sequence uint64) (Sealed, error) {
 // is ErrDamaged.
 func (l *Log) Replay(ctx context.Context, head Head, end uint64, visit func(Sealed) error) (Head, error) {
 	for head.Sequence < end {
-		commits, err := l.fetchAnywhere(ctx, head.Sequence+1, end-head.Sequence)
+		commits, err := l.fetchStreamOrArchive(ctx, head.Sequence+1, end-head.Sequence)
 		if err != nil {
 			return head, err
 		}
 		for _, commit := range commits {
-			if err := head.admits(commit); err != nil {
+			if err := head.checkNext(commit); err != nil {
 				return head, err
 			}
 			if err := visit(commit); err != nil {
@@ -50,27 +50,27 @@ func (l *Log) Replay(ctx context.Context, head Head, end uint64, visit func(Seal
 	return head, nil
 }
 
-// fetchAnywhere returns from one to count consecutive commits. A commit is in the archive before
-// it leaves the stream, so one that the stream lacks is in a listing that is made afterwards.
-func (l *Log) fetchAnywhere(ctx context.Context, first, count uint64) ([]Sealed, error) {
-	commits, listed, unread := l.fetchArchived(ctx, first, count)
-	if listed && unread == nil {
+// fetchStreamOrArchive returns from one to count consecutive commits. A commit is in the archive before
+// it leaves the stream, so if the stream lacks it, a new listing of the archive has it.
+func (l *Log) fetchStreamOrArchive(ctx context.Context, first, count uint64) ([]Sealed, error) {
+	commits, listed, archiveErr := l.fetchArchived(ctx, first, count)
+	if listed && archiveErr == nil {
 		return commits, nil
 	}
 	commits, err := l.fetch(ctx, first, min(count, fetchCommits))
 	switch {
 	case err == nil || ctx.Err() != nil || errors.Is(err, ErrTooNew):
 		return commits, err
-	case listed && !errors.Is(unread, ErrDamaged):
-		return nil, unread
+	case listed && !errors.Is(archiveErr, ErrDamaged):
+		return nil, archiveErr
 	}
 	listing, cancel := context.WithTimeout(ctx, listTimeouts*l.timeout)
 	defer cancel()
 	if _, err := l.archive.list(listing); err != nil {
 		return nil, fmt.Errorf("read commit %d: %w", first, err)
 	}
-	if commits, listed, unread = l.fetchArchived(ctx, first, count); listed {
-		return commits, unread
+	if commits, listed, archiveErr = l.fetchArchived(ctx, first, count); listed {
+		return commits, archiveErr
 	}
 	return nil, err
 }

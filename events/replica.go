@@ -28,7 +28,7 @@ func (l *Log) replicated() bool { return l.replication.Copies > 1 }
 
 // join makes the stream if the cluster has none. It cannot check this server's copy, which may still be catching up.
 func (l *Log) join(ctx context.Context, reached Head) error {
-	l.known.Store(reached.Sequence)
+	l.highestSeen.Store(reached.Sequence)
 	asking, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	_, err := l.js.Stream(asking, l.names.Stream)
@@ -50,7 +50,7 @@ func (l *Log) awaitReplica(ctx context.Context, sequence uint64) error {
 	defer cancel()
 	for {
 		end := l.replication.End()
-		if end >= sequence && (l.readable.Load() > 0 || l.answersReads(ctx)) {
+		if end >= sequence && (l.readable.Load() > 0 || l.servesReads(ctx)) {
 			l.readable.Store(end)
 			return nil
 		}
@@ -62,18 +62,18 @@ func (l *Log) awaitReplica(ctx context.Context, sequence uint64) error {
 	}
 }
 
-// answersReads is false for some seconds after a start, until NATS finds the copy nearly
-// current. A read that comes before then is dropped without a word.
-func (l *Log) answersReads(ctx context.Context) bool {
+// servesReads is false for some seconds after a start, until NATS finds the copy nearly
+// current. A read that comes before then is dropped without an answer.
+func (l *Log) servesReads(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	_, err := l.conn.RequestWithContext(ctx, l.names.DirectGet(), []byte(`{"last_by_subj":"none"}`))
 	return err == nil
 }
 
-// replicaEnd is at least the last commit that this server has ever seen.
+// replicaEnd returns the end of this server's copy, once that has every commit which the server has ever seen.
 func (l *Log) replicaEnd(ctx context.Context) (uint64, error) {
-	if err := l.awaitReplica(ctx, l.known.Load()); err != nil {
+	if err := l.awaitReplica(ctx, l.highestSeen.Load()); err != nil {
 		return 0, err
 	}
 	return l.replication.End(), nil
@@ -84,27 +84,6 @@ func (l *Log) ReplicaLag() uint64 {
 	if !l.replicated() {
 		return 0
 	}
-	known := l.known.Load()
+	known := l.highestSeen.Load()
 	return known - min(known, l.replication.End())
-}
-
-// Witness notes that the log holds a commit, so that a copy without it never leads.
-func (l *Log) Witness(head Head) error {
-	if head.Sequence <= l.known.Load() {
-		return nil
-	}
-	l.known.Store(head.Sequence)
-	return l.mark.advance(head)
-}
-
-// Frame is the commit as it is stored. Callers must not change it.
-func (s Sealed) Frame() []byte { return s.frame }
-
-// Next reads the frame of the commit that follows the head.
-func (h Head) Next(frame []byte) (Sealed, error) {
-	commit, err := unseal(h.Sequence+1, frame)
-	if err == nil {
-		err = h.admits(commit)
-	}
-	return commit, err
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// ErrArchiveGap is ErrDamaged for commits that the snapshot store has lost. No server's own copy is at fault.
+// ErrArchiveGap is ErrDamaged for commits that the snapshot store has lost. Replacing a server's own copy does not help.
 var ErrArchiveGap = fmt.Errorf("%w: its archive in the snapshot store has a gap", ErrDamaged)
 
 // Scrub checks this server's copy of the stream up to a sequence, and that the archive has all before it.

@@ -56,7 +56,8 @@ type Segmenter struct {
 
 // Add takes the next commit.
 func (s *Segmenter) Add(commit Sealed) error {
-	if s.last = commit.GetSequence(); s.size == 0 {
+	s.last = commit.GetSequence()
+	if s.size == 0 {
 		s.first = s.last
 	}
 	if len(s.block) == 0 {
@@ -64,7 +65,8 @@ func (s *Segmenter) Add(commit Sealed) error {
 	}
 	before := len(s.block)
 	s.block = append(binary.AppendUvarint(s.block, uint64(len(commit.frame))), commit.frame...)
-	switch s.size += len(s.block) - before; {
+	s.size += len(s.block) - before
+	switch {
 	case s.size >= segmentBytes:
 		return s.Flush()
 	case len(s.block) >= blockBytes:
@@ -96,7 +98,7 @@ func (s *Segmenter) Flush() error {
 	return s.Emit(key, content)
 }
 
-// block is where in its segment one is.
+// block locates one block in its segment.
 type block struct {
 	first      uint64
 	start, end int64
@@ -105,7 +107,7 @@ type block struct {
 // maxTailBytes is enough of a segment's end to hold its index.
 const maxTailBytes = int64(maxBlocks*entryBytes + footerBytes)
 
-// readIndex takes the end of a segment of the given size.
+// readIndex decodes the index from the last bytes of a segment of the given size.
 func readIndex(key string, tail []byte, size int64) ([]block, error) {
 	broken := fmt.Errorf("%w: the index of %s cannot be read", ErrDamaged, key)
 	if len(tail) < footerBytes || string(tail[len(tail)-len(segmentMagic):]) != segmentMagic {
@@ -119,14 +121,16 @@ func readIndex(key string, tail []byte, size int64) ([]block, error) {
 	if count == 0 || count > len(index)/entryBytes {
 		return nil, broken
 	}
-	if index = index[len(index)-count*entryBytes:]; crc32.ChecksumIEEE(index) != binary.BigEndian.Uint32(footer[4:]) {
+	index = index[len(index)-count*entryBytes:]
+	if crc32.ChecksumIEEE(index) != binary.BigEndian.Uint32(footer[4:]) {
 		return nil, broken
 	}
 	blocks, end := make([]block, count), int64(0)
 	for i := range blocks {
 		entry := index[i*entryBytes:]
 		blocks[i] = block{first: binary.BigEndian.Uint64(entry), start: end, end: int64(binary.BigEndian.Uint64(entry[8:]))}
-		if end = blocks[i].end; end <= blocks[i].start {
+		end = blocks[i].end
+		if end <= blocks[i].start {
 			return nil, broken
 		}
 	}
@@ -136,7 +140,7 @@ func readIndex(key string, tail []byte, size int64) ([]block, error) {
 	return blocks, nil
 }
 
-// frames takes the block's own bytes.
+// frames decompresses the block's stored bytes, and splits them into encoded commits.
 func (b block) frames(key string, stored []byte) (frames [][]byte, _ error) {
 	decoder, err := blockDecoder()
 	if err != nil {
@@ -174,7 +178,7 @@ func ReadSegment(key string, content []byte, head Head, visit func(Sealed) error
 				continue
 			}
 			if err == nil {
-				err = head.admits(commit)
+				err = head.checkNext(commit)
 			}
 			if err == nil {
 				err = visit(commit)

@@ -221,7 +221,8 @@ func (sim *simulation) read(s *server, barrier projections.Barrier, visibleBefor
 func (sim *simulation) checkFresh(s *server, what string, confirmed, visibleBefore uint64, count *int) {
 	sim.locked(func() { *count++ })
 	if confirmed < visibleBefore {
-		sim.t.Errorf("a stale %s on %s: commit %d was confirmed as the newest, after a caller had seen %d", what, s.name, confirmed, visibleBefore)
+		sim.t.Errorf("a stale %s on %s: commit %d was confirmed as the newest, after a caller had seen %d",
+			what, s.name, confirmed, visibleBefore)
 	}
 }
 

@@ -107,7 +107,7 @@ func (t *Term) takeOver() error {
 // fatal returns the error that ends a term if it must stop the server too, and nil if an election or a partition explains it.
 func (t *Term) fatal(err error) error {
 	switch {
-	case err == nil, t.ctx.Err() != nil:
+	case err == nil, waits.IsClosed(t.ctx.Done()):
 		return nil
 	case t.shard.sole:
 		return err

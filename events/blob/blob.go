@@ -1,13 +1,13 @@
 // Package blob is the snapshot store as its users see it: bytes under keys, in a directory or a bucket.
 //
-// A key is a clean relative path. The top folders are the tenants' areas, each named for a uid, and
-// the server's own, whose names begin with "_". In an area, a folder whose name begins with "_" is
-// left to whoever made it; any other is a snapshot, and is erased unless the log names it. An area
-// goes with its tenant, and a backup takes all.
+// A key is a clean relative path. Each top folder is either a tenant's prefix, named for the tenant's uid, or the
+// server's own, whose name begins with "_". Under a tenant's prefix, a folder whose name begins with "_" is managed by
+// whoever made it; any other is a snapshot, and is erased unless the log names it. A tenant's prefix is erased with
+// the tenant, and a backup copies all of it.
 //
-// Two servers may write at once, so a key should be written with one content only: name it for its
-// digest, or at random. Erase only what the log has let go of, or what views that have caught up
-// since it was listed do not name. During a backup a removal returns ErrHeld.
+// Two servers may write at once, so a key should only ever have one content: name it for its digest, or at random.
+// Erase an object only if the log has released it, or if views that caught up after it was listed do not name it.
+// During a backup a removal returns ErrHeld.
 package blob
 
 import (
@@ -24,7 +24,7 @@ import (
 const ProbeFolder = "_probe"
 
 // Store is safe for concurrent use, and every method is safe to repeat. An error
-// with the code UNAVAILABLE may pass.
+// with the code UNAVAILABLE is temporary.
 type Store interface {
 	// Put stores what write gives it, and returns once that is durable. A reader sees all of it or
 	// none; of two at once, the last to end stays. An error of write's is returned as it is.
@@ -35,9 +35,9 @@ type Store interface {
 	ReadAt(ctx context.Context, key string, into []byte, offset int64) error
 	// Walk visits every object under a folder, in no set order. The folder "" is the whole store.
 	Walk(ctx context.Context, folder string, visit func(Info) error) error
-	// Folders returns the names of those directly in a folder. They may hold only drafts.
+	// Folders returns the names of those directly in a folder. They may hold only incomplete writes.
 	Folders(ctx context.Context, folder string) ([]string, error)
-	// MakeFolder must have made an area before a Put into it. Put makes all other folders.
+	// MakeFolder must have made a tenant's prefix before a Put into it. Put makes all other folders.
 	MakeFolder(ctx context.Context, folder string) error
 	// Remove erases one object, if it exists.
 	Remove(ctx context.Context, key string) error
@@ -63,7 +63,7 @@ type Info struct {
 	Time time.Time
 }
 
-// CheckKey refuses a key or a folder that could lead out of the store, or be taken for a draft.
+// CheckKey refuses a key or a folder that could lead out of the store, or be taken for a temporary file.
 func CheckKey(key string) error {
 	if !fs.ValidPath(key) || strings.Contains("/"+key, "/.") || strings.ContainsRune(key, 0) {
 		return fmt.Errorf("%q is no key for the snapshot store", key)
@@ -71,7 +71,7 @@ func CheckKey(key string) error {
 	return nil
 }
 
-// Reserved reports whether a folder's name is that of neither an area nor a snapshot.
+// Reserved reports whether a folder's name is that of neither a tenant's prefix nor a snapshot.
 func Reserved(name string) bool { return strings.HasPrefix(name, "_") }
 
 // Write is Put for bytes at hand.

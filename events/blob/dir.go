@@ -27,8 +27,8 @@ func (d Dir) Put(ctx context.Context, key string, write func(io.Writer) error) e
 		return err
 	}
 	// A disk that is no longer mounted must not look like an empty one.
-	if area, _, nested := strings.Cut(key, "/"); nested && !Reserved(area) {
-		if _, err := os.Stat(d.path(area)); err != nil {
+	if prefix, _, nested := strings.Cut(key, "/"); nested && !Reserved(prefix) {
+		if _, err := os.Stat(d.path(prefix)); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func (d Dir) Put(ctx context.Context, key string, write func(io.Writer) error) e
 	return d.syncUp(path.Dir(path.Dir(key)))
 }
 
-// syncUp makes a folder's names durable, and its own. Whoever made a parent may not have synced it yet.
+// syncUp syncs a folder and each one above it, since whoever made one of them may not have synced it yet.
 func (d Dir) syncUp(folder string) error {
 	for ; folder != "."; folder = path.Dir(folder) {
 		if err := disk.SyncDir(d.path(folder)); err != nil {
@@ -100,7 +100,7 @@ func (d Dir) ReadAt(_ context.Context, key string, into []byte, offset int64) er
 func (d Dir) Walk(ctx context.Context, folder string, visit func(Info) error) error {
 	return d.walk(ctx, folder, func(info Info) error {
 		if CheckKey(info.Key) != nil {
-			return nil //nolint:nilerr // a draft, or a file system's own
+			return nil //nolint:nilerr // a temporary file, or a file system's own
 		}
 		return visit(info)
 	})
@@ -111,10 +111,10 @@ func (d Dir) walk(ctx context.Context, folder string, visit func(Info) error) er
 	entries, err := d.entries(ctx, folder)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		key := path.Join(folder, entries[i].Name())
-		switch info, unread := entries[i].Info(); {
-		case errors.Is(unread, fs.ErrNotExist):
-		case unread != nil:
-			err = unread
+		switch info, infoErr := entries[i].Info(); {
+		case errors.Is(infoErr, fs.ErrNotExist):
+		case infoErr != nil:
+			err = infoErr
 		case info.Mode().IsRegular():
 			err = visit(Info{Key: key, Size: info.Size(), Time: info.ModTime()})
 		case isFolder(entries[i]):
@@ -184,7 +184,7 @@ func (d Dir) RemoveFolder(_ context.Context, folder string) error {
 	return os.RemoveAll(d.path(folder))
 }
 
-// RemoveDrafts implements Store. A Put that loses its draft fails.
+// RemoveDrafts implements Store. A Put whose temporary file is removed fails.
 func (d Dir) RemoveDrafts(ctx context.Context, before time.Time) error {
 	return d.walk(ctx, "", func(info Info) error {
 		if strings.HasPrefix(path.Base(info.Key), disk.TempPrefix) && info.Time.Before(before) {

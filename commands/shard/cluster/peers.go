@@ -22,12 +22,12 @@ import (
 
 const (
 	logIDPath = "/peer/log-id"
-	// callerHeader has the address from which a request came to the server that passes it on.
+	// callerHeader has the address of the caller whose request a server proxies.
 	callerHeader = "Roost-Peer-Caller"
 	maxIDBytes   = 256
 )
 
-// Peers is HTTP between the servers. Only they can connect to the port.
+// Peers is the HTTP client for the other servers. Their ports for peers let in only those who have the cluster's secret.
 type Peers struct {
 	settings  Settings
 	transport *http.Transport
@@ -36,14 +36,15 @@ type Peers struct {
 // NewPeers dials with the cluster's own TLS.
 func NewPeers(settings Settings, trust *tls.Config) *Peers {
 	return &Peers{settings, &http.Transport{
-		DialContext: (&net.Dialer{Timeout: settings.FailoverWait}).DialContext, TLSClientConfig: trust, TLSHandshakeTimeout: settings.FailoverWait,
+		DialContext:     (&net.Dialer{Timeout: settings.FailoverWait}).DialContext,
+		TLSClientConfig: trust, TLSHandshakeTimeout: settings.FailoverWait,
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, DisableCompression: true,
 	}}
 }
 
-type passedOnKey struct{}
+type proxiedKey struct{}
 
-// Handler serves the port: it tells which log this server has, and gives all else to the API.
+// Handler serves the port for peers. It answers which log this server has, and gives all other requests to the API.
 func Handler(logID string, api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == logIDPath {
@@ -51,14 +52,14 @@ func Handler(logID string, api http.Handler) http.Handler {
 			return
 		}
 		if caller := r.Header.Get(callerHeader); caller != "" {
-			r = r.WithContext(context.WithValue(r.Context(), passedOnKey{}, true))
+			r = r.WithContext(context.WithValue(r.Context(), proxiedKey{}, true))
 			r.RemoteAddr = caller
 		}
 		api.ServeHTTP(w, r)
 	})
 }
 
-// CheckLog returns an error if a server that is up has another log. It must come before NATS starts, which would mix the two.
+// CheckLog returns an error if a server that is up has another log. Call it before NATS starts, which would mix the two logs.
 func (p *Peers) CheckLog(ctx context.Context, logID string) error {
 	ctx, cancel := context.WithTimeout(ctx, p.settings.ElectionTimeout)
 	defer cancel()
@@ -95,30 +96,33 @@ func (p *Peers) logOf(ctx context.Context, server Server) string {
 // AtLeader serves a route that only the leader can: here, or else by a proxy to the leader, until that one's term ends.
 func (p *Peers) AtLeader(m *Member, here http.Handler) http.Handler {
 	refuse := func(w http.ResponseWriter, _ *http.Request, err error) {
-		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAVAILABLE, "server %q cannot reach the writer: %s", p.settings.Own.Name, apierr.From(err).GetMessage())).ToHTTP(w)
+		cause := apierr.From(err).GetMessage()
+		err = apierr.New(v1.Error_UNAVAILABLE, "server %q cannot reach the writer: %s", p.settings.Own.Name, cause)
+		respond.Failure(codec.JSON, err).ToHTTP(w)
 	}
 	quiet := zap.NewStdLog(zap.NewNop())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Not for long, since another server may know of one.
+		// The wait for a leader is short, since the caller may find one sooner through another server.
 		waiting, cancel := context.WithTimeout(r.Context(), 2*p.settings.ElectionTimeout)
 		leader, err := m.roster.awaitLeader(waiting, 0)
 		cancel()
 		switch {
 		case err == nil && leader.server == p.settings.Own.Name:
 			here.ServeHTTP(w, r)
-		case err != nil || r.Context().Value(passedOnKey{}) != nil:
-			refuse(w, r, errNotTheWriter)
+		case err != nil || r.Context().Value(proxiedKey{}) != nil:
+			refuse(w, r, errNoLeaderKnown)
 		default:
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
 			defer context.AfterFunc(leader.ctx, cancel)()
-			proxy := httputil.ReverseProxy{Transport: p.transport, ErrorHandler: refuse, ErrorLog: quiet, Rewrite: func(out *httputil.ProxyRequest) {
+			rewrite := func(out *httputil.ProxyRequest) {
 				out.SetURL(&url.URL{Scheme: "https", Host: p.settings.Find(leader.server).Addr(PeerPort)})
 				out.Out.Header.Set(callerHeader, r.RemoteAddr)
-			}}
+			}
+			proxy := httputil.ReverseProxy{Transport: p.transport, ErrorHandler: refuse, ErrorLog: quiet, Rewrite: rewrite}
 			proxy.ServeHTTP(w, r.WithContext(ctx))
 		}
 	})
 }
 
-var errNotTheWriter = apierr.New(v1.Error_UNAVAILABLE, "there is none just now")
+var errNoLeaderKnown = apierr.New(v1.Error_UNAVAILABLE, "there is none just now")

@@ -36,7 +36,8 @@ func readSecret(path string) (Secret, error) {
 	if text, err = codec.ToUTF8(text); err != nil {
 		return Secret{}, fmt.Errorf("%s %w; %s", path, err, how)
 	}
-	if text = bytes.TrimSpace(text); len(text) < minSecretLength || bytes.ContainsAny(text, "\r\n") {
+	text = bytes.TrimSpace(text)
+	if len(text) < minSecretLength || bytes.ContainsAny(text, "\r\n") {
 		return Secret{}, fmt.Errorf("%s must hold one line of %d characters or more; %s", path, minSecretLength, how)
 	}
 	return Secret{text}, nil
@@ -56,7 +57,7 @@ func (s Secret) AdminToken() string {
 	return base32.StdEncoding.EncodeToString(s.derive("admin token")[:20])
 }
 
-// WrappingKey seals the tenants' keys.
+// WrappingKey encrypts the tenants' keys.
 func (s Secret) WrappingKey() []byte { return s.derive("wrapping key") }
 
 // TLS serves and dials. Each end shows the one certificate that the secret gives, and trusts only that.

@@ -16,10 +16,10 @@ import (
 	"github.com/roost/roost/proto/syntax/names"
 )
 
-// Port is one of a server's three, counted from the one in --cluster.
+// Port is one of a server's three ports, as an offset from the one in --cluster.
 type Port int
 
-// What each is for.
+// The ports are for NATS's routes, for HTTP between the servers, and for the server's own worker.
 const (
 	RoutePort Port = iota
 	PeerPort
@@ -49,11 +49,12 @@ type Settings struct {
 	Secret  Secret
 }
 
-const shortestElection = 100 * time.Millisecond
+const minElectionTimeout = 100 * time.Millisecond
 
 // Bind adds the flags.
 func (s *Settings) Bind(flags *pflag.FlagSet) {
-	flags.StringVar(&s.list, "cluster", "", "three or five servers, this one too, as NAME=HOST:PORT,…; each also uses the two ports after its own")
+	flags.StringVar(&s.list, "cluster", "",
+		"three or five servers, this one too, as NAME=HOST:PORT,…; each also uses the two ports after its own")
 	flags.StringVar(&s.name, "cluster-name", "", "which of them this server is")
 	flags.StringVar(&s.secretFile, "cluster-secret-file", "", "a file with the secret that they share, of 32 characters or more")
 	flags.StringVar(&s.listen, "cluster-listen", "", "host on which to listen for them (default: this server's in --cluster)")
@@ -65,27 +66,29 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 func (s *Settings) On() bool { return s.list != "" }
 
 // Check reads the secret, and reports each flag that cannot be used.
-func (s *Settings) Check(fault func(flag string, err error)) {
+func (s *Settings) Check(report func(flag string, err error)) {
 	if !s.On() {
 		if s.name+s.secretFile+s.listen != "" {
-			fault("cluster", errors.New("is needed beside the other --cluster-… flags"))
+			report("cluster", errors.New("is needed beside the other --cluster-… flags"))
 		}
 		return
 	}
 	var err error
-	if s.Servers, err = parseServers(s.list); err != nil {
-		fault("cluster", err)
-	} else if s.Own = s.Find(s.name); s.Own.Name == "" {
-		fault("cluster-name", fmt.Errorf("must be one of the names in --cluster, not %q", s.name))
+	s.Servers, err = parseServers(s.list)
+	s.Own = s.Find(s.name)
+	if err != nil {
+		report("cluster", err)
+	} else if s.Own.Name == "" {
+		report("cluster-name", fmt.Errorf("must be one of the names in --cluster, not %q", s.name))
 	}
 	if s.listen != "" {
 		s.Own.Host = s.listen
 	}
 	if s.Secret, err = readSecret(s.secretFile); err != nil {
-		fault("cluster-secret-file", err)
+		report("cluster-secret-file", err)
 	}
-	if s.ElectionTimeout < shortestElection {
-		fault("election-timeout", fmt.Errorf("must be at least %s", shortestElection))
+	if s.ElectionTimeout < minElectionTimeout {
+		report("election-timeout", fmt.Errorf("must be at least %s", minElectionTimeout))
 	}
 }
 

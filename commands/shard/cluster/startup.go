@@ -37,7 +37,8 @@ func (s *Settings) RetryUntilMajority(ctx context.Context, logger *zap.Logger, s
 		}
 		if time.Since(warned) > warnInterval {
 			warned = time.Now()
-			logger.Warn("waiting for the other servers: all of them at the first start, and later a majority, with the same secret", zap.Error(err))
+			logger.Warn("waiting for the other servers: all of them at the first start, and later a majority, with the same secret",
+				zap.Error(err))
 		}
 	}
 }

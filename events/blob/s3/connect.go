@@ -66,7 +66,8 @@ func ParseEndpoint(text string) (*url.URL, error) {
 		text = "https://" + text
 	}
 	endpoint, err := url.Parse(strings.TrimRight(text, "/"))
-	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.String() != endpoint.Scheme+"://"+endpoint.Host {
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" ||
+		endpoint.String() != endpoint.Scheme+"://"+endpoint.Host {
 		return nil, errors.New("must be http://HOST[:PORT] or https://HOST[:PORT], with no path or credentials")
 	}
 	return endpoint, nil
@@ -115,13 +116,14 @@ func (c Config) credentials() (*credentials.Credentials, error) {
 	stored := credentials.NewFileAWSCredentials("", profile)
 	// The library's error may quote a line of the file.
 	if value, err := stored.GetWithContext(nil); err != nil || value.AccessKeyID == "" || value.SecretAccessKey == "" {
-		return nil, fmt.Errorf("there are no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the profile %q both keys in %s, or use --s3-use-role",
+		return nil, fmt.Errorf("there are no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
+			"or give the profile %q both keys in %s, or use --s3-use-role",
 			profile, CredentialFiles()[0])
 	}
 	return stored, nil
 }
 
-// New sends no request.
+// New returns a store without sending any request; Probe tests it.
 func New(config Config) (*Store, error) {
 	config = config.Resolved()
 	bucket, prefix, err := ParseLocation(config.Location)
@@ -155,7 +157,9 @@ func New(config Config) (*Store, error) {
 			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
 		}
 	}
-	core, err := minio.NewCore(endpoint.Host, &minio.Options{Creds: keys, Secure: secure, Region: config.Region, Transport: transport, MaxRetries: tries, BucketLookup: lookup})
+	core, err := minio.NewCore(endpoint.Host, &minio.Options{
+		Creds: keys, Secure: secure, Region: config.Region, Transport: transport, MaxRetries: tries, BucketLookup: lookup,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/events/blob"
 )
 
-// object is one download, and another after each seek that a read follows.
+// object reads from one GET request, and sends a new one for a read that follows a seek.
 type object struct {
 	store *Store
 	ctx   context.Context
@@ -34,8 +34,9 @@ func (s *Store) Open(ctx context.Context, key string) (blob.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.etag, o.size = info.ETag, info.Size; o.size < 0 {
-		return nil, errors.Join(o.fault(errors.New("the answer has no length")), o.Close())
+	o.etag, o.size = info.ETag, info.Size
+	if o.size < 0 {
+		return nil, errors.Join(o.translate(errors.New("the answer has no length")), o.Close())
 	}
 	return o, nil
 }
@@ -68,15 +69,16 @@ func (o *object) request(options minio.GetObjectOptions) (info minio.ObjectInfo,
 	}
 	o.watch = o.store.watch(o.ctx)
 	o.body, info, _, err = o.store.core.GetObject(o.watch.ctx, o.store.bucket, o.store.prefix+o.key, options)
-	if o.watch.rest(); err != nil {
-		o.watch.end()
+	o.watch.pause()
+	if err != nil {
+		o.watch.close()
 		o.body = nil
 	}
 	o.bodyOffset = o.offset
-	return info, o.fault(err)
+	return info, o.translate(err)
 }
 
-func (o *object) fault(err error) error { return o.store.fault(o.ctx, "a read of "+o.key, err) }
+func (o *object) translate(err error) error { return o.store.translate(o.ctx, "a read of "+o.key, err) }
 
 func (o *object) Size() int64 { return o.size }
 
@@ -90,12 +92,12 @@ func (o *object) Read(into []byte) (int, error) {
 	if o.err != nil {
 		return 0, o.err
 	}
-	o.watch.expect()
+	o.watch.resume()
 	n, err := o.body.Read(into)
-	o.watch.rest()
+	o.watch.pause()
 	o.offset, o.bodyOffset = o.offset+int64(n), o.offset+int64(n)
 	if err != nil && o.offset < o.size {
-		o.err = o.fault(fmt.Errorf("it broke off: %w", err))
+		o.err = o.translate(fmt.Errorf("it broke off: %w", err))
 	}
 	return n, o.err
 }
@@ -126,7 +128,7 @@ func (o *object) Seek(offset int64, whence int) (int64, error) {
 func (o *object) Close() error {
 	if o.body != nil {
 		_ = o.body.Close() // it was only read
-		o.watch.end()
+		o.watch.close()
 	}
 	o.body, o.bodyOffset = nil, -1
 	return nil

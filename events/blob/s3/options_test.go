@@ -44,7 +44,7 @@ func TestWhichRefusalsPass(t *testing.T) {
 		{200, "ServiceUnavailable", v1.Error_UNAVAILABLE}, {408, "", v1.Error_UNAVAILABLE}, {400, "ThrottlingException", v1.Error_UNAVAILABLE},
 		{400, "ExpiredToken", v1.Error_UNAVAILABLE}, {400, "EntityTooLarge", v1.Error_FAILED_PRECONDITION}, {403, "AccessDenied", v1.Error_FAILED_PRECONDITION},
 	} {
-		if got := apierr.Code(store.fault(t.Context(), "a write", minio.ErrorResponse{StatusCode: c.status, Code: c.code})); got != c.want {
+		if got := apierr.Code(store.translate(t.Context(), "a write", minio.ErrorResponse{StatusCode: c.status, Code: c.code})); got != c.want {
 			t.Errorf("%+v gives %s", c, got)
 		}
 	}

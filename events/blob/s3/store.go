@@ -29,14 +29,14 @@ type Store struct {
 	// encryption is nil for the bucket's default.
 	encryption encrypt.ServerSide
 	equalParts bool
-	// buffers has a place for each upload that may hold a whole part in memory.
+	// buffers is a semaphore for the uploads that may hold a whole part in memory.
 	buffers chan struct{}
 }
 
 func (s *Store) String() string { return strings.TrimSuffix(Scheme+s.bucket+"/"+s.prefix, "/") }
 
-// fault gives the library's error a code. Ctx is the caller's, without this package's time-outs.
-func (s *Store) fault(ctx context.Context, doing string, err error) error {
+// translate gives the library's error an API code. Ctx is the caller's, without this package's time-outs.
+func (s *Store) translate(ctx context.Context, doing string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -45,7 +45,8 @@ func (s *Store) fault(ctx context.Context, doing string, err error) error {
 	}
 	reply, _ := errors.AsType[minio.ErrorResponse](err)
 	refused := func(advice string) error {
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "the snapshot store %s refuses %s: %s (%s)%s", s, doing, strings.TrimSuffix(reply.Error(), "."), reply.Code, advice)
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "the snapshot store %s refuses %s: %s (%s)%s",
+			s, doing, strings.TrimSuffix(reply.Error(), "."), reply.Code, advice)
 	}
 	switch status := reply.StatusCode; {
 	case reply.Code == minio.NoSuchKey:
@@ -56,20 +57,21 @@ func (s *Store) fault(ctx context.Context, doing string, err error) error {
 		return blob.ErrTooShort
 	case status == http.StatusForbidden || status == http.StatusUnauthorized:
 		return refused("; check the access key, its secret and its rights")
-	case status >= http.StatusInternalServerError || passingStatuses[status] || passingCodes[reply.Code]:
+	case status >= http.StatusInternalServerError || transientStatuses[status] || transientCodes[reply.Code]:
 		return apierr.New(v1.Error_UNAVAILABLE, "the snapshot store %s is out of reach for %s: %v", s, doing, err)
 	}
 	return refused("")
 }
 
-// passingStatuses has 0 for no reply, 200 for a failure after the header of a long call, and nginx's 499.
-var passingStatuses = map[int]bool{0: true, http.StatusOK: true, http.StatusRequestTimeout: true, http.StatusTooManyRequests: true, 499: true}
+// transientStatuses has 0 for no reply, 200 for a failure after the header of a long call, and nginx's 499.
+var transientStatuses = map[int]bool{0: true, http.StatusOK: true, http.StatusRequestTimeout: true, http.StatusTooManyRequests: true, 499: true}
 
-// passingCodes are the refusals that another try of the whole call can mend.
-var passingCodes = map[string]bool{
+// transientCodes are the refusals that another try of the whole call can mend.
+var transientCodes = map[string]bool{
 	"RequestTimeout": true, "RequestError": true, "BadDigest": true, "IncompleteBody": true, "NoSuchUpload": true,
 	"PreconditionFailed": true, "OperationAborted": true, "ConditionalRequestConflict": true, "InternalError": true, "ServiceUnavailable": true,
-	"SlowDown": true, "SlowDownRead": true, "SlowDownWrite": true, "Throttling": true, "ThrottlingException": true, "KMS.ThrottlingException": true,
+	"SlowDown": true, "SlowDownRead": true, "SlowDownWrite": true,
+	"Throttling": true, "ThrottlingException": true, "KMS.ThrottlingException": true,
 	"RequestLimitExceeded": true, "RequestThrottled": true, "ExpiredToken": true, "ExpiredTokenException": true, "TokenRefreshRequired": true,
 }
 
@@ -77,7 +79,7 @@ var passingCodes = map[string]bool{
 func (s *Store) call(ctx context.Context, doing string, request func(context.Context) error) error {
 	inTime, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	return s.fault(ctx, doing, request(inTime))
+	return s.translate(ctx, doing, request(inTime))
 }
 
 func (s *Store) folderPrefix(folder string) (string, error) {
@@ -94,18 +96,19 @@ func (s *Store) list(ctx context.Context, folder string, deep bool, visit func(b
 		return err
 	}
 	watch := s.watch(ctx)
-	defer watch.end()
+	defer watch.close()
 	for object := range s.core.ListObjectsIter(watch.ctx, s.bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: deep}) {
-		if watch.rest(); object.Err != nil {
-			return s.fault(ctx, "a listing", object.Err)
+		watch.pause()
+		if object.Err != nil {
+			return s.translate(ctx, "a listing", object.Err)
 		}
 		if err := visit(blob.Info{Key: strings.TrimPrefix(object.Key, s.prefix), Size: object.Size, Time: object.LastModified}); err != nil {
 			return err
 		}
-		watch.expect()
+		watch.resume()
 	}
-	// The library ends a listing without a word once its context has ended.
-	return s.fault(ctx, "a listing", context.Cause(watch.ctx))
+	// The library ends a listing without an error once its context has ended.
+	return s.translate(ctx, "a listing", context.Cause(watch.ctx))
 }
 
 // Walk implements blob.Store.
@@ -188,23 +191,23 @@ func (s *Store) RemoveDrafts(ctx context.Context, before time.Time) error {
 
 // watchdog ends a context once the server has been silent for too long. Time that the caller takes does not count.
 type watchdog struct {
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	timer    *time.Timer
-	patience time.Duration
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	timer   *time.Timer
+	timeout time.Duration
 }
 
 func (s *Store) watch(ctx context.Context) *watchdog {
-	w := &watchdog{patience: s.timeout}
+	w := &watchdog{timeout: s.timeout}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	w.timer = time.AfterFunc(s.timeout, func() { w.cancel(fmt.Errorf("no answer within %s", s.timeout)) })
 	return w
 }
 
-func (w *watchdog) expect() { w.timer.Reset(w.patience) }
-func (w *watchdog) rest()   { w.timer.Stop() }
+func (w *watchdog) resume() { w.timer.Reset(w.timeout) }
+func (w *watchdog) pause()  { w.timer.Stop() }
 
-func (w *watchdog) end() {
-	w.rest()
+func (w *watchdog) close() {
+	w.pause()
 	w.cancel(nil)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// An upload holds smallBytes in memory at most, until it gets one of the places for large ones.
+	// An upload holds smallBytes in memory at most, until it gets a slot in Store.buffers.
 	smallBytes      = 256 << 10
 	maxLargeUploads = 16
 	// S3 takes 10,000 parts, so the later ones are four times as large: about 290 GiB in all, or 78 GiB with equal parts.
@@ -24,8 +24,8 @@ const (
 	smallParts = 1000
 	// slowestBytesPerSecond adds to a request's time-out for its body.
 	slowestBytesPerSecond = 128 << 10
-	// abortPatience is short, since RemoveDrafts makes up for an abort that fails.
-	abortPatience = 2 * time.Second
+	// abortTimeout is short, since the sweeper removes an upload whose abort has failed.
+	abortTimeout = 2 * time.Second
 )
 
 // upload sends what is written to it in parts, or in one request if it is less than one.
@@ -56,7 +56,7 @@ func (s *Store) Put(ctx context.Context, key string, write func(io.Writer) error
 		<-s.buffers
 	}
 	if err != nil && u.id != "" {
-		aborting, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortPatience)
+		aborting, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 		defer cancel()
 		_ = s.abort(aborting, u.name, u.id)
 	}
@@ -64,7 +64,9 @@ func (s *Store) Put(ctx context.Context, key string, write func(io.Writer) error
 }
 
 func (s *Store) abort(ctx context.Context, name, id string) error {
-	return s.call(ctx, "the end of an upload", func(ctx context.Context) error { return s.core.AbortMultipartUpload(ctx, s.bucket, name, id) })
+	return s.call(ctx, "the end of an upload", func(ctx context.Context) error {
+		return s.core.AbortMultipartUpload(ctx, s.bucket, name, id)
+	})
 }
 
 func (u *upload) Write(data []byte) (written int, _ error) {
@@ -101,7 +103,8 @@ func (u *upload) send(request func(ctx context.Context, body io.Reader, size int
 	ctx, cancel := context.WithTimeout(u.ctx, u.timeout+time.Duration(len(u.buffer)/slowestBytesPerSecond)*time.Second)
 	defer cancel()
 	sum := md5.Sum(u.buffer)
-	return u.fault(u.ctx, "a write", request(ctx, bytes.NewReader(u.buffer), int64(len(u.buffer)), base64.StdEncoding.EncodeToString(sum[:])))
+	err := request(ctx, bytes.NewReader(u.buffer), int64(len(u.buffer)), base64.StdEncoding.EncodeToString(sum[:]))
+	return u.translate(u.ctx, "a write", err)
 }
 
 func (u *upload) sendPart() error {
@@ -119,7 +122,8 @@ func (u *upload) sendPart() error {
 	}
 	return u.send(func(ctx context.Context, body io.Reader, size int64, checksum string) error {
 		number := len(u.parts) + 1
-		part, err := u.core.PutObjectPart(ctx, u.bucket, u.name, u.id, number, body, size, minio.PutObjectPartOptions{Md5Base64: checksum, DisableContentSha256: true})
+		part, err := u.core.PutObjectPart(ctx, u.bucket, u.name, u.id, number, body, size,
+			minio.PutObjectPartOptions{Md5Base64: checksum, DisableContentSha256: true})
 		u.parts, u.buffer = append(u.parts, minio.CompletePart{PartNumber: number, ETag: part.ETag}), u.buffer[:0]
 		return err
 	})
@@ -128,7 +132,8 @@ func (u *upload) sendPart() error {
 func (u *upload) finish() error {
 	if u.id == "" {
 		return u.send(func(ctx context.Context, body io.Reader, size int64, checksum string) error {
-			_, err := u.core.PutObject(ctx, u.bucket, u.name, body, size, checksum, "", minio.PutObjectOptions{DisableContentSha256: true, ServerSideEncryption: u.encryption})
+			_, err := u.core.PutObject(ctx, u.bucket, u.name, body, size, checksum, "",
+				minio.PutObjectOptions{DisableContentSha256: true, ServerSideEncryption: u.encryption})
 			return err
 		})
 	}
@@ -139,5 +144,5 @@ func (u *upload) finish() error {
 	ctx, cancel := context.WithTimeout(u.ctx, u.timeout+time.Duration(len(u.parts))*time.Second)
 	defer cancel()
 	_, err := u.core.CompleteMultipartUpload(ctx, u.bucket, u.name, u.id, u.parts, minio.PutObjectOptions{})
-	return u.fault(u.ctx, "a write", err)
+	return u.translate(u.ctx, "a write", err)
 }

@@ -22,7 +22,8 @@ func DetachWorkers(state views.State, saves *Saves, end time.Time) (facts []deci
 		}
 		restored := &v1.ActorRestored{LastHeartbeatTime: timestamppb.New(end)}
 		if saves.Lacks(actor) {
-			restored.DataLoss = fmt.Sprintf("the work since %s is lost; it was not saved for the backup that was restored", lastSave(state, actor))
+			restored.DataLoss = fmt.Sprintf("the work since %s is lost; it was not saved for the backup that was restored",
+				lastSave(state, actor))
 			lost.Add(kinds.RefOf(actor), fmt.Sprintf("what it did since %s is lost", lastSave(state, actor)))
 		}
 		facts = append(facts, decision.Fact{Ref: kinds.RefOf(actor), Event: restored})

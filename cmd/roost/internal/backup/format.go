@@ -1,5 +1,5 @@
 // Package backup is the file that holds a whole server: a tar of a manifest, the log in the archive's
-// segments, the rest of the snapshot store, the keys, and last a SHA-256 of all that.
+// segments, the rest of the snapshot store, the keys, and last a SHA-256 of all that. It writes, reads and restores such a file.
 package backup
 
 import (
@@ -14,7 +14,7 @@ import (
 // FormatVersion is the one that this build writes and reads.
 const FormatVersion = 1
 
-// The names of the entries, in their order. One named failure takes the digest's place.
+// The names of the entries, in their order. A backup that has failed ends with failureEntry and not with the digest.
 const (
 	manifestEntry = "roost-backup.json"
 	storePrefix   = "store/"
@@ -41,7 +41,7 @@ type digest struct{ hash.Hash }
 func newDigest() digest { return digest{sha256.New()} }
 
 func (d digest) begin(header *tar.Header) {
-	_, _ = fmt.Fprintf(d, "%s\x00%d\x00", header.Name, header.Size) // a hash takes all
+	_, _ = fmt.Fprintf(d, "%s\x00%d\x00", header.Name, header.Size) // a hash never fails
 }
 
 func (d digest) text() []byte { return append(hex.AppendEncode(nil, d.Sum(nil)), '\n') }

@@ -32,7 +32,7 @@ var ErrDamaged = errors.New("the backup is damaged")
 var errCutShort = fmt.Errorf("%w: it is cut short", ErrDamaged)
 
 // Visitor is given a backup's contents: the saves, all commits, then objects, then keys. Any may be nil.
-// Only a commit is checked by the time that it is given.
+// A commit has been checked when it is given. The rest is checked only by the digest, at the end.
 type Visitor struct {
 	Saves  func(*Saves)
 	Commit func(events.Sealed) error
@@ -42,7 +42,7 @@ type Visitor struct {
 
 type reader struct {
 	Visitor
-	source        *counter
+	source        *countingReader
 	tar           *tar.Reader
 	digest        digest
 	manifest      manifest
@@ -52,7 +52,7 @@ type reader struct {
 
 // Read checks a backup from its first byte to its last, and visits what it holds.
 func Read(ctx context.Context, from io.Reader, visitor Visitor) (*v1.BackupReport, error) {
-	source := &counter{ctx: ctx, from: bufio.NewReaderSize(from, 256<<10)}
+	source := &countingReader{ctx: ctx, from: bufio.NewReaderSize(from, 256<<10)}
 	r := &reader{Visitor: visitor, source: source, tar: tar.NewReader(source), digest: newDigest()}
 	err := r.readManifest()
 	for done := false; err == nil && !done; {
@@ -69,7 +69,8 @@ func Read(ctx context.Context, from io.Reader, visitor Visitor) (*v1.BackupRepor
 		return nil, err
 	}
 	report := &v1.BackupReport{
-		LogId: r.head.LogID, Position: r.head.Position, Time: timestamppb.New(r.manifest.Time), Objects: r.objects, Keys: r.keys, SizeBytes: source.count,
+		LogId: r.head.LogID, Position: r.head.Position, Time: timestamppb.New(r.manifest.Time),
+		Objects: r.objects, Keys: r.keys, SizeBytes: source.count,
 	}
 	if saves := r.manifest.Saves; saves != nil {
 		report.UnsavedActors, report.UnsavedActorCount = saves.Unsaved.Report()
@@ -83,7 +84,7 @@ func (r *reader) readManifest() error {
 		return errors.New("it is not a backup of Roost's, or its start is damaged; one that is compressed has to be unpacked first")
 	}
 	r.digest.begin(header)
-	text, err := r.whole(header, maxSmallEntryBytes)
+	text, err := r.readAll(header, maxSmallEntryBytes)
 	manifest := &r.manifest
 	switch {
 	case err != nil:
@@ -116,7 +117,7 @@ func (r *reader) readEntry() (done bool, _ error) {
 	owner, isKey := strings.CutPrefix(header.Name, keyPrefix)
 	switch {
 	case header.Name == failureEntry:
-		cause, _ := r.whole(header, maxSmallEntryBytes) // it has failed either way
+		cause, _ := r.readAll(header, maxSmallEntryBytes) // it has failed either way
 		return false, fmt.Errorf("the server could not finish the backup: %s", cause)
 	case header.Typeflag != tar.TypeReg || blob.CheckKey(header.Name) != nil:
 	case stored && folder == events.ArchiveFolder:
@@ -130,7 +131,7 @@ func (r *reader) readEntry() (done bool, _ error) {
 }
 
 func (r *reader) readSegment(header *tar.Header, key string) error {
-	content, err := r.whole(header, events.MaxSegmentBytes)
+	content, err := r.readAll(header, events.MaxSegmentBytes)
 	if err != nil {
 		return err
 	}
@@ -157,7 +158,7 @@ func (r *reader) readObject(key string) error {
 
 func (r *reader) readKey(header *tar.Header, owner string) error {
 	r.keys++
-	key, err := r.whole(header, maxSmallEntryBytes)
+	key, err := r.readAll(header, maxSmallEntryBytes)
 	if err != nil || r.Key == nil {
 		return err
 	}
@@ -166,7 +167,7 @@ func (r *reader) readKey(header *tar.Header, owner string) error {
 
 func (r *reader) readEnd(header *tar.Header) error {
 	want := r.digest.text()
-	got, err := r.whole(header, maxSmallEntryBytes)
+	got, err := r.readAll(header, maxSmallEntryBytes)
 	if err != nil {
 		return err
 	}
@@ -188,7 +189,7 @@ func (r *reader) readEnd(header *tar.Header) error {
 	return nil
 }
 
-func (r *reader) whole(header *tar.Header, limit int64) ([]byte, error) {
+func (r *reader) readAll(header *tar.Header, limit int64) ([]byte, error) {
 	if header.Size > limit {
 		return nil, fmt.Errorf("%w: %.200q is too large", ErrDamaged, header.Name)
 	}
@@ -197,19 +198,20 @@ func (r *reader) whole(header *tar.Header, limit int64) ([]byte, error) {
 	return content, err
 }
 
-// counter also tells a fault of the source from one of the backup.
-type counter struct {
+// countingReader counts the bytes read. It keeps the source's own error, so that this is not taken for damage to the backup.
+type countingReader struct {
 	ctx   context.Context
 	from  io.Reader
 	count uint64
 	err   error
 }
 
-func (c *counter) Read(into []byte) (n int, err error) {
+func (c *countingReader) Read(into []byte) (n int, err error) {
 	if err = c.ctx.Err(); err == nil {
 		n, err = c.from.Read(into)
 	}
-	if c.count += uint64(n); err != nil && !errors.Is(err, io.EOF) {
+	c.count += uint64(n)
+	if err != nil && !errors.Is(err, io.EOF) {
 		c.err = err
 	}
 	return n, err

@@ -75,7 +75,8 @@ func (s Saver) save(ctx context.Context, actor kinds.Ref) error {
 	wait, failure := time.Until(deadline), context.DeadlineExceeded
 	// Without a wait the command would succeed before the snapshot is taken.
 	if wait > 0 {
-		failure = s.Sender.Send(ctx, actor.Tenant, kinds.Actor, subjects.Snapshot, &v1.SnapshotActorRequest{Name: actor.Name, Wait: durationpb.New(wait), Automatic: true})
+		failure = s.Sender.Send(ctx, actor.Tenant, kinds.Actor, subjects.Snapshot,
+			&v1.SnapshotActorRequest{Name: actor.Name, Wait: durationpb.New(wait), Automatic: true})
 	}
 	if failure == nil {
 		return nil
@@ -90,7 +91,10 @@ func (s Saver) save(ctx context.Context, actor kinds.Ref) error {
 
 // withUnsavedData reads no sleeping actor, of which there may be millions.
 func withUnsavedData(state views.State) (actors []kinds.Ref) {
-	for _, in := range []v1.Actor_State{v1.Actor_RUNNING, v1.Actor_RESUMING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_SUSPENDING, v1.Actor_CRASHED} {
+	onWorkers := []v1.Actor_State{
+		v1.Actor_RUNNING, v1.Actor_RESUMING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_SUSPENDING, v1.Actor_CRASHED,
+	}
+	for _, in := range onWorkers {
 		for _, ref := range state.Listed(kinds.Actor, views.InState(in.String())) {
 			if hasUnsavedData(state.Actor(ref.Tenant, ref.Name)) {
 				actors = append(actors, ref)

@@ -20,7 +20,7 @@ import (
 	"github.com/roost/roost/events/blob"
 )
 
-// ownFolders are those of a store that a restore makes anew, or not at all.
+// ownFolders are the folders of a store that are not copied as objects: a restore makes them anew, or not at all.
 var ownFolders = []string{events.ArchiveFolder, blob.HoldFolder, blob.ProbeFolder}
 
 // Source is a running server.
@@ -30,7 +30,7 @@ type Source struct {
 	// Head returns a commit that is no older than any that was acknowledged before the call.
 	Head func(context.Context) (events.Head, error)
 	Keys func() (map[string][]byte, error)
-	// ListPath is a file to work in.
+	// ListPath is a temporary file for the list of objects.
 	ListPath string
 	// Saves is the outcome of SaveActors.
 	Saves *Saves
@@ -57,7 +57,7 @@ func Write(ctx context.Context, to io.Writer, source Source) error {
 }
 
 func (w *writer) copy(ctx context.Context, source Source) error {
-	// Keys are not held, so they are taken on both sides of the head.
+	// The hold does not keep keys from being erased, so they are read both before and after the head is fixed.
 	keys, err := source.Keys()
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (w *writer) copy(ctx context.Context, source Source) error {
 	return nil
 }
 
-// listStore lists at once, or a slow backup would take in all that is stored while it runs.
+// listStore writes all keys to a file before any is copied, or a slow backup would chase what is stored while it runs.
 func listStore(ctx context.Context, source Source) (*os.File, error) {
 	file, err := os.OpenFile(source.ListPath, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -122,10 +122,13 @@ func listStore(ctx context.Context, source Source) (*os.File, error) {
 }
 
 func (w *writer) addLog(ctx context.Context, source Source, head events.Head) error {
-	if w.time = time.Now().UTC(); w.time.Before(head.Time) {
+	w.time = time.Now().UTC()
+	if w.time.Before(head.Time) {
 		w.time = head.Time
 	}
-	text, err := json.Marshal(manifest{Format: FormatVersion, LogID: head.LogID, Sequence: head.Sequence, Position: head.Position, Time: w.time, Saves: source.Saves})
+	text, err := json.Marshal(manifest{
+		Format: FormatVersion, LogID: head.LogID, Sequence: head.Sequence, Position: head.Position, Time: w.time, Saves: source.Saves,
+	})
 	if err == nil {
 		err = w.addBytes(manifestEntry, append(text, '\n'))
 	}

@@ -12,13 +12,13 @@ func TestAnEvictedAccountIsForgotten(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer b.Close()
-	const name = guestPrefix + "a"
+	const name = clientAccountPrefix + "a"
 	b.server.LookupOrRegisterAccount(name)
-	door, err := b.Connect(name, "door")
+	api, err := b.Connect(name, "api")
 	if err != nil {
 		t.Fatal(err)
 	}
-	b.evict(name, door)
+	b.evict(name, api)
 	if _, err := b.server.LookupAccount(name); err == nil {
 		t.Error("NATS still has the account")
 	}

@@ -1,6 +1,5 @@
-// Package broker embeds the NATS server. Each token has an account of its own, and
-// the log has one that no token reaches: in a shared account a client could aim a
-// reply at the log.
+// Package broker embeds the NATS server. Each token has a client account of its own, and the log has an account that
+// no token reaches: in a shared one, a client could name the log's subject for a reply and so have it appended.
 package broker
 
 import (
@@ -35,7 +34,7 @@ const (
 )
 
 const (
-	// maxPayload has room for the largest commit and page. The doors' own limit is
+	// maxPayload has room for the largest commit and page. The API's own limit is
 	// lower, so that a body beyond it gets an error reply and not a closed connection.
 	maxPayload = 8 << 20
 	// maxStore turns off NATS's own guess from the free space at start, by which a
@@ -69,8 +68,9 @@ type Broker struct {
 
 	clients clients
 
-	guests atomic.Pointer[Guests]
-	// opening guards served, the accounts of guests that have their doors.
+	// tokens is nil until AcceptTokens.
+	tokens atomic.Pointer[TokenConfig]
+	// opening guards served, the client accounts in which the API is served.
 	opening  sync.Mutex
 	served   map[Account]bool
 	accounts *sync.Map
@@ -120,8 +120,8 @@ func Start(config Config) (*Broker, error) {
 	return b, nil
 }
 
-// noChanges leaves it to the relay to publish them.
-func noChanges() *natsserver.Permissions {
+// denyChangePublishing keeps clients from publishing changes, which only the relay may.
+func denyChangePublishing() *natsserver.Permissions {
 	return &natsserver.Permissions{Publish: &natsserver.SubjectPermission{Deny: []string{subjects.ChangeRoot + ">"}}}
 }
 
@@ -129,7 +129,8 @@ func optionsFor(config Config) (*natsserver.Options, error) {
 	options := &natsserver.Options{}
 	// Only the configuration language can turn JetStream on for an account before
 	// the first client connects.
-	if err := options.ProcessConfigString(fmt.Sprintf("accounts { %s { jetstream: on }, %s { jetstream: on } }", LogAccount, AdminAccount)); err != nil {
+	accounts := fmt.Sprintf("accounts { %s { jetstream: on }, %s { jetstream: on } }", LogAccount, AdminAccount)
+	if err := options.ProcessConfigString(accounts); err != nil {
 		return nil, err
 	}
 	options.ServerName, options.NoSigs, options.MaxPayload = "roost", true, maxPayload
@@ -143,7 +144,8 @@ func optionsFor(config Config) (*natsserver.Options, error) {
 			return nil, err
 		}
 	}
-	if options.DontListen = config.Addr == ""; options.DontListen {
+	options.DontListen = config.Addr == ""
+	if options.DontListen {
 		return options, nil
 	}
 	if config.TLS != nil {
@@ -175,7 +177,7 @@ func (b *Broker) Check(joining natsserver.ClientAuthentication) bool {
 	g, known := b.grants[sha256.Sum256([]byte(joining.GetOpts().Token))]
 	b.mu.Unlock()
 	if !known {
-		return b.admitGuest(joining)
+		return b.admitToken(joining)
 	}
 	account, err := b.server.LookupAccount(string(g.account))
 	if err != nil {
@@ -183,7 +185,7 @@ func (b *Broker) Check(joining natsserver.ClientAuthentication) bool {
 	}
 	user := &natsserver.User{Account: account}
 	if g.outside {
-		user.Permissions = noChanges()
+		user.Permissions = denyChangePublishing()
 		b.clients.add(joining.GetID(), &client{socket: socketOf(joining), principal: "admin"}, 0)
 	}
 	joining.RegisterUser(user)
@@ -211,8 +213,8 @@ func (b *Broker) Connect(account Account, name string) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// hangUp undoes Connect.
-func (b *Broker) hangUp(conn *nats.Conn) {
+// disconnect undoes Connect.
+func (b *Broker) disconnect(conn *nats.Conn) {
 	conn.Close()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -242,10 +244,11 @@ type logger struct {
 func (l *logger) Noticef(format string, args ...any) { l.Debugf(format, args...) }
 func (l *logger) Tracef(format string, args ...any)  { l.Debugf(format, args...) }
 
-// Errorf plays down what is routine in a cluster: that a guest's account is only on one server, and each
-// try to dial a server that is down, which the cluster tells of once.
+// Errorf plays down what is routine in a cluster: that a client account is only on one server, and each
+// try to dial a server that is down, which the cluster logs once.
 func (l *logger) Errorf(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); strings.Contains(text, `Unknown account "`+guestPrefix) || strings.Contains(text, "trying to connect to route") {
+	text := fmt.Sprintf(format, args...)
+	if strings.Contains(text, `Unknown account "`+clientAccountPrefix) || strings.Contains(text, "trying to connect to route") {
 		l.Debug(text)
 	} else {
 		l.Error(text)

@@ -70,7 +70,8 @@ func (c *clients) run() {
 		slow, more = c.check()
 		for _, dropped := range slow {
 			dropped.close()
-			c.logger.Warn("a client that does not keep up was disconnected", zap.String("principal", dropped.principal), zap.Int64("unsentBytes", dropped.unsent))
+			c.logger.Warn("a client that does not keep up was disconnected",
+				zap.String("principal", dropped.principal), zap.Int64("unsentBytes", dropped.unsent))
 		}
 	}
 }
@@ -85,11 +86,13 @@ func (c *clients) check() (slow []client, more bool) {
 		if conn == nil {
 			delete(c.open, id)
 		} else if unsent > 0 && !open.dropped {
-			open.unsent, behind = unsent, append(behind, open)
+			open.unsent = unsent
+			behind = append(behind, open)
 		}
 	}
 	for _, chosen := range toDrop(behind) {
-		chosen.dropped, slow = true, append(slow, *chosen)
+		chosen.dropped = true
+		slow = append(slow, *chosen)
 	}
 	c.checking = len(c.open) > 0
 	return slow, c.checking

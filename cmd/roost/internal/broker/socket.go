@@ -24,7 +24,8 @@ type socket struct {
 // checkSockets makes sure that socketOf finds what it needs.
 func checkSockets() error {
 	client := reflect.TypeOf((*natsserver.Server).GetClient).Out(0).Elem()
-	if out, found := client.FieldByName("out"); found && hasField[int64](out.Type, "pb") && hasField[sync.RWMutex](client, "mu") && hasField[net.Conn](client, "nc") {
+	out, found := client.FieldByName("out")
+	if found && hasField[int64](out.Type, "pb") && hasField[sync.RWMutex](client, "mu") && hasField[net.Conn](client, "nc") {
 		return nil
 	}
 	return errors.New("this build's NATS keeps its clients in another way than Roost expects")
@@ -41,7 +42,11 @@ func fieldOf[T any](parent reflect.Value, name string) *T {
 
 func socketOf(client natsserver.ClientAuthentication) socket {
 	fields := reflect.ValueOf(client).Elem()
-	return socket{mu: fieldOf[sync.RWMutex](fields, "mu"), conn: fieldOf[net.Conn](fields, "nc"), pending: fieldOf[int64](fields.FieldByName("out"), "pb")}
+	return socket{
+		mu:      fieldOf[sync.RWMutex](fields, "mu"),
+		conn:    fieldOf[net.Conn](fields, "nc"),
+		pending: fieldOf[int64](fields.FieldByName("out"), "pb"),
+	}
 }
 
 // state returns a nil connection once NATS has let go of it, and of its buffers.

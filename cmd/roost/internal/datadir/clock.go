@@ -5,7 +5,6 @@ import (
 	"os"
 
 	"github.com/roost/roost/proto/sys/clock"
-	"github.com/roost/roost/proto/sys/disk"
 )
 
 type savedClock struct {
@@ -17,11 +16,7 @@ func (d Dir) clockFile() string { return d.path("clock.json") }
 
 // SaveClock keeps the state of the server's clock for its next start.
 func (d Dir) SaveClock(bootID string, state clock.State) error {
-	text, err := json.Marshal(savedClock{BootID: bootID, State: state})
-	if err != nil {
-		return err
-	}
-	return disk.WriteFile(d.clockFile(), append(text, '\n'))
+	return writeJSON(d.clockFile(), savedClock{BootID: bootID, State: state})
 }
 
 // LoadClock finds nothing if the state is of another boot, or cannot be read.

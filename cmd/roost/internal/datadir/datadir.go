@@ -38,8 +38,8 @@ func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 // NATS holds the log and the change stream.
 func (d Dir) NATS() string { return d.path("nats") }
 
-// LogMark remembers how far the log reached.
-func (d Dir) LogMark() string { return d.path("log.mark") }
+// LogHighWater is the log's high-water mark, which remembers how far it reached.
+func (d Dir) LogHighWater() string { return d.path("log.mark") }
 
 // Views is Pebble's directory.
 func (d Dir) Views() string { return d.path("views") }
@@ -47,11 +47,17 @@ func (d Dir) Views() string { return d.path("views") }
 // Snapshots is the snapshot store.
 func (d Dir) Snapshots() string { return d.path("snapshots") }
 
-// Keys holds those to the tenants' secrets.
+// Keys holds the keys that encrypt the tenants' secrets.
 func (d Dir) Keys() string { return d.path("keys") }
 
 // Worker is the embedded worker's own directory.
 func (d Dir) Worker() string { return d.path("worker") }
+
+// Reserve is a file that the server gives up when the disk is nearly full.
+func (d Dir) Reserve() string { return d.path("reserve") }
+
+// BackupList is where a backup notes what it has to copy.
+func (d Dir) BackupList() string { return d.path("backup.list") }
 
 // TokenFile holds the generated admin token.
 func (d Dir) TokenFile() string { return d.path("admin.token") }
@@ -65,13 +71,20 @@ func (d Dir) Exists() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
+// IsServers reports whether a server keeps its log in the directory.
+func (d Dir) IsServers() bool {
+	_, err := os.Stat(d.NATS())
+	return err == nil
+}
+
 func (d Dir) checkFormat() error {
 	text, err := readLine(d.formatFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return disk.WriteFile(d.formatFile(), fmt.Appendln(nil, FormatVersion))
 	}
 	if err == nil && text != strconv.Itoa(FormatVersion) {
-		err = fmt.Errorf("the data directory %s has format %.20q, and this build reads format %d; upgrade roost to open it", d, text, FormatVersion)
+		err = fmt.Errorf("the data directory %s has format %.20q, and this build reads format %d; upgrade roost to open it",
+			d, text, FormatVersion)
 	}
 	return err
 }
@@ -95,6 +108,9 @@ func (d Dir) EnsureToken() (string, error) {
 	return token, err
 }
 
+// SetToken leaves the admin's token where a local CLI finds it. It needs the lock.
+func (d Dir) SetToken(token string) error { return disk.WriteFile(d.TokenFile(), []byte(token+"\n")) }
+
 // Endpoints are where a running server listens, for a CLI on the same machine.
 type Endpoints struct {
 	NATSURL   string `json:"natsUrl"`
@@ -104,19 +120,15 @@ type Endpoints struct {
 	CertFile string `json:"certFile,omitempty"`
 }
 
-// Announce records the server's endpoints. It needs the lock.
-func (d Dir) Announce(endpoints Endpoints) error {
-	text, err := json.Marshal(endpoints)
-	if err != nil {
-		return err
-	}
-	return disk.WriteFile(d.endpointsFile(), append(text, '\n'))
+// WriteEndpoints records the server's endpoints. It needs the lock.
+func (d Dir) WriteEndpoints(endpoints Endpoints) error {
+	return writeJSON(d.endpointsFile(), endpoints)
 }
 
-// Retract undoes Announce. It needs the lock.
-func (d Dir) Retract() error { return os.RemoveAll(d.endpointsFile()) }
+// RemoveEndpoints undoes WriteEndpoints. It needs the lock.
+func (d Dir) RemoveEndpoints() error { return os.RemoveAll(d.endpointsFile()) }
 
-// Endpoints returns what the directory's server announced.
+// Endpoints returns what WriteEndpoints recorded.
 func (d Dir) Endpoints() (endpoints Endpoints, ok bool) {
 	text, err := os.ReadFile(d.endpointsFile())
 	return endpoints, err == nil && json.Unmarshal(text, &endpoints) == nil
@@ -132,4 +144,13 @@ func readLine(path string) (string, error) {
 		return "", fmt.Errorf("%s %w", path, err)
 	}
 	return string(bytes.TrimSpace(text)), nil
+}
+
+// writeJSON replaces a file atomically with one line of JSON.
+func writeJSON[T any](path string, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(path, append(text, '\n'))
 }

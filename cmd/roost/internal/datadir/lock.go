@@ -14,15 +14,15 @@ import (
 // ErrInUse means that another process holds the directory.
 var ErrInUse = errors.New("is in use by another roost process")
 
-// A child has all its parent's files from fork to exec, and a kill of the parent does not
-// end it. So there are two locks. No child inherits the first, which tells whether the
-// owner lives. The second is free once its children have let go of its files and ports too.
+// There are two locks, because a child process has all its parent's files and ports from fork to exec, and killing
+// the parent does not end it. No child inherits ownerLock, so that tells whether the owner is alive. Children do
+// inherit filesLock, so that is free only once they have closed the owner's files and ports too.
 const (
 	ownerLock = "roost.lock"
 	filesLock = "files.lock"
 
-	childPatience = 10 * time.Second
-	childPoll     = 5 * time.Millisecond
+	childTimeout = 10 * time.Second
+	childPoll    = 5 * time.Millisecond
 )
 
 // Lock makes the directory if need be, and holds it until unlock or the end of the process.
@@ -36,13 +36,14 @@ func (d Dir) Lock() (unlock func() error, err error) {
 	}
 	files := flock.New(d.path(filesLock))
 	unlock = func() error { return errors.Join(files.Unlock(), owner.Close()) }
-	if err = syscall.FcntlFlock(owner.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); errors.Is(err, syscall.EACCES) {
+	err = syscall.FcntlFlock(owner.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK})
+	if errors.Is(err, syscall.EACCES) {
 		err = syscall.EAGAIN // POSIX allows either
 	}
 	if err == nil {
-		patient, cancel := context.WithTimeout(context.Background(), childPatience)
+		waiting, cancel := context.WithTimeout(context.Background(), childTimeout)
 		defer cancel()
-		_, err = files.TryLockContext(patient, childPoll)
+		_, err = files.TryLockContext(waiting, childPoll)
 	}
 	if err != nil {
 		return nil, errors.Join(d.notLocked(err), unlock())

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-
-	"github.com/roost/roost/proto/sys/disk"
 )
 
-// Membership says whose copy of which cluster's log a directory holds. Outside a cluster it is zero, but for the LogID of a restore.
+// Membership says which cluster a directory belongs to, as which server, and which log it has a copy of.
+// Outside a cluster it is zero, except that a restore sets LogID.
 type Membership struct {
 	Cluster string `json:"cluster"`
 	Server  string `json:"server"`
@@ -35,14 +34,7 @@ func (d Dir) Membership() (membership Membership, _ error) {
 	return membership, nil
 }
 
-// SetMembership needs the lock.
+// SetMembership records the membership. It needs the lock.
 func (d Dir) SetMembership(membership Membership) error {
-	text, err := json.Marshal(membership)
-	if err != nil {
-		return err
-	}
-	return disk.WriteFile(d.membershipFile(), append(text, '\n'))
+	return writeJSON(d.membershipFile(), membership)
 }
-
-// SetToken leaves the admin's token where a local CLI finds it. It needs the lock.
-func (d Dir) SetToken(token string) error { return disk.WriteFile(d.TokenFile(), []byte(token+"\n")) }

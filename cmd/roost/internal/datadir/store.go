@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-
-	"github.com/roost/roost/proto/sys/disk"
 )
 
 // Store is where the directory's log keeps its snapshots, if not in the directory. It holds no credential.
@@ -22,7 +20,7 @@ type Store struct {
 
 func (d Dir) storeFile() string { return d.path("store.json") }
 
-// Store returns the one that was last used.
+// Store returns the snapshot store that was last used, or the zero value for the one in the directory.
 func (d Dir) Store() (store Store, _ error) {
 	text, err := readLine(d.storeFile())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -34,7 +32,7 @@ func (d Dir) Store() (store Store, _ error) {
 	return store, err
 }
 
-// RememberStore needs the lock.
+// RememberStore records the snapshot store that is in use. It needs the lock.
 func (d Dir) RememberStore(store Store) error {
 	if known, err := d.Store(); err == nil && known == store {
 		return nil
@@ -42,15 +40,5 @@ func (d Dir) RememberStore(store Store) error {
 	if store.Location == "" {
 		return os.RemoveAll(d.storeFile())
 	}
-	text, err := json.Marshal(store)
-	if err != nil {
-		return err
-	}
-	return disk.WriteFile(d.storeFile(), append(text, '\n'))
+	return writeJSON(d.storeFile(), store)
 }
-
-// Reserve is a file that the server gives up when the disk is nearly full.
-func (d Dir) Reserve() string { return d.path("reserve") }
-
-// BackupList is where a backup notes what it has to copy.
-func (d Dir) BackupList() string { return d.path("backup.list") }

@@ -4,16 +4,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"os"
 
 	"github.com/roost/roost/proto/sys/disk"
 )
-
-// IsServers reports whether a server keeps its log in the directory.
-func (d Dir) IsServers() bool {
-	_, err := os.Stat(d.NATS())
-	return err == nil
-}
 
 // WorkerIdentity returns the id of a worker's directory, making one the first time, and
 // that of the log which it belongs to, if any yet. It needs the lock.
@@ -29,7 +22,8 @@ func (d Dir) WorkerIdentity() (diskID, logID string, err error) {
 	return diskID, logID, errors.Join(err, unread)
 }
 
-// BindToLog ties a worker's directory to one log, since another would disown all in it. It needs the lock.
+// BindToLog ties a worker's directory to one log. A server with another log would know none of its actors,
+// and have them all erased. It needs the lock.
 func (d Dir) BindToLog(logID string) error {
 	if known, _ := readLine(d.path("log.id")); known == logID {
 		return nil

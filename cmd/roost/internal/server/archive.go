@@ -22,22 +22,31 @@ type ArchiveSettings struct {
 }
 
 func (a *ArchiveSettings) bind(flags *pflag.FlagSet) {
-	flags.DurationVar(&a.policy.Age, "archive-after", 24*time.Hour, "how old commits must be to move from the log's stream to the snapshot store")
-	flags.StringVar(&a.streamSize, "log-stream-size", "1Gi", "size of the log's stream past which its oldest commits move, whatever their age")
+	flags.DurationVar(&a.policy.Age, "archive-after", 24*time.Hour,
+		"how old commits must be to move from the log's stream to the snapshot store")
+	flags.StringVar(&a.streamSize, "log-stream-size", "1Gi",
+		"size of the log's stream past which its oldest commits move, whatever their age")
 	flags.DurationVar(&a.interval, "archive-interval", time.Minute, "how often the writer looks for commits to move")
 }
 
-func (a *ArchiveSettings) check(faults *flagFaults) {
+func (a *ArchiveSettings) check(errs *flagFaults) {
 	bytes, err := quantity.Bytes(a.streamSize)
-	if a.policy.StreamBytes = uint64(bytes); bytes == 0 {
-		faults.add("log-stream-size", cmp.Or(err, errors.New("must be more than 0")))
+	a.policy.StreamBytes = uint64(bytes)
+	if bytes == 0 {
+		errs.add("log-stream-size", cmp.Or(err, errors.New("must be more than 0")))
 	}
 }
 
-// archive runs on the writer's server, until ctx ends.
+// archive moves old commits to the snapshot store. It runs on the leader, until ctx ends.
 func (s *server) archive(ctx context.Context) error {
-	archived := prometheus.NewGauge(prometheus.GaugeOpts{Name: "roost_log_archived_commits", Help: "Commits that have left the stream. Only the writer's server has it."})
-	failing := prometheus.NewGauge(prometheus.GaugeOpts{Name: "roost_log_archive_failing", Help: "1 if the last try to archive the log failed."})
+	archived := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "roost_log_archived_commits",
+		Help: "Commits that have left the stream. Only the writer's server has it.",
+	})
+	failing := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "roost_log_archive_failing",
+		Help: "1 if the last try to archive the log failed.",
+	})
 	for _, gauge := range []prometheus.Gauge{archived, failing} {
 		s.metrics.MustRegister(gauge)
 		defer s.metrics.Unregister(gauge)

@@ -22,8 +22,8 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// backupPatience is how long a caller may take no bytes, during which nothing is erased from the store.
-const backupPatience = 5 * time.Minute
+// backupStallTimeout is how long a caller may stop reading a backup. Nothing is erased from the store meanwhile.
+const backupStallTimeout = 5 * time.Minute
 
 // backupHandler streams one backup at a time, until serving ends.
 func (s *server) backupHandler(serving context.Context) http.HandlerFunc {
@@ -51,18 +51,18 @@ func (s *server) backupHandler(serving context.Context) http.HandlerFunc {
 }
 
 func readBackupRequest(r *http.Request) (*v1.BackupRequest, error) {
-	var faults apierr.Faults
+	var errs apierr.Faults
 	parameters, err := url.ParseQuery(r.URL.RawQuery)
-	faults.Check("query", err)
+	errs.Check("query", err)
 	request := &v1.BackupRequest{}
-	codec.FillFromQuery(request, parameters, &faults)
+	codec.FillFromQuery(request, parameters, &errs)
 	if request.GetWait() == nil {
 		request.Wait = durationpb.New(backup.DefaultSaveWait)
 	}
 	if wait := request.GetWait().AsDuration(); wait < 0 || wait > commands.MaxWait {
-		faults.Add("wait", "must be from 0s to %s", commands.MaxWait)
+		errs.Add("wait", "must be from 0s to %s", commands.MaxWait)
 	}
-	return request, faults.Err()
+	return request, errs.Err()
 }
 
 // saveForBackup refuses a backup that would lack an actor's work, unless the caller allows that.
@@ -79,7 +79,8 @@ func (s *server) saveForBackup(ctx context.Context, r *http.Request) (*backup.Sa
 	if err != nil || saves.Unsaved.Count == 0 || request.GetAllowUnsaved() {
 		return saves, err
 	}
-	return nil, apierr.Precondition("no backup was taken, since it would lack the newest work of %d actor(s); `--allow-unsaved`, or `allowUnsaved` in the API, takes one all the same: %s",
+	return nil, apierr.Precondition("no backup was taken, since it would lack the newest work of %d actor(s); "+
+		"`--allow-unsaved`, or `allowUnsaved` in the API, takes one all the same: %s",
 		saves.Unsaved.Count, &saves.Unsaved)
 }
 
@@ -101,7 +102,8 @@ func (s *server) backup(ctx context.Context, w http.ResponseWriter, saves *backu
 		s.logger.Info("a backup was taken")
 		return
 	}
-	if s.logger.Warn("a backup failed", zap.Error(err)); body.begun {
+	s.logger.Warn("a backup failed", zap.Error(err))
+	if body.begun {
 		panic(http.ErrAbortHandler) // so that no client takes what it has for the whole
 	}
 	if errors.Is(err, events.ErrDamaged) {
@@ -122,7 +124,7 @@ func (b *backupBody) Write(data []byte) (int, error) {
 		b.w.Header().Set(subjects.HeaderContentType, "application/x-tar")
 		b.w.Header().Set("Cache-Control", "no-store")
 	}
-	if err := b.controller.SetWriteDeadline(time.Now().Add(backupPatience)); err != nil {
+	if err := b.controller.SetWriteDeadline(time.Now().Add(backupStallTimeout)); err != nil {
 		return 0, err
 	}
 	return b.w.Write(data)

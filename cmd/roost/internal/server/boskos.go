@@ -27,7 +27,8 @@ func (s *server) syncPools(ctx context.Context, undo *teardown, metrics promethe
 	}
 	syncer, err := boskossync.Start(ctx, boskossync.Config{
 		Tenant: p.BoskosTenant, ConfigFile: p.BoskosConfig, ImportFile: p.BoskosImport, Interval: p.ConfigInterval,
-		Store: s.store, Sender: s.writer.As("boskos-config").InEpoch(s.store.Head().Epoch), Logger: s.logger.Named("boskos"), Metrics: metrics,
+		Store: s.store, Sender: s.writer.As("boskos-config").InEpoch(s.store.Head().Epoch),
+		Logger: s.logger.Named("boskos"), Metrics: metrics,
 	})
 	if err == nil {
 		s.backgroundUntil(ctx, undo, syncer.Run)
@@ -35,14 +36,14 @@ func (s *server) syncPools(ctx context.Context, undo *teardown, metrics promethe
 	return err
 }
 
-// openBoskos takes its port last, so that no client meets a server that lacks its lease.
+// openBoskos listens only after the bootstrap has imported the leases, so that no client is told that its lease is unknown.
 func (s *server) openBoskos(ctx context.Context) error {
 	p := s.settings.Pools
-	s.metrics.MustRegister(poolCensus{s.store})
+	s.metrics.MustRegister(poolCollector{s.store})
 	if p.BoskosAddr == "" {
 		return nil
 	}
-	// Resolved once, so that the address which is judged is the one that is bound.
+	// Resolved once, so that the address which is checked is the one that is bound.
 	addr, err := net.ResolveTCPAddr("tcp", p.BoskosAddr)
 	if err != nil {
 		return fmt.Errorf("--boskos-addr: %w", err)
@@ -51,15 +52,19 @@ func (s *server) openBoskos(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	door := boskos.NewDoor(boskos.Config{Tenant: p.BoskosTenant, Sender: s.writer.As("boskos"), Store: s.store, BodyTimeout: s.settings.HTTPTimeout, Metrics: s.metrics})
-	l, err := s.listen(ctx, "--boskos-addr", addr.String(), s.identify(basicToken, boskos.Guard(callerOf, door)))
+	handler := boskos.NewDoor(boskos.Config{
+		Tenant: p.BoskosTenant, Sender: s.writer.As("boskos"), Store: s.store, BodyTimeout: s.settings.HTTPTimeout, Metrics: s.metrics,
+	})
+	l, err := s.listen(ctx, "--boskos-addr", addr.String(), s.identify(basicToken, boskos.Guard(callerOf, handler)))
 	if web, _ := s.settings.TLS.schemes(); err == nil {
-		s.logger.Info("serving Boskos clients", zap.String("url", urlOf(web, l.addr)), zap.String("tenant", p.BoskosTenant), zap.Bool("needsPassword", !open))
+		s.logger.Info("serving Boskos clients",
+			zap.String("url", urlOf(web, l.addr)), zap.String("tenant", p.BoskosTenant), zap.Bool("needsPassword", !open))
 	}
 	return err
 }
 
-// boskosCaller says whose rights a request has. An open door and the door's own password give all that the protocol can do.
+// boskosCaller says whose rights a request has. On an open listener, or with the Boskos password,
+// it may do all that the protocol can.
 func (p *PoolSettings) boskosCaller(addr *net.TCPAddr) (callerOf func(*http.Request) access.Caller, open bool, _ error) {
 	if p.BoskosPasswordFile == "" && (p.BoskosOpen || addr.IP.IsLoopback()) {
 		return func(*http.Request) access.Caller { return access.Admin() }, true, nil

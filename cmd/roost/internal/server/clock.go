@@ -29,7 +29,10 @@ func (s *server) startClock(ctx context.Context) error {
 		s.clock, saved = clock.New(source), clock.State{}
 	}
 	promauto.With(s.metrics).NewGaugeFunc(
-		prometheus.GaugeOpts{Name: "roost_clock_skew_seconds", Help: "How far the wall clock is ahead of log time, or behind if negative; 0 within a second."},
+		prometheus.GaugeOpts{
+			Name: "roost_clock_skew_seconds",
+			Help: "How far the wall clock is ahead of log time, or behind if negative; 0 within a second.",
+		},
 		func() float64 { return s.clock.Read().Skew().Offset.Seconds() })
 	s.background(ctx, func(ctx context.Context) error {
 		s.watchClock(ctx, bootID, saved)
@@ -45,7 +48,7 @@ func (s *server) watchClock(ctx context.Context, bootID string, saved clock.Stat
 		state := s.clock.Read()
 		s.logClock(logged, state)
 		logged = state
-		if outdated(saved, state) {
+		if needsSaving(saved, state) {
 			saved = state
 			if err := s.settings.DataDir.SaveClock(bootID, state); err != nil {
 				s.logger.Warn("the clock's state cannot be saved for the next start", zap.Error(err))
@@ -62,7 +65,8 @@ func (s *server) logClock(before, state clock.State) {
 	field := zap.Duration("skew", skew.Round(time.Second))
 	switch wasSkewed := before.Skew().Offset != 0; {
 	case !state.LastJump.At.Equal(before.LastJump.At):
-		s.logger.Warn("the wall clock has jumped; log time goes on steadily", zap.Duration("by", state.LastJump.By.Round(time.Second)), field)
+		s.logger.Warn("the wall clock has jumped; log time goes on steadily",
+			zap.Duration("by", state.LastJump.By.Round(time.Second)), field)
 	case skew != 0 && !wasSkewed:
 		s.logger.Warn("the wall clock differs from log time, which goes on steadily", field)
 	case skew == 0 && wasSkewed:
@@ -70,10 +74,11 @@ func (s *server) logClock(before, state clock.State) {
 	}
 }
 
-// outdated reports whether a clock that resumed from saved would differ from the running one.
-func outdated(saved, state clock.State) bool {
+// needsSaving reports whether a clock that resumed from saved would differ from the running one.
+func needsSaving(saved, state clock.State) bool {
 	skew := state.Skew().Offset
-	return saved.Time.IsZero() || !state.LastJump.At.Equal(saved.LastJump.At) || (skew-saved.Skew().Offset).Abs() > clock.Tolerance ||
+	return saved.Time.IsZero() || !state.LastJump.At.Equal(saved.LastJump.At) ||
+		(skew-saved.Skew().Offset).Abs() > clock.Tolerance ||
 		skew != 0 && state.SettlingSince-saved.SettlingSince > time.Minute
 }
 
@@ -84,7 +89,8 @@ func (s *server) clockStatus() *v1.ClockStatus {
 		status.Skew = durationpb.New(skew.Round(time.Millisecond))
 	}
 	if jump := state.LastJump; jump.By != 0 {
-		status.LastJump, status.LastJumpTime = durationpb.New(jump.By.Round(time.Millisecond)), timestamppb.New(jump.At.Truncate(time.Microsecond))
+		status.LastJump = durationpb.New(jump.By.Round(time.Millisecond))
+		status.LastJumpTime = timestamppb.New(jump.At.Truncate(time.Microsecond))
 	}
 	return status
 }

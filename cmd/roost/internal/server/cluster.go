@@ -24,11 +24,12 @@ type clustered struct {
 	membership datadir.Membership
 }
 
-func (s *Settings) checkCluster(faults *flagFaults) {
-	s.Cluster.Check(faults.add)
+func (s *Settings) checkCluster(errs *flagFaults) {
+	s.Cluster.Check(errs.add)
 	s.Workers.Host.Launch.Sandbox.Private = append(s.Workers.Host.Launch.Sandbox.Private, s.Cluster.Private()...)
 	if s.Cluster.On() && !s.Store.Shared() {
-		faults.add("snapshot-store", errors.New("is needed in a cluster, or a lost server would take its actors' snapshots with it; give all servers the same s3:// bucket or shared directory"))
+		errs.add("snapshot-store", errors.New("is needed in a cluster, or a lost server would take its actors' snapshots with it; "+
+			"give all servers the same s3:// bucket or shared directory"))
 	}
 }
 
@@ -44,11 +45,13 @@ func (s *server) checkMembership(ctx context.Context) error {
 	case !settings.On():
 		return nil
 	case found.Cluster == "" && dir.IsServers():
-		return fmt.Errorf("%s belongs to a server without a cluster; to move its data over, use `roost admin backup` and `roost admin restore`", dir)
+		return fmt.Errorf("%s belongs to a server without a cluster; to move its data over, "+
+			"use `roost admin backup` and `roost admin restore`", dir)
 	case found.Cluster == "":
 		found.Cluster, found.Server = settings.Secret.ID(), settings.Own.Name
 	case found.Cluster != settings.Secret.ID():
-		return fmt.Errorf("%s belongs to another cluster, or --cluster-secret-file is another's; give the right one, or an empty --data-dir", dir)
+		return fmt.Errorf("%s belongs to another cluster, or --cluster-secret-file is another's; "+
+			"give the right one, or an empty --data-dir", dir)
 	case found.Server != settings.Own.Name:
 		return fmt.Errorf("%s belongs to server %q, not %q; give each server its own --data-dir", dir, found.Server, settings.Own.Name)
 	}
@@ -57,13 +60,14 @@ func (s *server) checkMembership(ctx context.Context) error {
 		return err
 	}
 	s.cluster, c.peers = c, cluster.NewPeers(settings, c.trust)
-	// It listens before it asks, so that of two which start at once, one hears the other.
+	// It listens before it asks the others for their logs, so that if two servers start at once, one of them hears the other.
 	starting := cluster.Handler(found.LogID, http.HandlerFunc(notReady))
 	if c.peerPort, err = s.listenWith(ctx, c.trust, "--cluster", settings.Own.Addr(cluster.PeerPort), starting); err != nil {
 		return err
 	}
 	if err := c.peers.CheckLog(ctx, found.LogID); err != nil {
-		return fmt.Errorf("%s and another server's data directory belong to different clusters: %w; give the one that is wrong an empty --data-dir", dir, err)
+		return fmt.Errorf("%s and another server's data directory belong to different clusters: %w; "+
+			"give the one that is wrong an empty --data-dir", dir, err)
 	}
 	return dir.SetMembership(found)
 }

@@ -23,20 +23,24 @@ type DiskSettings struct {
 }
 
 func (d *DiskSettings) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&d.minimum, "min-free-disk", "", "free space under the data directory that programs must leave, and below which a server refuses new work (default: 1Gi, or a quarter of a smaller disk)")
+	flags.StringVar(&d.minimum, "min-free-disk", "",
+		"free space under the data directory that programs must leave, and below which a server refuses new work (default: 1Gi, or a quarter of a smaller disk)")
 }
 
-func (d *DiskSettings) check(faults *flagFaults) {
+func (d *DiskSettings) check(errs *flagFaults) {
 	var err error
-	if d.minimumBytes, err = quantity.Bytes(d.minimum); err == nil && d.minimumBytes == 0 && d.minimum != "" {
+	d.minimumBytes, err = quantity.Bytes(d.minimum)
+	if err == nil && d.minimumBytes == 0 && d.minimum != "" {
 		err = errors.New("must be more than 0")
 	}
-	faults.add("min-free-disk", err)
+	errs.add("min-free-disk", err)
 }
 
 func (s *server) watchDisk(ctx context.Context) (err error) {
 	dir := s.settings.DataDir
-	s.disk, err = space.New(space.Config{Dir: string(dir), ReservePath: dir.Reserve(), MinimumBytes: uint64(s.settings.Disk.minimumBytes), Logger: s.logger})
+	s.disk, err = space.New(space.Config{
+		Dir: string(dir), ReservePath: dir.Reserve(), MinimumBytes: uint64(s.settings.Disk.minimumBytes), Logger: s.logger,
+	})
 	if err != nil {
 		return err
 	}
@@ -56,7 +60,7 @@ func (s *server) watchDisk(ctx context.Context) (err error) {
 
 // room is asked by the writer before each decision is logged.
 func (s *server) room(newWork bool) error {
-	if refusal := s.lowPeer.Load(); refusal != nil && newWork {
+	if refusal := s.peerDiskLow.Load(); refusal != nil && newWork {
 		return *refusal
 	}
 	return s.disk.Room(newWork)
@@ -69,17 +73,18 @@ func (s *server) shortOfRoom(wantedBytes uint64) (leftBytes uint64, short bool) 
 	return leftBytes, leftBytes < wantedBytes && s.disk.Holds(s.storage.blobs)
 }
 
-// watchPeersDisks has the low disk of any server that is up refuse new work, since each stores every commit.
+// watchPeersDisks refuses new work while any server that is up has a low disk, since each stores every commit.
 func (s *server) watchPeersDisks(ctx context.Context) error {
 	for tick := time.Tick(100 * time.Millisecond); ; {
 		var refusal *error
 		for _, peer := range s.members.Status().GetServers() {
 			if peer.GetDiskLow() && peer.GetRole() != v1.ServerStatus_UNREACHABLE && peer.GetName() != s.settings.Cluster.Own.Name {
 				refusal = new(apierr.New(v1.Error_RESOURCE_EXHAUSTED,
-					"the disk of server %q is low, so the cluster takes no new work until it has room or is stopped; deleting, stopping and suspending still work", peer.GetName()))
+					"the disk of server %q is low, so the cluster takes no new work until it has room or is stopped; "+
+						"deleting, stopping and suspending still work", peer.GetName()))
 			}
 		}
-		s.lowPeer.Store(refusal)
+		s.peerDiskLow.Store(refusal)
 		select {
 		case <-ctx.Done():
 			return nil
@@ -88,9 +93,9 @@ func (s *server) watchPeersDisks(ctx context.Context) error {
 	}
 }
 
-// workersStore is the snapshot store for those who must neither fill the log's disk nor erase from under a backup.
+// workersStore is the snapshot store as the workers get it: it does not fill the log's disk, and erases nothing during a backup.
 func (s *server) workersStore() blob.Store {
-	return blob.Heedful{Store: s.disk.Guard(s.storage.blobs)}
+	return blob.HoldAware{Store: s.disk.Guard(s.storage.blobs)}
 }
 
 // minimumUnder is the setting, or else the default for the disk under a directory.

@@ -50,7 +50,9 @@ func (s *server) listenWith(ctx context.Context, secure *tls.Config, flag, addr 
 	}
 	l := &listener{addr: socket.Addr()}
 	l.serve(starting)
-	server := &http.Server{Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog, ConnContext: withConn}
+	server := &http.Server{
+		Handler: l, ReadHeaderTimeout: s.settings.HTTPTimeout, IdleTimeout: idleTimeout, ErrorLog: errorLog, ConnContext: withConn,
+	}
 	go func() {
 		if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			s.fail(fmt.Errorf("serve %s: %w", addr, err))
@@ -73,4 +75,10 @@ func urlOf(scheme string, addr net.Addr) string {
 		addr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}
 	}
 	return scheme + "://" + addr.String()
+}
+
+// routerDomain is how the URL of an actor ends.
+func (s *server) routerDomain() string {
+	_, port, _ := net.SplitHostPort(s.router.addr.String()) // a listener's address has one
+	return net.JoinHostPort(s.settings.Workers.Router.Domain, port)
 }

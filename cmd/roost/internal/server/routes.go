@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -14,12 +15,12 @@ import (
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/api/query"
 	"github.com/roost/roost/commands/api/respond"
+	"github.com/roost/roost/commands/registry"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers"
 )
 
 // probes serves /healthz and /readyz, which need no token, and passes on the rest.
@@ -42,14 +43,16 @@ func notReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 // routes is the API of a server that is ready until serving ends.
-func (s *server) routes(serving context.Context, door *commands.Door, queries *query.Service) http.Handler {
+func (s *server) routes(serving context.Context, commandAPI *commands.Door, queries *query.Service) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle(commands.HTTPRoot, door.HTTPHandler())
-	mux.Handle(commands.RehearsalPath, door.RehearsalHandler())
+	mux.Handle(commands.HTTPRoot, commandAPI.HTTPHandler())
+	mux.Handle(commands.RehearsalPath, commandAPI.RehearsalHandler())
 	mux.Handle("/v1/", queries)
 	s.workers.Mount(mux)
 	mux.HandleFunc(statusPath, s.forOperators(s.status))
-	web := console.New(console.Config{Settings: s.settings.Console, Store: s.store, Gate: s.gate, Sender: s.writer.As("console"), WatchKeepalive: s.settings.WatchKeepalive})
+	web := console.New(console.Config{
+		Settings: s.settings.Console, Store: s.store, Gate: s.gate, Sender: s.writer.As("console"), WatchKeepalive: s.settings.WatchKeepalive,
+	})
 	web.Mount(mux)
 	mux.HandleFunc("/v1/admin/verify", s.forOperators(func(w http.ResponseWriter, r *http.Request) {
 		// The views cannot close while they are being verified.
@@ -64,23 +67,13 @@ func (s *server) routes(serving context.Context, door *commands.Door, queries *q
 	mux.HandleFunc("/debug/pprof/", s.forOperators(pprof.Index))
 	mux.HandleFunc("/debug/pprof/profile", s.forOperators(pprof.Profile))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		respond.Failure(codec.JSON, apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))).ToHTTP(w)
+		err := apierr.New(v1.Error_NOT_FOUND, "there is no route %s; the API is under /v1/", apierr.Quote(r.URL.Path))
+		respond.Failure(codec.JSON, err).ToHTTP(w)
 	})
 	ready := func() bool { return serving.Err() == nil && s.hearsLeader() }
-	return probes(ready, web.Front(bearerToken, s.linearizable(mux), s.workers.WithPublicKeys(s.identify(bearerToken, guard(isKnown, s.linearizable(mux))))))
-}
-
-// linearizable has each route wait for current views, but for those that see to that themselves or read none.
-func (s *server) linearizable(mux *http.ServeMux) http.Handler {
-	current := s.onCurrentViews(mux)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch handler, pattern := mux.Handler(r); pattern {
-		case "/v1/", commands.HTTPRoot, commands.RehearsalPath, workers.LinkRoot, statusPath, "/metrics", "/debug/pprof/", "/debug/pprof/profile", "/":
-			handler.ServeHTTP(w, r)
-		default:
-			current.ServeHTTP(w, r)
-		}
-	})
+	api := s.linearizable(mux)
+	withToken := s.identify(bearerToken, guard(isKnown, api))
+	return probes(ready, web.Front(bearerToken, api, s.workers.WithPublicKeys(withToken)))
 }
 
 func (s *server) verify(w http.ResponseWriter, r *http.Request) {
@@ -104,4 +97,19 @@ func (s *server) verify(w http.ResponseWriter, r *http.Request) {
 		reply = respond.Failure(codec.JSON, err)
 	}
 	reply.ToHTTP(w)
+}
+
+// Endpoints are the commands and queries of this build, whatever a server's settings.
+func Endpoints() []apidoc.Endpoint { return apidoc.Endpoints(registry.New(registry.Policies{})) }
+
+var openAPI = sync.OnceValues(func() ([]byte, error) { return apidoc.OpenAPI(Endpoints()) })
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	document, err := openAPI()
+	if err != nil {
+		respond.Failure(codec.JSON, err).ToHTTP(w)
+		return
+	}
+	w.Header().Set("Content-Type", string(codec.JSON))
+	_, _ = w.Write(document) // the caller has gone
 }

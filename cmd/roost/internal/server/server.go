@@ -66,8 +66,8 @@ type server struct {
 	// binding guards storeBound.
 	binding    sync.Mutex
 	storeBound bool
-	// lowPeer has the error for new work while another server's disk is low.
-	lowPeer atomic.Pointer[error]
+	// peerDiskLow has the error for new work while another server's disk is low.
+	peerDiskLow atomic.Pointer[error]
 }
 
 // Run serves until ctx ends or a part fails, and returns after the shutdown. If that
@@ -76,7 +76,7 @@ func Run(ctx context.Context, settings Settings, logger *zap.Logger) error {
 	serving, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	s := &server{settings: settings, logger: logger, metrics: newMetrics(), fail: fail}
-	return unlessStalled(serving, settings.ShutdownTimeout+closingTime, func() error { return s.run(ctx, serving) })
+	return unlessStalled(serving, settings.ShutdownTimeout+shutdownMargin, func() error { return s.run(ctx, serving) })
 }
 
 // run starts the server, waits, and stops it. Caller ends when the server is asked to stop, and serving also when a part fails.
@@ -136,7 +136,7 @@ func (s *server) lockAndListen(ctx context.Context) error {
 		return err
 	}
 	s.undo.add(unlock)
-	if err := dir.Retract(); err != nil {
+	if err := dir.RemoveEndpoints(); err != nil {
 		return err
 	}
 	if err := s.checkMembership(ctx); err != nil {
@@ -298,7 +298,7 @@ func (s *server) openAPI(ctx context.Context) error {
 		draining, cancel := context.WithTimeout(ctx, replyGrace)
 		defer cancel()
 		s.members.AwaitForwarded(draining)
-		return dir.Retract()
+		return dir.RemoveEndpoints()
 	})
 	if err := s.servePeers(ctx, api); err != nil {
 		return err
@@ -311,7 +311,7 @@ func (s *server) openAPI(ctx context.Context) error {
 	s.logger.Info("ready",
 		zap.String("nats", endpoints.NATSURL), zap.String("http", endpoints.HTTPURL), zap.String("router", endpoints.RouterURL),
 		zap.String("dataDir", string(dir)), zap.String("token", s.admin.source), zap.Uint64("position", s.store.Head().Position))
-	return dir.Announce(endpoints)
+	return dir.WriteEndpoints(endpoints)
 }
 
 // serveNATS answers commands, queries and discovery in the admin's account, and in that of each token which connects.
@@ -329,6 +329,6 @@ func (s *server) serveNATS(ctx context.Context, commandAPI *commands.Door, queri
 			account.Serve(conn),
 		)
 	}
-	tokens := broker.Guests{Gate: s.gate, Serve: serve, MaxConnections: s.settings.TokenConnections}
-	return errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.Welcome(tokens))
+	tokens := broker.TokenConfig{Gate: s.gate, Serve: serve, MaxConnections: s.settings.TokenConnections}
+	return errors.Join(serve(conn, access.Admin()), conn.Flush(), s.storage.broker.AcceptTokens(tokens))
 }

@@ -44,7 +44,7 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 	}
 	names := events.DefaultNames()
 	config := events.Config{
-		Conn: conn, Names: names, MarkPath: settings.DataDir.LogMark(), Archive: s.blobs, Timeout: settings.LogTimeout,
+		Conn: conn, Names: names, MarkPath: settings.DataDir.LogHighWater(), Archive: s.blobs, Timeout: settings.LogTimeout,
 		Replication: events.Replication{Copies: len(settings.Cluster.Servers), End: s.broker.Streams(names).LogEnd},
 	}
 	err = settings.Cluster.RetryUntilMajority(ctx, logger, func(ctx context.Context) (err error) {
@@ -76,10 +76,12 @@ func openOffline(ctx context.Context, settings Settings, logger *zap.Logger, und
 	}
 	undo.add(unlock)
 	if membership, err := settings.DataDir.Membership(); err != nil || membership.Cluster != "" {
-		return storage{}, cmp.Or(err, fmt.Errorf("%s belongs to a cluster, whose log cannot be opened alone; verify a running server, and to rebuild remove %s and start it", settings.DataDir, settings.DataDir.Views()))
+		return storage{}, cmp.Or(err, fmt.Errorf("%s belongs to a cluster, whose log cannot be opened alone; "+
+			"verify a running server, and to rebuild remove %s and start it",
+			settings.DataDir, settings.DataDir.Views()))
 	}
 	if !settings.Store.Shared() {
-		if settings.Store.place, err = settings.DataDir.Store(); err != nil {
+		if settings.Store.address, err = settings.DataDir.Store(); err != nil {
 			return storage{}, err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// openStore refuses a store that a restore has not finished with.
+// openStore opens the snapshot store. It refuses one that a restore has not finished with, or that is not the one last used.
 func openStore(ctx context.Context, settings Settings, logger *zap.Logger) (blob.Store, error) {
 	store, err := settings.Store.open(ctx, settings.DataDir, logger)
 	if err != nil {
@@ -30,17 +30,17 @@ func openStore(ctx context.Context, settings Settings, logger *zap.Logger) (blob
 	if owner.Restoring {
 		return nil, fmt.Errorf("a restore into the snapshot store %s has not finished; run it again", store)
 	}
-	if settings.Store.excused(settings.DataDir, err) {
+	if settings.Store.toleratesOutage(settings.DataDir, err) {
 		return store, nil
 	}
 	if err == nil && settings.Cluster.On() {
-		err = checkMembersStore(settings, store, owner)
+		err = checkClusterStore(settings, store, owner)
 	}
 	return store, err
 }
 
-// checkMembersStore comes before NATS starts, which might elect the server.
-func checkMembersStore(settings Settings, store blob.Store, owner events.Owner) error {
+// checkClusterStore refuses another log's store. It must come before NATS starts, which might elect this server.
+func checkClusterStore(settings Settings, store blob.Store, owner events.Owner) error {
 	switch member, err := settings.DataDir.Membership(); {
 	case err != nil || member.LogID == "" || member.LogID == owner.LogID:
 		return err
@@ -60,16 +60,17 @@ func (s *server) bindStore(ctx context.Context) error {
 	if s.storeBound {
 		return nil
 	}
-	err := s.claimStore(ctx)
+	err := s.takeOwnership(ctx)
 	s.storeBound = err == nil
 	return err
 }
 
-func (s *server) claimStore(ctx context.Context) error {
+// takeOwnership refuses another log's store, and records this log as the owner of one that has none.
+func (s *server) takeOwnership(ctx context.Context) error {
 	settings, dir, store, head := s.settings.Store, s.settings.DataDir, s.storage.blobs, s.store.Head()
 	owner, err := events.ReadOwner(ctx, store)
 	switch {
-	case settings.excused(dir, err):
+	case settings.toleratesOutage(dir, err):
 		return nil
 	case err != nil:
 		return err
@@ -78,14 +79,14 @@ func (s *server) claimStore(ctx context.Context) error {
 	case owner.LogID == "" && settings.Shared() && !settings.adopt:
 		err = checkUnused(ctx, store, head)
 	}
-	// The store in the data directory needs no record, being there.
+	// The store in the data directory is this log's anyway, and needs no record.
 	if err == nil && (owner.Begins > 0 || owner.LogID == "" && settings.Shared()) {
 		err = events.Owner{LogID: head.LogID}.Write(ctx, store)
 	}
 	if err != nil {
 		return err
 	}
-	return dir.RememberStore(settings.place)
+	return dir.RememberStore(settings.address)
 }
 
 // checkStore sees that the store still is the log's: a mount may have gone since the start.
@@ -97,7 +98,8 @@ func (s *server) checkStore(ctx context.Context) error {
 	case err != nil:
 		return err
 	case owner.LogID == "":
-		return apierr.New(v1.Error_FAILED_PRECONDITION, "the snapshot store %s no longer says that it is this log's; is it mounted?", s.storage.blobs)
+		return apierr.New(v1.Error_FAILED_PRECONDITION,
+			"the snapshot store %s no longer says that it is this log's; is it mounted?", s.storage.blobs)
 	case owner.LogID != s.store.Head().LogID:
 		return foreignStore(s.storage.blobs, owner, s.store.Head())
 	}
@@ -109,10 +111,11 @@ func foreignStore(store blob.Store, owner events.Owner, head events.Head) error 
 }
 
 func unownedStore(store blob.Store) error {
-	return fmt.Errorf("the snapshot store %s does not say that it is this log's; is it the right one, and mounted? If its contents were moved there by hand, or are lost, start once with --adopt-store", store)
+	return fmt.Errorf("the snapshot store %s does not say that it is this log's; is it the right one, and mounted? "+
+		"If its contents were moved there by hand, or are lost, start once with --adopt-store", store)
 }
 
-// checkUnused lets a new log take a store that has no owner.
+// checkUnused returns nil if a store without an owner may be taken: it is empty, and the log has no events yet.
 func checkUnused(ctx context.Context, store blob.Store, head events.Head) error {
 	folders, err := store.Folders(ctx, "")
 	if err != nil {
@@ -125,7 +128,8 @@ func checkUnused(ctx context.Context, store blob.Store, head events.Head) error 
 	case head.Position > 0:
 		return unownedStore(store)
 	case slices.ContainsFunc(folders, func(name string) bool { return !blob.Reserved(name) }):
-		return fmt.Errorf("the snapshot store %s is not empty, and the server erases what its log does not name; give it a directory or a prefix of its own", store)
+		return fmt.Errorf("the snapshot store %s is not empty, and the server erases what its log does not name; "+
+			"give it a directory or a prefix of its own", store)
 	}
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// closingTime is what a shutdown gets beyond --shutdown-timeout. It outlasts the default --log-patience.
-const closingTime = 90 * time.Second
+// shutdownMargin is what a shutdown gets beyond --shutdown-timeout. It outlasts the default --log-patience.
+const shutdownMargin = 90 * time.Second
 
 // teardown undoes a start, last step first.
 type teardown []func() error
@@ -32,7 +32,7 @@ func (t *teardown) run(err *error) {
 }
 
 // unlessStalled returns what serve does, but waits for at most limit once serving has ended.
-// A write to a full or hung disk cannot be cancelled, and leaving it is as safe as a crash.
+// A write to a full or hung disk cannot be cancelled, and to exit during it is as safe as a crash.
 func unlessStalled(serving context.Context, limit time.Duration, serve func() error) error {
 	ended := make(chan error, 1)
 	go func() { ended <- serve() }()

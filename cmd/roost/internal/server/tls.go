@@ -20,28 +20,30 @@ type TLSSettings struct {
 }
 
 func (t *TLSSettings) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&t.CertFile, "tls-cert", "", "a certificate in PEM, with its chain, for all listeners; it is read again when it changes")
+	flags.StringVar(&t.CertFile, "tls-cert", "",
+		"a certificate in PEM, with its chain, for all listeners; it is read again when it changes")
 	flags.StringVar(&t.KeyFile, "tls-key", "", "its key")
 	bindPlaintext(flags, &t.AllowPlaintext)
 }
 
 func bindPlaintext(flags *pflag.FlagSet, allowed *bool) {
-	flags.BoolVar(allowed, "allow-plaintext", false, "listen without TLS on other addresses than loopback, where tokens and secrets can be read on their way")
+	flags.BoolVar(allowed, "allow-plaintext", false,
+		"listen without TLS on other addresses than loopback, where tokens and secrets can be read on their way")
 }
 
 // check takes each listener's address by its flag.
-func (t *TLSSettings) check(faults *flagFaults, addrs map[string]string) {
+func (t *TLSSettings) check(errs *flagFaults, addrs map[string]string) {
 	if (t.CertFile == "") != (t.KeyFile == "") {
-		faults.add("tls-cert", errors.New("and --tls-key must be given together"))
+		errs.add("tls-cert", errors.New("and --tls-key must be given together"))
 	}
 	if t.CertFile != "" {
 		var err error
 		t.CertFile, err = filepath.Abs(t.CertFile) // a local CLI is told of it
-		faults.add("tls-cert", err)
+		errs.add("tls-cert", err)
 	}
 	for flag, addr := range addrs {
 		if t.CertFile == "" && !t.AllowPlaintext && isExposed(addr) {
-			faults.add(flag, fmt.Errorf("%s is not loopback, so give --tls-cert and --tls-key, or else --allow-plaintext", addr))
+			errs.add(flag, fmt.Errorf("%s is not loopback, so give --tls-cert and --tls-key, or else --allow-plaintext", addr))
 		}
 	}
 }
@@ -57,7 +59,9 @@ func (t *TLSSettings) config(logger *zap.Logger) (*tls.Config, error) {
 	if t.CertFile == "" {
 		return nil, nil
 	}
-	config, err := tlsfiles.Serving(t.CertFile, t.KeyFile, func(err error) { logger.Warn("the last good certificate stays in use", zap.Error(err)) })
+	config, err := tlsfiles.Serving(t.CertFile, t.KeyFile, func(err error) {
+		logger.Warn("the last good certificate stays in use", zap.Error(err))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert: %w", err)
 	}

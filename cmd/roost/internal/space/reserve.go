@@ -13,7 +13,7 @@ func (g *Gauge) release(wanted uint64) Reading {
 	g.resizing.Lock()
 	defer g.resizing.Unlock()
 	if free, _, err := measure(g.config.Dir); err == nil && free < wanted {
-		_ = os.Truncate(g.config.ReservePath, max(0, g.reserveSize()-int64(wanted-free))) // the reading tells what came of it
+		_ = os.Truncate(g.config.ReservePath, max(0, g.reserveSize()-int64(wanted-free))) // the new reading shows a failure
 	}
 	g.mu.Lock()
 	g.readAt = time.Time{}

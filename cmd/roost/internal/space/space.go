@@ -5,31 +5,29 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"sync"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/events/blob"
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
 const (
 	// Without a setting, the minimum is a quarter of the disk, or this if that is less.
-	usualMinimum = 1 << 30
+	maxDefaultMinimum = 1 << 30
 	// The reserve is a quarter of the minimum, or this if that is less.
-	usualReserve = 64 << 20
-	// The reserve is given up in so many steps, since whatever has filled the disk may take each at once.
+	maxReserve = 64 << 20
+	// The reserve is released in this many steps, since whatever has filled the disk may take each freed part at once.
 	reserveSteps = 16
 	// maxAge is how long one reading serves.
-	maxAge       = 10 * time.Millisecond
-	tendInterval = 250 * time.Millisecond
+	maxAge         = 10 * time.Millisecond
+	refillInterval = 250 * time.Millisecond
 )
 
-// Reading is how the disk stands.
+// Reading is one measurement of the disk.
 type Reading struct {
 	FreeBytes, MinimumBytes uint64
 	// Low is set while new work is refused. It ends a tenth above the minimum, so that it does not flicker.
@@ -46,7 +44,7 @@ type Config struct {
 	Logger       *zap.Logger
 }
 
-// Gauge is safe for concurrent use.
+// Gauge measures the free space, and keeps the reserve file. It is safe for concurrent use.
 type Gauge struct {
 	config       Config
 	reserveBytes uint64
@@ -69,19 +67,21 @@ func measure(dir string) (free, total uint64, _ error) {
 // DefaultMinimum is the free space to keep on the disk under a directory.
 func DefaultMinimum(dir string) (uint64, error) {
 	_, total, err := measure(dir)
-	return min(total/4, usualMinimum), err
+	return min(total/4, maxDefaultMinimum), err
 }
 
 // New gives up half of the reserve if the disk is full, so that a server can start on it.
 func New(config Config) (*Gauge, error) {
 	minimum, err := DefaultMinimum(config.Dir)
 	config.MinimumBytes = cmp.Or(config.MinimumBytes, minimum)
-	g := &Gauge{config: config, reserveBytes: min(config.MinimumBytes/4, usualReserve), reading: Reading{MinimumBytes: config.MinimumBytes}}
+	g := &Gauge{
+		config: config, reserveBytes: min(config.MinimumBytes/4, maxReserve), reading: Reading{MinimumBytes: config.MinimumBytes},
+	}
 	g.release(g.reserveBytes / 2)
 	return g, err
 }
 
-// Read is cheap enough for every command.
+// Read returns a recent reading. It is cheap enough for every command.
 func (g *Gauge) Read() Reading {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -89,11 +89,13 @@ func (g *Gauge) Read() Reading {
 		return g.reading
 	}
 	free, _, err := measure(g.config.Dir)
-	if g.readAt = time.Now(); err != nil {
+	g.readAt = time.Now()
+	if err != nil {
 		return g.reading // a disk that cannot be measured fails the next write, which says more
 	}
 	minimum, wasLow := g.reading.MinimumBytes, g.reading.Low
-	g.reading.FreeBytes, g.reading.Low = free, free < minimum || wasLow && free < minimum+minimum/10
+	g.reading.FreeBytes = free
+	g.reading.Low = free < minimum || wasLow && free < minimum+minimum/10
 	if g.reading.Low && !wasLow {
 		g.config.Logger.Warn("the disk is low, so new work is refused", zap.Uint64("freeBytes", free), zap.Uint64("minimumBytes", minimum))
 	} else if wasLow && !g.reading.Low {
@@ -111,9 +113,12 @@ func (g *Gauge) Room(newWork bool) error {
 	switch {
 	case r.FreeBytes < step && !newWork:
 		return apierr.New(v1.Error_RESOURCE_EXHAUSTED,
-			"the server's disk is full, with %s free and its reserve used up, so this was not applied; the admin has to make room on it", size(r.FreeBytes))
+			"the server's disk is full, with %s free and its reserve used up, so this was not applied; the admin has to make room on it",
+			size(r.FreeBytes))
 	case r.Low && newWork:
-		return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the server's disk is low, with %s free, and it takes no new work until it has %s; deleting, stopping and suspending still work",
+		return apierr.New(v1.Error_RESOURCE_EXHAUSTED,
+			"the server's disk is low, with %s free, and it takes no new work until it has %s; "+
+				"deleting, stopping and suspending still work",
 			size(r.FreeBytes), size(r.MinimumBytes+r.MinimumBytes/10))
 	}
 	return nil
@@ -123,7 +128,7 @@ func size(bytes uint64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(
 
 // Run keeps the reserve, and the reading fresh, until ctx ends.
 func (g *Gauge) Run(ctx context.Context) error {
-	for tick := time.Tick(tendInterval); ; {
+	for tick := time.Tick(refillInterval); ; {
 		if err := g.fillReserve(g.Read()); err != nil {
 			g.config.Logger.Debug("the disk's reserve cannot be made", zap.Error(err))
 		}
@@ -133,53 +138,4 @@ func (g *Gauge) Run(ctx context.Context) error {
 		case <-tick:
 		}
 	}
-}
-
-// Guard returns a store that leaves the last half of the minimum to the log, if it shares the log's disk.
-func (g *Gauge) Guard(store blob.Store) blob.Store {
-	if dir, local := store.(blob.Dir); local {
-		return guarded{dir, g}
-	}
-	return store
-}
-
-// Holds reports whether a store is on the watched disk.
-func (g *Gauge) Holds(store blob.Store) bool {
-	var own, logs syscall.Stat_t
-	dir, local := store.(blob.Dir)
-	return local && syscall.Stat(string(dir), &own) == nil && syscall.Stat(g.config.Dir, &logs) == nil && own.Dev == logs.Dev
-}
-
-type guarded struct {
-	blob.Dir
-	gauge *Gauge
-}
-
-func (s guarded) Put(ctx context.Context, key string, write func(io.Writer) error) error {
-	if !s.gauge.Holds(s.Dir) {
-		return s.Dir.Put(ctx, key, write)
-	}
-	return s.Dir.Put(ctx, key, func(to io.Writer) error {
-		w := &sparingWriter{to: to, dir: s.gauge.config.Dir, spared: s.gauge.config.MinimumBytes / 2}
-		if err := write(w); w.err == nil {
-			return err
-		}
-		return w.err
-	})
-}
-
-type sparingWriter struct {
-	to     io.Writer
-	dir    string
-	spared uint64
-	err    error
-}
-
-// Write measures anew, since a fast disk takes megabytes while a reading lasts.
-func (w *sparingWriter) Write(data []byte) (int, error) {
-	if free, _, err := measure(w.dir); err == nil && free < w.spared+uint64(len(data)) {
-		w.err = apierr.New(v1.Error_UNAVAILABLE, "the server's disk has only %s free, which is kept for the log", size(free))
-		return 0, w.err
-	}
-	return w.to.Write(data)
 }

@@ -31,7 +31,7 @@ func (c *changeBytes) parse() (err error) {
 	return err
 }
 
-// half is what the window and the stream may each hold.
+// half is how many bytes the window and the stream may each hold.
 func (c *changeBytes) half(dir datadir.Dir) (int64, error) {
 	if c.bytes > 0 {
 		return c.bytes / 2, nil

@@ -2,6 +2,9 @@ package server
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -13,6 +16,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/proto/syntax/names"
 )
 
 type connKey struct{}
@@ -21,8 +25,8 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
 
-// identify gives a request its caller, if it has a valid token, and hangs up when that ends.
-// It refuses only a token that it cannot judge now: each door asks the rule for itself.
+// identify puts the caller in a request's context, if its token is valid, and closes the connection when that token ends.
+// It refuses a request only if the token cannot be checked just now. Each handler does its own authorization.
 func (s *server) identify(tokenOf func(*http.Request) string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := strings.TrimSpace(tokenOf(r))
@@ -58,19 +62,21 @@ func basicToken(r *http.Request) string {
 
 func isKnown(r *http.Request) bool { return access.From(r.Context()).Known() }
 
-// guard answers the requests that are not welcome with UNAUTHENTICATED.
-func guard(welcome func(*http.Request) bool, next http.Handler) http.Handler {
+// guard answers a request with UNAUTHENTICATED unless it is authenticated.
+func guard(authenticated func(*http.Request) bool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if welcome(r) {
+		if authenticated(r) {
 			next.ServeHTTP(w, r)
 			return
 		}
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAUTHENTICATED,
-			"send a valid token as `Authorization: Bearer TOKEN`, not one that has expired or was revoked; the admin's is the server's $ROOST_TOKEN, or in <data-dir>/admin.token")).ToHTTP(w)
+			"send a valid token as `Authorization: Bearer TOKEN`, not one that has expired or was revoked; "+
+				"the admin's is the server's $ROOST_TOKEN, or in <data-dir>/admin.token")).ToHTTP(w)
 	})
 }
 
+// forOperators refuses callers who lack the right to operate the server.
 func (s *server) forOperators(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := access.Check(s.store, access.From(r.Context()), access.Operate, kinds.Ref{}); err != nil {
@@ -79,4 +85,41 @@ func (s *server) forOperators(next http.HandlerFunc) http.HandlerFunc {
 		}
 		next(w, r)
 	}
+}
+
+// credential is a token that the log does not hold.
+type credential struct {
+	token string
+	// source says where the token is, for the log.
+	source string
+	hash   [sha256.Size]byte
+}
+
+// adminCredential takes $ROOST_TOKEN, or else derives the token from the cluster's secret, or else keeps one in the data directory.
+func adminCredential(settings Settings) (credential, error) {
+	c := credential{token: settings.Token, source: "$ROOST_TOKEN"}
+	if c.token == "" && settings.Cluster.On() {
+		c.token, c.source = settings.Cluster.Secret.AdminToken(), settings.DataDir.TokenFile()
+		return c, settings.DataDir.SetToken(c.token)
+	}
+	if c.token == "" {
+		var err error
+		if c.token, err = settings.DataDir.EnsureToken(); err != nil {
+			return c, fmt.Errorf("get the admin token: %w", err)
+		}
+		c.source = settings.DataDir.TokenFile()
+	}
+	if !names.IsPrintableASCII(c.token) {
+		return c, fmt.Errorf("the token in %s must be one line of printable ASCII, or no HTTP header could carry it", c.source)
+	}
+	return c, nil
+}
+
+func credentialOf(token string) credential {
+	return credential{token: token, hash: sha256.Sum256([]byte(token))}
+}
+
+func (c credential) matches(token string) bool {
+	hash := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	return subtle.ConstantTimeCompare(hash[:], c.hash[:]) == 1
 }

@@ -5,12 +5,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/workers"
 )
 
 // hearsLeader is false for a server that its callers should leave for another.
@@ -31,9 +33,23 @@ func (s *server) requireLeaderContact(router http.Handler) http.Handler {
 	})
 }
 
-// onCurrentViews makes a route's reads linearizable, unless the caller asks for stale=true. A token
-// gets only logs that way: one that was revoked must not reach inside actors through a server that is cut off.
-func (s *server) onCurrentViews(next http.Handler) http.Handler {
+// linearizable puts the read barrier before every route, except those that apply it themselves or read no views.
+func (s *server) linearizable(mux *http.ServeMux) http.Handler {
+	current := s.withReadBarrier(mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch handler, pattern := mux.Handler(r); pattern {
+		case "/v1/", commands.HTTPRoot, commands.RehearsalPath, workers.LinkRoot, statusPath,
+			"/metrics", "/debug/pprof/", "/debug/pprof/profile", "/":
+			handler.ServeHTTP(w, r)
+		default:
+			current.ServeHTTP(w, r)
+		}
+	})
+}
+
+// withReadBarrier makes a route's reads linearizable, unless the caller asks for stale=true. Any token but the admin's
+// may ask that only for logs, so that a revoked token cannot reach inside actors through a server that is cut off.
+func (s *server) withReadBarrier(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		parameters := r.URL.Query()
 		stale, err := strconv.ParseBool(parameters.Get("stale"))

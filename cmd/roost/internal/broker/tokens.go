@@ -14,35 +14,35 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-const guestPrefix = "TOKEN-"
+const clientAccountPrefix = "TOKEN-"
 
-var errNotOpen = errors.New("the doors are not open yet")
+var errNotOpen = errors.New("the API is not open yet")
 
-// Guests says how the holders of other tokens than the admin's are let in.
-type Guests struct {
+// TokenConfig says how the holders of other tokens than the admin's are let in.
+type TokenConfig struct {
 	Gate *access.Gate
-	// Serve opens the doors for a caller, on a connection in its account.
+	// Serve serves the API to a caller, on a connection in its account.
 	Serve func(*nats.Conn, access.Caller) error
 	// MaxConnections is for each token.
 	MaxConnections int
 }
 
-// Welcome lets guests in from now on.
-func (b *Broker) Welcome(guests Guests) error {
+// AcceptTokens lets the holders of tokens connect from now on.
+func (b *Broker) AcceptTokens(config TokenConfig) error {
 	admin, err := b.server.LookupAccount(string(AdminAccount))
 	if err != nil {
 		return err
 	}
-	defer b.guests.Store(&guests)
+	defer b.tokens.Store(&config)
 	return admin.AddStreamExport(subjects.ChangeRoot+">", nil) // only this package can import it
 }
 
-// admitGuest gives a token's first client an account, which lasts for as long as the token.
-func (b *Broker) admitGuest(joining natsserver.ClientAuthentication) bool {
-	guests := b.guests.Load()
+// admitToken gives a token's first client an account, which lasts for as long as the token.
+func (b *Broker) admitToken(joining natsserver.ClientAuthentication) bool {
+	config := b.tokens.Load()
 	pass, err := access.Pass{}, errNotOpen
-	if guests != nil {
-		pass, err = guests.Gate.Admit(context.Background(), joining.GetOpts().Token)
+	if config != nil {
+		pass, err = config.Gate.Admit(context.Background(), joining.GetOpts().Token)
 	}
 	if err != nil {
 		if !errors.Is(err, access.ErrUnknown) {
@@ -51,7 +51,7 @@ func (b *Broker) admitGuest(joining natsserver.ClientAuthentication) bool {
 		}
 		return false
 	}
-	account, err := b.accountOf(pass, guests)
+	account, err := b.accountOf(pass, config)
 	if errors.Is(err, access.ErrUnknown) {
 		return false
 	}
@@ -59,21 +59,23 @@ func (b *Broker) admitGuest(joining natsserver.ClientAuthentication) bool {
 		b.logger.Error("a token's account could not be opened", zap.String("token", pass.Principal()), zap.Error(err))
 		return false
 	}
-	guest := &client{socket: socketOf(joining), tokenUID: pass.ID, tenant: pass.Tenant(), principal: pass.Principal()}
-	used, added := b.clients.add(joining.GetID(), guest, guests.MaxConnections)
+	holder := &client{socket: socketOf(joining), tokenUID: pass.ID, tenant: pass.Tenant(), principal: pass.Principal()}
+	used, added := b.clients.add(joining.GetID(), holder, config.MaxConnections)
 	if !added {
-		guest.refuse(fmt.Sprintf("%s has %d connections, and its limit is %d; close one, or the admin can raise --max-token-connections", pass.Principal(), used, guests.MaxConnections))
+		holder.refuse(fmt.Sprintf("%s has %d connections, and its limit is %d; close one, or the admin can raise --max-token-connections",
+			pass.Principal(), used, config.MaxConnections))
 		return false
 	}
-	joining.RegisterUser(&natsserver.User{Account: account, Permissions: noChanges()})
-	// Last, so that a client is either refused here or found by evict.
+	joining.RegisterUser(&natsserver.User{Account: account, Permissions: denyChangePublishing()})
+	// This check comes last, so that a client whose token has just ended is either refused here or found by evict.
 	return pass.Valid.Err() == nil
 }
 
-func (b *Broker) accountOf(pass access.Pass, guests *Guests) (*natsserver.Account, error) {
+// accountOf returns a token's account. The first call makes it, and serves the API in it.
+func (b *Broker) accountOf(pass access.Pass, config *TokenConfig) (*natsserver.Account, error) {
 	b.opening.Lock()
 	defer b.opening.Unlock()
-	name := Account(guestPrefix + b.server.Name() + "-" + pass.ID)
+	name := Account(clientAccountPrefix + b.server.Name() + "-" + pass.ID)
 	if pass.Valid.Err() != nil {
 		return nil, access.ErrUnknown // its account may be gone, and nothing would remove a new one
 	}
@@ -81,18 +83,18 @@ func (b *Broker) accountOf(pass access.Pass, guests *Guests) (*natsserver.Accoun
 	if b.served[name] {
 		return account, nil
 	}
-	conn, err := b.Connect(name, "door")
+	conn, err := b.Connect(name, "api")
 	if err != nil {
 		return nil, err
 	}
-	if err = errors.Join(guests.Serve(conn, pass.Caller), conn.Flush()); err == nil && pass.SeesChanges() {
+	if err = errors.Join(config.Serve(conn, pass.Caller), conn.Flush()); err == nil && pass.SeesChanges() {
 		var admin *natsserver.Account
 		if admin, err = b.server.LookupAccount(string(AdminAccount)); err == nil {
 			err = account.AddStreamImport(admin, fmt.Sprint(subjects.ChangeRoot, pass.Tenant(), ".>"), "")
 		}
 	}
 	if err != nil {
-		b.hangUp(conn)
+		b.disconnect(conn)
 		return nil, err
 	}
 	b.served[name] = true
@@ -100,8 +102,9 @@ func (b *Broker) accountOf(pass access.Pass, guests *Guests) (*natsserver.Accoun
 	return account, nil
 }
 
-func (b *Broker) evict(name Account, door *nats.Conn) {
-	b.hangUp(door)
+// evict closes the connections of a token that has expired or was revoked, and removes its account.
+func (b *Broker) evict(name Account, api *nats.Conn) {
+	b.disconnect(api)
 	open, err := b.server.Connz(&natsserver.ConnzOptions{Account: string(name), Limit: math.MaxInt32})
 	if err != nil {
 		b.logger.Error("the connections of an ended token could not be listed", zap.Error(err))
