@@ -75,7 +75,7 @@ func TestABrokenSpareFailsNoWake(t *testing.T) {
 		}
 		equal(t, s.ask("a", "add", "")+s.ask("a", "read", "/data/file"), "3written")
 	}), false)
-	contains(t, s.Log(), "again without a spare")
+	contains(t, s.Log(), "again without a warm sandbox")
 }
 
 func TestASandboxThatWorksBelowItsDataDirectoryWakesWithoutASpare(t *testing.T) {
@@ -89,7 +89,7 @@ func TestASandboxThatWorksBelowItsDataDirectoryWakesWithoutASpare(t *testing.T) 
 	equal(t, s.ask("b", "add", ""), "1")
 	s.reach("suspend", "b")
 	equal(t, s.wakesInSpare(func() { equal(t, s.ask("a", "add", ""), "4") }), false)
-	equal(t, strings.Contains(s.Log(), "again without a spare"), false)
+	equal(t, strings.Contains(s.Log(), "again without a warm sandbox"), false)
 }
 
 func TestNoSpareSandboxOutlivesItsWorker(t *testing.T) {

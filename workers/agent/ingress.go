@@ -1,106 +1,132 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"slices"
-	"time"
+	"path/filepath"
+	"strconv"
 
-	"google.golang.org/protobuf/types/known/durationpb"
+	"github.com/coder/websocket"
 
+	"github.com/roost/roost/proto/apierr"
+	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/subjects"
+	"github.com/roost/roost/workers/agent/node"
 	"github.com/roost/roost/workers/protocol/ingress"
+	"github.com/roost/roost/workers/runtime/launch"
+	"github.com/roost/roost/workers/runtime/logs"
+	"github.com/roost/roost/workers/runtime/terminal"
 )
-
-const (
-	// exitPatience is how long a program that refuses a connection gets to turn out dead.
-	exitPatience = 250 * time.Millisecond
-	// firstRequestPatience is how long an actor that has just woken may wait for the request that woke it.
-	firstRequestPatience = 500 * time.Millisecond
-	// preemptGrace is how long the open requests of a preempted actor get. A request for another waits meanwhile.
-	preemptGrace  = time.Second
-	maxIdleListed = 256
-)
-
-// visitOf returns nil unless that attempt may take requests.
-func (a *Agent) visitOf(uid string, attempt uint64) *visit {
-	a.mu.RLock()
-	defer a.mu.RUnlock()
-	if t := a.tenders[uid]; t != nil && t.visit != nil && t.visit.actor.GetStatus().GetAttempt() == attempt && !a.lapsed {
-		return t.visit
-	}
-	return nil
-}
 
 // Forward implements ingress.Ingress.
 func (a *Agent) Forward(w http.ResponseWriter, r *http.Request, uid string, attempt uint64) bool {
-	v := a.visitOf(uid, attempt)
-	if v == nil || !v.gate.enter() {
-		return false
-	}
-	defer v.gate.leave()
-	return ingress.Hop{
-		Name: "the actor's program", Address: v.program.address, Transport: v.program.transport, Cut: v.open,
-		Prepare: ingress.ToProgram, WillChange: v.endsSoon,
-		Refused: func(response *http.Response) bool {
-			response.Header.Del(ingress.HeaderRefused)
-			return false
-		},
-	}.Pass(w, r)
+	return a.actors.Forward(w, r, uid, attempt)
 }
 
-func (v *visit) endsSoon() bool {
-	select {
-	case <-v.program.run.Exited():
-	case <-v.open.Done():
-	case <-time.After(exitPatience):
-		return false
-	}
-	return true
+// ServeInside implements ingress.Ingress.
+func (a *Agent) ServeInside(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error {
+	return a.actors.ServeInside(w, r, call)
 }
 
 // IdleActors implements ingress.Ingress.
-func (a *Agent) IdleActors(context.Context) (*v1.IdleActors, error) {
-	var entries []*v1.IdleActors_Entry
-	a.mu.RLock()
-	now := time.Now() // one for all, or a delay between two would change their order
-	for uid, t := range a.tenders {
-		if t.visit == nil || a.lapsed || t.visit.actor.GetStatus().GetGolden() {
-			continue
-		}
-		if since, enough := t.visit.gate.idleSince(a.config.EvictAfter); enough {
-			attempt := &v1.IngressCall_Attempt{Uid: uid, Attempt: t.visit.actor.GetStatus().GetAttempt()}
-			entries = append(entries, &v1.IdleActors_Entry{Attempt: attempt, Idle: durationpb.New(now.Sub(since)), Reserved: t.visit.actor.GetStatus().GetReserved()})
-		}
-	}
-	a.mu.RUnlock()
-	slices.SortFunc(entries, func(x, y *v1.IdleActors_Entry) int {
-		return cmp.Compare(y.GetIdle().AsDuration(), x.GetIdle().AsDuration())
-	})
-	return &v1.IdleActors{Entries: entries[:min(len(entries), maxIdleListed)]}, nil
-}
+func (a *Agent) IdleActors(context.Context) (*v1.IdleActors, error) { return a.actors.Idle(), nil }
 
-// Evict implements ingress.Ingress. Only a program whose template asks for pauses is frozen.
+// Evict implements ingress.Ingress.
 func (a *Agent) Evict(_ context.Context, uid string, attempt uint64) error {
-	v := a.visitOf(uid, attempt)
-	if v == nil || v.gate.closeIfIdle(a.config.EvictAfter) > 0 {
-		return ingress.ErrNotNow
-	}
-	// Whatever becomes of the caller: the gate is closed, and only the log can move the actor on.
-	return a.offerSleep(a.reporting, v, v1.Sleep_EVICTED, v.program.idle.GetPauseAfter() != nil)
+	return a.actors.Evict(uid, attempt)
 }
 
 // Preempt implements ingress.Ingress.
 func (a *Agent) Preempt(_ context.Context, uid string, attempt uint64) error {
-	v := a.visitOf(uid, attempt)
-	if v == nil {
-		return ingress.ErrNotNow
+	return a.actors.Preempt(uid, attempt)
+}
+
+func (a *Agent) outputOf(kind kinds.Kind, uid string) node.Output {
+	uid = filepath.Base(uid)
+	if kind == kinds.Executable {
+		return a.executables.Output(uid)
 	}
-	pause := v.program.idle.GetPauseAfter() != nil && !v.gate.isSaving()
-	if err := a.report(a.reporting, v.actor, idle(v1.Sleep_PREEMPTED, pause)); err != nil {
+	return a.actors.Output(uid)
+}
+
+// endedLogs are the logs in a folder whose program no longer writes, so that a reader stops at their end.
+func (a *Agent) endedLogs(folder string) *logs.Set {
+	set := a.node.Launcher.Logs(folder)
+	set.Close()
+	return set
+}
+
+// ReadActorLog implements ingress.Ingress.
+func (a *Agent) ReadActorLog(ctx context.Context, call *v1.ActorLogCall, each func(*v1.LogPiece) error) error {
+	output := a.outputOf(kinds.Actor, call.GetUid())
+	if output.Logs == nil {
+		output.Logs = a.endedLogs(output.Folder)
+		// A folder that is being filled or removed may hold less than the server does.
+		stream := output.Logs.Stream(call.GetRequest().GetSource())
+		if stream == nil || stream.Size() < max(1, call.GetRequest().GetOffset()) {
+			return nil
+		}
+	}
+	return output.Logs.Send(ctx, call, each)
+}
+
+// ServeLogs implements ingress.Ingress.
+func (a *Agent) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error {
+	output := a.outputOf(kinds.Kind(target.GetKind()), target.GetUid())
+	if output.Logs == nil {
+		if request.GetFollow() && !target.GetOver() {
+			return ingress.ErrNotNow
+		}
+		output.Logs = a.endedLogs(output.Folder)
+	}
+	w.Header().Set(subjects.HeaderContentType, "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	stream := output.Logs.Stream(request.GetSource())
+	if stream == nil {
+		return nil
+	}
+	reader, err := stream.Select(request)
+	if err != nil {
 		return err
 	}
-	time.AfterFunc(preemptGrace, v.cut)
+	defer reader.Close()
+	w.Header().Set(subjects.HeaderLogDropped, strconv.FormatInt(reader.Dropped, 10))
+	out := ingress.Flushing(w)
+	_, err = out.Write(nil) // sends the headers, since the first line may be long in coming
+	if err == nil {
+		err = reader.CopyTo(r.Context(), out)
+	}
+	if err != nil {
+		panic(http.ErrAbortHandler) // so that the caller does not take a part for the whole
+	}
+	return nil
+}
+
+// ServeTerminal implements ingress.Ingress, with the terminal's frames over a WebSocket.
+func (a *Agent) ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error {
+	output := a.outputOf(kinds.Kind(target.GetKind()), target.GetUid())
+	var live *terminal.Terminal
+	if output.Run != nil {
+		live = output.Run.Terminal()
+	}
+	switch {
+	case output.Run == nil && !target.GetOver():
+		return ingress.ErrNotNow
+	case live == nil && (!target.GetOver() || !target.GetHadTerminal()):
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "no terminal is open: %s", target.GetDescription())
+	case live != nil && live.Busy(request.GetClientId()):
+		return apierr.New(v1.Error_FAILED_PRECONDITION, "another client is attached, and a terminal serves one at a time")
+	}
+	socket, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return nil //nolint:nilerr // Accept has answered
+	}
+	conn := websocket.NetConn(context.WithoutCancel(r.Context()), socket, websocket.MessageBinary)
+	if live != nil {
+		live.Serve(conn, request.GetClientId())
+		return nil
+	}
+	terminal.Replay(conn, launch.UnseenOutput(output.Folder), target.GetExitCode())
 	return nil
 }

@@ -1,6 +1,7 @@
 // Package diskguard kills the program that is filling a worker's disk, while there is still room for the others and for the log.
+// It runs on a worker.
 //
-// Below twice the minimum of free space, the program that has grown most of late is killed once that growth is more than
+// Below twice the minimum of free space, the program that has grown most recently is killed once that growth is more than
 // the room that is left above the minimum. So one program takes about half of the room at most, and the next half of the rest.
 package diskguard
 
@@ -20,23 +21,23 @@ import (
 const (
 	// KillBelow is the multiple of the minimum below which programs may be killed.
 	KillBelow = 2
-	// Below this multiple they are measured.
+	// measureBelow is the multiple of the minimum below which programs are measured.
 	measureBelow = 4
 	// halfLife is how long it takes for growth to count half.
 	halfLife = time.Minute
-	// leastGrowth spares the programs that only log while something else has filled the disk.
-	leastGrowth = 256 << 10
+	// minGrowth keeps a program that only writes logs from being killed when something else has filled the disk.
+	minGrowth = 256 << 10
 	// The disk is looked at often enough for a program that writes so many bytes a second.
-	fastestWriter             = 4 << 30
-	shortestRest, longestRest = 5 * time.Millisecond, time.Second
+	fastestWriter            = 4 << 30
+	minInterval, maxInterval = 5 * time.Millisecond, time.Second
 	// measuredAtOnce is high because processes that are measured together share one reading of /proc.
 	measuredAtOnce = 256
 )
 
-// Program is one that runs on the worker.
+// Program is a program that the guard watches.
 type Program interface {
 	HasExited() bool
-	// DirectoryBytes is the size of those that the worker has made for it.
+	// DirectoryBytes is the size of the directories that the worker has made for it.
 	DirectoryBytes() int64
 	// OpenFiles has the sizes of the files that it has open for writing, by inode, wherever they are on the disk.
 	OpenFiles() map[uint64]int64
@@ -97,9 +98,9 @@ func (g *Guard) Run(ctx context.Context) {
 	}
 }
 
-// check returns how long to rest.
+// check kills at most one program, and returns how long to wait before the next check.
 func (g *Guard) check(now time.Time) time.Duration {
-	if now.Sub(g.prunedAt) >= longestRest {
+	if now.Sub(g.prunedAt) >= maxInterval {
 		g.prune(now)
 	}
 	minimum := g.config.MinimumBytes
@@ -108,10 +109,10 @@ func (g *Guard) check(now time.Time) time.Duration {
 		free, err = g.config.Free()
 	}
 	if err != nil {
-		return longestRest // a disk that cannot be measured fails the next write, which says more
+		return maxInterval // a disk that cannot be measured fails the next write, which says more
 	}
 	// Below the minimum there is no room, and a program may have a small share of what is left.
-	allowance := max(free-minimum, free/16, leastGrowth)
+	allowance := max(free-minimum, free/16, minGrowth)
 	// Measuring costs, so it waits until enough has been written to matter.
 	g.reference = max(g.reference, free)
 	if written := g.reference - free; free < measureBelow*minimum && written >= allowance/16 {
@@ -120,8 +121,8 @@ func (g *Guard) check(now time.Time) time.Duration {
 			program.Kill()
 		}
 	}
-	rest := time.Duration(float64(allowance) / 4 / fastestWriter * float64(time.Second))
-	return min(max(rest, shortestRest), longestRest)
+	interval := time.Duration(float64(allowance) / 4 / fastestWriter * float64(time.Second))
+	return min(max(interval, minInterval), maxInterval)
 }
 
 func (g *Guard) prune(now time.Time) {
@@ -192,7 +193,8 @@ func (r *record) noteOpenFiles(sizes map[uint64]int64) {
 	r.open = sizes
 }
 
-// addLast takes growth to have been even since the last measurement, so that a long gap does not make it recent.
+// addLast adds the last growth to the decaying total. It takes that growth to be spread evenly
+// over the time since the last measurement, so that a long gap does not make all of it recent.
 func (r *record) addLast(now time.Time) {
 	age := max(float64(now.Sub(r.measuredAt))/float64(halfLife)*math.Ln2, 1e-9)
 	r.recent = max(0, int64(float64(r.recent)*math.Exp(-age)-float64(r.last)*math.Expm1(-age)/age))

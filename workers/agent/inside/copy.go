@@ -19,30 +19,32 @@ import (
 	"github.com/roost/roost/proto/sys/filetree"
 )
 
-// CopyLimit is the server's own.
+// CopyLimit is the limit that the server's flag sets on one copy.
 func CopyLimit(bytes int64) filetree.Limit {
 	return filetree.Limit{Bytes: bytes, Origin: "the server's --max-copy-bytes"}
 }
 
-// IsFolder reports whether a request's body is one.
+// IsFolder reports whether a request's body is an archive of a folder, and not a single file.
 func IsFolder(r *http.Request) bool {
-	given, _, _ := mime.ParseMediaType(r.Header.Get(subjects.HeaderContentType)) // then it is a file
+	given, _, _ := mime.ParseMediaType(r.Header.Get(subjects.HeaderContentType)) // without a valid type it is a file
 	return given == filetree.FolderType
 }
 
-// bound keeps a slow caller from outlasting the time for a copy, or the actor's time awake, until done is called.
-func (a Actor) bound(w http.ResponseWriter) (done func()) {
+// setDeadlines cuts a slow caller off after CopyTimeout, or when the actor goes to sleep. Calling done lifts the deadlines.
+func (a Actor) setDeadlines(w http.ResponseWriter) (done func()) {
 	controller, cut := http.NewResponseController(w), make(chan struct{})
 	set := func(read, write time.Time) {
-		_, _ = controller.SetReadDeadline(read), controller.SetWriteDeadline(write)
-	} // a closed connection says so itself
+		// These fail only on a closed connection, and then so does the next read or write.
+		_ = controller.SetReadDeadline(read)
+		_ = controller.SetWriteDeadline(write)
+	}
 	set(time.Now().Add(a.CopyTimeout), time.Now().Add(a.CopyTimeout))
-	spared := context.AfterFunc(a.Awake, func() {
+	stopWatching := context.AfterFunc(a.Awake, func() {
 		defer close(cut)
-		set(time.Now(), time.Now().Add(cutPatience))
+		set(time.Now(), time.Now().Add(abortTimeout))
 	})
 	return func() {
-		if spared() {
+		if stopWatching() {
 			set(time.Time{}, time.Time{})
 		} else {
 			<-cut
@@ -51,14 +53,18 @@ func (a Actor) bound(w http.ResponseWriter) (done func()) {
 }
 
 func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error {
-	defer a.bound(w)()
+	defer a.setDeadlines(w)()
 	request := call.GetCopyIn()
 	to := filetree.Destination{
-		Dir: a.DataDir, Path: cmp.Or(string(call.GetRawPath()), request.GetPath()), Name: cmp.Or(string(call.GetRawEntry()), request.GetEntry()),
-		Scratch: a.Scratch, Placing: a.Moving, Limit: CopyLimit(call.GetMaxCopyBytes()),
+		Dir:     a.DataDir,
+		Path:    cmp.Or(string(call.GetRawPath()), request.GetPath()),
+		Name:    cmp.Or(string(call.GetRawEntry()), request.GetEntry()),
+		Scratch: a.Scratch,
+		Placing: a.SnapshotLock,
+		Limit:   CopyLimit(call.GetMaxCopyBytes()),
 	}
 	if limit := a.Run.DiskLimit(); limit > 0 {
-		// Past it the program would be killed.
+		// A copy that went past the disk limit would get the program killed.
 		if room := max(0, limit-disk.Usage(a.DataDir)); room < to.Limit.Bytes {
 			to.Limit = filetree.Limit{Bytes: room, Origin: "what is left of the actor's disk limit"}
 		}
@@ -66,7 +72,7 @@ func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCal
 	if err := to.Limit.Check(request.GetSize()); err != nil {
 		return err
 	}
-	// A sandbox's program may run as another user, who then has its data directory.
+	// A sandbox's program may run as another user, who then owns its data directory and must own the copy too.
 	if info, err := os.Stat(a.DataDir); err == nil && os.Geteuid() == 0 {
 		stat, _ := info.Sys().(*syscall.Stat_t)
 		to.Owner = &filetree.Owner{User: int(stat.Uid), Group: int(stat.Gid)}
@@ -78,7 +84,7 @@ func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCal
 	result, err := to.Receive(r.Body, mode)
 	switch {
 	case err != nil && a.Awake.Err() != nil:
-		return errCut
+		return errAborted
 	case err != nil:
 		return err
 	}
@@ -86,10 +92,10 @@ func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCal
 }
 
 func (a Actor) copyOut(w http.ResponseWriter, call *v1.InsideCall) error {
-	defer a.bound(w)()
+	defer a.setDeadlines(w)()
 	root, err := os.OpenRoot(a.DataDir)
 	if err != nil {
-		return errCut
+		return errAborted
 	}
 	defer func() { _ = root.Close() }() // it was only read
 	name := cmp.Or(string(call.GetRawPath()), call.GetCopyOut().GetPath())
@@ -101,7 +107,8 @@ func (a Actor) copyOut(w http.ResponseWriter, call *v1.InsideCall) error {
 	header := w.Header()
 	header.Set(subjects.HeaderContentType, source.ContentType())
 	header.Set("X-Content-Type-Options", "nosniff")
-	if header.Set(subjects.HeaderFileMode, filetree.FormatMode(source.Mode)); !source.Mode.IsDir() {
+	header.Set(subjects.HeaderFileMode, filetree.FormatMode(source.Mode))
+	if !source.Mode.IsDir() {
 		header.Set("Content-Length", strconv.FormatInt(source.Bytes, 10))
 	}
 	for _, name := range source.Skipped {

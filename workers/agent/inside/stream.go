@@ -19,17 +19,19 @@ import (
 
 const (
 	maxInputFrame = 1 << 20
-	// knockInterval is how often a caller is written to while its input waits, since its leaving cannot be read then.
-	knockInterval = 500 * time.Millisecond
-	// cutPatience is how long a caller that reads nothing may hold up an actor's sleep.
-	cutPatience = time.Second
+	// keepAliveInterval is how often a caller gets an empty frame while the command does not take its input.
+	// Nothing is read from the caller then, so only a failed write shows that it has gone.
+	keepAliveInterval = 500 * time.Millisecond
+	// abortTimeout is how long a caller that reads nothing may hold up an actor's sleep.
+	abortTimeout = time.Second
 	// linger is how long a caller has to read the last frame and hang up. Closing first could cost it output.
 	linger = 30 * time.Second
 )
 
 // stream is a command's caller, who speaks the frames of package hmp over a WebSocket.
 type stream struct {
-	conn  net.Conn
+	conn net.Conn
+	// gone hangs up on the caller, which stops the command.
 	gone  context.CancelFunc
 	awake context.Context
 
@@ -46,23 +48,23 @@ func (a Actor) execStreamed(w http.ResponseWriter, r *http.Request, request *v1.
 	if err != nil {
 		return nil // Accept has answered
 	}
-	present, gone := context.WithCancel(context.Background())
-	context.AfterFunc(present, func() { _ = socket.CloseNow() }) // it may be closed already
+	connected, gone := context.WithCancel(context.Background())
+	context.AfterFunc(connected, func() { _ = socket.CloseNow() }) // it may be closed already
 	s := &stream{conn: websocket.NetConn(context.Background(), socket, websocket.MessageBinary), gone: gone, awake: a.Awake}
 	go s.listen(c)
 
-	code, err := a.run(present, c, frames{s, hmp.Output}, frames{s, hmp.ErrorOutput})
+	code, err := a.run(connected, c, frames{s, hmp.Output}, frames{s, hmp.ErrorOutput})
 	if err != nil {
-		_ = s.send(hmp.Frame{Type: hmp.Failure, Payload: codec.JSON.EncodeError(apierr.From(err))}) // the caller has gone
+		_ = s.send(hmp.Frame{Type: hmp.Failure, Payload: codec.JSON.EncodeError(apierr.From(err))}) // fails only if the caller has gone
 	} else {
 		_ = s.send(hmp.ExitFrame(code)) // likewise
 	}
-	lingering := time.AfterFunc(linger, gone)
-	context.AfterFunc(present, func() { lingering.Stop() })
+	lingerTimer := time.AfterFunc(linger, gone)
+	context.AfterFunc(connected, func() { lingerTimer.Stop() })
 	return nil
 }
 
-// listen passes over frames that it does not know, and input that the command does not take.
+// listen passes the caller's frames to the command. It ignores unknown frames, and input for a command that takes none.
 func (s *stream) listen(c *command) {
 	defer s.gone()
 	for {
@@ -72,26 +74,26 @@ func (s *stream) listen(c *command) {
 			return
 		case c.input == nil:
 		case frame.Type == hmp.Input:
-			s.knockWhile(func() { _, _ = c.input.Write(frame.Payload) })
+			s.keepAliveWhile(func() { _, _ = c.input.Write(frame.Payload) })
 		case frame.Type == hmp.EndInput:
-			s.knockWhile(c.endInput)
+			s.keepAliveWhile(c.endInput)
 		case frame.Type == hmp.Resize && c.request.GetTerminal():
 			if size, err := frame.Size(); err == nil {
-				_ = terminal.SetSize(c.input, size) // no terminal can have that size
+				_ = terminal.SetSize(c.input, size) // fails only for a size that no terminal can have
 			}
 		}
 	}
 }
 
-func (s *stream) knockWhile(feed func()) {
+func (s *stream) keepAliveWhile(feed func()) {
 	fed := make(chan struct{})
 	defer close(fed)
-	defer time.AfterFunc(knockInterval, func() {
+	defer time.AfterFunc(keepAliveInterval, func() {
 		for s.send(hmp.Frame{Type: hmp.Output}) == nil {
 			select {
 			case <-fed:
 				return
-			case <-time.After(knockInterval):
+			case <-time.After(keepAliveInterval):
 			}
 		}
 	}).Stop()
@@ -101,14 +103,14 @@ func (s *stream) knockWhile(feed func()) {
 func (s *stream) send(frame hmp.Frame) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	patience := time.AfterFunc(ingress.ReaderPatience, s.gone)
-	defer patience.Stop()
+	deadline := time.AfterFunc(ingress.ReaderPatience, s.gone)
+	defer deadline.Stop()
 	sending, sent := context.WithCancel(context.Background())
 	defer sent()
 	defer context.AfterFunc(s.awake, func() {
 		select {
 		case <-sending.Done():
-		case <-time.After(cutPatience):
+		case <-time.After(abortTimeout):
 			s.gone()
 		}
 	})()

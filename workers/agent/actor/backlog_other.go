@@ -1,0 +1,5 @@
+//go:build !linux
+
+package actor
+
+func backlogFull(int) bool { return false }

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package agent
-
-func backlogFull(int) bool { return false }
