@@ -56,7 +56,9 @@ type Config struct {
 	Clustered bool
 	// Successor waits until an earlier worker of its name is lost, where another worker would give up.
 	Successor bool
-	Logger    *zap.Logger
+	// RetryDelay is the wait after so many failed tries to join, counted from 0. Nil means a backoff with jitter.
+	RetryDelay func(failures int) time.Duration
+	Logger     *zap.Logger
 }
 
 // Link keeps a worker joined, and freezes its actors whenever its lease has run out.
@@ -91,6 +93,9 @@ func (m milestone) isReached() bool { return waits.IsClosed(m.reached) }
 
 // Start joins the server, and again whenever the session breaks. The caller must close the link.
 func Start(config Config) *Link {
+	if config.RetryDelay == nil {
+		config.RetryDelay = backoff.Delay
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Link{
 		config: config, stop: stop, dialTimeout: protocol.JoinTimeout,
@@ -152,7 +157,7 @@ func (l *Link) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-shutdownBegins:
-		case <-time.After(backoff.Delay(failures)):
+		case <-time.After(l.config.RetryDelay(failures)):
 		}
 	}
 }
