@@ -21,7 +21,9 @@ import (
 )
 
 const (
-	testLease = 30 * time.Second
+	// The odd nanoseconds keep a heartbeat from being due at the very instant of a timeout.
+	// The scheduler would decide such a tie, and a seed would not repeat its run.
+	testLease = 30*time.Second + 5
 	testLogID = "log"
 )
 
