@@ -87,7 +87,8 @@ func runUntilDrained(ctx context.Context, t *testing.T, serverURL string, joined
 		t.Fatal(err)
 	}
 	config := RemoteConfig{
-		Name: "w", Dir: t.TempDir(), ServerURL: serverURL, Listener: listener, ShutdownTimeout: time.Hour, Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
+		Name: "w", Dir: t.TempDir(), ServerURL: serverURL, Listener: listener, ShutdownTimeout: time.Hour,
+		Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
 		Joined: func(string) error { joined(); return nil },
 	}
 	config.Bind(pflag.NewFlagSet("", pflag.ContinueOnError), "label")

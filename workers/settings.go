@@ -143,7 +143,8 @@ func (s *HostSettings) agentConfig(name, dir string, logger *zap.Logger, metrics
 		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, class.Dir)
 	}
 	var err error
-	if config.Shelf, err = snapshots.OpenShelf(filepath.Join(dir, "code"), s.codeCacheBytes); err != nil {
+	config.Shelf, err = snapshots.OpenShelf(filepath.Join(dir, "code"), s.codeCacheBytes)
+	if err != nil {
 		return config, err
 	}
 	config.Cache, err = snapshots.OpenCache(filepath.Join(dir, "cache"), s.cacheBytes)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,19 +39,24 @@ type Embedded struct {
 func (e *Embedded) Dial(context.Context) (protocol.WorkerConn, error) {
 	serverEnd, workerEnd := protocol.Pipe()
 	ctx, end := context.WithCancel(context.Background())
-	go e.serve(ctx, serverEnd, end)
-	return endingConn{workerEnd, end}, nil
+	serving := &sync.WaitGroup{}
+	serving.Go(func() { e.serve(ctx, serverEnd, end) })
+	return embeddedConn{workerEnd, end, serving}, nil
 }
 
-// endingConn also ends what the server is doing for the session, such as a drain that has run out of time.
-type endingConn struct {
+// embeddedConn is the worker's end of the pipe.
+type embeddedConn struct {
 	protocol.WorkerConn
-	end context.CancelFunc
+	end     context.CancelFunc
+	serving *sync.WaitGroup
 }
 
-func (c endingConn) Close(reason protocol.CloseReason) {
+// Close also ends what the server is doing for the session, such as a drain that has run
+// out of time. It waits for that, so that the views can be closed afterwards.
+func (c embeddedConn) Close(reason protocol.CloseReason) {
 	c.WorkerConn.Close(reason)
 	c.end()
+	c.serving.Wait()
 }
 
 func (e *Embedded) serve(ctx context.Context, conn protocol.ServerConn, end context.CancelFunc) {

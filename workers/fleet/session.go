@@ -117,10 +117,12 @@ func (s *session) send(ctx context.Context, down *v1.LinkDown) error {
 
 // run serves a worker that has been welcomed, until the session ends.
 func (s *session) run(ctx context.Context, m membership) {
-	go func() {
+	var receiving sync.WaitGroup
+	defer receiving.Wait()
+	receiving.Go(func() {
 		defer s.end()
 		s.receiveLoop(ctx, m)
-	}()
+	})
 	for {
 		select {
 		case <-ctx.Done():

@@ -140,7 +140,7 @@ func (l *Link) run(ctx context.Context) error {
 		joined, err := l.runSession(ctx)
 		l.triedSinceLeaving.Store(shutdownBegins == nil)
 		if ctx.Err() != nil || errors.Is(err, protocol.ErrFinished) && l.left.isReached() {
-			return nil
+			return nil //nolint:nilerr // the session was meant to end
 		}
 		if !l.mayRetry(err) {
 			return err

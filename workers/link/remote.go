@@ -145,7 +145,8 @@ func (r *Remote) Upload(ctx context.Context, upload protocol.Upload, write func(
 		written <- err
 	}()
 	attempt, stored := strconv.FormatUint(upload.Attempt, 10), &v1.SnapshotSpec{}
-	err := r.call(ctx, at(protocol.RouteUpload, upload.Actor.Tenant, upload.Actor.Name, upload.UID, attempt, upload.Scope.String()), body, stored)
+	to := at(protocol.RouteUpload, upload.Actor.Tenant, upload.Actor.Name, upload.UID, attempt, upload.Scope.String())
+	err := r.call(ctx, to, body, stored)
 	_ = body.Close()
 	writeErr := <-written
 	switch {

@@ -25,7 +25,9 @@ type Server struct {
 // Save stores a data directory or a checkpoint as the pending snapshot of the actor's attempt. It tries again while
 // the server or its store is out of reach, until ctx ends. The archive is streamed, so it needs no room on the worker's disk.
 func (s Server) Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (stored *v1.SnapshotSpec, err error) {
-	upload := protocol.Upload{Actor: kinds.RefOf(actor), UID: actor.GetMetadata().GetUid(), Attempt: actor.GetStatus().GetAttempt(), Scope: scope}
+	upload := protocol.Upload{
+		Actor: kinds.RefOf(actor), UID: actor.GetMetadata().GetUid(), Attempt: actor.GetStatus().GetAttempt(), Scope: scope,
+	}
 	err = retryWhileUnavailable(ctx, func() error {
 		stored, err = s.upload(ctx, upload, from)
 		return err

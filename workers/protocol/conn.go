@@ -37,11 +37,11 @@ type Conn[Out, In proto.Message] interface {
 	Close(reason CloseReason)
 }
 
-// The two ends of a session.
-type (
-	ServerConn = Conn[*v1.LinkDown, *v1.LinkUp]
-	WorkerConn = Conn[*v1.LinkUp, *v1.LinkDown]
-)
+// ServerConn is the server's end of a session.
+type ServerConn = Conn[*v1.LinkDown, *v1.LinkUp]
+
+// WorkerConn is the worker's end of a session.
+type WorkerConn = Conn[*v1.LinkUp, *v1.LinkDown]
 
 // CloseReason says why an end closes its connection.
 type CloseReason int

@@ -45,16 +45,16 @@ func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
 
 // Check returns every error in the settings that are bound to flags.
 func (s *WorkerSettings) Check(flags *pflag.FlagSet) error {
-	var faults flagFaults
-	faults.checkAll(flags)
-	faults.add("name", names.Check(s.Name))
-	faults.add("listen", checkAddress(s.listen))
+	var errs flagFaults
+	errs.checkAll(flags)
+	errs.add("name", names.Check(s.Name))
+	errs.add("listen", checkAddress(s.listen))
 	if s.Advertise != "" {
-		faults.add("advertise", checkAddress(s.Advertise))
+		errs.add("advertise", checkAddress(s.Advertise))
 	}
-	s.HostSettings.Check("label", faults.add)
-	s.disk.check(&faults)
-	return errors.Join(faults...)
+	s.HostSettings.Check("label", errs.add)
+	s.disk.check(&errs)
+	return errors.Join(errs...)
 }
 
 // RunWorker works for a server until ctx ends, and returns after a clean shutdown.
