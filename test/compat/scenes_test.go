@@ -28,6 +28,7 @@ func (r recorder) playScenes() {
 	r.actors()
 	r.snapshots()
 	r.templates()
+	r.quotas()
 	r.executables(notices)
 	r.pools()
 	r.credentials()
@@ -89,6 +90,20 @@ func (r recorder) actors() {
 		acme actor create {"metadata":{"name":"homeless"},"spec":{"template":"v2","workerSelector":{"matchLabels":{"zone":"none"}}}}`)
 	r.fetch(http.MethodPost, r.HTTPURL+"/v1/commands/acme/actor/resume", `{"name":"homeless","wait":"10ms"}`, "Authorization", "Bearer "+r.Token)
 	r.play(`acme actor homeless ActorResumeAbandoned`)
+}
+
+// quotas has a roll-out that has ended give way to another.
+func (r recorder) quotas() {
+	const upgrade = `small actor upgrade {"all":true,"template":"t"}`
+	first := operationOf(r, r.play(`
+		_ tenant create {"metadata":{"name":"small"},"spec":{"quotas":{"operations":1}},"wait":"80s"}
+		small template create {"metadata":{"name":"t"},"spec":{"executable":{"executablePath":"guest"}}}
+		`+upgrade))
+	r.play(`_ operation ` + first + ` OperationSucceeded`)
+	second := operationOf(r, r.play(upgrade))
+	r.play(`
+		_ operation ` + first + ` OperationDeleted
+		_ operation ` + second + ` OperationSucceeded`)
 }
 
 func (r recorder) latestSnapshot(actor string) string {
