@@ -18,6 +18,14 @@ type ableInstance struct {
 	calls []string
 }
 
+var _ interface {
+	freezer
+	killer
+	dialer
+	execer
+	prober
+} = (*ableInstance)(nil)
+
 func (p *ableInstance) note(call ...any) { p.calls = append(p.calls, fmt.Sprint(call...)) }
 
 func (p *ableInstance) Thaw()     { p.note("thaw") }

@@ -62,6 +62,7 @@ func (*Sandbox) Exec(_, _ context.Context, _ Command, _ Stdio, _ func()) (int, e
 
 func (*Sandbox) Reclaim(context.Context, Spec) error { return errNotLinux }
 func (*Sandbox) MovedDatabase() string               { return "" }
+func (*Sandbox) MemoryBytes() int64                  { return 0 }
 
 func VersionOf([]string) (string, error)     { return "", errNotLinux }
 func WatchOpens(string) (func() bool, error) { return nil, errNotLinux }
