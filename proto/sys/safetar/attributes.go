@@ -14,11 +14,15 @@ func (x *extractor) ownerOf(header *tar.Header) (_ Owner, changes bool) {
 	if x.Owner != nil {
 		return *x.Owner, true
 	}
-	return Owner{header.Uid, header.Gid}, x.keepsOwners
+	return Owner{header.Uid, header.Gid}, x.KeepOwners && x.privileged
 }
 
 func (x *extractor) modeOf(header *tar.Header) fs.FileMode {
 	mode := header.FileInfo().Mode()
+	if x.Layout == Layer && header.Typeflag == tar.TypeDir && !x.privileged {
+		// A layer's directory gets its mode before its entries, and an os.Root must be able to read it to reach those.
+		mode |= 0o400
+	}
 	switch {
 	case x.KeepModes:
 		return mode & (fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky)

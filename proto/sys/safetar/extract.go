@@ -44,7 +44,7 @@ const bufferBytes = 32 << 10
 func Extract(ctx context.Context, from io.Reader, root *os.Root, policy Policy) error {
 	x := &extractor{
 		Policy: policy, root: root, stream: tar.NewReader(ContextReader(ctx, from)), buffer: make([]byte, bufferBytes),
-		keepsOwners: policy.KeepOwners && os.Geteuid() == 0,
+		privileged: os.Geteuid() == 0,
 	}
 	defer x.parent.close()
 	add := (&newTree{extractor: x, dirs: map[string]bool{".": true}}).add
@@ -68,11 +68,12 @@ func Extract(ctx context.Context, from io.Reader, root *os.Root, policy Policy) 
 // extractor makes entries. Where each goes is decided by a newTree or a layer.
 type extractor struct {
 	Policy
-	keepsOwners bool
-	root        *os.Root
-	stream      *tar.Reader
-	buffer      []byte
-	parent      openDir
+	// privileged is set if the process is root.
+	privileged bool
+	root       *os.Root
+	stream     *tar.Reader
+	buffer     []byte
+	parent     openDir
 	// unfinished are the directories whose attributes are set at the end.
 	unfinished []*tar.Header
 }

@@ -191,6 +191,15 @@ func TestALayerDeletesReadOnlyDirectories(t *testing.T) {
 	}
 }
 
+func TestALayerFillsADirectoryThatItsOwnerMayNotList(t *testing.T) {
+	root := newRoot(t)
+	from := stream(t, "d/ d/f=1", func(h *tar.Header) { h.Mode = 0o311 })
+	must(t, safetar.Extract(t.Context(), from, root, safetar.Policy{Layout: safetar.Layer, KeepModes: true}))
+	if info, _ := statOf(t, root.Name()+"/d/f"); info.Size() != 1 {
+		t.Errorf("the file has %d bytes", info.Size())
+	}
+}
+
 func TestAttributesAreKeptOnlyIfAsked(t *testing.T) {
 	then, self := time.Unix(1_000_000, 0), os.Geteuid()
 	inStream, given := self, self

@@ -38,7 +38,8 @@ type Policy struct {
 	// Owner, if set, gets all that is made.
 	Owner *Owner
 	// KeepModes keeps modes exactly. Otherwise the set-id and sticky bits are dropped, and a directory's
-	// owner has all permissions, so that it can be filled and moved.
+	// owner has all permissions, so that it can be filled and moved. In a Layer, a process that
+	// is not root always keeps the permission to read a directory.
 	KeepModes bool
 	// KeepTimes keeps modification times.
 	KeepTimes bool
