@@ -61,7 +61,7 @@ func (b *batch) full() bool {
 func (b *batch) state() views.State { return views.State{Rows: b.txn} }
 
 func (b *batch) stamp(ref kinds.Ref) decision.Stamp {
-	return decision.Stamp{Ref: ref, Time: b.now, Skew: b.skew, Floor: b.txn.Floor(), Since: b.upSince}
+	return decision.Stamp{Ref: ref, Time: b.now, Skew: b.skew, Floor: b.txn.RestoreFence(), Since: b.upSince}
 }
 
 // add decides a command and sets its result, or leaves it in the waitlist. An error leaves the batch unusable.
@@ -90,7 +90,7 @@ func (b *batch) add(ctx context.Context, c *command) error {
 		b.commands = append(b.commands, c)
 	}
 	if b.txn.Position() > before {
-		b.waitlist.notify(c.ref, b.txn.Joined())
+		b.waitlist.notify(c.ref, b.txn.GrownIndexes())
 	}
 	return err
 }

@@ -16,21 +16,26 @@ const (
 // tenants and templates, which nearly every command makes.
 type cache struct {
 	objects map[kinds.Ref]*cached
-	counts  map[kindMark]int
-	pulses  map[pulseKey]*v1.ActivityRow
+	counts  map[kindKey]int
+	buckets map[bucketKey]*v1.ActivityRow
 	bytes   int
-	// fronts outlast the rest, since they are dear to make again.
-	fronts map[kindMark]*front
+	// heads are kept when the rest is cleared, since they cost more to read again.
+	heads map[kindKey]*indexHead
 }
 
-// cached is one object. Without wire it does not exist.
+// cached is one object. If wire is nil, the object is known not to exist.
 type cached struct {
 	wire    []byte
 	decoded kinds.Object
 }
 
 func newCache() cache {
-	return cache{objects: map[kinds.Ref]*cached{}, counts: map[kindMark]int{}, pulses: map[pulseKey]*v1.ActivityRow{}, fronts: map[kindMark]*front{}}
+	return cache{
+		objects: map[kinds.Ref]*cached{},
+		counts:  map[kindKey]int{},
+		buckets: map[bucketKey]*v1.ActivityRow{},
+		heads:   map[kindKey]*indexHead{},
+	}
 }
 
 func (c *cache) object(stored *reader, ref kinds.Ref) *cached {
@@ -46,29 +51,29 @@ func (c *cache) put(ref kinds.Ref, entry cached) *cached {
 	return &entry
 }
 
-func (c *cache) count(stored *reader, counter kindMark) int {
+func (c *cache) count(stored *reader, counter kindKey) int {
 	count, known := c.counts[counter]
 	if !known {
-		count = stored.Count(counter.kind, counter.mark)
+		count = stored.Count(counter.kind, counter.name)
 		c.counts[counter] = count
 	}
 	return count
 }
 
-func (c *cache) pulse(stored *reader, k pulseKey) *v1.ActivityRow {
-	if c.pulses[k] == nil {
-		c.pulses[k] = stored.decodePulse(stored.row(k.key()), k.step)
+func (c *cache) bucket(stored *reader, k bucketKey) *v1.ActivityRow {
+	if c.buckets[k] == nil {
+		c.buckets[k] = stored.decodeBucket(stored.row(k.key()), k.step)
 	}
-	return c.pulses[k]
+	return c.buckets[k]
 }
 
 func (c *cache) full() bool {
-	return len(c.objects)+len(c.counts)+len(c.pulses) > maxCachedRows || c.bytes > maxCachedBytes
+	return len(c.objects)+len(c.counts)+len(c.buckets) > maxCachedRows || c.bytes > maxCachedBytes
 }
 
 func (c *cache) clear() {
 	clear(c.objects)
 	clear(c.counts)
-	clear(c.pulses)
+	clear(c.buckets)
 	c.bytes = 0
 }

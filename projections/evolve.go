@@ -22,7 +22,7 @@ type Applied struct {
 	// Event is the payload.
 	Event       proto.Message
 	Traceparent string
-	// Unsettled is set if the commit may have changed verdicts in the tenant that it does not hold.
+	// Unsettled is set if the commit marked more of the tenant's objects dirty than it refreshed.
 	Unsettled bool
 }
 
@@ -38,7 +38,7 @@ func (s *Store) evolve(current kinds.Object, event *v1.Event, payload proto.Mess
 		return Applied{}, fmt.Errorf("%s is version %d of %s, but the views hold version %d of %s",
 			event.GetType(), event.GetVersion(), event.GetUid(), known.GetVersion(), known.GetUid())
 	}
-	known.UpdateTime = event.GetTime() // by which a fold knows the time
+	known.UpdateTime = event.GetTime() // this is how a fold knows the time
 	next, deleted, err := s.folds[ref.Kind].Apply(current, payload)
 	if err != nil {
 		return Applied{}, err
@@ -46,25 +46,28 @@ func (s *Store) evolve(current kinds.Object, event *v1.Event, payload proto.Mess
 	metadata := next.GetMetadata()
 	metadata.Tenant, metadata.Name, metadata.Uid, metadata.Version = ref.Tenant, ref.Name, event.GetUid(), event.GetVersion()
 	metadata.CreateTime, metadata.UpdateTime = known.GetCreateTime(), event.GetTime()
-	return Applied{Ref: ref, Type: kinds.EventType(event.GetType()), Object: next, Deleted: deleted, Event: payload, Traceparent: event.GetTraceparent()}, nil
+	return Applied{
+		Ref: ref, Type: kinds.EventType(event.GetType()), Object: next, Deleted: deleted,
+		Event: payload, Traceparent: event.GetTraceparent(),
+	}, nil
 }
 
-// marksOf adds the marks that every kind has to those of its fold.
-func (s *Store) marksOf(kind kinds.Kind, object kinds.Object) views.Marks {
+// keysOf adds the keys that every kind has to those of its fold.
+func (s *Store) keysOf(kind kinds.Kind, object kinds.Object) views.Marks {
 	if object == nil {
 		return views.Marks{}
 	}
-	marks := s.folds[kind].Marks(object)
+	keys := s.folds[kind].Marks(object)
 	state, _ := kind.Status(object)
 	inState := views.InState(state)
-	marks.Counted = append(marks.Counted, inState)
+	keys.Counted = append(keys.Counted, inState)
 	if tenant := object.GetMetadata().GetTenant(); tenant != "" && state != "" {
-		marks.Counted = append(marks.Counted, views.InStateOf(tenant, state))
+		keys.Counted = append(keys.Counted, views.InStateOf(tenant, state))
 	}
 	if state != s.folds[kind].RestState {
-		marks.Listed = append(marks.Listed, inState)
+		keys.Listed = append(keys.Listed, inState)
 	}
-	return marks
+	return keys
 }
 
 func refOf(event *v1.Event) kinds.Ref {

@@ -16,7 +16,7 @@ var ErrUnread = errors.New("the log cannot be read")
 
 var errLagging = apierr.New(v1.Error_UNAVAILABLE, "this server is catching up with the log; try again, or another server, or ask for stale=true")
 
-// Follow applies another server's commits up to a sequence. If frame is set it is the
+// Follow is how a follower applies the leader's commits, up to a sequence. If frame is set it is the
 // last of them, which spares the wait for this server's copy of the log.
 func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error {
 	if sequence <= s.Head().Sequence {
@@ -25,13 +25,13 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 	if frame != nil {
 		sequence--
 	}
-	var unapplied error
+	var applyErr error
 	cuts := s.shortcutsTo(ctx, sequence)
 	err := s.replay(ctx, sequence, func(commit decoded) error {
-		unapplied = s.witness(commit, cuts)
-		return unapplied
+		applyErr = s.applyFollowed(commit, cuts)
+		return applyErr
 	})
-	if err != nil && unapplied == nil && !errors.Is(err, events.ErrDamaged) && !errors.Is(err, events.ErrTooNew) {
+	if err != nil && applyErr == nil && !errors.Is(err, events.ErrDamaged) && !errors.Is(err, events.ErrTooNew) {
 		return fmt.Errorf("%w: %w", ErrUnread, err)
 	}
 	if err != nil || frame == nil {
@@ -45,10 +45,11 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 	if err != nil {
 		return err
 	}
-	return s.witness(last, cuts)
+	return s.applyFollowed(last, cuts)
 }
 
-func (s *Store) witness(commit decoded, cuts shortcuts) error {
+// applyFollowed first moves the log's high-water mark, so that the views are never ahead of it.
+func (s *Store) applyFollowed(commit decoded, cuts shortcuts) error {
 	if err := s.config.Log.Witness(commit.Head()); err != nil {
 		return err
 	}
@@ -58,9 +59,9 @@ func (s *Store) witness(commit decoded, cuts shortcuts) error {
 // Barrier returns a commit that is no older than any that was acknowledged or shown before the call.
 type Barrier func(context.Context) (sequence uint64, _ error)
 
-// SetBarrier makes the views one of several. Patience bounds each Current.
-func (s *Store) SetBarrier(barrier Barrier, patience time.Duration) {
-	s.barrier, s.patience = barrier, patience
+// SetBarrier makes these views one of several copies, so that Current has to ask the leader. The timeout bounds each Current.
+func (s *Store) SetBarrier(barrier Barrier, timeout time.Duration) {
+	s.barrier, s.barrierTimeout = barrier, timeout
 }
 
 // Shared reports whether other servers have views of the same log.
@@ -72,7 +73,7 @@ func (s *Store) Current(ctx context.Context) error {
 	if !s.Shared() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	ctx, cancel := context.WithTimeout(ctx, s.barrierTimeout)
 	defer cancel()
 	sequence, err := s.barrier(ctx)
 	if err != nil {

@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/roost/roost/events"
@@ -40,10 +42,50 @@ func (s *Store) History(ctx context.Context, ref kinds.Ref, after uint64, paging
 	return page, err
 }
 
+// RecentHistory is the end of History: as many of the newest events as are asked for and fit one page.
+func (s *Store) RecentHistory(ctx context.Context, ref kinds.Ref, after uint64, count int) (page Page, err error) {
+	err = s.view(func(r *reader) error {
+		head, err := r.head()
+		if err != nil {
+			return err
+		}
+		page.Position = head.Position
+		rows, err := r.source.NewIter(&pebble.IterOptions{
+			LowerBound: numbered(historyPrefix(ref), after+1), UpperBound: prefixEnd(historyPrefix(ref)),
+		})
+		if err != nil {
+			return err
+		}
+		defer func() { r.fail(rows.Close()) }()
+		var lastRead events.Sealed
+		budget := pageBudget{items: count}
+		for ok := rows.Last(); ok && budget.examine(); ok = rows.Prev() {
+			past, err := s.readEvent(ctx, rows.Key(), rows.Value(), &lastRead)
+			if err != nil {
+				return err
+			}
+			change := changeOf(past.position, past.event, past.wire)
+			change.Deleted = past.deleted
+			item, err := codec.Marshal(change)
+			if err != nil {
+				return err
+			}
+			page.Items = append(page.Items, item)
+			budget.spend(item)
+		}
+		return nil
+	})
+	slices.Reverse(page.Items)
+	if err == nil && len(page.Items) == 0 {
+		err = ref.NotFound()
+	}
+	return page, err
+}
+
 // LastDeletion returns the position at which an object of that name was last deleted, or 0.
 func (s *Store) LastDeletion(ref kinds.Ref) (position uint64, err error) {
 	err = s.view(func(r *reader) error {
-		for key, row := range r.rows(historyPrefix(ref), beyond(historyPrefix(ref))) {
+		for key, row := range r.rows(historyPrefix(ref), prefixEnd(historyPrefix(ref))) {
 			if _, length := binary.Uvarint(row); len(row) > length {
 				position = numberAtEnd(key)
 			}
@@ -59,7 +101,7 @@ func (s *Store) Retrace(ctx context.Context, from Applied, visit func(Applied) b
 	return s.view(func(r *reader) error {
 		var lastRead events.Sealed
 		now := from
-		for key, value := range r.rows(numbered(historyPrefix(from.Ref), from.Position+1), beyond(historyPrefix(from.Ref))) {
+		for key, value := range r.rows(numbered(historyPrefix(from.Ref), from.Position+1), prefixEnd(historyPrefix(from.Ref))) {
 			if now.Deleted {
 				break
 			}
@@ -108,7 +150,7 @@ func (s *Store) readEvent(ctx context.Context, key, row []byte, lastRead *events
 	}
 	index := past.position - commit.GetFirstPosition()
 	if index >= uint64(len(commit.GetEvents())) {
-		return past, fmt.Errorf("commit %d lacks position %d, which the views place there; run `roost admin verify`", sequence, past.position)
+		return past, fmt.Errorf("commit %d lacks position %d, which the views expect there; run `roost admin verify`", sequence, past.position)
 	}
 	past.event = commit.GetEvents()[index]
 	past.payload, past.wire, err = events.Decode(past.event)

@@ -15,18 +15,18 @@ const rowsRevision = 3
 // The first byte of a key names its table. Words in a key end with a zero byte,
 // which no name holds; numbers are big-endian.
 const (
-	cursorTable  = 'c' // → layout and log head
-	expiryTable  = 'e' // commit sequence → expiry time and the commit's receipt ids
-	historyTable = 'h' // kind, tenant, name, position → commit sequence
-	indexTable   = 'i' // kind, mark, tenant, name → nothing
-	countTable   = 'n' // kind, mark → count
-	lineTable    = 'l' // kind, mark, rank, tenant, name → nothing
-	objectTable  = 'o' // kind, tenant, name → object
-	pastTable    = 'p' // kind, tenant, name, position → the object then, for every 64th version
-	pulseTable   = 's' // tenant, place in the ring → what happened in one step of time
-	receiptTable = 'r' // receipt id → commit sequence
-	segmentTable = 'v' // → the sizes of the window's segments
-	windowTable  = 'w' // a commit's last position → its changes
+	cursorTable   = 'c' // → layout and log head
+	expiryTable   = 'e' // commit sequence → expiry time and the commit's receipt ids
+	historyTable  = 'h' // kind, tenant, name, position → commit sequence
+	indexTable    = 'i' // kind, index key, tenant, name → nothing
+	countTable    = 'n' // kind, counter key → count
+	orderedTable  = 'l' // kind, index key, score, tenant, name → nothing
+	objectTable   = 'o' // kind, tenant, name → object
+	pastTable     = 'p' // kind, tenant, name, position → the object then, for every 64th version
+	activityTable = 's' // tenant, slot in the ring → an activity bucket
+	receiptTable  = 'r' // receipt id → commit sequence
+	segmentTable  = 'v' // → the sizes of the window's segments
+	windowTable   = 'w' // a commit's last position → its changes
 )
 
 func key(table byte, words ...string) []byte {
@@ -52,17 +52,17 @@ func historyPrefix(ref kinds.Ref) []byte {
 	return key(historyTable, string(ref.Kind), ref.Tenant, ref.Name)
 }
 
-// kindMark names one index or one counter.
-type kindMark struct {
+// kindKey names one index, ordered index or counter.
+type kindKey struct {
 	kind kinds.Kind
-	mark views.Mark
+	name views.Mark
 }
 
-func (m kindMark) indexPrefix() []byte { return key(indexTable, string(m.kind), string(m.mark)) }
-func (m kindMark) countKey() []byte    { return key(countTable, string(m.kind), string(m.mark)) }
+func (m kindKey) indexPrefix() []byte { return key(indexTable, string(m.kind), string(m.name)) }
+func (m kindKey) countKey() []byte    { return key(countTable, string(m.kind), string(m.name)) }
 
-func (m kindMark) indexKey(ref kinds.Ref) []byte {
-	return key(indexTable, string(m.kind), string(m.mark), ref.Tenant, ref.Name)
+func (m kindKey) indexKey(ref kinds.Ref) []byte {
+	return key(indexTable, string(m.kind), string(m.name), ref.Tenant, ref.Name)
 }
 
 // refAt reads the tenant and name with which an object's or an index's key ends.
@@ -79,8 +79,8 @@ func numberAtEnd(key []byte) uint64 {
 	return binary.BigEndian.Uint64(key[len(key)-8:])
 }
 
-// beyond is the first key after all that start with prefix.
-func beyond(prefix []byte) []byte {
+// prefixEnd is the first key after all that start with prefix.
+func prefixEnd(prefix []byte) []byte {
 	end := bytes.Clone(prefix)
 	end[len(end)-1]++
 	return end

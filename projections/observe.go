@@ -22,15 +22,15 @@ func (t *Txn) observe(finishers []func(), applied Applied) []func() {
 type observerTxn struct{ *Txn }
 
 func (o observerTxn) SetIndexed(key views.Mark, ref kinds.Ref, present bool) {
-	o.list(kindMark{ref.Kind, key}, ref, present)
+	o.setIndexed(kindKey{ref.Kind, key}, ref, present)
 }
 
 func (o observerTxn) SetOrdered(key views.Mark, entry views.Ranked, present bool) {
-	o.rank(entry.Ref, views.Rank{Line: key, At: entry.At}, present)
+	o.setOrdered(entry.Ref, views.Rank{Line: key, At: entry.At}, present)
 }
 
 func (o observerTxn) AddToCount(kind kinds.Kind, key views.Mark, amount int) {
-	o.counted[kindMark{kind, key}] += amount
+	o.counted[kindKey{kind, key}] += amount
 }
 
 func (o observerTxn) MarkDirty(ref kinds.Ref) {

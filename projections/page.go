@@ -84,7 +84,7 @@ func (s *Store) page(query scan, paging Paging) (Page, error) {
 		if query.rows == nil {
 			query.rows = (*reader).rows
 		}
-		for key, value := range query.rows(r, slices.Concat(query.prefix, from), beyond(query.prefix)) {
+		for key, value := range query.rows(r, slices.Concat(query.prefix, from), prefixEnd(query.prefix)) {
 			if !budget.examine() {
 				page.NextToken = query.token(head, page.Position, key[len(query.prefix):])
 				break
@@ -117,7 +117,8 @@ func (q scan) readToken(head events.Head, token string) (position uint64, from [
 		return head.Position, nil, nil
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || len(raw) < tokenChecksumSize+8 || !bytes.Equal(raw[:tokenChecksumSize], q.checksum(head, raw[tokenChecksumSize:])) {
+	if err != nil || len(raw) < tokenChecksumSize+8 ||
+		!bytes.Equal(raw[:tokenChecksumSize], q.checksum(head, raw[tokenChecksumSize:])) {
 		return 0, nil, apierr.Invalid("pageToken", "is not a token that this query gave; keep the filters the same from page to page")
 	}
 	return binary.BigEndian.Uint64(raw[tokenChecksumSize:]), raw[tokenChecksumSize+8:], nil

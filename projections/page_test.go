@@ -30,7 +30,8 @@ func FuzzPageToken(f *testing.F) {
 		if err != nil && apierr.Code(err) != v1.Error_INVALID_ARGUMENT {
 			t.Fatalf("the refusal is %v", err)
 		}
-		if raw, _ := base64.RawURLEncoding.DecodeString(given); err == nil && given != "" && query.token(head, position, from) != base64.RawURLEncoding.EncodeToString(raw) {
+		raw, _ := base64.RawURLEncoding.DecodeString(given)
+		if err == nil && given != "" && query.token(head, position, from) != base64.RawURLEncoding.EncodeToString(raw) {
 			t.Fatalf("%q was taken, and the query would not give it", given)
 		}
 	})

@@ -14,16 +14,15 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// keptEvery is how many events of an object lie between two copies of it, and so how many a look
-// into its past reads from the log.
-const keptEvery = 64
+// The views keep a copy of an object at every so many versions. That bounds how many events a look into its past reads from the log.
+const copyEvery = 64
 
 func pastKey(ref kinds.Ref, position uint64) []byte {
 	return numbered(key(pastTable, string(ref.Kind), ref.Tenant, ref.Name), position)
 }
 
-func (t *Txn) keepPast(applied Applied) {
-	if applied.Object.GetMetadata().GetVersion()%keptEvery == 0 && !applied.Deleted {
+func (t *Txn) storePastCopy(applied Applied) {
+	if applied.Object.GetMetadata().GetVersion()%copyEvery == 0 && !applied.Deleted {
 		t.set(pastKey(applied.Ref, applied.Position), applied.Wire)
 	}
 }
@@ -35,8 +34,8 @@ type Moment struct {
 }
 
 // At returns an object as the events up to a moment had left it. If there was none of
-// that name then, or its last event is not after floor, that is NOT_FOUND.
-func (s *Store) At(ctx context.Context, ref kinds.Ref, moment Moment, floor uint64) (object kinds.Object, _ error) {
+// that name then, or its last event is not later than the position after, that is NOT_FOUND.
+func (s *Store) At(ctx context.Context, ref kinds.Ref, moment Moment, after uint64) (object kinds.Object, _ error) {
 	err := s.view(func(r *reader) error {
 		head, err := r.head()
 		if err != nil {
@@ -47,11 +46,12 @@ func (s *Store) At(ctx context.Context, ref kinds.Ref, moment Moment, floor uint
 		}
 		p := past{Store: s, reader: r, ref: ref}
 		if moment.Time != nil {
-			if moment.Position, err = p.lastUntil(ctx, *moment.Time, floor, head.Position); err != nil {
+			if moment.Position, err = p.lastUntil(ctx, *moment.Time, after, head.Position); err != nil {
 				return err
 			}
 		}
-		if object, err = p.replay(ctx, moment.Position, floor); object == nil && err == nil {
+		object, err = p.replay(ctx, moment.Position, after)
+		if object == nil && err == nil {
 			return apierr.New(v1.Error_NOT_FOUND, "%s did not exist then; its history says when it did", ref)
 		}
 		return err
@@ -76,15 +76,16 @@ func (e historyEntry) deleted() bool {
 	return len(e.row) > length
 }
 
-// newest returns up to limit entries after floor and up to a position, the newest first.
-func (p *past) newest(floor, position uint64, limit int) (entries []historyEntry) {
-	if position <= floor {
+// newest returns up to limit entries that follow one position and go up to another, the newest first.
+func (p *past) newest(after, position uint64, limit int) (entries []historyEntry) {
+	if position <= after {
 		return nil
 	}
 	rows, err := p.reader.source.NewIter(&pebble.IterOptions{
-		LowerBound: numbered(historyPrefix(p.ref), floor+1), UpperBound: numbered(historyPrefix(p.ref), position+1),
+		LowerBound: numbered(historyPrefix(p.ref), after+1), UpperBound: numbered(historyPrefix(p.ref), position+1),
 	})
-	if p.reader.fail(err); err != nil {
+	p.reader.fail(err)
+	if err != nil {
 		return nil
 	}
 	for ok := rows.Last(); ok && len(entries) < limit; ok = rows.Prev() {
@@ -97,7 +98,7 @@ func (p *past) newest(floor, position uint64, limit int) (entries []historyEntry
 }
 
 // lastUntil returns a position that has all of the name's events up to a time, and none
-// after it. Log time never decreases, so it halves the positions between low and high.
+// after it. Log time never decreases, so it is a binary search between low and high.
 func (p *past) lastUntil(ctx context.Context, until time.Time, low, high uint64) (uint64, error) {
 	for low < high {
 		middle := high - (high-low)/2
@@ -120,13 +121,14 @@ func (p *past) lastUntil(ctx context.Context, until time.Time, low, high uint64)
 }
 
 // replay folds the events since the object's creation or its last copy. It returns nil if there was no object.
-func (p *past) replay(ctx context.Context, position, floor uint64) (object kinds.Object, _ error) {
-	entries := p.newest(0, position, keptEvery)
-	if len(entries) == 0 || entries[0].deleted() || entries[0].position() <= floor {
+func (p *past) replay(ctx context.Context, position, after uint64) (object kinds.Object, _ error) {
+	entries := p.newest(0, position, copyEvery)
+	if len(entries) == 0 || entries[0].deleted() || entries[0].position() <= after {
 		return nil, nil
 	}
 	for i, entry := range entries {
-		if object = p.reader.decode(p.ref.Kind, p.reader.row(pastKey(p.ref, entry.position()))); object != nil || entry.deleted() {
+		object = p.reader.decode(p.ref.Kind, p.reader.row(pastKey(p.ref, entry.position())))
+		if object != nil || entry.deleted() {
 			entries = entries[:i]
 			break
 		}

@@ -19,13 +19,13 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		// rows, so a crash loses whole commits, which CatchUp applies again.
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatColumnarBlocks,
-		// Pebble takes its memtables, two at most times, out of the cache.
+		// Pebble takes its memtables, of which there are mostly two, out of the cache size.
 		CacheSize:             128 << 20,
 		MemTableSize:          32 << 20,
 		L0CompactionThreshold: 4,
 		L0StopWritesThreshold: 24,
-		FS:                    pacedTables{bufferedTables{s.config.fs()}, s.setbacks},
-		EventListener:         &pebble.EventListener{BackgroundError: s.setbacks.note},
+		FS:                    pacedTables{bufferedTables{s.config.fs()}, s.backgroundErrors},
+		EventListener:         &pebble.EventListener{BackgroundError: s.backgroundErrors.note},
 		Logger:                pebbleLogger{s.config.Logger.Named("pebble").Sugar()},
 	}
 	options.TargetFileSizes[0] = 4 << 20
@@ -86,3 +86,28 @@ func (t bufferedTable) SyncTo(length int64) (fullSync bool, _ error) {
 type pebbleLogger struct{ *zap.SugaredLogger }
 
 func (l pebbleLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }
+
+// Footprint is what the views take of the machine, in bytes.
+type Footprint struct {
+	// Memory is Pebble's cache and memtables, which have a bound.
+	Memory uint64
+	// History is an estimate of the part on disk that grows with every event.
+	History uint64
+}
+
+// Footprint costs the same however much the views hold.
+func (s *Store) Footprint() (f Footprint, _ error) {
+	err := s.view(func(*reader) error {
+		metrics := s.db.Metrics()
+		f.Memory = uint64(metrics.BlockCache.Size) + metrics.MemTable.Size + metrics.MemTable.ZombieSize
+		for _, table := range []byte{historyTable, pastTable} {
+			size, err := s.db.EstimateDiskUsage(key(table), prefixEnd(key(table)))
+			f.History += size
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return f, err
+}

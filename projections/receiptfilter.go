@@ -10,9 +10,9 @@ import "encoding/binary"
 // once all of its receipts have expired.
 type receiptFilter struct {
 	older, newer filterHalf
-	// partial is set after a start, until all stored receipts have been added. By then those up to
-	// commit filled have been, in steps of which the last was during commit filledIn.
-	partial          bool
+	// partial is set from a start until all stored receipts have been added, which takes one step in each commit.
+	partial bool
+	// filled is the last commit whose receipts have been added, and filledIn the commit that took the last step.
 	filled, filledIn uint64
 }
 
@@ -38,8 +38,10 @@ func (id receiptID) bits() (word uint64, mask uint64) {
 
 func (f *receiptFilter) mayHave(id receiptID) bool {
 	word, mask := id.bits()
-	return f.partial || f.newer.words != nil && f.newer.words[word]&mask == mask || f.older.words != nil && f.older.words[word]&mask == mask
+	return f.partial || f.newer.has(word, mask) || f.older.has(word, mask)
 }
+
+func (h *filterHalf) has(word, mask uint64) bool { return h.words != nil && h.words[word]&mask == mask }
 
 func (f *receiptFilter) add(id receiptID, sequence uint64) {
 	if f.newer.words == nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // Receipt returns the stored receipt of a principal's command, or nil. The views
-// hold only its place in the log, since few are ever asked for.
+// hold only the sequence of its commit, since few are ever asked for.
 func (t *Txn) Receipt(ctx context.Context, principal, commandID string) (*v1.Receipt, error) {
 	id := receiptIDOf(principal, commandID)
 	if !t.receiptFilter().mayHave(id) {
@@ -32,7 +32,7 @@ func (t *Txn) Receipt(ctx context.Context, principal, commandID string) (*v1.Rec
 			return receipt, nil
 		}
 	}
-	return nil, fmt.Errorf("commit %d lacks the receipt that the views place there; run `roost admin verify`", sequence)
+	return nil, fmt.Errorf("commit %d lacks the receipt that the views expect there; run `roost admin verify`", sequence)
 }
 
 // receiptFilter fills the filter by one step in each commit, so that a start does not wait for all receipts.
@@ -46,7 +46,7 @@ func (t *Txn) receiptFilter() *receiptFilter {
 	}
 	f.filledIn = t.head.Sequence + 1
 	left := fillStep
-	for rowKey, row := range t.stored.rows(numbered(key(expiryTable), f.filled+1), beyond(key(expiryTable))) {
+	for rowKey, row := range t.stored.rows(numbered(key(expiryTable), f.filled+1), prefixEnd(key(expiryTable))) {
 		if left <= 0 {
 			return f
 		}
@@ -94,7 +94,7 @@ func (t *Txn) expireReceipts(commit events.Sealed) {
 	}
 	budget := 2*len(commit.GetReceipts()) + 256
 	table := key(expiryTable)
-	for rowKey, row := range t.stored.rows(numbered(key(expiryTable), hint.sequence), beyond(table)) {
+	for rowKey, row := range t.stored.rows(numbered(key(expiryTable), hint.sequence), prefixEnd(table)) {
 		*hint = expiryHint{sequence: numberAtEnd(rowKey), time: time.Unix(0, int64(binary.BigEndian.Uint64(row)))}
 		if now.Before(hint.time) || budget <= 0 {
 			return

@@ -39,18 +39,18 @@ func decode(commit events.Sealed) (_ decoded, err error) {
 
 // shortcuts are what a replay may leave out, with the same views in the end.
 type shortcuts struct {
-	// trusting takes an event's word that it is its object's first, as the writer has checked.
-	trusting bool
+	// trustFirstVersion skips the lookup of an object whose event has version 1, since the writer has checked that there was none.
+	trustFirstVersion bool
 	// windowFrom is a position up to which the window would be trimmed again before the replay ends.
 	windowFrom uint64
 }
 
 func (s *Store) shortcutsTo(ctx context.Context, end uint64) shortcuts {
-	cuts := shortcuts{trusting: true}
+	cuts := shortcuts{trustFirstVersion: true}
 	// Views that have a window must go on with it, or it would have a gap.
 	if s.Head().Sequence == 0 && end > 0 {
-		if last, err := s.config.Log.Read(ctx, end); err == nil { // otherwise the replay finds out
-			cuts.windowFrom = s.windowFloor(last.Head().Position)
+		if last, err := s.config.Log.Read(ctx, end); err == nil { // the replay reports an error
+			cuts.windowFrom = s.trimmableUpTo(last.Head().Position)
 		}
 	}
 	return cuts
@@ -67,10 +67,10 @@ func (s *Store) replay(ctx context.Context, end uint64, visit func(decoded) erro
 	defer stop()
 	ahead, room := make(chan decoded, min(aheadCommits, end-head.Sequence)), semaphore.NewWeighted(aheadBytes)
 	weight := func(commit events.Sealed) int64 { return int64(min(commit.Size(), aheadBytes)) }
-	var unread, unapplied error
+	var readErr, applyErr error
 	go func() {
 		defer close(ahead)
-		_, unread = s.config.Log.Replay(ctx, head, end, func(commit events.Sealed) error {
+		_, readErr = s.config.Log.Replay(ctx, head, end, func(commit events.Sealed) error {
 			next, err := decode(commit)
 			if err == nil {
 				err = room.Acquire(ctx, weight(commit))
@@ -82,17 +82,18 @@ func (s *Store) replay(ctx context.Context, end uint64, visit func(decoded) erro
 		})
 	}()
 	for next := range ahead {
-		if unapplied == nil {
-			unapplied = visit(next)
+		if applyErr == nil {
+			applyErr = visit(next)
 		}
-		if room.Release(weight(next.Sealed)); unapplied != nil {
+		room.Release(weight(next.Sealed))
+		if applyErr != nil {
 			stop()
 		}
 	}
-	if unapplied != nil {
-		return unapplied
+	if applyErr != nil {
+		return applyErr
 	}
-	return unread
+	return readErr
 }
 
 // Apply adds the next commit to views that no log feeds yet.
@@ -111,11 +112,11 @@ func (s *Store) apply(commit decoded, cuts shortcuts) error {
 	txn.applied = make([]Applied, 0, len(commit.payloads))
 	txn.windowless = commit.Head().Position <= cuts.windowFrom
 	for i, event := range commit.GetEvents() {
-		if ref := refOf(event); cuts.trusting && event.GetVersion() == 1 && s.cache.objects[ref] == nil {
+		if ref := refOf(event); cuts.trustFirstVersion && event.GetVersion() == 1 && s.cache.objects[ref] == nil {
 			s.cache.put(ref, cached{})
 		}
 		if _, err := txn.fold(event, commit.payloads[i].message, commit.payloads[i].wire); err != nil {
-			txn.dirty = true
+			txn.cacheAhead = true
 			return fmt.Errorf("at position %d: %w", txn.Position()+1, err)
 		}
 	}

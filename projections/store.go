@@ -2,6 +2,9 @@
 // history, receipts, and a window of recent changes. All of it follows from the
 // log, so it can be thrown away and rebuilt.
 //
+// The store knows no kind: the folds in its Config say what events mean. The writer changes it through a Txn (txn.go),
+// a follower through Follow, and a start through CatchUp. The tables are listed in keys.go.
+//
 // Nothing in this folder is public API.
 package projections
 
@@ -60,27 +63,27 @@ type Store struct {
 	// observers are the folds that see the events of every kind.
 	observers []views.Fold
 
-	closing  sync.RWMutex // Pebble panics if it is used after Close
-	db       *pebble.DB
-	setbacks *setbacks
+	closing          sync.RWMutex // Pebble panics if it is used after Close
+	db               *pebble.DB
+	backgroundErrors *backgroundErrors
 
 	verifying sync.Mutex
 
 	feed feed
 	// barrier is nil outside a cluster.
-	barrier  Barrier
-	patience time.Duration
+	barrier        Barrier
+	barrierTimeout time.Duration
 	// held is the position after which the window is kept for the relay.
 	held atomic.Uint64
 	// trimmed is the position up to which the window is deleted.
 	trimmed atomic.Uint64
 
 	// Only the one Txn at a time uses these.
-	expiry       expiryHint
-	cache        cache
-	spareChanges []byte
-	windowSize   *windowSize    // read at the first commit
-	receipts     *receiptFilter // made at the first lookup
+	expiry        expiryHint
+	cache         cache
+	changesBuffer []byte
+	windowSize    *windowSize    // read at the first commit
+	receipts      *receiptFilter // made at the first lookup
 }
 
 func (c Config) fs() vfs.FS { return cmp.Or(c.FS, vfs.Default) }
@@ -108,14 +111,17 @@ func open(config Config) (*Store, error) {
 	if config.Clock == nil {
 		config.Clock = clock.New(clock.System)
 	}
-	store := &Store{config: config, folds: map[kinds.Kind]views.Fold{}, cache: newCache(), setbacks: newSetbacks(config.Logger)}
+	store := &Store{
+		config: config, folds: map[kinds.Kind]views.Fold{}, cache: newCache(), backgroundErrors: newBackgroundErrors(config.Logger),
+	}
 	db, err := pebble.Open(config.Dir, store.pebbleOptions())
 	if err != nil {
 		return nil, err
 	}
 	stored := reader{source: db}
 	head, err := stored.head()
-	if err = cmp.Or(stored.close(), err); err != nil {
+	err = cmp.Or(stored.close(), err)
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	store.db, store.feed.head = db, head
@@ -130,7 +136,8 @@ func open(config Config) (*Store, error) {
 	return store, nil
 }
 
-// Clock keeps log time, which is never before the last commit. Every logged time is compared with it, and not with the wall clock.
+// Clock keeps log time, which is never before the last commit. Every logged
+// time is compared with it, and not with the wall clock.
 func (s *Store) Clock() *clock.Clock { return s.config.Clock }
 
 // Now is log time.
@@ -146,7 +153,7 @@ func (s *Store) Close() error {
 	}
 	s.db = nil
 	s.feed.dropTail()
-	return s.setbacks.flushAndClose(db)
+	return s.backgroundErrors.flushAndClose(db)
 }
 
 // CatchUp applies the commits that the log has and the views lack.
@@ -175,7 +182,7 @@ func (s *Store) checkCursor(ctx context.Context, head events.Head) (uint64, erro
 	return end, err
 }
 
-// Read calls read with the views as they stand, and returns any fault of the disk.
+// Read calls read with the views as they stand, and returns any error of the disk.
 func (s *Store) Read(read func(views.State)) error {
 	return s.view(func(r *reader) error {
 		read(views.State{Rows: r})

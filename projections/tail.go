@@ -31,11 +31,14 @@ func (t *tail) add(applied []Applied, row []byte) {
 	row = bytes.Clone(row)
 	for i := 0; len(row) > 0; i++ {
 		wire, length := protowire.ConsumeBytes(row)
-		t.changes, row = append(t.changes, Change{applied[i].Position, applied[i].Ref, wire[:len(wire):len(wire)]}), row[length:]
+		t.changes = append(t.changes, Change{applied[i].Position, applied[i].Ref, wire[:len(wire):len(wire)]})
+		row = row[length:]
 	}
 	for t.bytes > maxTailBytes {
 		size := protowire.SizeBytes(len(t.changes[0].Wire))
-		t.changes, t.bytes, t.cut = t.changes[1:], t.bytes-size, t.cut+size
+		t.changes = t.changes[1:]
+		t.bytes -= size
+		t.cut += size
 	}
 	if t.cut > maxTailBytes/4 {
 		t.changes, t.cut = slices.Clone(t.changes), 0
@@ -53,7 +56,8 @@ func (t *tail) page(after, head uint64, filter ChangeFilter, limit int) (ChangeP
 	}
 	page, budget := ChangePage{Through: after}, pageBudget{items: limit}
 	for rest := t.changes[uint64(len(t.changes))-(head-after):]; len(rest) > 0 && budget.examine(); rest = rest[1:] {
-		if page.Through++; filter.selects(rest[0].Ref) {
+		page.Through++
+		if filter.selects(rest[0].Ref) {
 			page.Changes = append(page.Changes, rest[0])
 			budget.spend(rest[0].Wire)
 		}

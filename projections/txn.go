@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
@@ -25,23 +24,26 @@ type Txn struct {
 	batch  *pebble.Batch
 	head   events.Head
 
-	// What the commit changes. Its objects are in the store's cache.
-	listed       map[kindMark]map[kinds.Ref]bool
-	counted      map[kindMark]int // differences
-	ranked       map[kindMark]map[views.Ranked]bool
-	joined       []views.Mark
+	// These are the pending changes of keys. The pending objects are in the store's cache.
+	indexed map[kindKey]map[kinds.Ref]bool
+	ordered map[kindKey]map[views.Ranked]bool
+	counted map[kindKey]int // differences
+	// grown has the ordered indexes that gained an entry since GrownIndexes was last called.
+	grown        []views.Mark
 	dirtyObjects dirtyObjects
-	pulses       map[pulseKey]*v1.ActivityRow
-	// forgotten has the tenants whose stored pulses this commit deletes.
-	forgotten []string
+
+	buckets map[bucketKey]*v1.ActivityRow
+	// deletedTenants has the tenants whose stored activity this commit deletes.
+	deletedTenants []string
 
 	applied []Applied
+	// changes is the commit's row of the change window.
 	changes []byte
-	// windowless is set in a replay, for a commit whose changes nobody could read.
+	// windowless is set in a replay, for a commit whose changes would be trimmed before anyone could read them.
 	windowless bool
 
-	// dirty is set while the cache holds what Pebble does not.
-	dirty bool
+	// cacheAhead is set while the cache holds what Pebble does not.
+	cacheAhead bool
 
 	lastRead events.Sealed
 }
@@ -53,33 +55,33 @@ func (s *Store) Begin() *Txn {
 		stored:  reader{source: s.db},
 		batch:   s.db.NewBatch(),
 		head:    s.Head(),
-		changes: s.spareChanges,
-		listed:  map[kindMark]map[kinds.Ref]bool{},
-		counted: map[kindMark]int{},
-		ranked:  map[kindMark]map[views.Ranked]bool{},
+		changes: s.changesBuffer,
+		indexed: map[kindKey]map[kinds.Ref]bool{},
+		counted: map[kindKey]int{},
+		ordered: map[kindKey]map[views.Ranked]bool{},
 	}
 }
 
 // Discard ends the transaction. After Commit it only frees memory.
 func (t *Txn) Discard() {
-	_, _ = t.stored.close(), t.batch.Close() // Commit has reported any fault that matters
-	if t.dirty || t.Err() != nil || t.store.cache.full() {
+	_, _ = t.stored.close(), t.batch.Close() // Commit has reported any error that matters
+	if t.cacheAhead || t.Err() != nil || t.store.cache.full() {
 		t.store.cache.clear()
 	}
-	if t.dirty || t.Err() != nil || len(t.store.cache.fronts) > maxFronts {
-		clear(t.store.cache.fronts)
+	if t.cacheAhead || t.Err() != nil || len(t.store.cache.heads) > maxCachedHeads {
+		clear(t.store.cache.heads)
 	}
-	t.store.spareChanges = t.changes[:0]
+	t.store.changesBuffer = t.changes[:0]
 }
 
-// Err returns the first fault of the disk, which voids all that was read.
+// Err returns the first error of the disk, which voids all that was read.
 func (t *Txn) Err() error { return t.stored.err }
 
 // Position is that of the last event, pending ones included.
 func (t *Txn) Position() uint64 { return t.head.Position + uint64(len(t.applied)) }
 
-// Floor is what fencing numbers have to be beyond, since the log was last restored.
-func (t *Txn) Floor() uint64 { return t.head.Floor }
+// RestoreFence is the number that every new fencing number must exceed. It is 0 unless the log was restored from a backup.
+func (t *Txn) RestoreFence() uint64 { return t.head.Floor }
 
 // Applied returns the pending events, each with the object that it left.
 func (t *Txn) Applied() []Applied { return t.applied }
@@ -87,54 +89,8 @@ func (t *Txn) Applied() []Applied { return t.applied }
 // Size is the length of the pending events and their objects, in bytes.
 func (t *Txn) Size() int { return len(t.changes) }
 
-// Wire returns an object in wire form, or nil. Callers must not change it.
-func (t *Txn) Wire(ref kinds.Ref) []byte { return t.store.cache.object(&t.stored, ref).wire }
-
-// Get implements views.Rows.
-func (t *Txn) Get(ref kinds.Ref) kinds.Object {
-	entry := t.store.cache.object(&t.stored, ref)
-	if entry.decoded == nil {
-		entry.decoded = t.stored.decode(ref.Kind, entry.wire)
-	}
-	return entry.decoded
-}
-
 // own returns a copy of an object for a fold to change.
 func (t *Txn) own(ref kinds.Ref) kinds.Object { return t.stored.decode(ref.Kind, t.Wire(ref)) }
-
-// Count implements views.Rows.
-func (t *Txn) Count(kind kinds.Kind, mark views.Mark) int {
-	return t.store.cache.count(&t.stored, kindMark{kind, mark}) + t.counted[kindMark{kind, mark}]
-}
-
-// Tally implements views.Rows.
-func (t *Txn) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
-	counts := t.stored.Tally(kind, prefix)
-	for counter, difference := range t.counted {
-		if rest, found := strings.CutPrefix(string(counter.mark), string(prefix)); found && counter.kind == kind {
-			if counts[rest] += difference; counts[rest] == 0 {
-				delete(counts, rest)
-			}
-		}
-	}
-	return counts
-}
-
-// Listed implements views.Rows.
-func (t *Txn) Listed(kind kinds.Kind, mark views.Mark) []kinds.Ref {
-	pending := t.listed[kindMark{kind, mark}]
-	refs := slices.DeleteFunc(t.stored.Listed(kind, mark), func(ref kinds.Ref) bool {
-		_, changed := pending[ref]
-		return changed
-	})
-	for ref, present := range pending {
-		if present {
-			refs = append(refs, ref)
-		}
-	}
-	slices.SortFunc(refs, func(a, b kinds.Ref) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
-	return refs
-}
 
 // Record completes a new event's envelope with its object's version and, unless
 // it is the first, uid. Then it applies the event. After an error the
@@ -148,6 +104,7 @@ func (t *Txn) Record(event *v1.Event, payload proto.Message) (Applied, error) {
 	return t.foldInto(current, event, payload, event.GetPayload())
 }
 
+// fold applies an event that the log has already.
 func (t *Txn) fold(event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
 	if _, known := t.store.folds[kinds.Kind(event.GetKind())]; !known {
 		return Applied{}, fmt.Errorf("unknown kind %q: %w", event.GetKind(), events.ErrTooNew)
@@ -155,14 +112,15 @@ func (t *Txn) fold(event *v1.Event, payload proto.Message, payloadWire []byte) (
 	return t.foldInto(t.own(refOf(event)), event, payload, payloadWire)
 }
 
+// foldInto applies an event to the current object, and makes every change of rows that follows from it.
 func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Message, payloadWire []byte) (Applied, error) {
 	ref := refOf(event)
-	before := t.store.marksOf(ref.Kind, current)
+	before := t.store.keysOf(ref.Kind, current)
 	var activity views.Activity
 	if describe := t.store.folds[ref.Kind].Activity; describe != nil {
 		activity = describe(current, payload)
 	}
-	t.notePulse(event, activity)
+	t.countActivity(event, activity)
 	applied, err := t.store.evolve(current, event, payload)
 	if err == nil {
 		applied.Position = t.Position() + 1
@@ -179,64 +137,65 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 
 	var after views.Marks
 	finishers := t.observe(make([]func(), 0, 2), applied)
-	t.dirty = true
+	t.cacheAhead = true
 	if applied.Deleted {
 		t.store.cache.put(ref, cached{})
 		t.delete(objectKey(ref))
-		if bequest := t.store.folds[ref.Kind].Bequest; bequest != nil {
-			kind, sum := bequest(views.State{Rows: t}, applied.Object)
-			t.counted[kindMark{kind, sum.Mark}] += sum.Amount
+		if carryOver := t.store.folds[ref.Kind].Bequest; carryOver != nil {
+			kind, sum := carryOver(views.State{Rows: t}, applied.Object)
+			t.counted[kindKey{kind, sum.Mark}] += sum.Amount
 		}
 	} else {
 		t.store.cache.put(ref, cached{wire: applied.Wire, decoded: applied.Object})
 		t.set(objectKey(ref), applied.Wire)
-		after = t.store.marksOf(ref.Kind, applied.Object)
+		after = t.store.keysOf(ref.Kind, applied.Object)
 	}
-	t.remark(ref, before, after)
-	t.rerank(ref, before.Ranked, after.Ranked)
+	t.updateKeys(ref, before, after)
+	t.updateOrdered(ref, before.Ranked, after.Ranked)
 	for _, finish := range finishers {
 		finish()
 	}
 	t.set(numbered(historyPrefix(ref), applied.Position), historyRow(t.head.Sequence+1, applied.Deleted))
-	t.keepPast(applied)
+	t.storePastCopy(applied)
 	t.applied = append(t.applied, applied)
 	return applied, nil
 }
 
-func (t *Txn) remark(ref kinds.Ref, before, after views.Marks) {
-	for i, mark := range before.Counted {
-		if i >= len(after.Counted) || after.Counted[i] != mark {
-			t.counted[kindMark{ref.Kind, mark}]--
+// updateKeys changes the indexes and counters in which an object's keys before and after an event differ.
+func (t *Txn) updateKeys(ref kinds.Ref, before, after views.Marks) {
+	for i, name := range before.Counted {
+		if i >= len(after.Counted) || after.Counted[i] != name {
+			t.counted[kindKey{ref.Kind, name}]--
 		}
 	}
-	for i, mark := range after.Counted {
-		if i >= len(before.Counted) || before.Counted[i] != mark {
-			t.counted[kindMark{ref.Kind, mark}]++
+	for i, name := range after.Counted {
+		if i >= len(before.Counted) || before.Counted[i] != name {
+			t.counted[kindKey{ref.Kind, name}]++
 		}
 	}
 	for _, sum := range before.Summed {
-		t.counted[kindMark{ref.Kind, sum.Mark}] -= sum.Amount
+		t.counted[kindKey{ref.Kind, sum.Mark}] -= sum.Amount
 	}
 	for _, sum := range after.Summed {
-		t.counted[kindMark{ref.Kind, sum.Mark}] += sum.Amount
+		t.counted[kindKey{ref.Kind, sum.Mark}] += sum.Amount
 	}
-	for _, mark := range before.Listed {
-		if !slices.Contains(after.Listed, mark) {
-			t.list(kindMark{ref.Kind, mark}, ref, false)
+	for _, name := range before.Listed {
+		if !slices.Contains(after.Listed, name) {
+			t.setIndexed(kindKey{ref.Kind, name}, ref, false)
 		}
 	}
-	for _, mark := range after.Listed {
-		if !slices.Contains(before.Listed, mark) {
-			t.list(kindMark{ref.Kind, mark}, ref, true)
+	for _, name := range after.Listed {
+		if !slices.Contains(before.Listed, name) {
+			t.setIndexed(kindKey{ref.Kind, name}, ref, true)
 		}
 	}
 }
 
-func (t *Txn) list(index kindMark, ref kinds.Ref, present bool) {
-	if t.listed[index] == nil {
-		t.listed[index] = map[kinds.Ref]bool{}
+func (t *Txn) setIndexed(index kindKey, ref kinds.Ref, present bool) {
+	if t.indexed[index] == nil {
+		t.indexed[index] = map[kinds.Ref]bool{}
 	}
-	t.listed[index][ref] = present
+	t.indexed[index][ref] = present
 	if present {
 		t.set(index.indexKey(ref), nil)
 	} else {
@@ -256,7 +215,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 			head.Sequence, head.Position, t.head.Sequence+1, t.Position())
 	}
 	t.storeCounts()
-	t.storePulses()
+	t.storeActivity()
 	t.storeReceipts(commit)
 	t.storeWindow()
 	t.set(key(cursorTable), encodeCursor(head))
@@ -266,7 +225,7 @@ func (t *Txn) Commit(commit events.Sealed) error {
 	if err := t.batch.Commit(pebble.NoSync); err != nil {
 		return fmt.Errorf("write the views: %w", err)
 	}
-	t.dirty = false
+	t.cacheAhead = false
 	t.flagLeftDirty()
 	t.store.Clock().Reach(head.Time)
 	t.store.feed.publish(head, t.applied, t.changes)
@@ -278,12 +237,31 @@ func (t *Txn) storeCounts() {
 		if difference == 0 {
 			continue
 		}
-		count := t.Count(counter.kind, counter.mark)
-		if t.store.cache.counts[counter] = count; count > 0 {
+		count := t.Count(counter.kind, counter.name)
+		t.store.cache.counts[counter] = count
+		if count > 0 {
 			t.set(counter.countKey(), binary.AppendUvarint(nil, uint64(count)))
 		} else {
 			t.delete(counter.countKey())
 		}
 	}
 	clear(t.counted)
+}
+
+// Scratch calls try with a transaction that is thrown away afterwards. It has a cache of its
+// own and reads the views as of one commit, so any number may run beside the writer's.
+func (s *Store) Scratch(try func(*Txn) error) error {
+	return s.view(func(r *reader) error {
+		head, err := r.head()
+		if err != nil {
+			return err
+		}
+		scratch := &Store{config: s.config, folds: s.folds, observers: s.observers, db: s.db, cache: newCache()}
+		scratch.feed.head = head
+		txn := scratch.Begin()
+		txn.stored = reader{source: r.source}
+		defer txn.Discard()
+		err = try(txn)
+		return cmp.Or(txn.Err(), err)
+	})
 }

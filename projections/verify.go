@@ -76,7 +76,8 @@ func compare(stored, expected *reader) (uint64, error) {
 		{numbered(key(windowTable), max(storedStart, expectedStart)+1), nil},
 	} {
 		count, err := compareRows(stored.rows(span[0], span[1]), expected.rows(span[0], span[1]))
-		if total += count; err != nil {
+		total += count
+		if err != nil {
 			return total, err
 		}
 	}

@@ -69,7 +69,7 @@ func (s *Store) WindowStart() (uint64, error) {
 }
 
 func (r *reader) windowStart() (uint64, error) {
-	for _, row := range r.rows(key(windowTable), beyond(key(windowTable))) {
+	for _, row := range r.rows(key(windowTable), prefixEnd(key(windowTable))) {
 		first, _, err := nextChange(row)
 		return first.Position - 1, err
 	}
@@ -89,16 +89,18 @@ func (s *Store) changes(after uint64, filter ChangeFilter, limit int, window uin
 			return err
 		}
 		if after > head.Position {
-			return apierr.New(v1.Error_OUT_OF_RANGE, "position %d is ahead of the log, which is at %d; list again and go on from the list's position", after, head.Position)
+			return apierr.New(v1.Error_OUT_OF_RANGE,
+				"position %d is ahead of the log, which is at %d; list again and go on from the list's position", after, head.Position)
 		}
 		if after < head.Floor {
-			return apierr.New(v1.Error_OUT_OF_RANGE, "position %d is from before the log was restored; list again and go on from the list's position", after)
+			return apierr.New(v1.Error_OUT_OF_RANGE,
+				"position %d is from before the log was restored; list again and go on from the list's position", after)
 		}
 		if head.Position-after > window {
 			return tooOld(after)
 		}
 		budget := pageBudget{items: limit}
-		for _, row := range r.rows(numbered(key(windowTable), after+1), beyond(key(windowTable))) {
+		for _, row := range r.rows(numbered(key(windowTable), after+1), prefixEnd(key(windowTable))) {
 			if more, err := page.take(row, filter, &budget); !more {
 				return err
 			}
@@ -137,15 +139,17 @@ func (p *ChangePage) take(row []byte, filter ChangeFilter, budget *pageBudget) (
 }
 
 func tooOld(after uint64) error {
-	return apierr.New(v1.Error_OUT_OF_RANGE, "position %d is older than the change window; list again and go on from the list's position", after)
+	return apierr.New(v1.Error_OUT_OF_RANGE,
+		"position %d is older than the change window; list again and go on from the list's position", after)
 }
 
+// kept is how many changes are stored, if the relay needs no more.
 func (s *Store) kept() uint64 { return max(s.config.Window, minKept) }
 
-// windowFloor is the last change that views at a position need not keep.
-func (s *Store) windowFloor(position uint64) uint64 {
-	floor := minus(position, s.kept())
-	return max(min(floor, s.held.Load()), minus(floor, maxHeld))
+// trimmableUpTo is the last change that views at a position need not keep.
+func (s *Store) trimmableUpTo(position uint64) uint64 {
+	upTo := minus(position, s.kept())
+	return max(min(upTo, s.held.Load()), minus(upTo, maxHeld))
 }
 
 func (t *Txn) storeWindow() {
@@ -158,13 +162,13 @@ func (t *Txn) storeWindow() {
 	}
 	t.set(numbered(key(windowTable), t.Position()), t.changes)
 	resized := s.windowSize.add(t.Position(), len(t.changes))
-	excess := s.windowSize.floor(t.Position())
-	floor := max(s.windowFloor(t.Position()), excess)
+	excess := s.windowSize.excessUpTo(t.Position())
+	upTo := max(s.trimmableUpTo(t.Position()), excess)
 	// Range deletions slow reads down, so trim in large steps.
-	if trimmed := s.trimmed.Load(); floor > trimmed+minKept/4 || excess > trimmed {
-		t.stored.fail(t.batch.DeleteRange(numbered(key(windowTable), trimmed), numbered(key(windowTable), floor+1), nil))
-		s.trimmed.Store(floor)
-		s.windowSize.trim(floor)
+	if trimmed := s.trimmed.Load(); upTo > trimmed+minKept/4 || excess > trimmed {
+		t.stored.fail(t.batch.DeleteRange(numbered(key(windowTable), trimmed), numbered(key(windowTable), upTo+1), nil))
+		s.trimmed.Store(upTo)
+		s.windowSize.trim(upTo)
 		resized = true
 	}
 	if resized {
@@ -213,7 +217,8 @@ func nextChange(row []byte) (change Change, rest []byte, err error) {
 			return change, nil, errBadWindow
 		}
 		value := wire[protowire.SizeTag(number):fieldLength]
-		switch wire = wire[fieldLength:]; number {
+		wire = wire[fieldLength:]
+		switch number {
 		case changePosition:
 			change.Position, _ = protowire.ConsumeVarint(value)
 		case changeTenant:

@@ -35,8 +35,8 @@ func (w *windowSize) add(last uint64, bytes int) bool {
 	return true
 }
 
-// floor is the position up to which rows must go for the rest to fit, or 0. The row of the head always stays.
-func (w *windowSize) floor(head uint64) (floor uint64) {
+// excessUpTo is the position up to which rows must go for the rest to fit, or 0. The row of the head always stays.
+func (w *windowSize) excessUpTo(head uint64) (upTo uint64) {
 	total := w.open
 	for _, s := range w.closed {
 		total += s.bytes
@@ -45,14 +45,14 @@ func (w *windowSize) floor(head uint64) (floor uint64) {
 		if total <= w.limit || s.last >= head {
 			break
 		}
-		floor, total = s.last, total-s.bytes
+		upTo, total = s.last, total-s.bytes
 	}
-	return floor
+	return upTo
 }
 
 // trim forgets the segments that end at or before a position.
-func (w *windowSize) trim(floor uint64) {
-	w.closed = slices.DeleteFunc(w.closed, func(s segment) bool { return s.last <= floor })
+func (w *windowSize) trim(upTo uint64) {
+	w.closed = slices.DeleteFunc(w.closed, func(s segment) bool { return s.last <= upTo })
 }
 
 func (w *windowSize) encode() (row []byte) {
@@ -64,13 +64,13 @@ func (w *windowSize) encode() (row []byte) {
 
 func (r *reader) windowSize(limit uint64) *windowSize {
 	size, counted := &windowSize{limit: cmp.Or(limit, defaultWindowBytes)}, uint64(0)
-	for _, row := range r.rows(key(segmentTable), beyond(key(segmentTable))) {
+	for _, row := range r.rows(key(segmentTable), prefixEnd(key(segmentTable))) {
 		for ; len(row) >= encodedSegment; row = row[encodedSegment:] {
 			counted = binary.BigEndian.Uint64(row)
 			size.closed = append(size.closed, segment{counted, binary.BigEndian.Uint64(row[encodedSegment/2:])})
 		}
 	}
-	for rowKey, row := range r.rows(numbered(key(windowTable), counted+1), beyond(key(windowTable))) {
+	for rowKey, row := range r.rows(numbered(key(windowTable), counted+1), prefixEnd(key(windowTable))) {
 		size.add(numberAtEnd(rowKey), len(row))
 	}
 	return size

@@ -31,7 +31,7 @@ func TestTheWindowStaysWithinItsBytesAcrossRestartsAndAgainstTheRelay(t *testing
 
 			stored := 0
 			err := store.view(func(r *reader) error {
-				for _, row := range r.rows(key(windowTable), beyond(key(windowTable))) {
+				for _, row := range r.rows(key(windowTable), prefixEnd(key(windowTable))) {
 					stored += len(row)
 				}
 				return nil
@@ -50,11 +50,11 @@ func TestACommitLargerThanTheWindowStaysUntilTheNext(t *testing.T) {
 	size := windowSize{limit: 100}
 	size.add(1, 10)
 	size.add(2, 500)
-	if floor := size.floor(2); floor != 1 {
-		t.Fatalf("the floor is %d, want 1", floor)
+	if upTo := size.excessUpTo(2); upTo != 1 {
+		t.Fatalf("the excess ends at %d, want 1", upTo)
 	}
 	size.add(3, 1)
-	if floor := size.floor(3); floor != 2 {
-		t.Fatalf("the floor is %d, want 2", floor)
+	if upTo := size.excessUpTo(3); upTo != 2 {
+		t.Fatalf("the excess ends at %d, want 2", upTo)
 	}
 }

@@ -1,5 +1,5 @@
-// Package access holds the one rule of who may do what, which every door asks, and the
-// gate that turns a token into a caller.
+// Package access holds the one rule of who may do what, which every endpoint applies, and the
+// authentication that turns a token into a caller.
 package access
 
 import (
@@ -15,7 +15,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Caller is who is at a door. The zero value may do nothing.
+// Caller is who has sent a request. The zero value may do nothing.
 type Caller struct {
 	admin bool
 	token *v1.Token
@@ -24,7 +24,7 @@ type Caller struct {
 // Admin may do everything.
 func Admin() Caller { return Caller{admin: true} }
 
-// Holder is whoever has shown a token.
+// Holder is the caller who has shown a token.
 func Holder(token *v1.Token) Caller { return Caller{token: token} }
 
 // IsAdmin reports whether no rule binds the caller.
@@ -94,7 +94,7 @@ func (c Caller) May(state views.State, action Action, ref kinds.Ref) error {
 	switch {
 	case c.admin:
 		return nil
-	case !stands(state, c.token, time.Time{}):
+	case !isValid(state, c.token, time.Time{}):
 		return ErrUnknown
 	case !c.allows(state, action, ref):
 		return c.refusal(action, ref)
@@ -108,14 +108,15 @@ func (c Caller) May(state views.State, action Action, ref kinds.Ref) error {
 	return nil
 }
 
-// stands reports whether a token still opens anything.
-func stands(state views.State, token *v1.Token, now time.Time) bool {
+// isValid reports whether a token still exists, is active, has not expired, and has the tenant that it was made for.
+func isValid(state views.State, token *v1.Token, now time.Time) bool {
 	if token == nil {
 		return false
 	}
 	current, tenant := state.Token(token.GetMetadata().GetName()), token.GetSpec().GetTenant()
 	status := current.GetStatus()
-	return current.GetMetadata().GetUid() == token.GetMetadata().GetUid() && status.GetState() == v1.Token_ACTIVE && !expired(current, now) &&
+	return current.GetMetadata().GetUid() == token.GetMetadata().GetUid() &&
+		status.GetState() == v1.Token_ACTIVE && !expired(current, now) &&
 		(tenant == "" || state.Tenant(tenant).GetMetadata().GetUid() == status.GetTenantUid())
 }
 
@@ -132,12 +133,20 @@ func (c Caller) allows(state views.State, action Action, ref kinds.Ref) bool {
 	case v1.TokenSpec_READ:
 		return action == Read && (own || c.isAboutOwnTenant(state, ref))
 	case v1.TokenSpec_WRITE:
-		return own && action != Join && action != Work && action != Operate || action == Read && c.isAboutOwnTenant(state, ref) || action == Change && c.ownRollout(state, ref) != nil
+		return own && action != Join && action != Work && action != Operate ||
+			action == Read && c.isAboutOwnTenant(state, ref) ||
+			action == Change && c.ownRollout(state, ref) != nil
 	case v1.TokenSpec_CALL:
 		return own && action == Call && named(kinds.Actor)
 	case v1.TokenSpec_LEASE:
 		pool := poolOf(state, ref)
-		return own && pool != "" && slices.Contains(spec.GetNames(), pool) && (ref.Kind == kinds.Actor && action == Call || ref.Kind != kinds.Actor && (action == Lease || action == Read))
+		if !own || pool == "" || !slices.Contains(spec.GetNames(), pool) {
+			return false
+		}
+		if ref.Kind == kinds.Actor {
+			return action == Call
+		}
+		return action == Lease || action == Read
 	case v1.TokenSpec_WORKER:
 		return (action == Join || action == Work) && named(kinds.Worker)
 	default:
@@ -173,7 +182,8 @@ func (c Caller) refusal(action Action, ref kinds.Ref) error {
 	case action == Operate:
 		object = "the server"
 	case ref.Name == "":
-		if object = "changes"; ref.Kind != "" {
+		object = "changes"
+		if ref.Kind != "" {
 			object = ref.Kind.Plural()
 		}
 		if ref.Tenant != "" {

@@ -38,7 +38,7 @@ func actionOf(kind kinds.Kind, verb subjects.Verb) Action {
 	}
 }
 
-// MayCommand judges a valid command against the state that it is decided in.
+// MayCommand checks a valid command against the state that it is decided in.
 func (c Caller) MayCommand(state views.State, ref kinds.Ref, verb subjects.Verb, request proto.Message) error {
 	if c.admin {
 		return nil

@@ -38,7 +38,8 @@ func (s *Shares) Take(tenant string, amount int) bool {
 	if amount > free || tenant != "" && amount > 0 && float64(s.held[tenant]) > float64(s.factor)*float64(free) {
 		return false
 	}
-	s.used, s.held[tenant] = s.used+amount, s.held[tenant]+amount
+	s.used += amount
+	s.held[tenant] += amount
 	return true
 }
 
@@ -46,7 +47,9 @@ func (s *Shares) Take(tenant string, amount int) bool {
 func (s *Shares) Give(tenant string, amount int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.used, s.held[tenant] = s.used-amount, s.held[tenant]-amount; s.held[tenant] == 0 {
+	s.used -= amount
+	s.held[tenant] -= amount
+	if s.held[tenant] == 0 {
 		delete(s.held, tenant)
 	}
 }

@@ -19,7 +19,7 @@ import (
 // What the admin has set up for it, it may wake, call, lease, stop and delete, but if that runs
 // outside a sandbox it may not make more of it, change it, or type into it.
 
-func (c Caller) distrust(state views.State, reason string) error {
+func (c Caller) refuseUnlessTrusted(state views.State, reason string) error {
 	if reason == "" || state.Tenant(c.Tenant()).GetSpec().GetTrusted() {
 		return nil
 	}
@@ -27,19 +27,19 @@ func (c Caller) distrust(state views.State, reason string) error {
 }
 
 func (c Caller) checkTrust(state views.State, ref kinds.Ref, verb subjects.Verb, request proto.Message) error {
-	reason := reachIn(request.ProtoReflect())
+	reason := workerAccessIn(request.ProtoReflect())
 	if reason == "" && slices.ContainsFunc(startedBy(state, ref, verb, request), outsideSandbox) {
 		reason = sandboxes.Outside
 	}
-	if reason == "" && slices.ContainsFunc(c.reprogrammed(state, ref, request), reaches) {
+	if reason == "" && slices.ContainsFunc(c.reprogrammed(state, ref, request), accessesWorker) {
 		reason = "change the template or env of a program that runs outside a sandbox, or that has paths or networks of its worker"
 	}
-	return c.distrust(state, reason)
+	return c.refuseUnlessTrusted(state, reason)
 }
 
 func (c Caller) checkTerminal(state views.State, ref kinds.Ref) error {
 	if slices.ContainsFunc(programsOf(state, ref), outsideSandbox) {
-		return c.distrust(state, "type into a program outside a sandbox")
+		return c.refuseUnlessTrusted(state, "type into a program outside a sandbox")
 	}
 	return nil
 }
@@ -49,9 +49,9 @@ func (c Caller) checkTerminal(state views.State, ref kinds.Ref) error {
 func (c Caller) checkEntry(state views.State, ref kinds.Ref) error {
 	switch programs := programsOf(state, ref); {
 	case slices.ContainsFunc(programs, outsideSandbox):
-		return c.distrust(state, "look inside a program that runs outside a sandbox")
+		return c.refuseUnlessTrusted(state, "look inside a program that runs outside a sandbox")
 	case slices.ContainsFunc(programs, hasProbeFiles):
-		return c.distrust(state, "look inside a sandbox whose health probes have envFiles, which its program is not given")
+		return c.refuseUnlessTrusted(state, "look inside a sandbox whose health probes have envFiles, which its program is not given")
 	}
 	return nil
 }
@@ -67,16 +67,18 @@ func (c Caller) Distrusted(state views.State) bool {
 	return !c.admin && !state.Tenant(c.Tenant()).GetSpec().GetTrusted()
 }
 
-func reaches(spec *v1.ExecutableSpec) bool { return spec != nil && sandboxes.Reach(spec) != "" }
+func accessesWorker(spec *v1.ExecutableSpec) bool { return spec != nil && sandboxes.Reach(spec) != "" }
 
 func outsideSandbox(spec *v1.ExecutableSpec) bool { return spec != nil && !spec.NeedsSandbox() }
 
-// reachIn looks at every part of a request, so that it also holds for kinds that are added later.
-func reachIn(message protoreflect.Message) (reason string) {
+// workerAccessIn says how a request would reach outside a sandbox, or returns "".
+// It looks at every part of the request, so that it also holds for kinds that are added later.
+func workerAccessIn(message protoreflect.Message) (reason string) {
 	if spec, ok := message.Interface().(*v1.ExecutableSpec); ok {
 		return sandboxes.Reach(spec)
 	}
-	if annotated, ok := message.Interface().(interface{ GetAnnotations() map[string]string }); ok && annotated.GetAnnotations()[v1.PortsAnnotation] != "" {
+	annotated, ok := message.Interface().(interface{ GetAnnotations() map[string]string })
+	if ok && annotated.GetAnnotations()[v1.PortsAnnotation] != "" {
 		return "declare ports by the annotation " + v1.PortsAnnotation
 	}
 	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
@@ -84,15 +86,15 @@ func reachIn(message protoreflect.Message) (reason string) {
 		case field.Message() == nil, field.IsMap() && field.MapValue().Message() == nil:
 		case field.IsMap():
 			value.Map().Range(func(_ protoreflect.MapKey, entry protoreflect.Value) bool {
-				reason = reachIn(entry.Message())
+				reason = workerAccessIn(entry.Message())
 				return reason == ""
 			})
 		case field.IsList():
 			for i := 0; i < value.List().Len() && reason == ""; i++ {
-				reason = reachIn(value.List().Get(i).Message())
+				reason = workerAccessIn(value.List().Get(i).Message())
 			}
 		default:
-			reason = reachIn(value.Message())
+			reason = workerAccessIn(value.Message())
 		}
 		return reason == ""
 	})
@@ -105,7 +107,7 @@ func startedBy(state views.State, ref kinds.Ref, verb subjects.Verb, request pro
 	case *v1.CreateActorRequest:
 		template := kinds.Template.Ref(r.GetSpec().TemplateIn(ref.Tenant))
 		if template.Tenant != ref.Tenant && state.Template(template.Tenant, template.Name).GetSpec().GetScope() != v1.Visibility_PUBLISHED {
-			return nil // the decision refuses it, and tells less
+			return nil // the decision refuses it, without telling what the template runs
 		}
 		return programsOf(state, template)
 	case *v1.ForkActorRequest:
@@ -123,7 +125,7 @@ func startedBy(state views.State, ref kinds.Ref, verb subjects.Verb, request pro
 	return nil
 }
 
-// programsOf may hold nil.
+// programsOf returns the programs that an object runs or would start. Some may be nil.
 func programsOf(state views.State, ref kinds.Ref) []*v1.ExecutableSpec {
 	if ref.Name == "" {
 		return nil
@@ -140,19 +142,22 @@ func programsOf(state views.State, ref kinds.Ref) []*v1.ExecutableSpec {
 		return []*v1.ExecutableSpec{object.GetSpec().GetTemplate().GetSpec()}
 	case *v1.Actor:
 		return append(programsOf(state, kinds.Template.Ref(object.GetSpec().TemplateIn(ref.Tenant))),
-			state.TemplateOf(object).GetSpec().GetExecutable(), state.Template(v1.SplitTemplate(ref.Tenant, object.DataTemplate())).GetSpec().GetExecutable())
+			state.TemplateOf(object).GetSpec().GetExecutable(),
+			state.Template(v1.SplitTemplate(ref.Tenant, object.DataTemplate())).GetSpec().GetExecutable())
 	case *v1.Snapshot:
 		return programsOf(state, kinds.Template.Ref((&v1.ActorSpec{Template: object.GetSpec().GetTemplate()}).TemplateIn(ref.Tenant)))
 	case *v1.Tag:
 		return programsOf(state, kinds.Snapshot.Ref(ref.Tenant, object.GetSpec().GetSnapshot()))
 	case *v1.Pool:
 		spec := object.GetSpec()
-		return append(clonedBy(state, ref.Tenant, spec), spec.GetJanitor().GetExecutable(), spec.GetBuilder().GetExecutable(), spec.GetCleaner().GetExecutable())
+		return append(clonedBy(state, ref.Tenant, spec),
+			spec.GetJanitor().GetExecutable(), spec.GetBuilder().GetExecutable(), spec.GetCleaner().GetExecutable())
 	}
 	return nil
 }
 
-// clonedBy takes another tenant's tag for the worst, since that can be made to name anything later.
+// clonedBy returns the program of a pool's actors. It counts another tenant's tag as
+// outside a sandbox, since that tag can be made to name anything later.
 func clonedBy(state views.State, tenant string, pool *v1.PoolSpec) []*v1.ExecutableSpec {
 	tag := pool.GetActors().GetTag()
 	if cmp.Or(tag.GetTenant(), tenant) != tenant {

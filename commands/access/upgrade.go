@@ -74,7 +74,7 @@ func revertedTo(state views.State, actor *v1.Actor, request *v1.RevertActorReque
 	return append(usablePrograms(state, tenant, template), programsOf(state, kinds.RefOf(actor))...)
 }
 
-// usablePrograms leaves a template that the tenant cannot use to the decision, which tells less.
+// usablePrograms leaves a template that the tenant cannot use to the decision, whose refusal does not tell what it runs.
 func usablePrograms(state views.State, tenant, template string) []*v1.ExecutableSpec {
 	ref := kinds.Template.Ref(v1.SplitTemplate(tenant, template))
 	if ref.Tenant != tenant && state.Template(ref.Tenant, ref.Name).GetSpec().GetScope() != v1.Visibility_PUBLISHED {

@@ -36,8 +36,10 @@ func (c Caller) checkWorker(state views.State, ref kinds.Ref) error {
 		return nil
 	}
 	served := state.Worker(ref.Name).GetSpec().GetTenantUids()
-	if len(served) > 0 && !slices.ContainsFunc(served, func(uid string) bool { return !slices.Contains(c.token.GetStatus().GetTenantUids(), uid) }) {
+	uncovered := func(uid string) bool { return !slices.Contains(c.token.GetStatus().GetTenantUids(), uid) }
+	if len(served) > 0 && !slices.ContainsFunc(served, uncovered) {
 		return nil
 	}
-	return apierr.New(v1.Error_PERMISSION_DENIED, "%s is limited to tenants, and %s has not joined with that limit", kinds.RefOf(c.token), ref)
+	return apierr.New(v1.Error_PERMISSION_DENIED, "%s is limited to tenants, and %s has not joined with that limit",
+		kinds.RefOf(c.token), ref)
 }

@@ -45,7 +45,7 @@ type Config struct {
 	Keep int64
 	// KeepBytes bounds the stream too. 0 means no bound.
 	KeepBytes int64
-	// Copies is the number of servers. With more than one, only the writer's runs a relay.
+	// Copies is the number of servers. With more than one, only the leader's runs a relay.
 	Copies int
 	// Timeout bounds each request to JetStream.
 	Timeout time.Duration
@@ -78,7 +78,7 @@ func Open(ctx context.Context, config Config) (*Relay, error) {
 	return relay, relay.findEnd(ctx)
 }
 
-// joinStream leaves a cluster's stream to the writer's relay, once it exists.
+// joinStream leaves a cluster's stream to the leader's relay, once it exists.
 func (r *Relay) joinStream(ctx context.Context) error {
 	_, err := r.js.Stream(ctx, subjects.ChangeStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -87,7 +87,7 @@ func (r *Relay) joinStream(ctx context.Context) error {
 	return err
 }
 
-// Resume is Run for one term of a cluster's writer. Another's relay may have moved the stream on.
+// Resume is Run for one term of a cluster's leader. Another server's relay may have moved the stream on.
 func (r *Relay) Resume(ctx context.Context) {
 	defer r.Store.Hold(math.MaxUint64)
 	r.unsure = true
@@ -148,7 +148,8 @@ func (r *Relay) Flush(ctx context.Context) error {
 		} else if err == nil {
 			err = r.publish(ctx, page.Changes)
 		}
-		if r.unsure = err != nil; r.unsure {
+		if err != nil {
+			r.unsure = true
 			return err
 		}
 	}
@@ -219,7 +220,8 @@ func (r *Relay) findEnd(ctx context.Context) error {
 		return fmt.Errorf("find the end of stream %s: %w", subjects.ChangeStream, err)
 	}
 	if position != end {
-		r.Logger.Warn("another publisher has written to the change stream, so its sequences are not positions; delete the stream to mend that")
+		r.Logger.Warn("another publisher has written to the change stream, so its sequences are not positions; " +
+			"delete the stream to mend that")
 	}
 	r.sequence = end
 	r.position.Store(position)

@@ -13,7 +13,7 @@ import (
 
 // Applications is the fold of applications.
 func Applications(check WakeCheck) Fold {
-	fold := foldOf(newApplication, updateApplication, applicationMarks)
+	fold := foldOf(newApplication, updateApplication, applicationKeys)
 	fold.Observe = beginRollUp
 	fold.Complete = func(s State, object kinds.Object) {
 		if app, ok := object.(*v1.Application); ok {
@@ -41,15 +41,15 @@ func (s State) SelectableApplications(tenant string, selector *v1.ComponentSelec
 	if !selector.Covers(string(kinds.Application)) {
 		return nil
 	}
-	return s.applicationsWith(labelled(tenant, anchorOf(selector)))
+	return s.applicationsWith(labelled(tenant, indexedLabel(selector)))
 }
 
 // applicationsWith asks the counter first, since the answer is nearly always none and counters are cached.
-func (s State) applicationsWith(mark Mark) []kinds.Ref {
-	if s.Count(kinds.Application, mark) == 0 {
+func (s State) applicationsWith(key Mark) []kinds.Ref {
+	if s.Count(kinds.Application, key) == 0 {
 		return nil
 	}
-	return s.Listed(kinds.Application, mark)
+	return s.Listed(kinds.Application, key)
 }
 
 func childOf(parent kinds.Ref) Mark      { return Mark("parent/" + parent.Tenant + "/" + parent.Name) }
@@ -57,34 +57,34 @@ func withCore(tenant, name string) Mark  { return Mark("core/" + tenant + "/" + 
 func labelled(tenant, pair string) Mark  { return Mark("label/" + tenant + "/" + pair) }
 func selecting(tenant, pair string) Mark { return Mark("selects/" + tenant + "/" + pair) }
 
-// anchorOf is the one label under which a selector is indexed.
-func anchorOf(selector *v1.ComponentSelector) string {
+// indexedLabel is the one label under which a selector is indexed.
+func indexedLabel(selector *v1.ComponentSelector) string {
 	labels := selector.GetMatchLabels()
 	key := slices.Min(slices.Collect(maps.Keys(labels)))
 	return key + "=" + labels[key]
 }
 
-func applicationMarks(app *v1.Application) Marks {
+func applicationKeys(app *v1.Application) Marks {
 	tenant, spec := app.GetMetadata().GetTenant(), app.GetSpec()
-	var marks []Mark
+	var keys []Mark
 	if spec.GetParent() != "" {
-		marks = append(marks, childOf(kinds.Application.Ref(tenant, spec.GetParent())))
+		keys = append(keys, childOf(kinds.Application.Ref(tenant, spec.GetParent())))
 	}
 	if spec.GetCore() != "" {
-		marks = append(marks, withCore(tenant, spec.GetCore()))
+		keys = append(keys, withCore(tenant, spec.GetCore()))
 	}
 	if spec.GetSelector() != nil {
-		marks = append(marks, selecting(tenant, anchorOf(spec.GetSelector())))
+		keys = append(keys, selecting(tenant, indexedLabel(spec.GetSelector())))
 	}
 	for key, value := range app.GetMetadata().GetLabels() {
-		marks = append(marks, labelled(tenant, key+"="+value))
+		keys = append(keys, labelled(tenant, key+"="+value))
 	}
-	return Marks{Listed: append(slices.Clone(marks), inTenant(tenant)), Counted: marks}
+	return Marks{Listed: append(slices.Clone(keys), inTenant(tenant)), Counted: keys}
 }
 
 func newApplication(e *v1.ApplicationCreated) *v1.Application {
 	app := &v1.Application{Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec()}
-	resurvey(app, false, e.GetTime())
+	restartScan(app, false, e.GetTime())
 	return app
 }
 
@@ -94,15 +94,15 @@ func updateApplication(app *v1.Application, event proto.Message) fate {
 		// Its parent may have listed it by its labels.
 		relabelled := e.GetSpec().GetParent() != "" && !maps.Equal(e.GetLabels(), app.GetMetadata().GetLabels())
 		if relabelled || !proto.Equal(e.GetSpec(), app.GetSpec()) {
-			resurvey(app, false, e.GetTime())
+			restartScan(app, false, e.GetTime())
 		}
 		app.Metadata.Labels, app.Metadata.Annotations, app.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
 	case *v1.ApplicationSurveyed:
 		app.Status.Survey = e.GetNext()
 	case *v1.ApplicationObserved:
-		pronounce(app, proto.CloneOf(e.GetStatus()), e.GetTime())
+		setApplicationStatus(app, proto.CloneOf(e.GetStatus()), e.GetTime())
 	case *v1.ApplicationDeleteRequested:
-		resurvey(app, true, e.GetTime())
+		restartScan(app, true, e.GetTime())
 	case *v1.ApplicationDeleted:
 		return deleted
 	default:
@@ -111,8 +111,8 @@ func updateApplication(app *v1.Application, event proto.Message) fate {
 	return updated
 }
 
-// resurvey withdraws the verdict until the components are known again.
-func resurvey(app *v1.Application, deleting bool, time *timestamppb.Timestamp) {
+// restartScan makes an application PROGRESSING until a scan has found its components again.
+func restartScan(app *v1.Application, deleting bool, time *timestamppb.Timestamp) {
 	status := &v1.ApplicationStatus{
 		State: v1.Application_PROGRESSING, Reason: "Surveying", Message: "its components are being found",
 		Counts: &v1.ComponentCounts{}, Survey: &v1.ComponentSurvey{Stage: v1.ComponentSurvey_FORMER}, Deleting: deleting,
@@ -120,21 +120,26 @@ func resurvey(app *v1.Application, deleting bool, time *timestamppb.Timestamp) {
 	if deleting {
 		status.Reason, status.Message = "Deleting", "it is being deleted"
 	}
-	pronounce(app, status, time)
+	setApplicationStatus(app, status, time)
 }
 
 var applicationConditions = []struct {
 	name  string
 	state v1.Application_State
 }{
-	{"Failed", v1.Application_FAILED}, {"Orphaned", v1.Application_ORPHANED}, {"Progressing", v1.Application_PROGRESSING}, {v1.ConditionReady, v1.Application_READY},
+	{"Failed", v1.Application_FAILED},
+	{"Orphaned", v1.Application_ORPHANED},
+	{"Progressing", v1.Application_PROGRESSING},
+	{v1.ConditionReady, v1.Application_READY},
 }
 
-// pronounce gives an application a status, and that its conditions.
-func pronounce(app *v1.Application, status *v1.ApplicationStatus, time *timestamppb.Timestamp) {
+// setApplicationStatus sets the status, with conditions that follow from it.
+func setApplicationStatus(app *v1.Application, status *v1.ApplicationStatus, time *timestamppb.Timestamp) {
 	former := app.GetStatus().GetConditions()
 	for i, known := range applicationConditions {
-		condition := &v1.Condition{Type: known.name, Status: v1.Condition_FALSE, Reason: status.GetReason(), Message: status.GetMessage(), LastTransitionTime: time}
+		condition := &v1.Condition{
+			Type: known.name, Status: v1.Condition_FALSE, Reason: status.GetReason(), Message: status.GetMessage(), LastTransitionTime: time,
+		}
 		if known.state == status.GetState() {
 			condition.Status = v1.Condition_TRUE
 		}

@@ -10,26 +10,26 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Marks follow from one object. Membership follows from two, so it is kept here, event by event:
+// A fold's keys follow from one object. Membership follows from two, so the code here keeps its keys, event by event:
 //
 //   - for each component, an index of the applications that hold it;
-//   - for each application, a line of its members, by kind and name;
-//   - for each application and each standing, a count and a line of the members that have it.
+//   - for each application, an ordered index of its members, by kind and name;
+//   - for each application and each member status, a bucket: a counter and an ordered index of the members that have it.
 
-func heldAs(component kinds.Ref) Mark {
+func applicationsHolding(component kinds.Ref) Mark {
 	return Mark("holds/" + component.Tenant + "/" + string(component.Kind) + "/" + component.Name)
 }
 
-// MembersOf is the line of an application's components. ComponentAt reads its entries.
+// MembersOf is the ordered index of an application's components. ComponentAt reads its entries.
 func MembersOf(app kinds.Ref) Mark { return Mark("members/" + app.Tenant + "/" + app.Name) }
 
 func bucketsOf(app kinds.Ref) Mark { return Mark("bucket/" + app.Tenant + "/" + app.Name + "/") }
 
-func (st standing) bucketIn(app kinds.Ref) Mark {
+func (st memberStatus) bucketIn(app kinds.Ref) Mark {
 	return bucketsOf(app) + Mark(st.state.String()+"/"+string(st.depends))
 }
 
-// entryOf ranks a component by its kind. The lines belong to the application kind.
+// entryOf scores a component by its kind. The entry names it as an application, since the indexes belong to that kind.
 func entryOf(component kinds.Ref) Ranked {
 	return Ranked{At: int64(slices.Index(kinds.Components(), component.Kind)), Ref: kinds.Application.Ref(component.Tenant, component.Name)}
 }
@@ -49,7 +49,7 @@ func (s State) Members(app, after kinds.Ref, limit int) (members []kinds.Ref) {
 
 // IsMember reports whether a component has joined an application.
 func (s State) IsMember(app, component kinds.Ref) bool {
-	return slices.Contains(s.applicationsWith(heldAs(component)), app)
+	return slices.Contains(s.applicationsWith(applicationsHolding(component)), app)
 }
 
 // Selects reports whether an application's selector finds an object, which may be nil. It finds
@@ -87,13 +87,14 @@ type rollUp struct {
 	state State
 	event proto.Message
 	// was has the event's object and, for a replica, its set, as they stood before it.
-	was []subject
+	was []memberSnapshot
 }
 
-type subject struct {
+// memberSnapshot is a component at one moment. Its object is nil if it does not exist.
+type memberSnapshot struct {
 	ref    kinds.Ref
 	object kinds.Object
-	standing
+	memberStatus
 }
 
 // beginRollUp is the Observe of the applications' fold. A tenant without applications costs it one cached counter.
@@ -103,29 +104,29 @@ func beginRollUp(txn Txn, ref kinds.Ref, object kinds.Object, event proto.Messag
 		return nil
 	}
 	r := rollUp{txn: txn, state: state, event: event}
-	r.was = append(r.was, r.look(ref))
+	r.was = append(r.was, r.snapshotOf(ref))
 	if run, ok := object.(*v1.Executable); ok && run.GetStatus().GetReplica() != nil {
-		r.was = append(r.was, r.look(kinds.ReplicaSet.Ref(ref.Tenant, run.GetStatus().GetReplica().GetSet())))
+		r.was = append(r.was, r.snapshotOf(kinds.ReplicaSet.Ref(ref.Tenant, run.GetStatus().GetReplica().GetSet())))
 	}
 	return r.finish
 }
 
-func (r rollUp) look(ref kinds.Ref) subject {
+func (r rollUp) snapshotOf(ref kinds.Ref) memberSnapshot {
 	object := r.state.Get(ref)
-	return subject{ref, object, r.state.standingOf(object)}
+	return memberSnapshot{ref, object, r.state.memberStatusOf(object)}
 }
 
-// finish costs the same however many components the applications have.
+// finish applies the difference that the event made. It costs the same however many components the applications have.
 func (r rollUp) finish() {
 	for _, was := range r.was {
-		now := r.look(was.ref)
-		r.follow(was, now)
+		now := r.snapshotOf(was.ref)
+		r.moveBetweenBuckets(was, now)
 		if (was.object == nil) != (now.object == nil) || !maps.Equal(selectableLabels(was.object), selectableLabels(now.object)) {
 			r.reselect(now)
 		}
 		switch was.ref.Kind {
 		case kinds.Executable:
-			r.stir(r.state.applicationsWith(withCore(was.ref.Tenant, was.ref.Name))...)
+			r.markDirty(r.state.applicationsWith(withCore(was.ref.Tenant, was.ref.Name))...)
 		case kinds.Application:
 			r.followApplication(was.ref)
 		default:
@@ -133,36 +134,37 @@ func (r rollUp) finish() {
 	}
 }
 
-func (r rollUp) follow(was, now subject) {
+func (r rollUp) moveBetweenBuckets(was, now memberSnapshot) {
 	moved := was.state != now.state || was.depends != now.depends
-	// The message of a fault is part of the verdict, and so is where a set's replicas are.
+	// The message of a component that is not ready is part of the status, and so is where a set's replicas are.
 	if !moved && now.state == v1.Application_READY && now.depends != dependsOnReplicas {
 		return
 	}
-	for _, app := range r.state.applicationsWith(heldAs(was.ref)) {
+	for _, app := range r.state.applicationsWith(applicationsHolding(was.ref)) {
 		if moved {
-			r.file(app, was, false)
-			r.file(app, now, true)
+			r.setInBucket(app, was, false)
+			r.setInBucket(app, now, true)
 		}
-		r.stir(app)
+		r.markDirty(app)
 	}
 }
 
-// reselect has a component join and leave by its labels. One that is declared joins in the survey.
-func (r rollUp) reselect(now subject) {
+// reselect has a component join and leave by its labels. One that is declared joins in the scan.
+func (r rollUp) reselect(now memberSnapshot) {
 	tenant := now.ref.Tenant
-	for _, ref := range r.state.applicationsWith(heldAs(now.ref)) {
-		if app := r.state.Application(tenant, ref.Name); !Selects(app, now.object) && !app.GetSpec().Declares(string(now.ref.Kind), now.ref.Name) {
-			r.enrol(ref, now, false)
-			r.stir(ref)
+	for _, ref := range r.state.applicationsWith(applicationsHolding(now.ref)) {
+		app := r.state.Application(tenant, ref.Name)
+		if !Selects(app, now.object) && !app.GetSpec().Declares(string(now.ref.Kind), now.ref.Name) {
+			r.setMember(ref, now, false)
+			r.markDirty(ref)
 		}
 	}
 	labels := selectableLabels(now.object)
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		for _, ref := range r.state.applicationsWith(selecting(tenant, key+"="+labels[key])) {
 			if app := r.state.Application(tenant, ref.Name); Selects(app, now.object) && !app.GetStatus().GetDeleting() {
-				r.enrol(ref, now, true)
-				r.stir(ref)
+				r.setMember(ref, now, true)
+				r.markDirty(ref)
 			}
 		}
 	}
@@ -173,18 +175,18 @@ func (r rollUp) followApplication(app kinds.Ref) {
 	case *v1.ApplicationObserved:
 	case *v1.ApplicationSurveyed:
 		for _, component := range e.GetLeft() {
-			r.enrol(app, r.look(ComponentRef(app.Tenant, component)), false)
+			r.setMember(app, r.snapshotOf(ComponentRef(app.Tenant, component)), false)
 		}
 		for _, component := range e.GetJoined() {
-			r.enrol(app, r.look(ComponentRef(app.Tenant, component)), true)
+			r.setMember(app, r.snapshotOf(ComponentRef(app.Tenant, component)), true)
 		}
 		// The controller takes the steps between the first and the last, a commit for each.
 		if e.GetNext() == nil {
-			r.stir(app)
+			r.markDirty(app)
 		}
 	default:
-		r.stir(app)
-		r.stir(r.state.Dependants(app)...)
+		r.markDirty(app)
+		r.markDirty(r.state.Dependants(app)...)
 	}
 }
 
@@ -193,18 +195,18 @@ func ComponentRef(tenant string, component *v1.ComponentReference) kinds.Ref {
 	return kinds.Kind(component.KindWord()).Ref(tenant, component.GetName())
 }
 
-// enrol makes a component a member or not, if it is not so already.
-func (r rollUp) enrol(app kinds.Ref, component subject, member bool) {
+// setMember makes a component a member or not, if it is not so already.
+func (r rollUp) setMember(app kinds.Ref, component memberSnapshot, member bool) {
 	if r.state.IsMember(app, component.ref) == member {
 		return
 	}
-	r.txn.SetIndexed(heldAs(component.ref), app, member)
-	r.txn.AddToCount(kinds.Application, heldAs(component.ref), oneIf(member))
+	r.txn.SetIndexed(applicationsHolding(component.ref), app, member)
+	r.txn.AddToCount(kinds.Application, applicationsHolding(component.ref), oneIf(member))
 	r.txn.SetOrdered(MembersOf(app), entryOf(component.ref), member)
-	r.file(app, component, member)
+	r.setInBucket(app, component, member)
 }
 
-func (r rollUp) file(app kinds.Ref, component subject, present bool) {
+func (r rollUp) setInBucket(app kinds.Ref, component memberSnapshot, present bool) {
 	bucket := component.bucketIn(app)
 	r.txn.AddToCount(kinds.Application, bucket, oneIf(present))
 	r.txn.SetOrdered(bucket, entryOf(component.ref), present)
@@ -217,7 +219,7 @@ func oneIf(added bool) int {
 	return -1
 }
 
-func (r rollUp) stir(apps ...kinds.Ref) {
+func (r rollUp) markDirty(apps ...kinds.Ref) {
 	for _, app := range apps {
 		r.txn.MarkDirty(app)
 	}

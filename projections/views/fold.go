@@ -1,5 +1,5 @@
 // Package views says what the log's events mean: one pure fold for each kind, the
-// marks by which objects are found and counted, and typed reads of the result.
+// keys by which objects are found and counted, and typed reads of the result.
 // The writer and replay use the same folds.
 package views
 
@@ -12,53 +12,57 @@ import (
 	"github.com/roost/roost/proto/kinds"
 )
 
-// Revision rises whenever a fold or a mark gives another result for the same
+// Revision rises whenever a fold or a key gives another result for the same
 // events. Stored views of another revision are rebuilt.
 const Revision = 4
 
-// Mark is a property by which objects of one kind are listed or counted.
+// Mark names an index, an ordered index or a counter of one kind.
 type Mark string
 
-// InState marks every object by its status.state.
+// InState is the key that every object has for its status.state.
 func InState(state string) Mark { return Mark("state/" + state) }
 
 // InStateOf counts a tenant's objects by their status.state.
 func InStateOf(tenant, state string) Mark { return Mark("states/" + tenant + "/" + state) }
 
-// DuePrefix starts the marks of timers. They sort by time.
+// DuePrefix starts the index keys of timers. They sort by time.
 const DuePrefix = "due/"
 
-// dueAt marks an object that the server has to look at again at a time.
+// dueAt is the key of an object that the server has to look at again at a time.
 func dueAt(due *timestamppb.Timestamp) Mark {
 	return Mark(fmt.Sprintf("%s%020d", DuePrefix, due.AsTime().UnixMicro()))
 }
 
 func inTenant(tenant string) Mark { return Mark("tenant/" + tenant) }
 
-// Marks are those of one object, beyond its state.
+// Marks are the keys that one object has, beyond those for its state.
 type Marks struct {
-	Listed  []Mark
+	// Listed puts the object in indexes, which are sorted by tenant and name.
+	Listed []Mark
+	// Counted adds 1 to counters.
 	Counted []Mark
-	Summed  []Sum
-	Ranked  []Rank
+	// Summed adds other amounts to counters.
+	Summed []Sum
+	// Ranked puts the object in ordered indexes.
+	Ranked []Rank
 	// released is for an object that no longer counts among what its tenant holds.
 	released bool
 }
 
-// Rank is an object's place in a line, which is read from its front.
+// Rank is an object's key in an ordered index, which is read from its head.
 type Rank struct {
 	Line Mark
-	// At orders the line. It is a time, in microseconds.
+	// At sorts the index, lowest first. It is mostly a time, in microseconds.
 	At int64
 }
 
-// Ranked is an object in a line.
+// Ranked is an entry of an ordered index.
 type Ranked struct {
 	At  int64
 	Ref kinds.Ref
 }
 
-// Sum is a counted mark for which the object counts as an amount, and not as 1.
+// Sum is an amount that an object adds to a counter.
 type Sum struct {
 	Mark   Mark
 	Amount int
@@ -70,13 +74,14 @@ type Fold struct {
 	// Apply may change current, which is nil before the first event. It sets all
 	// but the metadata that the envelope holds. The update time of current is the event's.
 	Apply func(current kinds.Object, event proto.Message) (next kinds.Object, deleted bool, err error)
+	// Marks returns an object's keys. It must depend on nothing else.
 	Marks func(kinds.Object) Marks
 	// RestState is the state of nearly all objects, if the kind has one. It gets no
 	// index, since a list finds them as quickly without.
 	RestState string
 	// Complete, if set, adds to an object that a query returns what changes too often to be stored in it.
 	Complete func(State, kinds.Object)
-	// Bequest, if set, is what a deleted object adds to a sum of some kind's, for good.
+	// Bequest, if set, is what an object leaves for good in a counter when it is deleted. The counter may be of another kind.
 	Bequest func(State, kinds.Object) (kinds.Kind, Sum)
 	// Observe, if set, sees the events of every kind, to keep index keys that follow from more than one object. It is called
 	// before the transaction has the event's effect, with the object as the event leaves it. Finish, unless nil, is called after.
@@ -118,8 +123,8 @@ const (
 	deleted
 )
 
-// foldOf builds a Fold from a kind's first event C and its later ones. Marks may be nil.
-func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, proto.Message) fate, marks func(T) Marks) Fold {
+// foldOf builds a Fold from a kind's first event C and its later ones. The function for keys may be nil.
+func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, proto.Message) fate, keys func(T) Marks) Fold {
 	var none T
 	kind := kinds.Of(none)
 	tenanted := !kind.Global()
@@ -142,8 +147,8 @@ func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, pr
 			return object, result == deleted, nil
 		},
 		Marks: func(current kinds.Object) (all Marks) {
-			if object, ok := current.(T); ok && marks != nil {
-				all = marks(object)
+			if object, ok := current.(T); ok && keys != nil {
+				all = keys(object)
 			}
 			addSecretMarks(&all, current)
 			if tenanted && !all.released {

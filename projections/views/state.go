@@ -11,15 +11,16 @@ import (
 type Rows interface {
 	// Get returns nil if there is no such object.
 	Get(ref kinds.Ref) kinds.Object
-	// Listed returns the objects that have a listed mark, by tenant and name.
-	Listed(kind kinds.Kind, mark Mark) []kinds.Ref
-	Count(kind kinds.Kind, mark Mark) int
-	// Tally returns the counts of the marks that start with a prefix, by the rest of each mark.
+	// Listed returns the objects in an index, by tenant and name.
+	Listed(kind kinds.Kind, key Mark) []kinds.Ref
+	// Count returns the value of a counter.
+	Count(kind kinds.Kind, key Mark) int
+	// Tally returns the counters whose keys start with a prefix, by the rest of each key.
 	Tally(kind kinds.Kind, prefix Mark) map[string]int
-	// Front returns up to limit objects from the front of a line. They last until the next event.
-	Front(kind kinds.Kind, line Mark, limit int) []Ranked
-	// Behind returns up to limit entries of a line that come after one, which need not be in it.
-	Behind(kind kinds.Kind, line Mark, after Ranked, limit int) []Ranked
+	// Front returns the first entries of an ordered index, up to limit. The slice is valid until the next event.
+	Front(kind kinds.Kind, key Mark, limit int) []Ranked
+	// Behind returns up to limit entries of an ordered index that follow one, which need not be in it.
+	Behind(kind kinds.Kind, key Mark, after Ranked, limit int) []Ranked
 	// NamesAfter returns up to limit names of objects that follow one in its kind and tenant.
 	NamesAfter(after kinds.Ref, limit int) []string
 }
@@ -34,9 +35,9 @@ func get[T kinds.Object](rows Rows, ref kinds.Ref) T {
 	return object
 }
 
-func listed[T kinds.Object](rows Rows, kind kinds.Kind, mark Mark) []T {
+func listed[T kinds.Object](rows Rows, kind kinds.Kind, key Mark) []T {
 	var objects []T
-	for _, ref := range rows.Listed(kind, mark) {
+	for _, ref := range rows.Listed(kind, key) {
 		if object, ok := rows.Get(ref).(T); ok {
 			objects = append(objects, object)
 		}
@@ -44,27 +45,27 @@ func listed[T kinds.Object](rows Rows, kind kinds.Kind, mark Mark) []T {
 	return objects
 }
 
-func front[T kinds.Object](rows Rows, kind kinds.Kind, line Mark, limit int) (objects []T) {
+func front[T kinds.Object](rows Rows, kind kinds.Kind, key Mark, limit int) (objects []T) {
 	if limit <= 0 {
 		return nil
 	}
-	for _, entry := range rows.Front(kind, line, limit) {
+	for _, entry := range rows.Front(kind, key, limit) {
 		objects = append(objects, get[T](rows, entry.Ref))
 	}
 	return objects
 }
 
-// inLine yields a line's objects from the front, and reads little more than is taken.
-func inLine[T kinds.Object](rows Rows, kind kinds.Kind, line Mark) iter.Seq[T] {
+// inLine yields the objects of an ordered index from its head, and reads little more than is taken.
+func inLine[T kinds.Object](rows Rows, kind kinds.Kind, key Mark) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for done, limit := 0, 8; ; done, limit = limit, 4*limit {
-			front := rows.Front(kind, line, limit)
-			for _, entry := range front[min(done, len(front)):] {
+			head := rows.Front(kind, key, limit)
+			for _, entry := range head[min(done, len(head)):] {
 				if object, ok := rows.Get(entry.Ref).(T); ok && !yield(object) {
 					return
 				}
 			}
-			if len(front) < limit {
+			if len(head) < limit {
 				return
 			}
 		}

@@ -47,7 +47,9 @@ func (b *bed) drawApplicationStep(t *rapid.T) step {
 	}
 	body := fmt.Sprintf(`{"metadata":{"name":%q,"labels":%s},"spec":{"core":%q,"parent":%q,"components":[%s]%s}}`,
 		name, labels, one("core", "", "", "a"), one("parent", "", "", "", "p"), strings.Join(declared, ","),
-		one("selector", "", `,"selector":{"matchLabels":{"x":"1"}}`, `,"selector":{"matchLabels":{"x":"1","y":"2"},"kinds":["actor"]}`, `,"selector":{"matchLabels":{"replicaset":"s"}}`))
+		one("selector", "", `,"selector":{"matchLabels":{"x":"1"}}`,
+			`,"selector":{"matchLabels":{"x":"1","y":"2"},"kinds":["actor"]}`,
+			`,"selector":{"matchLabels":{"replicaset":"s"}}`))
 	return func() string {
 		if code := request("application.create", body)(); code != "ALREADY_EXISTS" {
 			return code
@@ -75,7 +77,7 @@ func (b *bed) reconcileApplication(name string) {
 	_ = b.send("acme", kinds.Application, subjects.Reconcile, &v1.ReconcileApplicationRequest{Name: name}) // it may not exist
 }
 
-// checkApplications compares the logged verdicts and the components with the model's. Only
+// checkApplications compares the logged statuses and the components with the model's. Only
 // a change of a worker may need the controller; all else is logged with its cause.
 func (b *bed) checkApplications(workersChanged bool) {
 	b.t.Helper()
@@ -94,14 +96,14 @@ func (b *bed) checkApplications(workersChanged bool) {
 		page, err := b.store.ListDerived(query.Components(kinds.RefOf(app), "", application.WakeCheck), projections.Paging{})
 		must(b.t, err)
 		status := app.GetStatus()
-		got := modelVerdict{verdict: verdict{status.GetState(), status.GetStale()}, counts: status.GetCounts()}
+		got := modelStatus{modelState: modelState{status.GetState(), status.GetStale()}, counts: status.GetCounts()}
 		if fault := status.GetFault(); fault != nil {
 			got.fault = fault.GetKind() + "/" + fault.GetName()
 		}
 		for _, wire := range page.Items {
 			var c v1.Component
 			must(b.t, proto.Unmarshal(wire, &c))
-			got.rows = append(got.rows, fmt.Sprint(c.GetKind(), "/", c.GetName(), " ", verdict{c.GetState(), c.GetStale()}))
+			got.rows = append(got.rows, fmt.Sprint(c.GetKind(), "/", c.GetName(), " ", modelState{c.GetState(), c.GetStale()}))
 		}
 		if want := m.application(app); got.String() != want.String() {
 			b.t.Fatalf("application %s is\n%s, and the model says\n%s\nfor %v", name, got, want, m.objects)
@@ -109,8 +111,8 @@ func (b *bed) checkApplications(workersChanged bool) {
 	}
 }
 
-// What happens to components between the steps of a survey counts, on either side of where it stands.
-func TestASurveyGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
+// What happens to components between the steps of a scan counts, on either side of where it stands.
+func TestAScanGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 	const actors = 700
 	b := readyBed(t)
 	actor := func(verb string, number int, label string) {
@@ -173,14 +175,15 @@ func TestASurveyGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 	must(t, err)
 }
 
-// A commit takes only so many verdicts along, but no query finds the others READY.
-func TestVerdictsBeyondACommitsShareAreNotReady(t *testing.T) {
+// A commit takes only so many statuses along, but no query finds the others READY.
+func TestApplicationsLeftDirtyAreNotReady(t *testing.T) {
 	const count = 300
 	b := readyBed(t)
 	b.request("acme.actor.create", "", create("a"))()
 	var replies []func() string
 	for i := range count {
-		replies = append(replies, b.request("acme.application.create", "", fmt.Sprintf(`{"metadata":{"name":"p%d"},"spec":{"components":[{"kind":"actor","name":"a"}]}}`, i)))
+		replies = append(replies, b.request("acme.application.create", "",
+			fmt.Sprintf(`{"metadata":{"name":"p%d"},"spec":{"components":[{"kind":"actor","name":"a"}]}}`, i)))
 	}
 	for i, reply := range replies {
 		reply()
@@ -195,13 +198,13 @@ func TestVerdictsBeyondACommitsShareAreNotReady(t *testing.T) {
 	if got := ready(); got != count {
 		t.Fatalf("%d are READY", got)
 	}
-	var unsettled bool
-	stop := b.store.Listen(func(event projections.Applied) { unsettled = unsettled || event.Unsettled })
+	var leftDirty bool
+	stop := b.store.Listen(func(event projections.Applied) { leftDirty = leftDirty || event.Unsettled })
 	b.request("acme.actor.delete", "", `{"name":"a"}`)()
 	stop()
 	b.read(func(s views.State) {
-		if logged := s.Count(kinds.Application, views.InState("READY")); logged != count-256 || ready() != 0 || !unsettled {
-			t.Errorf("%d are logged as READY, queries find %d, and the controller is told: %t", logged, ready(), unsettled)
+		if logged := s.Count(kinds.Application, views.InState("READY")); logged != count-256 || ready() != 0 || !leftDirty {
+			t.Errorf("%d are logged as READY, queries find %d, and the controller is told: %t", logged, ready(), leftDirty)
 		}
 	})
 }
@@ -210,7 +213,8 @@ func (b *bed) showApplication(name string) string {
 	for _, object := range b.all(kinds.Application) {
 		if app, _ := object.(*v1.Application); app.GetMetadata().GetName() == name {
 			status := app.GetStatus()
-			return strings.TrimSpace(fmt.Sprint(status.GetState(), " ", status.GetReason(), " ", status.GetFault().GetName(), " ", status.GetFault().GetReason()))
+			return strings.TrimSpace(fmt.Sprint(status.GetState(), " ", status.GetReason(), " ",
+				status.GetFault().GetName(), " ", status.GetFault().GetReason()))
 		}
 	}
 	return "none"

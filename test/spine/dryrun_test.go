@@ -43,7 +43,8 @@ func TestADryRunAssumesTheWorkBetweenItsStepsAndLogsNothing(t *testing.T) {
 	b := readyBed(t)
 	b.do("acme.actor.create", create("a"))
 	b.do("acme.actor.resume", `{"name":"a"}`)
-	withCode := `{"metadata":{"name":"t"},"spec":{"executable":{"executablePath":"x"},"code":{"digest":"sha256:` + strings.Repeat("a", 64) + `"}}}`
+	digest := "sha256:" + strings.Repeat("a", 64)
+	withCode := `{"metadata":{"name":"t"},"spec":{"executable":{"executablePath":"x"},"code":{"digest":"` + digest + `"}}}`
 	before := b.store.Head()
 	var steps, want []string
 	for _, c := range [][2]string{

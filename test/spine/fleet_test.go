@@ -59,7 +59,9 @@ func checkSnapshots(t *rapid.T, s views.State) {
 	for _, name := range actorNames {
 		status := s.Actor("acme", name).GetStatus()
 		needed = append(needed, status.GetSnapshots()...)
-		pinIsGone := slices.ContainsFunc(status.GetPinnedSnapshots(), func(pinned *v1.PinnedSnapshot) bool { return !slices.Contains(status.GetSnapshots(), pinned.GetName()) })
+		pinIsGone := slices.ContainsFunc(status.GetPinnedSnapshots(), func(pinned *v1.PinnedSnapshot) bool {
+			return !slices.Contains(status.GetSnapshots(), pinned.GetName())
+		})
 		latestIsGone := status.GetLatestSnapshot() != "" && !slices.Contains(needed, status.GetLatestSnapshot())
 		// A fork that waits has a parent from which a snapshot is due.
 		forgotten := status.AwaitsParent() && s.Actor("acme", status.GetOrigin().GetActor()).GetStatus().GetSaving().GetRequestTime() == nil

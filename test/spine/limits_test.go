@@ -79,7 +79,7 @@ func TestAQuotaOnObjectsRefusesOnlyACreate(t *testing.T) {
 	b.do("acme.pool.update", `{"metadata":{"name":"p","labels":{"x":"1"}}}`)
 }
 
-func TestATenantCannotPassItsImageOffAsTheAdmins(t *testing.T) {
+func TestAnImageIsAttributedToWhoeverBroughtIt(t *testing.T) {
 	b := readyBed(t)
 	for name, c := range map[string]struct {
 		caller   access.Caller

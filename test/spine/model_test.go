@@ -9,7 +9,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// model gives the verdict on an application from all objects, with no index and no memory.
+// model gives the status on an application from all objects, with no index and no memory.
 // A cycle would never end, so it also shows that those are refused.
 type model struct{ objects []kinds.Object }
 
@@ -19,22 +19,22 @@ const (
 	failed      = v1.Application_FAILED
 )
 
-type verdict struct {
+type modelState struct {
 	state v1.Application_State
 	stale bool
 }
 
-func (v verdict) String() string { return fmt.Sprint(v.state, " stale=", v.stale) }
+func (v modelState) String() string { return fmt.Sprint(v.state, " stale=", v.stale) }
 
-type modelVerdict struct {
-	verdict
+type modelStatus struct {
+	modelState
 	fault  string
 	counts *v1.ComponentCounts
 	rows   []string
 }
 
-func (v modelVerdict) String() string {
-	return fmt.Sprintf("%s fault=%s %v %q", v.verdict, v.fault, v.counts, v.rows)
+func (v modelStatus) String() string {
+	return fmt.Sprintf("%s fault=%s %v %q", v.modelState, v.fault, v.counts, v.rows)
 }
 
 func (m model) find(word string) kinds.Object {
@@ -58,7 +58,8 @@ func (m model) members(app *v1.Application) (words []string) {
 	for _, object := range m.objects {
 		word, only := wordOf(object), spec.GetSelector().GetKinds()
 		run, _ := object.(*v1.Executable)
-		found := spec.GetSelector() != nil && word != wordOf(app) && word != "executable/"+spec.GetCore() && !run.GetStatus().GetReplica().GetInactive() &&
+		found := spec.GetSelector() != nil && word != wordOf(app) && word != "executable/"+spec.GetCore() &&
+			!run.GetStatus().GetReplica().GetInactive() &&
 			(len(only) == 0 || slices.Contains(only, string(kinds.Of(object))))
 		for key, value := range spec.GetSelector().GetMatchLabels() {
 			found = found && object.GetMetadata().GetLabels()[key] == value
@@ -71,8 +72,8 @@ func (m model) members(app *v1.Application) (words []string) {
 	return slices.Compact(words)
 }
 
-func (m model) application(app *v1.Application) modelVerdict {
-	v, first := modelVerdict{counts: &v1.ComponentCounts{}}, map[v1.Application_State]string{}
+func (m model) application(app *v1.Application) modelStatus {
+	v, first := modelStatus{counts: &v1.ComponentCounts{}}, map[v1.Application_State]string{}
 	if name := app.GetSpec().GetCore(); name != "" {
 		run, _ := m.find("executable/" + name).(*v1.Executable)
 		core := m.component("executable/" + name)
@@ -104,7 +105,7 @@ func (m model) application(app *v1.Application) modelVerdict {
 	return v
 }
 
-func (m model) component(word string) verdict {
+func (m model) component(word string) modelState {
 	switch object := m.find(word).(type) {
 	case *v1.Actor:
 		return m.actor(object.GetStatus())
@@ -113,20 +114,20 @@ func (m model) component(word string) verdict {
 	case *v1.ReplicaSet:
 		return m.set(object)
 	case *v1.Pool:
-		return verdict{state: ready}
+		return modelState{state: ready}
 	case *v1.Application:
-		v := m.application(object).verdict
+		v := m.application(object).modelState
 		if v.state == v1.Application_ORPHANED {
 			v.state = progressing
 		}
 		return v
 	}
-	return verdict{state: progressing}
+	return modelState{state: progressing}
 }
 
-// on is the verdict on something that is on workers.
-func (m model) on(state v1.Application_State, workers ...string) verdict {
-	v := verdict{state: state}
+// on is the status on something that is on workers.
+func (m model) on(state v1.Application_State, workers ...string) modelState {
+	v := modelState{state: state}
 	for _, name := range workers {
 		worker, _ := m.find("worker/" + name).(*v1.Worker)
 		if up := worker.GetStatus().GetState().Up(); up {
@@ -138,14 +139,14 @@ func (m model) on(state v1.Application_State, workers ...string) verdict {
 	return v
 }
 
-func (m model) actor(status *v1.ActorStatus) verdict {
+func (m model) actor(status *v1.ActorStatus) modelState {
 	canWake := slices.ContainsFunc(m.objects, func(object kinds.Object) bool {
 		worker, _ := object.(*v1.Worker)
 		return worker.GetStatus().GetState() == v1.Worker_ACTIVE
 	})
 	switch state := status.GetState(); {
 	case state != v1.Actor_DELETING && status.GetCrashCause() != v1.ActorCrashed_CAUSE_UNSPECIFIED:
-		return verdict{state: failed}
+		return modelState{state: failed}
 	case state == v1.Actor_DELETING, state == v1.Actor_SUSPENDED && !canWake, state == v1.Actor_RESUMING && status.GetCrashes() > 0:
 		return m.on(progressing, status.GetWorker())
 	default:
@@ -155,17 +156,18 @@ func (m model) actor(status *v1.ActorStatus) verdict {
 
 func hasFailed(status *v1.ExecutableStatus) bool {
 	state := status.GetState()
-	return state == v1.Executable_FAILED_TO_START || state == v1.Executable_UNKNOWN || state == v1.Executable_FINISHED && status.GetExitCode() != 0
+	return state == v1.Executable_FAILED_TO_START || state == v1.Executable_UNKNOWN ||
+		state == v1.Executable_FINISHED && status.GetExitCode() != 0
 }
 
-func (m model) run(status *v1.ExecutableStatus) verdict {
+func (m model) run(status *v1.ExecutableStatus) modelState {
 	switch state := status.GetState(); {
 	case status.GetDeleting() || state == v1.Executable_TERMINATED:
-		return verdict{state: progressing}
+		return modelState{state: progressing}
 	case hasFailed(status):
-		return verdict{state: failed}
+		return modelState{state: failed}
 	case state == v1.Executable_FINISHED:
-		return verdict{state: ready}
+		return modelState{state: ready}
 	case state == v1.Executable_RUNNING && status.GetHealthStatus() == v1.Health_HEALTHY:
 		return m.on(ready, status.GetWorker())
 	default:
@@ -173,7 +175,7 @@ func (m model) run(status *v1.ExecutableStatus) verdict {
 	}
 }
 
-func (m model) set(set *v1.ReplicaSet) verdict {
+func (m model) set(set *v1.ReplicaSet) modelState {
 	var (
 		healthy int
 		broken  bool

@@ -24,8 +24,8 @@ func (b *bed) toPool(name string, verb subjects.Verb, request proto.Message) (*v
 	return reply, b.writer.As("test").Call(b.t.Context(), kinds.Pool.Ref("acme", name), verb, request, reply)
 }
 
-// stock gives pool p that many free items.
-func (b *bed) stock(count int) {
+// fillPool gives pool p that many free items.
+func (b *bed) fillPool(count int) {
 	b.t.Helper()
 	request := &v1.SyncPoolRequest{Name: "p", Spec: &v1.PoolSpec{}}
 	for i := range count {
@@ -41,11 +41,11 @@ func (b *bed) stock(count int) {
 // queueUp sends an acquire that waits, and returns once the writer has it in the queue.
 func (b *bed) queueUp(id, fields string) (reply func() string) {
 	reply = b.request("acme.pool.acquire", id, `{"name":"p","wait":"80s",`+fields+`}`)
-	b.request("acme.pool.delete", "", `{"name":"none"}`)() // the door keeps order
+	b.request("acme.pool.delete", "", `{"name":"none"}`)() // commands are decided in order
 	return reply
 }
 
-func (b *bed) giveBack(name string) {
+func (b *bed) releaseItem(name string) {
 	b.t.Helper()
 	must(b.t, b.send("acme", kinds.Item, subjects.Release, &v1.ReleaseItemRequest{Name: name, Force: true, Dest: v1.PhaseFree}))
 }
@@ -59,7 +59,7 @@ func leaseIn(t tester, reply string) *v1.PoolReply {
 
 func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 	b := readyBed(t)
-	b.stock(1)
+	b.fillPool(1)
 	b.queueUp("", `"owner":"first"`)()
 	second, retried := b.queueUp("x", `"owner":"second"`), b.queueUp("y", `"owner":"third"`)
 	cancelled := b.queueUp("", `"owner":"cancelled","requestId":"c"`)
@@ -78,7 +78,7 @@ func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 		replies []func() string
 	}{{"second", []func() string{second}}, {"third", []func() string{retried, retry}}, {"last", []func() string{last}}} {
 		before := b.store.Head()
-		b.giveBack("i0")
+		b.releaseItem("i0")
 		for _, reply := range turn.replies {
 			if got := leaseIn(t, reply()); got.GetItem().GetStatus().GetOwner() != turn.owner || got.GetPosition() != before.Position+2 {
 				t.Fatalf("it is the turn of %s after position %d, but the reply is %v", turn.owner, before.Position, got)
@@ -95,7 +95,7 @@ func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 	if codes := codeOf(deleted()) + " " + codeOf(stopped()); codes != "FAILED_PRECONDITION FAILED_PRECONDITION" {
 		t.Fatalf("those who waited for a pool that is being deleted got %s", codes)
 	}
-	b.stock(1)
+	b.fillPool(1)
 	stopped = b.queueUp("", `"owner":"c"`)
 	if b.stop(); codeOf(stopped()) != "UNAVAILABLE" {
 		t.Fatal("a shutdown did not tell a waiter to retry")
@@ -104,7 +104,8 @@ func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 
 func TestAPoolGrowsForThoseWhoWaitOnceThereIsRoom(t *testing.T) {
 	b := readyBed(t)
-	must(t, b.send("acme", kinds.Pool, subjects.Create, &v1.CreatePoolRequest{Metadata: &v1.Metadata{Name: "p"}, Spec: &v1.PoolSpec{MaxCount: 1}}))
+	must(t, b.send("acme", kinds.Pool, subjects.Create, &v1.CreatePoolRequest{Metadata: &v1.Metadata{Name: "p"},
+		Spec: &v1.PoolSpec{MaxCount: 1}}))
 	first := leaseIn(t, b.request("acme.pool.acquire", "", `{"name":"p","owner":"a"}`)()).GetItem().GetMetadata().GetName()
 	waiter := b.queueUp("", `"owner":"b"`)
 	must(t, b.send("acme", kinds.Item, subjects.Release, &v1.ReleaseItemRequest{Name: first, Owner: "a", Dest: v1.PhaseTombstone}))
@@ -115,12 +116,12 @@ func TestAPoolGrowsForThoseWhoWaitOnceThereIsRoom(t *testing.T) {
 	}
 }
 
-// The writer keeps the front of a line in memory, in pieces. Whatever shares a commit, and however
-// long the line, acquires must take the items that a plain read finds untouched for longest.
+// The writer keeps the head of an ordered index in memory, in pieces. Whatever shares a commit, and however
+// long the index, acquires must take the items that a plain read finds untouched for longest.
 func TestTheOldestItemsGoFirst(t *testing.T) {
 	checkRandom(t, 10, func(t *rapid.T) {
 		b := readyBed(t)
-		b.stock(rapid.SampledFrom([]int{3, 128, 700}).Draw(t, "items"))
+		b.fillPool(rapid.SampledFrom([]int{3, 128, 700}).Draw(t, "items"))
 		var held []string
 		for range 4 {
 			free := b.freeByAge()
@@ -174,7 +175,7 @@ func (b *bed) freeByAge() (names []string) {
 func TestPartsFollowTheirParents(t *testing.T) {
 	checkRandom(t, 50, func(t *rapid.T) {
 		b := readyBed(t)
-		b.stock(4)
+		b.fillPool(4)
 		for range 80 {
 			if b.drawPoolStep(t)() == "INTERNAL" {
 				t.Fatal("a decision gave events that its fold refuses")
@@ -193,7 +194,8 @@ func orphansIn(s views.State) []*v1.Item {
 	return slices.DeleteFunc(itemsOf(s), func(item *v1.Item) bool {
 		status := item.GetStatus()
 		parent := s.Item("acme", status.GetParent()).GetStatus()
-		return s.Pool("acme", item.GetSpec().GetPool()) != nil && (status.GetParent() == "" || parent.Leased() && parent.GetFence() == status.GetFence())
+		return s.Pool("acme", item.GetSpec().GetPool()) != nil &&
+			(status.GetParent() == "" || parent.Leased() && parent.GetFence() == status.GetFence())
 	})
 }
 
@@ -218,7 +220,8 @@ func (b *bed) drawPoolStep(t *rapid.T) step {
 	phase := rapid.SampledFrom([]string{"free", "free", "dirty", "toBeDeleted", "tombstone"}).Draw(t, "phase")
 	spec := &v1.PoolSpec{}
 	if count := rapid.Uint32Range(1, 2).Draw(t, "count"); pool == "q" {
-		spec = &v1.PoolSpec{MinCount: count, MaxCount: count, Needs: map[string]uint32{"p": 2}, Builder: &v1.ChoreSpec{}, Cleaner: &v1.ChoreSpec{}}
+		spec = &v1.PoolSpec{MinCount: count, MaxCount: count,
+			Needs: map[string]uint32{"p": 2}, Builder: &v1.ChoreSpec{}, Cleaner: &v1.ChoreSpec{}}
 	}
 	steps := []struct {
 		kind    kinds.Kind
@@ -234,10 +237,12 @@ func (b *bed) drawPoolStep(t *rapid.T) step {
 		{kinds.Item, subjects.Report, &v1.ReportItemRequest{Name: name, Fence: item.GetStatus().GetFence(), Interrupted: true}},
 		{kinds.Pool, subjects.Reset, &v1.ResetPoolRequest{Name: pool, Expire: durationpb.New(0), Dest: phase}},
 		{kinds.Item, subjects.Delete, &v1.DeleteItemRequest{Name: name}},
-		{kinds.Pool, subjects.Sync, &v1.SyncPoolRequest{Name: pool, Spec: spec, Listed: []*v1.SyncPoolRequest_Listed{{Name: name}, {Name: "other"}}}},
+		{kinds.Pool, subjects.Sync, &v1.SyncPoolRequest{Name: pool, Spec: spec,
+			Listed: []*v1.SyncPoolRequest_Listed{{Name: name}, {Name: "other"}}}},
 		{kinds.Pool, subjects.Sync, &v1.SyncPoolRequest{Name: pool, Spec: spec, Unlisted: []string{name}}},
 		{kinds.Pool, subjects.Sync, &v1.SyncPoolRequest{Name: pool}},
-		{kinds.Pool, subjects.Import, &v1.ImportPoolRequest{Name: pool, Type: pool, Records: []*v1.ImportPoolRequest_Record{{Name: name, Phase: phase, TouchTime: timestamppb.Now()}}}},
+		{kinds.Pool, subjects.Import, &v1.ImportPoolRequest{Name: pool, Type: pool,
+			Records: []*v1.ImportPoolRequest_Record{{Name: name, Phase: phase, TouchTime: timestamppb.Now()}}}},
 	}
 	drawn := steps[rapid.IntRange(0, len(steps)-1).Draw(t, "step")]
 	return func() string { return errorCode(b.send("acme", drawn.kind, drawn.verb, drawn.request)) }

@@ -112,7 +112,7 @@ func (b *bed) populate() {
 	b.do("_.token.create", createToken("m", "one", `"scope":"WRITE","tenant":"acme"`))
 	b.do("acme.executable.create", createRun("a", ""))
 	b.do("acme.application.create", `{"metadata":{"name":"p"},"spec":{"selector":{"matchLabels":{"x":"1"}}}}`)
-	b.stock(2)
+	b.fillPool(2)
 	// Actor a is created, runs and is suspended, which leaves a snapshot.
 	for range 5 {
 		if code := b.advance("a"); code != "" {
@@ -229,7 +229,11 @@ func (b *bed) drawStep(t *rapid.T) step {
 			return errorCode(b.send("acme", kinds.Actor, subjects.Place, &v1.PlaceActorRequest{Name: name}))
 		}
 	case 7:
-		outcome, behind := rapid.SampledFrom([]string{"started", "crashed", "stopped", "released", "idle", "dozing", "paused", "unsaved", "salvaged", "lossy", "killed", "recovered", "uploaded"}).Draw(t, "outcome"), rapid.Uint64Range(0, 1).Draw(t, "behind")
+		outcome := rapid.SampledFrom([]string{
+			"started", "crashed", "stopped", "released", "idle", "dozing", "paused",
+			"unsaved", "salvaged", "lossy", "killed", "recovered", "uploaded",
+		}).Draw(t, "outcome")
+		behind := rapid.Uint64Range(0, 1).Draw(t, "behind")
 		return func() string { return errorCode(b.report(name, outcome, behind)) }
 	case 8:
 		return b.drawTenantStep(t, request)
@@ -252,7 +256,8 @@ func (b *bed) drawTenantStep(t *rapid.T, request func(subject, body string) step
 		func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{})) },
 		func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{Failure: "f"})) },
 		func() string { return b.onOperation("cancel", "x", "") }, func() string { return b.onOperation("retry", "x", "") },
-		request("_.tenant.update", `{"name":"x","updateMask":"pause,resources","spec":{"pause":true,"resources":{"storageUnits":[{"unitKind":"ssd","count":1}]}}}`),
+		request("_.tenant.update",
+			`{"name":"x","updateMask":"pause,resources","spec":{"pause":true,"resources":{"storageUnits":[{"unitKind":"ssd","count":1}]}}}`),
 		func() string { return errorCode(b.register("v", 1)) },
 		request("acme.template.delete", `{"name":"u"}`),
 		request("acme.template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`),

@@ -16,7 +16,8 @@ func (b *bed) actor(name string) (actor *v1.Actor) {
 
 func (b *bed) register(name string, slots uint32) error {
 	return b.send("", kinds.Worker, subjects.Register, &v1.RegisterWorkerRequest{
-		Metadata: &v1.Metadata{Name: name, Labels: map[string]string{"name": name}}, Spec: &v1.WorkerSpec{Slots: slots, MaxExecutables: 3 * slots},
+		Metadata: &v1.Metadata{Name: name, Labels: map[string]string{"name": name}},
+		Spec:     &v1.WorkerSpec{Slots: slots, MaxExecutables: 3 * slots},
 	})
 }
 
@@ -49,20 +50,22 @@ func (b *bed) onOperation(verb, tenant, template string) string {
 func (b *bed) report(name, outcome string, behind uint64) error {
 	current := b.actor(name)
 	request := &v1.ReportActorRequest{Name: name, Uid: current.GetMetadata().GetUid(), Attempt: current.GetStatus().GetAttempt() - behind}
+	content := &v1.SnapshotContent{Digest: "d", SizeBytes: 60}
 	switch outcome {
 	case "started":
 		request.Outcome = &v1.ReportActorRequest_Started{Started: &v1.ActorStarted{}}
 	case "lossy":
 		request.Outcome = &v1.ReportActorRequest_Started{Started: &v1.ActorStarted{DataLoss: "its memory is lost"}}
 	case "crashed":
-		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_FAILED_PRECONDITION, Cause: v1.ActorCrashed_EXITED, Message: "it broke"}}
+		crashed := &v1.ActorCrashed{Code: v1.Error_FAILED_PRECONDITION, Cause: v1.ActorCrashed_EXITED, Message: "it broke"}
+		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: crashed}
 	case "uploaded":
-		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetSalvageUpload().GetSnapshot(), Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}
+		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetSalvageUpload().GetSnapshot(), Content: content}
 		request.Attempt, request.Outcome = v1.SalvageAttempt, &v1.ReportActorRequest_Snapshotted_{Snapshotted: result}
 	case "recovered":
 		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Recovered: true, DataLoss: "it crashed"}}
 	case "stopped", "killed":
-		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}, Killed: outcome == "killed"}}
+		request.Outcome = &v1.ReportActorRequest_Stopped_{Stopped: &v1.ReportActorRequest_Stopped{Content: content, Killed: outcome == "killed"}}
 	case "released":
 		request.Outcome = &v1.ReportActorRequest_Released_{Released: &v1.ReportActorRequest_Released{}}
 	case "idle", "dozing":
@@ -70,15 +73,17 @@ func (b *bed) report(name, outcome string, behind uint64) error {
 	case "paused":
 		request.Outcome = &v1.ReportActorRequest_Paused{Paused: &v1.ActorPaused{}}
 	case "snapshotted", "checkpointed", "unsnapshotted":
-		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetPendingSnapshot(), Content: &v1.SnapshotContent{Digest: "d", SizeBytes: 60}}
+		result := &v1.ReportActorRequest_Snapshotted{Snapshot: current.GetStatus().GetPendingSnapshot(), Content: content}
 		if outcome == "checkpointed" {
 			result.Content.Scope = v1.SnapshotSpec_FULL
 		}
-		if request.Outcome = (&v1.ReportActorRequest_Snapshotted_{Snapshotted: result}); outcome == "unsnapshotted" {
+		request.Outcome = &v1.ReportActorRequest_Snapshotted_{Snapshotted: result}
+		if outcome == "unsnapshotted" {
 			result.Content, result.Failure = nil, &v1.Error{Code: v1.Error_RESOURCE_EXHAUSTED, Message: "the disk is full"}
 		}
 	case "unsaved":
-		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: &v1.ActorCrashed{Code: v1.Error_RESOURCE_EXHAUSTED, Cause: v1.ActorCrashed_SAVE_FAILED}}
+		crashed := &v1.ActorCrashed{Code: v1.Error_RESOURCE_EXHAUSTED, Cause: v1.ActorCrashed_SAVE_FAILED}
+		request.Outcome = &v1.ReportActorRequest_Crashed{Crashed: crashed}
 	case "salvaged":
 		request.Outcome = &v1.ReportActorRequest_Salvaged{Salvaged: &v1.Salvage{Worker: append(current.GetStatus().GetStrandedOn(), "")[0], Path: "p"}}
 	}

@@ -55,12 +55,13 @@ func (b *bed) executable(name string) (run *v1.Executable) {
 
 var runOutcomes = []string{"waiting", "starting", "started", "failed", "exit0", "exit3", "stopped", "lost", "sick", "released"}
 
-// tell sends a worker's report on a run, for an attempt that many before the current one.
-func (b *bed) tell(name, outcome string, behind uint64) error {
+// reportRun sends a worker's report on a run, for an attempt that many before the current one.
+func (b *bed) reportRun(name, outcome string, behind uint64) error {
 	run := b.executable(name)
 	request := &v1.ReportExecutableRequest{Name: name, Uid: run.GetMetadata().GetUid(), Attempt: run.GetStatus().GetAttempt() - behind}
 	exited := func(code int32, stopped bool) {
-		request.Outcome = &v1.ReportExecutableRequest_Exited_{Exited: &v1.ReportExecutableRequest_Exited{Ending: &v1.Ending{ExitCode: &code}, Stopped: stopped}}
+		report := &v1.ReportExecutableRequest_Exited{Ending: &v1.Ending{ExitCode: &code}, Stopped: stopped}
+		request.Outcome = &v1.ReportExecutableRequest_Exited_{Exited: report}
 	}
 	switch outcome {
 	case "waiting":
@@ -85,8 +86,8 @@ func (b *bed) tell(name, outcome string, behind uint64) error {
 	return b.send("acme", kinds.Executable, subjects.Report, request)
 }
 
-// ask sends a verb that takes only a name. Reconcile is a set's, and the others a run's.
-func (b *bed) ask(verb subjects.Verb, name string) error {
+// sendNamed sends a verb that takes only a name. Reconcile is a set's, and the others a run's.
+func (b *bed) sendNamed(verb subjects.Verb, name string) error {
 	if verb == subjects.Reconcile {
 		return b.send("acme", kinds.ReplicaSet, verb, &v1.ReconcileReplicaSetRequest{Name: name})
 	}
@@ -112,7 +113,8 @@ func (b *bed) showSet(name string) (text string) {
 	b.read(func(s views.State) {
 		status := s.ReplicaSet("acme", name).GetStatus()
 		text = fmt.Sprintf("%s %s observed=%d running=%d failed=%d finished=%d restarts=%d", status.GetState(), status.GetHealthStatus(),
-			status.GetObservedReplicas(), status.GetRunningReplicas(), status.GetFailedReplicas(), status.GetFinishedReplicas(), status.GetRestarts())
+			status.GetObservedReplicas(), status.GetRunningReplicas(),
+			status.GetFailedReplicas(), status.GetFinishedReplicas(), status.GetRestarts())
 	})
 	return text
 }
@@ -127,10 +129,11 @@ func (b *bed) drawRunStep(t *rapid.T) step {
 		return request("executable.update", createRun(word[:1], rapid.SampledFrom([]string{"", "waits", `"stop":true`}).Draw(t, "fields")))
 	case 2, 3:
 		verb := rapid.SampledFrom([]subjects.Verb{subjects.Stop, subjects.Delete, subjects.Place, subjects.Expire}).Draw(t, "verb")
-		return func() string { return errorCode(b.ask(verb, b.runName(word))) }
+		return func() string { return errorCode(b.sendNamed(verb, b.runName(word))) }
 	case 4:
 		return request(rapid.SampledFrom([]string{"replicaset.create", "replicaset.update"}).Draw(t, "verb"), fmt.Sprintf(
-			`{"metadata":{"name":"s"},"spec":{"replicas":%d,"stopOnScaleDown":%t,"restartPolicy":"ALWAYS","restartBackoff":{"initial":"1ms"},"template":{"spec":{"executablePath":"x"}}}}`,
+			`{"metadata":{"name":"s"},"spec":{"replicas":%d,"stopOnScaleDown":%t,"restartPolicy":"ALWAYS",`+
+				`"restartBackoff":{"initial":"1ms"},"template":{"spec":{"executablePath":"x"}}}}`,
 			rapid.IntRange(0, 4).Draw(t, "replicas"), rapid.Bool().Draw(t, "keep")))
 	case 5:
 		if rapid.IntRange(0, 3).Draw(t, "rarely") == 0 {
@@ -138,9 +141,9 @@ func (b *bed) drawRunStep(t *rapid.T) step {
 		}
 		fallthrough
 	case 6, 7:
-		return func() string { return errorCode(b.ask(subjects.Reconcile, "s")) }
+		return func() string { return errorCode(b.sendNamed(subjects.Reconcile, "s")) }
 	default:
 		outcome := rapid.SampledFrom(runOutcomes).Draw(t, "outcome")
-		return func() string { return errorCode(b.tell(b.runName(word), outcome, 0)) }
+		return func() string { return errorCode(b.reportRun(b.runName(word), outcome, 0)) }
 	}
 }

@@ -107,7 +107,8 @@ func (s *script) step(verb string, args []string) string {
 		return errorCode(s.send("", kinds.Tenant, subjects.Erase, &v1.EraseTenantRequest{Name: "acme", Kind: name, Object: args[1]}))
 	case "show":
 		status := s.actor(name).GetStatus()
-		return strings.TrimSpace(fmt.Sprintf("%s goal=%s snapshots=%d %s", status.GetState(), status.GetGoal(), len(status.GetSnapshots()), status.GetWorker()))
+		return strings.TrimSpace(fmt.Sprintf("%s goal=%s snapshots=%d %s",
+			status.GetState(), status.GetGoal(), len(status.GetSnapshots()), status.GetWorker()))
 	case "wake":
 		return errorCode(s.send("acme", kinds.Actor, subjects.Wake, &v1.ResumeActorRequest{Name: name}))
 	case "evacuate":
@@ -117,9 +118,9 @@ func (s *script) step(verb string, args []string) string {
 	case "run": // NAME [FIELDS]
 		return codeOf(s.request("acme.executable.create", "", createRun(name, args[1]))())
 	case "tell": // RUN OUTCOME [late]
-		return errorCode(s.tell(s.runName(name), args[1], uint64(strings.Count(args[2], "late"))))
+		return errorCode(s.reportRun(s.runName(name), args[1], uint64(strings.Count(args[2], "late"))))
 	case "ask": // VERB RUN
-		return errorCode(s.ask(subjects.Verb(name), s.runName(args[1])))
+		return errorCode(s.sendNamed(subjects.Verb(name), s.runName(args[1])))
 	case "show-run":
 		return s.showRun(s.runName(name))
 	case "show-set":
@@ -127,9 +128,9 @@ func (s *script) step(verb string, args []string) string {
 	case "show-app":
 		return s.showApplication(name)
 	case "tend":
-		return s.tend(name)
+		return s.fireTimer(name)
 	case "wish": // NAME FIELDS
-		return s.wish(name, args[1])
+		return s.sendSelf(name, args[1])
 	case "roll": // [ACTOR]
 		return errorCode(s.roll(name))
 	case "show-template": // ACTOR
@@ -151,7 +152,7 @@ func (s *script) command(verb, name, option, label string, fields ...string) str
 		body += `,"force":true`
 	} else if wait, waits := strings.CutPrefix(option, "wait="); waits {
 		s.waits[label] = s.request("acme.actor."+verb, "", body+`,"wait":"`+wait+`"}`)
-		// The door keeps order, so once this is refused the command before it has been decided.
+		// Commands are decided in order, so once this is refused the command before it has been decided.
 		s.request("acme.template.delete", "", `{"name":"none"}`)()
 		return ""
 	}
@@ -165,7 +166,7 @@ func errorCode(err error) string {
 	return apierr.Code(err).String()
 }
 
-// codeOf is a reply's error code and faulty paths, or "" if it has no error.
+// codeOf is a reply's error code and invalid fields, or "" if it has no error.
 func codeOf(reply string) string {
 	var parsed struct {
 		Error struct {

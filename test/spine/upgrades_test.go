@@ -42,7 +42,8 @@ func checkUpgrade(t *rapid.T, s views.State, actor *v1.Actor) {
 	case actor == nil || status.GetState() == v1.Actor_DELETING:
 	case upgrade.GetStarting() != "" && status.GetUnsavedOn() != "":
 		t.Fatalf("new code starts over unsaved data: %v", actor)
-	case previous != "" && (!slices.Contains(status.GetSnapshots(), previous) || s.Snapshot("acme", previous).GetStatus().GetState() != v1.Snapshot_READY):
+	case previous != "" && (!slices.Contains(status.GetSnapshots(), previous) ||
+		s.Snapshot("acme", previous).GetStatus().GetState() != v1.Snapshot_READY):
 		t.Fatalf("the snapshot from before is gone: %v", actor)
 	case s.TemplateOf(actor) == nil:
 		t.Fatalf("the template is gone: %v", actor)
@@ -50,7 +51,9 @@ func checkUpgrade(t *rapid.T, s views.State, actor *v1.Actor) {
 }
 
 func (b *bed) drawUpgradeStep(t *rapid.T) step {
-	name, template, flag := rapid.SampledFrom(actorNames).Draw(t, "name"), rapid.SampledFrom([]string{"t", "u", "acme/u"}).Draw(t, "template"), rapid.Bool().Draw(t, "flag")
+	name := rapid.SampledFrom(actorNames).Draw(t, "name")
+	template := rapid.SampledFrom([]string{"t", "u", "acme/u"}).Draw(t, "template")
+	flag := rapid.Bool().Draw(t, "flag")
 	request := func(subject, format string, args ...any) func() string {
 		return func() string { return codeOf(b.request("acme."+subject, "", fmt.Sprintf(format, args...))()) }
 	}
@@ -69,7 +72,8 @@ func (b *bed) advanceRollouts() (code string) {
 	var running []*v1.Operation
 	b.read(func(s views.State) { running = s.Rollouts() })
 	for i := 0; i < len(running) && code == ""; i++ {
-		request := &v1.ReconcileRolloutRequest{Name: running[i].GetMetadata().GetName(), Version: running[i].GetMetadata().GetVersion(), Cursor: "c", Last: true}
+		metadata := running[i].GetMetadata()
+		request := &v1.ReconcileRolloutRequest{Name: metadata.GetName(), Version: metadata.GetVersion(), Cursor: "c", Last: true}
 		if running[i].GetStatus().GetRollout().GetCursor() == "" {
 			request.Actors = actorNames
 		}

@@ -15,9 +15,9 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// tend fires an actor's timer, and first skips to it if it is nearly due.
+// fireTimer fires an actor's timer, and first skips to it if it is nearly due.
 // It is INTERNAL if one is due and nothing moves, since the controller would spin.
-func (b *bed) tend(name string) string {
+func (b *bed) fireTimer(name string) string {
 	before := b.actor(name)
 	due := before.GetStatus().NextDue()
 	soon := due != nil && due.AsTime().Sub(b.store.Now()) < 2*time.Second
@@ -27,15 +27,16 @@ func (b *bed) tend(name string) string {
 	// A batch has the time at which it opened, so the first try may join one from before the timer was due. The second cannot.
 	for range 2 {
 		outcome := errorCode(b.send("acme", kinds.Actor, subjects.Tend, &v1.TendActorRequest{Name: name}))
-		if after := b.actor(name).GetMetadata(); !soon || after.GetUid() != before.GetMetadata().GetUid() || after.GetVersion() != before.GetMetadata().GetVersion() {
+		after := b.actor(name).GetMetadata()
+		if !soon || after.GetUid() != before.GetMetadata().GetUid() || after.GetVersion() != before.GetMetadata().GetVersion() {
 			return outcome
 		}
 	}
 	return v1.Error_INTERNAL.String()
 }
 
-// wish sends what a program on worker w asks at its door.
-func (b *bed) wish(name, fields string) string {
+// sendSelf sends what a program on worker w asks at its own API.
+func (b *bed) sendSelf(name, fields string) string {
 	request := &v1.SelfRequest{Name: name, Uid: b.actor(name).GetMetadata().GetUid(), Worker: "w"}
 	if err := codec.JSON.Decode([]byte(fields), request, &apierr.Faults{}); err != nil {
 		return err.Error()
@@ -45,14 +46,16 @@ func (b *bed) wish(name, fields string) string {
 
 func (b *bed) drawUpkeepStep(t *rapid.T, name string, request func(subject, body string) step) step {
 	named := `{"name":"` + name + `"`
-	tend := func() string { return b.tend(name) }
+	tend := func() string { return b.fireTimer(name) }
 	return rapid.SampledFrom([]step{
 		tend, tend, tend,
-		request("acme.actor.hold", named+`,"for":"1ms"}`), request("acme.actor.hold", named+`,"for":"1h","key":"long"}`), request("acme.actor.release", named+`}`),
+		request("acme.actor.hold", named+`,"for":"1ms"}`), request("acme.actor.hold", named+`,"for":"1h","key":"long"}`),
+		request("acme.actor.release", named+`}`),
 		request("acme.actor.schedule", named+`,"wake":{"after":"0s","hold":"1ms"}}`), request("acme.actor.snapshot", named+`}`),
-		func() string { return errorCode(b.report(name, "snapshotted", 0)) }, func() string { return errorCode(b.report(name, "unsnapshotted", 0)) },
+		func() string { return errorCode(b.report(name, "snapshotted", 0)) },
+		func() string { return errorCode(b.report(name, "unsnapshotted", 0)) },
 		request("acme.actor.snapshot", named+`,"automatic":true}`), func() string { return errorCode(b.report(name, "checkpointed", 0)) },
-		func() string { return b.wish(name, `{"suspend":true}`) }, func() string { return b.wish(name, `{"hold":{"for":"1ms"}}`) },
+		func() string { return b.sendSelf(name, `{"suspend":true}`) }, func() string { return b.sendSelf(name, `{"hold":{"for":"1ms"}}`) },
 	}).Draw(t, "upkeep")
 }
 
@@ -82,7 +85,8 @@ func TestPinnedSnapshotsAreBounded(t *testing.T) {
 	for range 100 {
 		do("snapshot a; report a snapshotted")
 	}
-	if refusal, automatic := do("snapshot a"), do("save a"); refusal != "RESOURCE_EXHAUSTED" || automatic != "ActorSnapshotRequested ActorSnapshotStarted" {
+	refusal, automatic := do("snapshot a"), do("save a")
+	if refusal != "RESOURCE_EXHAUSTED" || automatic != "ActorSnapshotRequested ActorSnapshotStarted" {
 		t.Errorf("past the limit, one that is asked for gives %s, and an automatic one %s", refusal, automatic)
 	}
 }

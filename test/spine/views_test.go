@@ -156,7 +156,9 @@ func TestPagesAndTheWindowAreBounded(t *testing.T) {
 	if pages != 7 {
 		t.Errorf("the list took %d pages", pages)
 	}
-	for after, want := range map[uint64]v1.Error_Code{position - 1000: 0, position: 0, position - 1001: v1.Error_OUT_OF_RANGE, position + 1: v1.Error_OUT_OF_RANGE} {
+	for after, want := range map[uint64]v1.Error_Code{
+		position - 1000: 0, position: 0, position - 1001: v1.Error_OUT_OF_RANGE, position + 1: v1.Error_OUT_OF_RANGE,
+	} {
 		if _, err := b.store.Changes(after, projections.ChangeFilter{}, 0); apierr.Code(err) != want {
 			t.Errorf("after %d of %d: %v", after, position, err)
 		}

@@ -215,7 +215,8 @@ func TestOneDecisionIsBounded(t *testing.T) {
 	b := readyBed(t)
 	request := templateNamed("large")
 	request.Spec.Executable.Args = strings.Fields(strings.Repeat(strings.Repeat("x", 100_000)+" ", 6))
-	if err := b.send("acme", kinds.Template, subjects.Create, request); err == nil || !strings.Contains(err.Error(), "INVALID_ARGUMENT: the command is too large") {
+	err := b.send("acme", kinds.Template, subjects.Create, request)
+	if err == nil || !strings.Contains(err.Error(), "INVALID_ARGUMENT: the command is too large") {
 		t.Errorf("got %v", err)
 	}
 }

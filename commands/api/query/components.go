@@ -14,24 +14,24 @@ var (
 	componentStates = []string{v1.Application_READY.String(), v1.Application_PROGRESSING.String(), v1.Application_FAILED.String()}
 )
 
-func (s *Service) components(q question) (answer, error) {
+func (s *Service) components(q query) (answer, error) {
 	var (
 		request v1.ComponentsRequest
 		ref     kinds.Ref
 		paging  projections.Paging
 		state   string
 	)
-	err := q.read(&request, func(faults *apierr.Faults) {
-		ref = q.checkRef(request.GetName(), faults)
-		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), faults), Token: request.GetPageToken()}
+	err := q.read(&request, func(violations *apierr.Faults) {
+		ref = q.checkRef(request.GetName(), violations)
+		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), violations), Token: request.GetPageToken()}
 		if request.GetState() != "" {
 			var err error
 			state, err = codec.ParseWord(request.GetState(), componentStates)
-			faults.Check("state", err)
+			violations.Check("state", err)
 		}
 	})
 	if err == nil {
-		_, err = s.permit(q, ref)
+		_, err = s.authorize(q, ref)
 	}
 	if err != nil {
 		return answer{}, err

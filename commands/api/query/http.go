@@ -44,10 +44,10 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func parseRequest(r *http.Request) (question, error) {
+func parseRequest(r *http.Request) (query, error) {
 	parameters, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return question{}, apierr.New(v1.Error_INVALID_ARGUMENT, "the query string is malformed: %v", err)
+		return query{}, apierr.New(v1.Error_INVALID_ARGUMENT, "the query string is malformed: %v", err)
 	}
 	q, name, err := parsePath(r.URL.Path)
 	q.caller = access.From(r.Context())
@@ -62,18 +62,18 @@ func parseRequest(r *http.Request) (question, error) {
 	if last := r.Header.Get("Last-Event-ID"); last != "" && r.URL.Path == watchPath {
 		parameters.Set("after", last)
 	}
-	q.decode = func(request proto.Message, faults *apierr.Faults) error {
-		codec.FillFromQuery(request, parameters, faults)
+	q.decode = func(request proto.Message, violations *apierr.Faults) error {
+		codec.FillFromQuery(request, parameters, violations)
 		return nil
 	}
 	return q, err
 }
 
 // parsePath reads [tenants/T/]<kind>s[/NAME[/history|components]], watch or changes.
-func parsePath(path string) (q question, name string, err error) {
+func parsePath(path string) (q query, name string, err error) {
 	words := strings.Split(strings.Trim(strings.TrimPrefix(path, "/v1/"), "/"), "/")
 	if path == watchPath || len(words) == 1 && words[0] == string(subjects.Changes) {
-		return question{verb: subjects.Changes}, "", nil
+		return query{verb: subjects.Changes}, "", nil
 	}
 	if len(words) > 2 && words[0] == kinds.Tenant.Plural() && words[2] != string(subjects.History) {
 		q.tenant, words = subjects.TenantOf(words[1]), words[2:]
@@ -81,7 +81,8 @@ func parsePath(path string) (q question, name string, err error) {
 	q.kind = byPlural[words[0]]
 	switch {
 	case q.kind == "":
-		err = apierr.New(v1.Error_NOT_FOUND, "no route has %s; %s", apierr.Quote(words[0]), apierr.Suggest(words[0], slices.Sorted(maps.Keys(byPlural))))
+		err = apierr.New(v1.Error_NOT_FOUND, "no route has %s; %s",
+			apierr.Quote(words[0]), apierr.Suggest(words[0], slices.Sorted(maps.Keys(byPlural))))
 	case len(words) == 1:
 		q.verb = subjects.List
 	case len(words) == 2:

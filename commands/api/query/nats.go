@@ -39,8 +39,8 @@ func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.
 			reply(respond.Failure(format, err))
 			return
 		}
-		q.decode = func(request proto.Message, faults *apierr.Faults) error {
-			return format.Decode(message.Data, request, faults)
+		q.decode = func(request proto.Message, violations *apierr.Faults) error {
+			return format.Decode(message.Data, request, violations)
 		}
 		go func() {
 			defer queued.Release(weight)
@@ -53,9 +53,9 @@ func (s *Service) ServeNATS(ctx context.Context, conn *nats.Conn, caller access.
 	return err
 }
 
-func parseSubject(subject string) (question, error) {
+func parseSubject(subject string) (query, error) {
 	words := strings.Split(strings.TrimPrefix(subject, subjects.QueryRoot), ".")
-	q := question{tenant: subjects.TenantOf(words[0]), verb: subjects.Verb(words[len(words)-1])}
+	q := query{tenant: subjects.TenantOf(words[0]), verb: subjects.Verb(words[len(words)-1])}
 	switch {
 	case len(words) == 2 && q.verb == subjects.Changes:
 		return q, nil

@@ -28,18 +28,18 @@ func parseMoment(text string) (projections.Moment, error) {
 }
 
 // getPast is a get of an object as it was. The caller has been permitted to read it as it is.
-func (s *Service) getPast(ctx context.Context, q question, ref kinds.Ref, at string) (answer, error) {
+func (s *Service) getPast(ctx context.Context, q query, ref kinds.Ref, at string) (answer, error) {
 	moment, err := parseMoment(at)
 	if err != nil {
 		return answer{}, apierr.Invalid("at", "%v", err)
 	}
-	var floor uint64
+	var visibleAfter uint64
 	if !q.caller.IsAdmin() {
-		if floor, err = s.Store.LastDeletion(kinds.Tenant.Ref("", q.caller.Tenant())); err != nil {
+		if visibleAfter, err = s.Store.LastDeletion(kinds.Tenant.Ref("", q.caller.Tenant())); err != nil {
 			return answer{}, err
 		}
 	}
-	object, err := s.Store.At(ctx, ref, moment, floor)
+	object, err := s.Store.At(ctx, ref, moment, visibleAfter)
 	if err != nil {
 		return answer{}, err
 	}

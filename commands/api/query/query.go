@@ -57,8 +57,8 @@ func New(config Config) *Service {
 // EndWatches ends every open watch, so that the HTTP server can stop. Call it once.
 func (s *Service) EndWatches() { close(s.stopping) }
 
-// question is a query, whichever door it came through.
-type question struct {
+// query is a request to read, whichever transport it came over.
+type query struct {
 	caller access.Caller
 	tenant string
 	kind   kinds.Kind
@@ -76,7 +76,7 @@ type answer struct {
 
 var changeList = (*v1.ChangeList)(nil).ProtoReflect().Descriptor()
 
-func (s *Service) reply(ctx context.Context, q question, format codec.Format) respond.Reply {
+func (s *Service) reply(ctx context.Context, q query, format codec.Format) respond.Reply {
 	q.current = func() error { return s.Store.Current(ctx) }
 	a, err := s.answer(ctx, q)
 	if err != nil {
@@ -89,7 +89,7 @@ func (s *Service) reply(ctx context.Context, q question, format codec.Format) re
 	return respond.Reply{Format: format, Body: body}
 }
 
-func (s *Service) answer(ctx context.Context, q question) (answer, error) {
+func (s *Service) answer(ctx context.Context, q query) (answer, error) {
 	switch {
 	case q.kind == "":
 		return s.changes(q)
@@ -106,60 +106,63 @@ func (s *Service) answer(ctx context.Context, q question) (answer, error) {
 	if q.kind == kinds.Application {
 		known = append(known, string(subjects.Components))
 	}
-	return answer{}, apierr.New(v1.Error_INVALID_ARGUMENT, "unknown query %s; %s", apierr.Quote(string(q.verb)), apierr.Suggest(string(q.verb), known))
+	return answer{}, apierr.New(v1.Error_INVALID_ARGUMENT, "unknown query %s; %s",
+		apierr.Quote(string(q.verb)), apierr.Suggest(string(q.verb), known))
 }
 
-// read decodes the request and returns its faults together with those that check finds.
-func (q question) read(request proto.Message, check func(*apierr.Faults)) error {
-	var faults apierr.Faults
-	if err := q.decode(request, &faults); err != nil {
+// read decodes the request and returns its violations together with those that check finds.
+func (q query) read(request proto.Message, check func(*apierr.Faults)) error {
+	var violations apierr.Faults
+	if err := q.decode(request, &violations); err != nil {
 		return err
 	}
-	check(&faults)
-	if r, ok := request.(interface{ GetStale() bool }); faults.Err() != nil || ok && r.GetStale() {
-		return faults.Err()
+	check(&violations)
+	if r, ok := request.(interface{ GetStale() bool }); violations.Err() != nil || ok && r.GetStale() {
+		return violations.Err()
 	}
 	return q.current()
 }
 
-// permit returns the position before which the caller sees nothing: what happened until then was another tenant's of the same name.
-func (s *Service) permit(q question, ref kinds.Ref) (floor uint64, _ error) {
-	if err := access.Check(s.Store, q.caller, access.Read, ref); err != nil || q.caller.IsAdmin() || q.verb == subjects.Get || q.verb == subjects.List {
+// authorize refuses a caller who may not read ref. For a query of the past, it also returns the position up to which
+// the caller sees nothing, since what happened until then was in an earlier tenant of the same name.
+func (s *Service) authorize(q query, ref kinds.Ref) (visibleAfter uint64, _ error) {
+	err := access.Check(s.Store, q.caller, access.Read, ref)
+	if err != nil || q.caller.IsAdmin() || q.verb == subjects.Get || q.verb == subjects.List {
 		return 0, err
 	}
 	return s.Store.LastDeletion(kinds.Tenant.Ref("", q.caller.Tenant()))
 }
 
 // ownTenant has a query across tenants mean the caller's, if it has one.
-func (q question) ownTenant() string {
+func (q query) ownTenant() string {
 	if q.kind != "" && q.kind.Global() {
 		return q.tenant
 	}
 	return cmp.Or(q.tenant, q.caller.Tenant())
 }
 
-func (q question) checkRef(name string, faults *apierr.Faults) kinds.Ref {
-	faults.Check("tenant", q.kind.CheckTenant(q.tenant))
-	faults.Check("name", q.kind.CheckName(name))
+func (q query) checkRef(name string, violations *apierr.Faults) kinds.Ref {
+	violations.Check("tenant", q.kind.CheckTenant(q.tenant))
+	violations.Check("name", q.kind.CheckName(name))
 	return q.kind.Ref(q.tenant, name)
 }
 
-func checkPageSize(size int32, faults *apierr.Faults) int {
+func checkPageSize(size int32, violations *apierr.Faults) int {
 	if size < 0 {
-		faults.Add("pageSize", "must not be negative")
+		violations.Add("pageSize", "must not be negative")
 	}
 	return int(size)
 }
 
-func (s *Service) get(ctx context.Context, q question) (answer, error) {
+func (s *Service) get(ctx context.Context, q query) (answer, error) {
 	var (
 		request v1.GetRequest
 		ref     kinds.Ref
 	)
-	if err := q.read(&request, func(faults *apierr.Faults) { ref = q.checkRef(request.GetName(), faults) }); err != nil {
+	if err := q.read(&request, func(violations *apierr.Faults) { ref = q.checkRef(request.GetName(), violations) }); err != nil {
 		return answer{}, err
 	}
-	if _, err := s.permit(q, ref); err != nil {
+	if _, err := s.authorize(q, ref); err != nil {
 		return answer{}, err
 	}
 	if request.GetAt() != "" {
@@ -169,30 +172,30 @@ func (s *Service) get(ctx context.Context, q question) (answer, error) {
 	return answer{q.kind.ObjectType().Descriptor(), wire}, err
 }
 
-func (s *Service) list(q question) (answer, error) {
+func (s *Service) list(q query) (answer, error) {
 	var (
 		request v1.ListRequest
 		paging  projections.Paging
 	)
 	filter := projections.ListFilter{Kind: q.kind, Tenant: q.ownTenant()}
-	err := q.read(&request, func(faults *apierr.Faults) {
+	err := q.read(&request, func(violations *apierr.Faults) {
 		if q.tenant != "" {
-			faults.Check("tenant", q.kind.CheckTenant(q.tenant))
+			violations.Check("tenant", q.kind.CheckTenant(q.tenant))
 		}
-		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), faults), Token: request.GetPageToken()}
+		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), violations), Token: request.GetPageToken()}
 		var err error
 		filter.NamePrefix = request.GetNamePrefix()
 		filter.Labels, err = selector.Parse(request.GetLabelSelector())
-		faults.Check("labelSelector", err)
+		violations.Check("labelSelector", err)
 		if states := q.kind.States(); request.GetState() != "" && states == nil {
-			faults.Add("state", "a %s has no state", q.kind)
+			violations.Add("state", "a %s has no state", q.kind)
 		} else if request.GetState() != "" {
 			filter.State, err = codec.ParseWord(request.GetState(), states)
-			faults.Check("state", err)
+			violations.Check("state", err)
 		}
 	})
 	if err == nil {
-		_, err = s.permit(q, q.kind.Ref(filter.Tenant, ""))
+		_, err = s.authorize(q, q.kind.Ref(filter.Tenant, ""))
 	}
 	if err != nil {
 		return answer{}, err
@@ -201,70 +204,71 @@ func (s *Service) list(q question) (answer, error) {
 	return answer{q.kind.ListType().Descriptor(), codec.ListWire(page.Items, page.NextToken, page.Position)}, err
 }
 
-func (s *Service) history(ctx context.Context, q question) (answer, error) {
+func (s *Service) history(ctx context.Context, q query) (answer, error) {
 	var (
 		request v1.HistoryRequest
 		ref     kinds.Ref
 		paging  projections.Paging
 	)
-	err := q.read(&request, func(faults *apierr.Faults) {
-		ref = q.checkRef(request.GetName(), faults)
-		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), faults), Token: request.GetPageToken()}
+	err := q.read(&request, func(violations *apierr.Faults) {
+		ref = q.checkRef(request.GetName(), violations)
+		paging = projections.Paging{Size: checkPageSize(request.GetPageSize(), violations), Token: request.GetPageToken()}
 	})
-	var floor uint64
+	var visibleAfter uint64
 	if err == nil {
-		floor, err = s.permit(q, ref)
+		visibleAfter, err = s.authorize(q, ref)
 	}
 	if err != nil {
 		return answer{}, err
 	}
 	if last := request.GetLast(); last > 0 {
-		page, err := s.Store.RecentHistory(ctx, ref, floor, int(last))
+		page, err := s.Store.RecentHistory(ctx, ref, visibleAfter, int(last))
 		return answer{changeList, codec.ListWire(page.Items, "", page.Position)}, err
 	}
-	page, err := s.Store.History(ctx, ref, floor, paging)
+	page, err := s.Store.History(ctx, ref, visibleAfter, paging)
 	return answer{changeList, codec.ListWire(page.Items, page.NextToken, page.Position)}, err
 }
 
-// stretch is the part of the changes that a query or a watch asks for.
-type stretch struct {
+// changeRange is the part of the changes that a query or a watch asks for.
+type changeRange struct {
 	after  uint64
 	filter projections.ChangeFilter
 	limit  int
 	stale  bool
 }
 
-func (s *Service) readStretch(q question) (stretch, error) {
+func (s *Service) readChangeRange(q query) (changeRange, error) {
 	var (
 		request v1.ChangesRequest
-		wanted  stretch
+		wanted  changeRange
 	)
-	err := q.read(&request, func(faults *apierr.Faults) {
-		wanted.limit, wanted.stale = checkPageSize(request.GetPageSize(), faults), request.GetStale()
+	err := q.read(&request, func(violations *apierr.Faults) {
+		wanted.limit, wanted.stale = checkPageSize(request.GetPageSize(), violations), request.GetStale()
 		wanted.filter = projections.ChangeFilter{Tenant: q.ownTenant(), Name: request.GetName()}
 		if q.tenant != "" {
-			faults.Check("tenant", names.Check(q.tenant))
+			violations.Check("tenant", names.Check(q.tenant))
 		}
 		if request.GetKind() != "" {
 			var err error
 			if wanted.filter.Kind, err = kinds.Parse(request.GetKind()); err != nil {
-				faults.Add("kind", "%s", apierr.From(err).GetMessage())
+				violations.Add("kind", "%s", apierr.From(err).GetMessage())
 			}
 		}
 	})
-	if wanted.after = request.GetAfter(); request.After == nil {
+	wanted.after = request.GetAfter()
+	if request.After == nil {
 		wanted.after = s.Store.Head().Position
 	}
 	if err != nil {
 		return wanted, err
 	}
-	floor, err := s.permit(q, kinds.Ref{Tenant: wanted.filter.Tenant})
-	wanted.after = max(wanted.after, floor)
+	visibleAfter, err := s.authorize(q, kinds.Ref{Tenant: wanted.filter.Tenant})
+	wanted.after = max(wanted.after, visibleAfter)
 	return wanted, err
 }
 
-func (s *Service) changes(q question) (answer, error) {
-	wanted, err := s.readStretch(q)
+func (s *Service) changes(q query) (answer, error) {
+	wanted, err := s.readChangeRange(q)
 	if err != nil {
 		return answer{}, err
 	}

@@ -16,8 +16,8 @@ const (
 	maxUnsent = 64 << 20
 	// smallReply is what a socket takes without a reader.
 	smallReply = 64 << 10
-	// replyPatience is how long a caller may take over a large reply.
-	replyPatience = time.Minute
+	// largeReplyTimeout is how long a caller may take over a large reply.
+	largeReplyTimeout = time.Minute
 )
 
 // ownerOf names the share of maxUnsent that a caller's bytes count against. The admin has one like a
@@ -33,11 +33,12 @@ func (s *Service) deliver(w http.ResponseWriter, caller access.Caller, reply res
 	}
 	if !s.unsent.Take(owner, size) {
 		respond.Failure(reply.Format, apierr.New(v1.Error_RESOURCE_EXHAUSTED,
-			"%d MiB of replies and watches wait to be read, of at most %d MiB, and one tenant gets about half; nobody can raise that, so read or close the open ones and try again",
+			"%d MiB of replies and watches wait to be read, of at most %d MiB, and one tenant gets about half; "+
+				"nobody can raise that, so read or close the open ones and try again",
 			s.unsent.Used()>>20, maxUnsent>>20)).ToHTTP(w)
 		return
 	}
 	defer s.unsent.Give(owner, size)
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyPatience)) // a closed connection fails the write too
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(largeReplyTimeout)) // a closed connection fails the write too
 	reply.ToHTTP(w)
 }

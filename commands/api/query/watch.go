@@ -23,9 +23,9 @@ const (
 
 // watch streams changes as server-sent events. A watcher reads the window at its
 // own pace, so a slow one costs one page of its tenant's share of memory.
-func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
+func (s *Service) watch(w http.ResponseWriter, r *http.Request, q query) {
 	q.current = func() error { return s.Store.Current(r.Context()) }
-	wanted, err := s.readStretch(q)
+	wanted, err := s.readChangeRange(q)
 	if err == nil {
 		_, err = s.Store.Changes(wanted.after, projections.ChangeFilter{}, 1) // a position outside the window is refused with a status
 	}
@@ -43,7 +43,7 @@ func (s *Service) watch(w http.ResponseWriter, r *http.Request, q question) {
 	if r.Method == http.MethodHead {
 		return
 	}
-	stream := eventStream{w: w, patience: s.WatchKeepalive, told: wanted.after}
+	stream := eventStream{w: w, writeTimeout: s.WatchKeepalive, lastID: wanted.after}
 	keepalive := time.NewTicker(s.WatchKeepalive)
 	defer keepalive.Stop()
 	owner, through := ownerOf(q.caller), wanted.after
@@ -89,7 +89,7 @@ type batch struct {
 }
 
 // nextBatch counts the capacity of the batch's text as unsent. The caller gives that back.
-func (s *Service) nextBatch(owner string, after uint64, wanted stretch) (batch, error) {
+func (s *Service) nextBatch(owner string, after uint64, wanted changeRange) (batch, error) {
 	// Asked first too, so that a watcher without room does not read pages only to drop them.
 	if !s.unsent.Take(owner, 1) {
 		return batch{through: after, noRoom: true}, nil
@@ -115,7 +115,8 @@ func encode(page projections.ChangePage) (_ batch, err error) {
 	}
 	b := batch{text: make([]byte, 0, size), through: page.Through}
 	for _, change := range page.Changes {
-		b.text, err = codec.AppendJSON(fmt.Appendf(b.text, "id: %d\ndata: ", change.Position), (*v1.Change)(nil).ProtoReflect().Descriptor(), change.Wire)
+		b.text = fmt.Appendf(b.text, "id: %d\ndata: ", change.Position)
+		b.text, err = codec.AppendJSON(b.text, (*v1.Change)(nil).ProtoReflect().Descriptor(), change.Wire)
 		if err != nil {
 			return batch{}, err
 		}
@@ -125,7 +126,7 @@ func encode(page projections.ChangePage) (_ batch, err error) {
 }
 
 // mayGoOn ends a watch on a server that is cut off, whose keepalives would say that nothing happens.
-func (s *Service) mayGoOn(wanted stretch, stream *eventStream) bool {
+func (s *Service) mayGoOn(wanted changeRange, stream *eventStream) bool {
 	if wanted.stale || s.InTouch == nil || s.InTouch() {
 		return true
 	}
@@ -135,27 +136,27 @@ func (s *Service) mayGoOn(wanted stretch, stream *eventStream) bool {
 
 // eventStream's methods report whether the watcher is still there.
 type eventStream struct {
-	w        http.ResponseWriter
-	patience time.Duration
-	// told is the last id that was sent.
-	told uint64
+	w            http.ResponseWriter
+	writeTimeout time.Duration
+	// lastID is the last id that was sent.
+	lastID uint64
 }
 
 func (e *eventStream) send(b batch) bool {
 	if len(b.text) == 0 {
 		return true
 	}
-	e.told = b.last
+	e.lastID = b.last
 	return e.write(b.text)
 }
 
 // bookmark moves a filtered watcher's id past what it did not ask for, so that
 // it can still resume when its last change has left the window.
 func (e *eventStream) bookmark(position uint64) bool {
-	if position == e.told {
+	if position == e.lastID {
 		return e.write([]byte(": keepalive\n\n"))
 	}
-	e.told = position
+	e.lastID = position
 	return e.write(fmt.Appendf(nil, "id: %d\n\n", position))
 }
 
@@ -165,7 +166,7 @@ func (e *eventStream) fail(err error) {
 
 func (e *eventStream) write(text []byte) bool {
 	controller := http.NewResponseController(e.w)
-	if controller.SetWriteDeadline(time.Now().Add(e.patience)) != nil {
+	if controller.SetWriteDeadline(time.Now().Add(e.writeTimeout)) != nil {
 		return false
 	}
 	_, err := e.w.Write(text)

@@ -1,4 +1,4 @@
-// Package respond sends replies over NATS and HTTP, the same way for every door.
+// Package respond sends replies over NATS and HTTP, the same way for every endpoint.
 package respond
 
 import (
@@ -48,7 +48,7 @@ func FormatOf(request *nats.Msg) codec.Format {
 // ToNATS publishes the reply, if the request named a subject for it. A caller
 // that has gone is no error.
 func (r Reply) ToNATS(conn *nats.Conn, subject string) {
-	// A caller could otherwise aim the server's reply at the change stream, or at a door.
+	// A caller could otherwise aim the server's reply at the change stream, or at the subjects of commands and queries.
 	for _, own := range []string{subjects.ChangeRoot, subjects.CommandRoot, subjects.QueryRoot} {
 		if subject == "" || strings.HasPrefix(subject, own) {
 			return
@@ -65,7 +65,8 @@ func (r Reply) ToNATS(conn *nats.Conn, subject string) {
 		message.Header = protobufHeader
 	}
 	if err := conn.PublishMsg(&message); errors.Is(err, nats.ErrMaxPayload) {
-		Failure(r.Format, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the reply is too large for NATS; use a smaller pageSize, or HTTP")).ToNATS(conn, subject)
+		tooLarge := apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the reply is too large for NATS; use a smaller pageSize, or HTTP")
+		Failure(r.Format, tooLarge).ToNATS(conn, subject)
 	}
 }
 

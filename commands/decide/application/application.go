@@ -26,8 +26,8 @@ func WakeCheck(state views.State, actor *v1.Actor) (obstacle string, final bool)
 // Verbs returns the commands of applications.
 func Verbs() []decision.Verb {
 	return []decision.Verb{
-		decision.Rules[*v1.CreateApplicationRequest]{Validate: validateCreate, Decide: create, Goal: settled}.Named(subjects.Create),
-		decision.Rules[*v1.UpdateApplicationRequest]{Validate: validateUpdate, Decide: existing(update), Goal: settled}.Named(subjects.Update),
+		decision.Rules[*v1.CreateApplicationRequest]{Validate: validateCreate, Decide: create, Goal: readyGoal}.Named(subjects.Create),
+		decision.Rules[*v1.UpdateApplicationRequest]{Validate: validateUpdate, Decide: existing(update), Goal: readyGoal}.Named(subjects.Update),
 		decision.Rules[*v1.DeleteApplicationRequest]{Decide: existing(remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[*v1.ReconcileApplicationRequest]{Internal: true, Decide: existing(reconcile)}.Named(subjects.Reconcile),
 	}
@@ -59,9 +59,12 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateApplicati
 	case state.Application(ref.Tenant, ref.Name) != nil:
 		return decision.Outcome{}, ref.AlreadyExists()
 	case state.Held(ref.Tenant, kinds.Application) >= maxApplications:
-		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s has %d applications, which is the limit; delete one first", kinds.Tenant.Ref("", ref.Tenant), maxApplications)
+		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s has %d applications, which is the limit; delete one first",
+			kinds.Tenant.Ref("", ref.Tenant), maxApplications)
 	}
-	created := &v1.ApplicationCreated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Time: timestamppb.New(stamp.Time)}
+	created := &v1.ApplicationCreated{
+		Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Time: timestamppb.New(stamp.Time),
+	}
 	return stamp.Record(created), refuseCycle(state, ref, metadata.GetLabels(), spec)
 }
 
@@ -84,7 +87,7 @@ func Refresh(state views.State, stamp decision.Stamp) decision.Outcome {
 		return decision.Outcome{}
 	}
 	if s.app.GetStatus().GetSurvey() != nil {
-		step := s.survey()
+		step := s.scan()
 		if s.deleting() && step.GetNext() == nil {
 			return s.Record(step, &v1.ApplicationDeleted{})
 		}
@@ -96,7 +99,7 @@ func Refresh(state views.State, stamp decision.Stamp) decision.Outcome {
 	return decision.Outcome{}
 }
 
-func settled(object kinds.Object, _ bool) decision.Progress {
+func readyGoal(object kinds.Object, _ bool) decision.Progress {
 	app, _ := object.(*v1.Application)
 	switch status := app.GetStatus(); {
 	case status.GetDeleting():
@@ -104,8 +107,10 @@ func settled(object kinds.Object, _ bool) decision.Progress {
 	case status.GetState() == v1.Application_READY:
 		return decision.Progress{Settled: true}
 	case status.GetState() == v1.Application_PROGRESSING:
-		return decision.Progress{Err: apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s is still PROGRESSING: %s", kinds.RefOf(app), status.GetMessage())}
+		err := apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s is still PROGRESSING: %s", kinds.RefOf(app), status.GetMessage())
+		return decision.Progress{Err: err}
 	default:
-		return decision.Progress{Settled: true, Err: apierr.Precondition("%s is %s: %s", kinds.RefOf(app), status.GetState(), status.GetMessage())}
+		err := apierr.Precondition("%s is %s: %s", kinds.RefOf(app), status.GetState(), status.GetMessage())
+		return decision.Progress{Settled: true, Err: err}
 	}
 }

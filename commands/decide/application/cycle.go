@@ -15,7 +15,7 @@ import (
 func refuseCycle(state views.State, ref kinds.Ref, labels map[string]string, spec *v1.ApplicationSpec) error {
 	w := walk{state: state, seen: map[string]bool{ref.Name: true}}
 	w.proposed = &v1.Application{Metadata: &v1.Metadata{Tenant: ref.Tenant, Name: ref.Name, Labels: labels}, Spec: spec}
-	path := w.backFrom(ref, w.proposed)
+	path := w.pathToProposed(ref, w.proposed)
 	if path == nil {
 		return nil
 	}
@@ -23,31 +23,33 @@ func refuseCycle(state views.State, ref kinds.Ref, labels map[string]string, spe
 	return apierr.Invalid("spec", "makes a cycle of applications, by name, by label or by spec.parent: %s", strings.Join(path, " > "))
 }
 
+// walk is a depth-first search down from the proposed application.
 type walk struct {
 	state    views.State
 	proposed *v1.Application
 	seen     map[string]bool
 }
 
-// backFrom returns the way down from an application, which is nil if it does not exist, to the proposed one, in reverse.
-func (w walk) backFrom(ref kinds.Ref, app *v1.Application) []string {
+// pathToProposed returns the names on a way down from an application to the proposed one, last first, or nil if there is none.
+// The application is nil if it does not exist.
+func (w walk) pathToProposed(ref kinds.Ref, app *v1.Application) []string {
 	goal := w.proposed.GetMetadata().GetName()
 	if w.proposed.GetSpec().GetParent() == ref.Name || app.GetSpec().Declares(string(ref.Kind), goal) || views.Selects(app, w.proposed) {
 		return []string{goal, ref.Name}
 	}
-	for _, child := range w.below(ref, app) {
+	for _, child := range w.children(ref, app) {
 		if w.seen[child.Name] {
 			continue
 		}
 		w.seen[child.Name] = true
-		if path := w.backFrom(child, w.state.Application(child.Tenant, child.Name)); path != nil {
+		if path := w.pathToProposed(child, w.state.Application(child.Tenant, child.Name)); path != nil {
 			return append(path, ref.Name)
 		}
 	}
 	return nil
 }
 
-func (w walk) below(ref kinds.Ref, app *v1.Application) []kinds.Ref {
+func (w walk) children(ref kinds.Ref, app *v1.Application) []kinds.Ref {
 	children := w.state.Dependants(ref)
 	for _, component := range app.GetSpec().GetComponents() {
 		if child := views.ComponentRef(ref.Tenant, component); child.Kind == kinds.Application {

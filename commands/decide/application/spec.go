@@ -14,61 +14,61 @@ import (
 
 const maxDeclared = 10_000
 
-func validateCreate(request *v1.CreateApplicationRequest, faults *apierr.Faults) {
-	checkSpec(request.GetSpec(), faults)
+func validateCreate(request *v1.CreateApplicationRequest, violations *apierr.Faults) {
+	checkSpec(request.GetSpec(), violations)
 }
 
-func checkSpec(spec *v1.ApplicationSpec, faults *apierr.Faults) {
+func checkSpec(spec *v1.ApplicationSpec, violations *apierr.Faults) {
 	if spec.GetCore() != "" {
-		faults.Check("spec.core", kinds.Executable.CheckName(spec.GetCore()))
+		violations.Check("spec.core", kinds.Executable.CheckName(spec.GetCore()))
 	}
 	if spec.GetParent() != "" {
-		faults.Check("spec.parent", kinds.Application.CheckName(spec.GetParent()))
+		violations.Check("spec.parent", kinds.Application.CheckName(spec.GetParent()))
 	}
 	if spec.GetSelector() != nil {
-		checkSelector(spec.GetSelector(), faults)
+		checkSelector(spec.GetSelector(), violations)
 	}
 	if count := len(spec.GetComponents()); count > maxDeclared {
-		faults.Add("spec.components", "has %d items; the limit is %d, but spec.selector finds any number", count, maxDeclared)
+		violations.Add("spec.components", "has %d items; the limit is %d, but spec.selector finds any number", count, maxDeclared)
 		return
 	}
 	seen := map[kinds.Ref]bool{}
 	for i, component := range spec.GetComponents() {
 		path, ref := codec.IndexPath("spec.components", i), views.ComponentRef("", component)
 		switch {
-		case !checkKind(path+".kind", component.GetKind(), faults):
+		case !checkKind(path+".kind", component.GetKind(), violations):
 		case seen[ref]:
-			faults.Add(path, "names %s again", ref)
+			violations.Add(path, "names %s again", ref)
 		case ref.Kind == kinds.Executable && ref.Name == spec.GetCore() && ref.Name != "":
-			faults.Add(path, "names %s, which is the core", ref)
+			violations.Add(path, "names %s, which is the core", ref)
 		default:
-			faults.Check(path+".name", ref.Kind.CheckName(ref.Name))
+			violations.Check(path+".name", ref.Kind.CheckName(ref.Name))
 		}
 		seen[ref] = true
 	}
 }
 
-func checkSelector(selector *v1.ComponentSelector, faults *apierr.Faults) {
+func checkSelector(selector *v1.ComponentSelector, violations *apierr.Faults) {
 	if len(selector.GetMatchLabels()) == 0 {
-		faults.Add("spec.selector.matchLabels", "needs at least one label")
+		violations.Add("spec.selector.matchLabels", "needs at least one label")
 	}
-	rules.CheckLabels("spec.selector.matchLabels", selector.GetMatchLabels(), rules.MaxLabels, faults)
+	rules.CheckLabels("spec.selector.matchLabels", selector.GetMatchLabels(), rules.MaxLabels, violations)
 	if count, limit := len(selector.GetKinds()), len(kinds.Components()); count > limit {
-		faults.Add("spec.selector.kinds", "has %d items; the limit is %d", count, limit)
+		violations.Add("spec.selector.kinds", "has %d items; the limit is %d", count, limit)
 		return
 	}
 	for i, word := range selector.GetKinds() {
-		checkKind(codec.IndexPath("spec.selector.kinds", i), word, faults)
+		checkKind(codec.IndexPath("spec.selector.kinds", i), word, violations)
 	}
 }
 
-func checkKind(path, word string, faults *apierr.Faults) (valid bool) {
+func checkKind(path, word string, violations *apierr.Faults) (valid bool) {
 	var known []string
 	for _, kind := range kinds.Components() {
 		known = append(known, string(kind))
 	}
 	if valid = slices.Contains(known, strings.ToLower(word)); !valid {
-		faults.Add(path, "must be one of %s, not %s", strings.Join(known, ", "), apierr.Quote(word))
+		violations.Add(path, "must be one of %s, not %s", strings.Join(known, ", "), apierr.Quote(word))
 	}
 	return valid
 }

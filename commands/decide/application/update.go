@@ -23,12 +23,12 @@ const (
 )
 
 // validateUpdate leaves a masked spec to the decision, which sees it whole.
-func validateUpdate(request *v1.UpdateApplicationRequest, faults *apierr.Faults) {
+func validateUpdate(request *v1.UpdateApplicationRequest, violations *apierr.Faults) {
 	if request.GetUpdateMask() == nil {
-		checkSpec(request.GetSpec(), faults)
+		checkSpec(request.GetSpec(), violations)
 		return
 	}
-	rules.CheckMask(request.GetUpdateMask(), faults, corePath, parentPath, componentsPath, selectorPath, matchLabelsPath, kindsPath)
+	rules.CheckMask(request.GetUpdateMask(), violations, corePath, parentPath, componentsPath, selectorPath, matchLabelsPath, kindsPath)
 }
 
 func update(s subject, request *v1.UpdateApplicationRequest) (decision.Outcome, error) {
@@ -39,7 +39,9 @@ func update(s subject, request *v1.UpdateApplicationRequest) (decision.Outcome, 
 	if err != nil || proto.Equal(spec, s.app.GetSpec()) && rules.SameMetadata(metadata, s.app.GetMetadata()) {
 		return decision.Outcome{}, err
 	}
-	updated := &v1.ApplicationUpdated{Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Time: timestamppb.New(s.Time)}
+	updated := &v1.ApplicationUpdated{
+		Labels: metadata.GetLabels(), Annotations: metadata.GetAnnotations(), Spec: spec, Time: timestamppb.New(s.Time),
+	}
 	return s.Record(updated), refuseCycle(s.state, s.Ref, metadata.GetLabels(), spec)
 }
 
@@ -51,9 +53,9 @@ func (s subject) revised(request *v1.UpdateApplicationRequest) (*v1.Metadata, *v
 	}
 	metadata, err := rules.RevisedByMask(s.Ref, s.app.GetMetadata(), request.GetMetadata(), mask)
 	spec := maskedSpec(s.app.GetSpec(), request.GetSpec(), mask)
-	var faults apierr.Faults
-	checkSpec(spec, &faults)
-	return metadata, spec, cmp.Or(err, faults.Err())
+	var violations apierr.Faults
+	checkSpec(spec, &violations)
+	return metadata, spec, cmp.Or(err, violations.Err())
 }
 
 // maskedSpec takes from given what the mask names, and the rest from current.

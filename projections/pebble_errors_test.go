@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 )
 
-func TestOnlyTheTableAfterASetbackWaits(t *testing.T) {
+func TestOnlyTheTableAfterABackgroundErrorWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fs := pacedTables{vfs.NewMem(), newSetbacks(zap.NewNop())}
+		fs := pacedTables{vfs.NewMem(), newBackgroundErrors(zap.NewNop())}
 		waits := func(name string, want time.Duration) {
 			t.Helper()
 			began := time.Now()
@@ -21,10 +21,10 @@ func TestOnlyTheTableAfterASetbackWaits(t *testing.T) {
 			}
 		}
 		waits("1.sst", 0)
-		fs.setbacks.note(syscall.ENOSPC)
-		fs.setbacks.note(syscall.ENOSPC)
+		fs.backgroundErrors.note(syscall.ENOSPC)
+		fs.backgroundErrors.note(syscall.ENOSPC)
 		waits("MANIFEST-2", 0)
-		waits("3.sst", setbackPause)
+		waits("3.sst", errorPause)
 		waits("4.sst", 0)
 	})
 }

@@ -26,7 +26,7 @@ func TestSparseAgreesWithSingleRows(t *testing.T) {
 		for _, key := range asked {
 			want = append(want, r.row(key))
 		}
-		if got := r.sparse(asked); !slices.EqualFunc(got, want, bytes.Equal) {
+		if got := r.sparseRows(asked); !slices.EqualFunc(got, want, bytes.Equal) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 		r.fail(r.close())

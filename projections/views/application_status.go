@@ -18,17 +18,17 @@ import (
 // the worker selector and the volumes.
 type WakeCheck func(State, *v1.Actor) (obstacle string, final bool)
 
-// Judge gives verdicts on applications and components, in one state of the views.
+// Judge computes the status of applications and components, in one state of the views.
 type Judge struct {
 	State
 	check WakeCheck
-	// troubled are the workers that are down or unreachable.
-	troubled func() []string
+	// unhealthyWorkers are the workers that are down or unreachable.
+	unhealthyWorkers func() []string
 }
 
-// Judge returns a judge that lasts until the next event.
+// Judge returns an evaluator that is valid until the next event.
 func (s State) Judge(check WakeCheck) Judge {
-	return Judge{State: s, check: check, troubled: sync.OnceValue(func() (names []string) {
+	return Judge{State: s, check: check, unhealthyWorkers: sync.OnceValue(func() (names []string) {
 		for _, worker := range s.Workers() {
 			if status := worker.GetStatus(); !status.GetState().Up() || status.GetUnreachable() {
 				names = append(names, worker.GetMetadata().GetName())
@@ -39,23 +39,23 @@ func (s State) Judge(check WakeCheck) Judge {
 }
 
 // Component says how an object stands, whether or not it exists.
-func (j Judge) Component(ref kinds.Ref) *v1.Component {
-	object := j.Get(ref)
-	st := j.standingOf(object)
+func (e Judge) Component(ref kinds.Ref) *v1.Component {
+	object := e.Get(ref)
+	st := e.memberStatusOf(object)
 	c := &v1.Component{Kind: string(ref.Kind), Name: ref.Name, State: st.state, Reason: st.reason, Stale: st.depends == dependsOnStale}
 	if st.state != v1.Application_READY {
-		c.Message = j.explain(ref, object)
+		c.Message = e.explain(ref, object)
 	}
 	if worker, placed := st.depends.worker(); placed {
-		j.weighWorker(c, worker)
+		e.applyWorkerHealth(c, worker)
 	}
 	if actor, ok := object.(*v1.Actor); ok && st.depends.asleep() {
-		j.weighPlacement(c, actor)
+		e.applyWakeCheck(c, actor)
 	}
 	if st.depends == dependsOnReplicas {
-		for _, worker := range j.troubled() {
-			if j.Count(kinds.Executable, replicasOn(worker, ref.Tenant)+Mark(ref.Name)) > 0 {
-				j.weighWorker(c, worker)
+		for _, worker := range e.unhealthyWorkers() {
+			if e.Count(kinds.Executable, replicasOn(worker, ref.Tenant)+Mark(ref.Name)) > 0 {
+				e.applyWorkerHealth(c, worker)
 			}
 		}
 	}
@@ -63,9 +63,9 @@ func (j Judge) Component(ref kinds.Ref) *v1.Component {
 	return c
 }
 
-// weighWorker keeps what was on a lost worker from being ready while it waits for its turn to be taken off.
-func (j Judge) weighWorker(c *v1.Component, worker string) {
-	switch status := j.Worker(worker).GetStatus(); {
+// applyWorkerHealth keeps what was on a lost worker from being ready while it waits for its turn to be taken off.
+func (e Judge) applyWorkerHealth(c *v1.Component, worker string) {
+	switch status := e.Worker(worker).GetStatus(); {
 	case status.GetState().Up():
 		c.Stale = c.GetStale() || status.GetUnreachable()
 	case c.GetState() == v1.Application_READY:
@@ -73,17 +73,18 @@ func (j Judge) weighWorker(c *v1.Component, worker string) {
 	}
 }
 
-func (j Judge) weighPlacement(c *v1.Component, actor *v1.Actor) {
-	obstacle, final := j.check(j.State, actor)
+func (e Judge) applyWakeCheck(c *v1.Component, actor *v1.Actor) {
+	obstacle, final := e.check(e.State, actor)
 	if obstacle == "" {
 		return
 	}
-	if c.State, c.Reason, c.Message = v1.Application_PROGRESSING, "CannotWake", obstacle; final {
+	c.State, c.Reason, c.Message = v1.Application_PROGRESSING, "CannotWake", obstacle
+	if final {
 		c.State = v1.Application_FAILED
 	}
 }
 
-// cohort is components with one verdict. First finds the first of them, which costs a read.
+// cohort is a group of components that stand alike. The function first finds the first of them, which costs a read.
 type cohort struct {
 	size  int
 	state v1.Application_State
@@ -91,23 +92,23 @@ type cohort struct {
 	first func() kinds.Ref
 }
 
-// cohorts has as many as the components have standings, however many components there are.
-func (j Judge) cohorts(app kinds.Ref) (cohorts []cohort) {
+// cohorts has as many as the components have member statuses, however many components there are.
+func (e Judge) cohorts(app kinds.Ref) (cohorts []cohort) {
 	var hasSets bool
-	for bucket, size := range j.Tally(kinds.Application, bucketsOf(app)) {
+	for bucket, size := range e.Tally(kinds.Application, bucketsOf(app)) {
 		word, rest, _ := strings.Cut(bucket, "/")
 		depends := dependency(rest)
 		first := func() (ref kinds.Ref) {
-			for _, entry := range j.Front(kinds.Application, bucketsOf(app)+Mark(bucket), 1) {
+			for _, entry := range e.Front(kinds.Application, bucketsOf(app)+Mark(bucket), 1) {
 				ref = ComponentAt(entry)
 			}
 			return ref
 		}
 		like := &v1.Component{State: v1.Application_State(v1.Application_State_value[word]), Stale: depends == dependsOnStale}
 		if worker, placed := depends.worker(); placed {
-			j.weighWorker(like, worker)
+			e.applyWorkerHealth(like, worker)
 		} else if depends.asleep() {
-			like = j.Component(first())
+			like = e.Component(first())
 		}
 		hasSets = hasSets || depends == dependsOnReplicas
 		cohorts = append(cohorts, cohort{size, like.GetState(), like.GetStale(), first})
@@ -115,20 +116,20 @@ func (j Judge) cohorts(app kinds.Ref) (cohorts []cohort) {
 	if !hasSets {
 		return cohorts
 	}
-	// A set is on many workers, so one that is on a troubled worker is taken out of its cohort.
-	for _, set := range j.troubledSets(app) {
-		c := j.Component(set)
+	// A set is on many workers, so one that is on an unhealthy worker is taken out of its cohort.
+	for _, set := range e.setsOnUnhealthyWorkers(app) {
+		c := e.Component(set)
 		cohorts = append(cohorts,
-			cohort{size: -1, state: j.standingOf(j.Get(set)).state},
+			cohort{size: -1, state: e.memberStatusOf(e.Get(set)).state},
 			cohort{1, c.GetState(), c.GetStale(), func() kinds.Ref { return set }})
 	}
 	return cohorts
 }
 
-func (j Judge) troubledSets(app kinds.Ref) (sets []kinds.Ref) {
-	for _, worker := range j.troubled() {
-		for name := range j.Tally(kinds.Executable, replicasOn(worker, app.Tenant)) {
-			if set := kinds.ReplicaSet.Ref(app.Tenant, name); !slices.Contains(sets, set) && j.IsMember(app, set) {
+func (e Judge) setsOnUnhealthyWorkers(app kinds.Ref) (sets []kinds.Ref) {
+	for _, worker := range e.unhealthyWorkers() {
+		for name := range e.Tally(kinds.Executable, replicasOn(worker, app.Tenant)) {
+			if set := kinds.ReplicaSet.Ref(app.Tenant, name); !slices.Contains(sets, set) && e.IsMember(app, set) {
 				sets = append(sets, set)
 			}
 		}
@@ -139,7 +140,8 @@ func (j Judge) troubledSets(app kinds.Ref) (sets []kinds.Ref) {
 func countsOf(cohorts []cohort) *v1.ComponentCounts {
 	inState, stale := map[v1.Application_State]int{}, 0
 	for _, c := range cohorts {
-		if inState[c.state] += c.size; c.stale {
+		inState[c.state] += c.size
+		if c.stale {
 			stale += c.size
 		}
 	}
@@ -151,23 +153,24 @@ func countsOf(cohorts []cohort) *v1.ComponentCounts {
 	return counts
 }
 
-// firstIn returns the first component with a verdict, of which there must be one.
-func (j Judge) firstIn(cohorts []cohort, state v1.Application_State) *v1.Component {
+// firstIn returns the first component in a state, of which there must be one.
+func (e Judge) firstIn(cohorts []cohort, state v1.Application_State) *v1.Component {
 	var firsts []kinds.Ref
 	for _, c := range cohorts {
 		if c.state == state && c.size > 0 {
 			firsts = append(firsts, c.first())
 		}
 	}
-	return j.Component(slices.MinFunc(firsts, func(a, b kinds.Ref) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) }))
+	byKindAndName := func(a, b kinds.Ref) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) }
+	return e.Component(slices.MinFunc(firsts, byKindAndName))
 }
 
 // core is nil if the application has none. Unlike a component, a core is not ready once it has finished.
-func (j Judge) core(app *v1.Application) *v1.Component {
+func (e Judge) core(app *v1.Application) *v1.Component {
 	if app.GetSpec().GetCore() == "" {
 		return nil
 	}
-	core := j.Component(kinds.Executable.Ref(app.GetMetadata().GetTenant(), app.GetSpec().GetCore()))
+	core := e.Component(kinds.Executable.Ref(app.GetMetadata().GetTenant(), app.GetSpec().GetCore()))
 	if core.GetReason() == completed {
 		core.State, core.Ready, core.Message = v1.Application_PROGRESSING, false, "it has finished"
 	}
@@ -175,12 +178,12 @@ func (j Judge) core(app *v1.Application) *v1.Component {
 }
 
 // orphaned returns a reason and a message, or "".
-func (j Judge) orphaned(app *v1.Application) (reason, message string) {
+func (e Judge) orphaned(app *v1.Application) (reason, message string) {
 	self, name := kinds.RefOf(app), app.GetSpec().GetParent()
 	if name == "" {
 		return "", ""
 	}
-	switch parent := j.Application(self.Tenant, name); {
+	switch parent := e.Application(self.Tenant, name); {
 	case parent == nil:
 		return "ParentMissing", fmt.Sprintf("its parent %q does not exist", name)
 	case !Selects(parent, app) && !parent.GetSpec().Declares(string(self.Kind), self.Name):
@@ -189,23 +192,25 @@ func (j Judge) orphaned(app *v1.Application) (reason, message string) {
 	return "", ""
 }
 
-// Verdict is the status, less its conditions, of an application whose survey is over.
-func (j Judge) Verdict(app *v1.Application) *v1.ApplicationStatus {
+// status computes the status, without conditions, of an application whose scan is over.
+func (e Judge) status(app *v1.Application) *v1.ApplicationStatus {
 	ref := kinds.RefOf(app)
-	cohorts, core := j.cohorts(ref), j.core(app)
+	cohorts, core := e.cohorts(ref), e.core(app)
 	counts := countsOf(cohorts)
-	status := &v1.ApplicationStatus{State: v1.Application_PROGRESSING, Counts: counts, Core: core, Stale: counts.GetStale() > 0 || core.GetStale()}
+	status := &v1.ApplicationStatus{
+		State: v1.Application_PROGRESSING, Counts: counts, Core: core, Stale: counts.GetStale() > 0 || core.GetStale(),
+	}
 	switch {
 	case core.GetState() == v1.Application_FAILED:
 		status.State, status.Reason, status.Fault = v1.Application_FAILED, "CoreFailed", core
 	case counts.GetFailed() > 0:
-		status.State, status.Reason, status.Fault = v1.Application_FAILED, "ComponentFailed", j.firstIn(cohorts, v1.Application_FAILED)
-	case core != nil && j.Executable(ref.Tenant, core.GetName()) == nil:
+		status.State, status.Reason, status.Fault = v1.Application_FAILED, "ComponentFailed", e.firstIn(cohorts, v1.Application_FAILED)
+	case core != nil && e.Executable(ref.Tenant, core.GetName()) == nil:
 		status.Reason, status.Fault = "WaitingForCore", core
 	case core != nil && !core.GetReady():
 		status.Reason, status.Fault = "CoreNotReady", core
 	case counts.GetProgressing() > 0:
-		status.Reason, status.Fault = "WaitingForComponents", j.firstIn(cohorts, v1.Application_PROGRESSING)
+		status.Reason, status.Fault = "WaitingForComponents", e.firstIn(cohorts, v1.Application_PROGRESSING)
 	case counts.GetTotal() == 0:
 		status.Reason, status.Message = "WaitingForComponents", "it has no components"
 	default:
@@ -214,10 +219,10 @@ func (j Judge) Verdict(app *v1.Application) *v1.ApplicationStatus {
 	if fault := status.GetFault(); fault != nil {
 		status.Message = clipMessage(fmt.Sprintf("%s %q: %s", fault.GetKind(), fault.GetName(), fault.GetMessage()))
 	}
-	if tenant := j.tenantState(app); tenant != v1.Tenant_READY && status.GetState() != v1.Application_FAILED {
+	if tenant := e.tenantState(app); tenant != v1.Tenant_READY && status.GetState() != v1.Application_FAILED {
 		status.State, status.Reason, status.Message = v1.Application_PROGRESSING, "TenantNotReady", fmt.Sprintf("its tenant is %s", tenant)
 	}
-	if reason, message := j.orphaned(app); reason != "" {
+	if reason, message := e.orphaned(app); reason != "" {
 		status.State, status.Reason, status.Message = v1.Application_ORPHANED, reason, message
 	}
 	return status
@@ -232,27 +237,30 @@ func clipMessage(message string) string {
 	return strings.ToValidUTF8(message[:half]+" … "+message[len(message)-half:], "")
 }
 
-func (j Judge) tenantState(app *v1.Application) v1.Tenant_State {
-	return j.Tenant(app.GetMetadata().GetTenant()).GetStatus().GetState()
+func (e Judge) tenantState(app *v1.Application) v1.Tenant_State {
+	return e.Tenant(app.GetMetadata().GetTenant()).GetStatus().GetState()
 }
 
-// Overdue returns the verdict if it is not the one that was logged, and otherwise nil.
-func (j Judge) Overdue(app *v1.Application) *v1.ApplicationStatus {
-	logged, verdict := proto.CloneOf(app.GetStatus()), j.Verdict(app)
-	if logged.Conditions = nil; proto.Equal(logged, verdict) {
+// Overdue returns the status if it is not the one that was logged, and otherwise nil.
+func (e Judge) Overdue(app *v1.Application) *v1.ApplicationStatus {
+	logged, current := proto.CloneOf(app.GetStatus()), e.status(app)
+	logged.Conditions = nil
+	if proto.Equal(logged, current) {
 		return nil
 	}
-	return verdict
+	return current
 }
 
-// refresh gives a query the verdict that is yet to be logged, since a change of a worker or a
-// tenant reaches its applications one after another. It looks for faults only if the counts differ.
-func (j Judge) refresh(app *v1.Application) {
+// refresh gives a query the status that is yet to be logged, since a change of a worker or a
+// tenant reaches its applications one after another. For one that is not READY, it computes all of it only if
+// the counts or the core differ.
+func (e Judge) refresh(app *v1.Application) {
 	status := app.GetStatus()
 	if status.GetSurvey() != nil {
 		return
 	}
-	if status.GetState() == v1.Application_READY || !proto.Equal(status.GetCounts(), countsOf(j.cohorts(kinds.RefOf(app)))) || !proto.Equal(status.GetCore(), j.core(app)) {
-		pronounce(app, j.Verdict(app), nil)
+	if status.GetState() == v1.Application_READY || !proto.Equal(status.GetCounts(), countsOf(e.cohorts(kinds.RefOf(app)))) ||
+		!proto.Equal(status.GetCore(), e.core(app)) {
+		setApplicationStatus(app, e.status(app), nil)
 	}
 }

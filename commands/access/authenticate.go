@@ -15,13 +15,13 @@ import (
 // Pass is a token that has been found valid.
 type Pass struct {
 	Caller
-	// ID is the same for all passes of one token, and for no other.
+	// ID is the token's uid, and empty for the admin.
 	ID string
 	// Valid ends when the token expires or is revoked, or its tenant is deleted.
 	Valid context.Context
 }
 
-// Gate is safe for concurrent use.
+// Gate turns tokens into callers, and tells when a token ends. It is safe for concurrent use.
 type Gate struct {
 	store     *projections.Store
 	adminHash string
@@ -29,8 +29,9 @@ type Gate struct {
 	mu sync.Mutex
 	// open has the tokens that have been shown since the start, by uid.
 	open map[string]openPass
-	// sure has, by hash, those of them that no event can have passed by. They need no look at the views.
-	sure sync.Map
+	// verified has, by hash, those of them that were checked again after they were added.
+	// No event can have been missed for these, so they need no look at the views.
+	verified sync.Map
 }
 
 type openPass struct {
@@ -38,14 +39,14 @@ type openPass struct {
 	end context.CancelFunc
 }
 
-// NewGate returns a gate that follows the views until ctx ends.
+// NewGate returns one that follows the views until ctx ends.
 func NewGate(ctx context.Context, store *projections.Store, adminToken string) *Gate {
 	g := &Gate{store: store, adminHash: v1.TokenHash(adminToken), open: map[string]openPass{}}
 	context.AfterFunc(ctx, store.Listen(g.observe))
 	return g
 }
 
-// Admit returns ErrUnknown for a token that opens nothing, and UNAVAILABLE if it cannot tell.
+// Admit returns ErrUnknown for a token that is not valid, and UNAVAILABLE if it cannot tell.
 func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
 	// Only hashes are compared and looked up, so the time that this takes tells nothing of a token.
 	hash := v1.TokenHash(text)
@@ -56,7 +57,7 @@ func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
 }
 
 func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
-	known, _ := g.sure.Load(hash)
+	known, _ := g.verified.Load(hash)
 	if pass, ok := known.(*Pass); ok && pass.Valid.Err() == nil && !g.expired(pass.token) {
 		return *pass, nil
 	}
@@ -74,13 +75,13 @@ func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
 	if !first {
 		return pass.Pass, nil
 	}
-	// An event that came before the pass was on the list has not ended it.
+	// A revocation just before the token was added to open would have been missed, so look again.
 	if again, err := g.find(hash); err != nil || again.GetMetadata().GetUid() != pass.ID {
 		pass.end()
 		return Pass{}, ErrUnknown
 	}
-	g.sure.Store(hash, &pass.Pass)
-	context.AfterFunc(pass.Valid, func() { g.sure.CompareAndDelete(hash, &pass.Pass) })
+	g.verified.Store(hash, &pass.Pass)
+	context.AfterFunc(pass.Valid, func() { g.verified.CompareAndDelete(hash, &pass.Pass) })
 	return pass.Pass, nil
 }
 
@@ -91,7 +92,8 @@ func (g *Gate) expired(token *v1.Token) bool {
 
 func (g *Gate) find(hash string) (token *v1.Token, _ error) {
 	err := g.store.Read(func(s views.State) {
-		if token = s.TokenWithHash(hash); !stands(s, token, g.store.Now()) {
+		token = s.TokenWithHash(hash)
+		if !isValid(s, token, g.store.Now()) {
 			token = nil
 		}
 	})
@@ -140,7 +142,7 @@ func (g *Gate) observe(event projections.Applied) {
 	}
 }
 
-// Check is May for a door that holds no state.
+// Check is May for an endpoint that is not reading the views already.
 func Check(store *projections.Store, c Caller, action Action, ref kinds.Ref) (refusal error) {
 	if c.admin {
 		return nil

@@ -10,11 +10,11 @@ import (
 	"github.com/roost/roost/proto/syntax/selector"
 )
 
-// standing is what follows for a component from its own events.
-type standing struct {
+// memberStatus is how a component stands, as far as that follows from its own events.
+type memberStatus struct {
 	state  v1.Application_State
 	reason string
-	// depends names what else its verdict turns on. Components that agree in this and in their
+	// depends names what else decides how it stands. Components that agree in this and in their
 	// state are counted together, so that a change of a worker touches none of them.
 	depends dependency
 }
@@ -37,40 +37,44 @@ func (d dependency) worker() (name string, _ bool) {
 
 func (d dependency) asleep() bool { return strings.HasPrefix(string(d), string(dependsOnPlacement)) }
 
-func ready(reason string) standing { return standing{state: v1.Application_READY, reason: reason} }
-func progressing(reason string) standing {
-	return standing{state: v1.Application_PROGRESSING, reason: reason}
+func ready(reason string) memberStatus {
+	return memberStatus{state: v1.Application_READY, reason: reason}
 }
-func failed(reason string) standing { return standing{state: v1.Application_FAILED, reason: reason} }
+func progressing(reason string) memberStatus {
+	return memberStatus{state: v1.Application_PROGRESSING, reason: reason}
+}
+func failed(reason string) memberStatus {
+	return memberStatus{state: v1.Application_FAILED, reason: reason}
+}
 
-func (st standing) on(worker string) standing {
+func (st memberStatus) on(worker string) memberStatus {
 	if worker != "" {
 		st.depends = dependsOnWorker + dependency(worker)
 	}
 	return st
 }
 
-// standingOf takes nil for a component that does not exist.
-func (s State) standingOf(object kinds.Object) standing {
+// memberStatusOf takes nil for a component that does not exist.
+func (s State) memberStatusOf(object kinds.Object) memberStatus {
 	switch o := object.(type) {
 	case *v1.Actor:
-		return actorStanding(o)
+		return actorMemberStatus(o)
 	case *v1.Executable:
-		return runStanding(o.GetStatus())
+		return runMemberStatus(o.GetStatus())
 	case *v1.ReplicaSet:
-		st := s.setStanding(o)
+		st := s.replicaSetMemberStatus(o)
 		st.depends = dependsOnReplicas
 		return st
 	case *v1.Pool:
-		return poolStanding(o.GetStatus())
+		return poolMemberStatus(o.GetStatus())
 	case *v1.Application:
-		return childStanding(o.GetStatus())
+		return childMemberStatus(o.GetStatus())
 	}
 	return progressing("Missing")
 }
 
-// actorStanding has an actor stay ready while it falls asleep and wakes, since requests wait for that.
-func actorStanding(actor *v1.Actor) standing {
+// actorMemberStatus has an actor stay ready while it falls asleep and wakes, since requests wait for that.
+func actorMemberStatus(actor *v1.Actor) memberStatus {
 	status := actor.GetStatus()
 	switch state := status.GetState(); {
 	case state == v1.Actor_DELETING:
@@ -86,7 +90,7 @@ func actorStanding(actor *v1.Actor) standing {
 	case state == v1.Actor_RESUMING:
 		return ready("Waking").on(status.GetWorker())
 	case state == v1.Actor_RUNNING:
-		return healthStanding(status.GetHealthStatus()).on(status.GetWorker())
+		return healthMemberStatus(status.GetHealthStatus()).on(status.GetWorker())
 	default:
 		return ready("Asleep").on(status.GetWorker())
 	}
@@ -95,7 +99,8 @@ func actorStanding(actor *v1.Actor) standing {
 // placementDigest covers all of an actor that a WakeCheck may look at.
 func placementDigest(actor *v1.Actor) dependency {
 	spec, status := actor.GetSpec(), actor.GetStatus()
-	needs := fmt.Appendln(nil, spec.GetTemplate(), selector.OfWorkers(spec.GetWorkerSelector()), status.GetVolumeWorker(), status.GetVolumesContested())
+	needs := fmt.Appendln(nil, spec.GetTemplate(), selector.OfWorkers(spec.GetWorkerSelector()),
+		status.GetVolumeWorker(), status.GetVolumesContested())
 	for _, volume := range status.GetVolumes() {
 		needs = fmt.Appendln(needs, volume.GetState(), volume.GetShared())
 	}
@@ -103,7 +108,7 @@ func placementDigest(actor *v1.Actor) dependency {
 	return dependency(fmt.Sprintf("%x", sum[:12]))
 }
 
-func healthStanding(health v1.Health_Status) standing {
+func healthMemberStatus(health v1.Health_Status) memberStatus {
 	switch health {
 	case v1.Health_UNHEALTHY:
 		return progressing("Unhealthy")
@@ -116,7 +121,7 @@ func healthStanding(health v1.Health_Status) standing {
 
 const completed = "Completed"
 
-func runStanding(status *v1.ExecutableStatus) standing {
+func runMemberStatus(status *v1.ExecutableStatus) memberStatus {
 	switch state := status.GetState(); {
 	case status.GetDeleting():
 		return progressing("Deleting")
@@ -131,7 +136,7 @@ func runStanding(status *v1.ExecutableStatus) standing {
 	case state == v1.Executable_TERMINATED:
 		return progressing("Stopped")
 	case state == v1.Executable_RUNNING:
-		return healthStanding(status.GetHealthStatus()).on(status.GetWorker())
+		return healthMemberStatus(status.GetHealthStatus()).on(status.GetWorker())
 	case state == v1.Executable_STOPPING:
 		return progressing("Stopping").on(status.GetWorker())
 	default:
@@ -139,8 +144,8 @@ func runStanding(status *v1.ExecutableStatus) standing {
 	}
 }
 
-// setStanding goes by the replicas themselves, since the set's status follows them only in a later commit.
-func (s State) setStanding(set *v1.ReplicaSet) standing {
+// replicaSetMemberStatus goes by the replicas themselves, since the set's status follows them only in a later commit.
+func (s State) replicaSetMemberStatus(set *v1.ReplicaSet) memberStatus {
 	switch ref := kinds.RefOf(set); {
 	case set.GetStatus().GetState() == v1.ReplicaSet_DELETING:
 		return progressing("Deleting")
@@ -153,7 +158,7 @@ func (s State) setStanding(set *v1.ReplicaSet) standing {
 	}
 }
 
-func poolStanding(status *v1.PoolStatus) standing {
+func poolMemberStatus(status *v1.PoolStatus) memberStatus {
 	switch {
 	case status.GetState() == v1.Pool_DELETING:
 		return progressing("Deleting")
@@ -168,8 +173,8 @@ func poolStanding(status *v1.PoolStatus) standing {
 	}
 }
 
-func childStanding(status *v1.ApplicationStatus) standing {
-	st := standing{state: status.GetState(), reason: status.GetReason()}
+func childMemberStatus(status *v1.ApplicationStatus) memberStatus {
+	st := memberStatus{state: status.GetState(), reason: status.GetReason()}
 	if st.state == v1.Application_ORPHANED {
 		st = progressing("Orphaned")
 	}

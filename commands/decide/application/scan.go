@@ -8,12 +8,12 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// stepSize is how many objects one step of a survey looks at.
+// stepSize is how many objects one step of a scan looks at.
 const stepSize = 256
 
-// survey takes one step towards the components that the spec asks for. What changes
-// behind it meanwhile joins and leaves by its own events.
-func (s subject) survey() *v1.ApplicationSurveyed {
+// scan takes one step in finding the components that the spec asks for: it drops former members, then adds the declared
+// ones, then the selected. Messages call this a survey. An object that the scan has passed joins and leaves by its own events.
+func (s subject) scan() *v1.ApplicationSurveyed {
 	var (
 		at       = s.app.GetStatus().GetSurvey()
 		stage    = at.GetStage()
@@ -66,7 +66,8 @@ func (s subject) candidates(stage v1.ComponentSurvey_Stage, after kinds.Ref, lim
 	case v1.ComponentSurvey_FORMER:
 		return s.state.Members(s.Ref, after, limit)
 	case v1.ComponentSurvey_DECLARED:
-		done := 1 + slices.IndexFunc(spec.GetComponents(), func(component *v1.ComponentReference) bool { return views.ComponentRef(tenant, component) == after })
+		isLastDone := func(component *v1.ComponentReference) bool { return views.ComponentRef(tenant, component) == after }
+		done := 1 + slices.IndexFunc(spec.GetComponents(), isLastDone)
 		for _, component := range spec.GetComponents()[done:min(done+limit, len(spec.GetComponents()))] {
 			refs = append(refs, views.ComponentRef(tenant, component))
 		}

@@ -12,29 +12,29 @@ import (
 	"go.uber.org/zap"
 )
 
-// setbackPause is the least time from a failure to the next table.
-const setbackPause = time.Second
+// errorPause is the least time from a background error to the next table.
+const errorPause = time.Second
 
-// setbacks follows the failures of Pebble's flushes and compactions, as on a full disk.
+// backgroundErrors follows the failures of Pebble's flushes and compactions, as on a full disk.
 // Pebble itself tries again at once and for ever, and tells nobody who waits for a flush.
-type setbacks struct {
+type backgroundErrors struct {
 	logger *zap.Logger
-	last   atomic.Pointer[setback]
+	last   atomic.Pointer[backgroundError]
 	unseen chan struct{}
 }
 
-type setback struct {
+type backgroundError struct {
 	time  time.Time
 	cause error
 }
 
-func newSetbacks(logger *zap.Logger) *setbacks {
-	return &setbacks{logger: logger, unseen: make(chan struct{}, 1)}
+func newBackgroundErrors(logger *zap.Logger) *backgroundErrors {
+	return &backgroundErrors{logger: logger, unseen: make(chan struct{}, 1)}
 }
 
-// note runs under Pebble's lock, so the pause cannot be here.
-func (s *setbacks) note(err error) {
-	s.last.Store(&setback{time.Now(), err})
+// note runs under Pebble's lock, so it cannot pause itself; pacedTables does that.
+func (s *backgroundErrors) note(err error) {
+	s.last.Store(&backgroundError{time.Now(), err})
 	s.logger.Error("the views cannot be written; trying again", zap.Error(err))
 	select {
 	case s.unseen <- struct{}{}:
@@ -43,9 +43,9 @@ func (s *setbacks) note(err error) {
 }
 
 // flushAndClose gives up at the first failure. That leaves the files as a crash does, and db open until the process ends.
-func (s *setbacks) flushAndClose(db *pebble.DB) error {
+func (s *backgroundErrors) flushAndClose(db *pebble.DB) error {
 	select {
-	case <-s.unseen: // it may be long over
+	case <-s.unseen: // an earlier error may be long over
 	default:
 	}
 	closed := make(chan error, 1)
@@ -58,15 +58,15 @@ func (s *setbacks) flushAndClose(db *pebble.DB) error {
 	}
 }
 
-// pacedTables holds a new table back after a setback.
+// pacedTables holds a new table back after a background error.
 type pacedTables struct {
 	vfs.FS
-	setbacks *setbacks
+	backgroundErrors *backgroundErrors
 }
 
 func (fs pacedTables) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if last := fs.setbacks.last.Load(); last != nil && strings.HasSuffix(name, ".sst") {
-		time.Sleep(setbackPause - time.Since(last.time))
+	if last := fs.backgroundErrors.last.Load(); last != nil && strings.HasSuffix(name, ".sst") {
+		time.Sleep(errorPause - time.Since(last.time))
 	}
 	return fs.FS.Create(name, category)
 }
