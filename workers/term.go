@@ -15,9 +15,6 @@ import (
 // Confirm returns nil if this server was still the writer at some moment after the call.
 type Confirm func(context.Context) error
 
-// Unrivalled is the Confirm of a server that has no peers.
-func Unrivalled(context.Context) error { return nil }
-
 // Term is what only the writer's server runs: the controllers, and the workers' connections.
 // A server may have many terms, one after another.
 type Term struct {

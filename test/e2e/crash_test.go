@@ -273,6 +273,9 @@ func TestAShutdownHasABound(t *testing.T) {
 	gate, openGate := flagFile(t)
 	s.actor("a", "", program("guest"), "-exit-after", gate)
 	pid := s.route("a", "/pid").body
+	// The suspend is logged first. On a slow disk the shutdown's own might not be within its 100 ms,
+	// and a program that is not being suspended gets all of its grace period.
+	s.do("default.actor.suspend", `{"name":"a"}`)
 	contains(t, fmt.Sprint(s.Stop())+s.Log(), "exit status 1", "1 actor not suspended in time")
 	equal(t, alive(pid), false)
 	openGate()
