@@ -91,7 +91,7 @@ func New(config Config) *Writer {
 	}
 }
 
-// NewWriter returns the writer of a server that has no peers, once it has taken over the log.
+// NewWriter returns a writer without peers that has taken over the log, ready for Run.
 func NewWriter(ctx context.Context, config Config) (*Writer, error) {
 	w := New(config)
 	return w, w.TakeOver(ctx, noPeers{})

@@ -9,7 +9,7 @@ import (
 // Claim is a command's request to wait for an object of an ordered index.
 // The writer keeps one first-in, first-out queue for each index, only in memory.
 type Claim struct {
-	// Line is the ordered index.
+	// Line names the ordered index to wait for.
 	Line views.Mark
 	// Ticket, if given, keeps the caller's position from one command to the next.
 	Ticket string

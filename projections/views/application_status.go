@@ -26,7 +26,7 @@ type Judge struct {
 	unhealthyWorkers func() []string
 }
 
-// Judge returns an evaluator that is valid until the next event.
+// Judge returns one that is valid until the next event.
 func (s State) Judge(check WakeCheck) Judge {
 	return Judge{State: s, check: check, unhealthyWorkers: sync.OnceValue(func() (names []string) {
 		for _, worker := range s.Workers() {

@@ -35,7 +35,7 @@ func dueAt(due *timestamppb.Timestamp) Mark {
 
 func inTenant(tenant string) Mark { return Mark("tenant/" + tenant) }
 
-// Marks are the keys that one object has, beyond those for its state.
+// Marks say which indexes and counters one object is in, beyond those for its state.
 type Marks struct {
 	// Listed puts the object in indexes, which are sorted by tenant and name.
 	Listed []Mark
@@ -56,7 +56,7 @@ type Rank struct {
 	At int64
 }
 
-// Ranked is an entry of an ordered index.
+// Ranked is an object in an ordered index, with its score.
 type Ranked struct {
 	At  int64
 	Ref kinds.Ref

@@ -212,10 +212,12 @@ type commitLog interface {
 // tappedLog lets a test count the reads of single commits, and step in between an append and its acknowledgement.
 type tappedLog struct {
 	commitLog
-	reads atomic.Int64
-	// afterAppend is called once, when the next commit is stored. The writer gets its result.
-	afterAppend atomic.Pointer[func() error]
+	reads       atomic.Int64
+	afterAppend atomic.Pointer[appendHook]
 }
+
+// An appendHook is called once, when the next commit is stored. The writer gets its result.
+type appendHook func() error
 
 func (l *tappedLog) Read(ctx context.Context, sequence uint64) (events.Sealed, error) {
 	l.reads.Add(1)

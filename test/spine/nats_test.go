@@ -58,43 +58,45 @@ func openLog(t *testing.T, server nats.InProcessConnProvider, timeout time.Durat
 // The other tests are worth something only if the log in memory behaves as the real one does.
 func TestBothLogsKeepTheSameRules(t *testing.T) {
 	for name, log := range map[string]commitLog{"NATS": openLog(t, startNATS(t), harness.Patience), "memory": &memlog.Log{}} {
-		t.Run(name, func(t *testing.T) {
-			ctx := t.Context()
-			seal := func(after events.Head, epoch uint64) events.Sealed {
-				commit, err := events.Seal(after, &v1.Commit{LogId: "log", Epoch: epoch, Time: timestamppb.Now()})
-				must(t, err)
-				return commit
-			}
-			first := seal(events.Head{}, 1)
-			second, rival := seal(first.Head(), 1), seal(first.Head(), 2)
-			for _, commit := range []events.Sealed{first, second, second, first} {
-				must(t, log.Append(ctx, commit))
-			}
-			if err := log.Append(ctx, rival); !errors.Is(err, events.ErrFenced) {
-				t.Errorf("another commit for a filled sequence gave %v", err)
-			}
-			if end, err := log.End(ctx); end != 2 || err != nil {
-				t.Errorf("the log ends at %d: %v", end, err)
-			}
-			for head, want := range map[events.Head]bool{{}: true, second.Head(): true, rival.Head(): false} {
-				if held, err := log.Holds(ctx, head); held != want || err != nil {
-					t.Errorf("whether it holds %+v is %t: %v", head, held, err)
-				}
-			}
-			if got, err := log.Read(ctx, 2); err != nil || !proto.Equal(got.Commit, second.Commit) {
-				t.Errorf("commit 2 is %v: %v", got, err)
-			}
-			if _, err := log.Read(ctx, 3); !errors.Is(err, events.ErrDamaged) {
-				t.Errorf("a read past the end gave %v", err)
-			}
-			ignore := func(events.Sealed) error { return nil }
-			if head, err := log.Replay(ctx, events.Head{}, 2, ignore); head != second.Head() || err != nil {
-				t.Errorf("a replay ended at %+v: %v", head, err)
-			}
-			if _, err := log.Replay(ctx, seal(events.Head{}, 2).Head(), 2, ignore); !errors.Is(err, events.ErrDamaged) {
-				t.Errorf("a replay from another log's head gave %v", err)
-			}
-		})
+		t.Run(name, func(t *testing.T) { checkLogRules(t, log) })
+	}
+}
+
+func checkLogRules(t *testing.T, log commitLog) {
+	ctx := t.Context()
+	seal := func(after events.Head, epoch uint64) events.Sealed {
+		commit, err := events.Seal(after, &v1.Commit{LogId: "log", Epoch: epoch, Time: timestamppb.Now()})
+		must(t, err)
+		return commit
+	}
+	first := seal(events.Head{}, 1)
+	second, rival := seal(first.Head(), 1), seal(first.Head(), 2)
+	for _, commit := range []events.Sealed{first, second, second, first} {
+		must(t, log.Append(ctx, commit))
+	}
+	if err := log.Append(ctx, rival); !errors.Is(err, events.ErrFenced) {
+		t.Errorf("another commit for a filled sequence gave %v", err)
+	}
+	if end, err := log.End(ctx); end != 2 || err != nil {
+		t.Errorf("the log ends at %d: %v", end, err)
+	}
+	for head, want := range map[events.Head]bool{{}: true, second.Head(): true, rival.Head(): false} {
+		if held, err := log.Holds(ctx, head); held != want || err != nil {
+			t.Errorf("whether it holds %+v is %t: %v", head, held, err)
+		}
+	}
+	if got, err := log.Read(ctx, 2); err != nil || !proto.Equal(got.Commit, second.Commit) {
+		t.Errorf("commit 2 is %v: %v", got, err)
+	}
+	if _, err := log.Read(ctx, 3); !errors.Is(err, events.ErrDamaged) {
+		t.Errorf("a read past the end gave %v", err)
+	}
+	ignore := func(events.Sealed) error { return nil }
+	if head, err := log.Replay(ctx, events.Head{}, 2, ignore); head != second.Head() || err != nil {
+		t.Errorf("a replay ended at %+v: %v", head, err)
+	}
+	if _, err := log.Replay(ctx, seal(events.Head{}, 2).Head(), 2, ignore); !errors.Is(err, events.ErrDamaged) {
+		t.Errorf("a replay from another log's head gave %v", err)
 	}
 }
 

@@ -31,11 +31,12 @@ func expect(t *testing.T, reply, code string) {
 func (b *bed) stall() (release func()) {
 	b.t.Helper()
 	appended, released := make(chan struct{}), make(chan struct{})
-	b.log.afterAppend.Store(new(func() error {
+	var hold appendHook = func() error {
 		close(appended)
 		<-released
 		return nil
-	}))
+	}
+	b.log.afterAppend.Store(&hold)
 	b.request("acme.actor.create", "stall", create("stall"))
 	<-appended
 	release = sync.OnceFunc(func() { close(released) })
@@ -157,7 +158,7 @@ func TestAFullQueueRefusesAtOnce(t *testing.T) {
 func TestACommitInDoubtIsSentAgainAndAppliesOnce(t *testing.T) {
 	b := readyBed(t)
 	before := b.store.Head()
-	b.log.afterAppend.Store(new(func() error { return events.ErrInDoubt }))
+	b.log.afterAppend.Store(new(appendHook(func() error { return events.ErrInDoubt })))
 	expect(t, b.request("acme.actor.create", "id", create("a"))(), "UNAVAILABLE")
 	b.expectAppliedOnce(t, before)
 }
