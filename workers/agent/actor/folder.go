@@ -73,7 +73,8 @@ func (f folder) writeIdentity(actor *v1.Metadata, sandboxed bool) error {
 type marker string
 
 const (
-	// markerStarting is set from a sandbox's launch until the server has logged its start. Until then its memory holds no work.
+	// markerStarting is set from a sandbox's launch until its start is reported. The next agent does not
+	// adopt such a sandbox, unless the actor's state shows that the report has arrived.
 	markerStarting marker = "starting"
 	// markerRestoring is set while a sandbox is restored from a checkpoint that is in no snapshot.
 	markerRestoring marker = "restoring"

@@ -30,13 +30,19 @@ func (r *runner) resume(ctx context.Context, actor *v1.Actor) error {
 	if wasSaved {
 		r.markUnsaved(actor, started.GetDataAttempt())
 	}
+	// Those requests leave work in a sandbox's memory, so the next agent must adopt it even if this one never gets the reply.
+	// A start with a loss to report keeps the marker until then: adopting that sandbox would leave the loss untold.
+	hasLoss := started.GetDataLoss() != ""
+	if sandboxed && !hasLoss {
+		r.folder.clear(markerStarting)
+	}
 	if err := r.manager.report(ctx, actor, startedReport(started)); err != nil {
 		if wasSaved {
 			r.markSaved(actor, started.GetDataAttempt())
 		}
 		return err
 	}
-	if sandboxed {
+	if sandboxed && hasLoss {
 		r.folder.clear(markerStarting)
 	}
 	return r.supervise(ctx, r.activation)
