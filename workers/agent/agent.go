@@ -17,6 +17,7 @@ package agent
 
 import (
 	"context"
+	"net"
 	"sync"
 	"time"
 
@@ -101,10 +102,15 @@ type Agent struct {
 func NewAgent(config Config) *Agent {
 	// Fetching an image must not bring the disk to where the guard kills a program, since no program is to blame.
 	config.Launch.KeepFreeBytes = diskguard.KillBelow * config.MinFreeBytes
-	return newAgent(config, node.NewLauncher(config.Launch, config.Dir, config.Logger))
+	return newAgent(config, node.NewLauncher(config.Launch, config.Dir, config.Logger), listenOnLoopback)
 }
 
-func newAgent(config Config, launcher node.Launcher) *Agent {
+func listenOnLoopback(ctx context.Context) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp4", "127.0.0.1:0")
+}
+
+// newAgent takes the parts that tests replace.
+func newAgent(config Config, launcher node.Launcher, listen func(context.Context) (net.Listener, error)) *Agent {
 	n := &node.Node{Name: config.Name, Dir: config.Dir, Logger: config.Logger, Launcher: launcher}
 	a := &Agent{config: config, node: n}
 	n.Reporting, a.endReporting = context.WithCancel(context.Background())
@@ -121,6 +127,7 @@ func newAgent(config Config, launcher node.Launcher) *Agent {
 		SnapshotCache: config.Cache,
 		BundleCache:   config.Shelf,
 		Metrics:       config.Metrics,
+		Listen:        listen,
 		Timeouts:      config.Timeouts,
 		MaxPaused:     config.MaxPaused,
 		MaxPrestarts:  int(config.Launch.Sandbox.Spares),

@@ -3,6 +3,7 @@ package actor
 import (
 	"context"
 	"maps"
+	"net"
 	"net/http"
 	"runtime"
 	"slices"
@@ -49,6 +50,8 @@ type Config struct {
 	SnapshotCache *snapshots.Cache
 	BundleCache   *snapshots.Shelf
 	Metrics       prometheus.Registerer
+	// Listen opens the port on which processes reach the self API. Only this machine may be able to connect to it.
+	Listen func(context.Context) (net.Listener, error)
 
 	Timeouts Timeouts
 	// MaxPaused is how many PAUSED actors may keep their memory in RAM.

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -113,7 +112,7 @@ func (m *Manager) listenForSelfAPI() (address string, _ error) {
 	if l.address != "" {
 		return l.address, nil
 	}
-	listener, err := new(net.ListenConfig).Listen(m.node.Graceful, "tcp4", "127.0.0.1:0")
+	listener, err := m.config.Listen(m.node.Graceful)
 	if err != nil {
 		return "", err
 	}
