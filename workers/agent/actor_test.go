@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/waits"
 	"github.com/roost/roost/workers/protocol/ingress"
 )
 
@@ -106,6 +108,22 @@ func TestANewerAssignmentCallsAStartOff(t *testing.T) {
 	})
 }
 
+func TestAnUnfinishedStartIsKilledBeforeTheNext(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.createActor("a", processSpec(neverListens))
+		w.onActor("a", (*modelActor).resume)
+		w.pass(time.Second)
+		first := w.program("a")
+		w.lapse()
+		w.declareLost()
+		w.onActor("a", (*modelActor).resume)
+		w.connect()
+		w.pass(time.Second)
+		want(w, "the first program has ended", waits.IsClosed(first.exited), true)
+		want(w, "the second is alive", w.program("a").alive, true)
+	})
+}
+
 func TestAProgramThatIgnoresSIGTERMGetsItsWholeGracePeriod(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.startActor("a", processSpec(ignoresSIGTERM))
@@ -191,10 +209,10 @@ func TestAnEvictionThatAHoldHasOvertakenLeavesTheActorServing(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
 		w.startActor("a", processSpec("server"))
 		evict := func() error { return w.life.agent.Evict(w.t.Context(), "a", w.actorStatus("a").GetAttempt()) }
-		want(w, "evicting a busy actor", evict(), error(ingress.ErrNotNow))
+		want(w, "the refusal to evict a busy actor", errors.Is(evict(), ingress.ErrNotNow), true)
 		w.settle()
 		w.onActor("a", (*modelActor).hold) // the agent has yet to hear of it
-		want(w, "evicting a held actor", evict(), error(ingress.ErrNotNow))
+		want(w, "the refusal to evict a held actor", errors.Is(evict(), ingress.ErrNotNow), true)
 		want(w, "served", w.request("a"), true)
 
 		w.move("a", (*modelActor).releaseHold, v1.Actor_RUNNING)
@@ -256,6 +274,61 @@ func TestASandboxIsAdoptedEvenIfTheReplyToItsStartWasLost(t *testing.T) {
 		w.settle()
 		w.resumeFrom("a", v1.ActorStarted_MEMORY)
 	})
+}
+
+func TestWorkCountsAsUnsavedEvenIfTheReplyToItsStartWasLost(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.createActor("a", sandboxSpec())
+		w.setFailing("reply", true)
+		w.resumeFrom("a", v1.ActorStarted_EMPTY)
+		w.move("a", (*modelActor).pause, v1.Actor_PAUSED)
+		w.setFailing("reply", false)
+
+		// The server forgets the work, as after a restore from a backup.
+		w.lapse()
+		w.declareLost()
+		w.onActor("a", (*modelActor).giveUpWork)
+		w.connect()
+		w.settle()
+		var salvaged bool
+		w.onActor("a", func(a *modelActor) { salvaged = a.hasSalvage(1) })
+		want(w, "salvaged", salvaged, true)
+	})
+}
+
+func TestAnInterruptedRestoreKeepsTheOnlyCopyOfTheMemory(t *testing.T) {
+	for name, interrupt := range map[string]func(*world){
+		"by another resume": func(w *world) {
+			w.lapse()
+			w.declareLost()
+			w.onActor("a", (*modelActor).resume)
+			w.connect()
+		},
+		"by a shutdown": func(w *world) {
+			w.closeAgent()
+			w.startAgent()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 1, func(w *world) {
+				// The memory is uploaded, and the server never hears of that.
+				w.startActor("a", sandboxSpec())
+				w.setFailing("report", true)
+				w.onActor("a", (*modelActor).suspend)
+				w.pass(settleTime)
+				w.declareLost()
+				w.setFailing("report", false)
+				w.settle()
+
+				w.onActor("a", (*modelActor).resume)
+				w.pass(3 * tick) // for the assignment, the launch spec and the launch
+				want(w, "restored", w.program("a").restored, true)
+				interrupt(w)
+				w.settle()
+				want(w, "the loss", w.wantState("a", v1.Actor_RUNNING).GetMessage(), "")
+			})
+		})
+	}
 }
 
 func TestStrandedWorkAndVolumesStayUntilTheActorIsDeleted(t *testing.T) {

@@ -44,10 +44,10 @@ const (
 type fakeProgram struct {
 	uid, command        string
 	sandboxed, restored bool
-	exited              chan struct{}
+	listens, exited     chan struct{}
 	exit                process.Exit
 
-	alive, listening, frozen, gotSIGTERM bool
+	alive, frozen, gotSIGTERM bool
 	// checkpointed is set once its memory is in a checkpoint after which it must not run.
 	checkpointed bool
 	memory       int
@@ -178,7 +178,7 @@ func (r *fakeRun) Start(ctx context.Context) error {
 		w.checkLaunch(r.uid, spec)
 		r.p = &fakeProgram{
 			uid: r.uid, command: spec.GetExecutablePath(), sandboxed: spec.NeedsSandbox(), restored: r.options.Memory != "",
-			alive: true, exited: make(chan struct{}), mustSave: !r.options.Serves,
+			alive: true, listens: make(chan struct{}), exited: make(chan struct{}), mustSave: !r.options.Serves,
 		}
 		if r.p.restored {
 			r.p.memory = readCount(r.options.Memory, memoryFile)
@@ -187,7 +187,9 @@ func (r *fakeRun) Start(ctx context.Context) error {
 		}
 		w.programs[r.uid] = r.p
 		w.logf("%s: launched with the count %d, restored=%t", r.uid, r.p.memory, r.p.restored)
-		time.AfterFunc(w.latency("listen "+r.uid), func() { w.locked(func() { r.p.listening = r.p.command != neverListens }) })
+		if r.p.command != neverListens {
+			time.AfterFunc(w.latency("listen "+r.uid), func() { close(r.p.listens) })
+		}
 		return errors.Join(os.MkdirAll(r.options.Folder, 0o700), os.WriteFile(filepath.Join(r.options.Folder, launchRecord), nil, 0o600))
 	})
 	if err != nil {
@@ -309,10 +311,15 @@ func (r *fakeRun) checkpoint(ctx context.Context, dir string, finish func() erro
 	})
 }
 
-func (r *fakeRun) Dial(context.Context, string, string) (net.Conn, error) {
-	r.w.mu.Lock()
-	defer r.w.mu.Unlock()
-	if !r.p.alive || !r.p.listening {
+// Dial waits until the program listens. If it refused instead, the jitter of the probes would decide when a start ends.
+func (r *fakeRun) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	select {
+	case <-r.p.listens:
+	case <-r.p.exited:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if r.HasExited() {
 		return nil, syscall.ECONNREFUSED
 	}
 	client, server := net.Pipe()

@@ -18,8 +18,8 @@ var (
 )
 
 // TestRandomFaults gives random commands and requests to a few actors and executables. Meanwhile programs die, the agent is
-// killed or restarted, the lease lapses, and calls are slow, fail or lose their replies. The seed decides all of that. Go's
-// scheduler still orders what happens at one instant, so a failure that depends on such a race may need -count to repeat.
+// killed or restarted, the lease lapses, and calls are slow, fail or lose their replies. The seed decides all of that. Go still
+// decides among the cases of a select that are ready together, so a failure that depends on that may need -count to repeat.
 func TestRandomFaults(t *testing.T) {
 	first, last := uint64(1), *seeds
 	if *onlySeed != 0 {
@@ -188,6 +188,10 @@ func (s *scenario) workerStep() {
 		if s.pick(2) == 0 {
 			s.onActor(s.actorSlots[s.pick(len(s.actorSlots))], (*modelActor).goOnElsewhere)
 		}
+	}
+	// The agent hears of these only when it is back, and then of their result alone.
+	for range s.pick(4) {
+		s.actorStep()
 	}
 	comeBack()
 }

@@ -53,9 +53,10 @@ type world struct {
 	// faulty makes the fakes delay calls at random, fail some, and lose reports and their replies.
 	faulty bool
 	// failing has the calls that always fail, such as "save".
-	failing map[string]bool
-	draws   map[string]uint64
-	trace   []string
+	failing    map[string]bool
+	justFailed map[string]bool
+	draws      map[string]uint64
+	trace      []string
 	serverState
 	// programs has the newest program of each actor and executable, by uid. Programs outlive a crash of the agent.
 	programs map[string]*fakeProgram
@@ -83,7 +84,7 @@ func inWorld(t *testing.T, seed uint64, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
 			t: t, root: t.TempDir(), began: time.Now(), seed: seed, serverState: newServerState(),
-			failing: map[string]bool{}, draws: map[string]uint64{}, programs: map[string]*fakeProgram{},
+			failing: map[string]bool{}, justFailed: map[string]bool{}, draws: map[string]uint64{}, programs: map[string]*fakeProgram{},
 		}
 		defer func() {
 			w.closeAgent()
@@ -120,17 +121,21 @@ func (w *world) violated(format string, args ...any) {
 	w.t.Errorf(format, args...)
 }
 
-// draw returns a number below n that depends only on the seed, the key and how often the key has been drawn.
-// So the order in which goroutines happen to run does not change what each of them gets.
+// draw returns a number below n that depends only on the seed, the key, the tick and how often the key has been drawn in
+// that tick. So neither the order in which goroutines happen to run, nor one extra call, changes what later calls get.
 func (w *world) draw(key string, n int) int {
+	key = fmt.Sprint(key, " ", int(time.Since(w.began)/tick))
 	w.draws[key]++
 	sum := sha256.Sum256(fmt.Append(nil, w.seed, " ", key, " ", w.draws[key]))
 	return (int(sum[0])<<16 | int(sum[1])<<8 | int(sum[2])) % n
 }
 
-// fails reports whether a call for an object is to fail.
+// fails reports whether a call for an object is to fail. At random it never fails twice in a row,
+// which keeps the agent's back-off, and so its jitter, below a tick.
 func (w *world) fails(call, uid string) bool {
-	fails := w.failing[call] || w.faulty && w.draw("fail "+call+" "+uid, 12) == 0
+	key := "fail " + call + " " + uid
+	fails := w.failing[call] || w.faulty && !w.justFailed[key] && w.draw(key, 10) == 0
+	w.justFailed[key] = fails
 	if fails {
 		w.logf("%s: injected failure of %q", uid, call)
 	}
@@ -151,7 +156,10 @@ func (w *world) latency(key string) time.Duration {
 // call is a call of the agent to a fake. It takes some time, and then runs effect under mu, unless ctx or the agent has ended.
 func (w *world) call(ctx context.Context, l *life, key string, effect func() error) error {
 	w.mu.Lock()
-	latency := w.latency(key)
+	var latency time.Duration
+	if !l.over {
+		latency = w.latency(key)
+	}
 	w.mu.Unlock()
 	if err := waits.Sleep(ctx, latency); err != nil {
 		return err

@@ -103,6 +103,7 @@ func (s startup) launch(ctx context.Context, source v1.ActorStarted_Source, from
 		return nil, err
 	}
 	s.folder.clear(markerKilled, markerRestoring)
+	p.onlyCopy = onlyCopy
 	s.setProgram(p)
 	s.manager.applyLease(p)
 	return p, nil

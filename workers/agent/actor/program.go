@@ -36,6 +36,8 @@ type program struct {
 
 	// ready is set once it has listened and passed its probes.
 	ready bool
+	// onlyCopy is set if it was restored from a checkpoint that is in no snapshot. It has work to lose even before it is ready.
+	onlyCopy bool
 	// preserved is set while it is kept frozen only because its memory has not been saved.
 	preserved bool
 	// lastResults and lastUse are from its last activation.

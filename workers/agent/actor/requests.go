@@ -84,6 +84,12 @@ func (t *requestTracker) applyStatus(status *v1.ActorStatus) {
 	t.held, t.saving = held, status.IsSaving()
 }
 
+func (t *requestTracker) wasUsed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.used
+}
+
 func (t *requestTracker) isSaving() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()

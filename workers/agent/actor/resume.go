@@ -37,7 +37,7 @@ func (r *runner) resume(ctx context.Context, actor *v1.Actor) error {
 		r.folder.clear(markerStarting)
 	}
 	if err := r.manager.report(ctx, actor, startedReport(started)); err != nil {
-		if wasSaved {
+		if wasSaved && !r.startWasLogged(started) {
 			r.markSaved(actor, started.GetDataAttempt())
 		}
 		return err
@@ -48,9 +48,25 @@ func (r *runner) resume(ctx context.Context, actor *v1.Actor) error {
 	return r.supervise(ctx, r.activation)
 }
 
+// startWasLogged is for a start whose report got no reply, because a newer assignment or a shutdown came first.
+// It reports whether there is a sign that the server has logged the start all the same.
+func (r *runner) startWasLogged(started *v1.ActorStarted) bool {
+	r.manager.mu.RLock()
+	status := r.status
+	r.manager.mu.RUnlock()
+	logged := status.HasUnsavedWork() && status.GetUnsavedOn() == r.node.Name && status.GetDataAttempt() == started.GetDataAttempt()
+	return logged || r.activation.requests.wasUsed()
+}
+
 // thawOrStart leaves the runner with a ready program and an activation.
 func (r *runner) thawOrStart(ctx context.Context, actor *v1.Actor) (*v1.ActorStarted, error) {
 	p, status := r.program, actor.GetStatus()
+	if p.hasMemory() && p.onlyCopy && !p.ready && status.GetUnsavedOn() == r.node.Name {
+		// An earlier attempt was interrupted in its restore. The memory goes back to the folder, and this attempt starts from there.
+		if err := r.checkpoint(ctx); err != nil && !status.GetStartOptions().GetMayDropMemory() {
+			return nil, err
+		}
+	}
 	if p == nil || !p.ready || p.run.HasExited() || status.GetUnsavedOn() != r.node.Name {
 		r.kill()
 		return r.start(ctx, actor)

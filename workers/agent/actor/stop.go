@@ -65,7 +65,7 @@ func (r *runner) preserve() {
 // shutDown is the runner's last step. A sandbox's memory goes to the folder or, failing that, stays frozen
 // for the next agent to adopt. Any other program is stopped gracefully, so it can still save to its data directory.
 func (r *runner) shutDown() {
-	if r.program.hasMemory() && (r.program.ready || r.folder.dataInfo().Unsaved) {
+	if r.program.hasMemory() && (r.program.ready || r.program.onlyCopy || r.folder.dataInfo().Unsaved) {
 		err := r.checkpoint(noWait())
 		if err != nil && r.program.hasMemory() {
 			r.logger.Warn("the sandbox stays frozen until the worker's next start", zap.Error(err))
