@@ -78,7 +78,8 @@ func (a *modelActor) latest() *storedSnapshot {
 func (a *modelActor) publish() {
 	changed := proto.CloneOf(a.Actor)
 	status := changed.GetStatus()
-	a.w.logf("%s is %s on attempt %d, unsaved on %q %s", a.uid(), status.GetState(), status.GetAttempt(), status.GetUnsavedOn(), status.GetMessage())
+	a.w.logf("%s is %s on attempt %d, unsaved on %q %s",
+		a.uid(), status.GetState(), status.GetAttempt(), status.GetUnsavedOn(), status.GetMessage())
 	a.w.deliver(a.uid(), func(agent *Agent) {
 		agent.Assign(changed, "")
 		a.toldAttempt = status.GetAttempt()
