@@ -89,9 +89,9 @@ func (c command) check(words []string) error {
 
 // othersFlags are those of Boskos, of the nats CLI and of the tests.
 var othersFlags = map[string][]string{
-	"boskos":  {"--storage"},
+	"boskos":  {"--storage", "--username", "--password-file"},
 	"api":     {"--no-templates"},
-	"testing": {"-rapid"},
+	"testing": {"-rapid", "-scale", "-seed", "-seeds", "-run", "-agent", "-v"},
 }
 
 // This covers the blocks that cannot be run, and the prose.

@@ -74,7 +74,7 @@ var (
 	testName    = regexp.MustCompile(`^Test[A-Z]\w+`)
 	goFile      = regexp.MustCompile(`^[\w/]+\.go$`)
 	sourcePath  = regexp.MustCompile(`^(cmd|commands|docs|events|projections|proto|test|workers)/[\w/.-]*$`)
-	makeTargets = regexp.MustCompile(`^make((?: [a-z][a-z-]*)+)`)
+	makeTargets = regexp.MustCompile(`^make((?: [a-z][a-z0-9-]*)+)`)
 )
 
 func TestTheFilesTestsAndTargetsThatAreNamedExist(t *testing.T) {
