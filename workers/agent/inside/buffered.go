@@ -16,8 +16,7 @@ import (
 const MaxWholeBytes = 1 << 20
 
 // ErrTooMuchInput refuses a body past MaxWholeBytes.
-var ErrTooMuchInput = apierr.New(v1.Error_INVALID_ARGUMENT,
-	"the input is over the limit of %d bytes; stream it over a WebSocket", MaxWholeBytes)
+var ErrTooMuchInput = apierr.New(v1.Error_INVALID_ARGUMENT, "the input is over the limit of %d bytes; stream it over a WebSocket", MaxWholeBytes)
 
 // execBuffered runs a command with the request's body as its input, and replies with the end of its output.
 // It reads the whole body first, since net/http notices a caller's hanging up only after that.
