@@ -289,8 +289,14 @@ func (s *server) AwaitElection(ctx context.Context) error {
 	return s.poll(ctx, "election", func() bool { return s.elected })
 }
 
+// AwaitDeposal also repeats the announcement, as a heartbeat does, since a partition may have lost it.
 func (s *server) AwaitDeposal(ctx context.Context) {
-	_ = s.poll(ctx, "deposal", func() bool { return !s.elected })
+	_ = s.poll(ctx, "deposal", func() bool {
+		if s.term != nil && !s.partitioned {
+			s.announced = s
+		}
+		return !s.elected
+	})
 }
 
 func (s *server) StepDown() {
