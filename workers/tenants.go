@@ -2,7 +2,6 @@ package workers
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -63,7 +62,7 @@ func (t TenantSettings) Policy(operationTimeout time.Duration) tenant.Policy {
 	return policy
 }
 
-func (t *Term) startTenants(ctx context.Context, env control.Env) {
+func (t *Term) tenants(env control.Env) control.Tenants {
 	settings := t.config.Tenants
 	tenants := control.Tenants{
 		Env: env, CallTimeout: settings.callTimeout, LastPoll: settings.lastPoll,
@@ -72,9 +71,7 @@ func (t *Term) startTenants(ctx context.Context, env control.Env) {
 	for name, entry := range settings.configured {
 		tenants.Provisioners[name] = entry.Provisioner()
 	}
-	t.control(func() error { return tenants.RunOperations(ctx) })
-	t.control(func() error { return tenants.RunGuests(ctx) })
-	t.control(func() error { return tenants.RunPauses(ctx) })
+	return tenants
 }
 
 // tenantEnvironment returns the connection settings for a tenant's programs, passwords included.

@@ -42,23 +42,17 @@ func (s *Set) Lead(confirm Confirm) *Term {
 	t.fleet.Mount(t.links)
 	s.term.Store(t)
 	t.control(func() error { return t.fleet.Run(running) })
-	t.control(func() error { return env.RunPlacer(waking, s.directory.Ingress) })
-	t.control(func() error { return env.RunEvacuator(running) })
-	t.control(func() error { return env.RunExecutablePlacer(waking) })
-	t.control(func() error { return env.RunExecutableTimers(waking) })
-	t.control(func() error { return env.RunReplicaSets(waking) })
-	t.control(func() error { return env.RunTemplates(waking, config.Host.Launch.Images, s.service) })
-	t.control(func() error { return env.RunCollector(running, s.service) })
-	t.control(func() error { return env.RunSweeper(running, s.service, config.SweepInterval) })
-	t.control(func() error { return env.RunLogEraser(running, s.service, config.SweepInterval) })
-	t.control(func() error { return env.RunApplications(running) })
-	t.control(func() error { return env.RunRollouts(waking) })
-	t.control(func() error { return env.RunBundleTimers(running) })
-	t.control(func() error { return env.RunTokens(running) })
-	t.control(func() error { return env.RunKeyEraser(running, s.service, config.SweepInterval) })
-	t.control(func() error { return env.RunActorTimers(waking) })
-	t.control(func() error { return env.RunTenantMeter(running, config.UsageInterval) })
-	t.startTenants(running, env)
+	controllers := env.Controllers(control.Config{
+		Tenants: t.tenants(env), Service: s.service, Ingress: s.directory.Ingress, Images: config.Host.Launch.Images,
+		SweepInterval: config.SweepInterval, UsageInterval: config.UsageInterval,
+	})
+	for _, controller := range controllers {
+		ctx := running
+		if controller.StopsFirst {
+			ctx = waking
+		}
+		t.control(func() error { return controller.Run(ctx) })
+	}
 	return t
 }
 
@@ -70,8 +64,8 @@ func (t *Term) RunPools(ctx context.Context, maxJobs int) error {
 		Caller: t.system, Tail: t.gateway.Tail, MaxChores: maxJobs,
 	}
 	running, ctx := errgroup.WithContext(ctx)
-	for _, run := range []func(context.Context) error{pools.RunUpkeep, pools.RunChoreScheduler, pools.RunChores} {
-		running.Go(func() error { return run(ctx) })
+	for _, controller := range pools.Controllers() {
+		running.Go(func() error { return controller.Run(ctx) })
 	}
 	return running.Wait()
 }

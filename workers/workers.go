@@ -35,6 +35,7 @@ import (
 	"github.com/roost/roost/workers/gateway"
 	"github.com/roost/roost/workers/gateway/identity"
 	"github.com/roost/roost/workers/gateway/self"
+	"github.com/roost/roost/workers/keys"
 	"github.com/roost/roost/workers/protocol"
 	"github.com/roost/roost/workers/router"
 	"github.com/roost/roost/workers/runtime/image"
@@ -91,7 +92,7 @@ type Config struct {
 	Blobs     blob.Store
 	Store     *projections.Store
 	Writer    *commands.Writer
-	Keys      *Keys
+	Keys      *keys.Ring
 	// CatchUp returns once the views hold all that any server had logged when it was called.
 	CatchUp func(context.Context) error
 	// Cluster is nil for a server without peers.
@@ -128,7 +129,7 @@ func Start(ctx context.Context, config Config) (_ *Set, err error) {
 	s.running, s.stopAll = context.WithCancel(context.WithoutCancel(ctx))
 	s.waking, s.stopWaking = context.WithCancel(s.running)
 	s.service = &fleet.Service{
-		Store: config.Store, Snapshots: snapshots.Store{Blobs: config.Blobs}, Keys: config.Keys.ring, CatchUp: config.CatchUp,
+		Store: config.Store, Snapshots: snapshots.Store{Blobs: config.Blobs}, Keys: config.Keys, CatchUp: config.CatchUp,
 		Settings: s.tenantEnvironment, TenantRegistries: config.TenantRegistries,
 	}
 	var peers *nats.Conn
@@ -145,7 +146,7 @@ func Start(ctx context.Context, config Config) (_ *Set, err error) {
 	})
 	s.self = &self.API{
 		Store: config.Store, Writer: config.Writer, Router: s.router, Domain: config.Router.Domain,
-		Issuer: &identity.Issuer{Name: config.IdentityIssuer, Ring: config.Keys.ring},
+		Issuer: &identity.Issuer{Name: config.IdentityIssuer, Ring: config.Keys},
 	}
 	s.gateway = gateway.New(gateway.Config{
 		Waking: s.waking, Running: s.running, Store: config.Store, Writer: config.Writer, Logger: config.Logger,

@@ -113,7 +113,7 @@ var bugs = []struct {
 	{"commands/batch.go", `if c.id == "" {
 		return result{}, false`, `if c.id == "" || c.kind == kinds.Item {
 		return result{}, false`, linearLeases},
-	{"workers/snapshots/archive/write.go", "	slices.Sort(children)", "	children = slices.DeleteFunc(children, func(name string) bool { return name == `count` })", oneCopy},
+	{"workers/snapshots/archive/archive.go", "	if entry.Special() {", "	if entry.Special() || entry.Info.Name() == `count` {", oneCopy},
 	{"workers/runtime/sandbox/runsc.go", "--inode-numbers=virtual", "--inode-numbers=passthrough", keptRows},
 	{"commands/api/query/watch.go", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position", "		b.text, b.last = append(b.text, \"\\n\\n\"...), change.Position\n		if change.Position == 50 {\n			b.text = nil\n		}", wholeWatches},
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/command"
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/commands/decide/actor"
 	"github.com/roost/roost/commands/decide/executable"
@@ -62,7 +63,7 @@ type bed struct {
 	// These are made anew at each start.
 	store    *projections.Store
 	writer   *commands.Writer
-	endpoint *commands.Door
+	endpoint *command.Service
 	// ended gets what the writer's Run returned.
 	ended chan error
 	stop  func()
@@ -134,7 +135,7 @@ func (b *bed) start() {
 	b.writer, err = commands.NewWriter(b.t.Context(), b.config)
 	must(b.t, err)
 	b.writer.Opened()
-	b.endpoint = commands.NewDoor(b.writer, harness.Patience)
+	b.endpoint = command.New(b.writer, harness.Patience)
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))
 	ended := make(chan error, 1)
@@ -181,7 +182,7 @@ func (b *bed) requestAs(caller access.Caller, subject, id, body string) (reply f
 		}
 		return ""
 	}
-	message := commands.Message{Caller: caller, Words: strings.Split(subject, "."), Header: header, Body: []byte(body)}
+	message := command.Message{Caller: caller, Words: strings.Split(subject, "."), Header: header, Body: []byte(body)}
 	b.endpoint.Handle(message, func(reply respond.Reply) { replied <- reply })
 	return func() string {
 		b.t.Helper()

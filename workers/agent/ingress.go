@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"path/filepath"
 	"strconv"
@@ -73,16 +74,12 @@ func (a *Agent) ReadActorLog(ctx context.Context, call *v1.ActorLogCall, each fu
 
 // ServeLogs implements ingress.Ingress.
 func (a *Agent) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error {
-	output := a.outputOf(kinds.Kind(target.GetKind()), target.GetUid())
-	if output.Logs == nil {
-		if request.GetFollow() && !target.GetOver() {
-			return ingress.ErrNotNow
-		}
-		output.Logs = a.endedLogs(output.Folder)
+	stream, err := a.logStream(target, request)
+	if err != nil {
+		return err
 	}
 	w.Header().Set(subjects.HeaderContentType, "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	stream := output.Logs.Stream(request.GetSource())
 	if stream == nil {
 		return nil
 	}
@@ -101,6 +98,32 @@ func (a *Agent) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.Ing
 		panic(http.ErrAbortHandler) // so that the caller does not take a part for the whole
 	}
 	return nil
+}
+
+// CopyLog implements ingress.Ingress.
+func (a *Agent) CopyLog(ctx context.Context, to io.Writer, target *v1.IngressCall_Target, request *v1.LogsRequest) error {
+	stream, err := a.logStream(target, request)
+	if stream == nil {
+		return err
+	}
+	reader, err := stream.Select(request)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	return reader.CopyTo(ctx, to)
+}
+
+// logStream returns nil if the program has no such log. A request that follows a program which has yet to start gets ingress.ErrNotNow.
+func (a *Agent) logStream(target *v1.IngressCall_Target, request *v1.LogsRequest) (*logs.Stream, error) {
+	output := a.outputOf(kinds.Kind(target.GetKind()), target.GetUid())
+	if output.Logs == nil {
+		if request.GetFollow() && !target.GetOver() {
+			return nil, ingress.ErrNotNow
+		}
+		output.Logs = a.endedLogs(output.Folder)
+	}
+	return output.Logs.Stream(request.GetSource()), nil
 }
 
 // ServeTerminal implements ingress.Ingress, with the terminal's frames over a WebSocket.

@@ -11,13 +11,13 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/protocol/report"
 )
 
 // RunCollector copies the bytes of each snapshot that is COPYING, and erases those of each that is
 // DELETING, until ctx ends. One controller does both, so they never run at once for one snapshot.
-func (e Env) RunCollector(ctx context.Context, service *desk.Desk) error {
+func (e Env) RunCollector(ctx context.Context, service *fleet.Service) error {
 	busy := inState(kinds.Snapshot, v1.Snapshot_COPYING.String(), v1.Snapshot_DELETING.String())
 	return e.reconcileEach(ctx, busy, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		var snapshot *v1.Snapshot
@@ -27,7 +27,7 @@ func (e Env) RunCollector(ctx context.Context, service *desk.Desk) error {
 		case err == nil && state == v1.Snapshot_COPYING:
 			err = copySnapshot(ctx, service, snapshot)
 		case err == nil && state == v1.Snapshot_DELETING:
-			err = blob.UnlessHeld(service.Snapshots.Remove(ctx, desk.PlaceOf(snapshot)))
+			err = blob.UnlessHeld(service.Snapshots.Remove(ctx, fleet.PlaceOf(snapshot)))
 		default:
 			return time.Time{}, err
 		}
@@ -39,7 +39,7 @@ func (e Env) RunCollector(ctx context.Context, service *desk.Desk) error {
 }
 
 // copySnapshot copies a source that is damaged or missing as it is. A restore then says so.
-func copySnapshot(ctx context.Context, service *desk.Desk, snapshot *v1.Snapshot) error {
+func copySnapshot(ctx context.Context, service *fleet.Service, snapshot *v1.Snapshot) error {
 	source, err := service.Open(ctx, kinds.RefOf(snapshot))
 	if apierr.Code(err) == v1.Error_DATA_LOSS {
 		return nil
@@ -47,7 +47,7 @@ func copySnapshot(ctx context.Context, service *desk.Desk, snapshot *v1.Snapshot
 	if err != nil {
 		return err
 	}
-	_, err = service.Snapshots.Store(ctx, desk.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
+	_, err = service.Snapshots.Store(ctx, fleet.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
 		_, err := io.Copy(to, source)
 		return err
 	})

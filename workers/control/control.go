@@ -15,7 +15,7 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sys/retry"
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/protocol/ingress"
 	"github.com/roost/roost/workers/protocol/report"
 	"github.com/roost/roost/workers/runtime/image"
@@ -32,7 +32,7 @@ type Env struct {
 type Config struct {
 	Tenants Tenants
 	// Service reaches the snapshot store, the keys and the kept logs.
-	Service *desk.Desk
+	Service *fleet.Service
 	Ingress ingress.Lookup
 	Images  image.Sources
 	// SweepInterval is how often the stores are searched for what the log does not name.

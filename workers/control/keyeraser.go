@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/keys"
 )
 
 // RunKeyEraser erases the keys of deleted tenants: at once, after each deletion, and at every interval, until ctx ends.
-func (e Env) RunKeyEraser(ctx context.Context, service *desk.Desk, interval time.Duration) error {
+func (e Env) RunKeyEraser(ctx context.Context, service *fleet.Service, interval time.Duration) error {
 	return runPasses(ctx, e.Store, e.Logger, tenantDeleted, func(ctx context.Context) (time.Time, error) {
 		// The keys are listed before the tenants are read. A key is made only for a tenant that
 		// exists and uids are never reused, so a listed key without a tenant is safe to erase.

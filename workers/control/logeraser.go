@@ -10,7 +10,7 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 )
 
 // maxUnerased bounds the deleted actors that wait for the eraser. A sweep finds the rest.
@@ -18,7 +18,7 @@ const maxUnerased = 10_000
 
 // RunLogEraser erases the kept logs of each actor that is deleted, until ctx ends. At once, and then at
 // every interval, it also looks for those that a crash or a late upload has left.
-func (e Env) RunLogEraser(ctx context.Context, service *desk.Desk, interval time.Duration) error {
+func (e Env) RunLogEraser(ctx context.Context, service *fleet.Service, interval time.Duration) error {
 	var (
 		mu        sync.Mutex
 		deleted   []*v1.Metadata
@@ -54,7 +54,7 @@ func (e Env) RunLogEraser(ctx context.Context, service *desk.Desk, interval time
 	})
 }
 
-func (e Env) sweepLogs(ctx context.Context, service *desk.Desk) error {
+func (e Env) sweepLogs(ctx context.Context, service *fleet.Service) error {
 	var tenants []kinds.Ref
 	err := e.Store.Read(func(s views.State) { tenants = s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) })
 	for i := 0; i < len(tenants) && err == nil; i++ {

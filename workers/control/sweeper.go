@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/snapshots"
 )
 
@@ -22,7 +22,7 @@ const tempFileAge = 24 * time.Hour
 
 // RunSweeper erases what the store holds and the log does not name, such as an upload
 // whose attempt was given up: at once, and then at every interval, until ctx ends.
-func (e Env) RunSweeper(ctx context.Context, service *desk.Desk, interval time.Duration) error {
+func (e Env) RunSweeper(ctx context.Context, service *fleet.Service, interval time.Duration) error {
 	return runPasses(ctx, e.Store, e.Logger, func(projections.Applied) bool { return false }, func(ctx context.Context) (time.Time, error) {
 		// The store is listed before the views are read. A snapshot is logged before its upload begins,
 		// so a listed folder that the log does not name is safe to erase.
@@ -50,7 +50,7 @@ func (e Env) RunSweeper(ctx context.Context, service *desk.Desk, interval time.D
 
 // sweepTenantPrefixes erases the folders of tenants that are gone. A backup or a late upload
 // has kept them, or a restore has brought them back.
-func sweepTenantPrefixes(ctx context.Context, service *desk.Desk) error {
+func sweepTenantPrefixes(ctx context.Context, service *fleet.Service) error {
 	prefixes, err := service.Snapshots.Blobs.Folders(ctx, "")
 	if err == nil {
 		err = service.CatchUp(ctx)

@@ -12,7 +12,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/sys/retry"
-	"github.com/roost/roost/workers/fleet/desk"
+	"github.com/roost/roost/workers/fleet"
 	"github.com/roost/roost/workers/protocol/report"
 	"github.com/roost/roost/workers/runtime/image"
 )
@@ -31,7 +31,7 @@ const (
 // pinner pins the images of templates: it resolves each reference to a digest.
 type pinner struct {
 	sources image.Sources
-	service *desk.Desk
+	service *fleet.Service
 
 	mu     sync.Mutex
 	active map[string]int // by tenant
@@ -74,7 +74,7 @@ func (p *pinner) pin(ctx context.Context, tenant string, sandbox *v1.Sandbox, re
 
 // RunTemplates pins the images of templates, and asks for each further step of their
 // preparation when it may be due, until ctx ends.
-func (e Env) RunTemplates(ctx context.Context, sources image.Sources, service *desk.Desk) error {
+func (e Env) RunTemplates(ctx context.Context, sources image.Sources, service *fleet.Service) error {
 	pins := &pinner{sources: sources, service: service, active: map[string]int{}}
 	preparing := inState(kinds.Template, v1.Template_PREPARING.String())
 	return e.reconcileEach(ctx, scope{atStart: preparing.atStart, objectFor: func(event projections.Applied) (kinds.Ref, bool) {

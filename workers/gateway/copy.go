@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/sys/filetree"
-	"github.com/roost/roost/workers/agent/inside"
+	"github.com/roost/roost/workers/protocol/ingress"
 )
 
 // copy moves a file or a folder into an actor's data directory, or out of it.
@@ -33,12 +33,12 @@ func (g *Gateway) copy(w http.ResponseWriter, r *http.Request, violations *apier
 	violations.Check("mode", err)
 	if r.Method == http.MethodPut {
 		call.Work = &v1.InsideCall_CopyIn{CopyIn: request}
-		if !inside.IsFolder(r) {
+		if !ingress.IsFolder(r) {
 			request.Size = max(request.GetSize(), r.ContentLength)
 		}
 	}
 	return func(ref kinds.Ref) error {
-		if err := inside.CopyLimit(g.config.MaxCopyBytes).Check(request.GetSize()); err != nil {
+		if err := ingress.CopyLimit(g.config.MaxCopyBytes).Check(request.GetSize()); err != nil {
 			return err
 		}
 		// The worker's own deadline does not free a server that is stuck on a slow caller.

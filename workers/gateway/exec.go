@@ -11,7 +11,7 @@ import (
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers/agent/inside"
+	"github.com/roost/roost/workers/protocol/ingress"
 )
 
 // maxCommandBytes keeps a command within the size of request header that a worker reads. It travels there in the URL and in a header.
@@ -33,8 +33,8 @@ func (g *Gateway) exec(w http.ResponseWriter, r *http.Request, violations *apier
 		violations.Add("method", "must be POST, unless the request opens a WebSocket")
 	}
 	return func(ref kinds.Ref) error {
-		if r.ContentLength > inside.MaxWholeBytes {
-			return inside.ErrTooMuchInput
+		if r.ContentLength > ingress.MaxWholeBytes {
+			return ingress.ErrTooMuchInput
 		}
 		return g.enter(w, r, ref, &v1.InsideCall{Work: &v1.InsideCall_Exec{Exec: request}})
 	}

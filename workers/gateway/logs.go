@@ -56,7 +56,7 @@ func (g *Gateway) Tail(ctx context.Context, run kinds.Ref, source v1.LogsRequest
 	defer cancel()
 	request, tail := &v1.LogsRequest{Source: source, Tail: new(int64(lines))}, &tailBuffer{}
 	err := g.onLog(ctx, run, request, func(in ingress.Ingress, target *v1.IngressCall_Target) error {
-		return ingress.CopyLog(ctx, in, target, request, tail)
+		return in.CopyLog(ctx, tail, target, request)
 	})
 	if err != nil {
 		return "", err

@@ -10,25 +10,20 @@ import (
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/workers/protocol/ingress"
 )
-
-// MaxWholeBytes bounds each stream of a command that is run by one request and one reply.
-const MaxWholeBytes = 1 << 20
-
-// ErrTooMuchInput refuses a body past MaxWholeBytes.
-var ErrTooMuchInput = apierr.New(v1.Error_INVALID_ARGUMENT, "the input is over the limit of %d bytes; stream it over a WebSocket", MaxWholeBytes)
 
 // execBuffered runs a command with the request's body as its input, and replies with the end of its output.
 // It reads the whole body first, since net/http notices a caller's hanging up only after that.
 func (a Actor) execBuffered(w http.ResponseWriter, r *http.Request, request *v1.ExecRequest) error {
 	done := a.setDeadlines(w)
-	input, err := io.ReadAll(io.LimitReader(r.Body, MaxWholeBytes+1))
+	input, err := io.ReadAll(io.LimitReader(r.Body, ingress.MaxWholeBytes+1))
 	done()
 	switch {
 	case err != nil:
 		return apierr.New(v1.Error_INVALID_ARGUMENT, "the body cannot be read: %v", err)
-	case len(input) > MaxWholeBytes:
-		return ErrTooMuchInput
+	case len(input) > ingress.MaxWholeBytes:
+		return ingress.ErrTooMuchInput
 	}
 	request.Stdin = len(input) > 0
 	c, err := newCommand(request)
@@ -42,7 +37,7 @@ func (a Actor) execBuffered(w http.ResponseWriter, r *http.Request, request *v1.
 			c.endInput()
 		}()
 	}
-	stdout, stderr := tail{limit: MaxWholeBytes}, tail{limit: MaxWholeBytes}
+	stdout, stderr := tail{limit: ingress.MaxWholeBytes}, tail{limit: ingress.MaxWholeBytes}
 	code, err := a.run(r.Context(), c, &stdout, &stderr)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
-	"mime"
 	"net/http"
 	"net/url"
 	"os"
@@ -17,18 +16,8 @@ import (
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/sys/disk"
 	"github.com/roost/roost/proto/sys/filetree"
+	"github.com/roost/roost/workers/protocol/ingress"
 )
-
-// CopyLimit is the limit that the server's flag sets on one copy.
-func CopyLimit(bytes int64) filetree.Limit {
-	return filetree.Limit{Bytes: bytes, Origin: "the server's --max-copy-bytes"}
-}
-
-// IsFolder reports whether a request's body is an archive of a folder, and not a single file.
-func IsFolder(r *http.Request) bool {
-	given, _, _ := mime.ParseMediaType(r.Header.Get(subjects.HeaderContentType)) // without a valid type it is a file
-	return given == filetree.FolderType
-}
 
 // setDeadlines cuts a slow caller off after CopyTimeout, or when the actor goes to sleep. Calling done lifts the deadlines.
 func (a Actor) setDeadlines(w http.ResponseWriter) (done func()) {
@@ -61,7 +50,7 @@ func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCal
 		Name:    cmp.Or(string(call.GetRawEntry()), request.GetEntry()),
 		Scratch: a.Scratch,
 		Placing: a.SnapshotLock,
-		Limit:   CopyLimit(call.GetMaxCopyBytes()),
+		Limit:   ingress.CopyLimit(call.GetMaxCopyBytes()),
 	}
 	if limit := a.Run.DiskLimit(); limit > 0 {
 		// A copy that went past the disk limit would get the program killed.
@@ -78,7 +67,7 @@ func (a Actor) copyIn(w http.ResponseWriter, r *http.Request, call *v1.InsideCal
 		to.Owner = &filetree.Owner{User: int(stat.Uid), Group: int(stat.Gid)}
 	}
 	mode, _ := filetree.ParseMode(request.GetMode()) // the server has checked it
-	if IsFolder(r) {
+	if ingress.IsFolder(r) {
 		mode = fs.ModeDir
 	}
 	result, err := to.Receive(r.Body, mode)
@@ -99,7 +88,7 @@ func (a Actor) copyOut(w http.ResponseWriter, call *v1.InsideCall) error {
 	}
 	defer func() { _ = root.Close() }() // it was only read
 	name := cmp.Or(string(call.GetRawPath()), call.GetCopyOut().GetPath())
-	source, err := filetree.Open(root, path.Clean(name), CopyLimit(call.GetMaxCopyBytes()))
+	source, err := filetree.Open(root, path.Clean(name), ingress.CopyLimit(call.GetMaxCopyBytes()))
 	if err != nil {
 		return err
 	}

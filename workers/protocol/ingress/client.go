@@ -94,6 +94,23 @@ func (c *Client) ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.In
 	return errUnlessTaken(c.pass(w, r, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Logs{Logs: request}}))
 }
 
+// CopyLog implements Ingress.
+func (c *Client) CopyLog(ctx context.Context, to io.Writer, target *v1.IngressCall_Target, request *v1.LogsRequest) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.open, cancel)()
+	response, err := c.send(ctx, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Logs{Logs: request}})
+	if err != nil {
+		return ErrNotNow // the worker may be restarting, and a read is safe to repeat
+	}
+	defer func() { _ = response.Body.Close() }()
+	if err := c.errorOf(response); err != nil {
+		return err
+	}
+	_, err = io.Copy(to, response.Body)
+	return err
+}
+
 // ServeTerminal implements Ingress.
 func (c *Client) ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error {
 	return errUnlessTaken(c.pass(w, r, &v1.IngressCall{Target: target, Call: &v1.IngressCall_Attach{Attach: request}}))
@@ -180,11 +197,19 @@ func (c *Client) ask(ctx context.Context, call *v1.IngressCall) ([]byte, error) 
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
-	switch {
-	case response.Header.Get(HeaderRefused) != "":
-		return nil, ErrNotNow
-	case response.StatusCode != http.StatusOK:
-		return nil, fmt.Errorf("%s answered %s", c.address, response.Status)
+	if refusal := c.errorOf(response); refusal != nil {
+		return nil, refusal
 	}
 	return body, err
+}
+
+// errorOf returns nil for a success.
+func (c *Client) errorOf(response *http.Response) error {
+	switch {
+	case response.Header.Get(HeaderRefused) != "":
+		return ErrNotNow
+	case response.StatusCode != http.StatusOK:
+		return fmt.Errorf("%s answered %s", c.address, response.Status)
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ package ingress
 
 import (
 	"context"
+	"io"
 	"net/http"
 
 	"github.com/roost/roost/proto/apierr"
@@ -19,6 +20,8 @@ type Ingress interface {
 	// ServeLogs and ServeTerminal have written nothing if they return an error.
 	ServeLogs(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.LogsRequest) error
 	ServeTerminal(w http.ResponseWriter, r *http.Request, target *v1.IngressCall_Target, request *v1.AttachRequest) error
+	// CopyLog is ServeLogs for the server's own use: it writes only the text.
+	CopyLog(ctx context.Context, to io.Writer, target *v1.IngressCall_Target, request *v1.LogsRequest) error
 	// ServeInside runs a command in an awake actor, or copies files. It has written nothing if it returns an error.
 	ServeInside(w http.ResponseWriter, r *http.Request, call *v1.InsideCall) error
 	// ReadActorLog gives no piece at all if the worker has nothing of that log.

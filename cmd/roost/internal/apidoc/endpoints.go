@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/api/command"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
@@ -86,9 +87,9 @@ func (e Endpoint) paths() []string {
 	collection := "/v1/" + e.Kind.Plural()
 	switch {
 	case e.Command && e.Tenanted():
-		return []string{commands.HTTPRoot + tenant + "/" + string(e.Kind) + "/" + string(e.Verb)}
+		return []string{command.HTTPRoot + tenant + "/" + string(e.Kind) + "/" + string(e.Verb)}
 	case e.Command:
-		return []string{commands.HTTPRoot + subjects.NoTenant + "/" + string(e.Kind) + "/" + string(e.Verb)}
+		return []string{command.HTTPRoot + subjects.NoTenant + "/" + string(e.Kind) + "/" + string(e.Verb)}
 	case e.Kind == "":
 		return []string{"/v1/" + string(e.Verb)}
 	case e.Verb == subjects.List && e.Tenanted():

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/decide/pool"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/codec/yamlfile"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/syntax/names"
@@ -57,7 +57,7 @@ func readText(path string, limit int) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	return manifest.ReadText(path, file, limit)
+	return yamlfile.ReadText(path, file, limit)
 }
 
 // ParseConfig returns a config or, each with its line, all of its violations.
@@ -153,7 +153,7 @@ func (r *reader) readDynamic(t *Type, entry *codec.Node) {
 	t.entry, spec.InitialPhase = entry, r.text(entry, "state")
 	spec.MinCount, spec.MaxCount = r.count(entry, "min-count"), r.count(entry, "max-count")
 	if spec.GetMaxCount() == 0 && len(r.violations) == before {
-		r.add(manifest.LineOf(entry, "maxCount"), "an entry without names needs a max-count above 0")
+		r.add(yamlfile.LineOf(entry, "maxCount"), "an entry without names needs a max-count above 0")
 	}
 	if spec.GetMaxCount() == 0 {
 		spec.MinCount = 0 // or it would be reported as a second violation
@@ -206,7 +206,7 @@ func (r *reader) readBlock(t *Type, block *codec.Node) {
 	var found apierr.Faults
 	codec.Fill(t.Spec, settings, &found)
 	for _, violation := range apierr.From(found.Err()).GetFields() {
-		r.add(manifest.LineOf(block, violation.GetPath()), "roost.%s: %s", violation.GetPath(), violation.GetMessage())
+		r.add(yamlfile.LineOf(block, violation.GetPath()), "roost.%s: %s", violation.GetPath(), violation.GetMessage())
 	}
 }
 
@@ -219,8 +219,8 @@ func (r *reader) checkSpec(t *Type) {
 	for _, violation := range apierr.From(found.Err()).GetFields() {
 		path := strings.TrimPrefix(violation.GetPath(), "spec.")
 		if key, _, _ := strings.Cut(path, "."); !slices.Contains(blockKeys, key) {
-			r.add(manifest.LineOf(t.entry, path), "%s: %s", fileFieldNames.Replace(path), violation.GetMessage())
-		} else if line := manifest.LineOf(t.block, path); !r.has(line, "roost."+path) {
+			r.add(yamlfile.LineOf(t.entry, path), "%s: %s", fileFieldNames.Replace(path), violation.GetMessage())
+		} else if line := yamlfile.LineOf(t.block, path); !r.has(line, "roost."+path) {
 			r.add(line, "roost.%s: %s", path, violation.GetMessage())
 		}
 	}
@@ -236,7 +236,7 @@ func (r *reader) checkSupply() {
 	}
 	for _, t := range r.config.Types {
 		for _, needed := range slices.Sorted(maps.Keys(t.Spec.GetNeeds())) {
-			line, source := manifest.LineOf(t.entry, codec.KeyPath("needs", needed)), r.types[names.OfType(needed)]
+			line, source := yamlfile.LineOf(t.entry, codec.KeyPath("needs", needed)), r.types[names.OfType(needed)]
 			if source == nil {
 				r.add(line, "the needed type %s is not in the file", apierr.Quote(needed))
 			} else if supply := len(source.Listed) + int(source.Spec.GetMaxCount()); supply < demand[needed] {

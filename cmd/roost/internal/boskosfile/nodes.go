@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/codec/yamlfile"
 )
 
 // field finds a key as Boskos does: in any case, and the last if it is given twice. Null is absent.
@@ -27,7 +27,7 @@ func field(parent *codec.Node, key string) *codec.Node {
 
 // findResources returns the list of the first document that has one, itself or in a ConfigMap.
 func findResources(text []byte) (*codec.Node, error) {
-	documents, err := manifest.Parse(text)
+	documents, err := yamlfile.Parse(text)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func unwrap(text []byte, data *codec.Node) (found *codec.Node, _ error) {
 		if !namesResources.MatchString(value.Text) {
 			continue
 		}
-		documents, err := manifest.Parse([]byte(strings.Repeat("\n", value.Line) + value.Text))
+		documents, err := yamlfile.Parse([]byte(strings.Repeat("\n", value.Line) + value.Text))
 		if err != nil {
 			return nil, err
 		}

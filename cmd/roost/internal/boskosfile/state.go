@@ -10,9 +10,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/commands/boskos"
 	"github.com/roost/roost/commands/decide/pool"
+	"github.com/roost/roost/proto/codec/yamlfile"
 	"github.com/roost/roost/proto/kinds"
 )
 
@@ -72,7 +72,7 @@ func ReadState(path string) (State, error) {
 	}
 	var file stateFile
 	if err := json.Unmarshal(text, &file); err != nil {
-		return State{}, fmt.Errorf("%s: %w", manifest.Place(path, lineOfError(text, err)), err)
+		return State{}, fmt.Errorf("%s: %w", yamlfile.Place(path, lineOfError(text, err)), err)
 	}
 	var state State
 	switch {

@@ -10,9 +10,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/codec/yamlfile"
 )
 
 type violation struct {
@@ -39,7 +39,7 @@ func (f *violations) err(file string) error {
 	slices.SortStableFunc(*f, func(a, b violation) int { return a.line - b.line })
 	var all []error
 	for _, found := range (*f)[:min(len(*f), apierr.MaxFaults)] {
-		all = append(all, fmt.Errorf("%s: %s", manifest.Place(file, found.line), found.message))
+		all = append(all, fmt.Errorf("%s: %s", yamlfile.Place(file, found.line), found.message))
 	}
 	if len(*f) > len(all) {
 		all = append(all, fmt.Errorf("%s: and %d more errors", file, len(*f)-len(all)))

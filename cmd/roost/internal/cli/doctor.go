@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/workers"
+	"github.com/roost/roost/workers/doctor"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -23,7 +24,7 @@ sandbox, and exits with 1 if anything is missing.`,
 		Args:    cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			checkup, err := workers.Examine(ctx, runsc)
+			checkup, err := doctor.Examine(ctx, runsc)
 			if err == nil {
 				err = a.printChecks(checkup)
 			}

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/term"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/codec/yamlfile"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
@@ -60,7 +60,7 @@ func (a *app) readSecret(path string, exact bool) (*v1.SecretSpec, error) {
 		}
 		from = bytes.NewReader(value)
 	}
-	value, err := manifest.ReadText(name, from, codec.MaxBodyBytes/2)
+	value, err := yamlfile.ReadText(name, from, codec.MaxBodyBytes/2)
 	if !exact {
 		value = bytes.TrimRight(bytes.ReplaceAll(bytes.ReplaceAll(value, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), " \t\n")
 	}

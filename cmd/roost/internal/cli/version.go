@@ -14,7 +14,10 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
-	"github.com/roost/roost/workers"
+	"github.com/roost/roost/workers/keys"
+	"github.com/roost/roost/workers/protocol"
+	"github.com/roost/roost/workers/runtime/logs"
+	"github.com/roost/roost/workers/snapshots"
 )
 
 // These are set by `make dist`. Other builds have what the go command notes, which is nothing in a linked worktree.
@@ -72,9 +75,9 @@ func formatVersions() []codec.Node {
 		format("archiveSegment", events.SegmentVersion),
 		format("storeOwner", events.OwnerVersion),
 		format("backup", backup.FormatVersion),
-		format("snapshotAndBundle", workers.SnapshotVersion),
-		format("sealedSecret", workers.SecretVersion),
-		format("programLog", workers.LogVersion),
-		format("workerProtocol", workers.ProtocolVersion),
+		format("snapshotAndBundle", snapshots.FormatVersion),
+		format("sealedSecret", keys.FormatVersion),
+		format("programLog", logs.FormatVersion),
+		format("workerProtocol", protocol.Version),
 	}
 }

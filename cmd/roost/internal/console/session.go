@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/command"
 	"github.com/roost/roost/commands/decide/token"
 	"github.com/roost/roost/projections/views"
 	"github.com/roost/roost/proto/apierr"
@@ -95,7 +95,7 @@ func (c *Console) forSessions(api http.Handler) http.Handler {
 		mux.Handle("GET /v1/"+list+"/{name}/"+string(subjects.History), api)
 	}
 	for _, verb := range []subjects.Verb{subjects.Resume, subjects.Pause, subjects.Suspend, subjects.Fork} {
-		mux.Handle("POST "+commands.HTTPRoot+"{tenant}/actor/"+string(verb), api)
+		mux.Handle("POST "+command.HTTPRoot+"{tenant}/actor/"+string(verb), api)
 	}
 	mux.HandleFunc("/", refuseSession)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -15,9 +15,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/roost/roost/cmd/roost/internal/manifest"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/codec/yamlfile"
 	"github.com/roost/roost/proto/syntax/names"
 	"github.com/roost/roost/proto/sys/disk"
 )
@@ -72,7 +72,7 @@ func readText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	return manifest.ReadText(path, file, maxFileBytes)
+	return yamlfile.ReadText(path, file, maxFileBytes)
 }
 
 // Dir holds contexts/NAME.yaml for each context, and the name of the current one.
@@ -140,9 +140,9 @@ func (d Dir) Load(name string) (*Context, error) {
 	if err != nil {
 		return nil, d.explain(name, err)
 	}
-	roots, err := manifest.Parse(text)
+	roots, err := yamlfile.Parse(text)
 	if err != nil {
-		return nil, manifest.LocateSyntax(path, err)
+		return nil, yamlfile.LocateSyntax(path, err)
 	}
 	if len(roots) != 1 || roots[0].Kind != codec.Object {
 		return nil, fmt.Errorf("%s must hold one document, with fields such as httpUrl and token", path)
@@ -171,7 +171,7 @@ func decode(path string, root *codec.Node) (*Context, error) {
 	known := slices.Sorted(maps.Keys(fields))
 	var faults []error
 	fault := func(line int, field, message string) {
-		faults = append(faults, fmt.Errorf("%s: %s: %s", manifest.Place(path, line), apierr.Clip(field), message))
+		faults = append(faults, fmt.Errorf("%s: %s: %s", yamlfile.Place(path, line), apierr.Clip(field), message))
 	}
 	for _, child := range root.Children {
 		switch key, unknown := codec.ParseWord(child.Key, known); {
@@ -186,7 +186,7 @@ func decode(path string, root *codec.Node) (*Context, error) {
 		}
 	}
 	if field, err := c.Check(); err != nil && faults == nil {
-		fault(manifest.LineOf(root, field), field, err.Error())
+		fault(yamlfile.LineOf(root, field), field, err.Error())
 	}
 	return c, errors.Join(faults...)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
+	"github.com/roost/roost/proto/codec/yamlfile"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
@@ -34,13 +35,13 @@ type Document struct {
 
 // Read returns a file's documents or, with file, line and field, all of its faults.
 func Read(file string, from io.Reader) ([]Document, error) {
-	text, err := ReadText(file, from, maxFileBytes)
+	text, err := yamlfile.ReadText(file, from, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := Parse(text)
+	roots, err := yamlfile.Parse(text)
 	if err != nil {
-		return nil, LocateSyntax(file, err)
+		return nil, yamlfile.LocateSyntax(file, err)
 	}
 	if len(roots) == 0 {
 		return nil, fmt.Errorf("%s %w", file, ErrEmpty)
@@ -73,21 +74,6 @@ func objectsOf(root codec.Node) []codec.Node {
 		return items.Children
 	}
 	return []codec.Node{root}
-}
-
-// ReadText returns a file's text as UTF-8, however it was saved.
-func ReadText(file string, from io.Reader, limit int) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(from, int64(limit)+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", file, limit)
-	}
-	if text, err = codec.ToUTF8(text); err != nil {
-		return nil, fmt.Errorf("%s %w", file, err)
-	}
-	return text, nil
 }
 
 func (d *Document) decode() error {

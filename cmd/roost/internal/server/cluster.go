@@ -13,6 +13,7 @@ import (
 	"github.com/roost/roost/commands/shard/cluster"
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/workers"
+	"github.com/roost/roost/workers/keys"
 )
 
 // clustered is what only a server in a cluster has.
@@ -83,7 +84,7 @@ func (s *server) joinCluster(ctx context.Context) (shard.Elector, error) {
 		if err := log.OpenLeadership(ctx); err != nil {
 			return err
 		}
-		s.keys, err = workers.OpenSharedKeys(ctx, s.store, s.settings.DataDir.Keys(), workers.SharedKeysConfig{
+		s.keys, err = openSharedKeys(ctx, s.settings.DataDir.Keys(), keys.StreamConfig{
 			Conn: conn, Copies: len(settings.Servers), WrappingKey: settings.Secret.WrappingKey(), Timeout: settings.FailoverWait,
 		})
 		return err
@@ -95,7 +96,7 @@ func (s *server) joinCluster(ctx context.Context) (shard.Elector, error) {
 	joined, leave := context.WithCancel(context.WithoutCancel(ctx))
 	s.undo.addFunc(leave)
 	member, err := cluster.Join(joined, cluster.Config{
-		Settings: settings, Streams: s.storage.broker.Streams(events.DefaultNames(), workers.KeyStream),
+		Settings: settings, Streams: s.storage.broker.Streams(events.DefaultNames(), keys.StreamName),
 		Conn: conn, Log: log, Store: s.store, Writer: s.writer,
 		LogTimeout: s.settings.LogTimeout, LogRetryBudget: s.settings.LogRetryBudget, Describe: s.describe, Logger: s.logger.Named("cluster"),
 	})

@@ -5,14 +5,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/command"
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/proto/apierr"
 	"github.com/roost/roost/proto/codec"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
-	"github.com/roost/roost/workers"
+	"github.com/roost/roost/workers/protocol"
 )
 
 // hearsLeader is false for a server that its callers should leave for another.
@@ -38,7 +38,7 @@ func (s *server) linearizable(mux *http.ServeMux) http.Handler {
 	current := s.withReadBarrier(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch handler, pattern := mux.Handler(r); pattern {
-		case "/v1/", commands.HTTPRoot, commands.RehearsalPath, workers.LinkRoot, statusPath,
+		case "/v1/", command.HTTPRoot, command.DryRunPath, protocol.Root, statusPath,
 			"/metrics", "/debug/pprof/", "/debug/pprof/profile", "/":
 			handler.ServeHTTP(w, r)
 		default:

@@ -17,7 +17,7 @@ import (
 	"github.com/roost/roost/events"
 	"github.com/roost/roost/projections"
 	v1 "github.com/roost/roost/proto/roost/v1"
-	"github.com/roost/roost/workers"
+	"github.com/roost/roost/workers/keys"
 )
 
 // Cut says how much of a backup's log is restored. The zero value is all of it. A commit is taken whole or not at all.
@@ -103,7 +103,7 @@ func Restore(
 	if err != nil {
 		return nil, err
 	}
-	r.ImportKey = workers.NewKeys(r.Views, dir.Keys()).Import
+	r.ImportKey = keys.NewRing(keys.Folder(dir.Keys())).Import
 	restored, err := r.Run(ctx, file, contents.GetTime().AsTime())
 	if err := errors.Join(err, r.Views.Close()); err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/roost/roost/cmd/roost/internal/apidoc"
 	"github.com/roost/roost/cmd/roost/internal/console"
-	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/api/command"
 	"github.com/roost/roost/commands/api/query"
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/commands/registry"
@@ -43,10 +43,10 @@ func notReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 // routes is the API of a server that is ready until serving ends.
-func (s *server) routes(serving context.Context, commandAPI *commands.Door, queries *query.Service) http.Handler {
+func (s *server) routes(serving context.Context, commandAPI *command.Service, queries *query.Service) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle(commands.HTTPRoot, commandAPI.HTTPHandler())
-	mux.Handle(commands.RehearsalPath, commandAPI.RehearsalHandler())
+	mux.Handle(command.HTTPRoot, commandAPI.HTTPHandler())
+	mux.Handle(command.DryRunPath, commandAPI.DryRunHandler())
 	mux.Handle("/v1/", queries)
 	s.workers.Mount(mux)
 	mux.HandleFunc(statusPath, s.forOperators(s.status))

@@ -23,6 +23,7 @@ import (
 	"github.com/roost/roost/cmd/roost/internal/space"
 	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
+	"github.com/roost/roost/commands/api/command"
 	"github.com/roost/roost/commands/api/query"
 	"github.com/roost/roost/commands/decide/application"
 	"github.com/roost/roost/commands/registry"
@@ -31,6 +32,7 @@ import (
 	"github.com/roost/roost/projections/relay"
 	"github.com/roost/roost/proto/sys/clock"
 	"github.com/roost/roost/workers"
+	"github.com/roost/roost/workers/keys"
 )
 
 type server struct {
@@ -54,7 +56,7 @@ type server struct {
 	storage     storage
 	store       *projections.Store
 	changes     *relay.Relay
-	keys        *workers.Keys
+	keys        *keys.Ring
 	writer      *commands.Writer
 	members     shard.Membership
 	// workersCluster is nil for a server without peers.
@@ -226,7 +228,7 @@ func (s *server) startShard(ctx context.Context) error {
 
 // standAlone makes the keys, the writer and the elector of a server without peers.
 func (s *server) standAlone(context.Context) (shard.Elector, error) {
-	s.keys = workers.NewKeys(s.store, s.settings.DataDir.Keys())
+	s.keys = keys.NewRing(keys.Folder(s.settings.DataDir.Keys()))
 	s.writer = s.newWriter()
 	solo := shard.NewSolo(shard.SoloConfig{Name: workers.EmbeddedName, Store: s.store, Describe: s.describe, Logger: s.logger})
 	s.members = solo
@@ -235,7 +237,7 @@ func (s *server) standAlone(context.Context) (shard.Elector, error) {
 
 func (s *server) newWriter() *commands.Writer {
 	return commands.New(commands.Config{
-		Log: s.storage.log, Store: s.store, Registry: registry.New(policies(s.settings, s.keys.Seal)),
+		Log: s.storage.log, Store: s.store, Registry: registry.New(policies(s.settings, s.seal)),
 		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogRetryBudget,
 		Room: s.room, ShortOfRoom: s.shortOfRoom, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
@@ -279,7 +281,7 @@ func (s *server) awaitReady(ctx context.Context) error {
 // openAPI serves callers over NATS and HTTP, and tells a CLI on this machine where.
 func (s *server) openAPI(ctx context.Context) error {
 	dir := s.settings.DataDir
-	commandAPI := commands.NewDoor(s.writer, s.settings.HTTPTimeout)
+	commandAPI := command.New(s.writer, s.settings.HTTPTimeout)
 	queries := query.New(query.Config{
 		Store: s.store, WatchKeepalive: s.settings.WatchKeepalive, InTouch: s.hearsLeader, WakeCheck: application.WakeCheck,
 	})
@@ -315,7 +317,7 @@ func (s *server) openAPI(ctx context.Context) error {
 }
 
 // serveNATS answers commands, queries and discovery in the admin's account, and in that of each token which connects.
-func (s *server) serveNATS(ctx context.Context, commandAPI *commands.Door, queries *query.Service) error {
+func (s *server) serveNATS(ctx context.Context, commandAPI *command.Service, queries *query.Service) error {
 	conn, err := s.storage.broker.Connect(broker.AdminAccount, "api")
 	if err != nil {
 		return err

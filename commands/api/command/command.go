@@ -1,4 +1,6 @@
-package commands
+// Package command serves commands and dry runs over NATS and HTTP. It parses them, hands them to the
+// writer, and encodes the replies.
+package command
 
 import (
 	"io"
@@ -11,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/proto/apierr"
@@ -26,30 +29,30 @@ const HTTPRoot = "/v1/commands/"
 // NATS buffers this many bytes of an account's commands that are yet to be decoded. Beyond that it drops them
 // without a reply, so both limits are well above the point at which the writer's queue refuses the account.
 const (
-	maxPendingAdminBytes = 4 * MaxOpenBytes
-	maxPendingTokenBytes = MaxOpenBytes / 4
+	maxPendingAdminBytes = 4 * commands.MaxOpenBytes
+	maxPendingTokenBytes = commands.MaxOpenBytes / 4
 )
 
-// Door takes callers' commands and dry runs over NATS and HTTP, and hands them to the writer.
-type Door struct {
-	writer *Writer
+// Service takes callers' commands and dry runs over NATS and HTTP, and hands them to the writer.
+type Service struct {
+	writer *commands.Writer
 	// bodyTimeout bounds the reading of a body over HTTP.
 	bodyTimeout time.Duration
 	closed      atomic.Bool
 	dryRuns     *access.Shares
 }
 
-// NewDoor returns the endpoints of a writer.
-func NewDoor(writer *Writer, bodyTimeout time.Duration) *Door {
-	return &Door{writer: writer, bodyTimeout: bodyTimeout, dryRuns: access.NewShares(maxDryRuns, access.Strict)}
+// New returns the endpoints of a writer.
+func New(writer *commands.Writer, bodyTimeout time.Duration) *Service {
+	return &Service{writer: writer, bodyTimeout: bodyTimeout, dryRuns: access.NewShares(maxDryRuns, access.Strict)}
 }
 
 // Close makes the endpoints answer new commands with UNAVAILABLE. The server's own parts can still send theirs.
-func (s *Door) Close() { s.closed.Store(true) }
+func (s *Service) Close() { s.closed.Store(true) }
 
 // ServeNATS takes the commands of one account until its connection closes. A NATS
 // message names no sender, so the account is the caller's identity.
-func (s *Door) ServeNATS(conn *nats.Conn, caller access.Caller, meter respond.Meter) error {
+func (s *Service) ServeNATS(conn *nats.Conn, caller access.Caller, meter respond.Meter) error {
 	subscription, err := conn.Subscribe(subjects.CommandRoot+">", func(message *nats.Msg) {
 		s.Handle(Message{
 			Caller: caller,
@@ -68,7 +71,7 @@ func (s *Door) ServeNATS(conn *nats.Conn, caller access.Caller, meter respond.Me
 }
 
 // HTTPHandler takes commands, each with the rights of the caller in its context.
-func (s *Door) HTTPHandler() http.Handler {
+func (s *Service) HTTPHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
 			respond.WrongMethod(w, http.MethodPost)
@@ -96,7 +99,7 @@ func (s *Door) HTTPHandler() http.Handler {
 }
 
 // readBody reads up to one byte past the limit, which is enough for the decoder to refuse the body.
-func (s *Door) readBody(w http.ResponseWriter, r *http.Request, limit int64) (body []byte, _ error) {
+func (s *Service) readBody(w http.ResponseWriter, r *http.Request, limit int64) (body []byte, _ error) {
 	controller := http.NewResponseController(w)
 	err := controller.SetReadDeadline(time.Now().Add(s.bodyTimeout))
 	if err == nil {
@@ -124,7 +127,7 @@ type Message struct {
 }
 
 // Handle calls reply once, perhaps from another goroutine. It does not wait for the command, and reply must not block.
-func (s *Door) Handle(m Message, reply func(respond.Reply)) {
+func (s *Service) Handle(m Message, reply func(respond.Reply)) {
 	format := codec.FormatOf(m.Header(subjects.HeaderContentType))
 	if slices.Equal(m.Words, dryRunWords) {
 		s.handleDryRun(m, format, reply)
@@ -132,18 +135,18 @@ func (s *Door) Handle(m Message, reply func(respond.Reply)) {
 	}
 	kind, err := parseKind(m.Words)
 	if err == nil && s.closed.Load() {
-		err = ErrStopping
+		err = commands.ErrStopping
 	}
 	if err != nil {
 		s.writer.CountRefusal(err)
 		reply(respond.Failure(format, err))
 		return
 	}
-	s.writer.Submit(Request{
+	s.writer.Submit(commands.Request{
 		Caller: m.Caller, Tenant: subjects.TenantOf(m.Words[0]), Kind: kind, Verb: subjects.Verb(m.Words[2]),
 		ID: m.Header(subjects.HeaderCommandID), Traceparent: m.Header(subjects.HeaderTraceparent),
 		Size: len(m.Body), Gone: m.Gone,
-	}, bodyDecoder(format, m.Body), func(result Result) { reply(encodeResult(format, kind, result)) })
+	}, bodyDecoder(format, m.Body), func(result commands.Result) { reply(encodeResult(format, kind, result)) })
 }
 
 func parseKind(words []string) (kinds.Kind, error) {
@@ -155,13 +158,13 @@ func parseKind(words []string) (kinds.Kind, error) {
 	return kinds.Parse(words[1])
 }
 
-func bodyDecoder(format codec.Format, body []byte) Decoder {
+func bodyDecoder(format codec.Format, body []byte) commands.Decoder {
 	return func(request proto.Message, violations *apierr.Faults) error {
 		return format.Decode(body, request, violations)
 	}
 }
 
-func encodeResult(format codec.Format, kind kinds.Kind, result Result) respond.Reply {
+func encodeResult(format codec.Format, kind kinds.Kind, result commands.Result) respond.Reply {
 	if result.Err != nil && result.Object == nil {
 		return respond.Failure(format, result.Err)
 	}

@@ -1,4 +1,4 @@
-package commands
+package command
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/roost/roost/commands"
 	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/api/respond"
 	"github.com/roost/roost/commands/decision/rules"
@@ -20,8 +21,8 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-// RehearsalPath is where dry runs are posted. The public API calls a dry run a rehearsal.
-const RehearsalPath = HTTPRoot + subjects.NoTenant + "/" + string(subjects.Commands) + "/" + string(subjects.Rehearse)
+// DryRunPath is where dry runs are posted. The public API calls a dry run a rehearsal.
+const DryRunPath = HTTPRoot + subjects.NoTenant + "/" + string(subjects.Commands) + "/" + string(subjects.Rehearse)
 
 var dryRunWords = []string{subjects.NoTenant, string(subjects.Commands), string(subjects.Rehearse)}
 
@@ -37,8 +38,8 @@ const (
 var errTooManySteps = apierr.Invalid("steps", "are more than the limit of %d, or of %d bytes; send fewer at once",
 	maxDryRunSteps, maxDryRunBody)
 
-// RehearsalHandler serves dry runs over HTTP, where a body may be larger than a command's.
-func (s *Door) RehearsalHandler() http.Handler {
+// DryRunHandler serves dry runs over HTTP, where a body may be larger than a command's.
+func (s *Service) DryRunHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
 			respond.WrongMethod(w, http.MethodPost)
@@ -48,7 +49,7 @@ func (s *Door) RehearsalHandler() http.Handler {
 	})
 }
 
-func (s *Door) dryRunOverHTTP(w http.ResponseWriter, r *http.Request) respond.Reply {
+func (s *Service) dryRunOverHTTP(w http.ResponseWriter, r *http.Request) respond.Reply {
 	format, caller := codec.FormatOf(r.Header.Get(subjects.HeaderContentType)), access.From(r.Context())
 	done, err := s.admitDryRun(caller)
 	if err != nil {
@@ -63,7 +64,7 @@ func (s *Door) dryRunOverHTTP(w http.ResponseWriter, r *http.Request) respond.Re
 }
 
 // handleDryRun does not block.
-func (s *Door) handleDryRun(m Message, format codec.Format, reply func(respond.Reply)) {
+func (s *Service) handleDryRun(m Message, format codec.Format, reply func(respond.Reply)) {
 	done, err := s.admitDryRun(m.Caller)
 	if err != nil {
 		reply(respond.Failure(format, err))
@@ -77,13 +78,13 @@ func (s *Door) handleDryRun(m Message, format codec.Format, reply func(respond.R
 }
 
 // admitDryRun counts a dry run as one command against the caller's rate. Call done when it is over.
-func (s *Door) admitDryRun(caller access.Caller) (done func(), _ error) {
+func (s *Service) admitDryRun(caller access.Caller) (done func(), _ error) {
 	tenant := caller.Tenant()
 	if err := caller.MaySend(tenant, kinds.Template, subjects.Create); err != nil {
 		return nil, apierr.New(apierr.Code(err), "a dry run needs the admin's token, or one with the scope WRITE")
 	}
 	if s.closed.Load() {
-		return nil, ErrStopping
+		return nil, commands.ErrStopping
 	}
 	if err := s.writer.Charge(tenant); err != nil {
 		return nil, err
@@ -94,7 +95,7 @@ func (s *Door) admitDryRun(caller access.Caller) (done func(), _ error) {
 	return func() { s.dryRuns.Give(tenant, 1) }, nil
 }
 
-func (s *Door) dryRun(ctx context.Context, caller access.Caller, format codec.Format, body []byte) respond.Reply {
+func (s *Service) dryRun(ctx context.Context, caller access.Caller, format codec.Format, body []byte) respond.Reply {
 	var (
 		request    v1.RehearsalRequest
 		violations apierr.Faults
@@ -123,7 +124,7 @@ func (s *Door) dryRun(ctx context.Context, caller access.Caller, format codec.Fo
 	return respond.Reply{Format: format, Body: body}
 }
 
-func decodeProtobufDryRun(body []byte, request *v1.RehearsalRequest, _ *apierr.Faults) ([]Step, error) {
+func decodeProtobufDryRun(body []byte, request *v1.RehearsalRequest, _ *apierr.Faults) ([]commands.Step, error) {
 	// The steps are counted before they are decoded, since an empty one takes two bytes on the wire and a hundred in memory.
 	if len(body) > maxDryRunBody || codec.CountFields(body) > maxDryRunSteps+1 {
 		return nil, errTooManySteps
@@ -131,15 +132,15 @@ func decodeProtobufDryRun(body []byte, request *v1.RehearsalRequest, _ *apierr.F
 	if err := proto.Unmarshal(body, request); err != nil {
 		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the body is not a protobuf RehearsalRequest: %v", err)
 	}
-	steps := make([]Step, len(request.GetSteps()))
+	steps := make([]commands.Step, len(request.GetSteps()))
 	for i, given := range request.GetSteps() {
-		steps[i] = Step{RehearsalStep: given, Decode: bodyDecoder(codec.Protobuf, given.GetRequest())}
+		steps[i] = commands.Step{RehearsalStep: given, Decode: bodyDecoder(codec.Protobuf, given.GetRequest())}
 	}
 	return steps, nil
 }
 
 // decodeJSONDryRun takes each step's request out, to be decoded once its verb is known.
-func decodeJSONDryRun(body []byte, request *v1.RehearsalRequest, violations *apierr.Faults) ([]Step, error) {
+func decodeJSONDryRun(body []byte, request *v1.RehearsalRequest, violations *apierr.Faults) ([]commands.Step, error) {
 	if len(body) > codec.MaxBodyBytes {
 		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the body is too large: the limit is %d bytes, or %d as protobuf over HTTP",
 			codec.MaxBodyBytes, maxDryRunBody)
@@ -166,9 +167,9 @@ func decodeJSONDryRun(body []byte, request *v1.RehearsalRequest, violations *api
 		return nil, errTooManySteps
 	}
 	codec.Fill(request, root, violations)
-	steps := make([]Step, len(request.GetSteps()))
+	steps := make([]commands.Step, len(request.GetSteps()))
 	for i, given := range request.GetSteps() {
-		steps[i] = Step{RehearsalStep: given, Decode: func(into proto.Message, violations *apierr.Faults) error {
+		steps[i] = commands.Step{RehearsalStep: given, Decode: func(into proto.Message, violations *apierr.Faults) error {
 			codec.Fill(into, requests[i], violations)
 			return nil
 		}}

@@ -1,4 +1,6 @@
-package manifest
+// Package yamlfile reads the YAML and JSON files that people write. It parses them into nodes
+// that know their lines, so that an error can name the file and the line.
+package yamlfile
 
 import (
 	"bytes"
@@ -15,6 +17,21 @@ import (
 
 // maxNodes bounds what aliases may expand to.
 const maxNodes = 2_000_000
+
+// ReadText returns a file's text as UTF-8, however it was saved.
+func ReadText(file string, from io.Reader, limit int) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(from, int64(limit)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", file, limit)
+	}
+	if text, err = codec.ToUTF8(text); err != nil {
+		return nil, fmt.Errorf("%s %w", file, err)
+	}
+	return text, nil
+}
 
 // Parse returns the documents of a file. Empty ones are left out, and a list stands for its items.
 func Parse(text []byte) ([]codec.Node, error) {
