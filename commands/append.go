@@ -72,7 +72,7 @@ func (w *Writer) resend(ctx context.Context, sealed events.Sealed) (err error) {
 	w.queue.pause(errInDoubt)
 	defer w.queue.pause(nil)
 	w.refuseQueued(errInDoubt)
-	ctx, cancel := context.WithTimeout(ctx, w.config.Patience)
+	ctx, cancel := context.WithTimeout(ctx, w.config.ResendTimeout)
 	defer cancel()
 	for range resendBackoff.Attempts(ctx) {
 		err = w.config.Log.Append(ctx, sealed)

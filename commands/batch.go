@@ -61,13 +61,13 @@ func (b *batch) full() bool {
 func (b *batch) state() views.State { return views.State{Rows: b.txn} }
 
 func (b *batch) stamp(ref kinds.Ref) decision.Stamp {
-	return decision.Stamp{Ref: ref, Time: b.now, Skew: b.skew, Floor: b.txn.RestoreFence(), Since: b.upSince}
+	return decision.Stamp{Ref: ref, Time: b.now, Skew: b.skew, RestoreFence: b.txn.RestoreFence(), UpSince: b.upSince}
 }
 
 // add decides a command and sets its result, or leaves it in the waitlist. An error leaves the batch unusable.
 func (b *batch) add(ctx context.Context, c *command) error {
 	stamp := b.stamp(c.ref)
-	stamp.Place = b.waitlist.enter(c)
+	stamp.Queue = b.waitlist.enter(c)
 	before := b.txn.Position()
 	var (
 		outcome decision.Outcome
@@ -79,11 +79,11 @@ func (b *batch) add(ctx context.Context, c *command) error {
 	if !c.rejected && !c.repeated {
 		outcome, err = b.decide(c, stamp)
 	}
-	if err == nil && outcome.Again {
+	if err == nil && outcome.DecideAgain {
 		outcome, err = b.decide(c, stamp)
 	}
 	unserved := err == nil && outcome.Unserved != nil
-	if unserved && stamp.Place.Patient {
+	if unserved && stamp.Queue.WillWait {
 		b.waitlist.hold(c)
 	} else {
 		b.waitlist.leave(c, unserved)

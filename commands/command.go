@@ -69,7 +69,7 @@ type command struct {
 	wait            time.Duration
 	arrived, queued time.Time
 	// wants is what the command asks of the waitlist, and entry its entry while it is there.
-	wants decision.Claim
+	wants decision.QueueRequest
 	entry *waitEntry
 
 	result result
@@ -109,8 +109,8 @@ func (r Registry) prepare(e envelope, decode Decoder) (*command, error) {
 	if err := verb.Conceal(c.ref, c.request); err != nil {
 		return nil, err
 	}
-	if verb.Claim != nil {
-		c.wants = verb.Claim(c.ref, c.request)
+	if verb.Queue != nil {
+		c.wants = verb.Queue(c.ref, c.request)
 	}
 	if c.id != "" {
 		c.bodyHash, err = hashBody(c)
@@ -146,7 +146,7 @@ func (c *command) readCommonFields(violations *apierr.Faults) {
 	}
 	if request, ok := c.request.(interface{ GetWait() *durationpb.Duration }); ok {
 		rules.CheckDuration("wait", request.GetWait(), 0, MaxWait, violations)
-		if c.rules.Goal != nil || c.rules.Claim != nil {
+		if c.rules.Goal != nil || c.rules.Queue != nil {
 			c.wait = request.GetWait().AsDuration()
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/roost/roost/proto/sys/waits"
 )
 
-// Office is another server's term as the leader, as a follower knows of it.
-type Office struct {
+// LeaderTerm is another server's term as the leader, as a follower knows of it.
+type LeaderTerm struct {
 	Server string
 	Epoch  uint64
 	// Over is closed once the term has ended, or the server has gone silent.
@@ -26,8 +26,8 @@ type Office struct {
 type ForwardConfig struct {
 	// Conn is in the log's account.
 	Conn *nats.Conn
-	// Writer waits until another server is the leader, in an epoch beyond after.
-	Writer func(ctx context.Context, after uint64) (Office, error)
+	// AwaitLeader waits until another server is the leader, in an epoch beyond after.
+	AwaitLeader func(ctx context.Context, after uint64) (LeaderTerm, error)
 	// Hold is how long a command may wait for there to be a leader.
 	Hold time.Duration
 	// Timeout is how long the leader may take to answer, beyond the command's own wait.
@@ -63,7 +63,7 @@ type Forwarder struct {
 
 type forwarded struct {
 	*command
-	leader Office
+	leader LeaderTerm
 	due    time.Time
 	// answered ends the watch for a hang-up. It is nil if there is none.
 	answered chan struct{}
@@ -108,7 +108,7 @@ func (f *Forwarder) forward(ctx context.Context, c *command) {
 	f.mu.Unlock()
 	holding, cancel := context.WithDeadline(ctx, c.queued.Add(f.Hold))
 	defer cancel()
-	leader, err := f.Writer(holding, endedEpoch)
+	leader, err := f.AwaitLeader(holding, endedEpoch)
 	switch {
 	case err == nil:
 		if err := f.send(c, leader); err != nil {
@@ -121,13 +121,13 @@ func (f *Forwarder) forward(ctx context.Context, c *command) {
 	}
 }
 
-func (f *Forwarder) send(c *command, leader Office) error {
+func (f *Forwarder) send(c *command, leader LeaderTerm) error {
 	request, err := codec.Marshal(c.request)
 	if err != nil {
 		return err
 	}
 	sent := &forwarded{command: c, leader: leader, due: time.Now().Add(c.wait + f.Timeout)}
-	if c.gone != nil && c.wants.Line != "" {
+	if c.gone != nil && c.wants.Index != "" {
 		sent.answered = make(chan struct{})
 	}
 	number, err := f.track(sent)
@@ -168,7 +168,7 @@ func (f *Forwarder) untrack(number uint64) *forwarded {
 }
 
 // publish ignores a failure to send, since expireUnanswered deals with that.
-func (f *Forwarder) publish(leader Office, message *v1.PeerCommand) {
+func (f *Forwarder) publish(leader LeaderTerm, message *v1.PeerCommand) {
 	if wire, err := proto.Marshal(message); err == nil {
 		_ = f.Conn.PublishRequest(peerSubject(leader.Server), f.inbox, wire)
 	}

@@ -70,7 +70,7 @@ func (r *receiver) enqueue(from origin, sent *v1.PeerCommand) error {
 		return err
 	}
 	c.done = func(outcome Result) { r.answer(from, outcome) }
-	if c.wants.Line != "" {
+	if c.wants.Index != "" {
 		gone := make(chan struct{})
 		c.gone = gone
 		c.done = func(outcome Result) {
@@ -112,7 +112,7 @@ func (r Registry) prepareForwarded(sent *v1.PeerCommand) (*command, error) {
 		id: sent.GetCommandId(), traceparent: sent.GetTraceparent(), size: len(sent.GetRequest()),
 	}
 	if sent.GetToken() != nil {
-		e.caller = access.Holder(sent.GetToken())
+		e.caller = access.ForToken(sent.GetToken())
 	}
 	kind, verb, err := r.find(e.kind, e.verb, true)
 	if err != nil {
@@ -126,8 +126,8 @@ func (r Registry) prepareForwarded(sent *v1.PeerCommand) (*command, error) {
 	var violations apierr.Faults
 	codec.CheckKnown(c.request.ProtoReflect().Descriptor(), sent.GetRequest(), &violations)
 	c.readCommonFields(&violations)
-	if verb.Claim != nil {
-		c.wants = verb.Claim(c.ref, c.request)
+	if verb.Queue != nil {
+		c.wants = verb.Queue(c.ref, c.request)
 	}
 	return c, violations.Err()
 }

@@ -24,8 +24,8 @@ type uptime struct {
 	lastHeartbeat time.Time
 }
 
-// Opened tells the writer that callers can reach it from now on. That ends the outage with which each term begins.
-func (w *Writer) Opened() {
+// MarkReachable tells the writer that callers can reach it from now on. That ends the outage with which each term begins.
+func (w *Writer) MarkReachable() {
 	w.uptime.mu.Lock()
 	defer w.uptime.mu.Unlock()
 	w.uptime.since, w.uptime.reachable = w.config.Store.Now(), true

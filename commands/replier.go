@@ -90,7 +90,7 @@ func (r *replier) answer(ctx context.Context, c *command) {
 	}
 	w := &waiter{command: c}
 	err := r.catchUp(ctx, w)
-	if err != nil || w.progress.Settled {
+	if err != nil || w.progress.Done {
 		r.finish(c, w.outcome(cmp.Or(err, w.progress.Err)))
 		return
 	}
@@ -153,7 +153,7 @@ func (r *replier) endAll() {
 // stillOpenAfter takes note of an event and reports whether the goal is still open.
 func (w *waiter) stillOpenAfter(event projections.Applied) bool {
 	w.result.after, w.progress = event, w.rules.Goal(event.Object, event.Deleted)
-	return !w.progress.Settled
+	return !w.progress.Done
 }
 
 func (w *waiter) timedOut() error {

@@ -115,5 +115,5 @@ func (w *Writer) requeue(c *command) {
 	}
 }
 
-// Begun is the last commit that this server has tried to append. No server's views are beyond it during its term.
-func (w *Writer) Begun() uint64 { return w.attempted.Load() }
+// LastAttempted is the last commit that this server has tried to append. No server's views are beyond it during its term.
+func (w *Writer) LastAttempted() uint64 { return w.attempted.Load() }

@@ -30,7 +30,7 @@ var errWithdrawn = apierr.New(v1.Error_CANCELLED, "the caller gave up its place 
 // commands wait. The waitlist is only in memory, and only the writer's goroutine uses it.
 type waitlist struct {
 	ticketTTL time.Duration
-	queues    map[views.Mark]*waitQueue
+	queues    map[views.Key]*waitQueue
 	// entries counts those of all queues.
 	entries int
 	// dirty has the queues that may be able to serve the first command that they hold.
@@ -44,7 +44,7 @@ type waitlist struct {
 }
 
 type waitQueue struct {
-	index    views.Mark
+	index    views.Key
 	ref      kinds.Ref
 	entries  []*waitEntry
 	byTicket map[ticket]*waitEntry
@@ -63,7 +63,7 @@ type ticket struct {
 type waitEntry struct {
 	queue            *waitQueue
 	ticket           ticket
-	wants            decision.Claim
+	wants            decision.QueueRequest
 	since, keptUntil time.Time
 	held             []*command
 }
@@ -76,28 +76,28 @@ func (e *waitEntry) live(now time.Time) bool {
 func newWaitlist(ticketTTL time.Duration) *waitlist {
 	return &waitlist{
 		ticketTTL: ticketTTL,
-		queues:    map[views.Mark]*waitQueue{},
+		queues:    map[views.Key]*waitQueue{},
 		dirty:     map[*waitQueue]bool{},
 		byObject:  map[kinds.Ref][]*waitQueue{},
 	}
 }
 
 // enter puts a command in its queue, if it has one, and returns its position. After the decision, call hold or leave.
-func (l *waitlist) enter(c *command) decision.Place {
+func (l *waitlist) enter(c *command) decision.QueuePosition {
 	switch {
-	case c.wants.Survey:
+	case c.wants.ListWaiters:
 		return l.listWaiters(c.ref)
-	case c.wants.Line == "":
-		return decision.Place{}
+	case c.wants.Index == "":
+		return decision.QueuePosition{}
 	case c.wants.Withdraw:
 		l.withdraw(c.wants)
-		return decision.Place{}
+		return decision.QueuePosition{}
 	}
 	if c.hungUp() {
 		c.reject(errWithdrawn)
 	}
 	now := time.Now()
-	position := decision.Place{Patient: now.Before(c.deadline())}
+	position := decision.QueuePosition{WillWait: now.Before(c.deadline())}
 	if c.entry == nil {
 		position.New = l.join(c, now) && c.wants.Ticket != ""
 	}
@@ -115,9 +115,9 @@ func (l *waitlist) enter(c *command) decision.Place {
 
 // join reports whether the command needed a new entry.
 func (l *waitlist) join(c *command, now time.Time) bool {
-	q := l.queues[c.wants.Line]
+	q := l.queues[c.wants.Index]
 	if q == nil {
-		q = &waitQueue{index: c.wants.Line, ref: c.ref, byTicket: map[ticket]*waitEntry{}}
+		q = &waitQueue{index: c.wants.Index, ref: c.ref, byTicket: map[ticket]*waitEntry{}}
 		l.queues[q.index] = q
 	}
 	own := ticket{request: c.wants.Ticket}
@@ -185,8 +185,8 @@ func (l *waitlist) remove(e *waitEntry) {
 }
 
 // withdraw gives up a ticket's position, and ends the commands that wait with it.
-func (l *waitlist) withdraw(wants decision.Claim) {
-	q := l.queues[wants.Line]
+func (l *waitlist) withdraw(wants decision.QueueRequest) {
+	q := l.queues[wants.Index]
 	if q == nil {
 		return
 	}
@@ -205,7 +205,7 @@ func (l *waitlist) withdraw(wants decision.Claim) {
 }
 
 // listWaiters finds who waits in the queues of an object: queue by queue, each from its head.
-func (l *waitlist) listWaiters(ref kinds.Ref) (found decision.Place) {
+func (l *waitlist) listWaiters(ref kinds.Ref) (found decision.QueuePosition) {
 	var queues []*waitQueue
 	for _, q := range l.queues {
 		if q.ref == ref {
@@ -221,7 +221,7 @@ func (l *waitlist) listWaiters(ref kinds.Ref) (found decision.Place) {
 			}
 			found.Ahead++
 			if found.Ahead <= maxListedWaiters {
-				found.Waiters = append(found.Waiters, decision.Waiter{Claim: e.wants, Waited: now.Sub(e.since)})
+				found.Waiters = append(found.Waiters, decision.Waiter{QueueRequest: e.wants, Waited: now.Sub(e.since)})
 			}
 		}
 	}
@@ -229,7 +229,7 @@ func (l *waitlist) listWaiters(ref kinds.Ref) (found decision.Place) {
 }
 
 // notify marks the queues dirty that a command's events may let move: those of its object, and those of the indexes that grew.
-func (l *waitlist) notify(ref kinds.Ref, grown []views.Mark) {
+func (l *waitlist) notify(ref kinds.Ref, grown []views.Key) {
 	for _, q := range l.byObject[ref] {
 		l.dirty[q] = true
 	}

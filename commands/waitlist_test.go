@@ -16,7 +16,7 @@ const testTicketTTL = 10 * time.Second
 
 // waiting returns a command that queues for one index of pool p.
 func waiting(ticket string, wait time.Duration) *command {
-	wants := decision.Claim{Line: "free", Ticket: ticket}
+	wants := decision.QueueRequest{Index: "free", Ticket: ticket}
 	return &command{ref: kinds.Pool.Ref("acme", "p"), wants: wants, arrived: time.Now(), wait: wait}
 }
 
@@ -77,14 +77,14 @@ func TestAHeldCommandComesBackWhenItsIndexGrowsOrItsWaitEnds(t *testing.T) {
 			}
 		}
 		other := kinds.Item.Ref("acme", "i")
-		l.notify(other, []views.Mark{"dirty"})
+		l.notify(other, []views.Key{"dirty"})
 		expect("after another index grew")
-		l.notify(other, []views.Mark{"free"})
+		l.notify(other, []views.Key{"free"})
 		expect("after their index grew", first)
 
 		time.Sleep(time.Minute)
 		expect("after the shorter wait", first, second)
-		if l.enter(second).Patient {
+		if l.enter(second).WillWait {
 			t.Error("a command whose wait is over would wait again")
 		}
 	})

@@ -38,19 +38,19 @@ type Config struct {
 	QueueLength int
 	// ReceiptTTL is how long a command id is remembered, in log time.
 	ReceiptTTL time.Duration
-	// Patience is for how long a commit that the log did not confirm is sent again.
-	Patience time.Duration
+	// ResendTimeout is for how long a commit that the log did not confirm is sent again.
+	ResendTimeout time.Duration
 	// TicketTTL is how long a caller who was refused keeps its position in a wait queue.
 	TicketTTL time.Duration
-	// Stall is how long the writer must stand still for that to count as an outage.
-	Stall time.Duration
-	// Room returns an error if the disk is too full for new work or, without newWork, for anything. It may be nil.
-	Room func(newWork bool) error
-	// ShortOfRoom reports whether the snapshot store is on the server's disk, and writing the wanted bytes
+	// StallLimit is how long the writer must stand still for that to count as an outage.
+	StallLimit time.Duration
+	// CheckDisk returns an error if the disk is too full for new work or, without newWork, for anything. It may be nil.
+	CheckDisk func(newWork bool) error
+	// DiskShortfall reports whether the snapshot store is on the server's disk, and writing the wanted bytes
 	// would leave that disk low. It may be nil.
-	ShortOfRoom func(wantedBytes uint64) (leftBytes uint64, short bool)
-	Logger      *zap.Logger
-	Metrics     prometheus.Registerer
+	DiskShortfall func(wantedBytes uint64) (leftBytes uint64, short bool)
+	Logger        *zap.Logger
+	Metrics       prometheus.Registerer
 }
 
 // Writer decides commands one after another, and makes many durable with one fsync.
@@ -87,7 +87,7 @@ func New(config Config) *Writer {
 		queue:   queue,
 		metrics: newMetrics(config.Metrics, queue),
 		rates:   rateLimiter{store: config.Store, paidUntil: map[string]time.Time{}},
-		uptime:  uptime{stallLimit: config.Stall},
+		uptime:  uptime{stallLimit: config.StallLimit},
 	}
 }
 
@@ -218,8 +218,8 @@ func (w *Writer) newBatch() *batch {
 		skew:          state.Skew(),
 		upSince:       w.uptime.heartbeat(now),
 		waitlist:      w.waitlist,
-		checkDisk:     w.config.Room,
-		diskShortfall: w.config.ShortOfRoom,
+		checkDisk:     w.config.CheckDisk,
+		diskShortfall: w.config.DiskShortfall,
 	}
 }
 

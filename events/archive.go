@@ -165,8 +165,8 @@ func (a *archive) read(ctx context.Context, s segment, start, end int64) ([]byte
 	return stored, nil
 }
 
-// Forget drops what is cached of the archive, so that the next read shows any damage to it.
-func (l *Log) Forget() {
+// DropCaches drops what is cached of the archive, so that the next read shows any damage to it.
+func (l *Log) DropCaches() {
 	l.archive.indexes.clear()
 	l.archive.blocks.clear()
 }

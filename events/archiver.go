@@ -138,7 +138,7 @@ func (l *Log) verifySegment(ctx context.Context, s segment) error {
 	if err != nil {
 		return err
 	}
-	l.Forget()
+	l.DropCaches()
 	opening, err := l.archive.fetch(ctx, s, s.first, 1)
 	if err != nil {
 		return err

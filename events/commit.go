@@ -50,11 +50,11 @@ type Head struct {
 	Sequence uint64
 	// Position is that of the last event.
 	Position uint64
-	// Floor is the restore fence: after a restore, positions, epochs and attempts go on from this number,
+	// RestoreFence is the restore fence: after a restore, positions, epochs and attempts go on from this number,
 	// which is beyond any that the old log used. It is 0 in a log that was never restored.
-	Floor uint64
-	Hash  Hash
-	Time  time.Time
+	RestoreFence uint64
+	Hash         Hash
+	Time         time.Time
 }
 
 // Sealed is a commit that is encoded, hashed and linked to the one before. It must not be changed.
@@ -66,7 +66,7 @@ type Sealed struct {
 
 // Seal links commit to the head. The caller sets its log id, epoch, time and contents.
 func Seal(head Head, commit *v1.Commit) (Sealed, error) {
-	commit.Floor = max(commit.GetFloor(), head.Floor)
+	commit.Floor = max(commit.GetFloor(), head.RestoreFence)
 	commit.Sequence, commit.FirstPosition = head.Sequence+1, max(head.Position, commit.GetFloor())+1
 	if head.Sequence > 0 {
 		commit.PreviousHash = head.Hash[:]
@@ -85,13 +85,13 @@ func Seal(head Head, commit *v1.Commit) (Sealed, error) {
 // Head is where the log stands after this commit.
 func (s Sealed) Head() Head {
 	return Head{
-		LogID:    s.GetLogId(),
-		Epoch:    s.GetEpoch(),
-		Sequence: s.GetSequence(),
-		Position: s.GetFirstPosition() + uint64(len(s.GetEvents())) - 1,
-		Floor:    s.GetFloor(),
-		Hash:     s.hash,
-		Time:     s.GetTime().AsTime(),
+		LogID:        s.GetLogId(),
+		Epoch:        s.GetEpoch(),
+		Sequence:     s.GetSequence(),
+		Position:     s.GetFirstPosition() + uint64(len(s.GetEvents())) - 1,
+		RestoreFence: s.GetFloor(),
+		Hash:         s.hash,
+		Time:         s.GetTime().AsTime(),
 	}
 }
 
@@ -141,8 +141,8 @@ func (h Head) checkNext(next Sealed) error {
 		return missing(sequence)
 	case next.GetFirstPosition() != position:
 		return damaged(sequence, "starts at position %d, not %d", next.GetFirstPosition(), position)
-	case next.GetFloor() != h.Floor && !restores:
-		return damaged(sequence, "has the restore fence %d, not %d", next.GetFloor(), h.Floor)
+	case next.GetFloor() != h.RestoreFence && !restores:
+		return damaged(sequence, "has the restore fence %d, not %d", next.GetFloor(), h.RestoreFence)
 	case h.Sequence == 0:
 		return nil
 	case next.GetLogId() != h.LogID && !restores:

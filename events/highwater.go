@@ -62,9 +62,9 @@ func (m *highWater) close() error {
 	return errors.Join(m.file.Sync(), m.file.Close())
 }
 
-// Witness raises the high-water mark to a commit that the log is known to hold. A server whose copy lacks
+// AdvanceHighWater raises the high-water mark to a commit that the log is known to hold. A server whose copy lacks
 // that commit then never leads.
-func (l *Log) Witness(head Head) error {
+func (l *Log) AdvanceHighWater(head Head) error {
 	if head.Sequence <= l.highestSeen.Load() {
 		return nil
 	}

@@ -52,8 +52,8 @@ type Config struct {
 	Conn *nats.Conn
 	// Names may be zero, for the default ones.
 	Names Names
-	// MarkPath is the file of the high-water mark, which remembers outside the stream how far the log reached.
-	MarkPath string
+	// HighWaterPath is the file of the high-water mark, which remembers outside the stream how far the log reached.
+	HighWaterPath string
 	// Archive is the snapshot store, or nil for a log that is all in its stream.
 	Archive blob.Store
 	// Timeout bounds each request to JetStream.
@@ -81,7 +81,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	mark, reached, err := openHighWater(config.MarkPath)
+	mark, reached, err := openHighWater(config.HighWaterPath)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (l *Log) Append(ctx context.Context, commit Sealed) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInDoubt, err)
 	}
-	return l.Witness(commit.Head())
+	return l.AdvanceHighWater(commit.Head())
 }
 
 // isWrongLastSequence reports whether JetStream refused a publish because the stream does not end where it expected.

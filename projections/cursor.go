@@ -55,7 +55,7 @@ const cursorNumbersAt = 2 * sha256.Size
 func encodeCursor(head events.Head) []byte {
 	sum := layout()
 	row := slices.Concat(sum[:], head.Hash[:])
-	for _, number := range []uint64{head.Epoch, head.Sequence, head.Position, uint64(head.Time.UnixNano()), head.Floor} {
+	for _, number := range []uint64{head.Epoch, head.Sequence, head.Position, uint64(head.Time.UnixNano()), head.RestoreFence} {
 		row = numbered(row, number)
 	}
 	return append(row, head.LogID...)
@@ -70,12 +70,12 @@ func decodeCursor(row []byte) (events.Head, error) {
 	}
 	number := func(i int) uint64 { return binary.BigEndian.Uint64(row[cursorNumbersAt+8*i:]) }
 	return events.Head{
-		Hash:     events.Hash(row[sha256.Size:]),
-		Epoch:    number(0),
-		Sequence: number(1),
-		Position: number(2),
-		Time:     time.Unix(0, int64(number(3))).UTC(),
-		Floor:    number(4),
-		LogID:    string(row[cursorNumbersAt+5*8:]),
+		Hash:         events.Hash(row[sha256.Size:]),
+		Epoch:        number(0),
+		Sequence:     number(1),
+		Position:     number(2),
+		Time:         time.Unix(0, int64(number(3))).UTC(),
+		RestoreFence: number(4),
+		LogID:        string(row[cursorNumbersAt+5*8:]),
 	}, nil
 }

@@ -22,8 +22,8 @@ type Applied struct {
 	// Event is the payload.
 	Event       proto.Message
 	Traceparent string
-	// Unsettled is set if the commit marked more of the tenant's objects dirty than it refreshed.
-	Unsettled bool
+	// LeftDirty is set if the commit marked more of the tenant's objects dirty than it refreshed.
+	LeftDirty bool
 }
 
 // evolve applies one event to an object, which it may change, and fills in the
@@ -53,11 +53,11 @@ func (s *Store) evolve(current kinds.Object, event *v1.Event, payload proto.Mess
 }
 
 // keysOf adds the keys that every kind has to those of its fold.
-func (s *Store) keysOf(kind kinds.Kind, object kinds.Object) views.Marks {
+func (s *Store) keysOf(kind kinds.Kind, object kinds.Object) views.Keys {
 	if object == nil {
-		return views.Marks{}
+		return views.Keys{}
 	}
-	keys := s.folds[kind].Marks(object)
+	keys := s.folds[kind].Keys(object)
 	state, _ := kind.Status(object)
 	inState := views.InState(state)
 	keys.Counted = append(keys.Counted, inState)
@@ -65,7 +65,7 @@ func (s *Store) keysOf(kind kinds.Kind, object kinds.Object) views.Marks {
 		keys.Counted = append(keys.Counted, views.InStateOf(tenant, state))
 	}
 	if state != s.folds[kind].RestState {
-		keys.Listed = append(keys.Listed, inState)
+		keys.Indexed = append(keys.Indexed, inState)
 	}
 	return keys
 }

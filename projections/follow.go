@@ -50,7 +50,7 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 
 // applyFollowed first moves the log's high-water mark, so that the views are never ahead of it.
 func (s *Store) applyFollowed(commit decoded, cuts shortcuts) error {
-	if err := s.config.Log.Witness(commit.Head()); err != nil {
+	if err := s.config.Log.AdvanceHighWater(commit.Head()); err != nil {
 		return err
 	}
 	return s.apply(commit, cuts)

@@ -55,7 +55,7 @@ func historyPrefix(ref kinds.Ref) []byte {
 // kindKey names one index, ordered index or counter.
 type kindKey struct {
 	kind kinds.Kind
-	name views.Mark
+	name views.Key
 }
 
 func (m kindKey) indexPrefix() []byte { return key(indexTable, string(m.kind), string(m.name)) }

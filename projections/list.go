@@ -110,13 +110,13 @@ func (f ListFilter) selects(object kinds.Object) bool {
 	return (f.State == "" || f.State == state) && f.Labels.Matches(object.GetMetadata().GetLabels())
 }
 
-// ListMarked returns a page of the objects in an index, by tenant and name.
-func (s *Store) ListMarked(kind kinds.Kind, name views.Mark, paging Paging) (Page, error) {
+// ListIndexed returns a page of the objects in an index, by tenant and name.
+func (s *Store) ListIndexed(kind kinds.Kind, name views.Key, paging Paging) (Page, error) {
 	return s.listFrom(kind, kindKey{kind, name}.indexPrefix(), 0, paging)
 }
 
-// ListLine returns a page of the objects in an ordered index, from its head.
-func (s *Store) ListLine(kind kinds.Kind, name views.Mark, paging Paging) (Page, error) {
+// ListOrdered returns a page of the objects in an ordered index, from its head.
+func (s *Store) ListOrdered(kind kinds.Kind, name views.Key, paging Paging) (Page, error) {
 	const scoreBytes = 8
 	return s.listFrom(kind, kindKey{kind, name}.orderedPrefix(), scoreBytes, paging)
 }
@@ -124,18 +124,18 @@ func (s *Store) ListLine(kind kinds.Kind, name views.Mark, paging Paging) (Page,
 // DerivedList is a list whose items are computed from the entries of an ordered index.
 type DerivedList struct {
 	Kind kinds.Kind
-	Key  views.Mark
+	Key  views.Key
 	// Filter is the text of whatever else decides the items. A page token fits only a list with the same.
 	Filter string
 	// Begin is called once for a page, and may refuse it. Item returns an entry's item in wire form, or nil to leave it out.
-	Begin func(views.State) (item func(views.Ranked) ([]byte, error), _ error)
+	Begin func(views.State) (item func(views.Entry) ([]byte, error), _ error)
 }
 
 // ListDerived returns a page of a derived list, as of one commit.
 func (s *Store) ListDerived(list DerivedList, paging Paging) (Page, error) {
 	index := kindKey{list.Kind, list.Key}
 	prefix := index.orderedPrefix()
-	var item func(views.Ranked) ([]byte, error)
+	var item func(views.Entry) ([]byte, error)
 	return s.page(scan{
 		prefix: prefix, filter: list.Filter,
 		begin: func(r *reader) (err error) {
@@ -230,14 +230,14 @@ func (s *Store) Timers(kind kinds.Kind, limit int) ([]Timer, error) {
 // Counter names the count of a kind's objects that have a counter key.
 type Counter struct {
 	Kind kinds.Kind
-	Mark views.Mark
+	Key  views.Key
 }
 
 // Counts reads many counters as of one commit. It suits those of which most are zero.
 func (s *Store) Counts(counters []Counter) ([]int, error) {
 	keys, counts := make([][]byte, len(counters)), make([]int, len(counters))
 	for i, counter := range counters {
-		keys[i] = kindKey{counter.Kind, counter.Mark}.countKey()
+		keys[i] = kindKey{counter.Kind, counter.Key}.countKey()
 	}
 	return counts, s.view(func(r *reader) error {
 		for i, row := range r.sparseRows(keys) {

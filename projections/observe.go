@@ -21,15 +21,15 @@ func (t *Txn) observe(finishers []func(), applied Applied) []func() {
 // observerTxn implements views.Txn. It is a type of its own so that the writer cannot change keys.
 type observerTxn struct{ *Txn }
 
-func (o observerTxn) SetIndexed(key views.Mark, ref kinds.Ref, present bool) {
+func (o observerTxn) SetIndexed(key views.Key, ref kinds.Ref, present bool) {
 	o.setIndexed(kindKey{ref.Kind, key}, ref, present)
 }
 
-func (o observerTxn) SetOrdered(key views.Mark, entry views.Ranked, present bool) {
-	o.setOrdered(entry.Ref, views.Rank{Line: key, At: entry.At}, present)
+func (o observerTxn) SetOrdered(key views.Key, entry views.Entry, present bool) {
+	o.setOrdered(entry.Ref, views.OrderedKey{Key: key, Score: entry.Score}, present)
 }
 
-func (o observerTxn) AddToCount(kind kinds.Kind, key views.Mark, amount int) {
+func (o observerTxn) AddToCount(kind kinds.Kind, key views.Key, amount int) {
 	o.counted[kindKey{kind, key}] += amount
 }
 
@@ -71,7 +71,7 @@ func (t *Txn) flagLeftDirty() {
 		tenants[ref.Tenant] = true
 	}
 	for i, event := range slices.Backward(t.applied) {
-		t.applied[i].Unsettled = tenants[event.Ref.Tenant]
+		t.applied[i].LeftDirty = tenants[event.Ref.Tenant]
 		delete(tenants, event.Ref.Tenant)
 	}
 }

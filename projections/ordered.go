@@ -18,21 +18,21 @@ const (
 // indexHead caches the first entries of an ordered index, pending changes included. Objects mostly leave an
 // index at its head, so Pebble has a run of tombstones there that each read would have to step through.
 type indexHead struct {
-	entries []views.Ranked
+	entries []views.Entry
 	// whole is set if entries is all of the index. Otherwise it is all up to bound, which is nil at first.
 	whole bool
-	bound *views.Ranked
+	bound *views.Entry
 }
 
-func compareEntries(a, b views.Ranked) int {
-	return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Ref.Tenant, b.Ref.Tenant), cmp.Compare(a.Ref.Name, b.Ref.Name))
+func compareEntries(a, b views.Entry) int {
+	return cmp.Or(cmp.Compare(a.Score, b.Score), cmp.Compare(a.Ref.Tenant, b.Ref.Tenant), cmp.Compare(a.Ref.Name, b.Ref.Name))
 }
 
-func (h *indexHead) covers(entry views.Ranked) bool {
+func (h *indexHead) covers(entry views.Entry) bool {
 	return h.whole || h.bound != nil && compareEntries(entry, *h.bound) <= 0
 }
 
-func (h *indexHead) set(entry views.Ranked, present bool) {
+func (h *indexHead) set(entry views.Entry, present bool) {
 	if !h.covers(entry) {
 		return
 	}
@@ -48,8 +48,8 @@ func (h *indexHead) set(entry views.Ranked, present bool) {
 	}
 }
 
-// Front implements views.Rows.
-func (t *Txn) Front(kind kinds.Kind, name views.Mark, limit int) []views.Ranked {
+// IndexHead implements views.Rows.
+func (t *Txn) IndexHead(kind kinds.Kind, name views.Key, limit int) []views.Entry {
 	index := kindKey{kind, name}
 	h := t.store.cache.heads[index]
 	if h == nil {
@@ -70,7 +70,7 @@ func (t *Txn) extend(index kindKey, h *indexHead, rows int) {
 	if !h.whole {
 		h.bound = new(more[rows-1])
 	}
-	more = slices.DeleteFunc(more, func(entry views.Ranked) bool {
+	more = slices.DeleteFunc(more, func(entry views.Entry) bool {
 		_, changed := pending[entry]
 		return changed
 	})
@@ -84,12 +84,12 @@ func (t *Txn) extend(index kindKey, h *indexHead, rows int) {
 }
 
 // GrownIndexes returns the ordered indexes that have gained an entry since the last call.
-func (t *Txn) GrownIndexes() (indexes []views.Mark) {
+func (t *Txn) GrownIndexes() (indexes []views.Key) {
 	indexes, t.grown = t.grown, nil
 	return indexes
 }
 
-func (t *Txn) updateOrdered(ref kinds.Ref, before, after []views.Rank) {
+func (t *Txn) updateOrdered(ref kinds.Ref, before, after []views.OrderedKey) {
 	for _, key := range before {
 		if !slices.Contains(after, key) {
 			t.setOrdered(ref, key, false)
@@ -102,17 +102,17 @@ func (t *Txn) updateOrdered(ref kinds.Ref, before, after []views.Rank) {
 	}
 }
 
-func (t *Txn) setOrdered(ref kinds.Ref, key views.Rank, present bool) {
-	index, entry := kindKey{ref.Kind, key.Line}, views.Ranked{At: key.At, Ref: ref}
+func (t *Txn) setOrdered(ref kinds.Ref, key views.OrderedKey, present bool) {
+	index, entry := kindKey{ref.Kind, key.Key}, views.Entry{Score: key.Score, Ref: ref}
 	if t.ordered[index] == nil {
-		t.ordered[index] = map[views.Ranked]bool{}
+		t.ordered[index] = map[views.Entry]bool{}
 	}
 	t.ordered[index][entry] = present
 	if h := t.store.cache.heads[index]; h != nil {
 		h.set(entry, present)
 	}
 	if present {
-		t.grown = append(t.grown, key.Line)
+		t.grown = append(t.grown, key.Key)
 		t.set(index.orderedKey(entry), nil)
 	} else {
 		t.delete(index.orderedKey(entry))
@@ -124,20 +124,20 @@ const signBit = 1 << 63
 
 func (m kindKey) orderedPrefix() []byte { return key(orderedTable, string(m.kind), string(m.name)) }
 
-func (m kindKey) orderedKey(entry views.Ranked) []byte {
-	return appendWords(numbered(m.orderedPrefix(), uint64(entry.At)^signBit), entry.Ref.Tenant, entry.Ref.Name)
+func (m kindKey) orderedKey(entry views.Entry) []byte {
+	return appendWords(numbered(m.orderedPrefix(), uint64(entry.Score)^signBit), entry.Ref.Tenant, entry.Ref.Name)
 }
 
 // entryAt reads what follows the prefix in the row's key.
-func (m kindKey) entryAt(suffix []byte) views.Ranked {
-	return views.Ranked{At: int64(binary.BigEndian.Uint64(suffix) ^ signBit), Ref: refAt(m.kind, suffix[8:])}
+func (m kindKey) entryAt(suffix []byte) views.Entry {
+	return views.Entry{Score: int64(binary.BigEndian.Uint64(suffix) ^ signBit), Ref: refAt(m.kind, suffix[8:])}
 }
 
-func (r *reader) Front(kind kinds.Kind, name views.Mark, limit int) []views.Ranked {
+func (r *reader) IndexHead(kind kinds.Kind, name views.Key, limit int) []views.Entry {
 	return r.entriesAfter(kindKey{kind, name}, nil, limit)
 }
 
-func (r *reader) entriesAfter(index kindKey, after *views.Ranked, limit int) (entries []views.Ranked) {
+func (r *reader) entriesAfter(index kindKey, after *views.Entry, limit int) (entries []views.Entry) {
 	prefix := index.orderedPrefix()
 	lower := prefix
 	if after != nil {
@@ -152,14 +152,14 @@ func (r *reader) entriesAfter(index kindKey, after *views.Ranked, limit int) (en
 	return entries
 }
 
-func (r *reader) Behind(kind kinds.Kind, name views.Mark, after views.Ranked, limit int) []views.Ranked {
+func (r *reader) IndexAfter(kind kinds.Kind, name views.Key, after views.Entry, limit int) []views.Entry {
 	return r.entriesAfter(kindKey{kind, name}, &after, limit)
 }
 
-// Behind implements views.Rows.
-func (t *Txn) Behind(kind kinds.Kind, name views.Mark, after views.Ranked, limit int) []views.Ranked {
+// IndexAfter implements views.Rows.
+func (t *Txn) IndexAfter(kind kinds.Kind, name views.Key, after views.Entry, limit int) []views.Entry {
 	pending := t.ordered[kindKey{kind, name}]
-	entries := slices.DeleteFunc(t.stored.Behind(kind, name, after, limit+len(pending)), func(entry views.Ranked) bool {
+	entries := slices.DeleteFunc(t.stored.IndexAfter(kind, name, after, limit+len(pending)), func(entry views.Entry) bool {
 		_, changed := pending[entry]
 		return changed
 	})

@@ -103,7 +103,7 @@ func (r *reader) Get(ref kinds.Ref) kinds.Object {
 	return r.decode(ref.Kind, r.row(objectKey(ref)))
 }
 
-func (r *reader) Listed(kind kinds.Kind, name views.Mark) []kinds.Ref {
+func (r *reader) Indexed(kind kinds.Kind, name views.Key) []kinds.Ref {
 	var refs []kinds.Ref
 	prefix := kindKey{kind, name}.indexPrefix()
 	for key := range r.rows(prefix, prefixEnd(prefix)) {
@@ -112,12 +112,12 @@ func (r *reader) Listed(kind kinds.Kind, name views.Mark) []kinds.Ref {
 	return refs
 }
 
-func (r *reader) Count(kind kinds.Kind, name views.Mark) int {
+func (r *reader) Count(kind kinds.Kind, name views.Key) int {
 	count, _ := binary.Uvarint(r.row(kindKey{kind, name}.countKey()))
 	return int(count)
 }
 
-func (r *reader) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
+func (r *reader) CountsByPrefix(kind kinds.Kind, prefix views.Key) map[string]int {
 	counts := map[string]int{}
 	lower := append(key(countTable, string(kind)), prefix...)
 	rows, err := r.source.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: prefixEnd(lower)})

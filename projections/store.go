@@ -36,8 +36,8 @@ type Log interface {
 	Holds(context.Context, events.Head) (bool, error)
 	Read(ctx context.Context, sequence uint64) (events.Sealed, error)
 	Replay(ctx context.Context, after events.Head, end uint64, visit func(events.Sealed) error) (events.Head, error)
-	Witness(events.Head) error
-	Forget()
+	AdvanceHighWater(events.Head) error
+	DropCaches()
 }
 
 // Config says where views are and what they hold.

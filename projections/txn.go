@@ -26,10 +26,10 @@ type Txn struct {
 
 	// These are the pending changes of keys. The pending objects are in the store's cache.
 	indexed map[kindKey]map[kinds.Ref]bool
-	ordered map[kindKey]map[views.Ranked]bool
+	ordered map[kindKey]map[views.Entry]bool
 	counted map[kindKey]int // differences
 	// grown has the ordered indexes that gained an entry since GrownIndexes was last called.
-	grown        []views.Mark
+	grown        []views.Key
 	dirtyObjects dirtyObjects
 
 	buckets map[bucketKey]*v1.ActivityRow
@@ -58,7 +58,7 @@ func (s *Store) Begin() *Txn {
 		changes: s.changesBuffer,
 		indexed: map[kindKey]map[kinds.Ref]bool{},
 		counted: map[kindKey]int{},
-		ordered: map[kindKey]map[views.Ranked]bool{},
+		ordered: map[kindKey]map[views.Entry]bool{},
 	}
 }
 
@@ -81,7 +81,7 @@ func (t *Txn) Err() error { return t.stored.err }
 func (t *Txn) Position() uint64 { return t.head.Position + uint64(len(t.applied)) }
 
 // RestoreFence is the number that every new fencing number must exceed. It is 0 unless the log was restored from a backup.
-func (t *Txn) RestoreFence() uint64 { return t.head.Floor }
+func (t *Txn) RestoreFence() uint64 { return t.head.RestoreFence }
 
 // Applied returns the pending events, each with the object that it left.
 func (t *Txn) Applied() []Applied { return t.applied }
@@ -135,15 +135,15 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 		return Applied{}, fmt.Errorf("%s: %w", ref, err)
 	}
 
-	var after views.Marks
+	var after views.Keys
 	finishers := t.observe(make([]func(), 0, 2), applied)
 	t.cacheAhead = true
 	if applied.Deleted {
 		t.store.cache.put(ref, cached{})
 		t.delete(objectKey(ref))
-		if carryOver := t.store.folds[ref.Kind].Bequest; carryOver != nil {
+		if carryOver := t.store.folds[ref.Kind].CarryOver; carryOver != nil {
 			kind, sum := carryOver(views.State{Rows: t}, applied.Object)
-			t.counted[kindKey{kind, sum.Mark}] += sum.Amount
+			t.counted[kindKey{kind, sum.Key}] += sum.Amount
 		}
 	} else {
 		t.store.cache.put(ref, cached{wire: applied.Wire, decoded: applied.Object})
@@ -151,7 +151,7 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 		after = t.store.keysOf(ref.Kind, applied.Object)
 	}
 	t.updateKeys(ref, before, after)
-	t.updateOrdered(ref, before.Ranked, after.Ranked)
+	t.updateOrdered(ref, before.Ordered, after.Ordered)
 	for _, finish := range finishers {
 		finish()
 	}
@@ -162,7 +162,7 @@ func (t *Txn) foldInto(current kinds.Object, event *v1.Event, payload proto.Mess
 }
 
 // updateKeys changes the indexes and counters in which an object's keys before and after an event differ.
-func (t *Txn) updateKeys(ref kinds.Ref, before, after views.Marks) {
+func (t *Txn) updateKeys(ref kinds.Ref, before, after views.Keys) {
 	for i, name := range before.Counted {
 		if i >= len(after.Counted) || after.Counted[i] != name {
 			t.counted[kindKey{ref.Kind, name}]--
@@ -174,18 +174,18 @@ func (t *Txn) updateKeys(ref kinds.Ref, before, after views.Marks) {
 		}
 	}
 	for _, sum := range before.Summed {
-		t.counted[kindKey{ref.Kind, sum.Mark}] -= sum.Amount
+		t.counted[kindKey{ref.Kind, sum.Key}] -= sum.Amount
 	}
 	for _, sum := range after.Summed {
-		t.counted[kindKey{ref.Kind, sum.Mark}] += sum.Amount
+		t.counted[kindKey{ref.Kind, sum.Key}] += sum.Amount
 	}
-	for _, name := range before.Listed {
-		if !slices.Contains(after.Listed, name) {
+	for _, name := range before.Indexed {
+		if !slices.Contains(after.Indexed, name) {
 			t.setIndexed(kindKey{ref.Kind, name}, ref, false)
 		}
 	}
-	for _, name := range after.Listed {
-		if !slices.Contains(before.Listed, name) {
+	for _, name := range after.Indexed {
+		if !slices.Contains(before.Indexed, name) {
 			t.setIndexed(kindKey{ref.Kind, name}, ref, true)
 		}
 	}

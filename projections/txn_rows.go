@@ -24,13 +24,13 @@ func (t *Txn) Get(ref kinds.Ref) kinds.Object {
 }
 
 // Count implements views.Rows.
-func (t *Txn) Count(kind kinds.Kind, name views.Mark) int {
+func (t *Txn) Count(kind kinds.Kind, name views.Key) int {
 	return t.store.cache.count(&t.stored, kindKey{kind, name}) + t.counted[kindKey{kind, name}]
 }
 
-// Tally implements views.Rows.
-func (t *Txn) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
-	counts := t.stored.Tally(kind, prefix)
+// CountsByPrefix implements views.Rows.
+func (t *Txn) CountsByPrefix(kind kinds.Kind, prefix views.Key) map[string]int {
+	counts := t.stored.CountsByPrefix(kind, prefix)
 	for counter, difference := range t.counted {
 		if rest, found := strings.CutPrefix(string(counter.name), string(prefix)); found && counter.kind == kind {
 			counts[rest] += difference
@@ -42,10 +42,10 @@ func (t *Txn) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
 	return counts
 }
 
-// Listed implements views.Rows.
-func (t *Txn) Listed(kind kinds.Kind, name views.Mark) []kinds.Ref {
+// Indexed implements views.Rows.
+func (t *Txn) Indexed(kind kinds.Kind, name views.Key) []kinds.Ref {
 	pending := t.indexed[kindKey{kind, name}]
-	refs := slices.DeleteFunc(t.stored.Listed(kind, name), func(ref kinds.Ref) bool {
+	refs := slices.DeleteFunc(t.stored.Indexed(kind, name), func(ref kinds.Ref) bool {
 		_, changed := pending[ref]
 		return changed
 	})

@@ -43,7 +43,7 @@ func (s *Store) verify(ctx context.Context, stored *reader, replayed *Store, rep
 		report.Events += uint64(len(commit.GetEvents()))
 		return replayed.apply(commit, shortcuts{})
 	}
-	s.config.Log.Forget()
+	s.config.Log.DropCaches()
 	if err := replayed.replay(ctx, head.Sequence, apply); err != nil {
 		return err
 	}

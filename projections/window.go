@@ -65,7 +65,7 @@ func (s *Store) WindowStart() (uint64, error) {
 		start, err = r.windowStart()
 		return err
 	})
-	return max(start, s.Head().Floor, minus(s.Head().Position, s.kept())), err
+	return max(start, s.Head().RestoreFence, minus(s.Head().Position, s.kept())), err
 }
 
 func (r *reader) windowStart() (uint64, error) {
@@ -92,7 +92,7 @@ func (s *Store) changes(after uint64, filter ChangeFilter, limit int, window uin
 			return apierr.New(v1.Error_OUT_OF_RANGE,
 				"position %d is ahead of the log, which is at %d; list again and go on from the list's position", after, head.Position)
 		}
-		if after < head.Floor {
+		if after < head.RestoreFence {
 			return apierr.New(v1.Error_OUT_OF_RANGE,
 				"position %d is from before the log was restored; list again and go on from the list's position", after)
 		}

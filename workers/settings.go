@@ -60,7 +60,7 @@ func (s *HostSettings) Bind(flags *pflag.FlagSet, labelFlag string) {
 	flags.StringVar(&s.cacheSize, "cache-size", "4Gi", "how much of the snapshots that it has used the worker keeps")
 	flags.StringVar(&s.codeCacheSize, "code-cache-size", "4Gi", "how much of the code that it has unpacked the worker keeps")
 	BindRunsc(flags, &s.Launch.Sandbox.Runsc)
-	flags.Uint32Var(&s.Launch.Sandbox.Spares, "spare-sandboxes", 4,
+	flags.Uint32Var(&s.Launch.Sandbox.MaxWarm, "spare-sandboxes", 4,
 		"empty sandboxes that the worker keeps booted for wakes, and programs that it starts ahead for new actors; so many of each")
 	flags.StringSliceVar(&s.nameServers, "sandbox-dns", nil,
 		"name servers for sandboxes, as IP or IP:PORT (default: those of /etc/resolv.conf)")
@@ -143,7 +143,7 @@ func (s *HostSettings) agentConfig(name, dir string, logger *zap.Logger, metrics
 		config.Launch.Sandbox.Private = append(config.Launch.Sandbox.Private, class.Dir)
 	}
 	var err error
-	config.Shelf, err = snapshots.OpenShelf(filepath.Join(dir, "code"), s.codeCacheBytes)
+	config.BundleCache, err = snapshots.OpenBundleCache(filepath.Join(dir, "code"), s.codeCacheBytes)
 	if err != nil {
 		return config, err
 	}

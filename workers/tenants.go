@@ -65,7 +65,7 @@ func (t TenantSettings) Policy(operationTimeout time.Duration) tenant.Policy {
 func (t *Term) tenants(env control.Env) control.Tenants {
 	settings := t.config.Tenants
 	tenants := control.Tenants{
-		Env: env, CallTimeout: settings.callTimeout, LastPoll: settings.lastPoll,
+		Env: env, CallTimeout: settings.callTimeout, MaxPollInterval: settings.lastPoll,
 		Provisioners: map[string]provision.Provisioner{v1.LocalProvisioner: provision.Local{Snapshots: t.service.Snapshots.Blobs}},
 	}
 	for name, entry := range settings.configured {

@@ -61,7 +61,7 @@ func (s *Set) Lead(confirm Confirm) *Term {
 func (t *Term) RunPools(ctx context.Context, maxJobs int) error {
 	pools := control.Pools{
 		Env:    control.Env{Store: t.config.Store, Sender: t.system, Logger: t.config.Logger.Named("pools")},
-		Caller: t.system, Tail: t.gateway.Tail, MaxChores: maxJobs,
+		Caller: t.system, Tail: t.gateway.Tail, MaxJobs: maxJobs,
 	}
 	running, ctx := errgroup.WithContext(ctx)
 	for _, controller := range pools.Controllers() {

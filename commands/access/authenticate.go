@@ -12,8 +12,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Pass is a token that has been found valid.
-type Pass struct {
+// Identity is a token that has been found valid.
+type Identity struct {
 	Caller
 	// ID is the token's uid, and empty for the admin.
 	ID string
@@ -21,8 +21,8 @@ type Pass struct {
 	Valid context.Context
 }
 
-// Gate turns tokens into callers, and tells when a token ends. It is safe for concurrent use.
-type Gate struct {
+// Authenticator turns tokens into callers, and tells when a token ends. It is safe for concurrent use.
+type Authenticator struct {
 	store     *projections.Store
 	adminHash string
 
@@ -35,30 +35,30 @@ type Gate struct {
 }
 
 type openPass struct {
-	Pass
+	Identity
 	end context.CancelFunc
 }
 
-// NewGate returns one that follows the views until ctx ends.
-func NewGate(ctx context.Context, store *projections.Store, adminToken string) *Gate {
-	g := &Gate{store: store, adminHash: v1.TokenHash(adminToken), open: map[string]openPass{}}
+// NewAuthenticator returns one that follows the views until ctx ends.
+func NewAuthenticator(ctx context.Context, store *projections.Store, adminToken string) *Authenticator {
+	g := &Authenticator{store: store, adminHash: v1.TokenHash(adminToken), open: map[string]openPass{}}
 	context.AfterFunc(ctx, store.Listen(g.observe))
 	return g
 }
 
 // Admit returns ErrUnknown for a token that is not valid, and UNAVAILABLE if it cannot tell.
-func (g *Gate) Admit(ctx context.Context, text string) (Pass, error) {
+func (g *Authenticator) Admit(ctx context.Context, text string) (Identity, error) {
 	// Only hashes are compared and looked up, so the time that this takes tells nothing of a token.
 	hash := v1.TokenHash(text)
 	if subtle.ConstantTimeCompare([]byte(hash), []byte(g.adminHash)) == 1 {
-		return Pass{Caller: Admin(), Valid: context.Background()}, nil
+		return Identity{Caller: Admin(), Valid: context.Background()}, nil
 	}
 	return g.admitHash(ctx, hash)
 }
 
-func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
+func (g *Authenticator) admitHash(ctx context.Context, hash string) (Identity, error) {
 	known, _ := g.verified.Load(hash)
-	if pass, ok := known.(*Pass); ok && pass.Valid.Err() == nil && !g.expired(pass.token) {
+	if pass, ok := known.(*Identity); ok && pass.Valid.Err() == nil && !g.expired(pass.token) {
 		return *pass, nil
 	}
 	token, err := g.find(hash)
@@ -69,28 +69,28 @@ func (g *Gate) admitHash(ctx context.Context, hash string) (Pass, error) {
 		}
 	}
 	if err != nil {
-		return Pass{}, err
+		return Identity{}, err
 	}
 	pass, first := g.passFor(token)
 	if !first {
-		return pass.Pass, nil
+		return pass.Identity, nil
 	}
 	// A revocation just before the token was added to open would have been missed, so look again.
 	if again, err := g.find(hash); err != nil || again.GetMetadata().GetUid() != pass.ID {
 		pass.end()
-		return Pass{}, ErrUnknown
+		return Identity{}, ErrUnknown
 	}
-	g.verified.Store(hash, &pass.Pass)
-	context.AfterFunc(pass.Valid, func() { g.verified.CompareAndDelete(hash, &pass.Pass) })
-	return pass.Pass, nil
+	g.verified.Store(hash, &pass.Identity)
+	context.AfterFunc(pass.Valid, func() { g.verified.CompareAndDelete(hash, &pass.Identity) })
+	return pass.Identity, nil
 }
 
 // expired spares a token without an expiry the look at the clock.
-func (g *Gate) expired(token *v1.Token) bool {
+func (g *Authenticator) expired(token *v1.Token) bool {
 	return token.GetStatus().GetExpireTime() != nil && expired(token, g.store.Now())
 }
 
-func (g *Gate) find(hash string) (token *v1.Token, _ error) {
+func (g *Authenticator) find(hash string) (token *v1.Token, _ error) {
 	err := g.store.Read(func(s views.State) {
 		token = s.TokenWithHash(hash)
 		if !isValid(s, token, g.store.Now()) {
@@ -103,14 +103,14 @@ func (g *Gate) find(hash string) (token *v1.Token, _ error) {
 	return token, err
 }
 
-func (g *Gate) passFor(token *v1.Token) (_ openPass, first bool) {
+func (g *Authenticator) passFor(token *v1.Token) (_ openPass, first bool) {
 	uid := token.GetMetadata().GetUid()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if pass, known := g.open[uid]; known {
 		return pass, false
 	}
-	pass := openPass{Pass: Pass{Caller: Holder(token), ID: uid}}
+	pass := openPass{Identity: Identity{Caller: ForToken(token), ID: uid}}
 	pass.Valid, pass.end = context.WithCancel(context.Background())
 	if expiry := token.GetStatus().GetExpireTime(); expiry != nil {
 		go func() {
@@ -128,7 +128,7 @@ func (g *Gate) passFor(token *v1.Token) (_ openPass, first bool) {
 }
 
 // observe runs in the writer, so a token has ended before its revocation is answered.
-func (g *Gate) observe(event projections.Applied) {
+func (g *Authenticator) observe(event projections.Applied) {
 	if event.Ref.Kind != kinds.Token && (event.Ref.Kind != kinds.Tenant || !event.Deleted) || event.Type == "TokenCreated" {
 		return
 	}

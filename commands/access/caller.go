@@ -24,8 +24,8 @@ type Caller struct {
 // Admin may do everything.
 func Admin() Caller { return Caller{admin: true} }
 
-// Holder is the caller who has shown a token.
-func Holder(token *v1.Token) Caller { return Caller{token: token} }
+// ForToken is the caller who has shown a token.
+func ForToken(token *v1.Token) Caller { return Caller{token: token} }
 
 // IsAdmin reports whether no rule binds the caller.
 func (c Caller) IsAdmin() bool { return c.admin }

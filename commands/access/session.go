@@ -19,12 +19,12 @@ type Session struct {
 
 // SessionHash is what the log has of a ticket or a session. The admin's token is mixed
 // in, so that such a text is no token for any other endpoint, and a new admin token ends all sessions.
-func (g *Gate) SessionHash(text string) string { return v1.TokenHash(g.salted(text)) }
+func (g *Authenticator) SessionHash(text string) string { return v1.TokenHash(g.salted(text)) }
 
-func (g *Gate) salted(text string) string { return text + "\x00" + g.adminHash }
+func (g *Authenticator) salted(text string) string { return text + "\x00" + g.adminHash }
 
 // AdmitSession returns ErrUnknown for all but a session whose opener's token is still valid.
-func (g *Gate) AdmitSession(ctx context.Context, text string) (Session, error) {
+func (g *Authenticator) AdmitSession(ctx context.Context, text string) (Session, error) {
 	token, err := g.find(g.SessionHash(text))
 	if errors.Is(err, ErrUnknown) && g.store.Shared() {
 		// It may just have been made through another server.
@@ -53,7 +53,7 @@ func (g *Gate) AdmitSession(ctx context.Context, text string) (Session, error) {
 	return session, nil
 }
 
-func (g *Gate) admitNamed(ctx context.Context, named *v1.TokenReference) (Pass, error) {
+func (g *Authenticator) admitNamed(ctx context.Context, named *v1.TokenReference) (Identity, error) {
 	var hash string
 	err := g.store.Read(func(s views.State) {
 		if token := s.Token(named.GetName()); token.GetMetadata().GetUid() == named.GetUid() && isValid(s, token, g.store.Now()) {
@@ -61,7 +61,7 @@ func (g *Gate) admitNamed(ctx context.Context, named *v1.TokenReference) (Pass, 
 		}
 	})
 	if err != nil {
-		return Pass{}, err
+		return Identity{}, err
 	}
 	return g.admitHash(ctx, hash)
 }

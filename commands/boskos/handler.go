@@ -35,8 +35,8 @@ type handler struct {
 	metrics *metrics
 }
 
-// NewDoor registers Boskos's metrics, and returns its routes. Guard decides who may reach them.
-func NewDoor(config Config) http.Handler {
+// NewHandler registers Boskos's metrics, and returns its routes. Guard decides who may reach them.
+func NewHandler(config Config) http.Handler {
 	// The mux redirects a path such as //acquire, as Boskos's does.
 	mux := http.NewServeMux()
 	mux.Handle("/", &handler{config: config, metrics: newMetrics(config)})

@@ -30,14 +30,14 @@ type Stamp struct {
 	Seed uuid.UUID
 	// Position is that of the last event before the command's.
 	Position uint64
-	// Floor is greater than every attempt number that was given out before the log was last restored.
-	Floor uint64
-	// Since is when the last outage ended. No caller could reach the server just before it.
-	Since time.Time
+	// RestoreFence is greater than every attempt number that was given out before the log was last restored.
+	RestoreFence uint64
+	// UpSince is when the last outage ended. No caller could reach the server just before it.
+	UpSince time.Time
 	// ByTenant is set if a tenant's token sent it. Work that goes on later must have no more rights than that.
 	ByTenant bool
-	// Place is set for a verb whose callers wait in a queue.
-	Place Place
+	// Queue is set for a verb whose callers wait in a queue.
+	Queue QueuePosition
 }
 
 // UID is the uid that an object gets if this command creates it.
@@ -65,8 +65,8 @@ type Outcome struct {
 	// Unserved is the answer to a queued command that cannot be served yet. The facts are logged
 	// all the same, and a caller who waits keeps its position.
 	Unserved error
-	// Again has an unserved command decided once more, after its own facts are applied.
-	Again bool
+	// DecideAgain has an unserved command decided once more, after its own facts are applied.
+	DecideAgain bool
 }
 
 // Shown puts an object into a field of the reply.
@@ -98,8 +98,8 @@ func (o Outcome) Then(others ...Outcome) Outcome {
 
 // Progress is how a command's goal stands.
 type Progress struct {
-	// Settled is set once the goal is reached, or can no longer be.
-	Settled bool
+	// Done is set once the goal is reached, or can no longer be.
+	Done bool
 	// Err is why the goal was missed. While the goal is still open it is the answer
 	// if the wait ends now, for when the usual DEADLINE_EXCEEDED would mislead.
 	Err error
@@ -109,7 +109,7 @@ type Progress struct {
 type Goal func(object kinds.Object, deleted bool) Progress
 
 // Gone is the goal of a delete.
-func Gone(_ kinds.Object, deleted bool) Progress { return Progress{Settled: deleted} }
+func Gone(_ kinds.Object, deleted bool) Progress { return Progress{Done: deleted} }
 
 // Verb is one command of a kind.
 type Verb struct {
@@ -124,8 +124,8 @@ type Verb struct {
 	Decide  func(views.State, Stamp, proto.Message) (Outcome, error)
 	// Goal is nil if the command is done once it is durable.
 	Goal Goal
-	// Claim is nil unless callers queue for what the verb gives.
-	Claim func(kinds.Ref, proto.Message) Claim
+	// Queue is nil unless callers queue for what the verb gives.
+	Queue func(kinds.Ref, proto.Message) QueueRequest
 }
 
 // Rules are the parts of a verb, in the types of its request R. Only Decide is required.
@@ -135,21 +135,21 @@ type Rules[R proto.Message] struct {
 	Conceal  func(kinds.Ref, R) error
 	Decide   func(views.State, Stamp, R) (Outcome, error)
 	Goal     Goal
-	Claim    func(kinds.Ref, R) Claim
+	Queue    func(kinds.Ref, R) QueueRequest
 }
 
 // Named makes a verb of the rules.
 func (r Rules[R]) Named(name subjects.Verb) Verb {
 	var none R
-	var claim func(kinds.Ref, proto.Message) Claim
-	if r.Claim != nil {
-		claim = func(ref kinds.Ref, message proto.Message) Claim {
+	var claim func(kinds.Ref, proto.Message) QueueRequest
+	if r.Queue != nil {
+		claim = func(ref kinds.Ref, message proto.Message) QueueRequest {
 			request, _ := message.(R)
-			return r.Claim(ref, request)
+			return r.Queue(ref, request)
 		}
 	}
 	return Verb{
-		Name: name, Internal: r.Internal, Goal: r.Goal, Claim: claim,
+		Name: name, Internal: r.Internal, Goal: r.Goal, Queue: claim,
 		NewRequest: func() proto.Message { return none.ProtoReflect().New().Interface() },
 		Validate: func(message proto.Message, violations *apierr.Faults) {
 			if request, ok := message.(R); ok && r.Validate != nil {

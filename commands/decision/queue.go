@@ -6,17 +6,17 @@ import (
 	"github.com/roost/roost/projections/views"
 )
 
-// Claim is a command's request to wait for an object of an ordered index.
+// QueueRequest is a command's request to wait for an object of an ordered index.
 // The writer keeps one first-in, first-out queue for each index, only in memory.
-type Claim struct {
-	// Line names the ordered index to wait for.
-	Line views.Mark
+type QueueRequest struct {
+	// Index names the ordered index to wait for.
+	Index views.Key
 	// Ticket, if given, keeps the caller's position from one command to the next.
 	Ticket string
 	// Withdraw gives up the ticket's position.
 	Withdraw bool
-	// Survey asks who waits for the command's object. The other fields are then ignored.
-	Survey bool
+	// ListWaiters asks who waits for the command's object. The other fields are then ignored.
+	ListWaiters bool
 	// Who is the caller, as a list of waiters shows it.
 	Who string
 	// What is what the caller waits for, as a list of waiters shows it.
@@ -25,18 +25,18 @@ type Claim struct {
 
 // Waiter is a caller in a queue.
 type Waiter struct {
-	Claim
+	QueueRequest
 	Waited time.Duration
 }
 
-// Place is where a command stands in its queue.
-type Place struct {
+// QueuePosition is where a command stands in its queue.
+type QueuePosition struct {
 	Ahead, Behind int
 	// New is set if this command brought its ticket to the queue.
 	New bool
-	// Patient is set if the command will wait when it is unserved, so that nobody would see the refusal.
-	Patient bool
-	Waited  time.Duration
+	// WillWait is set if the command will wait when it is unserved, so that nobody would see the refusal.
+	WillWait bool
+	Waited   time.Duration
 	// Waiters has the first few waiters, for a command that asks for them. Ahead then counts them all.
 	Waiters []Waiter
 }

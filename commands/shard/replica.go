@@ -50,5 +50,5 @@ func (r localReplica) write(ctx context.Context, handOver <-chan struct{}) error
 }
 
 func (r localReplica) writeAndDrain(ctx context.Context) error { return r.writer.Run(ctx) }
-func (r localReplica) lastAttempted() uint64                   { return r.writer.Begun() }
+func (r localReplica) lastAttempted() uint64                   { return r.writer.LastAttempted() }
 func (r localReplica) close()                                  { r.writer.Close() }

@@ -43,8 +43,8 @@ type Store interface {
 	Remove(ctx context.Context, key string) error
 	// RemoveFolder erases all under a folder.
 	RemoveFolder(ctx context.Context, folder string) error
-	// RemoveDrafts erases what is left of each Put that broke off before a time.
-	RemoveDrafts(ctx context.Context, before time.Time) error
+	// RemoveIncomplete erases what is left of each Put that broke off before a time.
+	RemoveIncomplete(ctx context.Context, before time.Time) error
 	// String says where the store is, without credentials.
 	String() string
 }

@@ -184,8 +184,8 @@ func (d Dir) RemoveFolder(_ context.Context, folder string) error {
 	return os.RemoveAll(d.path(folder))
 }
 
-// RemoveDrafts implements Store. A Put whose temporary file is removed fails.
-func (d Dir) RemoveDrafts(ctx context.Context, before time.Time) error {
+// RemoveIncomplete implements Store. A Put whose temporary file is removed fails.
+func (d Dir) RemoveIncomplete(ctx context.Context, before time.Time) error {
 	return d.walk(ctx, "", func(info Info) error {
 		if strings.HasPrefix(path.Base(info.Key), disk.TempPrefix) && info.Time.Before(before) {
 			return os.RemoveAll(d.path(info.Key))

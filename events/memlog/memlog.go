@@ -83,11 +83,11 @@ func (l *Log) Replay(ctx context.Context, head events.Head, end uint64, visit fu
 	return head, nil
 }
 
-// Witness does nothing: a log in memory cannot lose its end, so it needs no high-water mark.
-func (*Log) Witness(events.Head) error { return nil }
+// AdvanceHighWater does nothing: a log in memory cannot lose its end, so it needs no high-water mark.
+func (*Log) AdvanceHighWater(events.Head) error { return nil }
 
-// Forget does nothing, since the log has no cache.
-func (*Log) Forget() {}
+// DropCaches does nothing, since the log has no cache.
+func (*Log) DropCaches() {}
 
 // find returns a commit and the head that it follows.
 func (l *Log) find(sequence uint64) (found entry, before events.Head, _ error) {

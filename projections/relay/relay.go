@@ -191,7 +191,7 @@ func (r *Relay) skipToWindow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if restored := start == r.Store.Head().Floor; !restored {
+	if restored := start == r.Store.Head().RestoreFence; !restored {
 		r.Logger.Error("the change stream is older than the window, so its subscribers must list again",
 			zap.Uint64("from", r.Position()), zap.Uint64("to", start))
 	}

@@ -14,7 +14,7 @@ import (
 func Actors() Fold {
 	fold := foldOf(newActor, updateActor, actorKeys)
 	fold.RestState = v1.Actor_SUSPENDED.String()
-	fold.Bequest = carryOverAwakeMillis
+	fold.CarryOver = carryOverAwakeMillis
 	return fold
 }
 
@@ -149,7 +149,7 @@ func newActor(e *v1.ActorCreated) *v1.Actor {
 }
 
 // updateActor applies an event's row, and then the rules that hold after every event.
-func updateActor(actor *v1.Actor, event proto.Message) fate {
+func updateActor(actor *v1.Actor, event proto.Message) effect {
 	status := actor.GetStatus()
 	transition, known := actorTransitions[kinds.TypeOf(event)]
 	if !known || !slices.Contains(transition.from, status.GetState()) {

@@ -9,15 +9,15 @@ import (
 
 // ActorsOn returns the actors that concern a worker: it has work to do for them, or data of theirs.
 func (s State) ActorsOn(worker string) []*v1.Actor {
-	return listed[*v1.Actor](s, kinds.Actor, onWorker(worker))
+	return indexedObjects[*v1.Actor](s, kinds.Actor, onWorker(worker))
 }
 
-// ConcernsOf is the index key of the same actors, for a reader that takes them page by page.
-func ConcernsOf(worker string) Mark { return onWorker(worker) }
+// ActorsOnKey is the index key of the same actors, for a reader that takes them page by page.
+func ActorsOnKey(worker string) Key { return onWorker(worker) }
 
 // WaitingActors returns the actors that wait for a slot.
 func (s State) WaitingActors() []*v1.Actor {
-	return listed[*v1.Actor](s, kinds.Actor, waitingForSlot)
+	return indexedObjects[*v1.Actor](s, kinds.Actor, waitingForSlot)
 }
 
 // QueueLength counts the actors that wait for a slot.
@@ -42,54 +42,56 @@ func (s State) OwnActors(tenant string) int { return s.Count(kinds.Actor, ownedB
 // AwakeActors counts a tenant's actors that hold a slot.
 func (s State) AwakeActors(tenant string) int { return s.Count(kinds.Actor, awakeIn(tenant)) }
 
-// RestlessActors returns a tenant's actors that are on a worker, or wait for one.
-func (s State) RestlessActors(tenant string) []*v1.Actor {
-	return listed[*v1.Actor](s, kinds.Actor, activeIn(tenant))
+// ActiveActors returns a tenant's actors that are on a worker, or wait for one.
+func (s State) ActiveActors(tenant string) []*v1.Actor {
+	return indexedObjects[*v1.Actor](s, kinds.Actor, activeIn(tenant))
 }
 
-// Borrowers counts the actors of other tenants that are made from a tenant's templates.
-func (s State) Borrowers(tenant string) int { return s.Count(kinds.Actor, foreignUserOf(tenant)) }
+// ForeignActors counts the actors of other tenants that are made from a tenant's templates.
+func (s State) ForeignActors(tenant string) int { return s.Count(kinds.Actor, foreignUserOf(tenant)) }
 
 // SavingActors returns the actors of which a snapshot is being written.
-func (s State) SavingActors() []*v1.Actor { return listed[*v1.Actor](s, kinds.Actor, beingSaved) }
+func (s State) SavingActors() []*v1.Actor {
+	return indexedObjects[*v1.Actor](s, kinds.Actor, beingSaved)
+}
 
 // ActorsToSaveOn returns the crashed actors that are to be saved when a worker is back.
 func (s State) ActorsToSaveOn(worker string) []kinds.Ref {
-	return s.Listed(kinds.Actor, toSaveOn(worker))
+	return s.Indexed(kinds.Actor, toSaveOn(worker))
 }
 
 // ActorsPinning returns the actors that have pinned a snapshot.
 func (s State) ActorsPinning(snapshot kinds.Ref) []*v1.Actor {
-	return listed[*v1.Actor](s, kinds.Actor, pins(snapshot.Tenant, snapshot.Name))
+	return indexedObjects[*v1.Actor](s, kinds.Actor, pins(snapshot.Tenant, snapshot.Name))
 }
 
 // ActorsWithOlderSnapshots yields a tenant's actors that keep automatic snapshots beside their latest, oldest actor first.
 func (s State) ActorsWithOlderSnapshots(tenant string) iter.Seq[*v1.Actor] {
-	return inLine[*v1.Actor](s, kinds.Actor, keepsOlder(tenant))
+	return orderedObjects[*v1.Actor](s, kinds.Actor, keepsOlder(tenant))
 }
 
-// TemplateHeirs counts the actors that do not run a template, and could be reverted to it.
-func (s State) TemplateHeirs(tenant, name string) int {
+// RevertibleActors counts the actors that do not run a template, and could be reverted to it.
+func (s State) RevertibleActors(tenant, name string) int {
 	return s.Count(kinds.Actor, "before/"+ofTemplate(tenant, name))
 }
 
-const waitingForSlot Mark = "waiting"
-const beingSaved Mark = "saving"
+const waitingForSlot Key = "waiting"
+const beingSaved Key = "saving"
 
-func ownedBy(tenant string) Mark          { return Mark("own/" + tenant) }
-func awakeIn(tenant string) Mark          { return Mark("awake/" + tenant) }
-func activeIn(tenant string) Mark         { return Mark("restless/" + tenant) }
-func foreignUserOf(tenant string) Mark    { return Mark("borrows/" + tenant) }
-func onWorker(worker string) Mark         { return Mark("worker/" + worker) }
-func toSaveOn(worker string) Mark         { return "unsaved/" + onWorker(worker) }
-func ofTemplate(tenant, name string) Mark { return Mark("template/" + tenant + "/" + name) }
-func keepsOlder(tenant string) Mark       { return Mark("older/" + tenant) }
-func pins(tenant, snapshot string) Mark   { return "pins/" + usesSnapshot(tenant, snapshot) }
+func ownedBy(tenant string) Key          { return Key("own/" + tenant) }
+func awakeIn(tenant string) Key          { return Key("awake/" + tenant) }
+func activeIn(tenant string) Key         { return Key("restless/" + tenant) }
+func foreignUserOf(tenant string) Key    { return Key("borrows/" + tenant) }
+func onWorker(worker string) Key         { return Key("worker/" + worker) }
+func toSaveOn(worker string) Key         { return "unsaved/" + onWorker(worker) }
+func ofTemplate(tenant, name string) Key { return Key("template/" + tenant + "/" + name) }
+func keepsOlder(tenant string) Key       { return Key("older/" + tenant) }
+func pins(tenant, snapshot string) Key   { return "pins/" + usesSnapshot(tenant, snapshot) }
 
 // actorKeys returns the keys under which an actor is listed and counted.
-func actorKeys(actor *v1.Actor) Marks {
+func actorKeys(actor *v1.Actor) Keys {
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
-	keys := Marks{Counted: make([]Mark, 0, 8)}
+	keys := Keys{Counted: make([]Key, 0, 8)}
 	if !status.GetGolden() {
 		keys.Counted = append(keys.Counted, ownedBy(tenant), ofTemplate(actor.GetSpec().TemplateIn(tenant)))
 	}
@@ -97,10 +99,10 @@ func actorKeys(actor *v1.Actor) Marks {
 		keys.Counted = append(keys.Counted, foreignUserOf(owner))
 	}
 	if status.GetWorker() != "" || status.GetGoal() == v1.Actor_RUNNING {
-		keys.Listed = append(keys.Listed, activeIn(tenant))
+		keys.Indexed = append(keys.Indexed, activeIn(tenant))
 	}
 	if due := status.NextDue(); due != nil {
-		keys.Listed = append(keys.Listed, dueAt(due))
+		keys.Indexed = append(keys.Indexed, dueAt(due))
 	}
 	addWorkerKeys(&keys, status)
 	addSlotKeys(&keys, tenant, status)
@@ -114,41 +116,41 @@ func actorKeys(actor *v1.Actor) Marks {
 }
 
 // addWorkerKeys lists an actor under each worker that has work to do for it, or data of it.
-func addWorkerKeys(keys *Marks, status *v1.ActorStatus) {
+func addWorkerKeys(keys *Keys, status *v1.ActorStatus) {
 	if worker := status.SalvageWorker(); worker != "" {
-		keys.Listed = append(keys.Listed, onWorker(worker))
+		keys.Indexed = append(keys.Indexed, onWorker(worker))
 	}
 	if worker := status.Host(); worker != "" {
-		keys.Listed = append(keys.Listed, onWorker(worker))
+		keys.Indexed = append(keys.Indexed, onWorker(worker))
 	}
 	for _, worker := range status.GetStrandedOn() {
-		keys.Listed = append(keys.Listed, onWorker(worker))
+		keys.Indexed = append(keys.Indexed, onWorker(worker))
 	}
 	if status.GetPendingSnapshot() != "" || status.SalvageWorker() != "" {
-		keys.Listed = append(keys.Listed, beingSaved)
+		keys.Indexed = append(keys.Indexed, beingSaved)
 	}
 	if status.SaveAwaitsWorker() {
-		keys.Listed = append(keys.Listed, toSaveOn(status.GetUnsavedOn()))
+		keys.Indexed = append(keys.Indexed, toSaveOn(status.GetUnsavedOn()))
 	}
 }
 
-func addKeptSnapshotKeys(keys *Marks, actor *v1.Actor) {
+func addKeptSnapshotKeys(keys *Keys, actor *v1.Actor) {
 	tenant, status := actor.GetMetadata().GetTenant(), actor.GetStatus()
 	for _, name := range status.GetSnapshots() {
 		keys.Counted = append(keys.Counted, usesSnapshot(tenant, name))
 	}
 	if len(status.GetSnapshots()) > 1 && len(status.OlderAutomaticSnapshots()) > 0 {
-		keys.Ranked = append(keys.Ranked, Rank{Line: keepsOlder(tenant), At: createTimeScore(actor)})
+		keys.Ordered = append(keys.Ordered, OrderedKey{Key: keepsOlder(tenant), Score: createTimeScore(actor)})
 	}
 	for _, pinned := range status.GetPinnedSnapshots() {
-		keys.Listed = append(keys.Listed, pins(tenant, pinned.GetName()))
+		keys.Indexed = append(keys.Indexed, pins(tenant, pinned.GetName()))
 	}
 }
 
 // addSlotKeys counts an actor that waits for a slot or holds one.
-func addSlotKeys(keys *Marks, tenant string, status *v1.ActorStatus) {
+func addSlotKeys(keys *Keys, tenant string, status *v1.ActorStatus) {
 	if status.WaitsForSlot() {
-		keys.Listed = append(keys.Listed, waitingForSlot)
+		keys.Indexed = append(keys.Indexed, waitingForSlot)
 		keys.Counted = append(keys.Counted, waitingForSlot)
 	}
 	if !status.GetHoldsSlot() {
@@ -168,7 +170,7 @@ func addSlotKeys(keys *Marks, tenant string, status *v1.ActorStatus) {
 }
 
 // addUpgradeKeys counts an actor as a user of the template that it still runs, and of those that it could be reverted to.
-func addUpgradeKeys(keys *Marks, actor *v1.Actor) {
+func addUpgradeKeys(keys *Keys, actor *v1.Actor) {
 	tenant, upgrade := actor.GetMetadata().GetTenant(), actor.GetStatus().GetUpgrade()
 	if upgrade == nil {
 		return

@@ -17,7 +17,7 @@ func Applications(check WakeCheck) Fold {
 	fold.Observe = beginRollUp
 	fold.Complete = func(s State, object kinds.Object) {
 		if app, ok := object.(*v1.Application); ok {
-			s.Judge(check).refresh(app)
+			s.Evaluator(check).refresh(app)
 		}
 	}
 	return fold
@@ -45,17 +45,17 @@ func (s State) SelectableApplications(tenant string, selector *v1.ComponentSelec
 }
 
 // applicationsWith asks the counter first, since the answer is nearly always none and counters are cached.
-func (s State) applicationsWith(key Mark) []kinds.Ref {
+func (s State) applicationsWith(key Key) []kinds.Ref {
 	if s.Count(kinds.Application, key) == 0 {
 		return nil
 	}
-	return s.Listed(kinds.Application, key)
+	return s.Indexed(kinds.Application, key)
 }
 
-func childOf(parent kinds.Ref) Mark      { return Mark("parent/" + parent.Tenant + "/" + parent.Name) }
-func withCore(tenant, name string) Mark  { return Mark("core/" + tenant + "/" + name) }
-func labelled(tenant, pair string) Mark  { return Mark("label/" + tenant + "/" + pair) }
-func selecting(tenant, pair string) Mark { return Mark("selects/" + tenant + "/" + pair) }
+func childOf(parent kinds.Ref) Key      { return Key("parent/" + parent.Tenant + "/" + parent.Name) }
+func withCore(tenant, name string) Key  { return Key("core/" + tenant + "/" + name) }
+func labelled(tenant, pair string) Key  { return Key("label/" + tenant + "/" + pair) }
+func selecting(tenant, pair string) Key { return Key("selects/" + tenant + "/" + pair) }
 
 // indexedLabel is the one label under which a selector is indexed.
 func indexedLabel(selector *v1.ComponentSelector) string {
@@ -64,9 +64,9 @@ func indexedLabel(selector *v1.ComponentSelector) string {
 	return key + "=" + labels[key]
 }
 
-func applicationKeys(app *v1.Application) Marks {
+func applicationKeys(app *v1.Application) Keys {
 	tenant, spec := app.GetMetadata().GetTenant(), app.GetSpec()
-	var keys []Mark
+	var keys []Key
 	if spec.GetParent() != "" {
 		keys = append(keys, childOf(kinds.Application.Ref(tenant, spec.GetParent())))
 	}
@@ -79,7 +79,7 @@ func applicationKeys(app *v1.Application) Marks {
 	for key, value := range app.GetMetadata().GetLabels() {
 		keys = append(keys, labelled(tenant, key+"="+value))
 	}
-	return Marks{Listed: append(slices.Clone(keys), inTenant(tenant)), Counted: keys}
+	return Keys{Indexed: append(slices.Clone(keys), inTenant(tenant)), Counted: keys}
 }
 
 func newApplication(e *v1.ApplicationCreated) *v1.Application {
@@ -88,7 +88,7 @@ func newApplication(e *v1.ApplicationCreated) *v1.Application {
 	return app
 }
 
-func updateApplication(app *v1.Application, event proto.Message) fate {
+func updateApplication(app *v1.Application, event proto.Message) effect {
 	switch e := event.(type) {
 	case *v1.ApplicationUpdated:
 		// Its parent may have listed it by its labels.

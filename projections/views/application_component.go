@@ -216,7 +216,7 @@ func (s State) explain(ref kinds.Ref, object kinds.Object) string {
 }
 
 func (s State) explainSet(ref kinds.Ref, set *v1.ReplicaSet) string {
-	for _, replica := range s.Listed(kinds.Executable, inGroup(ref.Tenant, ref.Name, failedReplicas)) {
+	for _, replica := range s.Indexed(kinds.Executable, inGroup(ref.Tenant, ref.Name, failedReplicas)) {
 		status := s.Executable(replica.Tenant, replica.Name).GetStatus()
 		return fmt.Sprintf("replica %q is %s: %s", replica.Name, status.GetState(), status.GetMessage())
 	}

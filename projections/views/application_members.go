@@ -16,32 +16,32 @@ import (
 //   - for each application, an ordered index of its members, by kind and name;
 //   - for each application and each member status, a bucket: a counter and an ordered index of the members that have it.
 
-func applicationsHolding(component kinds.Ref) Mark {
-	return Mark("holds/" + component.Tenant + "/" + string(component.Kind) + "/" + component.Name)
+func applicationsHolding(component kinds.Ref) Key {
+	return Key("holds/" + component.Tenant + "/" + string(component.Kind) + "/" + component.Name)
 }
 
 // MembersOf is the ordered index of an application's components. ComponentAt reads its entries.
-func MembersOf(app kinds.Ref) Mark { return Mark("members/" + app.Tenant + "/" + app.Name) }
+func MembersOf(app kinds.Ref) Key { return Key("members/" + app.Tenant + "/" + app.Name) }
 
-func bucketsOf(app kinds.Ref) Mark { return Mark("bucket/" + app.Tenant + "/" + app.Name + "/") }
+func bucketsOf(app kinds.Ref) Key { return Key("bucket/" + app.Tenant + "/" + app.Name + "/") }
 
-func (st memberStatus) bucketIn(app kinds.Ref) Mark {
-	return bucketsOf(app) + Mark(st.state.String()+"/"+string(st.depends))
+func (st memberStatus) bucketIn(app kinds.Ref) Key {
+	return bucketsOf(app) + Key(st.state.String()+"/"+string(st.depends))
 }
 
 // entryOf scores a component by its kind. The entry names it as an application, since the indexes belong to that kind.
-func entryOf(component kinds.Ref) Ranked {
-	return Ranked{At: int64(slices.Index(kinds.Components(), component.Kind)), Ref: kinds.Application.Ref(component.Tenant, component.Name)}
+func entryOf(component kinds.Ref) Entry {
+	return Entry{Score: int64(slices.Index(kinds.Components(), component.Kind)), Ref: kinds.Application.Ref(component.Tenant, component.Name)}
 }
 
 // ComponentAt reverses entryOf.
-func ComponentAt(entry Ranked) kinds.Ref {
-	return kinds.Components()[entry.At].Ref(entry.Ref.Tenant, entry.Ref.Name)
+func ComponentAt(entry Entry) kinds.Ref {
+	return kinds.Components()[entry.Score].Ref(entry.Ref.Tenant, entry.Ref.Name)
 }
 
 // Members returns up to limit of an application's components, after one unless that is the zero Ref.
 func (s State) Members(app, after kinds.Ref, limit int) (members []kinds.Ref) {
-	for _, entry := range s.Behind(kinds.Application, MembersOf(app), entryOf(after), limit) {
+	for _, entry := range s.IndexAfter(kinds.Application, MembersOf(app), entryOf(after), limit) {
 		members = append(members, ComponentAt(entry))
 	}
 	return members
@@ -100,7 +100,7 @@ type memberSnapshot struct {
 // beginRollUp is the Observe of the applications' fold. A tenant without applications costs it one cached counter.
 func beginRollUp(txn Txn, ref kinds.Ref, object kinds.Object, event proto.Message) (finish func()) {
 	state := State{txn}
-	if !slices.Contains(kinds.Components(), ref.Kind) || ref.Kind != kinds.Application && state.Held(ref.Tenant, kinds.Application) == 0 {
+	if !slices.Contains(kinds.Components(), ref.Kind) || ref.Kind != kinds.Application && state.CountInTenant(ref.Tenant, kinds.Application) == 0 {
 		return nil
 	}
 	r := rollUp{txn: txn, state: state, event: event}

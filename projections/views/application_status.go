@@ -18,17 +18,17 @@ import (
 // the worker selector and the volumes.
 type WakeCheck func(State, *v1.Actor) (obstacle string, final bool)
 
-// Judge computes the status of applications and components, in one state of the views.
-type Judge struct {
+// Evaluator computes the status of applications and components, in one state of the views.
+type Evaluator struct {
 	State
 	check WakeCheck
 	// unhealthyWorkers are the workers that are down or unreachable.
 	unhealthyWorkers func() []string
 }
 
-// Judge returns one that is valid until the next event.
-func (s State) Judge(check WakeCheck) Judge {
-	return Judge{State: s, check: check, unhealthyWorkers: sync.OnceValue(func() (names []string) {
+// Evaluator returns one that is valid until the next event.
+func (s State) Evaluator(check WakeCheck) Evaluator {
+	return Evaluator{State: s, check: check, unhealthyWorkers: sync.OnceValue(func() (names []string) {
 		for _, worker := range s.Workers() {
 			if status := worker.GetStatus(); !status.GetState().Up() || status.GetUnreachable() {
 				names = append(names, worker.GetMetadata().GetName())
@@ -39,7 +39,7 @@ func (s State) Judge(check WakeCheck) Judge {
 }
 
 // Component says how an object stands, whether or not it exists.
-func (e Judge) Component(ref kinds.Ref) *v1.Component {
+func (e Evaluator) Component(ref kinds.Ref) *v1.Component {
 	object := e.Get(ref)
 	st := e.memberStatusOf(object)
 	c := &v1.Component{Kind: string(ref.Kind), Name: ref.Name, State: st.state, Reason: st.reason, Stale: st.depends == dependsOnStale}
@@ -54,7 +54,7 @@ func (e Judge) Component(ref kinds.Ref) *v1.Component {
 	}
 	if st.depends == dependsOnReplicas {
 		for _, worker := range e.unhealthyWorkers() {
-			if e.Count(kinds.Executable, replicasOn(worker, ref.Tenant)+Mark(ref.Name)) > 0 {
+			if e.Count(kinds.Executable, replicasOn(worker, ref.Tenant)+Key(ref.Name)) > 0 {
 				e.applyWorkerHealth(c, worker)
 			}
 		}
@@ -64,7 +64,7 @@ func (e Judge) Component(ref kinds.Ref) *v1.Component {
 }
 
 // applyWorkerHealth keeps what was on a lost worker from being ready while it waits for its turn to be taken off.
-func (e Judge) applyWorkerHealth(c *v1.Component, worker string) {
+func (e Evaluator) applyWorkerHealth(c *v1.Component, worker string) {
 	switch status := e.Worker(worker).GetStatus(); {
 	case status.GetState().Up():
 		c.Stale = c.GetStale() || status.GetUnreachable()
@@ -73,7 +73,7 @@ func (e Judge) applyWorkerHealth(c *v1.Component, worker string) {
 	}
 }
 
-func (e Judge) applyWakeCheck(c *v1.Component, actor *v1.Actor) {
+func (e Evaluator) applyWakeCheck(c *v1.Component, actor *v1.Actor) {
 	obstacle, final := e.check(e.State, actor)
 	if obstacle == "" {
 		return
@@ -93,13 +93,13 @@ type cohort struct {
 }
 
 // cohorts has as many as the components have member statuses, however many components there are.
-func (e Judge) cohorts(app kinds.Ref) (cohorts []cohort) {
+func (e Evaluator) cohorts(app kinds.Ref) (cohorts []cohort) {
 	var hasSets bool
-	for bucket, size := range e.Tally(kinds.Application, bucketsOf(app)) {
+	for bucket, size := range e.CountsByPrefix(kinds.Application, bucketsOf(app)) {
 		word, rest, _ := strings.Cut(bucket, "/")
 		depends := dependency(rest)
 		first := func() (ref kinds.Ref) {
-			for _, entry := range e.Front(kinds.Application, bucketsOf(app)+Mark(bucket), 1) {
+			for _, entry := range e.IndexHead(kinds.Application, bucketsOf(app)+Key(bucket), 1) {
 				ref = ComponentAt(entry)
 			}
 			return ref
@@ -126,9 +126,9 @@ func (e Judge) cohorts(app kinds.Ref) (cohorts []cohort) {
 	return cohorts
 }
 
-func (e Judge) setsOnUnhealthyWorkers(app kinds.Ref) (sets []kinds.Ref) {
+func (e Evaluator) setsOnUnhealthyWorkers(app kinds.Ref) (sets []kinds.Ref) {
 	for _, worker := range e.unhealthyWorkers() {
-		for name := range e.Tally(kinds.Executable, replicasOn(worker, app.Tenant)) {
+		for name := range e.CountsByPrefix(kinds.Executable, replicasOn(worker, app.Tenant)) {
 			if set := kinds.ReplicaSet.Ref(app.Tenant, name); !slices.Contains(sets, set) && e.IsMember(app, set) {
 				sets = append(sets, set)
 			}
@@ -154,7 +154,7 @@ func countsOf(cohorts []cohort) *v1.ComponentCounts {
 }
 
 // firstIn returns the first component in a state, of which there must be one.
-func (e Judge) firstIn(cohorts []cohort, state v1.Application_State) *v1.Component {
+func (e Evaluator) firstIn(cohorts []cohort, state v1.Application_State) *v1.Component {
 	var firsts []kinds.Ref
 	for _, c := range cohorts {
 		if c.state == state && c.size > 0 {
@@ -166,7 +166,7 @@ func (e Judge) firstIn(cohorts []cohort, state v1.Application_State) *v1.Compone
 }
 
 // core is nil if the application has none. Unlike a component, a core is not ready once it has finished.
-func (e Judge) core(app *v1.Application) *v1.Component {
+func (e Evaluator) core(app *v1.Application) *v1.Component {
 	if app.GetSpec().GetCore() == "" {
 		return nil
 	}
@@ -178,7 +178,7 @@ func (e Judge) core(app *v1.Application) *v1.Component {
 }
 
 // orphaned returns a reason and a message, or "".
-func (e Judge) orphaned(app *v1.Application) (reason, message string) {
+func (e Evaluator) orphaned(app *v1.Application) (reason, message string) {
 	self, name := kinds.RefOf(app), app.GetSpec().GetParent()
 	if name == "" {
 		return "", ""
@@ -193,7 +193,7 @@ func (e Judge) orphaned(app *v1.Application) (reason, message string) {
 }
 
 // status computes the status, without conditions, of an application whose scan is over.
-func (e Judge) status(app *v1.Application) *v1.ApplicationStatus {
+func (e Evaluator) status(app *v1.Application) *v1.ApplicationStatus {
 	ref := kinds.RefOf(app)
 	cohorts, core := e.cohorts(ref), e.core(app)
 	counts := countsOf(cohorts)
@@ -237,12 +237,12 @@ func clipMessage(message string) string {
 	return strings.ToValidUTF8(message[:half]+" … "+message[len(message)-half:], "")
 }
 
-func (e Judge) tenantState(app *v1.Application) v1.Tenant_State {
+func (e Evaluator) tenantState(app *v1.Application) v1.Tenant_State {
 	return e.Tenant(app.GetMetadata().GetTenant()).GetStatus().GetState()
 }
 
-// Overdue returns the status if it is not the one that was logged, and otherwise nil.
-func (e Judge) Overdue(app *v1.Application) *v1.ApplicationStatus {
+// ChangedStatus returns the status if it is not the one that was logged, and otherwise nil.
+func (e Evaluator) ChangedStatus(app *v1.Application) *v1.ApplicationStatus {
 	logged, current := proto.CloneOf(app.GetStatus()), e.status(app)
 	logged.Conditions = nil
 	if proto.Equal(logged, current) {
@@ -254,7 +254,7 @@ func (e Judge) Overdue(app *v1.Application) *v1.ApplicationStatus {
 // refresh gives a query the status that is yet to be logged, since a change of a worker or a
 // tenant reaches its applications one after another. For one that is not READY, it computes all of it only if
 // the counts or the core differ.
-func (e Judge) refresh(app *v1.Application) {
+func (e Evaluator) refresh(app *v1.Application) {
 	status := app.GetStatus()
 	if status.GetSurvey() != nil {
 		return

@@ -9,7 +9,7 @@ import (
 
 // Bundle returns a tenant's READY snapshot of the code with a digest.
 func (s State) Bundle(tenant, digest string) *v1.Snapshot {
-	if found := s.Listed(kinds.Snapshot, hasCode(tenant, digest)); len(found) > 0 {
+	if found := s.Indexed(kinds.Snapshot, hasCode(tenant, digest)); len(found) > 0 {
 		return s.Snapshot(tenant, found[0].Name)
 	}
 	return nil
@@ -28,24 +28,24 @@ func (s State) Bundles(tenant string) int { return s.Count(kinds.Snapshot, bundl
 
 // ActorSnapshots counts a tenant's snapshots that are not bundles, less those that have expired.
 func (s State) ActorSnapshots(tenant string) int {
-	return s.Held(tenant, kinds.Snapshot) - s.Bundles(tenant)
+	return s.CountInTenant(tenant, kinds.Snapshot) - s.Bundles(tenant)
 }
 
-func bundlesOf(tenant string) Mark       { return Mark("bundles/" + tenant) }
-func hasCode(tenant, digest string) Mark { return Mark("code/" + tenant + "/" + digest) }
+func bundlesOf(tenant string) Key       { return Key("bundles/" + tenant) }
+func hasCode(tenant, digest string) Key { return Key("code/" + tenant + "/" + digest) }
 
 // addBundleKeys counts a bundle as a user of itself until its keepUntil, so that it does not expire before a template can
 // name it.
-func addBundleKeys(keys *Marks, snapshot *v1.Snapshot) {
+func addBundleKeys(keys *Keys, snapshot *v1.Snapshot) {
 	ref, status := kinds.RefOf(snapshot), snapshot.GetStatus()
 	if digest := snapshot.GetSpec().GetCodeDigest(); digest != "" && status.GetState() == v1.Snapshot_READY {
-		keys.Listed = append(keys.Listed, hasCode(ref.Tenant, digest))
+		keys.Indexed = append(keys.Indexed, hasCode(ref.Tenant, digest))
 	}
 	if snapshot.GetSpec().GetCodeDigest() != "" && status.GetState() != v1.Snapshot_DELETING {
 		keys.Counted = append(keys.Counted, bundlesOf(ref.Tenant))
 	}
 	if until := status.GetKeepUntil(); until != nil && status.GetState() != v1.Snapshot_DELETING {
-		keys.Listed, keys.Counted = append(keys.Listed, dueAt(until)), append(keys.Counted, usesSnapshot(ref.Tenant, ref.Name))
+		keys.Indexed, keys.Counted = append(keys.Indexed, dueAt(until)), append(keys.Counted, usesSnapshot(ref.Tenant, ref.Name))
 	}
 }
 
@@ -57,7 +57,7 @@ func newBundle(e *v1.SnapshotCreated) *v1.Snapshot {
 	}
 }
 
-func updateBundle(snapshot *v1.Snapshot, event proto.Message) fate {
+func updateBundle(snapshot *v1.Snapshot, event proto.Message) effect {
 	switch e := event.(type) {
 	case *v1.BundleStored:
 		snapshot.Spec.Content, snapshot.Status.State = e.GetContent(), v1.Snapshot_READY

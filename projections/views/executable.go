@@ -20,15 +20,15 @@ func (s State) Executable(tenant, name string) *v1.Executable {
 
 // ExecutablesOn returns the runs that a worker has to run or to remove.
 func (s State) ExecutablesOn(worker string) []*v1.Executable {
-	return listed[*v1.Executable](s, kinds.Executable, onWorker(worker))
+	return indexedObjects[*v1.Executable](s, kinds.Executable, onWorker(worker))
 }
 
 // ExecutablesKeptBy returns every run whose files a worker keeps.
 func (s State) ExecutablesKeptBy(worker string) []*v1.Executable {
-	return listed[*v1.Executable](s, kinds.Executable, keptBy(worker))
+	return indexedObjects[*v1.Executable](s, kinds.Executable, keptBy(worker))
 }
 
-func keptBy(worker string) Mark { return Mark("kept/" + worker) }
+func keptBy(worker string) Key { return Key("kept/" + worker) }
 
 // LiveExecutables counts a worker's runs that have not ended.
 func (s State) LiveExecutables(worker string) int { return s.Count(kinds.Executable, onWorker(worker)) }
@@ -41,17 +41,17 @@ func (s State) PlacedExecutables(tenant string) int {
 	return s.Count(kinds.Executable, placedIn(tenant))
 }
 
-func openIn(tenant string) Mark   { return Mark("open/" + tenant) }
-func placedIn(tenant string) Mark { return Mark("placed/" + tenant) }
+func openIn(tenant string) Key   { return Key("open/" + tenant) }
+func placedIn(tenant string) Key { return Key("placed/" + tenant) }
 
 // UnplacedExecutables returns the runs that wait for a worker.
 func (s State) UnplacedExecutables() []*v1.Executable {
-	return listed[*v1.Executable](s, kinds.Executable, onWorker(""))
+	return indexedObjects[*v1.Executable](s, kinds.Executable, onWorker(""))
 }
 
-func executableKeys(run *v1.Executable) Marks {
+func executableKeys(run *v1.Executable) Keys {
 	tenant, status := run.GetMetadata().GetTenant(), run.GetStatus()
-	keys := Marks{Listed: []Mark{keptBy(status.GetWorker())}}
+	keys := Keys{Indexed: []Key{keptBy(status.GetWorker())}}
 	ended, worker := status.GetState().Ended(), onWorker(status.GetWorker())
 	if !ended {
 		keys.Counted = append(keys.Counted, worker, openIn(tenant))
@@ -66,13 +66,13 @@ func executableKeys(run *v1.Executable) Marks {
 		keys.Summed = append(keys.Summed, Sum{logsOf(tenant), int(bytes)})
 	}
 	if !ended || status.GetDeleting() {
-		keys.Listed = append(keys.Listed, worker)
+		keys.Indexed = append(keys.Indexed, worker)
 	}
 	if due := status.GetPendingDeadline(); due != nil {
-		keys.Listed = append(keys.Listed, dueAt(due))
+		keys.Indexed = append(keys.Indexed, dueAt(due))
 	}
 	if due := status.GetCollectTime(); due != nil {
-		keys.Listed = append(keys.Listed, dueAt(due))
+		keys.Indexed = append(keys.Indexed, dueAt(due))
 	}
 	addReplicaKeys(&keys, run)
 	return keys
@@ -120,7 +120,7 @@ func newExecutable(e *v1.ExecutableCreated) *v1.Executable {
 	}
 }
 
-func updateExecutable(run *v1.Executable, event proto.Message) fate {
+func updateExecutable(run *v1.Executable, event proto.Message) effect {
 	s := run.GetStatus()
 	if !ExecutableAllows(s.GetState(), event) {
 		return illegal

@@ -16,55 +16,55 @@ import (
 // events. Stored views of another revision are rebuilt.
 const Revision = 4
 
-// Mark names an index, an ordered index or a counter of one kind.
-type Mark string
+// Key names an index, an ordered index or a counter of one kind.
+type Key string
 
 // InState is the key that every object has for its status.state.
-func InState(state string) Mark { return Mark("state/" + state) }
+func InState(state string) Key { return Key("state/" + state) }
 
 // InStateOf counts a tenant's objects by their status.state.
-func InStateOf(tenant, state string) Mark { return Mark("states/" + tenant + "/" + state) }
+func InStateOf(tenant, state string) Key { return Key("states/" + tenant + "/" + state) }
 
 // DuePrefix starts the index keys of timers. They sort by time.
 const DuePrefix = "due/"
 
 // dueAt is the key of an object that the server has to look at again at a time.
-func dueAt(due *timestamppb.Timestamp) Mark {
-	return Mark(fmt.Sprintf("%s%020d", DuePrefix, due.AsTime().UnixMicro()))
+func dueAt(due *timestamppb.Timestamp) Key {
+	return Key(fmt.Sprintf("%s%020d", DuePrefix, due.AsTime().UnixMicro()))
 }
 
-func inTenant(tenant string) Mark { return Mark("tenant/" + tenant) }
+func inTenant(tenant string) Key { return Key("tenant/" + tenant) }
 
-// Marks say which indexes and counters one object is in, beyond those for its state.
-type Marks struct {
-	// Listed puts the object in indexes, which are sorted by tenant and name.
-	Listed []Mark
+// Keys say which indexes and counters one object is in, beyond those for its state.
+type Keys struct {
+	// Indexed puts the object in indexes, which are sorted by tenant and name.
+	Indexed []Key
 	// Counted adds 1 to counters.
-	Counted []Mark
+	Counted []Key
 	// Summed adds other amounts to counters.
 	Summed []Sum
-	// Ranked puts the object in ordered indexes.
-	Ranked []Rank
+	// Ordered puts the object in ordered indexes.
+	Ordered []OrderedKey
 	// released is for an object that no longer counts among what its tenant holds.
 	released bool
 }
 
-// Rank is an object's key in an ordered index, which is read from its head.
-type Rank struct {
-	Line Mark
-	// At sorts the index, lowest first. It is mostly a time, in microseconds.
-	At int64
+// OrderedKey is an object's key in an ordered index, which is read from its head.
+type OrderedKey struct {
+	Key Key
+	// Score sorts the index, lowest first. It is mostly a time, in microseconds.
+	Score int64
 }
 
-// Ranked is an object in an ordered index, with its score.
-type Ranked struct {
-	At  int64
-	Ref kinds.Ref
+// Entry is an object in an ordered index, with its score.
+type Entry struct {
+	Score int64
+	Ref   kinds.Ref
 }
 
 // Sum is an amount that an object adds to a counter.
 type Sum struct {
-	Mark   Mark
+	Key    Key
 	Amount int
 }
 
@@ -74,15 +74,15 @@ type Fold struct {
 	// Apply may change current, which is nil before the first event. It sets all
 	// but the metadata that the envelope holds. The update time of current is the event's.
 	Apply func(current kinds.Object, event proto.Message) (next kinds.Object, deleted bool, err error)
-	// Marks returns an object's keys. It must depend on nothing else.
-	Marks func(kinds.Object) Marks
+	// Keys returns an object's keys. It must depend on nothing else.
+	Keys func(kinds.Object) Keys
 	// RestState is the state of nearly all objects, if the kind has one. It gets no
 	// index, since a list finds them as quickly without.
 	RestState string
 	// Complete, if set, adds to an object that a query returns what changes too often to be stored in it.
 	Complete func(State, kinds.Object)
-	// Bequest, if set, is what an object leaves for good in a counter when it is deleted. The counter may be of another kind.
-	Bequest func(State, kinds.Object) (kinds.Kind, Sum)
+	// CarryOver, if set, is what an object leaves for good in a counter when it is deleted. The counter may be of another kind.
+	CarryOver func(State, kinds.Object) (kinds.Kind, Sum)
 	// Observe, if set, sees the events of every kind, to keep index keys that follow from more than one object. It is called
 	// before the transaction has the event's effect, with the object as the event leaves it. Finish, unless nil, is called after.
 	Observe func(txn Txn, ref kinds.Ref, object kinds.Object, event proto.Message) (finish func())
@@ -94,10 +94,10 @@ type Fold struct {
 type Txn interface {
 	Rows
 	// SetIndexed adds an object to an index, or removes it.
-	SetIndexed(key Mark, ref kinds.Ref, present bool)
+	SetIndexed(key Key, ref kinds.Ref, present bool)
 	// SetOrdered adds an entry to an ordered index, or removes it.
-	SetOrdered(key Mark, entry Ranked, present bool)
-	AddToCount(kind kinds.Kind, key Mark, amount int)
+	SetOrdered(key Key, entry Entry, present bool)
+	AddToCount(kind kinds.Kind, key Key, amount int)
 	// MarkDirty has the writer refresh an object at the end of the batch.
 	MarkDirty(kinds.Ref)
 }
@@ -113,18 +113,18 @@ type Activity struct {
 	TenantDeleted bool
 }
 
-// fate is what an event does to an object that exists.
-type fate int
+// effect is what an event does to an object that exists.
+type effect int
 
 const (
 	// illegal is the zero value, so that an event which a fold does not list is refused.
-	illegal fate = iota
+	illegal effect = iota
 	updated
 	deleted
 )
 
 // foldOf builds a Fold from a kind's first event C and its later ones. The function for keys may be nil.
-func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, proto.Message) fate, keys func(T) Marks) Fold {
+func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, proto.Message) effect, keys func(T) Keys) Fold {
 	var none T
 	kind := kinds.Of(none)
 	tenanted := !kind.Global()
@@ -146,11 +146,11 @@ func foldOf[T kinds.Object, C proto.Message](create func(C) T, update func(T, pr
 			}
 			return object, result == deleted, nil
 		},
-		Marks: func(current kinds.Object) (all Marks) {
+		Keys: func(current kinds.Object) (all Keys) {
 			if object, ok := current.(T); ok && keys != nil {
 				all = keys(object)
 			}
-			addSecretMarks(&all, current)
+			addSecretKeys(&all, current)
 			if tenanted && !all.released {
 				all.Counted = append(all.Counted, inTenant(current.GetMetadata().GetTenant()))
 			}

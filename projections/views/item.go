@@ -52,7 +52,7 @@ func MergeUserData(current, changes map[string]string) map[string]string {
 	return merged
 }
 
-func updateItem(item *v1.Item, event proto.Message) fate {
+func updateItem(item *v1.Item, event proto.Message) effect {
 	s := item.GetStatus()
 	if needed, limited := itemRequiredState[kinds.TypeOf(event)]; limited && needed != s.GetState() {
 		return illegal

@@ -36,11 +36,11 @@ const (
 const (
 	// TimedItems are leased with a time to live, and in the order in which those end.
 	TimedItems ItemGroup = "timed"
-	// MortalItems are dynamic and available, and in the order in which their lifespans end.
-	MortalItems ItemGroup = "mortal"
-	// DoomedItems and BuriedItems are dynamic and available, in toBeDeleted and in tombstone.
-	DoomedItems ItemGroup = "doomed"
-	BuriedItems ItemGroup = "buried"
+	// ExpiringItems are dynamic and available, and in the order in which their lifespans end.
+	ExpiringItems ItemGroup = "mortal"
+	// ToBeDeletedItems and BuriedItems are dynamic and available, in toBeDeleted and in tombstone.
+	ToBeDeletedItems ItemGroup = "doomed"
+	TombstoneItems   ItemGroup = "buried"
 )
 
 // Free text is quoted, since a key may hold no zero byte.
@@ -60,8 +60,8 @@ func Idle(phase string) ItemGroup { return ItemGroup("idle/" + strconv.Quote(pha
 func Held(phase string) ItemGroup { return ItemGroup("held/" + strconv.Quote(phase)) }
 
 // In returns the key of the group in one pool.
-func (g ItemGroup) In(pool kinds.Ref) Mark {
-	return Mark("pool/" + pool.Tenant + "/" + pool.Name + "/" + string(g))
+func (g ItemGroup) In(pool kinds.Ref) Key {
+	return Key("pool/" + pool.Tenant + "/" + pool.Name + "/" + string(g))
 }
 
 // CountItems counts a group of a pool's items.
@@ -76,25 +76,25 @@ func (s State) PoolSize(pool kinds.Ref) int {
 
 // ItemsNamed lists a group.
 func (s State) ItemsNamed(pool kinds.Ref, group ItemGroup) []kinds.Ref {
-	return s.Listed(kinds.Item, group.In(pool))
+	return s.Indexed(kinds.Item, group.In(pool))
 }
 
-// ItemLine yields the items of an ordered index, from its head.
-func (s State) ItemLine(pool kinds.Ref, group ItemGroup) iter.Seq[*v1.Item] {
-	return inLine[*v1.Item](s, kinds.Item, group.In(pool))
+// ItemsInOrder yields the items of an ordered index, from its head.
+func (s State) ItemsInOrder(pool kinds.Ref, group ItemGroup) iter.Seq[*v1.Item] {
+	return orderedObjects[*v1.Item](s, kinds.Item, group.In(pool))
 }
 
 // HeldItems returns up to limit of a pool's leases in a phase, longest untouched first.
 func (s State) HeldItems(pool kinds.Ref, phase string, limit int) []*v1.Item {
-	return front[*v1.Item](s, kinds.Item, Held(phase).In(pool), min(limit, s.CountItems(pool, Held(phase))))
+	return headObjects[*v1.Item](s, kinds.Item, Held(phase).In(pool), min(limit, s.CountItems(pool, Held(phase))))
 }
 
-// ItemBehind returns the item of an ordered index that has so many ahead of it, or nil.
-func (s State) ItemBehind(pool kinds.Ref, group ItemGroup, ahead int) *v1.Item {
+// ItemAt returns the item of an ordered index that has so many ahead of it, or nil.
+func (s State) ItemAt(pool kinds.Ref, group ItemGroup, ahead int) *v1.Item {
 	if s.CountItems(pool, group) <= ahead {
 		return nil
 	}
-	if head := s.Front(kinds.Item, group.In(pool), ahead+1); len(head) > ahead {
+	if head := s.IndexHead(kinds.Item, group.In(pool), ahead+1); len(head) > ahead {
 		return get[*v1.Item](s, head[ahead].Ref)
 	}
 	return nil
@@ -106,9 +106,9 @@ func (s State) Phases(pool kinds.Ref) map[string]uint32 { return s.tallyItems(ph
 // Owners counts a pool's leased items by owner.
 func (s State) Owners(pool kinds.Ref) map[string]uint32 { return s.tallyItems(ownerPrefix.In(pool)) }
 
-func (s State) tallyItems(prefix Mark) map[string]uint32 {
+func (s State) tallyItems(prefix Key) map[string]uint32 {
 	counts := map[string]uint32{}
-	for quoted, count := range s.Tally(kinds.Item, prefix) {
+	for quoted, count := range s.CountsByPrefix(kinds.Item, prefix) {
 		text, _ := strconv.Unquote(quoted) // itemMarks quoted it
 		counts[text] = uint32(count)
 	}
@@ -116,41 +116,41 @@ func (s State) tallyItems(prefix Mark) map[string]uint32 {
 }
 
 // Chores returns the items that Roost holds, in all pools.
-func (s State) Chores() []kinds.Ref { return s.Listed(kinds.Item, anyChore) }
+func (s State) Chores() []kinds.Ref { return s.Indexed(kinds.Item, anyChore) }
 
 // CountChores counts them.
 func (s State) CountChores() int { return s.Count(kinds.Item, anyChore) }
 
-const anyChore Mark = "chore"
+const anyChore Key = "chore"
 
 // itemIndexer collects one item's keys.
 type itemIndexer struct {
-	Marks
+	Keys
 	pool kinds.Ref
 }
 
-func (m *itemIndexer) count(group ItemGroup) Mark {
+func (m *itemIndexer) count(group ItemGroup) Key {
 	key := group.In(m.pool)
 	m.Counted = append(m.Counted, key)
 	return key
 }
 
 func (m *itemIndexer) order(group ItemGroup, at int64) {
-	m.Ranked = append(m.Ranked, Rank{Line: m.count(group), At: at})
+	m.Ordered = append(m.Ordered, OrderedKey{Key: m.count(group), Score: at})
 }
 
-func itemKeys(item *v1.Item) Marks {
+func itemKeys(item *v1.Item) Keys {
 	tenant, status := item.GetMetadata().GetTenant(), item.GetStatus()
 	m := itemIndexer{pool: kinds.Pool.Ref(tenant, item.GetSpec().GetPool())}
-	m.Counted = make([]Mark, 0, 10)
+	m.Counted = make([]Key, 0, 10)
 	m.count(InPhase(status.GetPhase()))
 	origin := StaticItems
 	if status.GetDynamic() {
 		origin = DynamicItems
 	}
-	m.Listed = []Mark{m.count(origin)}
+	m.Indexed = []Key{m.count(origin)}
 	if status.GetLeaving() {
-		m.Listed = append(m.Listed, m.count(LeavingItems))
+		m.Indexed = append(m.Indexed, m.count(LeavingItems))
 	}
 	if status.GetFailures() > 0 {
 		m.count(FailingItems)
@@ -160,7 +160,7 @@ func itemKeys(item *v1.Item) Marks {
 	} else {
 		m.available(status)
 	}
-	return m.Marks
+	return m.Keys
 }
 
 func (m *itemIndexer) leased(status *v1.ItemStatus) {
@@ -169,7 +169,7 @@ func (m *itemIndexer) leased(status *v1.ItemStatus) {
 	touched := status.GetTouchTime().AsTime()
 	switch {
 	case status.GetChore() != nil:
-		m.Listed, m.Counted = append(m.Listed, anyChore), append(m.Counted, anyChore)
+		m.Indexed, m.Counted = append(m.Indexed, anyChore), append(m.Counted, anyChore)
 		m.count(ChoreItems)
 		if status.GetChore().GetJob() == v1.Chore_REMOVE {
 			m.count(RemovingItems)
@@ -188,10 +188,10 @@ func (m *itemIndexer) available(status *v1.ItemStatus) {
 	switch {
 	case !status.GetDynamic():
 	case status.GetPhase() == v1.PhaseToBeDeleted:
-		m.order(DoomedItems, at)
+		m.order(ToBeDeletedItems, at)
 	case status.GetPhase() == v1.PhaseTombstone:
-		m.order(BuriedItems, at)
+		m.order(TombstoneItems, at)
 	case status.GetExpireTime() != nil:
-		m.order(MortalItems, status.GetExpireTime().AsTime().UnixMicro())
+		m.order(ExpiringItems, status.GetExpireTime().AsTime().UnixMicro())
 	}
 }

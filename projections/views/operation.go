@@ -21,7 +21,7 @@ func newOperation(e *v1.OperationStarted) *v1.Operation {
 	return &v1.Operation{Metadata: &v1.Metadata{}, Spec: e.GetSpec(), Status: &v1.OperationStatus{State: v1.Operation_RUNNING}}
 }
 
-func updateOperation(operation *v1.Operation, event proto.Message) fate {
+func updateOperation(operation *v1.Operation, event proto.Message) effect {
 	old := operation.GetStatus()
 	if e, retried := event.(*v1.OperationRetried); retried && old.GetState().Retriable() {
 		operation.Spec, operation.Status = e.GetSpec(), &v1.OperationStatus{State: v1.Operation_RUNNING, Attempts: old.GetAttempts()}
@@ -61,25 +61,25 @@ func updateOperation(operation *v1.Operation, event proto.Message) fate {
 
 // OperationsOf is the ordered index of the operations of the tenant with a uid or, for "", of all tenants. Running ones come
 // first, and then the newest.
-func OperationsOf(tenantUID string) Mark { return Mark("recent/" + tenantUID) }
+func OperationsOf(tenantUID string) Key { return Key("recent/" + tenantUID) }
 
-func operationKeys(operation *v1.Operation) Marks {
+func operationKeys(operation *v1.Operation) Keys {
 	const aheadOfAll = 1 << 60
 	spec, ended := operation.GetSpec(), operation.GetStatus().GetState() != v1.Operation_RUNNING
 	score := -createTimeScore(operation)
 	if !ended {
 		score -= aheadOfAll
 	}
-	keys := Marks{Ranked: []Rank{{OperationsOf(""), score}, {OperationsOf(spec.GetTenantUid()), score}}}
+	keys := Keys{Ordered: []OrderedKey{{OperationsOf(""), score}, {OperationsOf(spec.GetTenantUid()), score}}}
 	if spec.GetRollout() != nil && !ended {
-		keys.Listed = append(keys.Listed, rollingOut)
-		keys.Counted = append(keys.Counted, rollingOut+"/"+Mark(spec.GetTenant()))
+		keys.Indexed = append(keys.Indexed, rollingOut)
+		keys.Counted = append(keys.Counted, rollingOut+"/"+Key(spec.GetTenant()))
 	}
 	if spec.GetAction() == v1.OperationSpec_PREPARE_TEMPLATE || spec.GetRollout() != nil {
 		keys.Counted = append(keys.Counted, ownOperationsOf(spec.GetTenantUid()))
 		if ended {
 			endTime := operation.GetMetadata().GetUpdateTime().AsTime().UnixMicro()
-			keys.Ranked = append(keys.Ranked, Rank{endedOperationsOf(spec.GetTenantUid()), endTime})
+			keys.Ordered = append(keys.Ordered, OrderedKey{endedOperationsOf(spec.GetTenantUid()), endTime})
 		}
 	}
 	return keys
@@ -92,20 +92,20 @@ func (s State) OwnOperations(tenantUID string) int {
 
 // EndedOperations returns up to limit of those that have ended, in the order in which they did.
 func (s State) EndedOperations(tenantUID string, limit int) []*v1.Operation {
-	return front[*v1.Operation](s, kinds.Operation, endedOperationsOf(tenantUID), limit)
+	return headObjects[*v1.Operation](s, kinds.Operation, endedOperationsOf(tenantUID), limit)
 }
 
-func ownOperationsOf(tenantUID string) Mark   { return Mark("own/" + tenantUID) }
-func endedOperationsOf(tenantUID string) Mark { return Mark("ended/" + tenantUID) }
+func ownOperationsOf(tenantUID string) Key   { return Key("own/" + tenantUID) }
+func endedOperationsOf(tenantUID string) Key { return Key("ended/" + tenantUID) }
 
 // Rollouts returns the roll-outs that are running.
 func (s State) Rollouts() []*v1.Operation {
-	return listed[*v1.Operation](s, kinds.Operation, rollingOut)
+	return indexedObjects[*v1.Operation](s, kinds.Operation, rollingOut)
 }
 
 // RolloutsIn counts those of one tenant.
 func (s State) RolloutsIn(tenant string) int {
-	return s.Count(kinds.Operation, rollingOut+"/"+Mark(tenant))
+	return s.Count(kinds.Operation, rollingOut+"/"+Key(tenant))
 }
 
-const rollingOut Mark = "rollout"
+const rollingOut Key = "rollout"

@@ -28,18 +28,18 @@ func (s State) Pool(tenant, name string) *v1.Pool {
 
 // PoolsOf returns a tenant's pools, by name.
 func (s State) PoolsOf(tenant string) []*v1.Pool {
-	return listed[*v1.Pool](s, kinds.Pool, inTenant(tenant))
+	return indexedObjects[*v1.Pool](s, kinds.Pool, inTenant(tenant))
 }
 
-// TendedPools returns the pools that may have chores to start.
-func (s State) TendedPools() []kinds.Ref { return s.Listed(kinds.Pool, hasChores) }
+// PoolsWithChores returns the pools that may have chores to start.
+func (s State) PoolsWithChores() []kinds.Ref { return s.Indexed(kinds.Pool, hasChores) }
 
-const hasChores Mark = "tended"
+const hasChores Key = "tended"
 
-func poolKeys(pool *v1.Pool) Marks {
-	keys := Marks{Listed: []Mark{inTenant(pool.GetMetadata().GetTenant())}}
+func poolKeys(pool *v1.Pool) Keys {
+	keys := Keys{Indexed: []Key{inTenant(pool.GetMetadata().GetTenant())}}
 	if pool.GetSpec().Cleans() || pool.GetSpec().GetCleaner().GetExecutable() != nil {
-		keys.Listed = append(keys.Listed, hasChores)
+		keys.Indexed = append(keys.Indexed, hasChores)
 	}
 	return keys
 }
@@ -52,7 +52,7 @@ func newPool(e *v1.PoolCreated) *v1.Pool {
 	}
 }
 
-func updatePool(pool *v1.Pool, event proto.Message) fate {
+func updatePool(pool *v1.Pool, event proto.Message) effect {
 	s := pool.GetStatus()
 	switch e := event.(type) {
 	case *v1.PoolUpdated:

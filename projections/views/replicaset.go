@@ -45,7 +45,7 @@ func ReplicasIn(state v1.Executable_State) ReplicaGroup { return ReplicaGroup(st
 
 // Replicas returns a group of a set's replicas, by name.
 func (s State) Replicas(set kinds.Ref, group ReplicaGroup) []*v1.Executable {
-	return listed[*v1.Executable](s, kinds.Executable, inGroup(set.Tenant, set.Name, group))
+	return indexedObjects[*v1.Executable](s, kinds.Executable, inGroup(set.Tenant, set.Name, group))
 }
 
 // CountReplicas counts a group of a set's replicas.
@@ -53,21 +53,21 @@ func (s State) CountReplicas(set kinds.Ref, group ReplicaGroup) int {
 	return s.Count(kinds.Executable, inGroup(set.Tenant, set.Name, group))
 }
 
-func inGroup(tenant, set string, group ReplicaGroup) Mark {
-	return Mark("replica/" + tenant + "/" + set + "/" + string(group))
+func inGroup(tenant, set string, group ReplicaGroup) Key {
+	return Key("replica/" + tenant + "/" + set + "/" + string(group))
 }
 
 // replicasOn, with a set's name after it, counts the set's active replicas on a worker that have not ended.
-func replicasOn(worker, tenant string) Mark { return Mark("replicas/" + worker + "/" + tenant + "/") }
+func replicasOn(worker, tenant string) Key { return Key("replicas/" + worker + "/" + tenant + "/") }
 
-func addReplicaKeys(keys *Marks, run *v1.Executable) {
+func addReplicaKeys(keys *Keys, run *v1.Executable) {
 	status := run.GetStatus()
 	replica, ended := status.GetReplica(), status.GetState().Ended()
 	if replica == nil {
 		return
 	}
 	if replica.Active() && !ended && status.GetWorker() != "" {
-		keys.Counted = append(keys.Counted, replicasOn(status.GetWorker(), run.GetMetadata().GetTenant())+Mark(replica.GetSet()))
+		keys.Counted = append(keys.Counted, replicasOn(status.GetWorker(), run.GetMetadata().GetTenant())+Key(replica.GetSet()))
 	}
 	for _, group := range []struct {
 		name           ReplicaGroup
@@ -87,7 +87,7 @@ func addReplicaKeys(keys *Marks, run *v1.Executable) {
 			keys.Counted = append(keys.Counted, key)
 		}
 		if group.member && group.listed {
-			keys.Listed = append(keys.Listed, key)
+			keys.Indexed = append(keys.Indexed, key)
 		}
 	}
 }
@@ -100,7 +100,7 @@ func newReplicaSet(e *v1.ReplicaSetCreated) *v1.ReplicaSet {
 	}
 }
 
-func updateReplicaSet(set *v1.ReplicaSet, event proto.Message) fate {
+func updateReplicaSet(set *v1.ReplicaSet, event proto.Message) effect {
 	s := set.GetStatus()
 	switch e := event.(type) {
 	case *v1.ReplicaSetUpdated:

@@ -19,7 +19,7 @@ func newSecret(e *v1.SecretCreated) *v1.Secret {
 	return &v1.Secret{Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Sealed: e.GetSealed()}
 }
 
-func updateSecret(secret *v1.Secret, event proto.Message) fate {
+func updateSecret(secret *v1.Secret, event proto.Message) effect {
 	switch e := event.(type) {
 	case *v1.SecretUpdated:
 		secret.Metadata.Labels, secret.Metadata.Annotations, secret.Sealed = e.GetLabels(), e.GetAnnotations(), e.GetSealed()

@@ -22,11 +22,11 @@ func (s State) SecretUsers(secret kinds.Ref, limit int) (users []kinds.Ref, coun
 		if ofKind == 0 || len(users) == limit {
 			continue
 		}
-		for _, entry := range s.Front(kind, key, limit-len(users)) {
+		for _, entry := range s.IndexHead(kind, key, limit-len(users)) {
 			users = append(users, entry.Ref)
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(s.Tally(kinds.Actor, foreignTemplatesOf(secret.Tenant)))) {
+	for _, path := range slices.Sorted(maps.Keys(s.CountsByPrefix(kinds.Actor, foreignTemplatesOf(secret.Tenant)))) {
 		owner, name, _ := strings.Cut(path, "/")
 		if slices.Contains(s.Template(owner, name).GetSpec().GetExecutable().SecretNames(), secret.Name) {
 			users, count = append(users, kinds.Template.Ref(owner, name)), count+1
@@ -35,16 +35,16 @@ func (s State) SecretUsers(secret kinds.Ref, limit int) (users []kinds.Ref, coun
 	return users[:min(limit, len(users))], count
 }
 
-func usesSecret(tenant, name string) Mark { return Mark("secret/" + tenant + "/" + name) }
+func usesSecret(tenant, name string) Key { return Key("secret/" + tenant + "/" + name) }
 
 // foreignTemplatesOf, with OWNER/NAME after it, counts a tenant's actors of another tenant's template.
-func foreignTemplatesOf(tenant string) Mark { return Mark("foreign-template/" + tenant + "/") }
+func foreignTemplatesOf(tenant string) Key { return Key("foreign-template/" + tenant + "/") }
 
-func addSecretMarks(keys *Marks, object kinds.Object) {
+func addSecretKeys(keys *Keys, object kinds.Object) {
 	tenant := object.GetMetadata().GetTenant()
 	for _, name := range neededSecrets(object) {
 		key := usesSecret(tenant, name)
-		keys.Counted, keys.Ranked = append(keys.Counted, key), append(keys.Ranked, Rank{Line: key})
+		keys.Counted, keys.Ordered = append(keys.Counted, key), append(keys.Ordered, OrderedKey{Key: key})
 	}
 	actor, isActor := object.(*v1.Actor)
 	if !isActor || actor.GetStatus().GetState() == v1.Actor_DELETING {
@@ -53,7 +53,7 @@ func addSecretMarks(keys *Marks, object kinds.Object) {
 	// A published template's secrets are looked up in the actor's tenant.
 	for _, template := range [...]string{actor.GetSpec().GetTemplate(), actor.CurrentTemplate()} {
 		if owner, name := v1.SplitTemplate(tenant, template); owner != tenant {
-			keys.Counted = append(keys.Counted, foreignTemplatesOf(tenant)+Mark(owner+"/"+name))
+			keys.Counted = append(keys.Counted, foreignTemplatesOf(tenant)+Key(owner+"/"+name))
 		}
 	}
 }

@@ -32,13 +32,13 @@ func (s State) GuestSnapshotBytes(host string) int {
 // HasContent reports whether any snapshot that has not expired has the given cache key.
 func (s State) HasContent(key string) bool { return s.Count(kinds.Snapshot, withContent(key)) > 0 }
 
-func withContent(key string) Mark    { return Mark("content/" + key) }
-func bytesOf(tenant string) Mark     { return Mark("bytes/" + tenant) }
-func bytesOfGuests(host string) Mark { return Mark("guest-bytes/" + host) }
+func withContent(key string) Key    { return Key("content/" + key) }
+func bytesOf(tenant string) Key     { return Key("bytes/" + tenant) }
+func bytesOfGuests(host string) Key { return Key("guest-bytes/" + host) }
 
-func usesSnapshot(tenant, name string) Mark { return Mark("snapshot/" + tenant + "/" + name) }
+func usesSnapshot(tenant, name string) Key { return Key("snapshot/" + tenant + "/" + name) }
 
-func snapshotKeys(snapshot *v1.Snapshot) (keys Marks) {
+func snapshotKeys(snapshot *v1.Snapshot) (keys Keys) {
 	keys.released = snapshot.GetStatus().GetState() == v1.Snapshot_DELETING
 	if !keys.released {
 		addSavedKeys(&keys, snapshot)
@@ -77,7 +77,7 @@ func newSnapshot(e *v1.SnapshotCreated) *v1.Snapshot {
 	}
 }
 
-func updateSnapshot(snapshot *v1.Snapshot, event proto.Message) fate {
+func updateSnapshot(snapshot *v1.Snapshot, event proto.Message) effect {
 	switch e := event.(type) {
 	case *v1.SnapshotCharged:
 		snapshot.Metadata.Labels[hostLabel] = e.GetHost()

@@ -17,7 +17,7 @@ func newTag(e *v1.TagCreated) *v1.Tag {
 	return &v1.Tag{Metadata: &v1.Metadata{Labels: e.GetLabels(), Annotations: e.GetAnnotations()}, Spec: e.GetSpec()}
 }
 
-func updateTag(tag *v1.Tag, event proto.Message) fate {
+func updateTag(tag *v1.Tag, event proto.Message) effect {
 	switch e := event.(type) {
 	case *v1.TagUpdated:
 		tag.Metadata.Labels, tag.Metadata.Annotations, tag.Spec = e.GetLabels(), e.GetAnnotations(), e.GetSpec()
@@ -29,7 +29,7 @@ func updateTag(tag *v1.Tag, event proto.Message) fate {
 	}
 }
 
-func tagKeys(tag *v1.Tag) Marks {
+func tagKeys(tag *v1.Tag) Keys {
 	tenant := tag.GetMetadata().GetTenant()
-	return Marks{Counted: []Mark{usesSnapshot(tenant, tag.GetSpec().GetSnapshot())}, Ranked: []Rank{tagEntry(tag)}}
+	return Keys{Counted: []Key{usesSnapshot(tenant, tag.GetSpec().GetSnapshot())}, Ordered: []OrderedKey{tagEntry(tag)}}
 }

@@ -38,7 +38,7 @@ func newTemplate(e *v1.TemplateCreated) *v1.Template {
 	}
 }
 
-func updateTemplate(template *v1.Template, event proto.Message) fate {
+func updateTemplate(template *v1.Template, event proto.Message) effect {
 	s := template.GetStatus()
 	switch e := event.(type) {
 	case *v1.TemplatePreparationStarted:
@@ -59,9 +59,9 @@ func updateTemplate(template *v1.Template, event proto.Message) fate {
 	return updated
 }
 
-func templateKeys(template *v1.Template) Marks {
+func templateKeys(template *v1.Template) Keys {
 	tenant := template.GetMetadata().GetTenant()
-	var keys Marks
+	var keys Keys
 	for _, name := range []string{template.GetStatus().GetGoldenSnapshot(), template.GetStatus().GetBundle()} {
 		if name != "" {
 			keys.Counted = append(keys.Counted, usesSnapshot(tenant, name))

@@ -16,7 +16,7 @@ func Tenants() Fold {
 			tenant.Status.Usage = s.TenantUsage(tenant.GetMetadata().GetName())
 		}
 	}
-	fold.Bequest = carryOverAwakeMillis
+	fold.CarryOver = carryOverAwakeMillis
 	return fold
 }
 
@@ -28,13 +28,13 @@ func (s State) Tenant(name string) *v1.Tenant {
 // Tenants lists all of them, in whatever state.
 func (s State) Tenants() (refs []kinds.Ref) {
 	for _, state := range kinds.Tenant.States() {
-		refs = append(refs, s.Listed(kinds.Tenant, InState(state))...)
+		refs = append(refs, s.Indexed(kinds.Tenant, InState(state))...)
 	}
 	return refs
 }
 
-// Held counts a tenant's objects of a kind, less snapshots that have expired.
-func (s State) Held(tenant string, kind kinds.Kind) int {
+// CountInTenant counts a tenant's objects of a kind, less snapshots that have expired.
+func (s State) CountInTenant(tenant string, kind kinds.Kind) int {
 	return s.Count(kind, inTenant(tenant))
 }
 
@@ -42,26 +42,26 @@ func (s State) Held(tenant string, kind kinds.Kind) int {
 func (s State) Guests(host string) int { return s.Count(kinds.Tenant, guestOf(host)) }
 
 // WaitingGuests returns those of them that are PENDING.
-func (s State) WaitingGuests(host string) []kinds.Ref { return s.Listed(kinds.Tenant, guestOf(host)) }
+func (s State) WaitingGuests(host string) []kinds.Ref { return s.Indexed(kinds.Tenant, guestOf(host)) }
 
 // PathOwners returns the tenants whose database is at a path of a provisioner.
 func (s State) PathOwners(provisioner, path string) []kinds.Ref {
-	return s.Listed(kinds.Tenant, atPath(provisioner, path))
+	return s.Indexed(kinds.Tenant, atPath(provisioner, path))
 }
 
-func guestOf(host string) Mark             { return Mark("guest/" + host) }
-func atPath(provisioner, path string) Mark { return Mark("path/" + provisioner + path) }
+func guestOf(host string) Key             { return Key("guest/" + host) }
+func atPath(provisioner, path string) Key { return Key("path/" + provisioner + path) }
 
-func tenantKeys(tenant *v1.Tenant) (keys Marks) {
+func tenantKeys(tenant *v1.Tenant) (keys Keys) {
 	wanted := tenant.GetStatus().GetWanted()
 	if host := wanted.GetHost(); host != "" {
 		keys.Counted = append(keys.Counted, guestOf(host))
 	}
 	if tenant.GetStatus().GetState() == v1.Tenant_PENDING {
-		keys.Listed = append(keys.Listed, guestOf(wanted.GetHost()))
+		keys.Indexed = append(keys.Indexed, guestOf(wanted.GetHost()))
 	}
 	if path := wanted.GetPath(); path != "" {
-		keys.Listed = append(keys.Listed, atPath(wanted.GetProvisioner(), path))
+		keys.Indexed = append(keys.Indexed, atPath(wanted.GetProvisioner(), path))
 	}
 	return keys
 }
@@ -75,7 +75,7 @@ func newTenant(e *v1.TenantCreated) *v1.Tenant {
 	return tenant
 }
 
-func updateTenant(tenant *v1.Tenant, event proto.Message) fate {
+func updateTenant(tenant *v1.Tenant, event proto.Message) effect {
 	if counted, ok := event.(*v1.TenantUsageCounted); ok {
 		tenant.Status.Usage = counted.GetUsage()
 		return updated

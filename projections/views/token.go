@@ -15,7 +15,7 @@ func (s State) Token(name string) *v1.Token { return get[*v1.Token](s, kinds.Tok
 
 // TokenWithHash returns nil if there is none.
 func (s State) TokenWithHash(hash string) *v1.Token {
-	for _, token := range listed[*v1.Token](s, kinds.Token, withHash(hash)) {
+	for _, token := range indexedObjects[*v1.Token](s, kinds.Token, withHash(hash)) {
 		return token
 	}
 	return nil
@@ -23,11 +23,11 @@ func (s State) TokenWithHash(hash string) *v1.Token {
 
 // TokensOf lists the tokens of the tenant with a name, and of earlier tenants of that name. For "" it lists those of all
 // tenants.
-func (s State) TokensOf(tenant string) []kinds.Ref { return s.Listed(kinds.Token, inTenant(tenant)) }
+func (s State) TokensOf(tenant string) []kinds.Ref { return s.Indexed(kinds.Token, inTenant(tenant)) }
 
 // SessionsOf returns the console's tickets and sessions that act for a token or, for nil, for the admin.
 func (s State) SessionsOf(token *v1.TokenReference) []*v1.Token {
-	return listed[*v1.Token](s, kinds.Token, sessionOf(token))
+	return indexedObjects[*v1.Token](s, kinds.Token, sessionOf(token))
 }
 
 // CountSessions counts the console's tickets and sessions that act for any token of the tenant with a uid.
@@ -37,17 +37,17 @@ func (s State) CountSessions(tenantUID string) int {
 
 // OldestSession returns the first of them to be made, or nil.
 func (s State) OldestSession(tenantUID string) *v1.Token {
-	for _, token := range front[*v1.Token](s, kinds.Token, sessionsIn(tenantUID), 1) {
+	for _, token := range headObjects[*v1.Token](s, kinds.Token, sessionsIn(tenantUID), 1) {
 		return token
 	}
 	return nil
 }
 
-func sessionsIn(tenantUID string) Mark { return Mark("sessions/" + tenantUID) }
+func sessionsIn(tenantUID string) Key { return Key("sessions/" + tenantUID) }
 
-func sessionOf(token *v1.TokenReference) Mark { return Mark("session/" + token.GetUid()) }
+func sessionOf(token *v1.TokenReference) Key { return Key("session/" + token.GetUid()) }
 
-func withHash(hash string) Mark { return Mark("hash/" + hash) }
+func withHash(hash string) Key { return Key("hash/" + hash) }
 
 func newToken(e *v1.TokenCreated) *v1.Token {
 	return &v1.Token{
@@ -61,7 +61,7 @@ func newToken(e *v1.TokenCreated) *v1.Token {
 	}
 }
 
-func updateToken(token *v1.Token, event proto.Message) fate {
+func updateToken(token *v1.Token, event proto.Message) effect {
 	switch e := event.(type) {
 	case *v1.TokenRedeemed:
 		token.Spec.Hash, token.Status.ExpireTime, token.Status.Redeemed = e.GetHash(), e.GetExpireTime(), true
@@ -76,20 +76,20 @@ func updateToken(token *v1.Token, event proto.Message) fate {
 	}
 }
 
-func tokenKeys(token *v1.Token) Marks {
-	keys := Marks{Listed: []Mark{withHash(token.GetSpec().GetHash())}}
+func tokenKeys(token *v1.Token) Keys {
+	keys := Keys{Indexed: []Key{withHash(token.GetSpec().GetHash())}}
 	if token.GetSpec().GetScope() == v1.TokenSpec_CONSOLE {
-		keys.Listed = append(keys.Listed, sessionOf(token.GetSpec().GetActsFor()))
+		keys.Indexed = append(keys.Indexed, sessionOf(token.GetSpec().GetActsFor()))
 		if uid := token.GetStatus().GetTenantUid(); uid != "" {
 			keys.Counted = append(keys.Counted, sessionsIn(uid))
-			keys.Ranked = append(keys.Ranked, Rank{sessionsIn(uid), createTimeScore(token)})
+			keys.Ordered = append(keys.Ordered, OrderedKey{sessionsIn(uid), createTimeScore(token)})
 		}
 	}
 	if tenant := token.GetSpec().GetTenant(); tenant != "" {
-		keys.Listed = append(keys.Listed, inTenant(tenant), inTenant(""))
+		keys.Indexed = append(keys.Indexed, inTenant(tenant), inTenant(""))
 	}
 	if status := token.GetStatus(); status.GetState() == v1.Token_ACTIVE && status.GetExpireTime() != nil {
-		keys.Listed = append(keys.Listed, dueAt(status.GetExpireTime()))
+		keys.Indexed = append(keys.Indexed, dueAt(status.GetExpireTime()))
 	}
 	return keys
 }

@@ -22,12 +22,12 @@ func (s State) TenantUsage(name string) *v1.TenantUsage {
 		MilliCpu:           uint64(limits.MilliCPU),
 		MemoryBytes:        uint64(limits.MemoryBytes),
 		DiskBytes:          uint64(limits.DiskBytes),
-		Items:              uint64(s.Held(name, kinds.Item)),
+		Items:              uint64(s.CountInTenant(name, kinds.Item)),
 		AwakeSeconds:       uint64(time.Duration(s.Count(kinds.Actor, awakeMillisIn(name))) / (time.Second / time.Millisecond)),
 	}
 }
 
-func awakeMillisIn(tenant string) Mark { return Mark("awake-ms/" + tenant) }
+func awakeMillisIn(tenant string) Key { return Key("awake-ms/" + tenant) }
 
 func awakeMillis(actor *v1.Actor) int {
 	return int(actor.GetStatus().GetUsage().GetAwakeTime().AsDuration().Milliseconds())
@@ -58,9 +58,9 @@ func (s State) Reserved(worker string) *v1.Resources {
 // LogBytes adds up the logs of a tenant's ended runs.
 func (s State) LogBytes(tenant string) int { return s.Count(kinds.Executable, logsOf(tenant)) }
 
-func logsOf(tenant string) Mark { return Mark("logs/" + tenant) }
+func logsOf(tenant string) Key { return Key("logs/" + tenant) }
 
-func (s State) amounts(kind kinds.Kind, of Mark) v1.Amounts {
+func (s State) amounts(kind kinds.Kind, of Key) v1.Amounts {
 	return v1.Amounts{
 		MilliCPU:    int64(s.Count(kind, "cpu/"+of)),
 		MemoryBytes: int64(s.Count(kind, "memory/"+of)),
@@ -68,7 +68,7 @@ func (s State) amounts(kind kinds.Kind, of Mark) v1.Amounts {
 	}
 }
 
-func addLimitKeys(keys *Marks, of Mark, limits *v1.Limits) {
+func addLimitKeys(keys *Keys, of Key, limits *v1.Limits) {
 	if limits != nil {
 		amounts := quantity.OfLimits(limits)
 		keys.Summed = append(keys.Summed,
@@ -99,9 +99,9 @@ func (s State) RunLoadOn(worker, tenant string) RunLoad {
 	return RunLoad{int64(runs), s.amounts(kinds.Executable, key)}
 }
 
-func shareOf(worker, tenant string) Mark { return Mark("share/" + worker + "/" + tenant) }
+func shareOf(worker, tenant string) Key { return Key("share/" + worker + "/" + tenant) }
 
-func addShareKeys(keys *Marks, tenant string, status *v1.ExecutableStatus) {
+func addShareKeys(keys *Keys, tenant string, status *v1.ExecutableStatus) {
 	if status.GetLimits() != nil {
 		key := shareOf(status.GetWorker(), tenant)
 		keys.Counted = append(keys.Counted, key)

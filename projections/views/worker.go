@@ -9,10 +9,10 @@ import (
 
 // Workers is the fold of workers.
 func Workers() Fold {
-	return foldOf(newWorker, updateWorker, func(*v1.Worker) Marks { return Marks{Listed: []Mark{anyWorker}} })
+	return foldOf(newWorker, updateWorker, func(*v1.Worker) Keys { return Keys{Indexed: []Key{anyWorker}} })
 }
 
-const anyWorker Mark = "any"
+const anyWorker Key = "any"
 
 // Worker reads one worker.
 func (s State) Worker(name string) *v1.Worker {
@@ -20,11 +20,11 @@ func (s State) Worker(name string) *v1.Worker {
 }
 
 // Workers returns all, by name.
-func (s State) Workers() []*v1.Worker { return listed[*v1.Worker](s, kinds.Worker, anyWorker) }
+func (s State) Workers() []*v1.Worker { return indexedObjects[*v1.Worker](s, kinds.Worker, anyWorker) }
 
 // ActiveWorkers returns the workers that take new work, by name.
 func (s State) ActiveWorkers() []*v1.Worker {
-	return listed[*v1.Worker](s, kinds.Worker, InState(v1.Worker_ACTIVE.String()))
+	return indexedObjects[*v1.Worker](s, kinds.Worker, InState(v1.Worker_ACTIVE.String()))
 }
 
 func newWorker(e *v1.WorkerRegistered) *v1.Worker {
@@ -33,7 +33,7 @@ func newWorker(e *v1.WorkerRegistered) *v1.Worker {
 	return worker
 }
 
-func updateWorker(worker *v1.Worker, event proto.Message) fate {
+func updateWorker(worker *v1.Worker, event proto.Message) effect {
 	s := worker.GetStatus()
 	switch e := event.(type) {
 	case *v1.WorkerRegistered:

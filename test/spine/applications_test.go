@@ -199,7 +199,7 @@ func TestApplicationsLeftDirtyAreNotReady(t *testing.T) {
 		t.Fatalf("%d are READY", got)
 	}
 	var leftDirty bool
-	stop := b.store.Listen(func(event projections.Applied) { leftDirty = leftDirty || event.Unsettled })
+	stop := b.store.Listen(func(event projections.Applied) { leftDirty = leftDirty || event.LeftDirty })
 	b.request("acme.actor.delete", "", `{"name":"a"}`)()
 	stop()
 	b.read(func(s views.State) {

@@ -85,7 +85,7 @@ func readyBed(t tester, options ...func(*bed)) *bed {
 	}
 	b.config = commands.Config{
 		Log: b.log, Registry: all, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour,
-		Patience: harness.Patience, Logger: zap.NewNop(),
+		ResendTimeout: harness.Patience, Logger: zap.NewNop(),
 	}
 	for _, option := range options {
 		option(b)
@@ -134,7 +134,7 @@ func (b *bed) start() {
 	b.config.Store, b.config.Metrics = b.store, prometheus.NewRegistry()
 	b.writer, err = commands.NewWriter(b.t.Context(), b.config)
 	must(b.t, err)
-	b.writer.Opened()
+	b.writer.MarkReachable()
 	b.endpoint = command.New(b.writer, harness.Patience)
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))

@@ -72,7 +72,7 @@ func checkSnapshots(t *rapid.T, s views.State) {
 	if tag := s.Tag("acme", "v"); tag != nil {
 		needed = append(needed, tag.GetSpec().GetSnapshot())
 	}
-	for _, ref := range s.Listed(kinds.Snapshot, views.InState(v1.Snapshot_READY.String())) {
+	for _, ref := range s.Indexed(kinds.Snapshot, views.InState(v1.Snapshot_READY.String())) {
 		ready = append(ready, ref.Name)
 	}
 	if slices.Sort(needed); !slices.Equal(slices.Compact(needed), ready) {

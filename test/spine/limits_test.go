@@ -17,7 +17,7 @@ import (
 func (b *bed) tenantCaller() (caller access.Caller) {
 	b.t.Helper()
 	b.do("_.token.create", createToken("own", "own", `"scope":"WRITE","tenant":"acme"`))
-	b.read(func(s views.State) { caller = access.Holder(s.Token("own")) })
+	b.read(func(s views.State) { caller = access.ForToken(s.Token("own")) })
 	return caller
 }
 
@@ -47,7 +47,7 @@ func TestATenantOverItsRateIsToldToTryAgain(t *testing.T) {
 func TestALowDiskRefusesOnlyNewWork(t *testing.T) {
 	var low atomic.Bool
 	b := readyBed(t, func(b *bed) {
-		b.config.Room = func(newWork bool) error {
+		b.config.CheckDisk = func(newWork bool) error {
 			if newWork && low.Load() {
 				return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the disk is low")
 			}

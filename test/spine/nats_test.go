@@ -49,7 +49,7 @@ func connect(t *testing.T, server nats.InProcessConnProvider) *nats.Conn {
 
 func openLog(t *testing.T, server nats.InProcessConnProvider, timeout time.Duration) *events.Log {
 	t.Helper()
-	log, err := events.Open(t.Context(), events.Config{Conn: connect(t, server), MarkPath: filepath.Join(t.TempDir(), "mark"), Timeout: timeout})
+	log, err := events.Open(t.Context(), events.Config{Conn: connect(t, server), HighWaterPath: filepath.Join(t.TempDir(), "mark"), Timeout: timeout})
 	must(t, err)
 	t.Cleanup(func() { must(t, log.Close()) })
 	return log

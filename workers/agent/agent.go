@@ -73,12 +73,12 @@ type Config struct {
 	// Name is the worker's name.
 	Name string
 	// Dir gets a folder for each executable, and for each actor that is awake or has unsaved data.
-	Dir     string
-	Server  Server
-	Cache   *snapshots.Cache
-	Shelf   *snapshots.Shelf
-	Logger  *zap.Logger
-	Metrics prometheus.Registerer
+	Dir         string
+	Server      Server
+	Cache       *snapshots.Cache
+	BundleCache *snapshots.BundleCache
+	Logger      *zap.Logger
+	Metrics     prometheus.Registerer
 }
 
 // Agent runs the actors and executables of one worker. It is safe for concurrent use, except that calls of Sync must not overlap.
@@ -125,19 +125,19 @@ func newAgent(config Config, launcher node.Launcher, listen func(context.Context
 	a.actors = actor.NewManager(n, actor.Config{
 		Server:        config.Server,
 		SnapshotCache: config.Cache,
-		BundleCache:   config.Shelf,
+		BundleCache:   config.BundleCache,
 		Metrics:       config.Metrics,
 		Listen:        listen,
 		Timeouts:      config.Timeouts,
 		MaxPaused:     config.MaxPaused,
-		MaxPrestarts:  int(config.Launch.Sandbox.Spares),
+		MaxPrestarts:  int(config.Launch.Sandbox.MaxWarm),
 		EvictAfter:    config.EvictAfter,
 		VolumeClasses: config.VolumeClasses,
 		MinFreeBytes:  config.MinFreeBytes,
 	})
 	promauto.With(config.Metrics).NewGaugeFunc(
 		prometheus.GaugeOpts{Name: "roost_spare_sandboxes", Help: "Sandboxes that are booted, and wait for a wake."},
-		func() float64 { return float64(launcher.Spares()) })
+		func() float64 { return float64(launcher.WarmSandboxes()) })
 	a.inBackground(func() { n.DiskGuard.Run(n.Reporting) })
 	return a
 }

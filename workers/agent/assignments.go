@@ -13,8 +13,8 @@ import (
 	"github.com/roost/roost/workers/runtime/process"
 )
 
-// Standing is everything that the server has assigned to a worker.
-type Standing struct {
+// Assignments is everything that the server has assigned to a worker.
+type Assignments struct {
 	Actors      []*v1.Actor
 	Executables []*v1.Executable
 	// Host is the worker's address for other machines, if it has one.
@@ -24,7 +24,7 @@ type Standing struct {
 // Sync gives the agent all of its assignments, and says that the worker's lease is valid. Whatever else is on
 // the worker is ended and removed. The first call takes over from the agent that last used the directory.
 // Sync does not wait for any of that.
-func (a *Agent) Sync(assigned Standing) error {
+func (a *Agent) Sync(assigned Assignments) error {
 	actorFolders, actorsErr := folderNames(a.actors.Dir())
 	runFolders, runsErr := folderNames(a.executables.Dir())
 	origin, originErr := a.origin()
@@ -44,9 +44,9 @@ func (a *Agent) AwaitTakeOver() { a.actors.AwaitTakeOver() }
 // Assign tells the agent that an actor has changed. Calls must come in log order. It never blocks.
 func (a *Agent) Assign(changed *v1.Actor, traceparent string) { a.actors.Assign(changed, traceparent) }
 
-// AssignRun is Assign for an executable. It is called for those of other workers too, since a program here
+// AssignExecutable is Assign for an executable. It is called for those of other workers too, since a program here
 // may be waiting for their ports. Of one that is deleted or on another worker it needs only the metadata.
-func (a *Agent) AssignRun(changed *v1.Executable) {
+func (a *Agent) AssignExecutable(changed *v1.Executable) {
 	a.node.Peers.Notify(kinds.RefOf(changed))
 	a.executables.Assign(changed)
 }

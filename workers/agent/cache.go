@@ -23,11 +23,11 @@ func (a *Agent) TenantDeleted() {
 // sweepCaches erases the snapshots that have expired, and the code and images of deleted tenants.
 // It asks the server, since the worker may have been away when that happened.
 func (a *Agent) sweepCaches() {
-	cached := slices.Concat(a.config.Cache.Keys(), a.config.Shelf.Areas(), a.node.Launcher.ImageAreas())
+	cached := slices.Concat(a.config.Cache.Keys(), a.config.BundleCache.Tenants(), a.node.Launcher.ImageTenants())
 	for keys := range slices.Chunk(cached, maxKeysPerCall) {
 		gone, _ := a.config.Server.Gone(a.node.Reporting, keys) // the next Sync asks again
 		a.config.Cache.DropKeys(gone)
-		a.config.Shelf.DropAreas(gone)
+		a.config.BundleCache.DropTenants(gone)
 		a.node.Launcher.DropImages(gone)
 	}
 }

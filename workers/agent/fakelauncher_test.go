@@ -104,18 +104,18 @@ type fakeLauncher struct {
 }
 
 func (l fakeLauncher) Logs(folder string) *logs.Set                   { return logs.Open(folder, 1<<20, zap.NewNop()) }
-func (l fakeLauncher) FetchImage(context.Context, launch.Order) error { return nil }
-func (l fakeLauncher) ImageAreas() []string                           { return nil }
+func (l fakeLauncher) FetchImage(context.Context, launch.Input) error { return nil }
+func (l fakeLauncher) ImageTenants() []string                         { return nil }
 func (l fakeLauncher) DropImages([]string)                            {}
 func (l fakeLauncher) Platform() (*v1.SandboxPlatform, error)         { return &v1.SandboxPlatform{}, nil }
-func (l fakeLauncher) Spares() int                                    { return 0 }
+func (l fakeLauncher) WarmSandboxes() int                             { return 0 }
 func (l fakeLauncher) Close()                                         {}
 
-func (l fakeLauncher) newRun(options launch.Order) *fakeRun {
+func (l fakeLauncher) newRun(options launch.Input) *fakeRun {
 	return &fakeRun{w: l.w, life: l.life, options: options, uid: filepath.Base(options.Folder)}
 }
 
-func (l fakeLauncher) Prepare(options launch.Order) (node.Run, error) {
+func (l fakeLauncher) Prepare(options launch.Input) (node.Run, error) {
 	if options.Spec.GetExecutablePath() == needsPeer {
 		peer, err := options.Peer("peer")
 		if err != nil {
@@ -128,7 +128,7 @@ func (l fakeLauncher) Prepare(options launch.Order) (node.Run, error) {
 	return l.newRun(options), nil
 }
 
-func (l fakeLauncher) Adopt(options launch.Order) (node.Run, error) {
+func (l fakeLauncher) Adopt(options launch.Input) (node.Run, error) {
 	run := l.newRun(options)
 	err := run.call(context.Background(), "adopt", func() error {
 		if _, err := os.Stat(filepath.Join(options.Folder, launchRecord)); err != nil {
@@ -143,7 +143,7 @@ func (l fakeLauncher) Adopt(options launch.Order) (node.Run, error) {
 	return run, nil
 }
 
-func (l fakeLauncher) EndLeftovers(ctx context.Context, options launch.Order, gently bool) error {
+func (l fakeLauncher) EndLeftovers(ctx context.Context, options launch.Input, gently bool) error {
 	run, err := l.Adopt(options)
 	if launch.NothingLeft(err) {
 		return nil
@@ -160,7 +160,7 @@ type fakeRun struct {
 	node.Run
 	w       *world
 	life    *life
-	options launch.Order
+	options launch.Input
 	uid     string
 	p       *fakeProgram
 }

@@ -77,7 +77,7 @@ func (w *world) deliver(uid string, tell func(*Agent)) {
 // connect begins a session, in which the agent first gets all of its assignments.
 func (w *world) connect() {
 	synctest.Wait()
-	var assigned Standing
+	var assigned Assignments
 	w.locked(func() {
 		w.logf("the worker joins")
 		w.session++
@@ -190,7 +190,7 @@ func (s fakeServer) Send(ctx context.Context, _ string, _ kinds.Kind, _ subjects
 	})
 }
 
-func (s fakeServer) Brief(ctx context.Context, _ kinds.Ref, uid string) (*v1.ActorBrief, error) {
+func (s fakeServer) LaunchSpec(ctx context.Context, _ kinds.Ref, uid string) (*v1.ActorBrief, error) {
 	launchSpec := &v1.ActorBrief{}
 	err := s.call(ctx, "launch spec", uid, func() error {
 		if a := s.w.actors[uid]; !a.deleted {
@@ -253,7 +253,7 @@ func (s fakeServer) Executable(ctx context.Context, ref kinds.Ref) (found *v1.Ex
 	return found, err
 }
 
-func (s fakeServer) Confidences(ctx context.Context, _ kinds.Ref, uid string) (*v1.Confidences, error) {
+func (s fakeServer) Secrets(ctx context.Context, _ kinds.Ref, uid string) (*v1.Confidences, error) {
 	return &v1.Confidences{}, s.call(ctx, "secrets", uid, func() error { return nil })
 }
 

@@ -49,7 +49,7 @@ func (e *modelExecutable) publish() {
 	}
 	e.w.logf("%s is %s on attempt %d, stop=%t deleting=%t deleted=%t %s", e.uid(),
 		e.Status.GetState(), e.Status.GetAttempt(), e.Spec.GetStop(), e.Status.GetDeleting(), e.deleted, e.Status.GetMessage())
-	e.w.deliver(e.uid(), func(agent *Agent) { agent.AssignRun(changed) })
+	e.w.deliver(e.uid(), func(agent *Agent) { agent.AssignExecutable(changed) })
 }
 
 func (e *modelExecutable) moveTo(state v1.Executable_State, message string) {

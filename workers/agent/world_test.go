@@ -186,10 +186,10 @@ func (w *world) startAgent() {
 	}
 	cache, err := snapshots.OpenCache(filepath.Join(l.dir, "cache"), 1<<20)
 	w.must(err)
-	bundles, err := snapshots.OpenShelf(filepath.Join(l.dir, "bundles"), 1<<20)
+	bundles, err := snapshots.OpenBundleCache(filepath.Join(l.dir, "bundles"), 1<<20)
 	w.must(err)
 	config := Config{
-		Name: workerName, Dir: l.dir, Server: fakeServer{w, l}, Cache: cache, Shelf: bundles, Logger: zap.NewNop(),
+		Name: workerName, Dir: l.dir, Server: fakeServer{w, l}, Cache: cache, BundleCache: bundles, Logger: zap.NewNop(),
 		Settings: Settings{
 			Timeouts:      Timeouts{Start: time.Minute, Drain: 10 * time.Second, Snapshot: 2 * time.Minute},
 			Launch:        launch.Settings{StopGrace: stopGrace},

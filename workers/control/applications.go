@@ -27,7 +27,7 @@ func (e Env) RunApplications(ctx context.Context) error {
 }
 
 func applicationsAffected(event projections.Applied) (kinds.Ref, bool) {
-	if event.Unsettled {
+	if event.LeftDirty {
 		return kinds.Tenant.Ref("", event.Ref.Tenant), true
 	}
 	switch object := event.Object.(type) {
@@ -70,7 +70,7 @@ func (e Env) reconcileApplication(ctx context.Context, ref kinds.Ref) error {
 	var due bool
 	err := e.Store.Read(func(s views.State) {
 		app := s.Application(ref.Tenant, ref.Name)
-		due = app != nil && (app.GetStatus().GetSurvey() != nil || s.Judge(application.WakeCheck).Overdue(app) != nil)
+		due = app != nil && (app.GetStatus().GetSurvey() != nil || s.Evaluator(application.WakeCheck).ChangedStatus(app) != nil)
 	})
 	if err != nil || !due {
 		return err

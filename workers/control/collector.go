@@ -27,7 +27,7 @@ func (e Env) RunCollector(ctx context.Context, service *fleet.Service) error {
 		case err == nil && state == v1.Snapshot_COPYING:
 			err = copySnapshot(ctx, service, snapshot)
 		case err == nil && state == v1.Snapshot_DELETING:
-			err = blob.UnlessHeld(service.Snapshots.Remove(ctx, fleet.PlaceOf(snapshot)))
+			err = blob.UnlessHeld(service.Snapshots.Remove(ctx, fleet.FolderOf(snapshot)))
 		default:
 			return time.Time{}, err
 		}
@@ -47,7 +47,7 @@ func copySnapshot(ctx context.Context, service *fleet.Service, snapshot *v1.Snap
 	if err != nil {
 		return err
 	}
-	_, err = service.Snapshots.Store(ctx, fleet.PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
+	_, err = service.Snapshots.Store(ctx, fleet.FolderOf(snapshot), snapshot.GetSpec().GetContent().GetScope(), func(to io.Writer) error {
 		_, err := io.Copy(to, source)
 		return err
 	})

@@ -76,7 +76,7 @@ func (e Env) Controllers(c Config) []Controller {
 
 		// Tenants and their tokens.
 		{Run: c.Tenants.RunOperations},
-		{Run: c.Tenants.RunGuests},
+		{Run: c.Tenants.RunHostedTenants},
 		{Run: c.Tenants.RunPauses},
 		{Run: func(ctx context.Context) error { return e.RunTenantMeter(ctx, c.UsageInterval) }},
 		{Run: e.RunTokens},
@@ -86,7 +86,7 @@ func (e Env) Controllers(c Config) []Controller {
 // Controllers returns the controllers of pools. They must end before the term does, or they would report
 // the commands that it then refuses as failed jobs.
 func (p Pools) Controllers() []Controller {
-	return []Controller{{Run: p.RunUpkeep}, {Run: p.RunChoreScheduler}, {Run: p.RunChores}}
+	return []Controller{{Run: p.RunReconciler}, {Run: p.RunJobScheduler}, {Run: p.RunJobs}}
 }
 
 // maxSteps bounds what one controller does at once.

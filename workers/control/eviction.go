@@ -40,7 +40,7 @@ type tenantSlots struct {
 func (plan *evictionPlan) addTenant(s views.State, tenant string) {
 	c := &tenantSlots{running: map[string]*v1.ActorStatus{}}
 	plan.atQuota[tenant] = c
-	for _, actor := range s.RestlessActors(tenant) {
+	for _, actor := range s.ActiveActors(tenant) {
 		switch status := actor.GetStatus(); {
 		case status.GetState() == v1.Actor_RUNNING && !status.GetGolden():
 			c.running[actor.GetMetadata().GetUid()] = status
@@ -81,7 +81,7 @@ func (plan *evictionPlan) takeOwn(c *tenantSlots) (worker string, victim *v1.Idl
 // a tenant with more than its share gives way.
 func (p *placer) evictFor(ctx context.Context, waiting []waitingActor) {
 	plan := evictionPlan{freeing: map[string]int{}, idle: map[string][]*v1.IdleActors_Entry{}, atQuota: map[string]*tenantSlots{}}
-	choices := map[string]placement.Verdict{}
+	choices := map[string]placement.Result{}
 	// In one read, or a slot that came free between two would be counted by neither.
 	err := p.Store.Read(func(s views.State) {
 		for _, w := range waiting {
@@ -174,13 +174,13 @@ func (p *placer) discountSlow(plan *evictionPlan) {
 	}
 }
 
-func (plan *evictionPlan) isFreeing(choice placement.Verdict) bool {
+func (plan *evictionPlan) isFreeing(choice placement.Result) bool {
 	return slices.ContainsFunc(slices.Concat(choice.Full...), func(worker string) bool { return plan.freeing[worker] > 0 })
 }
 
 // take chooses the idlest useful actor in the first group of workers that has one.
 // It returns no victim if a slot is coming free anyway, or none would help.
-func (plan *evictionPlan) take(choice placement.Verdict) (worker string, victim *v1.IdleActors_Entry) {
+func (plan *evictionPlan) take(choice placement.Result) (worker string, victim *v1.IdleActors_Entry) {
 	for _, group := range choice.Full {
 		if i := slices.IndexFunc(group, func(worker string) bool { return plan.freeing[worker] > 0 }); i >= 0 {
 			plan.freeing[group[i]]--

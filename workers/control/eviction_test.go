@@ -21,7 +21,7 @@ func TestVictimsAreTakenOldestFirstHoweverLateAWorkerAnswers(t *testing.T) {
 
 	var taken []string
 	for range 5 {
-		worker, victim := plan.take(placement.Verdict{Full: [][]string{{"slow", "quick"}}})
+		worker, victim := plan.take(placement.Result{Full: [][]string{{"slow", "quick"}}})
 		taken = append(taken, worker+"/"+victim.GetAttempt().GetUid())
 	}
 	if want := []string{"quick/a", "slow/b", "quick/c", "slow/d", "/"}; !slices.Equal(taken, want) {

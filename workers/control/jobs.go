@@ -16,9 +16,9 @@ import (
 	"github.com/roost/roost/workers/protocol/report"
 )
 
-// RunChores follows each job of a pool to its end and reports the outcome, until ctx ends.
+// RunJobs follows each job of a pool to its end and reports the outcome, until ctx ends.
 // A job cleans, builds or tears down one item. Messages call it a chore.
-func (p Pools) RunChores(ctx context.Context) error {
+func (p Pools) RunJobs(ctx context.Context) error {
 	return p.reconcileEach(ctx, scope{
 		objectFor: func(event projections.Applied) (kinds.Ref, bool) {
 			switch object := event.Object.(type) {

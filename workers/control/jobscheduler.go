@@ -28,9 +28,9 @@ type jobScheduler struct {
 	starts     uint64
 }
 
-// RunChoreScheduler starts jobs, until ctx ends. The pool that has the fewest running goes
+// RunJobScheduler starts jobs, until ctx ends. The pool that has the fewest running goes
 // first, and of those the one that has waited longest, so no backlog starves another pool.
-func (p Pools) RunChoreScheduler(ctx context.Context) error {
+func (p Pools) RunJobScheduler(ctx context.Context) error {
 	s := &jobScheduler{Pools: p}
 	return runPasses(ctx, p.Store, p.Logger, func(event projections.Applied) bool {
 		item, isItem := event.Object.(*v1.Item)
@@ -66,10 +66,10 @@ func (s *jobScheduler) pass(ctx context.Context) (next time.Time, err error) {
 func (s *jobScheduler) candidates() (candidates []candidate, free int, err error) {
 	lastStarts := map[kinds.Ref]uint64{} // made anew, so that deleted pools are forgotten
 	err = s.Store.Read(func(state views.State) {
-		free = s.MaxChores - state.CountChores()
-		for _, ref := range state.TendedPools() {
+		free = s.MaxJobs - state.CountChores()
+		for _, ref := range state.PoolsWithChores() {
 			lastStarts[ref] = s.lastStarts[ref]
-			if state.CountItems(ref, views.Idle(v1.PhaseDirty))+state.CountItems(ref, views.DoomedItems) > 0 {
+			if state.CountItems(ref, views.Idle(v1.PhaseDirty))+state.CountItems(ref, views.ToBeDeletedItems) > 0 {
 				running := state.CountItems(ref, views.ChoreItems)
 				candidates = append(candidates, candidate{ref: ref, running: running, lastStart: lastStarts[ref]})
 			}

@@ -56,7 +56,7 @@ func (e Env) RunLogEraser(ctx context.Context, service *fleet.Service, interval 
 
 func (e Env) sweepLogs(ctx context.Context, service *fleet.Service) error {
 	var tenants []kinds.Ref
-	err := e.Store.Read(func(s views.State) { tenants = s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) })
+	err := e.Store.Read(func(s views.State) { tenants = s.Indexed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) })
 	for i := 0; i < len(tenants) && err == nil; i++ {
 		err = errors.Join(ctx.Err(), service.SweepLogs(ctx, tenants[i].Name))
 	}

@@ -235,7 +235,7 @@ func (p *placer) fits(w waitingActor) (fits bool) {
 	return err == nil && fits
 }
 
-func (w waitingActor) findWorker(s views.State) placement.Verdict {
+func (w waitingActor) findWorker(s views.State) placement.Result {
 	return placement.Find(s, w.actor, w.actor.GetStatus().GetForced())
 }
 

@@ -55,11 +55,11 @@ func newEnv(t *testing.T) Env {
 	must(t, err)
 	must(t, store.CatchUp(t.Context()))
 	writer, err := commands.NewWriter(t.Context(), commands.Config{
-		Log: log, Store: store, Registry: all, QueueLength: 1024, ReceiptTTL: time.Hour, Patience: time.Minute,
+		Log: log, Store: store, Registry: all, QueueLength: 1024, ReceiptTTL: time.Hour, ResendTimeout: time.Minute,
 		Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
 	})
 	must(t, err)
-	writer.Opened()
+	writer.MarkReachable()
 	ended := make(chan error)
 	go func() { ended <- writer.Run(t.Context()) }()
 	t.Cleanup(func() {

@@ -24,16 +24,16 @@ type Pools struct {
 	Caller Caller
 	// Tail returns the last lines of an executable's output.
 	Tail func(ctx context.Context, run kinds.Ref, source v1.LogsRequest_Source, lines int) (string, error)
-	// MaxChores bounds the jobs of all pools together.
-	MaxChores int
+	// MaxJobs bounds the jobs of all pools together.
+	MaxJobs int
 }
 
 // upkeepSpacing lets a busy pool's many events share one reconciliation.
 const upkeepSpacing = 20 * time.Millisecond
 
-// RunUpkeep reconciles each pool when it, one of its items or one of its actors changes, and when
+// RunReconciler reconciles each pool when it, one of its items or one of its actors changes, and when
 // it asks for that, until ctx ends.
-func (p Pools) RunUpkeep(ctx context.Context) error {
+func (p Pools) RunReconciler(ctx context.Context) error {
 	pools := scope{objectFor: p.poolAffected, atStart: inState(kinds.Pool, kinds.Pool.States()...).atStart}
 	return p.reconcileEach(ctx, pools, func(ctx context.Context, ref kinds.Ref) (time.Time, error) {
 		reply, err := p.ask(ctx, ref, subjects.Reconcile)

@@ -32,7 +32,7 @@ func (p *placer) backsOff(w waitingActor) bool {
 
 // preempt takes slots from tenants that have more than their share, for actors for which no idle one can be evicted.
 // Promised counts, by tenant, the slots that are coming free.
-func (p *placer) preempt(ctx context.Context, unserved []waitingActor, choices map[string]placement.Verdict, promised map[string]int) {
+func (p *placer) preempt(ctx context.Context, unserved []waitingActor, choices map[string]placement.Result, promised map[string]int) {
 	now := p.Store.Now()
 	unserved = slices.DeleteFunc(unserved, func(w waitingActor) bool { return now.Sub(w.since) < preemptAfter })
 	if len(unserved) == 0 || time.Since(p.lastPreempt) < preemptInterval {
@@ -67,7 +67,7 @@ func (p *placer) preempt(ctx context.Context, unserved []waitingActor, choices m
 // victimsFor chooses at most one actor to preempt for each unserved one.
 func victimsFor(
 	actorsOn func(worker string) []*v1.Actor, unserved []waitingActor,
-	choices map[string]placement.Verdict, promised map[string]int, now time.Time,
+	choices map[string]placement.Result, promised map[string]int, now time.Time,
 ) (victims []*v1.Actor) {
 	holders, hopeless := map[string][]*v1.Actor{}, map[string]bool{}
 	for _, w := range unserved {
@@ -84,7 +84,7 @@ func victimsFor(
 			}
 			rivals = append(rivals, holders[worker]...)
 		}
-		demand := placement.Claim{Tenant: w.ref.Tenant, Promised: promised[w.ref.Tenant], Short: choices[w.need].Short}
+		demand := placement.Preemption{Tenant: w.ref.Tenant, Promised: promised[w.ref.Tenant], Short: choices[w.need].Short}
 		victim := demand.Victim(rivals, now)
 		if victim == nil {
 			hopeless[w.need] = true

@@ -27,7 +27,7 @@ func TestManyWaitingActorsTakeNoMoreThanHalfOfAnothersSlots(t *testing.T) {
 		}
 		return actors
 	}
-	choices := map[string]placement.Verdict{"b": {Full: [][]string{{"w"}, {"w"}}}}
+	choices := map[string]placement.Result{"b": {Full: [][]string{{"w"}, {"w"}}}}
 	var got string
 	for _, victim := range victimsFor(actorsOn, queueOf("b1 b2 b3 b4 b5"), choices, map[string]int{}, time.Now()) {
 		got += victim.GetMetadata().GetName()

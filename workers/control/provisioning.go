@@ -36,7 +36,7 @@ func (t Tenants) operate(ctx context.Context, tenant *v1.Tenant, operation *v1.O
 	// The longer nothing has changed, the longer until the next poll.
 	now := t.Store.Now()
 	unchanged := now.Sub(operation.GetMetadata().GetUpdateTime().AsTime())
-	delay := min(max(unchanged/2, firstPoll), t.LastPoll, max(deadline.Sub(now), firstPoll))
+	delay := min(max(unchanged/2, firstPoll), t.MaxPollInterval, max(deadline.Sub(now), firstPoll))
 	return now.Add(delay), report.Deliver(ctx, t.Sender, ref, outcome)
 }
 

@@ -38,7 +38,7 @@ func inState(kind kinds.Kind, states ...string) scope {
 		},
 		atStart: func(s views.State) (refs []kinds.Ref) {
 			for _, state := range states {
-				refs = append(refs, s.Listed(kind, views.InState(state))...)
+				refs = append(refs, s.Indexed(kind, views.InState(state))...)
 			}
 			return refs
 		},

@@ -26,7 +26,7 @@ func (e Env) RunSweeper(ctx context.Context, service *fleet.Service, interval ti
 	return runPasses(ctx, e.Store, e.Logger, func(projections.Applied) bool { return false }, func(ctx context.Context) (time.Time, error) {
 		// The store is listed before the views are read. A snapshot is logged before its upload begins,
 		// so a listed folder that the log does not name is safe to erase.
-		folders, err := service.Snapshots.Places(ctx)
+		folders, err := service.Snapshots.Folders(ctx)
 		if err == nil {
 			err = service.CatchUp(ctx)
 		}
@@ -42,7 +42,7 @@ func (e Env) RunSweeper(ctx context.Context, service *fleet.Service, interval ti
 		if err == nil {
 			// Temporary files are dated by the wall clock. One that has jumped ahead must not make those in progress look old.
 			ahead := max(0, e.Store.Clock().Read().Skew().Offset)
-			err = service.Snapshots.Blobs.RemoveDrafts(ctx, time.Now().Add(-ahead-tempFileAge))
+			err = service.Snapshots.Blobs.RemoveIncomplete(ctx, time.Now().Add(-ahead-tempFileAge))
 		}
 		return e.Store.Now().Add(interval), blob.UnlessHeld(err)
 	})
@@ -65,9 +65,9 @@ func sweepTenantPrefixes(ctx context.Context, service *fleet.Service) error {
 }
 
 // unwanted returns the folders of ready tenants that no snapshot and no save in progress names.
-func unwanted(s views.State, folders []snapshots.Place) (found []snapshots.Place) {
+func unwanted(s views.State, folders []snapshots.Folder) (found []snapshots.Folder) {
 	tenants, pending := map[string]string{}, map[string]bool{}
-	for _, ref := range s.Listed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) {
+	for _, ref := range s.Indexed(kinds.Tenant, views.InState(v1.Tenant_READY.String())) {
 		tenants[s.Tenant(ref.Name).GetMetadata().GetUid()] = ref.Name
 	}
 	for _, actor := range s.SavingActors() {
@@ -75,7 +75,7 @@ func unwanted(s views.State, folders []snapshots.Place) (found []snapshots.Place
 		pending[actor.GetStatus().GetSalvageUpload().GetSnapshot()] = true
 	}
 	for _, folder := range folders {
-		if tenant, known := tenants[folder.Area]; known && !pending[folder.Name] && s.Snapshot(tenant, folder.Name) == nil {
+		if tenant, known := tenants[folder.TenantPrefix]; known && !pending[folder.Name] && s.Snapshot(tenant, folder.Name) == nil {
 			found = append(found, folder)
 		}
 	}

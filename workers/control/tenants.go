@@ -22,8 +22,8 @@ type Tenants struct {
 	Env
 	// Provisioners has the local one too.
 	Provisioners map[string]provision.Provisioner
-	// CallTimeout bounds one call to a provisioner, and LastPoll the wait between two polls.
-	CallTimeout, LastPoll time.Duration
+	// CallTimeout bounds one call to a provisioner, and MaxPollInterval the wait between two polls.
+	CallTimeout, MaxPollInterval time.Duration
 }
 
 // passSpacing is how long workers get to act between two passes of a tenant's pause or cascading delete.
@@ -38,7 +38,7 @@ func (t Tenants) RunOperations(ctx context.Context) error {
 			return kinds.Tenant.Ref("", operation.GetSpec().GetTenant()), operation.GetStatus().GetState() == v1.Operation_RUNNING
 		},
 		atStart: func(s views.State) (refs []kinds.Ref) {
-			for _, ref := range s.Listed(kinds.Operation, views.InState(v1.Operation_RUNNING.String())) {
+			for _, ref := range s.Indexed(kinds.Operation, views.InState(v1.Operation_RUNNING.String())) {
 				refs = append(refs, kinds.Tenant.Ref("", s.Operation(ref.Name).GetSpec().GetTenant()))
 			}
 			return refs
@@ -102,12 +102,12 @@ func (t Tenants) empty(ctx context.Context, ref kinds.Ref) error {
 	return nil
 }
 
-// RunGuests reconciles the serverless tenants that wait for a host tenant whenever that changes, until ctx ends.
-func (t Tenants) RunGuests(ctx context.Context) error {
+// RunHostedTenants reconciles the serverless tenants that wait for a host tenant whenever that changes, until ctx ends.
+func (t Tenants) RunHostedTenants(ctx context.Context) error {
 	return t.reconcileEach(ctx, scope{
 		objectFor: func(event projections.Applied) (kinds.Ref, bool) { return event.Ref, event.Ref.Kind == kinds.Tenant },
 		atStart: func(s views.State) (hosts []kinds.Ref) {
-			for _, ref := range s.Listed(kinds.Tenant, views.InState(v1.Tenant_PENDING.String())) {
+			for _, ref := range s.Indexed(kinds.Tenant, views.InState(v1.Tenant_PENDING.String())) {
 				hosts = append(hosts, kinds.Tenant.Ref("", s.Tenant(ref.Name).GetStatus().GetWanted().GetHost()))
 			}
 			return hosts

@@ -49,10 +49,10 @@ func newFakeLog() *fakeLog {
 
 func (l *fakeLog) Get(ref kinds.Ref) kinds.Object { return l.objects[ref] }
 
-func (l *fakeLog) Listed(kind kinds.Kind, key views.Mark) (refs []kinds.Ref) {
+func (l *fakeLog) Indexed(kind kinds.Kind, key views.Key) (refs []kinds.Ref) {
 	for ref, object := range l.objects {
 		actor, isActor := object.(*v1.Actor)
-		if ref.Kind == kind && (!isActor || key == views.ConcernsOf(actor.GetStatus().GetWorker())) {
+		if ref.Kind == kind && (!isActor || key == views.ActorsOnKey(actor.GetStatus().GetWorker())) {
 			refs = append(refs, ref)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Brief returns an actor's launch spec. It is empty if there is no such actor with that uid.
-func (w WorkerService) Brief(ctx context.Context, ref kinds.Ref, uid string) (*v1.ActorBrief, error) {
+// LaunchSpec returns an actor's launch spec. It is empty if there is no such actor with that uid.
+func (w WorkerService) LaunchSpec(ctx context.Context, ref kinds.Ref, uid string) (*v1.ActorBrief, error) {
 	spec := &v1.ActorBrief{}
 	var status *v1.ActorStatus
 	err := w.Store.Read(func(state views.State) {

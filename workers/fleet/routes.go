@@ -137,7 +137,7 @@ func read(r *http.Request, request proto.Message) error {
 }
 
 func (f *Fleet) launchSpec(r *http.Request) (proto.Message, error) {
-	return f.serviceFor(r).Brief(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
+	return f.serviceFor(r).LaunchSpec(r.Context(), refIn(r, kinds.Actor), r.PathValue("uid"))
 }
 
 func (f *Fleet) executable(r *http.Request) (proto.Message, error) {
@@ -145,7 +145,7 @@ func (f *Fleet) executable(r *http.Request) (proto.Message, error) {
 }
 
 func (f *Fleet) secrets(r *http.Request) (proto.Message, error) {
-	return f.serviceFor(r).Confidences(r.Context(), refIn(r, kinds.Executable), r.PathValue("uid"))
+	return f.serviceFor(r).Secrets(r.Context(), refIn(r, kinds.Executable), r.PathValue("uid"))
 }
 
 func (f *Fleet) gone(r *http.Request) (proto.Message, error) {

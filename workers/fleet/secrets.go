@@ -48,8 +48,8 @@ func (s *Service) ResolveSecrets(tenant string, spec *v1.ExecutableSpec) (*v1.Co
 	return resolved, nil
 }
 
-// Confidences returns an executable's resolved secrets. They are empty unless that uid is the worker's, and has not ended.
-func (w WorkerService) Confidences(_ context.Context, ref kinds.Ref, uid string) (*v1.Confidences, error) {
+// Secrets returns an executable's resolved secrets. They are empty unless that uid is the worker's, and has not ended.
+func (w WorkerService) Secrets(_ context.Context, ref kinds.Ref, uid string) (*v1.Confidences, error) {
 	var run *v1.Executable
 	err := w.Store.Read(func(state views.State) { run = state.Executable(ref.Tenant, ref.Name) })
 	status := run.GetStatus()

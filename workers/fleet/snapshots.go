@@ -15,9 +15,9 @@ import (
 	"github.com/roost/roost/workers/snapshots"
 )
 
-// PlaceOf is the folder of the store that has a snapshot's own bytes.
-func PlaceOf(snapshot *v1.Snapshot) snapshots.Place {
-	return snapshots.Place{Area: snapshot.GetSpec().GetArea(), Name: snapshot.GetMetadata().GetName()}
+// FolderOf is the folder of the store that has a snapshot's own bytes.
+func FolderOf(snapshot *v1.Snapshot) snapshots.Folder {
+	return snapshots.Folder{TenantPrefix: snapshot.GetSpec().GetArea(), Name: snapshot.GetMetadata().GetName()}
 }
 
 // Open returns a snapshot's archive. For a copy that is under way, that is its source's.
@@ -40,7 +40,7 @@ func (s *Service) open(ctx context.Context, ref kinds.Ref) (blob.Object, error) 
 	if err != nil || snapshot == nil {
 		return nil, cmp.Or(err, apierr.New(v1.Error_DATA_LOSS, "snapshot %q is not on record", ref.Name))
 	}
-	return s.Snapshots.Open(ctx, PlaceOf(snapshot), snapshot.GetSpec().GetContent().GetDigest())
+	return s.Snapshots.Open(ctx, FolderOf(snapshot), snapshot.GetSpec().GetContent().GetDigest())
 }
 
 // openNeeded returns a snapshot's archive, if an actor on the worker needs it.
@@ -86,16 +86,16 @@ func (w WorkerService) Upload(ctx context.Context, upload protocol.Upload, write
 	}
 	defer w.uploading.Delete(folder)
 	content, err := w.Snapshots.Store(ctx, folder, upload.Scope, write)
-	return &v1.SnapshotSpec{Area: folder.Area, Content: content}, err
+	return &v1.SnapshotSpec{Area: folder.TenantPrefix, Content: content}, err
 }
 
 // folderFor returns the folder of the snapshot that the log expects from this worker and attempt.
-func (w WorkerService) folderFor(upload protocol.Upload) (folder snapshots.Place, err error) {
+func (w WorkerService) folderFor(upload protocol.Upload) (folder snapshots.Folder, err error) {
 	ref := upload.Actor
 	err = w.Store.Read(func(state views.State) {
 		actor := state.Actor(ref.Tenant, ref.Name)
 		status := actor.GetStatus()
-		folder.Area = state.Tenant(ref.Tenant).GetMetadata().GetUid()
+		folder.TenantPrefix = state.Tenant(ref.Tenant).GetMetadata().GetUid()
 		switch {
 		case actor.GetMetadata().GetUid() != upload.UID:
 		case upload.Attempt == v1.SalvageAttempt && status.SalvageWorker() == w.worker:

@@ -207,7 +207,7 @@ func (a *fakeAgent) wantCounts(joins, lapses int) {
 	}
 }
 
-func (a *fakeAgent) Sync(assignments agent.Standing) error {
+func (a *fakeAgent) Sync(assignments agent.Assignments) error {
 	a.change(func() {
 		a.joins++
 		a.frozen = false
@@ -247,6 +247,6 @@ func (a *fakeAgent) StopRuns(context.Context) error {
 	return nil
 }
 
-func (*fakeAgent) AssignRun(*v1.Executable)         {}
+func (*fakeAgent) AssignExecutable(*v1.Executable)  {}
 func (*fakeAgent) TenantDeleted()                   {}
 func (*fakeAgent) SnapshotExpired(*v1.SnapshotSpec) {}

@@ -88,7 +88,7 @@ func (u upload) serve(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, err
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) // a closed connection says so below
-	content, err := u.store(r.Context(), fleet.PlaceOf(reply.GetSnapshot()), r.Body)
+	content, err := u.store(r.Context(), fleet.FolderOf(reply.GetSnapshot()), r.Body)
 	finishing, cancel := context.WithTimeout(u.config.Running, timeout)
 	defer cancel()
 	// The log hears of a failure too: then there is no content.
@@ -115,7 +115,7 @@ func (u upload) reserve(ctx context.Context, name string, size uint64, longer ti
 	return reply, sender.Call(ctx, kinds.Snapshot.Ref(u.tenant, name), subjects.Reserve, request, reply)
 }
 
-func (u upload) store(ctx context.Context, folder snapshots.Place, body io.Reader) (*v1.SnapshotContent, error) {
+func (u upload) store(ctx context.Context, folder snapshots.Folder, body io.Reader) (*v1.SnapshotContent, error) {
 	sum, source := snapshots.NewDigest(), &uploadBody{body: body}
 	from := io.TeeReader(source, sum)
 	content, err := u.config.Service.Snapshots.Store(ctx, folder, v1.SnapshotSpec_CODE, func(to io.Writer) error {

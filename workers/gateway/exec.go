@@ -33,7 +33,7 @@ func (g *Gateway) exec(w http.ResponseWriter, r *http.Request, violations *apier
 		violations.Add("method", "must be POST, unless the request opens a WebSocket")
 	}
 	return func(ref kinds.Ref) error {
-		if r.ContentLength > ingress.MaxWholeBytes {
+		if r.ContentLength > ingress.MaxBufferedBytes {
 			return ingress.ErrTooMuchInput
 		}
 		return g.enter(w, r, ref, &v1.InsideCall{Work: &v1.InsideCall_Exec{Exec: request}})

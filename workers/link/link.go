@@ -28,13 +28,13 @@ var backoff = retry.Backoff{First: 20 * time.Millisecond, Max: time.Second}
 // Agent is what a link needs of the worker's agent.
 type Agent interface {
 	// Sync gives all the worker's assignments, at each join. It ends a lapse.
-	Sync(agent.Standing) error
+	Sync(agent.Assignments) error
 	// Lapse freezes the actors, since the lease has run out.
 	Lapse()
 
 	// These pass on one change each, and must not block.
 	Assign(actor *v1.Actor, traceparent string)
-	AssignRun(*v1.Executable)
+	AssignExecutable(*v1.Executable)
 	TenantDeleted()
 	SnapshotExpired(*v1.SnapshotSpec)
 

@@ -91,8 +91,8 @@ func (r *Remote) Send(ctx context.Context, tenant string, kind kinds.Kind, verb 
 	return r.call(ctx, at(route, tenant), bytes.NewReader(wire), &v1.ErrorReply{})
 }
 
-// Brief implements protocol.Service.
-func (r *Remote) Brief(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error) {
+// LaunchSpec implements protocol.Service.
+func (r *Remote) LaunchSpec(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error) {
 	spec := &v1.ActorBrief{}
 	return spec, r.query(ctx, at(protocol.RouteLaunchSpec, actor.Tenant, actor.Name, uid), nil, spec)
 }
@@ -107,8 +107,8 @@ func (r *Remote) Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable,
 	return run, nil
 }
 
-// Confidences implements protocol.Service.
-func (r *Remote) Confidences(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error) {
+// Secrets implements protocol.Service.
+func (r *Remote) Secrets(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error) {
 	secrets := &v1.Confidences{}
 	return secrets, r.query(ctx, at(protocol.RouteSecrets, executable.Tenant, executable.Name, uid), nil, secrets)
 }

@@ -63,7 +63,7 @@ func (s *session) join(ctx context.Context) error {
 	if err := s.conn.Send(ctx, &v1.LinkUp{Message: &v1.LinkUp_Hello{Hello: hello}}, protocol.JoinTimeout); err != nil {
 		return err
 	}
-	var assignments agent.Standing
+	var assignments agent.Assignments
 	for {
 		down, err := s.conn.Receive(ctx, protocol.JoinTimeout)
 		if err != nil {
@@ -88,7 +88,7 @@ func (s *session) join(ctx context.Context) error {
 }
 
 // sync binds the worker to the server's log, and gives the agent its assignments.
-func (s *session) sync(welcome *v1.LinkWelcome, assignments agent.Standing) error {
+func (s *session) sync(welcome *v1.LinkWelcome, assignments agent.Assignments) error {
 	s.config.Hello.LogId = welcome.GetLogId()
 	if err := errors.Join(s.config.Joined(welcome), s.config.Agent.Sync(assignments)); err != nil {
 		return apierr.New(v1.Error_INTERNAL, "the worker's data directory cannot be used: %v", err)
@@ -102,7 +102,7 @@ func (s *session) apply(down *v1.LinkDown) {
 	case *v1.LinkDown_Actor:
 		s.config.Agent.Assign(m.Actor, down.GetTraceparent())
 	case *v1.LinkDown_Executable:
-		s.config.Agent.AssignRun(m.Executable)
+		s.config.Agent.AssignExecutable(m.Executable)
 	case *v1.LinkDown_TenantDeleted:
 		s.config.Agent.TenantDeleted()
 	case *v1.LinkDown_SnapshotExpired:

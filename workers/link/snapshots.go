@@ -39,7 +39,7 @@ func (s Server) upload(ctx context.Context, upload protocol.Upload, from string)
 	if s.Cache == nil {
 		return s.Upload(ctx, upload, func(to io.Writer) error { return snapshots.Pack(ctx, to, from) })
 	}
-	cached := s.Cache.NewDraft(upload.Scope)
+	cached := s.Cache.NewPendingArchive(upload.Scope)
 	defer cached.Discard()
 	stored, err := s.Upload(ctx, upload, func(to io.Writer) error { return snapshots.Pack(ctx, io.MultiWriter(to, cached), from) })
 	if err == nil {
@@ -69,7 +69,7 @@ func (s Server) unpack(ctx context.Context, archive io.Reader, snapshot *v1.Snap
 	if s.Cache == nil {
 		return snapshots.Unpack(ctx, archive, snapshot, into)
 	}
-	cached := s.Cache.NewDraft(snapshot.GetSpec().GetContent().GetScope())
+	cached := s.Cache.NewPendingArchive(snapshot.GetSpec().GetContent().GetScope())
 	defer cached.Discard()
 	err := snapshots.Unpack(ctx, io.TeeReader(archive, cached), snapshot, into)
 	if err == nil {

@@ -40,12 +40,12 @@ type Transport interface {
 type Service interface {
 	// Sender takes the worker's reports.
 	report.Sender
-	// Brief returns an actor's launch spec. It is empty if there is no such actor with that uid.
-	Brief(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error)
+	// LaunchSpec returns an actor's launch spec. It is empty if there is no such actor with that uid.
+	LaunchSpec(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error)
 	// Executable returns the state and the ports of any worker's executable, or nil if there is none.
 	Executable(ctx context.Context, ref kinds.Ref) (*v1.Executable, error)
-	// Confidences returns an executable's resolved secrets. They are empty unless it is this worker's.
-	Confidences(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error)
+	// Secrets returns an executable's resolved secrets. They are empty unless it is this worker's.
+	Secrets(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error)
 	// Gone returns those of the tenant prefixes whose tenants are deleted, and those of the cache keys that no snapshot has.
 	Gone(ctx context.Context, keys []string) ([]string, error)
 	// KeepLogs stores the end of an actor's logs.

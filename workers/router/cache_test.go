@@ -13,7 +13,7 @@ import (
 var someActor = kinds.Actor.Ref("acme", "a")
 
 func holder(uid string) access.Caller {
-	return access.Holder(&v1.Token{Metadata: &v1.Metadata{Uid: uid}})
+	return access.ForToken(&v1.Token{Metadata: &v1.Metadata{Uid: uid}})
 }
 
 func running() (*v1.Actor, error) {

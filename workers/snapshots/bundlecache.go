@@ -16,9 +16,9 @@ import (
 	"github.com/roost/roost/proto/sys/disk"
 )
 
-// Shelf keeps bundles unpacked, each once for all the programs that run it. Past its size it
+// BundleCache keeps bundles unpacked, each once for all the programs that run it. Past its size it
 // removes those that were used longest ago, and never one that is in use.
-type Shelf struct {
+type BundleCache struct {
 	dir      string
 	maxBytes int64
 
@@ -35,9 +35,9 @@ type cachedBundle struct {
 	used  time.Time
 }
 
-// OpenShelf takes over what an earlier worker left in the directory.
-func OpenShelf(dir string, maxBytes int64) (*Shelf, error) {
-	c := &Shelf{dir: dir, maxBytes: maxBytes, bundles: map[string]*cachedBundle{}}
+// OpenBundleCache takes over what an earlier worker left in the directory.
+func OpenBundleCache(dir string, maxBytes int64) (*BundleCache, error) {
+	c := &BundleCache{dir: dir, maxBytes: maxBytes, bundles: map[string]*cachedBundle{}}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func OpenShelf(dir string, maxBytes int64) (*Shelf, error) {
 
 // Take returns a bundle's directory, which stays until release is called.
 // If the bundle is not cached, unpack fills an empty directory.
-func (c *Shelf) Take(
+func (c *BundleCache) Take(
 	ctx context.Context, bundle *v1.SnapshotSpec, unpack func(into string) error,
 ) (dir string, release func(), err error) {
 	name := nameOf(bundle)
@@ -86,7 +86,7 @@ func (c *Shelf) Take(
 }
 
 // fill gives a directory its name only once it is checked and durable.
-func (c *Shelf) fill(ctx context.Context, b *cachedBundle, dir string, unpack func(into string) error) error {
+func (c *BundleCache) fill(ctx context.Context, b *cachedBundle, dir string, unpack func(into string) error) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}
@@ -113,8 +113,8 @@ func (c *Shelf) fill(ctx context.Context, b *cachedBundle, dir string, unpack fu
 	return nil
 }
 
-// Areas returns the tenant prefix of each cached bundle, so a prefix may come more than once.
-func (c *Shelf) Areas() (prefixes []string) {
+// Tenants returns the tenant prefix of each cached bundle, so a prefix may come more than once.
+func (c *BundleCache) Tenants() (prefixes []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name := range c.bundles {
@@ -123,8 +123,8 @@ func (c *Shelf) Areas() (prefixes []string) {
 	return prefixes
 }
 
-// DropAreas removes the bundles of some tenants.
-func (c *Shelf) DropAreas(prefixes []string) { c.trim(prefixes) }
+// DropTenants removes the bundles of some tenants.
+func (c *BundleCache) DropTenants(prefixes []string) { c.trim(prefixes) }
 
 // prefixOf returns the tenant prefix with which a cache key begins.
 func prefixOf(key string) string {
@@ -133,7 +133,7 @@ func prefixOf(key string) string {
 }
 
 // trim removes unused bundles: those that do not fit, oldest first, those that failed to unpack, and those of tenants that are gone.
-func (c *Shelf) trim(gone []string) {
+func (c *BundleCache) trim(gone []string) {
 	var (
 		total int64
 		trash []string

@@ -209,26 +209,26 @@ func (c *Cache) remove(entry *list.Element) {
 	c.discard(file.name)
 }
 
-// Draft is an archive that is being written to a temporary file of the cache.
-type Draft struct {
+// PendingArchive is an archive that is being written to a temporary file of the cache.
+type PendingArchive struct {
 	cache *Cache
 	// file is nil once the write has failed or ended.
 	file  *os.File
 	bytes int64
 }
 
-// NewDraft returns a writer that the caller must discard, also after Keep. For a FULL snapshot or a bundle
+// NewPendingArchive returns a writer that the caller must discard, also after Keep. For a FULL snapshot or a bundle
 // it keeps nothing, since those are cached unpacked.
-func (c *Cache) NewDraft(scope v1.SnapshotSpec_Scope) *Draft {
+func (c *Cache) NewPendingArchive(scope v1.SnapshotSpec_Scope) *PendingArchive {
 	if scope == v1.SnapshotSpec_FULL || scope == v1.SnapshotSpec_CODE {
-		return &Draft{cache: c}
+		return &PendingArchive{cache: c}
 	}
 	file, _ := os.CreateTemp(c.dir, "*"+tempSuffix)
-	return &Draft{cache: c, file: file}
+	return &PendingArchive{cache: c, file: file}
 }
 
 // Write never fails: an archive that is too large, or does not fit the disk, is dropped.
-func (d *Draft) Write(data []byte) (int, error) {
+func (d *PendingArchive) Write(data []byte) (int, error) {
 	d.bytes += int64(len(data))
 	if d.bytes > d.cache.maxBytes {
 		d.Discard()
@@ -239,7 +239,7 @@ func (d *Draft) Write(data []byte) (int, error) {
 }
 
 // Keep puts the archive into the cache.
-func (d *Draft) Keep(snapshot *v1.SnapshotSpec) {
+func (d *PendingArchive) Keep(snapshot *v1.SnapshotSpec) {
 	if d.file == nil || d.file.Close() != nil {
 		return
 	}
@@ -256,7 +256,7 @@ func (d *Draft) Keep(snapshot *v1.SnapshotSpec) {
 }
 
 // Discard removes an archive that was not kept.
-func (d *Draft) Discard() {
+func (d *PendingArchive) Discard() {
 	if d.file != nil {
 		_, _ = d.file.Close(), os.Remove(d.file.Name())
 		d.file = nil

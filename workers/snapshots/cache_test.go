@@ -24,7 +24,7 @@ func open(t *testing.T, dir string, blocks int64) *Cache {
 }
 
 func keep(c *Cache, name string, blocks int) {
-	pending := c.NewDraft(v1.SnapshotSpec_DATA)
+	pending := c.NewPendingArchive(v1.SnapshotSpec_DATA)
 	defer pending.Discard()
 	_, _ = io.WriteString(pending, strings.Repeat(name, blocks*blockBytes))
 	pending.Keep(named(name))
@@ -66,7 +66,7 @@ func TestAReopenedCacheKeepsItsNewBoundAndNoTemporaryFiles(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		keep(c, name, 1)
 	}
-	t.Cleanup(c.NewDraft(v1.SnapshotSpec_DATA).Discard)
+	t.Cleanup(c.NewPendingArchive(v1.SnapshotSpec_DATA).Discard)
 
 	for _, step := range []struct {
 		blocks int64

@@ -48,24 +48,24 @@ type Store struct {
 	Blobs blob.Store
 }
 
-// Place says where in the store a snapshot is: under its tenant's prefix and its name.
-type Place struct {
-	Area, Name string
+// Folder says where in the store a snapshot is: under its tenant's prefix and its name.
+type Folder struct {
+	TenantPrefix, Name string
 }
 
-func (p Place) key() string { return p.Area + "/" + p.Name }
+func (p Folder) key() string { return p.TenantPrefix + "/" + p.Name }
 
-func (p Place) manifestKey(digest string) string {
+func (p Folder) manifestKey(digest string) string {
 	return p.key() + "/" + strings.ReplaceAll(digest, ":", "-") + ".json"
 }
 
 // Remove erases a snapshot, whole or half-written.
-func (s Store) Remove(ctx context.Context, folder Place) error {
+func (s Store) Remove(ctx context.Context, folder Folder) error {
 	return s.Blobs.RemoveFolder(ctx, folder.key())
 }
 
-// Places lists all snapshots that the store holds, whole or half-written.
-func (s Store) Places(ctx context.Context) (folders []Place, _ error) {
+// Folders lists all snapshots that the store holds, whole or half-written.
+func (s Store) Folders(ctx context.Context) (folders []Folder, _ error) {
 	prefixes, err := s.Blobs.Folders(ctx, "")
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (s Store) Places(ctx context.Context) (folders []Place, _ error) {
 		}
 		for _, name := range names {
 			if !blob.Reserved(name) {
-				folders = append(folders, Place{prefix, name})
+				folders = append(folders, Folder{prefix, name})
 			}
 		}
 	}
@@ -89,7 +89,7 @@ func (s Store) Places(ctx context.Context) (folders []Place, _ error) {
 
 // Store keeps the archive that write gives it, and returns once that is durable.
 func (s Store) Store(
-	ctx context.Context, folder Place, scope v1.SnapshotSpec_Scope, write func(io.Writer) error,
+	ctx context.Context, folder Folder, scope v1.SnapshotSpec_Scope, write func(io.Writer) error,
 ) (*v1.SnapshotContent, error) {
 	sum, file := NewDigest(), strings.ToLower(rand.Text())+"."+dataFile
 	err := s.Blobs.Put(ctx, folder.key()+"/"+file, func(to io.Writer) error { return write(io.MultiWriter(to, sum)) })
@@ -107,7 +107,7 @@ func (s Store) Store(
 }
 
 // Open returns the archive that was stored with a digest. One that is missing is DATA_LOSS.
-func (s Store) Open(ctx context.Context, folder Place, digest string) (blob.Object, error) {
+func (s Store) Open(ctx context.Context, folder Folder, digest string) (blob.Object, error) {
 	text, err := blob.Read(ctx, s.Blobs, folder.manifestKey(digest), maxManifestBytes)
 	if err != nil && !errors.Is(err, blob.ErrTooLarge) {
 		return nil, lostIfMissing(folder, err)
@@ -127,7 +127,7 @@ func (s Store) Open(ctx context.Context, folder Place, digest string) (blob.Obje
 	return object, lostIfMissing(folder, err)
 }
 
-func lostIfMissing(folder Place, err error) error {
+func lostIfMissing(folder Folder, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return apierr.New(v1.Error_DATA_LOSS, "snapshot %q is missing from the store", folder.Name)
 	}

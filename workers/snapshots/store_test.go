@@ -9,8 +9,8 @@ import (
 )
 
 func TestADeposedServersLateUploadReplacesNothing(t *testing.T) {
-	ctx, store, folder := t.Context(), Store{blob.Dir(t.TempDir())}, Place{"area", "name"}
-	if err := store.Blobs.MakeFolder(ctx, folder.Area); err != nil {
+	ctx, store, folder := t.Context(), Store{blob.Dir(t.TempDir())}, Folder{"area", "name"}
+	if err := store.Blobs.MakeFolder(ctx, folder.TenantPrefix); err != nil {
 		t.Fatal(err)
 	}
 	var logged *v1.SnapshotContent

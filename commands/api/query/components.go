@@ -43,12 +43,12 @@ func (s *Service) components(q query) (answer, error) {
 // Components lists an application's components as roost.v1.Component, by kind and name.
 // A state that is not empty keeps only the components in it.
 func Components(app kinds.Ref, state string, check views.WakeCheck) projections.DerivedList {
-	begin := func(s views.State) (func(views.Ranked) ([]byte, error), error) {
+	begin := func(s views.State) (func(views.Entry) ([]byte, error), error) {
 		if s.Get(app) == nil {
 			return nil, app.NotFound()
 		}
-		evaluator := s.Judge(check)
-		return func(entry views.Ranked) ([]byte, error) {
+		evaluator := s.Evaluator(check)
+		return func(entry views.Entry) ([]byte, error) {
 			component := evaluator.Component(views.ComponentAt(entry))
 			if state != "" && component.GetState().String() != state {
 				return nil, nil

@@ -104,7 +104,7 @@ func existing[R any](decide func(decider, R) (decision.Outcome, error)) func(vie
 }
 
 // nextAttempt numbers the next piece of work for a worker. It is also above every attempt from before a restore.
-func (d decider) nextAttempt() uint64 { return max(d.status.GetAttempt(), d.Floor) + 1 }
+func (d decider) nextAttempt() uint64 { return max(d.status.GetAttempt(), d.RestoreFence) + 1 }
 
 // ifUp returns the worker's name if it can be given work, and otherwise "".
 func (d decider) ifUp(worker string) string {

@@ -25,7 +25,7 @@ func reach(wanted v1.Actor_State) decision.Goal {
 				ref, cmp.Or(status.GetMessage(), "waiting for one"))}
 		}
 		// An actor with no worker has nothing under way: its suspend only cancelled a wait for a slot.
-		return decision.Progress{Settled: status.GetState() == wanted || status.GetWorker() == ""}
+		return decision.Progress{Done: status.GetState() == wanted || status.GetWorker() == ""}
 	}
 }
 
@@ -34,11 +34,11 @@ func unlessKilled(goal decision.Goal) decision.Goal {
 	return func(object kinds.Object, deleted bool) decision.Progress {
 		progress := goal(object, deleted)
 		actor, _ := object.(*v1.Actor)
-		if status := actor.GetStatus(); progress.Settled && progress.Err == nil && status.GetKilled() {
+		if status := actor.GetStatus(); progress.Done && progress.Err == nil && status.GetKilled() {
 			return finished(apierr.New(v1.Error_DATA_LOSS, "%s is %s, but %s", kinds.RefOf(actor), status.GetState(), status.GetDataLoss()))
 		}
 		return progress
 	}
 }
 
-func finished(err error) decision.Progress { return decision.Progress{Settled: true, Err: err} }
+func finished(err error) decision.Progress { return decision.Progress{Done: true, Err: err} }

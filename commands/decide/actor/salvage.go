@@ -96,7 +96,7 @@ func salvaged(object kinds.Object, _ bool) decision.Progress {
 	if failure := status.GetSalvageUpload().GetFailure(); failure != nil {
 		return finished(apierr.New(failure.GetCode(), "the salvaged data of %s was not saved: %s", ref, failure.GetMessage()))
 	}
-	return decision.Progress{Settled: status.GetSalvageUpload() == nil}
+	return decision.Progress{Done: status.GetSalvageUpload() == nil}
 }
 
 // isNewSalvage reports whether a worker's report of salvaged data tells anything that the actor's status lacks.

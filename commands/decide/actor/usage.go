@@ -23,7 +23,7 @@ func (p Policy) countUsage(d decider) decision.Outcome {
 	counted := &v1.ActorUsageCounted{NextCountTime: p.nextCount(d)}
 	worker := d.state.Worker(d.status.GetWorker()).GetStatus()
 	lastCount := d.status.CountDue().AsTime().Add(-p.UsageInterval)
-	if worker.GetState().Up() && !worker.GetUnreachable() && !d.Since.After(lastCount) {
+	if worker.GetState().Up() && !worker.GetUnreachable() && !d.UpSince.After(lastCount) {
 		counted.Until = timestamppb.New(d.Time)
 	}
 	return d.Record(counted)

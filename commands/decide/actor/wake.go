@@ -107,7 +107,7 @@ func placeWaiting(d decider, _ *v1.PlaceActorRequest) (decision.Outcome, error) 
 }
 
 // place logs where the actor starts, and what it loses by starting there. If it has to move, it is suspended first.
-func (d decider) place(outcome decision.Outcome, result placement.Verdict, boot, forced bool) decision.Outcome {
+func (d decider) place(outcome decision.Outcome, result placement.Result, boot, forced bool) decision.Outcome {
 	if result.Move {
 		return outcome.And(d.Ref, d.suspendStarted())
 	}

@@ -20,7 +20,7 @@ const maxApplications = 1000
 
 // WakeCheck is how applications tell whether a sleeping actor can wake.
 func WakeCheck(state views.State, actor *v1.Actor) (obstacle string, final bool) {
-	return placement.Obstacle(state, actor)
+	return placement.Blocker(state, actor)
 }
 
 // Verbs returns the commands of applications.
@@ -58,7 +58,7 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateApplicati
 		return decision.Outcome{}, err
 	case state.Application(ref.Tenant, ref.Name) != nil:
 		return decision.Outcome{}, ref.AlreadyExists()
-	case state.Held(ref.Tenant, kinds.Application) >= maxApplications:
+	case state.CountInTenant(ref.Tenant, kinds.Application) >= maxApplications:
 		return decision.Outcome{}, apierr.New(v1.Error_RESOURCE_EXHAUSTED, "%s has %d applications, which is the limit; delete one first",
 			kinds.Tenant.Ref("", ref.Tenant), maxApplications)
 	}
@@ -93,7 +93,7 @@ func Refresh(state views.State, stamp decision.Stamp) decision.Outcome {
 		}
 		return s.Record(step)
 	}
-	if status := state.Judge(WakeCheck).Overdue(s.app); status != nil {
+	if status := state.Evaluator(WakeCheck).ChangedStatus(s.app); status != nil {
 		return s.Record(&v1.ApplicationObserved{Status: status, Time: timestamppb.New(s.Time)})
 	}
 	return decision.Outcome{}
@@ -103,14 +103,14 @@ func readyGoal(object kinds.Object, _ bool) decision.Progress {
 	app, _ := object.(*v1.Application)
 	switch status := app.GetStatus(); {
 	case status.GetDeleting():
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", kinds.RefOf(app))}
+		return decision.Progress{Done: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", kinds.RefOf(app))}
 	case status.GetState() == v1.Application_READY:
-		return decision.Progress{Settled: true}
+		return decision.Progress{Done: true}
 	case status.GetState() == v1.Application_PROGRESSING:
 		err := apierr.New(v1.Error_DEADLINE_EXCEEDED, "%s is still PROGRESSING: %s", kinds.RefOf(app), status.GetMessage())
 		return decision.Progress{Err: err}
 	default:
 		err := apierr.Precondition("%s is %s: %s", kinds.RefOf(app), status.GetState(), status.GetMessage())
-		return decision.Progress{Settled: true, Err: err}
+		return decision.Progress{Done: true, Err: err}
 	}
 }

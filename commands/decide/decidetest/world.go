@@ -102,18 +102,18 @@ func (w *World) Apply(ref kinds.Ref, event proto.Message) {
 // Get implements views.Rows.
 func (w *World) Get(ref kinds.Ref) kinds.Object { return w.objects[ref] }
 
-// Listed implements views.Rows.
-func (w *World) Listed(kind kinds.Kind, key views.Mark) []kinds.Ref {
-	return slices.DeleteFunc(w.refs(kind), func(ref kinds.Ref) bool { return !slices.Contains(w.keysOf(ref).Listed, key) })
+// Indexed implements views.Rows.
+func (w *World) Indexed(kind kinds.Kind, key views.Key) []kinds.Ref {
+	return slices.DeleteFunc(w.refs(kind), func(ref kinds.Ref) bool { return !slices.Contains(w.keysOf(ref).Indexed, key) })
 }
 
 // Count implements views.Rows.
-func (w *World) Count(kind kinds.Kind, key views.Mark) int { return w.Tally(kind, key)[""] }
+func (w *World) Count(kind kinds.Kind, key views.Key) int { return w.CountsByPrefix(kind, key)[""] }
 
-// Tally implements views.Rows.
-func (w *World) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
+// CountsByPrefix implements views.Rows.
+func (w *World) CountsByPrefix(kind kinds.Kind, prefix views.Key) map[string]int {
 	counts := map[string]int{}
-	add := func(key views.Mark, amount int) {
+	add := func(key views.Key, amount int) {
 		if rest, found := strings.CutPrefix(string(key), string(prefix)); found {
 			counts[rest] += amount
 		}
@@ -124,21 +124,21 @@ func (w *World) Tally(kind kinds.Kind, prefix views.Mark) map[string]int {
 			add(key, 1)
 		}
 		for _, sum := range keys.Summed {
-			add(sum.Mark, sum.Amount)
+			add(sum.Key, sum.Amount)
 		}
 	}
 	return counts
 }
 
-// Front implements views.Rows.
-func (w *World) Front(kind kinds.Kind, index views.Mark, limit int) []views.Ranked {
+// IndexHead implements views.Rows.
+func (w *World) IndexHead(kind kinds.Kind, index views.Key, limit int) []views.Entry {
 	entries := w.ordered(kind, index)
 	return entries[:min(limit, len(entries))]
 }
 
-// Behind implements views.Rows.
-func (w *World) Behind(kind kinds.Kind, index views.Mark, after views.Ranked, limit int) []views.Ranked {
-	entries := slices.DeleteFunc(w.ordered(kind, index), func(entry views.Ranked) bool { return compareEntries(entry, after) <= 0 })
+// IndexAfter implements views.Rows.
+func (w *World) IndexAfter(kind kinds.Kind, index views.Key, after views.Entry, limit int) []views.Entry {
+	entries := slices.DeleteFunc(w.ordered(kind, index), func(entry views.Entry) bool { return compareEntries(entry, after) <= 0 })
 	return entries[:min(limit, len(entries))]
 }
 
@@ -156,19 +156,19 @@ func (w *World) refs(kind kinds.Kind) []kinds.Ref {
 	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(w.objects), compareRefs), func(ref kinds.Ref) bool { return ref.Kind != kind })
 }
 
-func (w *World) keysOf(ref kinds.Ref) views.Marks {
-	keys := w.folds[ref.Kind].Marks(w.objects[ref])
+func (w *World) keysOf(ref kinds.Ref) views.Keys {
+	keys := w.folds[ref.Kind].Keys(w.objects[ref])
 	state, _ := ref.Kind.Status(w.objects[ref])
-	keys.Listed = append(keys.Listed, views.InState(state))
+	keys.Indexed = append(keys.Indexed, views.InState(state))
 	keys.Counted = append(keys.Counted, views.InState(state))
 	return keys
 }
 
-func (w *World) ordered(kind kinds.Kind, index views.Mark) (entries []views.Ranked) {
+func (w *World) ordered(kind kinds.Kind, index views.Key) (entries []views.Entry) {
 	for _, ref := range w.refs(kind) {
-		for _, entry := range w.keysOf(ref).Ranked {
-			if entry.Line == index {
-				entries = append(entries, views.Ranked{At: entry.At, Ref: ref})
+		for _, entry := range w.keysOf(ref).Ordered {
+			if entry.Key == index {
+				entries = append(entries, views.Entry{Score: entry.Score, Ref: ref})
 			}
 		}
 	}
@@ -180,6 +180,6 @@ func compareRefs(a, b kinds.Ref) int {
 	return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
 }
 
-func compareEntries(a, b views.Ranked) int {
-	return cmp.Or(cmp.Compare(a.At, b.At), compareRefs(a.Ref, b.Ref))
+func compareEntries(a, b views.Entry) int {
+	return cmp.Or(cmp.Compare(a.Score, b.Score), compareRefs(a.Ref, b.Ref))
 }

@@ -138,10 +138,10 @@ func expire(p *Plan, run *v1.Executable, _ *v1.ExpireExecutableRequest) error {
 func launched(object kinds.Object, _ bool) decision.Progress {
 	run, _ := object.(*v1.Executable)
 	state := run.GetStatus().GetState()
-	return decision.Progress{Settled: state == v1.Executable_RUNNING || state.Ended()}
+	return decision.Progress{Done: state == v1.Executable_RUNNING || state.Ended()}
 }
 
 func stoppedIfAsked(object kinds.Object, _ bool) decision.Progress {
 	run, _ := object.(*v1.Executable)
-	return decision.Progress{Settled: !run.GetSpec().GetStop() || run.GetStatus().GetState().Ended()}
+	return decision.Progress{Done: !run.GetSpec().GetStop() || run.GetStatus().GetState().Ended()}
 }

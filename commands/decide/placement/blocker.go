@@ -4,10 +4,10 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// Obstacle tells an application why one of its sleeping actors could not wake, and whether someone has to act on that. It
+// Blocker tells an application why one of its sleeping actors could not wake, and whether someone has to act on that. It
 // ignores what passes by itself or depends on the moment: full or unreachable workers, quotas, and the needs of saved
 // memory.
-func Obstacle[S Reads](state S, actor *v1.Actor) (obstacle string, final bool) {
+func Blocker[S Reads](state S, actor *v1.Actor) (obstacle string, final bool) {
 	template := state.TemplateOf(actor)
 	if template.Unpinned() {
 		result := awaitImage(template)

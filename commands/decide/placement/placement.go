@@ -26,8 +26,8 @@ type Reads interface {
 	Reserved(worker string) *v1.Resources
 }
 
-// Verdict is the result of a placement. It has one of Worker, Move and Refusal.
-type Verdict struct {
+// Result is the result of a placement. It has one of Worker, Move and Refusal.
+type Result struct {
 	Worker *v1.Worker
 	// Move means that the actor must be suspended first: it cannot wake on the worker that has its data, or it is to be
 	// restarted.
@@ -53,18 +53,18 @@ type Verdict struct {
 
 // Find chooses a worker for an actor, and checks its tenant's state, limits and quotas. Forced is the resume's `force`,
 // which accepts the loss of unsaved work, memory or local volumes.
-func Find(state Reads, actor *v1.Actor, forced bool) Verdict {
+func Find(state Reads, actor *v1.Actor, forced bool) Result {
 	result := findServing(state, actor, forced)
 	if result.Eligible == 0 {
 		return result
 	}
 	tenant := state.Tenant(actor.GetMetadata().GetTenant())
 	if err := cmp.Or(CheckTenant(state, actor), rules.CheckMaxima(tenant, result.Limits)); err != nil {
-		return Verdict{Refusal: apierr.From(err).GetMessage(), Final: true, Eligible: result.Eligible}
+		return Result{Refusal: apierr.From(err).GetMessage(), Final: true, Eligible: result.Eligible}
 	}
 	err := cmp.Or(rules.AwakeQuota.Check(tenant, 1, state.AwakeActors), rules.RoomForLimits(tenant, result.Limits, state.LimitsInUse))
 	if err != nil {
-		return Verdict{Refusal: apierr.From(err).GetMessage(), AtQuota: true, Eligible: result.Eligible}
+		return Result{Refusal: apierr.From(err).GetMessage(), AtQuota: true, Eligible: result.Eligible}
 	}
 	return result
 }
@@ -82,24 +82,24 @@ func CheckTenant(state Reads, actor *v1.Actor) error {
 
 // findWorker prefers the worker that has the actor's newest data, then the one where it
 // last ran, then the one with the most free slots.
-func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
+func findWorker(state Reads, actor *v1.Actor, forced bool) Result {
 	status, template := actor.GetStatus(), state.TemplateOf(actor)
 	if status.AwaitsParent() {
-		return Verdict{Refusal: "the snapshot that it is forked from is still being taken"}
+		return Result{Refusal: "the snapshot that it is forked from is still being taken"}
 	}
 	// A restart or an upgrade starts the spec's template from a snapshot, so unsaved data is saved first.
 	if status.BootsCold() {
 		if status.GetUnsavedOn() == "" || !state.Worker(status.GetUnsavedOn()).GetStatus().GetState().Up() {
 			template = state.TemplateOf(&v1.Actor{Metadata: actor.GetMetadata(), Spec: actor.GetSpec()})
 		} else if status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED {
-			return Verdict{Move: true, Eligible: 1}
+			return Result{Move: true, Eligible: 1}
 		}
 	}
 	if template.Unpinned() {
 		return awaitImage(template)
 	}
 	if refusal := failedTemplate(template, status); refusal != "" {
-		return Verdict{Refusal: refusal, Final: true}
+		return Result{Refusal: refusal, Final: true}
 	}
 	n := needsOf(state, template, actor)
 	n.memory = SavedMemory(state, actor)
@@ -107,7 +107,7 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 		n.addPullSecret(state, state.TemplateOf(actor), actor) // the old program is woken first, for its SIGTERM
 	}
 	if refusal := cmp.Or(n.pinToVolumes(state, status, forced), awaitWorker(state, actor, forced)); refusal != "" {
-		return Verdict{Refusal: refusal, Final: true, WorkerDown: true}
+		return Result{Refusal: refusal, Final: true, WorkerDown: true}
 	}
 	// keeper is the worker that has the actor's newest data, if it is up.
 	dataWorker := status.GetUnsavedOn()
@@ -122,8 +122,8 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Verdict {
 }
 
 // choose turns the candidates into a worker, a move or a refusal.
-func (n needs) choose(found candidates, dataWorker string, status *v1.ActorStatus) Verdict {
-	result := Verdict{Needs: n.resources, Limits: n.limits, Eligible: found.eligible, Short: found.short}
+func (n needs) choose(found candidates, dataWorker string, status *v1.ActorStatus) Result {
+	result := Result{Needs: n.resources, Limits: n.limits, Eligible: found.eligible, Short: found.short}
 	// A move saves the actor. If the last save failed, one for each request would only fail again.
 	mayMove := status.GetCrashCause() != v1.ActorCrashed_SAVE_FAILED
 	switch {

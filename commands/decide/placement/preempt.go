@@ -15,8 +15,8 @@ const (
 	timeSlice = 30 * time.Second
 )
 
-// Claim is a waiting actor's request for the slot of another tenant's actor.
-type Claim struct {
+// Preemption is a waiting actor's request for the slot of another tenant's actor.
+type Preemption struct {
 	Tenant string
 	// Promised counts the slots that are coming free for the tenant already.
 	Promised int
@@ -28,7 +28,7 @@ type Claim struct {
 //
 // The victim belongs to the tenant that holds the most slots. That tenant must be left with no fewer than the waiting tenant
 // then has, so that two tenants never take a slot back and forth. If only one slot is in use, tenants take turns.
-func (c Claim) Victim(holders []*v1.Actor, now time.Time) *v1.Actor {
+func (c Preemption) Victim(holders []*v1.Actor, now time.Time) *v1.Actor {
 	held := map[string]int{c.Tenant: c.Promised}
 	for _, actor := range holders {
 		held[actor.GetMetadata().GetTenant()]++
@@ -54,7 +54,7 @@ func (c Claim) Victim(holders []*v1.Actor, now time.Time) *v1.Actor {
 
 // useful drops the candidates whose preemption would not help: those that free none of what their worker lacks, and those on
 // a worker where all candidates together free too little.
-func (c Claim) useful(candidates []*v1.Actor) []*v1.Actor {
+func (c Preemption) useful(candidates []*v1.Actor) []*v1.Actor {
 	cpu, memory := map[string]int64{}, map[string]int64{}
 	for _, actor := range candidates {
 		status := actor.GetStatus()

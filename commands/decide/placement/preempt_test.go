@@ -49,7 +49,7 @@ func TestOnlyATenantOverItsShareIsPreempted(t *testing.T) {
 			}
 			holders = append(holders, &v1.Actor{Metadata: &v1.Metadata{Tenant: name[:1], Name: name}, Status: status})
 		}
-		claim := Claim{Tenant: "z", Promised: c.promised}
+		claim := Preemption{Tenant: "z", Promised: c.promised}
 		if c.short > 0 {
 			claim.Short = map[string]*v1.Resources{"w": {MemoryBytes: c.short}}
 		}

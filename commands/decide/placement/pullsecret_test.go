@@ -45,7 +45,7 @@ func TestAWorkerMustServeTheOwnerOfAPullSecret(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
-		if obstacle, _ := Obstacle(w.State(), actor); strings.HasPrefix(obstacle, refusal) != (c.want == refusal) {
+		if obstacle, _ := Blocker(w.State(), actor); strings.HasPrefix(obstacle, refusal) != (c.want == refusal) {
 			t.Errorf("%+v: the obstacle is %q", c, obstacle)
 		}
 	}

@@ -25,11 +25,11 @@ func failedTemplate(template *v1.Template, status *v1.ActorStatus) string {
 }
 
 // awaitImage refuses an actor whose template's image is not pinned to a digest.
-func awaitImage(template *v1.Template) Verdict {
+func awaitImage(template *v1.Template) Result {
 	ref, status := kinds.RefOf(template), template.GetStatus()
 	if status.GetState() == v1.Template_FAILED {
 		refusal := fmt.Sprintf("%s has no image: %s; mend that, and prepare the template again", ref, status.GetMessage())
-		return Verdict{Refusal: refusal, Final: true}
+		return Result{Refusal: refusal, Final: true}
 	}
-	return Verdict{Refusal: fmt.Sprintf("the image of %s is not pinned yet", ref)}
+	return Result{Refusal: fmt.Sprintf("the image of %s is not pinned yet", ref)}
 }

@@ -42,7 +42,7 @@ type tenantView struct {
 func (v tenantView) ActiveWorkers() []*v1.Worker { return WorkersFor(v.Reads, v.tenant) }
 
 // findServing is findWorker among the workers that serve the actor's tenant.
-func findServing(state Reads, actor *v1.Actor, forced bool) Verdict {
+func findServing(state Reads, actor *v1.Actor, forced bool) Result {
 	tenant := actor.GetMetadata().GetTenant()
 	result := findWorker(tenantView{state, tenant}, actor, forced)
 	if result.Eligible == 0 && !result.Final {

@@ -49,17 +49,17 @@ func validateCancel(request *v1.CancelPoolRequest, violations *apierr.Faults) {
 
 func wanted(phase string) string { return cmp.Or(phase, v1.PhaseFree) }
 
-func queueEntry(pool kinds.Ref, request *v1.AcquirePoolRequest) decision.Claim {
-	return decision.Claim{
-		Line:   views.Idle(wanted(request.GetPhase())).In(pool),
+func queueEntry(pool kinds.Ref, request *v1.AcquirePoolRequest) decision.QueueRequest {
+	return decision.QueueRequest{
+		Index:  views.Idle(wanted(request.GetPhase())).In(pool),
 		Ticket: request.GetRequestId(),
 		Who:    request.GetOwner(),
 		What:   wanted(request.GetPhase()),
 	}
 }
 
-func cancelEntry(pool kinds.Ref, request *v1.CancelPoolRequest) decision.Claim {
-	return decision.Claim{Line: views.Idle(wanted(request.GetPhase())).In(pool), Ticket: request.GetRequestId(), Withdraw: true}
+func cancelEntry(pool kinds.Ref, request *v1.CancelPoolRequest) decision.QueueRequest {
+	return decision.QueueRequest{Index: views.Idle(wanted(request.GetPhase())).In(pool), Ticket: request.GetRequestId(), Withdraw: true}
 }
 
 // cancel logs nothing. The writer removes the ticket from the queue when it sees the command's queue entry.
@@ -68,10 +68,10 @@ func cancel(*plan, *v1.Pool, *v1.CancelPoolRequest) error { return nil }
 // offered returns the item for this caller, or nil, and puts it into the reply. It skips one item for each caller ahead in
 // the queue.
 func (p *plan) offered(phase string) *v1.Item {
-	item := p.state.ItemBehind(p.Ref, views.Idle(phase), p.Place.Ahead)
+	item := p.state.ItemAt(p.Ref, views.Idle(phase), p.Queue.Ahead)
 	if item != nil {
 		p.Shown = []decision.Shown{{Field: "item", Ref: kinds.RefOf(item)}}
-		p.Details = &v1.PoolReply{Waited: durationpb.New(p.Place.Waited)}
+		p.Details = &v1.PoolReply{Waited: durationpb.New(p.Queue.Waited)}
 	}
 	return item
 }
@@ -87,7 +87,7 @@ func poll(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 	if p.state.PoolSize(p.Ref) == 0 {
 		p.Unserved = errEmpty
 	}
-	if p.Place.New {
+	if p.Queue.New {
 		p.grow(pool, min(1, p.room(pool)))
 	}
 	return nil
@@ -103,8 +103,8 @@ func acquire(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 		return nil
 	}
 	p.grow(pool, min(p.room(pool), p.shortfall(pool, phase)))
-	p.Unserved, p.Again = errNoItem, len(p.Facts) > 0
-	if !p.Place.Patient {
+	p.Unserved, p.DecideAgain = errNoItem, len(p.Facts) > 0
+	if !p.Queue.WillWait {
 		p.explainRefusal(pool, phase)
 	}
 	return nil
@@ -113,7 +113,7 @@ func acquire(p *plan, pool *v1.Pool, request *v1.AcquirePoolRequest) error {
 // shortfall is how many new items the whole queue needs, beyond those that are on their way.
 func (p *plan) shortfall(pool *v1.Pool, phase string) int {
 	initial := initialPhase(pool.GetSpec())
-	missing := p.Place.Ahead + 1 + p.Place.Behind - p.count(views.Idle(phase))
+	missing := p.Queue.Ahead + 1 + p.Queue.Behind - p.count(views.Idle(phase))
 	switch {
 	case phase == v1.PhaseFree:
 		missing -= max(0, p.count(views.InPhase(v1.PhaseDirty))+p.count(views.InPhase(v1.PhaseCleaning))-p.count(views.FailingItems))
@@ -132,8 +132,8 @@ func (p *plan) explainRefusal(pool *v1.Pool, phase string) {
 	const maxPhases = 16
 	counts := p.state.Phases(p.Ref)
 	queue := &v1.PoolReply_Queue{
-		Place:  uint32(p.Place.Ahead + 1),
-		Length: uint32(p.Place.Ahead + 1 + p.Place.Behind),
+		Place:  uint32(p.Queue.Ahead + 1),
+		Length: uint32(p.Queue.Ahead + 1 + p.Queue.Behind),
 		Phases: map[string]uint32{},
 	}
 	largest := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
@@ -153,14 +153,14 @@ func (p *plan) explainRefusal(pool *v1.Pool, phase string) {
 	p.Details = &v1.PoolReply{Queue: queue}
 }
 
-func listWaitersEntry(kinds.Ref, *v1.SurveyPoolRequest) decision.Claim {
-	return decision.Claim{Survey: true}
+func listWaitersEntry(kinds.Ref, *v1.SurveyPoolRequest) decision.QueueRequest {
+	return decision.QueueRequest{ListWaiters: true}
 }
 
 // listWaiters lists the callers in a pool's queues, and logs nothing. It is a command because only the writer has the queues.
 func listWaiters(p *plan, _ *v1.Pool, _ *v1.SurveyPoolRequest) error {
-	reply := &v1.PoolReply{Queue: &v1.PoolReply_Queue{Length: uint32(p.Place.Ahead)}}
-	for _, waiter := range p.Place.Waiters {
+	reply := &v1.PoolReply{Queue: &v1.PoolReply_Queue{Length: uint32(p.Queue.Ahead)}}
+	for _, waiter := range p.Queue.Waiters {
 		reply.Waiters = append(reply.Waiters, &v1.PoolWaiter{
 			Owner:     waiter.Who,
 			Phase:     waiter.What,

@@ -49,7 +49,7 @@ func settingsOf(spec *v1.PoolSpec, job v1.Chore_Job) *v1.ChoreSpec {
 func startChore(p *plan, pool *v1.Pool, _ *v1.ReconcilePoolRequest) error {
 	defer p.replyWithNextStep()
 	spec, removing := pool.GetSpec(), p.count(views.RemovingItems)
-	if item := p.nextFor(spec.GetCleaner(), views.DoomedItems, removing); item != nil && removalIsChore(pool) {
+	if item := p.nextFor(spec.GetCleaner(), views.ToBeDeletedItems, removing); item != nil && removalIsChore(pool) {
 		p.begin(pool, item, v1.Chore_REMOVE, nil)
 		return nil
 	}
@@ -69,7 +69,7 @@ func startChore(p *plan, pool *v1.Pool, _ *v1.ReconcilePoolRequest) error {
 }
 
 func (p *plan) nextFor(settings *v1.ChoreSpec, group views.ItemGroup, running int) *v1.Item {
-	item := p.state.ItemBehind(p.Ref, group, 0)
+	item := p.state.ItemAt(p.Ref, group, 0)
 	if item == nil || running >= int(cmp.Or(settings.GetConcurrency(), defaultConcurrency)) ||
 		!p.reached(item.GetStatus().GetRetryTime().AsTime()) {
 		return nil

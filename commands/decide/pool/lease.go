@@ -181,7 +181,7 @@ func (p *plan) endLease(item *v1.Item, dest string, cause v1.ItemReleased_Cause)
 // holder gets limit again, or the grace period if that is shorter.
 func (p *plan) leaseDeadline(item *v1.Item, limit time.Duration) time.Time {
 	due := item.GetStatus().GetTouchTime().AsTime().Add(limit)
-	if graced := p.Since.Add(min(limit, p.policy.Grace)); limit > 0 && graced.After(due) {
+	if graced := p.UpSince.Add(min(limit, p.policy.Grace)); limit > 0 && graced.After(due) {
 		return graced
 	}
 	return due

@@ -63,7 +63,7 @@ func (p *plan) findParts(pool *v1.Pool) (found map[string][]*v1.Item, lacking st
 	needs, found := pool.GetSpec().GetNeeds(), map[string][]*v1.Item{}
 	for _, needed := range slices.Sorted(maps.Keys(needs)) {
 		for i := range int(needs[needed]) {
-			part := p.state.ItemBehind(kinds.Pool.Ref(p.Ref.Tenant, names.OfType(needed)), views.Idle(v1.PhaseFree), i)
+			part := p.state.ItemAt(kinds.Pool.Ref(p.Ref.Tenant, names.OfType(needed)), views.Idle(v1.PhaseFree), i)
 			if part == nil {
 				return nil, needed
 			}

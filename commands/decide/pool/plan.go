@@ -51,7 +51,7 @@ func (p *plan) ordered(group views.ItemGroup) iter.Seq[*v1.Item] {
 		if p.count(group) == 0 {
 			return
 		}
-		for item := range p.state.ItemLine(p.Ref, group) {
+		for item := range p.state.ItemsInOrder(p.Ref, group) {
 			if p.full() || !p.touched[kinds.RefOf(item)] && !yield(item) {
 				return
 			}
@@ -128,7 +128,7 @@ func (p *plan) grow(pool *v1.Pool, count int) {
 	}
 }
 
-func (p *plan) itemsOf(tenant string) int { return p.state.Held(tenant, kinds.Item) }
+func (p *plan) itemsOf(tenant string) int { return p.state.CountInTenant(tenant, kinds.Item) }
 
 // lookAgainAtTenant has the controller ask again soon. It is for a pool that waits on its tenant, whose changes the
 // controller does not watch.

@@ -52,18 +52,18 @@ func reapLeases(p *plan, pool *v1.Pool) {
 
 // deleteTombstones deletes tombstones. It also deletes toBeDeleted items, if Roost removes those and needs no chore for it.
 func deleteTombstones(p *plan, pool *v1.Pool) {
-	for item := range p.ordered(views.BuriedItems) {
+	for item := range p.ordered(views.TombstoneItems) {
 		p.erase(item)
 	}
 	if removes(pool) && !removalIsChore(pool) {
-		for item := range p.ordered(views.DoomedItems) {
+		for item := range p.ordered(views.ToBeDeletedItems) {
 			p.erase(item)
 		}
 	}
 }
 
 func expireItems(p *plan, _ *v1.Pool) {
-	for item := range p.ordered(views.MortalItems) {
+	for item := range p.ordered(views.ExpiringItems) {
 		if !p.reached(item.GetStatus().GetExpireTime().AsTime()) {
 			return
 		}
@@ -84,7 +84,7 @@ func drain(p *plan, pool *v1.Pool) {
 
 // activeItems counts the dynamic items that are not on their way out.
 func (p *plan) activeItems() int {
-	return p.count(views.DynamicItems) - p.count(views.DoomedItems) - p.count(views.RemovingItems)
+	return p.count(views.DynamicItems) - p.count(views.ToBeDeletedItems) - p.count(views.RemovingItems)
 }
 
 func shrink(p *plan, pool *v1.Pool) { p.deleteIdle(views.DynamicItems, p.activeItems()-maxCount(pool)) }
@@ -125,7 +125,7 @@ func replaceCold(p *plan, pool *v1.Pool) {
 		status := p.state.Actor(p.Ref.Tenant, item.GetStatus().GetActor()).GetStatus()
 		state := status.GetState()
 		if status == nil || state == v1.Actor_CRASHED || state == v1.Actor_DELETING ||
-			state == v1.Actor_SUSPENDED && status.GetStartTime().AsTime().Before(p.Since) {
+			state == v1.Actor_SUSPENDED && status.GetStartTime().AsTime().Before(p.UpSince) {
 			p.move(item, v1.PhaseDirty)
 		}
 		// This counts as a failure, for the back-off. Otherwise a program that exits soon after each start would be cloned without pause.
@@ -156,7 +156,7 @@ func (p *plan) warning(pool *v1.Pool) string {
 		return fmt.Sprintf("dirty items have waited for over %s and nothing cleans them; give the pool a janitor, or run one",
 			p.policy.NeglectAfter)
 	}
-	if !removes(pool) && p.waitedTooLong(views.DoomedItems) {
+	if !removes(pool) && p.waitedTooLong(views.ToBeDeletedItems) {
 		return fmt.Sprintf("toBeDeleted items have waited for over %s and nothing removes them; give the pool a cleaner, or run one",
 			p.policy.NeglectAfter)
 	}
@@ -164,7 +164,7 @@ func (p *plan) warning(pool *v1.Pool) string {
 }
 
 func (p *plan) waitedTooLong(group views.ItemGroup) bool {
-	oldest := p.state.ItemBehind(p.Ref, group, 0)
+	oldest := p.state.ItemAt(p.Ref, group, 0)
 	if oldest == nil || p.count(views.Held(v1.PhaseCleaning)) > 0 {
 		return false
 	}

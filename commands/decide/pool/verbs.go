@@ -34,24 +34,24 @@ func Verbs(p Policy) []decision.Verb {
 		decision.Rules[*v1.DeletePoolRequest]{Decide: ofPool(p, remove), Goal: decision.Gone}.Named(subjects.Delete),
 		decision.Rules[*v1.AcquirePoolRequest]{
 			Validate: validateAcquire,
-			Claim:    queueEntry,
+			Queue:    queueEntry,
 			Decide:   ofPool(p, acquire),
 		}.Named(subjects.Acquire),
 		decision.Rules[*v1.CancelPoolRequest]{
 			Validate: validateCancel,
-			Claim:    cancelEntry,
+			Queue:    cancelEntry,
 			Decide:   ofPool(p, cancel),
 		}.Named(subjects.Cancel),
 		decision.Rules[*v1.ResetPoolRequest]{Validate: validateReset, Decide: ofPool(p, reset)}.Named(subjects.Reset),
 		decision.Rules[*v1.AcquirePoolRequest]{
 			Internal: true,
 			Validate: validateAcquire,
-			Claim:    queueEntry,
+			Queue:    queueEntry,
 			Decide:   ofPool(p, poll),
 		}.Named(subjects.Poll),
 		decision.Rules[*v1.SurveyPoolRequest]{
 			Internal: true,
-			Claim:    listWaitersEntry,
+			Queue:    listWaitersEntry,
 			Decide:   ofPool(p, listWaiters),
 		}.Named(subjects.Survey),
 		decision.Rules[*v1.ReconcilePoolRequest]{Internal: true, Decide: ofPool(p, reconcile)}.Named(subjects.Reconcile),

@@ -132,7 +132,7 @@ func create(state views.State, stamp decision.Stamp, request *v1.CreateReplicaSe
 // roomForReplicas counts ended runs too, since a set that is scaled up and down can leave any number of them behind.
 func roomForReplicas(state views.State, name string, more int) error {
 	tenant := state.Tenant(name)
-	kept := func(name string) int { return state.Held(name, kinds.Executable) }
+	kept := func(name string) int { return state.CountInTenant(name, kinds.Executable) }
 	return cmp.Or(
 		rules.ExecutableQuota.Check(tenant, more, state.OpenExecutables),
 		rules.ObjectQuotas[kinds.Executable].Check(tenant, more, kept),
@@ -170,7 +170,7 @@ func remove(d decider, _ *v1.DeleteReplicaSetRequest) (decision.Outcome, error) 
 func steady(object kinds.Object, _ bool) decision.Progress {
 	set, _ := object.(*v1.ReplicaSet)
 	if set.GetStatus().GetState() == v1.ReplicaSet_DELETING {
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", kinds.RefOf(set))}
+		return decision.Progress{Done: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", kinds.RefOf(set))}
 	}
-	return decision.Progress{Settled: set.GetStatus().GetState() == v1.ReplicaSet_STEADY}
+	return decision.Progress{Done: set.GetStatus().GetState() == v1.ReplicaSet_STEADY}
 }

@@ -57,11 +57,11 @@ func prepared(object kinds.Object, deleted bool) decision.Progress {
 	template, _ := object.(*v1.Template)
 	switch ref, status := kinds.RefOf(template), template.GetStatus(); {
 	case deleted:
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "%s was deleted", ref)}
+		return decision.Progress{Done: true, Err: apierr.New(v1.Error_ABORTED, "%s was deleted", ref)}
 	case status.GetState() == v1.Template_FAILED:
-		return decision.Progress{Settled: true, Err: apierr.Precondition("%s FAILED: %s", ref, status.GetMessage())}
+		return decision.Progress{Done: true, Err: apierr.Precondition("%s FAILED: %s", ref, status.GetMessage())}
 	default:
-		return decision.Progress{Settled: status.GetState() == v1.Template_READY}
+		return decision.Progress{Done: status.GetState() == v1.Template_READY}
 	}
 }
 

@@ -56,7 +56,7 @@ func remove(state views.State, stamp decision.Stamp, request *v1.DeleteTemplateR
 	if users := state.TemplateUsers(ref.Tenant, ref.Name); users > 0 {
 		return decision.Outcome{}, apierr.Precondition("%s is in use by %s, which must be deleted first", ref, kinds.Actor.Counted(users))
 	}
-	if upgraded := state.TemplateHeirs(ref.Tenant, ref.Name); upgraded > 0 && !request.GetForce() {
+	if upgraded := state.RevertibleActors(ref.Tenant, ref.Name); upgraded > 0 && !request.GetForce() {
 		return decision.Outcome{}, apierr.Precondition(
 			"%s is what %s had before an upgrade, and could be reverted to; `force` gives that up", ref, kinds.Actor.Counted(upgraded))
 	}

@@ -16,7 +16,7 @@ import (
 func (d decider) contents() string {
 	var held []string
 	for _, kind := range kinds.Contents() {
-		if count := d.state.Held(d.Ref.Name, kind); count > 0 {
+		if count := d.state.CountInTenant(d.Ref.Name, kind); count > 0 {
 			held = append(held, kind.Counted(count))
 		}
 	}
@@ -38,7 +38,7 @@ func remove(d decider, request *v1.DeleteTenantRequest) (decision.Outcome, error
 
 func (d decider) startDeletion(cascade, abandon bool, retried string) (decision.Outcome, error) {
 	held := d.contents()
-	switch guests, foreignUsers := d.state.Guests(d.Ref.Name), d.state.Borrowers(d.Ref.Name); {
+	switch guests, foreignUsers := d.state.Guests(d.Ref.Name), d.state.ForeignActors(d.Ref.Name); {
 	case d.Ref.Name == names.DefaultTenant && d.status.GetState() != v1.Tenant_FAILED:
 		return decision.Outcome{}, apierr.Precondition("%s cannot be deleted", d.Ref)
 	case d.Ref.Name == d.policy.Boskos && d.status.GetState() != v1.Tenant_FAILED:

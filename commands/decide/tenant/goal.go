@@ -15,17 +15,17 @@ func matchesSpec(object kinds.Object, _ bool) decision.Progress {
 	ref, status := kinds.RefOf(tenant), tenant.GetStatus()
 	switch provisioned := status.Condition(v1.ConditionProvisioned); {
 	case status.GetDeleting():
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", ref)}
+		return decision.Progress{Done: true, Err: apierr.New(v1.Error_ABORTED, "a later command deleted %s", ref)}
 	case status.GetState() == v1.Tenant_FAILED:
 		return failed(tenant)
 	case status.GetState() == v1.Tenant_PAUSING:
 		return decision.Progress{}
 	case provisioned.GetStatus() == v1.Condition_FALSE:
-		return decision.Progress{Settled: true, Err: apierr.Precondition(
+		return decision.Progress{Done: true, Err: apierr.Precondition(
 			"%s is %s with the units that it had, since operation %q failed: %s",
 			ref, status.GetState(), status.GetOperation(), provisioned.GetMessage())}
 	case provisioned.GetStatus() == v1.Condition_TRUE:
-		return decision.Progress{Settled: true}
+		return decision.Progress{Done: true}
 	}
 	return inProgress(tenant)
 }
@@ -35,9 +35,9 @@ func removed(object kinds.Object, deleted bool) decision.Progress {
 	tenant, _ := object.(*v1.Tenant)
 	switch status := tenant.GetStatus(); {
 	case deleted:
-		return decision.Progress{Settled: true}
+		return decision.Progress{Done: true}
 	case !status.GetDeleting():
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "the deletion of %s was cancelled", kinds.RefOf(tenant))}
+		return decision.Progress{Done: true, Err: apierr.New(v1.Error_ABORTED, "the deletion of %s was cancelled", kinds.RefOf(tenant))}
 	case status.GetState() == v1.Tenant_FAILED:
 		return failed(tenant)
 	}
@@ -45,7 +45,7 @@ func removed(object kinds.Object, deleted bool) decision.Progress {
 }
 
 func failed(tenant *v1.Tenant) decision.Progress {
-	return decision.Progress{Settled: true, Err: apierr.Precondition("%s FAILED: %s", kinds.RefOf(tenant), tenant.GetStatus().GetMessage())}
+	return decision.Progress{Done: true, Err: apierr.Precondition("%s FAILED: %s", kinds.RefOf(tenant), tenant.GetStatus().GetMessage())}
 }
 
 // inProgress is the progress of an unfinished operation. Its error tells a caller whose wait runs out what holds the tenant

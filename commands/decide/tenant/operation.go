@@ -156,9 +156,9 @@ func ended(object kinds.Object, _ bool) decision.Progress {
 	status := operation.GetStatus()
 	if status.GetState().Retriable() {
 		return decision.Progress{
-			Settled: true,
-			Err:     apierr.Precondition("%s is %s: %s", kinds.RefOf(operation), status.GetState(), status.GetMessage()),
+			Done: true,
+			Err:  apierr.Precondition("%s is %s: %s", kinds.RefOf(operation), status.GetState(), status.GetMessage()),
 		}
 	}
-	return decision.Progress{Settled: status.GetState() == v1.Operation_SUCCEEDED}
+	return decision.Progress{Done: status.GetState() == v1.Operation_SUCCEEDED}
 }

@@ -39,7 +39,7 @@ func (d decider) awaitHost() decision.Outcome {
 }
 
 func (d decider) suspendActors() (outcome decision.Outcome) {
-	awake := d.state.RestlessActors(d.Ref.Name)
+	awake := d.state.ActiveActors(d.Ref.Name)
 	if len(awake) == 0 {
 		return d.Record(&v1.TenantPaused{Time: d.now()})
 	}

@@ -72,9 +72,9 @@ func drain(d decider, _ *v1.DrainWorkerRequest) (decision.Outcome, error) {
 func drained(object kinds.Object, _ bool) decision.Progress {
 	worker, _ := object.(*v1.Worker)
 	if !worker.GetStatus().GetCordoned() {
-		return decision.Progress{Settled: true, Err: apierr.New(v1.Error_ABORTED, "a later command resumed %s", kinds.RefOf(worker))}
+		return decision.Progress{Done: true, Err: apierr.New(v1.Error_ABORTED, "a later command resumed %s", kinds.RefOf(worker))}
 	}
-	return decision.Progress{Settled: worker.GetStatus().GetState() != v1.Worker_DRAINING}
+	return decision.Progress{Done: worker.GetStatus().GetState() != v1.Worker_DRAINING}
 }
 
 func resume(d decider, _ *v1.ResumeWorkerRequest) (decision.Outcome, error) {

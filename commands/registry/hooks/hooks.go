@@ -19,7 +19,7 @@ import (
 // objects, if there is one. An outcome that saves a snapshot expires older ones, if that would exceed the quota on bytes.
 func Quotas(state views.State, ref kinds.Ref, verb subjects.Verb, outcome decision.Outcome) (decision.Outcome, error) {
 	if quota, limited := rules.ObjectQuotas[ref.Kind]; limited && verb == subjects.Create {
-		return outcome, quota.Check(state.Tenant(ref.Tenant), 1, func(tenant string) int { return state.Held(tenant, ref.Kind) })
+		return outcome, quota.Check(state.Tenant(ref.Tenant), 1, func(tenant string) int { return state.CountInTenant(tenant, ref.Kind) })
 	}
 	return rules.ExpireOverQuota(state, ref.Tenant, outcome), nil
 }

@@ -16,7 +16,7 @@ import (
 var InterruptAwakeTime = &decision.ClockStep{
 	Affected: func(state views.State) (actors []kinds.Ref) {
 		for _, worker := range state.Workers() {
-			actors = append(actors, state.Listed(kinds.Actor, views.ConcernsOf(worker.GetMetadata().GetName()))...)
+			actors = append(actors, state.Indexed(kinds.Actor, views.ActorsOnKey(worker.GetMetadata().GetName()))...)
 		}
 		return actors
 	},

@@ -80,7 +80,7 @@ type Member struct {
 func Join(ctx context.Context, config Config) (_ *Member, err error) {
 	m := &Member{config: config, roster: newRoster(config.Settings)}
 	m.forwarder, err = config.Writer.NewForwarder(ctx, commands.ForwardConfig{
-		Conn: config.Conn, Writer: m.roster.awaitForwardingTarget, Hold: config.FailoverWait, Timeout: config.LogTimeout,
+		Conn: config.Conn, AwaitLeader: m.roster.awaitForwardingTarget, Hold: config.FailoverWait, Timeout: config.LogTimeout,
 	})
 	if err != nil {
 		return nil, err

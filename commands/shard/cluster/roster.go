@@ -125,12 +125,12 @@ func (r *roster) awaitLeader(ctx context.Context, after uint64) (*leader, error)
 }
 
 // awaitForwardingTarget is awaitLeader for the forwarder.
-func (r *roster) awaitForwardingTarget(ctx context.Context, after uint64) (commands.Office, error) {
+func (r *roster) awaitForwardingTarget(ctx context.Context, after uint64) (commands.LeaderTerm, error) {
 	current, err := r.awaitLeader(ctx, after)
 	if err != nil {
-		return commands.Office{}, err
+		return commands.LeaderTerm{}, err
 	}
-	return commands.Office{Server: current.server, Epoch: current.epoch, Over: current.ctx.Done()}, nil
+	return commands.LeaderTerm{Server: current.server, Epoch: current.epoch, Over: current.ctx.Done()}, nil
 }
 
 // countCandidates counts the servers that could be the next leader.

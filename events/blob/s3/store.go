@@ -170,8 +170,8 @@ func (s *Store) RemoveFolder(ctx context.Context, folder string) error {
 	return unlisted
 }
 
-// RemoveDrafts implements blob.Store. It takes one page of them at a call.
-func (s *Store) RemoveDrafts(ctx context.Context, before time.Time) error {
+// RemoveIncomplete implements blob.Store. It takes one page of them at a call.
+func (s *Store) RemoveIncomplete(ctx context.Context, before time.Time) error {
 	const pageSize = 1000
 	var page minio.ListMultipartUploadsResult
 	err := s.call(ctx, "a listing of uploads", func(ctx context.Context) (err error) {

@@ -87,7 +87,7 @@ func TestAWriteIsSeenWholeOrNotAtAll(t *testing.T) {
 		if err := store.ReadAt(ctx, key, middle, 2*partBytes-5); !errors.Is(err, blob.ErrTooShort) {
 			t.Errorf("%s: beyond the end: %v", store, err)
 		}
-		must(t, errors.Join(store.Remove(ctx, key), store.Remove(ctx, key), store.RemoveDrafts(ctx, time.Now())))
+		must(t, errors.Join(store.Remove(ctx, key), store.Remove(ctx, key), store.RemoveIncomplete(ctx, time.Now())))
 		if _, err := store.Open(ctx, key); !errors.Is(err, fs.ErrNotExist) || blob.Write(ctx, store, "_a/../b", nil) == nil {
 			t.Errorf("%s: after a removal: %v", store, err)
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // guardDisk has the disk guard watch a program. A sandbox has the files of its checkpoint open, and must not be killed for being saved.
-func (m *Manager) guardDisk(run node.Run, options launch.Order) {
+func (m *Manager) guardDisk(run node.Run, options launch.Input) {
 	f := folder(options.Folder)
 	m.node.GuardDisk(run, options, string(f.checkpoint()), f.staging())
 }

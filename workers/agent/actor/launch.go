@@ -126,14 +126,14 @@ func (s startup) prepareFolder(onlyCopy bool) error {
 	return s.folder.set(markerStarting)
 }
 
-func (s startup) launchOptions(ctx context.Context) launch.Order {
+func (s startup) launchOptions(ctx context.Context) launch.Input {
 	options := s.manager.launchOptions(ctx, s.folder, s.actor, s.template, s.paths)
-	options.Confidences, options.NoSpare = s.launchSpec.GetConfidences(), s.noWarmSandbox
+	options.Secrets, options.NoWarmSandbox = s.launchSpec.GetConfidences(), s.noWarmSandbox
 	return options
 }
 
 // launchOptions says how to run a template's program for an actor in a folder. It leaves out the secrets and the self API.
-func (m *Manager) launchOptions(ctx context.Context, f folder, actor *v1.Actor, template *v1.Template, paths []launch.Path) launch.Order {
+func (m *Manager) launchOptions(ctx context.Context, f folder, actor *v1.Actor, template *v1.Template, paths []launch.Path) launch.Input {
 	// The actor's annotations override its template's.
 	metadata := &v1.Metadata{Annotations: maps.Clone(template.GetMetadata().GetAnnotations())}
 	proto.Merge(metadata, actor.GetMetadata())
@@ -141,7 +141,7 @@ func (m *Manager) launchOptions(ctx context.Context, f folder, actor *v1.Actor, 
 	if traceparent := trace.From(ctx); traceparent != "" {
 		env = append(env, &v1.EnvVar{Name: "TRACEPARENT", Value: traceparent})
 	}
-	return launch.Order{
+	return launch.Input{
 		Spec:     template.GetSpec().GetExecutable(),
 		Metadata: metadata,
 		Env:      env,
@@ -152,9 +152,11 @@ func (m *Manager) launchOptions(ctx context.Context, f folder, actor *v1.Actor, 
 		Paths: append(paths,
 			launch.Path{Variable: "ROOST_DATA_DIR", Host: f.data(), Inside: sandboxes.DataDir},
 			launch.Path{Variable: "ROOST_IDENTITY_DIR", Host: f.identity(), Inside: sandboxes.OwnDir, ReadOnly: true}),
-		Limits:       cmp.Or(actor.GetStatus().GetLimits(), template.GetSpec().GetResources().GetLimits()),
-		ImageDigest:  template.GetStatus().GetImageDigest(),
-		StartTimeout: m.startTimeout(template),
+		SandboxOptions: launch.SandboxOptions{
+			Limits:       cmp.Or(actor.GetStatus().GetLimits(), template.GetSpec().GetResources().GetLimits()),
+			ImageDigest:  template.GetStatus().GetImageDigest(),
+			StartTimeout: m.startTimeout(template),
+		},
 	}
 }
 
@@ -166,7 +168,7 @@ func (m *Manager) startTimeout(template *v1.Template) time.Duration {
 }
 
 // launchProgram waits, for as long as ctx allows, for the ports of the executables that the spec refers to, and then launches.
-func (m *Manager) launchProgram(ctx context.Context, options launch.Order, template *v1.Template) (*program, error) {
+func (m *Manager) launchProgram(ctx context.Context, options launch.Input, template *v1.Template) (*program, error) {
 	changed := node.NewSignal()
 	peers := m.node.Peers.Watch(options.Metadata.GetTenant(), changed)
 	defer peers.Close()

@@ -32,8 +32,8 @@ type Timeouts struct {
 // Server is what the runners need of the server. Unless a method says otherwise, it retries through an outage until its ctx ends.
 type Server interface {
 	report.Sender
-	// Brief returns an actor's launch spec: its template, snapshots and resolved secrets. It is empty if no actor has that uid.
-	Brief(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error)
+	// LaunchSpec returns an actor's launch spec: its template, snapshots and resolved secrets. It is empty if no actor has that uid.
+	LaunchSpec(ctx context.Context, actor kinds.Ref, uid string) (*v1.ActorBrief, error)
 	// Save stores a directory, durably, as the pending snapshot of the actor's attempt. The result has the tenant prefix and the content.
 	Save(ctx context.Context, actor *v1.Actor, scope v1.SnapshotSpec_Scope, from string) (*v1.SnapshotSpec, error)
 	// Restore fills an empty directory from a snapshot. One that is missing or damaged is DATA_LOSS.
@@ -48,7 +48,7 @@ type Server interface {
 type Config struct {
 	Server        Server
 	SnapshotCache *snapshots.Cache
-	BundleCache   *snapshots.Shelf
+	BundleCache   *snapshots.BundleCache
 	Metrics       prometheus.Registerer
 	// Listen opens the port on which processes reach the self API. Only this machine may be able to connect to it.
 	Listen func(context.Context) (net.Listener, error)

@@ -115,9 +115,9 @@ func (m *Manager) makePrestart(ctx context.Context, f folder, spec prestartSpec)
 	defer abort(nil)
 	options := m.launchOptions(ctx, f, nobody, spec.template, paths)
 	defer options.Logs.Close()
-	options.Confidences = &v1.Confidences{ImagePull: spec.pull}
+	options.Secrets = &v1.Confidences{ImagePull: spec.pull}
 	options.OnOutbound = func() { abort(errContact) }
-	options.Door = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { abort(errContact) })
+	options.SelfAPI = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { abort(errContact) })
 	err = m.checkpointWhenReady(ctx, f, options, spec.template)
 	if identityOpened() {
 		abort(errContact)
@@ -132,7 +132,7 @@ func (m *Manager) makePrestart(ctx context.Context, f folder, spec prestartSpec)
 }
 
 // checkpointWhenReady starts a sandbox, writes it to the folder's checkpoint once it is ready, and ends it.
-func (m *Manager) checkpointWhenReady(ctx context.Context, f folder, options launch.Order, template *v1.Template) error {
+func (m *Manager) checkpointWhenReady(ctx context.Context, f folder, options launch.Input, template *v1.Template) error {
 	startCtx, cancel := context.WithTimeout(ctx, options.StartTimeout)
 	defer cancel()
 	p, err := m.launchProgram(startCtx, options, template)

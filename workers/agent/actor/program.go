@@ -53,7 +53,7 @@ type program struct {
 	stopping bool
 }
 
-func newProgram(run node.Run, options launch.Order, template *v1.Template) *program {
+func newProgram(run node.Run, options launch.Input, template *v1.Template) *program {
 	run.ForgetEnvironment()
 	address, _ := run.MainAddress() // a run that serves always has one
 	spec := template.GetSpec()

@@ -104,7 +104,7 @@ func (m *Manager) sweepRetained() {
 			continue
 		}
 		uid, ref := parts[0], kinds.Actor.Ref(parts[1], parts[2])
-		launchSpec, err := m.config.Server.Brief(m.node.Reporting, ref, uid)
+		launchSpec, err := m.config.Server.LaunchSpec(m.node.Reporting, ref, uid)
 		if err == nil && launchSpec.GetTemplate() == nil {
 			m.removeRetained(uid)
 		}

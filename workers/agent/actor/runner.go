@@ -266,5 +266,5 @@ func (r *runner) removeFolder() {
 }
 
 func (r *runner) fetchLaunchSpec(ctx context.Context, actor *v1.Actor) (*v1.ActorBrief, error) {
-	return r.manager.config.Server.Brief(ctx, kinds.RefOf(actor), r.uid)
+	return r.manager.config.Server.LaunchSpec(ctx, kinds.RefOf(actor), r.uid)
 }

@@ -85,8 +85,8 @@ func awaitHangUp(w http.ResponseWriter, r *http.Request) {
 }
 
 // addTo lets a program reach the endpoint, as a sandbox or as a process.
-func (s *selfAPI) addTo(options *launch.Order) error {
-	options.Door = s
+func (s *selfAPI) addTo(options *launch.Input) error {
+	options.SelfAPI = s
 	if options.Spec.NeedsSandbox() {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (s *selfAPI) addTo(options *launch.Order) error {
 	if err != nil {
 		return fmt.Errorf("its self API cannot be served: %w", err)
 	}
-	options.Env = append(options.Env, &v1.EnvVar{Name: launch.DoorVariable, Value: "http://" + address + "/" + s.runner.uid + "." + s.secret})
+	options.Env = append(options.Env, &v1.EnvVar{Name: launch.SelfURLVariable, Value: "http://" + address + "/" + s.runner.uid + "." + s.secret})
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (m *Manager) routeSelfRequest(w http.ResponseWriter, r *http.Request) {
 	target, err := url.ParseRequestURI("/" + rest)
 	if err != nil || owner == nil || subtle.ConstantTimeCompare([]byte(secret), []byte(owner.selfAPI.secret)) != 1 {
 		respond.Failure(codec.JSON, apierr.New(v1.Error_UNAUTHENTICATED,
-			"this is no program's self API; add to $%s as this start has it", launch.DoorVariable)).ToHTTP(w)
+			"this is no program's self API; add to $%s as this start has it", launch.SelfURLVariable)).ToHTTP(w)
 		return
 	}
 	target.RawQuery = r.URL.RawQuery

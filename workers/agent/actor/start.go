@@ -124,7 +124,7 @@ func (s startup) fromFolder(ctx context.Context) (*v1.ActorStarted, error) {
 // If a warm sandbox fails, it begins again without one, since that may have damaged the directory.
 func (s startup) fromSnapshot(ctx context.Context, snapshot *v1.Snapshot, source v1.ActorStarted_Source) (*v1.ActorStarted, error) {
 	started, err := s.unpackAndRun(ctx, snapshot, source)
-	if !errors.Is(err, launch.ErrInSpare) {
+	if !errors.Is(err, launch.ErrInWarmSandbox) {
 		return started, err
 	}
 	s.logger.Warn("the wake is tried again without a warm sandbox", zap.Error(err))
@@ -201,7 +201,7 @@ func (s startup) restoreOrBoot(ctx context.Context, started *v1.ActorStarted) er
 		return s.boot(ctx, started)
 	}
 	err = s.restore(ctx, started)
-	if err == nil || ctx.Err() != nil || errors.Is(err, launch.ErrInSpare) {
+	if err == nil || ctx.Err() != nil || errors.Is(err, launch.ErrInWarmSandbox) {
 		return err
 	}
 	if errors.Is(err, errMovedDatabase) {

@@ -98,7 +98,7 @@ func (r *runner) mayAdopt(actor *v1.Actor, template *v1.Template) bool {
 }
 
 // optionsToAdopt only logs a volume or code that is missing, since the sandbox has its mounts already.
-func (r *runner) optionsToAdopt(actor *v1.Actor, template *v1.Template, launchSpec *v1.ActorBrief) launch.Order {
+func (r *runner) optionsToAdopt(actor *v1.Actor, template *v1.Template, launchSpec *v1.ActorBrief) launch.Input {
 	paths, volumesErr := r.manager.prepareVolumes(actor, template)
 	withCode, codeErr := r.pinCode(r.node.Graceful, launchSpec.GetBundle(), paths)
 	if codeErr == nil {
@@ -108,12 +108,12 @@ func (r *runner) optionsToAdopt(actor *v1.Actor, template *v1.Template, launchSp
 		r.logger.Warn("a directory of an adopted sandbox is no longer the worker's", zap.Error(err))
 	}
 	options := r.manager.launchOptions(r.node.Graceful, r.folder, actor, template, paths)
-	options.Confidences, options.Door = launchSpec.GetConfidences(), r.selfAPI
+	options.Secrets, options.SelfAPI = launchSpec.GetConfidences(), r.selfAPI
 	return options
 }
 
 // adopt makes a sandbox the runner's program, and leaves it frozen.
-func (r *runner) adopt(run node.Run, options launch.Order, template *v1.Template, actor *v1.Actor) error {
+func (r *runner) adopt(run node.Run, options launch.Input, template *v1.Template, actor *v1.Actor) error {
 	// What an unfinished checkpoint has written counts against the sandbox's memory until it is removed.
 	if err := errors.Join(disk.RemoveAll(r.folder.staging()), disk.RemoveAll(string(r.folder.checkpoint()))); err != nil {
 		r.logger.Warn("an unfinished checkpoint stays", zap.Error(err))

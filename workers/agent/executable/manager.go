@@ -26,8 +26,8 @@ import (
 // Server is what the runners need of the server.
 type Server interface {
 	report.Sender
-	// Confidences returns the resolved secrets of an executable. They are empty unless the one with that uid is on this worker.
-	Confidences(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error)
+	// Secrets returns the resolved secrets of an executable. They are empty unless the one with that uid is on this worker.
+	Secrets(ctx context.Context, executable kinds.Ref, uid string) (*v1.Confidences, error)
 }
 
 // Origin says whether an earlier agent may have launched an executable's program.

@@ -97,30 +97,31 @@ func (r *runner) prepare() (run node.Run, preparedFor *v1.Executable) {
 	return nil, nil
 }
 
-func (r *runner) launchOptions(executable *v1.Executable) launch.Order {
+func (r *runner) launchOptions(executable *v1.Executable) launch.Input {
 	r.manager.mu.RLock()
 	defer r.manager.mu.RUnlock()
-	return launch.Order{
+	return launch.Input{
 		Spec:      executable.GetSpec(),
 		Metadata:  executable.GetMetadata(),
 		Replica:   executable.GetStatus().GetReplica().GetNumber(),
-		Limits:    executable.GetStatus().GetLimits(),
 		Host:      r.manager.host,
 		Folder:    r.folder,
 		Logs:      r.logs,
 		Peer:      r.peers.Find,
-		Withdrawn: func() bool { return r.current().GetStatus().GetDeleting() },
+		Cancelled: func() bool { return r.current().GetStatus().GetDeleting() },
+
+		SandboxOptions: launch.SandboxOptions{Limits: executable.GetStatus().GetLimits()},
 	}
 }
 
 // launchOptionsWithSecrets is for a program that is to be launched or adopted.
-func (r *runner) launchOptionsWithSecrets(executable *v1.Executable) launch.Order {
+func (r *runner) launchOptionsWithSecrets(executable *v1.Executable) launch.Input {
 	options := r.launchOptions(executable)
-	secrets, err := r.manager.server.Confidences(r.manager.serving, kinds.RefOf(executable), r.uid)
+	secrets, err := r.manager.server.Secrets(r.manager.serving, kinds.RefOf(executable), r.uid)
 	if err != nil {
 		secrets = &v1.Confidences{Fault: "its secrets could not be fetched: " + err.Error()}
 	}
-	options.Confidences = secrets
+	options.Secrets = secrets
 	return options
 }
 

@@ -17,12 +17,12 @@ import (
 // It reads the whole body first, since net/http notices a caller's hanging up only after that.
 func (a Actor) execBuffered(w http.ResponseWriter, r *http.Request, request *v1.ExecRequest) error {
 	done := a.setDeadlines(w)
-	input, err := io.ReadAll(io.LimitReader(r.Body, ingress.MaxWholeBytes+1))
+	input, err := io.ReadAll(io.LimitReader(r.Body, ingress.MaxBufferedBytes+1))
 	done()
 	switch {
 	case err != nil:
 		return apierr.New(v1.Error_INVALID_ARGUMENT, "the body cannot be read: %v", err)
-	case len(input) > ingress.MaxWholeBytes:
+	case len(input) > ingress.MaxBufferedBytes:
 		return ingress.ErrTooMuchInput
 	}
 	request.Stdin = len(input) > 0
@@ -37,7 +37,7 @@ func (a Actor) execBuffered(w http.ResponseWriter, r *http.Request, request *v1.
 			c.endInput()
 		}()
 	}
-	stdout, stderr := tail{limit: ingress.MaxWholeBytes}, tail{limit: ingress.MaxWholeBytes}
+	stdout, stderr := tail{limit: ingress.MaxBufferedBytes}, tail{limit: ingress.MaxBufferedBytes}
 	code, err := a.run(r.Context(), c, &stdout, &stderr)
 	if err != nil {
 		return err

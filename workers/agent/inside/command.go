@@ -95,7 +95,7 @@ func (a Actor) run(wanted context.Context, c *command, stdout, stderr io.Writer)
 	started := sync.OnceFunc(a.SnapshotLock.Unlock)
 	notStarted := cmp.Or(wanted.Err(), running.Err())
 	if notStarted == nil {
-		code, notStarted = a.Run.RunGuest(running, a.Awake, c.request, c.child, started)
+		code, notStarted = a.Run.Exec(running, a.Awake, c.request, c.child, started)
 	}
 	started()
 	closeAll(c.child[:]...)

@@ -15,7 +15,7 @@ import (
 
 // Run is what this package uses of launch.Run, which documents the methods.
 type Run interface {
-	RunGuest(wanted, graceful context.Context, request *v1.ExecRequest, files [3]*os.File, started func()) (code int32, _ error)
+	Exec(wanted, graceful context.Context, request *v1.ExecRequest, files [3]*os.File, started func()) (code int32, _ error)
 	HasExited() bool
 	DiskLimit() int64
 }

@@ -103,7 +103,7 @@ func (s *stream) keepAliveWhile(feed func()) {
 func (s *stream) send(frame hmp.Frame) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	deadline := time.AfterFunc(ingress.ReaderPatience, s.gone)
+	deadline := time.AfterFunc(ingress.ReaderTimeout, s.gone)
 	defer deadline.Stop()
 	sending, sent := context.WithCancel(context.Background())
 	defer sent()

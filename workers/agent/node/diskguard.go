@@ -16,7 +16,7 @@ const FilledDiskFile = "filled-disk"
 
 // GuardDisk has the disk guard watch a program until it exits. Files in the exempt directories
 // do not count against the program, even if it has them open.
-func (n *Node) GuardDisk(run Run, order launch.Order, exempt ...string) {
+func (n *Node) GuardDisk(run Run, order launch.Input, exempt ...string) {
 	program := &guardedProgram{Run: run, node: n, folder: order.Folder, exempt: exempt}
 	for _, path := range order.Paths {
 		if !path.ReadOnly && disk.SameDisk(path.Host, n.Dir) {

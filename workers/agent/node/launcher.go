@@ -17,17 +17,17 @@ import (
 
 // Launcher is what the agent uses of launch.Launcher, which documents the methods. Tests put a fake in its place.
 type Launcher interface {
-	Prepare(launch.Order) (Run, error)
-	Adopt(launch.Order) (Run, error)
-	EndLeftovers(ctx context.Context, order launch.Order, gently bool) error
+	Prepare(launch.Input) (Run, error)
+	Adopt(launch.Input) (Run, error)
+	EndLeftovers(ctx context.Context, order launch.Input, gently bool) error
 	Logs(folder string) *logs.Set
 
-	FetchImage(context.Context, launch.Order) error
-	ImageAreas() []string
+	FetchImage(context.Context, launch.Input) error
+	ImageTenants() []string
 	DropImages(tenantUIDs []string)
 
 	Platform() (*v1.SandboxPlatform, error)
-	Spares() int
+	WarmSandboxes() int
 	Close()
 }
 
@@ -87,10 +87,10 @@ func NewLauncher(settings launch.Settings, dir string, logger *zap.Logger) Launc
 // realLauncher only converts *launch.Run to Run.
 type realLauncher struct{ *launch.Launcher }
 
-func (l realLauncher) Prepare(order launch.Order) (Run, error) {
+func (l realLauncher) Prepare(order launch.Input) (Run, error) {
 	return asRun(l.Launcher.Prepare(order))
 }
-func (l realLauncher) Adopt(order launch.Order) (Run, error) { return asRun(l.Launcher.Adopt(order)) }
+func (l realLauncher) Adopt(order launch.Input) (Run, error) { return asRun(l.Launcher.Adopt(order)) }
 
 // asRun keeps a nil pointer from becoming an interface that is not nil.
 func asRun(run *launch.Run, err error) (Run, error) {

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// ReaderPatience is how long a caller may accept nothing. It is long, since that may be a person with a pager.
-const ReaderPatience = time.Hour
+// ReaderTimeout is how long a caller may accept nothing. It is long, since that may be a person with a pager.
+const ReaderTimeout = time.Hour
 
 // Flushing returns a writer that sends each piece at once.
 func Flushing(w http.ResponseWriter) io.Writer { return flusher{w, http.NewResponseController(w)} }
@@ -18,7 +18,7 @@ type flusher struct {
 }
 
 func (f flusher) Write(piece []byte) (int, error) {
-	_ = f.controller.SetWriteDeadline(time.Now().Add(ReaderPatience)) // a closed connection says so below
+	_ = f.controller.SetWriteDeadline(time.Now().Add(ReaderTimeout)) // a closed connection says so below
 	defer func() { _ = f.controller.SetWriteDeadline(time.Time{}) }()
 	n, err := f.w.Write(piece)
 	if err == nil {

@@ -10,11 +10,11 @@ import (
 	"github.com/roost/roost/proto/sys/filetree"
 )
 
-// MaxWholeBytes bounds each stream of a command that is run by one request and one reply.
-const MaxWholeBytes = 1 << 20
+// MaxBufferedBytes bounds each stream of a command that is run by one request and one reply.
+const MaxBufferedBytes = 1 << 20
 
 // ErrTooMuchInput refuses a body past MaxWholeBytes.
-var ErrTooMuchInput = apierr.New(v1.Error_INVALID_ARGUMENT, "the input is over the limit of %d bytes; stream it over a WebSocket", MaxWholeBytes)
+var ErrTooMuchInput = apierr.New(v1.Error_INVALID_ARGUMENT, "the input is over the limit of %d bytes; stream it over a WebSocket", MaxBufferedBytes)
 
 // CopyLimit is the limit that the server's flag sets on one copy.
 func CopyLimit(bytes int64) filetree.Limit {

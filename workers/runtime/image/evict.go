@@ -36,8 +36,8 @@ func (s *Store) list(dirs ...string) (images []stored) {
 	return images
 }
 
-// Areas returns the uids of the tenants that have images here.
-func (s *Store) Areas() (tenants []string) {
+// Tenants returns the uids of the tenants that have images here.
+func (s *Store) Tenants() (tenants []string) {
 	entries, _ := os.ReadDir(filepath.Join(s.Dir, tenantsDir)) // then there are none
 	for _, entry := range entries {
 		tenants = append(tenants, entry.Name())
@@ -45,8 +45,8 @@ func (s *Store) Areas() (tenants []string) {
 	return tenants
 }
 
-// DropAreas removes the images of deleted tenants. One that is in use goes when it is released.
-func (s *Store) DropAreas(tenants []string) {
+// DropTenants removes the images of deleted tenants. One that is in use goes when it is released.
+func (s *Store) DropTenants(tenants []string) {
 	for _, tenant := range tenants {
 		s.dropped.Store(tenant, true)
 		for _, image := range s.list(tenantFolder(tenant)) {
@@ -61,7 +61,7 @@ func (s *Store) DropAreas(tenants []string) {
 // trim also removes what a crash has left half written.
 func (s *Store) trim() {
 	dirs := []string{""}
-	for _, tenant := range s.Areas() {
+	for _, tenant := range s.Tenants() {
 		dirs = append(dirs, tenantFolder(tenant))
 	}
 	var total int64

@@ -186,11 +186,11 @@ func TestACachedImageServesOnlyItsOwner(t *testing.T) {
 	must(t, err)
 	again.Release()
 
-	store.DropAreas(store.Areas())
+	store.DropTenants(store.Tenants())
 	_, err = os.Stat(own.Root)
 	must(t, err)
 	own.Release()
-	if tenants := store.Areas(); len(tenants) > 0 {
+	if tenants := store.Tenants(); len(tenants) > 0 {
 		t.Fatal("these are left:", tenants)
 	}
 }

@@ -147,7 +147,7 @@ func (s *Store) Hold(digest string, pull *v1.ImagePull) (release func()) {
 	return func() {
 		unhold()
 		if _, dropped := s.dropped.Load(pull.GetArea()); dropped {
-			s.DropAreas([]string{pull.GetArea()})
+			s.DropTenants([]string{pull.GetArea()})
 		}
 	}
 }

@@ -71,7 +71,7 @@ func TestARunUsesTheAbilitiesOfItsInstance(t *testing.T) {
 		t.Error("a port that cannot be was dialled")
 	}
 	request := &v1.ExecRequest{Command: []string{"ls"}, Directory: "sub", Env: []string{"A=3"}, Terminal: true}
-	code, err := run.RunGuest(t.Context(), t.Context(), request, [3]*os.File{}, nil)
+	code, err := run.Exec(t.Context(), t.Context(), request, [3]*os.File{}, nil)
 	equal(t, "exec", fmt.Sprint(code, err), "3 <nil>")
 	run.KillForDisk()
 
@@ -92,7 +92,7 @@ func TestARunDoesWithoutTheAbilitiesThatItsInstanceLacks(t *testing.T) {
 	equal(t, "memory", run.MemoryBytes(), 0)
 	equal(t, "checkpoint", run.Checkpoint(t.Context(), "", nil), errors.ErrUnsupported)
 	equal(t, "reclaim", run.Reclaim(t.Context()), errors.ErrUnsupported)
-	if _, err := run.RunGuest(t.Context(), t.Context(), &v1.ExecRequest{}, [3]*os.File{}, nil); err == nil {
+	if _, err := run.Exec(t.Context(), t.Context(), &v1.ExecRequest{}, [3]*os.File{}, nil); err == nil {
 		t.Error("a command was taken")
 	}
 }

@@ -20,7 +20,7 @@ func NothingLeft(err error) bool {
 
 // Adopt returns the run that an earlier worker launched from the input's folder. It
 // may have exited already. The caller must stop it and close it.
-func (l *Launcher) Adopt(input Order) (*Run, error) {
+func (l *Launcher) Adopt(input Input) (*Run, error) {
 	r := &Run{launcher: l, input: input}
 	if err := r.loadLaunch(); err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (r *Run) Severed() string {
 
 // EndLeftovers stops all that an earlier worker launched from the input's folder,
 // with the spec's grace period if gently is set.
-func (l *Launcher) EndLeftovers(ctx context.Context, input Order, gently bool) error {
+func (l *Launcher) EndLeftovers(ctx context.Context, input Input, gently bool) error {
 	run, err := l.Adopt(input)
 	if NothingLeft(err) {
 		return nil

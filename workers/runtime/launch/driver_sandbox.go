@@ -19,9 +19,9 @@ import (
 	"github.com/roost/roost/workers/runtime/terminal"
 )
 
-// ErrInSpare marks a failure that may be due to the warm sandbox that the start used. The run's home may be incomplete
+// ErrInWarmSandbox marks a failure that may be due to the warm sandbox that the start used. The run's home may be incomplete
 // by then, so the caller fills it again before it retries.
-var ErrInSpare = errors.New("in a warm sandbox")
+var ErrInWarmSandbox = errors.New("in a warm sandbox")
 
 // sandboxDriver runs programs in gVisor.
 type sandboxDriver struct {
@@ -93,7 +93,7 @@ func (d *sandboxDriver) start(ctx context.Context, r *Run) (instance, error) {
 // startSandbox uses a warm sandbox if one fits the spec.
 func (d *sandboxDriver) startSandbox(ctx context.Context, r *Run, spec sandbox.Spec) (instance, error) {
 	open := r.openStdio
-	if !r.input.NoSpare {
+	if !r.input.NoWarmSandbox {
 		spec.Warm = d.runtime.TakeWarm(spec)
 	}
 	if spec.Warm != nil {
@@ -114,18 +114,18 @@ func (d *sandboxDriver) startSandbox(ctx context.Context, r *Run, spec sandbox.S
 	case err == nil:
 		return sandboxInstance{box}, nil
 	case spec.Warm != nil && ctx.Err() == nil:
-		return nil, fmt.Errorf("%w: %w", ErrInSpare, err)
+		return nil, fmt.Errorf("%w: %w", ErrInWarmSandbox, err)
 	}
 	return nil, err
 }
 
 // imageFor returns nil if the spec names no image, or no sandbox could use it. The caller must release any other.
-func (d *sandboxDriver) imageFor(ctx context.Context, input Order) (*image.Image, error) {
+func (d *sandboxDriver) imageFor(ctx context.Context, input Input) (*image.Image, error) {
 	reference := input.Spec.GetSandbox().GetImage()
 	if reference == "" || d.runtime == nil {
 		return nil, nil
 	}
-	pull := input.Confidences.GetImagePull()
+	pull := input.Secrets.GetImagePull()
 	if pull == nil && input.Spec.GetSandbox().OwnsImage() {
 		// A tenant's own image is never pulled with the operator's credentials.
 		return nil, fmt.Errorf("image %s: the server has not said how to pull it", reference)
@@ -172,7 +172,7 @@ func (d *sandboxDriver) adopt(r *Run) (instance, error) {
 	}
 	box, unreachable := d.runtime.Adopt(baseSandboxSpec(r), runsc)
 	if digest := r.launch.GetImageDigest(); digest != "" {
-		r.releaseImage = d.images.Hold(digest, r.input.Confidences.GetImagePull())
+		r.releaseImage = d.images.Hold(digest, r.input.Secrets.GetImagePull())
 	}
 	if unreachable != nil {
 		r.severed = "its network"

@@ -59,7 +59,7 @@ func baseSandboxSpec(r *Run) sandbox.Spec {
 	spec := sandbox.Spec{
 		Folder: in.Folder, Record: r.file(processFile), DataDir: in.Home, DataIsCopy: in.HomeIsCopy,
 		Memory: in.Memory, Terminal: in.Spec.GetTerminal() != nil, Limits: in.limits(),
-		SelfAPI: in.Door, Outbound: in.Spec.GetSandbox().GetOutbound(), OnOutbound: in.OnOutbound,
+		SelfAPI: in.SelfAPI, Outbound: in.Spec.GetSandbox().GetOutbound(), OnOutbound: in.OnOutbound,
 		Published: map[string]uint16{},
 	}
 	if in.Serves {

@@ -18,13 +18,13 @@ func TestAnImageSuppliesWhatTheSpecLeavesOut(t *testing.T) {
 		"[sh] /app [A=spec PATH=/app/bin]":             {ExecutablePath: "sh", Env: []*v1.EnvVar{{Name: "A", Value: "spec"}}},
 	} {
 		given.ExecutionType = asSandbox
-		spec, err := sandboxSpec(prepare(t, newFakeMachine().launcher(), Order{Spec: given}), root)
+		spec, err := sandboxSpec(prepare(t, newFakeMachine().launcher(), Input{Spec: given}), root)
 		equal(t, "error", err, nil)
 		equal(t, "program", fmt.Sprintf("%s %s %s", spec.Args, spec.Dir, spec.Env), want)
 		equal(t, "root and user", spec.Root+" "+spec.User, "/images/1 nobody")
 	}
 
-	run := prepare(t, newFakeMachine().launcher(), Order{Spec: &v1.ExecutableSpec{ExecutionType: asSandbox}})
+	run := prepare(t, newFakeMachine().launcher(), Input{Spec: &v1.ExecutableSpec{ExecutionType: asSandbox}})
 	if _, err := sandboxSpec(run, &image.Image{}); err == nil {
 		t.Error("a sandbox without a program was accepted")
 	}

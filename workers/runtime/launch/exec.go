@@ -22,10 +22,10 @@ type command struct {
 	started func()
 }
 
-// RunGuest runs a caller's command beside an actor's program, with that program's environment and directory.
+// Exec runs a caller's command beside an actor's program, with that program's environment and directory.
 // It calls started once the command runs, and returns the exit code as a shell would give it, or why the command did
 // not start. The end of ctx stops the command, and the end of graceCtx cuts its grace period short.
-func (r *Run) RunGuest(ctx, graceCtx context.Context, request *v1.ExecRequest, files [3]*os.File, started func()) (code int32, _ error) {
+func (r *Run) Exec(ctx, graceCtx context.Context, request *v1.ExecRequest, files [3]*os.File, started func()) (code int32, _ error) {
 	if r.can.execer == nil {
 		return 0, errors.New("the actor runs in an IDE, which takes no commands")
 	}

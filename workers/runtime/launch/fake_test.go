@@ -90,14 +90,14 @@ func (m fakeMachine) launcher() *Launcher {
 }
 
 // inputFor returns that of an executable with these execution types, in a new folder.
-func inputFor(t *testing.T, l *Launcher, types ...v1.ExecutableSpec_ExecutionType) Order {
+func inputFor(t *testing.T, l *Launcher, types ...v1.ExecutableSpec_ExecutionType) Input {
 	t.Helper()
 	folder := t.TempDir()
 	spec := &v1.ExecutableSpec{ExecutablePath: "program", ExecutionType: types[0], FallbackExecutionTypes: types[1:]}
-	return Order{Spec: spec, Folder: folder, Logs: l.Logs(folder)}
+	return Input{Spec: spec, Folder: folder, Logs: l.Logs(folder)}
 }
 
-func prepare(t *testing.T, l *Launcher, input Order) *Run {
+func prepare(t *testing.T, l *Launcher, input Input) *Run {
 	t.Helper()
 	run, err := l.Prepare(input)
 	if err != nil {
@@ -107,7 +107,7 @@ func prepare(t *testing.T, l *Launcher, input Order) *Run {
 	return run
 }
 
-func start(t *testing.T, l *Launcher, input Order) *Run {
+func start(t *testing.T, l *Launcher, input Input) *Run {
 	t.Helper()
 	run := prepare(t, l, input)
 	if err := run.Start(t.Context()); err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/roost/roost/workers/runtime/logs"
 )
 
-// Order says what to launch.
-type Order struct {
+// Input says what to launch.
+type Input struct {
 	Spec *v1.ExecutableSpec
 	// Metadata is that of the executable or actor.
 	Metadata *v1.Metadata
@@ -26,17 +26,20 @@ type Order struct {
 	// Env is set last, and is not expanded. A sandbox does not get it, since its memory may be restored as another actor.
 	Env   []*v1.EnvVar
 	Paths []Path
-	// Confidences must hold the value of each secret that the spec names.
-	Confidences *v1.Confidences
+	// Secrets must hold the value of each secret that the spec names.
+	Secrets *v1.Confidences
 	// Peer returns another executable of the tenant, or nil if there is none of that name.
 	Peer func(name string) (*v1.Executable, error)
 	// Host is the worker's address for other machines, if it has one.
 	Host string
-	// Withdrawn, if set, is asked just before the program starts. True calls the start off.
-	Withdrawn func() bool
+	// Cancelled, if set, is asked just before the program starts. True calls the start off.
+	Cancelled func() bool
 
-	// The fields below are only for a sandbox.
+	SandboxOptions
+}
 
+// SandboxOptions are the parts of the input that only a sandbox uses.
+type SandboxOptions struct {
 	// Limits overrides those of the spec.
 	Limits *v1.Limits
 	// ImageDigest, if set, pins the spec's image.
@@ -46,10 +49,10 @@ type Order struct {
 	StartTimeout time.Duration
 	// HomeIsCopy says that Home has just been filled from a snapshot, so that a failed start may lose it.
 	HomeIsCopy bool
-	// NoSpare forbids a warm sandbox. It is for the retry after a failure in one.
-	NoSpare bool
-	// Door answers the sandbox's requests to $ROOST_SELF_URL.
-	Door http.Handler
+	// NoWarmSandbox forbids a warm sandbox. It is for the retry after a failure in one.
+	NoWarmSandbox bool
+	// SelfAPI answers the sandbox's requests to $ROOST_SELF_URL.
+	SelfAPI http.Handler
 	// OnOutbound, if set, blocks all outbound traffic, and is called whenever the sandbox tries any.
 	OnOutbound func()
 }
@@ -65,4 +68,4 @@ type Path struct {
 }
 
 // limits are the ones in force for a sandbox.
-func (in *Order) limits() *v1.Limits { return cmp.Or(in.Limits, in.Spec.GetSandbox().GetLimits()) }
+func (in *Input) limits() *v1.Limits { return cmp.Or(in.Limits, in.Spec.GetSandbox().GetLimits()) }

@@ -8,8 +8,8 @@ import (
 	"github.com/roost/roost/workers/runtime/sandbox"
 )
 
-// DoorVariable has the URL at which an actor reaches the API about itself.
-const DoorVariable = "ROOST_SELF_URL"
+// SelfURLVariable has the URL at which an actor reaches the API about itself.
+const SelfURLVariable = "ROOST_SELF_URL"
 
 // An isolation is how a program sees the machine. It decides the paths, addresses and variables that a spec resolves to.
 type isolation interface {
@@ -22,7 +22,7 @@ type isolation interface {
 	// ambientEnv is the environment that the program inherits, as NAME=value.
 	ambientEnv() []string
 	// finalEnv is set last, over anything that the spec says.
-	finalEnv(*Order) []*v1.EnvVar
+	finalEnv(*Input) []*v1.EnvVar
 }
 
 // onHost shares the worker's files, network and environment.
@@ -32,7 +32,7 @@ func (onHost) path(dir Path) string               { return dir.Host }
 func (onHost) listenAddress(port *v1.Port) string { return port.GetAddress() }
 func (onHost) ownNetwork() bool                   { return false }
 func (onHost) ambientEnv() []string               { return os.Environ() }
-func (onHost) finalEnv(input *Order) []*v1.EnvVar { return input.Env }
+func (onHost) finalEnv(input *Input) []*v1.EnvVar { return input.Env }
 
 // inSandbox shares nothing with the worker but its mounts.
 type inSandbox struct{}
@@ -48,9 +48,9 @@ func (inSandbox) ownNetwork() bool { return true }
 func (inSandbox) ambientEnv() []string { return nil }
 
 // finalEnv has nothing that names the actor, since a sandbox's memory may be restored as another actor.
-func (inSandbox) finalEnv(input *Order) []*v1.EnvVar {
-	if input.Door == nil {
+func (inSandbox) finalEnv(input *Input) []*v1.EnvVar {
+	if input.SelfAPI == nil {
 		return nil
 	}
-	return []*v1.EnvVar{{Name: DoorVariable, Value: sandbox.SelfURL()}}
+	return []*v1.EnvVar{{Name: SelfURLVariable, Value: sandbox.SelfURL()}}
 }

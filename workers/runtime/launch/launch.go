@@ -79,8 +79,8 @@ func (l *Launcher) Platform() (*v1.SandboxPlatform, error) {
 	return l.sandboxes.runtime.Platform(), nil
 }
 
-// Spares is how many warm sandboxes are ready for a wake.
-func (l *Launcher) Spares() int {
+// WarmSandboxes is how many warm sandboxes are ready for a wake.
+func (l *Launcher) WarmSandboxes() int {
 	if l.sandboxes.runtime == nil {
 		return 0
 	}
@@ -88,7 +88,7 @@ func (l *Launcher) Spares() int {
 }
 
 // FetchImage fetches the spec's image, if it names one, so that a later launch need not wait for it.
-func (l *Launcher) FetchImage(ctx context.Context, input Order) error {
+func (l *Launcher) FetchImage(ctx context.Context, input Input) error {
 	fetched, err := l.sandboxes.imageFor(ctx, input)
 	if fetched != nil {
 		fetched.Release()
@@ -96,8 +96,8 @@ func (l *Launcher) FetchImage(ctx context.Context, input Order) error {
 	return err
 }
 
-// ImageAreas returns the uids of the tenants that have images on this worker.
-func (l *Launcher) ImageAreas() []string { return l.sandboxes.images.Areas() }
+// ImageTenants returns the uids of the tenants that have images on this worker.
+func (l *Launcher) ImageTenants() []string { return l.sandboxes.images.Tenants() }
 
 // DropImages removes the images of deleted tenants, given by their uids.
-func (l *Launcher) DropImages(tenants []string) { l.sandboxes.images.DropAreas(tenants) }
+func (l *Launcher) DropImages(tenants []string) { l.sandboxes.images.DropTenants(tenants) }

@@ -41,7 +41,7 @@ type portTable struct {
 }
 
 // declare adds the ports of the spec and of the annotation, and an actor's main port. The first of a name wins.
-func (t *portTable) declare(input Order) error {
+func (t *portTable) declare(input Input) error {
 	annotated, err := annotatedPorts(input.Metadata.GetAnnotations())
 	if err != nil {
 		return fmt.Errorf("the annotation %s is malformed: %w", v1.PortsAnnotation, err)

@@ -29,7 +29,7 @@ func (r *Run) Check(ctx context.Context, index int, spec *v1.ExecutableSpec) (v1
 	}
 	folder := r.file(probeFolderPrefix + strconv.Itoa(index))
 	defer func() { _ = os.RemoveAll(folder) }() // what stays is removed with the run's folder
-	check := &Run{launcher: r.launcher, parent: r, ports: r.ports, isolation: r.isolation, input: Order{
+	check := &Run{launcher: r.launcher, parent: r, ports: r.ports, isolation: r.isolation, input: Input{
 		Spec: spec, Metadata: r.input.Metadata, Replica: r.input.Replica, Peer: r.input.Peer,
 		Folder: folder, Logs: r.launcher.Logs(folder), Home: r.resolved.dir,
 	}}

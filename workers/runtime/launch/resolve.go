@@ -50,10 +50,10 @@ func (r *Run) resolve() (*resolved, error) {
 	}
 	s := &resolved{dir: under(home, r.expandCodeDir(spec.GetWorkingDirectory())), env: map[string]variable{}}
 	r.inherit(s)
-	if problem := r.input.Confidences.GetFault(); problem != "" {
+	if problem := r.input.Secrets.GetFault(); problem != "" {
 		return nil, errors.New(problem)
 	}
-	for _, setting := range r.input.Confidences.GetSettings() {
+	for _, setting := range r.input.Secrets.GetSettings() {
 		s.env[setting.GetName()] = variable{value: setting.GetValue(), secret: true}
 	}
 	for _, path := range spec.GetEnvFiles() {
@@ -66,7 +66,7 @@ func (r *Run) resolve() (*resolved, error) {
 			s.env[given.GetName()] = variable{value: given.GetValue(), origin: "env " + given.GetName()}
 			continue
 		}
-		value, known := r.input.Confidences.GetSecrets()[given.GetSecret()]
+		value, known := r.input.Secrets.GetSecrets()[given.GetSecret()]
 		if !known {
 			return nil, fmt.Errorf("the worker was not given secret %q", given.GetSecret())
 		}

@@ -19,7 +19,7 @@ import (
 // Run is one run of a program. Only one goroutine may start and stop it.
 type Run struct {
 	launcher *Launcher
-	input    Order
+	input    Input
 	// parent is set if this is a probe's program. It is the run that is probed.
 	parent *Run
 
@@ -48,7 +48,7 @@ type Run struct {
 
 // Prepare resolves all that a program starts with, or says why it cannot. The error is a *NotYet if the run only has
 // to wait for another executable. The caller must close the run.
-func (l *Launcher) Prepare(input Order) (*Run, error) {
+func (l *Launcher) Prepare(input Input) (*Run, error) {
 	r := &Run{launcher: l, input: input}
 	if err := r.resolveFor(l.driverOrProcess(input.Spec.GetExecutionType()).isolation()); err != nil {
 		r.Close()

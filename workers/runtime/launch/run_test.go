@@ -56,10 +56,10 @@ func TestAFallbackOutOfASandboxIsResolvedAgain(t *testing.T) {
 }
 
 func TestWhatRulesOutAFallback(t *testing.T) {
-	for name, arrange := range map[string]func(first *fakeDriver, input *Order, cancel func()){
-		"the driver":        func(first *fakeDriver, _ *Order, _ func()) { first.noFallback = true },
-		"memory to restore": func(_ *fakeDriver, input *Order, _ func()) { input.Memory = "checkpoint" },
-		"a cancelled start": func(_ *fakeDriver, _ *Order, cancel func()) { cancel() },
+	for name, arrange := range map[string]func(first *fakeDriver, input *Input, cancel func()){
+		"the driver":        func(first *fakeDriver, _ *Input, _ func()) { first.noFallback = true },
+		"memory to restore": func(_ *fakeDriver, input *Input, _ func()) { input.Memory = "checkpoint" },
+		"a cancelled start": func(_ *fakeDriver, _ *Input, cancel func()) { cancel() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newFakeMachine()
@@ -149,7 +149,7 @@ func TestALaunchReportsNoSecretOrInheritedValue(t *testing.T) {
 		t.Error("a run was prepared without its secret")
 	}
 
-	input.Confidences = &v1.Confidences{Secrets: map[string]string{"key": "{{hidden"}}
+	input.Secrets = &v1.Confidences{Secrets: map[string]string{"key": "{{hidden"}}
 	reported := map[string]string{}
 	for _, entry := range start(t, l, input).Launch().GetEnv() {
 		reported[entry.GetName()] = "=" + entry.GetValue()

@@ -13,7 +13,7 @@ import (
 // startWithStdio opens the program's standard input, output and error, saves the launch, and calls start with the
 // files. After an error it leaves no pipe or terminal open.
 func (r *Run) startWithStdio(open func() ([3]*os.File, error), start func([3]*os.File) error) error {
-	if r.input.Withdrawn != nil && r.input.Withdrawn() {
+	if r.input.Cancelled != nil && r.input.Cancelled() {
 		return errors.New("it was deleted")
 	}
 	files, err := open()
@@ -95,5 +95,5 @@ func (r *Run) Tail(limit int64) string {
 
 // Redact hides the run's secrets in text that is on its way to the log.
 func (r *Run) Redact(text string) string {
-	return cmp.Or(r.parent, r).input.Confidences.Redact(text)
+	return cmp.Or(r.parent, r).input.Secrets.Redact(text)
 }

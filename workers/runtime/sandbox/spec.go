@@ -20,8 +20,8 @@ type Settings struct {
 	NameServers []netip.AddrPort
 	// Private are directories of the worker that no sandbox may mount.
 	Private []string
-	// Spares is the largest number of warm sandboxes to keep. Each has a folder under WarmDir.
-	Spares  uint32
+	// MaxWarm is the largest number of warm sandboxes to keep. Each has a folder under WarmDir.
+	MaxWarm uint32
 	WarmDir string
 	Logger  *zap.Logger
 }

@@ -45,7 +45,7 @@ type slot struct {
 // TakeWarm returns a warm sandbox for a restore, or nil if none fits. The caller sets it as Spec.Warm, reads the
 // program's output from its Pipes, and passes it to ReleaseWarm after Start, whatever the outcome.
 func (r *Runtime) TakeWarm(spec Spec) *Warm {
-	if r.settings.Spares == 0 || spec.Memory == "" || !spec.DataIsCopy || !spec.fitsWarm() {
+	if r.settings.MaxWarm == 0 || spec.Memory == "" || !spec.DataIsCopy || !spec.fitsWarm() {
 		return nil
 	}
 	key, err := r.warmKeyOf(spec)
@@ -109,7 +109,7 @@ func (p *warmPool) hasRoom(key warmKey, size int) bool {
 
 // replenish has a warm sandbox booted in the background for the next restore of a spec like this one, if there is room.
 func (r *Runtime) replenish(like Spec) {
-	if r.settings.Spares == 0 || !like.fitsWarm() {
+	if r.settings.MaxWarm == 0 || !like.fitsWarm() {
 		return
 	}
 	like = like.blank(like.Folder) // so that the program's secrets are not kept
@@ -120,7 +120,7 @@ func (r *Runtime) replenish(like Spec) {
 	pool := &r.pool
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
-	if pool.ctx.Err() != nil || !pool.hasRoom(key, int(r.settings.Spares)) {
+	if pool.ctx.Err() != nil || !pool.hasRoom(key, int(r.settings.MaxWarm)) {
 		return
 	}
 	own := &slot{key: key, removed: make(chan struct{})}

@@ -132,7 +132,7 @@ func (r *Restorer) put(ctx context.Context, key string, content io.Reader) error
 
 // missing lists the snapshots that the restored log names and the backup lacks.
 func (r *Restorer) missing(s views.State) (missing []*v1.RestoreReport_MissingSnapshot) {
-	for _, ref := range s.Listed(kinds.Snapshot, views.InState(v1.Snapshot_READY.String())) {
+	for _, ref := range s.Indexed(kinds.Snapshot, views.InState(v1.Snapshot_READY.String())) {
 		spec := s.Snapshot(ref.Tenant, ref.Name).GetSpec()
 		if r.present[spec.GetArea()+"/"+ref.Name] {
 			continue

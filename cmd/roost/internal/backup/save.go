@@ -95,7 +95,7 @@ func withUnsavedData(state views.State) (actors []kinds.Ref) {
 		v1.Actor_RUNNING, v1.Actor_RESUMING, v1.Actor_PAUSING, v1.Actor_PAUSED, v1.Actor_SUSPENDING, v1.Actor_CRASHED,
 	}
 	for _, in := range onWorkers {
-		for _, ref := range state.Listed(kinds.Actor, views.InState(in.String())) {
+		for _, ref := range state.Indexed(kinds.Actor, views.InState(in.String())) {
 			if hasUnsavedData(state.Actor(ref.Tenant, ref.Name)) {
 				actors = append(actors, ref)
 			}

@@ -20,7 +20,7 @@ var errNotOpen = errors.New("the API is not open yet")
 
 // TokenConfig says how the holders of other tokens than the admin's are let in.
 type TokenConfig struct {
-	Gate *access.Gate
+	Gate *access.Authenticator
 	// Serve serves the API to a caller, on a connection in its account.
 	Serve func(*nats.Conn, access.Caller) error
 	// MaxConnections is for each token.
@@ -40,7 +40,7 @@ func (b *Broker) AcceptTokens(config TokenConfig) error {
 // admitToken gives a token's first client an account, which lasts for as long as the token.
 func (b *Broker) admitToken(joining natsserver.ClientAuthentication) bool {
 	config := b.tokens.Load()
-	pass, err := access.Pass{}, errNotOpen
+	pass, err := access.Identity{}, errNotOpen
 	if config != nil {
 		pass, err = config.Gate.Admit(context.Background(), joining.GetOpts().Token)
 	}
@@ -72,7 +72,7 @@ func (b *Broker) admitToken(joining natsserver.ClientAuthentication) bool {
 }
 
 // accountOf returns a token's account. The first call makes it, and serves the API in it.
-func (b *Broker) accountOf(pass access.Pass, config *TokenConfig) (*natsserver.Account, error) {
+func (b *Broker) accountOf(pass access.Identity, config *TokenConfig) (*natsserver.Account, error) {
 	b.opening.Lock()
 	defer b.opening.Unlock()
 	name := Account(clientAccountPrefix + b.server.Name() + "-" + pass.ID)

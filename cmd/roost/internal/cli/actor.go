@@ -24,18 +24,18 @@ func (a *app) actorCommands() []*cobra.Command {
 		force, boot, upgrade, keepTemplate bool
 		snapshot                           string
 	)
-	resume := a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g given) (proto.Message, error) {
+	resume := a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "Wake an actor", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.ResumeActorRequest{Name: g.name, Wait: g.wait, Force: force, Boot: boot}, nil
 	}})
 	resume.Flags().BoolVar(&force, "force", false, "go on without unsaved work or volumes on a worker that is down, and without memory that cannot be restored")
 	resume.Flags().BoolVar(&boot, "boot", false, "do not start from the template's golden snapshot")
-	revert := a.verbCommand(verb{kind: kind, name: subjects.Revert, short: "Drop all of an actor's state that is newer than a snapshot", waits: true, request: func(g given) (proto.Message, error) {
+	revert := a.verbCommand(verb{kind: kind, name: subjects.Revert, short: "Drop all of an actor's state that is newer than a snapshot", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.RevertActorRequest{Name: g.name, Wait: g.wait, Snapshot: snapshot, Upgrade: upgrade, KeepTemplate: keepTemplate}, nil
 	}})
 	revert.Flags().StringVar(&snapshot, "snapshot", "", "one of its snapshots (default: the latest)")
 	revert.Flags().BoolVar(&upgrade, "upgrade", false, "go back to the template and data from before its last upgrade")
 	revert.Flags().BoolVar(&keepTemplate, "keep-template", false, "do not go back to the snapshot's template too")
-	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete an actor, its volumes and its untagged snapshots", waits: true, request: func(g given) (proto.Message, error) {
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete an actor, its volumes and its untagged snapshots", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even while it is awake or paused")
@@ -43,10 +43,10 @@ func (a *app) actorCommands() []*cobra.Command {
 		a.restartCommand(), a.upgradeCommand(),
 		a.createActorCommand(), a.updateActorCommand(), a.forkCommand(), resume, revert, remove, a.callCommand(), a.logsCommand(kind), a.attachCommand(kind),
 		a.execCommand(), a.copyCommand(),
-		a.verbCommand(verb{kind: kind, name: subjects.Pause, short: "Freeze an actor, which frees its slot and keeps its memory", waits: true, request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Pause, short: "Freeze an actor, which frees its slot and keeps its memory", waits: true, request: func(g verbInput) (proto.Message, error) {
 			return &v1.PauseActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
-		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Save an actor's state in a snapshot, and end its program", waits: true, request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Suspend, short: "Save an actor's state in a snapshot, and end its program", waits: true, request: func(g verbInput) (proto.Message, error) {
 			return &v1.SuspendActorRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
 	}, a.scheduleCommands()...)
@@ -66,7 +66,7 @@ func (a *app) createActorCommand() *cobra.Command {
 		ttl           time.Duration
 		selector      map[string]string
 	)
-	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g given) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Create, short: "Create an actor, which sleeps until it is needed", request: func(g verbInput) (proto.Message, error) {
 		own, err := env.variables()
 		spec := &v1.ActorSpec{Template: template, WorkerSelector: workerSelector(selector), Env: own}
 		if tag != "" {
@@ -90,7 +90,7 @@ func (a *app) forkCommand() *cobra.Command {
 	var snapshot string
 	cmd := a.verbCommand(verb{
 		kind: kinds.Actor, name: subjects.Fork, short: "Create an actor with another's state, as it is now", waits: true,
-		send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+		send: func(ctx context.Context, g verbInput, options ...client.Option) (proto.Message, error) {
 			return g.client.ForkActor(ctx, a.tenant, &v1.ForkActorRequest{From: g.name, Name: g.rest[0], Snapshot: snapshot, Wait: g.wait}, options...)
 		},
 	})
@@ -134,7 +134,7 @@ func (a *app) updateActorCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *actorChanges) request(g given) (proto.Message, error) {
+func (c *actorChanges) request(g verbInput) (proto.Message, error) {
 	env, err := c.env.variables()
 	if err != nil {
 		return nil, err

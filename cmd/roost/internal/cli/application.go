@@ -18,11 +18,11 @@ import (
 
 func (a *app) applicationCommands() []*cobra.Command {
 	return []*cobra.Command{
-		a.applicationSpecCommand(subjects.Create, "Group objects under one verdict on readiness", func(g given, flags *applicationFlags) (proto.Message, error) {
+		a.applicationSpecCommand(subjects.Create, "Group objects under one verdict on readiness", func(g verbInput, flags *applicationFlags) (proto.Message, error) {
 			spec, err := flags.spec()
 			return &v1.CreateApplicationRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
 		}),
-		a.applicationSpecCommand(subjects.Update, "Replace the parts of an application's spec that are given", func(g given, flags *applicationFlags) (proto.Message, error) {
+		a.applicationSpecCommand(subjects.Update, "Replace the parts of an application's spec that are given", func(g verbInput, flags *applicationFlags) (proto.Message, error) {
 			request := &v1.UpdateApplicationRequest{Name: g.name, UpdateMask: flags.mask(), Wait: g.wait}
 			if request.GetUpdateMask() == nil {
 				return request, nil // without a mask, a spec would replace all
@@ -33,7 +33,7 @@ func (a *app) applicationCommands() []*cobra.Command {
 		}),
 		a.verbCommand(verb{
 			kind: kinds.Application, name: subjects.Delete, short: "Delete an application, but none of its components", waits: true,
-			request: func(g given) (proto.Message, error) {
+			request: func(g verbInput) (proto.Message, error) {
 				return &v1.DeleteApplicationRequest{Name: g.name, Wait: g.wait}, nil
 			},
 		}),
@@ -41,14 +41,14 @@ func (a *app) applicationCommands() []*cobra.Command {
 	}
 }
 
-func (a *app) applicationSpecCommand(name subjects.Verb, short string, request func(given, *applicationFlags) (proto.Message, error)) *cobra.Command {
+func (a *app) applicationSpecCommand(name subjects.Verb, short string, request func(verbInput, *applicationFlags) (proto.Message, error)) *cobra.Command {
 	var (
 		flags applicationFlags
-		sent  given
+		sent  verbInput
 	)
 	cmd := a.verbCommand(verb{
 		kind: kinds.Application, name: name, short: short, waits: true,
-		request: func(g given) (proto.Message, error) {
+		request: func(g verbInput) (proto.Message, error) {
 			sent = g
 			return request(g, &flags)
 		},

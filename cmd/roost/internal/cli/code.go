@@ -36,7 +36,7 @@ func (a *app) uploadCommand() *cobra.Command {
 }
 
 // specWithCode uploads the folder of --from, if that is given, once the rest is known to make a spec.
-func (a *app) specWithCode(g given, t *templateFlags) (*v1.TemplateSpec, error) {
+func (a *app) specWithCode(g verbInput, t *templateFlags) (*v1.TemplateSpec, error) {
 	var (
 		folder *bundle.Folder
 		err    error

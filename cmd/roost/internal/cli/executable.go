@@ -16,7 +16,7 @@ import (
 func (a *app) executableCommands() []*cobra.Command {
 	const kind = kinds.Executable
 	program := programFlags{startsHere: true}
-	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Start one run of a program", waits: true, request: func(g given) (proto.Message, error) {
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Start one run of a program", waits: true, request: func(g verbInput) (proto.Message, error) {
 		spec, err := a.specOf(&program, g.rest)
 		return &v1.CreateExecutableRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
 	}})
@@ -24,10 +24,10 @@ func (a *app) executableCommands() []*cobra.Command {
 	create.Example = `  roost executable create web -- python3 -m http.server '{{portForServing "http"}}'`
 
 	var force bool
-	stop := a.verbCommand(verb{kind: kind, name: subjects.Stop, short: "Stop a run and all that it started", waits: true, request: func(g given) (proto.Message, error) {
+	stop := a.verbCommand(verb{kind: kind, name: subjects.Stop, short: "Stop a run and all that it started", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.StopExecutableRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
-	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Stop a run, and delete it and its logs", waits: true, request: func(g given) (proto.Message, error) {
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Stop a run, and delete it and its logs", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteExecutableRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
 	for _, cmd := range []*cobra.Command{stop, remove} {
@@ -58,7 +58,7 @@ func (a *app) replicaSetCommands() []*cobra.Command {
 		spec     = v1.ReplicaSetSpec{Replicas: new(int32), Template: &v1.ReplicaTemplate{}}
 		restarts string
 	)
-	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Keep a number of runs of a program", waits: true, request: func(g given) (_ proto.Message, err error) {
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Keep a number of runs of a program", waits: true, request: func(g verbInput) (_ proto.Message, err error) {
 		word, err := codec.ParseWord(restarts, []string{"never", "on_failure", "always"})
 		if err != nil {
 			return nil, fmt.Errorf("--restart %w", err)
@@ -73,7 +73,7 @@ func (a *app) replicaSetCommands() []*cobra.Command {
 	create.Flags().BoolVar(&spec.StopOnScaleDown, "stop-on-scale-down", false, "stop and keep a run that is no longer needed, in place of deleting it")
 
 	var replicas int64
-	scale := a.verbCommand(verb{kind: kind, name: subjects.Scale, short: "Set the number of runs", waits: true, request: func(g given) (proto.Message, error) {
+	scale := a.verbCommand(verb{kind: kind, name: subjects.Scale, short: "Set the number of runs", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.ScaleReplicaSetRequest{Name: g.name, Wait: g.wait, Replicas: new(int32(replicas))}, nil
 	}})
 	scale.Use = "scale NAME COUNT"
@@ -86,7 +86,7 @@ func (a *app) replicaSetCommands() []*cobra.Command {
 		}
 		return nil
 	}
-	return []*cobra.Command{create, scale, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a set and all its runs", waits: true, request: func(g given) (proto.Message, error) {
+	return []*cobra.Command{create, scale, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a set and all its runs", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteReplicaSetRequest{Name: g.name, Wait: g.wait}, nil
 	}})}
 }

@@ -19,7 +19,7 @@ import (
 func (a *app) itemCommands() []*cobra.Command {
 	const kind = kinds.Item
 	var spec v1.ItemSpec
-	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Add an item to a pool", request: func(g given) (proto.Message, error) {
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Add an item to a pool", request: func(g verbInput) (proto.Message, error) {
 		return &v1.CreateItemRequest{Metadata: g.metadata, Spec: &spec}, nil
 	}})
 	create.Flags().StringVar(&spec.Pool, "pool", "", "the pool")
@@ -28,7 +28,7 @@ func (a *app) itemCommands() []*cobra.Command {
 	create.MarkFlagsOneRequired("pool")
 
 	var terms leaseFlags
-	acquire := a.verbCommand(verb{kind: kind, name: subjects.Acquire, short: "Lease items by name, all or none", request: func(g given) (proto.Message, error) {
+	acquire := a.verbCommand(verb{kind: kind, name: subjects.Acquire, short: "Lease items by name, all or none", request: func(g verbInput) (proto.Message, error) {
 		return &v1.AcquireItemRequest{Name: g.name, Others: g.rest, Owner: terms.owner, Phase: terms.phase, Dest: terms.dest, Ttl: ifGiven(terms.flags, "ttl", terms.ttl)}, nil
 	}, print: func(reply proto.Message) error {
 		leased, _ := reply.(*v1.ItemReply)
@@ -38,7 +38,7 @@ func (a *app) itemCommands() []*cobra.Command {
 	terms.bind(acquire, 0)
 
 	return []*cobra.Command{create, acquire, a.itemRenewCommand(), a.itemReleaseCommand(),
-		a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete an item, once its lease has ended", waits: true, request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete an item, once its lease has ended", waits: true, request: func(g verbInput) (proto.Message, error) {
 			return &v1.DeleteItemRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
 	}
@@ -69,7 +69,7 @@ func (a *app) itemRenewCommand() *cobra.Command {
 		ttl    time.Duration
 		cmd    *cobra.Command
 	)
-	cmd = a.verbCommand(verb{kind: kinds.Item, name: subjects.Renew, short: "Send a lease's heartbeat", request: func(g given) (proto.Message, error) {
+	cmd = a.verbCommand(verb{kind: kinds.Item, name: subjects.Renew, short: "Send a lease's heartbeat", request: func(g verbInput) (proto.Message, error) {
 		return &v1.RenewItemRequest{Name: g.name, Owner: holder.owner(), Fence: holder.fence, UserData: data, Ttl: ifGiven(cmd.Flags(), "ttl", ttl)}, nil
 	}})
 	holder.bind(cmd)
@@ -83,7 +83,7 @@ func (a *app) itemReleaseCommand() *cobra.Command {
 		holder  holderFlags
 		request v1.ReleaseItemRequest
 	)
-	cmd := a.verbCommand(verb{kind: kinds.Item, name: subjects.Release, short: "End a lease", request: func(g given) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Item, name: subjects.Release, short: "End a lease", request: func(g verbInput) (proto.Message, error) {
 		request.Name, request.Owner, request.Fence = g.name, holder.owner(), holder.fence
 		return &request, nil
 	}, print: func(message proto.Message) error {

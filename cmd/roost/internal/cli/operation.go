@@ -19,7 +19,7 @@ import (
 func (a *app) operationCommands() []*cobra.Command {
 	const kind = kinds.Operation
 	var timeout time.Duration
-	retry := a.verbCommand(verb{kind: kind, name: subjects.Retry, short: "Run an operation again that failed or was cancelled", waits: true, request: func(g given) (proto.Message, error) {
+	retry := a.verbCommand(verb{kind: kind, name: subjects.Retry, short: "Run an operation again that failed or was cancelled", waits: true, request: func(g verbInput) (proto.Message, error) {
 		request := &v1.RetryOperationRequest{Name: g.name, Wait: g.wait}
 		if timeout != 0 {
 			request.Timeout = durationpb.New(timeout)
@@ -27,7 +27,7 @@ func (a *app) operationCommands() []*cobra.Command {
 		return request, nil
 	}})
 	retry.Flags().DurationVar(&timeout, "timeout", 0, "how long it may take this time (default: as before)")
-	return []*cobra.Command{a.waitOperationCommand(), retry, a.verbCommand(verb{kind: kind, name: subjects.Cancel, short: "Stop an operation", request: func(g given) (proto.Message, error) {
+	return []*cobra.Command{a.waitOperationCommand(), retry, a.verbCommand(verb{kind: kind, name: subjects.Cancel, short: "Stop an operation", request: func(g verbInput) (proto.Message, error) {
 		return &v1.CancelOperationRequest{Name: g.name}, nil
 	}})}
 }

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/roost/roost/cmd/roost/internal/boskosfile"
 	"github.com/roost/roost/commands/boskos"
+	"github.com/roost/roost/commands/boskos/boskosfile"
 	"github.com/roost/roost/commands/client"
 	"github.com/roost/roost/proto/codec"
 	"github.com/roost/roost/proto/kinds"
@@ -29,7 +29,7 @@ func (a *app) poolCommands() []*cobra.Command {
 	const kind = kinds.Pool
 	return []*cobra.Command{
 		a.poolCreateCommand(), a.poolAcquireCommand(), a.poolRunCommand(), a.poolResetCommand(), a.poolExportCommand(),
-		a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a pool and its items, each once its lease has ended", waits: true, request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a pool and its items, each once its lease has ended", waits: true, request: func(g verbInput) (proto.Message, error) {
 			return &v1.DeletePoolRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
 	}
@@ -47,7 +47,7 @@ type poolFlags struct {
 
 func (a *app) poolCreateCommand() *cobra.Command {
 	var f poolFlags
-	cmd := a.verbCommand(verb{kind: kinds.Pool, name: subjects.Create, short: "Create a pool; a program after -- is its janitor", send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Pool, name: subjects.Create, short: "Create a pool; a program after -- is its janitor", send: func(ctx context.Context, g verbInput, options ...client.Option) (proto.Message, error) {
 		return a.createPool(ctx, g, &f, options)
 	}})
 	cmd.Use = "create NAME [flags] [-- JANITOR [ARGS...]]"
@@ -74,7 +74,7 @@ func (a *app) poolCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) createPool(ctx context.Context, g given, f *poolFlags, options []client.Option) (proto.Message, error) {
+func (a *app) createPool(ctx context.Context, g verbInput, f *poolFlags, options []client.Option) (proto.Message, error) {
 	spec, flags := &f.spec, f.janitor.flags
 	spec.Lifespan, spec.LeaseTtl = ifGiven(flags, "lifespan", f.lifespan), ifGiven(flags, "lease-ttl", f.ttl)
 	if f.tag != "" || flags.Changed("warm") {
@@ -133,7 +133,7 @@ func (l *leaseFlags) request(pool string, wait time.Duration) *v1.AcquirePoolReq
 
 func (a *app) poolAcquireCommand() *cobra.Command {
 	var terms leaseFlags
-	cmd := a.verbCommand(verb{kind: kinds.Pool, name: subjects.Acquire, short: "Lease an item, in turn with the others who wait", waits: true, send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Pool, name: subjects.Acquire, short: "Lease an item, in turn with the others who wait", waits: true, send: func(ctx context.Context, g verbInput, options ...client.Option) (proto.Message, error) {
 		return g.client.Acquire(ctx, a.tenant, terms.request(g.name, g.wait.AsDuration()), options...)
 	}, print: func(reply proto.Message) error {
 		leased, _ := reply.(*v1.PoolReply)
@@ -159,7 +159,7 @@ func (a *app) poolResetCommand() *cobra.Command {
 		request v1.ResetPoolRequest
 		expire  time.Duration
 	)
-	cmd := a.verbCommand(verb{kind: kinds.Pool, name: subjects.Reset, short: "End the leases that have not been renewed for a time", request: func(g given) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Pool, name: subjects.Reset, short: "End the leases that have not been renewed for a time", request: func(g verbInput) (proto.Message, error) {
 		request.Name, request.Expire = g.name, durationpb.New(expire)
 		return &request, nil
 	}, print: func(message proto.Message) error {

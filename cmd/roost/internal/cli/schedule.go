@@ -22,12 +22,12 @@ func (a *app) scheduleCommands() []*cobra.Command {
 		duration time.Duration
 		key      string
 	)
-	hold := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Hold, short: "Wake an actor, and keep it awake for a time", waits: true, print: a.printSchedule, request: func(g given) (proto.Message, error) {
+	hold := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Hold, short: "Wake an actor, and keep it awake for a time", waits: true, print: a.printSchedule, request: func(g verbInput) (proto.Message, error) {
 		return &v1.HoldActorRequest{Name: g.name, Wait: g.wait, For: durationpb.New(duration), Key: key}, nil
 	}})
 	hold.Flags().DurationVar(&duration, "for", 10*time.Minute, "how long, from now")
 	hold.Flags().StringVar(&key, "key", "", `tells this hold from others (default "operator")`)
-	release := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Release, short: "End an actor's holds", print: a.printSchedule, request: func(g given) (proto.Message, error) {
+	release := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Release, short: "End an actor's holds", print: a.printSchedule, request: func(g verbInput) (proto.Message, error) {
 		return &v1.ReleaseActorRequest{Name: g.name, Key: key}, nil
 	}})
 	release.Flags().StringVar(&key, "key", "", "end only the hold with this key (default: all, its program's too)")
@@ -41,7 +41,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		after, hold, ttl time.Duration
 		noWake, noTTL    bool
 	)
-	cmd = a.verbCommand(verb{kind: kinds.Actor, name: subjects.Schedule, short: "Set when an actor is woken, or when it is deleted", print: a.printSchedule, request: func(g given) (proto.Message, error) {
+	cmd = a.verbCommand(verb{kind: kinds.Actor, name: subjects.Schedule, short: "Set when an actor is woken, or when it is deleted", print: a.printSchedule, request: func(g verbInput) (proto.Message, error) {
 		flags := cmd.Flags()
 		wake := &v1.WakeTime{After: ifGiven(flags, "wake-after", after), Never: noWake, Hold: ifGiven(flags, "wake-hold", hold)}
 		if flags.Changed("wake-at") {

@@ -23,11 +23,11 @@ func (a *app) secretCommands() []*cobra.Command {
 		file         string
 		exact, force bool
 	)
-	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Store a value that programs can refer to", request: func(g given) (proto.Message, error) {
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Store a value that programs can refer to", request: func(g verbInput) (proto.Message, error) {
 		spec, err := a.readSecret(file, exact)
 		return &v1.CreateSecretRequest{Metadata: g.metadata, Spec: spec}, err
 	}})
-	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Set another value, for the programs that start from now on", request: func(g given) (proto.Message, error) {
+	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Set another value, for the programs that start from now on", request: func(g verbInput) (proto.Message, error) {
 		spec, err := a.readSecret(file, exact)
 		return &v1.UpdateSecretRequest{Name: g.name, Spec: spec}, err
 	}})
@@ -36,7 +36,7 @@ func (a *app) secretCommands() []*cobra.Command {
 		cmd.Flags().StringVarP(&file, "file", "f", "-", "the file with the value")
 		cmd.Flags().BoolVar(&exact, "exact", false, "keep it as it is; otherwise line ends become LF, and space at its end is dropped")
 	}
-	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a secret that is not in use", request: func(g given) (proto.Message, error) {
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a secret that is not in use", request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteSecretRequest{Name: g.name, Force: force}, nil
 	}})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even if it is in use; the programs that name it no longer start")

@@ -14,7 +14,7 @@ import (
 func (a *app) snapshotCommands() []*cobra.Command {
 	return []*cobra.Command{a.verbCommand(verb{
 		kind: kinds.Snapshot, name: subjects.Delete, short: "Delete a snapshot that its actor only keeps to go back to", waits: true,
-		request: func(g given) (proto.Message, error) {
+		request: func(g verbInput) (proto.Message, error) {
 			return &v1.DeleteSnapshotRequest{Name: g.name, Wait: g.wait}, nil
 		},
 	})}
@@ -24,7 +24,7 @@ func (a *app) saveCommand() *cobra.Command {
 	var automatic bool
 	cmd := a.verbCommand(verb{
 		kind: kinds.Actor, name: subjects.Snapshot, short: "Save an actor's state in a snapshot that is kept until you delete it", waits: true, print: a.printSave,
-		request: func(g given) (proto.Message, error) {
+		request: func(g verbInput) (proto.Message, error) {
 			return &v1.SnapshotActorRequest{Name: g.name, Wait: g.wait, Automatic: automatic}, nil
 		},
 	})
@@ -48,7 +48,7 @@ func (a *app) salvageCommand() *cobra.Command {
 	var path string
 	cmd := a.verbCommand(verb{
 		kind: kinds.Actor, name: subjects.Salvage, short: "Save the work that a lost worker brought back as a snapshot to revert to", waits: true, print: a.printSalvage,
-		request: func(g given) (proto.Message, error) {
+		request: func(g verbInput) (proto.Message, error) {
 			return &v1.SalvageActorRequest{Name: g.name, Wait: g.wait, Path: path}, nil
 		},
 	})

@@ -36,7 +36,7 @@ func (a *app) tagCommands() []*cobra.Command {
 		snapshot, actor string
 		scope           scopeFlag
 	)
-	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Name a snapshot, which keeps it and lets clones start from it", request: func(g given) (proto.Message, error) {
+	create := a.verbCommand(verb{kind: kind, name: subjects.Create, short: "Name a snapshot, which keeps it and lets clones start from it", request: func(g verbInput) (proto.Message, error) {
 		return &v1.CreateTagRequest{Metadata: g.metadata, Actor: actor, Spec: &v1.TagSpec{Snapshot: snapshot, Scope: v1.Visibility_Scope(scope)}}, nil
 	}})
 	create.Flags().StringVar(&snapshot, "snapshot", "", "the snapshot")
@@ -44,12 +44,12 @@ func (a *app) tagCommands() []*cobra.Command {
 	create.MarkFlagsOneRequired("snapshot", "actor")
 	create.MarkFlagsMutuallyExclusive("snapshot", "actor")
 	scope.bind(create)
-	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Change a tag's scope", request: func(g given) (proto.Message, error) {
+	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Change a tag's scope", request: func(g verbInput) (proto.Message, error) {
 		return &v1.UpdateTagRequest{Name: g.name, Spec: &v1.TagSpec{Scope: v1.Visibility_Scope(scope)}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"spec.scope"}}}, nil
 	}})
 	scope.bind(update)
 	update.MarkFlagsOneRequired("scope")
-	return []*cobra.Command{create, update, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tag", request: func(g given) (proto.Message, error) {
+	return []*cobra.Command{create, update, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tag", request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteTagRequest{Name: g.name}, nil
 	}})}
 }

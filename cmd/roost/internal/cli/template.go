@@ -53,7 +53,7 @@ func (f *workerLossFlag) Set(text string) error {
 
 func (a *app) templateCommands() []*cobra.Command {
 	var t templateFlags
-	create := a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", waits: true, send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+	create := a.verbCommand(verb{kind: kinds.Template, name: subjects.Create, short: "Create a template that runs a program", waits: true, send: func(ctx context.Context, g verbInput, options ...client.Option) (proto.Message, error) {
 		spec, err := a.specWithCode(g, &t)
 		if err != nil {
 			return nil, err
@@ -82,13 +82,13 @@ func (a *app) templateCommands() []*cobra.Command {
 	flags.StringToStringVar(&t.volumes, "volume", nil, "a volume for each actor, as name=storage-class")
 	prepare := a.verbCommand(verb{
 		kind: kinds.Template, name: subjects.Prepare, short: "Make a sandbox's golden snapshot again, and pin its image if that has failed", waits: true,
-		send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+		send: func(ctx context.Context, g verbInput, options ...client.Option) (proto.Message, error) {
 			defer a.showDelays(ctx, g)()
 			return g.client.PrepareTemplate(ctx, a.tenant, &v1.PrepareTemplateRequest{Name: g.name, Wait: g.wait}, options...)
 		},
 	})
 	var force bool
-	remove := a.verbCommand(verb{kind: kinds.Template, name: subjects.Delete, short: "Delete a template that no actor uses", request: func(g given) (proto.Message, error) {
+	remove := a.verbCommand(verb{kind: kinds.Template, name: subjects.Delete, short: "Delete a template that no actor uses", request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteTemplateRequest{Name: g.name, Force: force}, nil
 	}})
 	remove.Flags().BoolVar(&force, "force", false, "delete it even if actors could still be reverted to it")
@@ -96,7 +96,7 @@ func (a *app) templateCommands() []*cobra.Command {
 }
 
 // showDelays says what holds a template's preparation up, until stop is called.
-func (a *app) showDelays(ctx context.Context, g given) (stop func()) {
+func (a *app) showDelays(ctx context.Context, g verbInput) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var telling sync.WaitGroup
 	telling.Go(func() {

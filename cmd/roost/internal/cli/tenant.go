@@ -26,7 +26,7 @@ func (a *app) tenantCommands() []*cobra.Command {
 	update := a.verbCommand(verb{kind: kind, name: subjects.Update, short: "Change what the given flags name", waits: true, request: updated.updateRequest})
 	updated.bind(update)
 	updated.requireOne()
-	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tenant and its database", waits: true, request: func(g given) (proto.Message, error) {
+	remove := a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tenant and its database", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.DeleteTenantRequest{Name: g.name, Wait: g.wait, Cascade: cascade, Abandon: abandon}, nil
 	}})
 	remove.Flags().BoolVar(&cascade, "cascade", false, "delete all that it holds too")
@@ -38,7 +38,7 @@ func (a *app) tenantCommands() []*cobra.Command {
 }
 
 func (a *app) pauseTenantCommand(name subjects.Verb, short string) *cobra.Command {
-	return a.verbCommand(verb{kind: kinds.Tenant, name: name, short: short, waits: true, send: func(ctx context.Context, g given, options ...client.Option) (proto.Message, error) {
+	return a.verbCommand(verb{kind: kinds.Tenant, name: name, short: short, waits: true, send: func(ctx context.Context, g verbInput, options ...client.Option) (proto.Message, error) {
 		return g.client.UpdateTenant(ctx, &v1.UpdateTenantRequest{
 			Name: g.name, Spec: &v1.TenantSpec{Pause: name == subjects.Pause}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"spec.pause"}}, Wait: g.wait,
 		}, options...)

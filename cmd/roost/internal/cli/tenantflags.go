@@ -139,7 +139,7 @@ func (f *tenantFlags) specWithoutStorage() *v1.TenantSpec {
 	return spec
 }
 
-func (f *tenantFlags) createRequest(g given) (proto.Message, error) {
+func (f *tenantFlags) createRequest(g verbInput) (proto.Message, error) {
 	spec := f.specWithoutStorage()
 	storage, err := f.storage()
 	if f.shared {
@@ -150,7 +150,7 @@ func (f *tenantFlags) createRequest(g given) (proto.Message, error) {
 	return &v1.CreateTenantRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
 }
 
-func (f *tenantFlags) updateRequest(g given) (proto.Message, error) {
+func (f *tenantFlags) updateRequest(g verbInput) (proto.Message, error) {
 	storage, err := f.storage()
 	request := &v1.UpdateTenantRequest{Name: g.name, Spec: f.specWithoutStorage(), UpdateMask: f.mask(), Storage: storage, Wait: g.wait}
 	if f.cmd.Flags().Changed("shared") {

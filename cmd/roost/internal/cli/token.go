@@ -18,7 +18,7 @@ import (
 )
 
 func (a *app) tokenCommands() []*cobra.Command {
-	revoke := a.verbCommand(verb{kind: kinds.Token, name: subjects.Revoke, short: "Delete a token, and end its connections", request: func(g given) (proto.Message, error) {
+	revoke := a.verbCommand(verb{kind: kinds.Token, name: subjects.Revoke, short: "Delete a token, and end its connections", request: func(g verbInput) (proto.Message, error) {
 		return &v1.RevokeTokenRequest{Name: g.name}, nil
 	}})
 	revoke.Aliases = []string{"delete", "rm"}

@@ -21,7 +21,7 @@ import (
 
 func (a *app) restartCommand() *cobra.Command {
 	var force bool
-	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Restart, short: "Start an actor's program afresh, with its template and env as they are now", waits: true, request: func(g given) (proto.Message, error) {
+	cmd := a.verbCommand(verb{kind: kinds.Actor, name: subjects.Restart, short: "Start an actor's program afresh, with its template and env as they are now", waits: true, request: func(g verbInput) (proto.Message, error) {
 		return &v1.RestartActorRequest{Name: g.name, Wait: g.wait, Force: force}, nil
 	}})
 	cmd.Flags().BoolVar(&force, "force", false, "go on even if its saved memory cannot be woken for a SIGTERM")

@@ -19,8 +19,8 @@ import (
 
 const defaultWait = time.Minute
 
-// given is what the flags that verbs share have gathered.
-type given struct {
+// verbInput is what the flags that verbs share have gathered.
+type verbInput struct {
 	// These are for a verb that reads something to print, or uploads first.
 	ctx    context.Context
 	client *client.Client
@@ -38,9 +38,9 @@ type verb struct {
 	short string
 	// waits is set if the goal comes after the reply would.
 	waits   bool
-	request func(given) (proto.Message, error)
+	request func(verbInput) (proto.Message, error)
 	// send, in place of request, returns the reply of something that takes more than one.
-	send func(context.Context, given, ...client.Option) (proto.Message, error)
+	send func(context.Context, verbInput, ...client.Option) (proto.Message, error)
 	// print, if set, shows the reply in place of the object's state.
 	print func(reply proto.Message) error
 }
@@ -67,7 +67,7 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 		if commandID != "" {
 			options = append(options, client.WithCommandID(commandID))
 		}
-		reply, err := a.send(ctx, v, given{
+		reply, err := a.send(ctx, v, verbInput{
 			ctx: ctx, client: c, name: args[0], rest: args[1:], metadata: &v1.Metadata{Name: args[0], Labels: labels}, wait: durationpb.New(wait),
 		}, options)
 		if err != nil {
@@ -94,7 +94,7 @@ func (a *app) verbCommand(v verb) *cobra.Command {
 	return cmd
 }
 
-func (a *app) send(ctx context.Context, v verb, g given, options []client.Option) (proto.Message, error) {
+func (a *app) send(ctx context.Context, v verb, g verbInput, options []client.Option) (proto.Message, error) {
 	if v.send != nil {
 		return v.send(ctx, g, options...)
 	}

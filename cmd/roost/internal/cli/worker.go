@@ -20,13 +20,13 @@ func (a *app) workerCommands() []*cobra.Command {
 	const kind = kinds.Worker
 	return []*cobra.Command{
 		a.runWorkerCommand(),
-		a.verbCommand(verb{kind: kind, name: subjects.Drain, short: "Suspend a worker's actors, and give it nothing new", waits: true, request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Drain, short: "Suspend a worker's actors, and give it nothing new", waits: true, request: func(g verbInput) (proto.Message, error) {
 			return &v1.DrainWorkerRequest{Name: g.name, Wait: g.wait}, nil
 		}}),
-		a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "End a drain", request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Resume, short: "End a drain", request: func(g verbInput) (proto.Message, error) {
 			return &v1.ResumeWorkerRequest{Name: g.name}, nil
 		}}),
-		a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Forget a worker that is OFFLINE or LOST", request: func(g given) (proto.Message, error) {
+		a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Forget a worker that is OFFLINE or LOST", request: func(g verbInput) (proto.Message, error) {
 			return &v1.DeleteWorkerRequest{Name: g.name}, nil
 		}}),
 	}
@@ -56,7 +56,7 @@ SIGTERM or Ctrl-C suspends its actors, stops its executables and exits.`,
 			if settings.DataDir, err = a.absoluteDataDir(); err != nil {
 				return err
 			}
-			if a.dataDir == string(datadir.Default()) || settings.DataDir.IsServers() {
+			if a.dataDir == string(datadir.Default()) || settings.DataDir.HasLog() {
 				settings.DataDir += datadir.Dir("-worker-" + settings.Name)
 			} else {
 				a.dataDir = string(datadir.Default())

@@ -35,7 +35,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 type Config struct {
 	Settings
 	Store          *projections.Store
-	Gate           *access.Gate
+	Gate           *access.Authenticator
 	Sender         commands.Sender
 	WatchKeepalive time.Duration
 }

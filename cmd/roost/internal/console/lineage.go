@@ -32,7 +32,7 @@ func (c *Console) lineage(q query) (proto.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	page, err := c.Store.ListLine(kinds.Actor, views.ForksOf(uid), q.paging())
+	page, err := c.Store.ListOrdered(kinds.Actor, views.ForksOf(uid), q.paging())
 	listed, err := listOf(kinds.Actor, page, err)
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ func (c *Console) census(q query) (proto.Message, error) {
 			if q.tenant != "" && (!kind.Global() || !q.caller.IsAdmin()) {
 				mark = views.InStateOf(q.tenant, state)
 			}
-			counters, states = append(counters, projections.Counter{Kind: kind, Mark: mark}), append(states, state)
+			counters, states = append(counters, projections.Counter{Kind: kind, Key: mark}), append(states, state)
 		}
 	}
 	counts, err := c.Store.Counts(counters)
@@ -72,7 +72,7 @@ func (c *Console) operations(q query) (proto.Message, error) {
 	if err := c.read(q, kinds.Tenant.Ref("", q.tenant), func(s views.State) { uid = s.Tenant(q.tenant).GetMetadata().GetUid() }); err != nil {
 		return nil, err
 	}
-	page, err := c.Store.ListLine(kinds.Operation, views.OperationsOf(uid), q.paging())
+	page, err := c.Store.ListOrdered(kinds.Operation, views.OperationsOf(uid), q.paging())
 	return listOf(kinds.Operation, page, err)
 }
 
@@ -90,6 +90,6 @@ func (c *Console) actorsOnWorker(q query) (proto.Message, error) {
 	if err := c.read(q, kinds.Worker.Ref("", q.name), nil); err != nil {
 		return nil, err
 	}
-	page, err := c.Store.ListMarked(kinds.Actor, views.ConcernsOf(q.name), q.paging())
+	page, err := c.Store.ListIndexed(kinds.Actor, views.ActorsOnKey(q.name), q.paging())
 	return listOf(kinds.Actor, page, err)
 }

@@ -40,6 +40,6 @@ func (c *Console) poolItems(q query) (proto.Message, error) {
 	if err := c.read(q, ref, nil); err != nil {
 		return nil, err
 	}
-	page, err := c.Store.ListMarked(kinds.Item, group.In(ref), q.paging())
+	page, err := c.Store.ListIndexed(kinds.Item, group.In(ref), q.paging())
 	return listOf(kinds.Item, page, err)
 }

@@ -71,8 +71,8 @@ func (d Dir) Exists() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// IsServers reports whether a server keeps its log in the directory.
-func (d Dir) IsServers() bool {
+// HasLog reports whether a server keeps its log in the directory.
+func (d Dir) HasLog() bool {
 	_, err := os.Stat(d.NATS())
 	return err == nil
 }

@@ -29,7 +29,7 @@ func (a *ArchiveSettings) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&a.interval, "archive-interval", time.Minute, "how often the writer looks for commits to move")
 }
 
-func (a *ArchiveSettings) check(errs *flagFaults) {
+func (a *ArchiveSettings) check(errs *flagErrors) {
 	bytes, err := quantity.Bytes(a.streamSize)
 	a.policy.StreamBytes = uint64(bytes)
 	if bytes == 0 {

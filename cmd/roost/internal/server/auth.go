@@ -62,8 +62,8 @@ func basicToken(r *http.Request) string {
 
 func isKnown(r *http.Request) bool { return access.From(r.Context()).Known() }
 
-// guard answers a request with UNAUTHENTICATED unless it is authenticated.
-func guard(authenticated func(*http.Request) bool, next http.Handler) http.Handler {
+// requireToken answers a request with UNAUTHENTICATED unless it is authenticated.
+func requireToken(authenticated func(*http.Request) bool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if authenticated(r) {
 			next.ServeHTTP(w, r)

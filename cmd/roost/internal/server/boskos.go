@@ -10,10 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/cmd/roost/internal/boskosfile"
-	"github.com/roost/roost/cmd/roost/internal/boskossync"
 	"github.com/roost/roost/commands/access"
 	"github.com/roost/roost/commands/boskos"
+	"github.com/roost/roost/commands/boskos/boskosfile"
+	"github.com/roost/roost/commands/boskos/boskossync"
 )
 
 // syncPools returns once the import and the config are applied.
@@ -52,7 +52,7 @@ func (s *server) openBoskos(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	handler := boskos.NewDoor(boskos.Config{
+	handler := boskos.NewHandler(boskos.Config{
 		Tenant: p.BoskosTenant, Sender: s.writer.As("boskos"), Store: s.store, BodyTimeout: s.settings.HTTPTimeout, Metrics: s.metrics,
 	})
 	l, err := s.listen(ctx, "--boskos-addr", addr.String(), s.identify(basicToken, boskos.Guard(callerOf, handler)))

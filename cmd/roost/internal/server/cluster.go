@@ -25,7 +25,7 @@ type clustered struct {
 	membership datadir.Membership
 }
 
-func (s *Settings) checkCluster(errs *flagFaults) {
+func (s *Settings) checkCluster(errs *flagErrors) {
 	s.Cluster.Check(errs.add)
 	s.Workers.Host.Launch.Sandbox.Private = append(s.Workers.Host.Launch.Sandbox.Private, s.Cluster.Private()...)
 	if s.Cluster.On() && !s.Store.Shared() {
@@ -45,7 +45,7 @@ func (s *server) checkMembership(ctx context.Context) error {
 		return fmt.Errorf("%s belongs to server %q of a cluster; start it with its --cluster flags", dir, found.Server)
 	case !settings.On():
 		return nil
-	case found.Cluster == "" && dir.IsServers():
+	case found.Cluster == "" && dir.HasLog():
 		return fmt.Errorf("%s belongs to a server without a cluster; to move its data over, "+
 			"use `roost admin backup` and `roost admin restore`", dir)
 	case found.Cluster == "":

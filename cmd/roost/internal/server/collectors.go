@@ -96,7 +96,7 @@ func (c poolCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	named, pools := series.NewLimit(maxNamedPools), map[kinds.Ref]*totals{}
 	err := c.store.Read(func(s views.State) {
-		for _, ref := range s.Listed(kinds.Pool, views.InState(v1.Pool_ACTIVE.String())) {
+		for _, ref := range s.Indexed(kinds.Pool, views.InState(v1.Pool_ACTIVE.String())) {
 			as := ref
 			if !named.Admits(ref.Tenant, ref.Name) {
 				as = kinds.Pool.Ref(series.Other, series.Other)

@@ -27,7 +27,7 @@ func (d *DiskSettings) bind(flags *pflag.FlagSet) {
 		"free space under the data directory that programs must leave, and below which a server refuses new work (default: 1Gi, or a quarter of a smaller disk)")
 }
 
-func (d *DiskSettings) check(errs *flagFaults) {
+func (d *DiskSettings) check(errs *flagErrors) {
 	var err error
 	d.minimumBytes, err = quantity.Bytes(d.minimum)
 	if err == nil && d.minimumBytes == 0 && d.minimum != "" {

@@ -37,7 +37,7 @@ func (s *server) lead(ctx context.Context, term *shard.Term) (err error) {
 	} else if err := s.bootstrap(ctx, &undo, metrics); err != nil {
 		return err
 	}
-	s.writer.Opened()
+	s.writer.MarkReachable()
 	s.backgroundUntil(ctx, &undo, s.archive)
 	s.backgroundUntil(ctx, &undo, func(ctx context.Context) error { return controllers.RunPools(ctx, s.settings.Pools.MaxJobs) })
 	term.Open()

@@ -43,7 +43,7 @@ func (p *PoolSettings) bind(flags *pflag.FlagSet) {
 		"how often the config is looked at; a change counts once it has stood that long")
 }
 
-func (p *PoolSettings) check(errs *flagFaults) {
+func (p *PoolSettings) check(errs *flagErrors) {
 	errs.add("boskos-tenant", names.Check(p.BoskosTenant))
 	if p.BoskosImport != "" && p.BoskosConfig == "" {
 		errs.add("boskos-import", errors.New("needs --boskos-config"))

@@ -59,7 +59,7 @@ func Restore(
 ) (_ *v1.RestoreReport, err error) {
 	dir := settings.DataDir
 	checkNoLog := func() error {
-		if _, statErr := os.Stat(dir.LogHighWater()); dir.IsServers() || statErr == nil {
+		if _, statErr := os.Stat(dir.LogHighWater()); dir.HasLog() || statErr == nil {
 			return fmt.Errorf("the data directory %s has a log or what is left of one, and a restore replaces nothing; "+
 				"move it away, or name another with --data-dir", dir)
 		}

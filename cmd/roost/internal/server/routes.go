@@ -72,7 +72,7 @@ func (s *server) routes(serving context.Context, commandAPI *command.Service, qu
 	})
 	ready := func() bool { return serving.Err() == nil && s.hearsLeader() }
 	api := s.linearizable(mux)
-	withToken := s.identify(bearerToken, guard(isKnown, api))
+	withToken := s.identify(bearerToken, requireToken(isKnown, api))
 	return probes(ready, web.Front(bearerToken, api, s.workers.WithPublicKeys(withToken)))
 }
 

@@ -62,7 +62,7 @@ type server struct {
 	// workersCluster is nil for a server without peers.
 	workersCluster *workers.Cluster
 	shard          *shard.Shard
-	gate           *access.Gate
+	gate           *access.Authenticator
 	workers        *workers.Set
 
 	// binding guards storeBound.
@@ -238,8 +238,8 @@ func (s *server) standAlone(context.Context) (shard.Elector, error) {
 func (s *server) newWriter() *commands.Writer {
 	return commands.New(commands.Config{
 		Log: s.storage.log, Store: s.store, Registry: registry.New(policies(s.settings, s.seal)),
-		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, Patience: s.settings.LogRetryBudget,
-		Room: s.room, ShortOfRoom: s.shortOfRoom, TicketTTL: s.settings.Pools.RequestTTL, Stall: s.settings.Pools.Stall,
+		QueueLength: s.settings.QueueLength, ReceiptTTL: s.settings.ReceiptTTL, ResendTimeout: s.settings.LogRetryBudget,
+		CheckDisk: s.room, DiskShortfall: s.shortOfRoom, TicketTTL: s.settings.Pools.RequestTTL, StallLimit: s.settings.Pools.Stall,
 		Logger: s.logger.Named("writer"), Metrics: s.metrics,
 	})
 }
@@ -247,7 +247,7 @@ func (s *server) newWriter() *commands.Writer {
 // startWorkers starts what every server runs, and has the controllers run whenever this one leads.
 func (s *server) startWorkers(ctx context.Context) (err error) {
 	s.background(ctx, trimWhenQuiet)
-	s.gate = access.NewGate(s.shard.Serving(), s.store, s.admin.token)
+	s.gate = access.NewAuthenticator(s.shard.Serving(), s.store, s.admin.token)
 	s.workers, err = workers.Start(ctx, workers.Config{
 		Settings: s.settings.Workers, WorkerDir: s.settings.DataDir.Worker(), Blobs: s.workersStore(), CatchUp: s.shard.CatchUp,
 		Store: s.store, Writer: s.writer, Keys: s.keys, Cluster: s.workersCluster, Fail: s.fail, Logger: s.logger, Metrics: s.metrics,

@@ -136,7 +136,7 @@ const (
 
 // Check returns every error in the settings that are bound to flags.
 func (s *Settings) Check(flags *pflag.FlagSet) error {
-	var errs flagFaults
+	var errs flagErrors
 	errs.checkAll(flags)
 	if s.Actors.KeepSnapshots > maxKeepSnapshots {
 		errs.add("keep-snapshots", fmt.Errorf("must be at most %d", maxKeepSnapshots))
@@ -169,16 +169,16 @@ func (s *Settings) Check(flags *pflag.FlagSet) error {
 	return errors.Join(errs...)
 }
 
-type flagFaults []error
+type flagErrors []error
 
-func (f *flagFaults) add(flag string, err error) {
+func (f *flagErrors) add(flag string, err error) {
 	if err != nil {
 		*f = append(*f, fmt.Errorf("--%s: %w", flag, err))
 	}
 }
 
 // checkAll checks that every number and duration is positive, and that every address is host:port.
-func (f *flagFaults) checkAll(flags *pflag.FlagSet) {
+func (f *flagErrors) checkAll(flags *pflag.FlagSet) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		text := flag.Value.String()
 		switch kind := flag.Value.Type(); {

@@ -55,12 +55,12 @@ func (s StoreSettings) inBucket() bool { return strings.HasPrefix(s.address.Loca
 
 // Check returns every error in the flags.
 func (s *StoreSettings) Check() error {
-	var errs flagFaults
+	var errs flagErrors
 	s.check(&errs)
 	return errors.Join(errs...)
 }
 
-func (s *StoreSettings) check(errs *flagFaults) {
+func (s *StoreSettings) check(errs *flagErrors) {
 	var err error
 	switch address := &s.address; {
 	case s.inBucket():

@@ -44,7 +44,7 @@ func openStorage(ctx context.Context, settings Settings, nats broker.Config, log
 	}
 	names := events.DefaultNames()
 	config := events.Config{
-		Conn: conn, Names: names, MarkPath: settings.DataDir.LogHighWater(), Archive: s.blobs, Timeout: settings.LogTimeout,
+		Conn: conn, Names: names, HighWaterPath: settings.DataDir.LogHighWater(), Archive: s.blobs, Timeout: settings.LogTimeout,
 		Replication: events.Replication{Copies: len(settings.Cluster.Servers), End: s.broker.Streams(names).LogEnd},
 	}
 	err = settings.Cluster.RetryUntilMajority(ctx, logger, func(ctx context.Context) (err error) {

@@ -32,7 +32,7 @@ func bindPlaintext(flags *pflag.FlagSet, allowed *bool) {
 }
 
 // check takes each listener's address by its flag.
-func (t *TLSSettings) check(errs *flagFaults, addrs map[string]string) {
+func (t *TLSSettings) check(errs *flagErrors, addrs map[string]string) {
 	if (t.CertFile == "") != (t.KeyFile == "") {
 		errs.add("tls-cert", errors.New("and --tls-key must be given together"))
 	}

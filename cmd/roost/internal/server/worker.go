@@ -45,7 +45,7 @@ func (s *WorkerSettings) Bind(flags *pflag.FlagSet, defaultName string) {
 
 // Check returns every error in the settings that are bound to flags.
 func (s *WorkerSettings) Check(flags *pflag.FlagSet) error {
-	var errs flagFaults
+	var errs flagErrors
 	errs.checkAll(flags)
 	errs.add("name", names.Check(s.Name))
 	errs.add("listen", checkAddress(s.listen))
@@ -91,7 +91,7 @@ func RunWorker(ctx context.Context, settings WorkerSettings, logger *zap.Logger)
 	mux.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	own := credentialOf(config.Token)
 	hasOwnToken := func(r *http.Request) bool { return own.matches(bearerToken(r)) }
-	config.Rest = probes(func() bool { return ctx.Err() == nil }, guard(hasOwnToken, mux))
+	config.Rest = probes(func() bool { return ctx.Err() == nil }, requireToken(hasOwnToken, mux))
 	config.Dir, config.Joined, config.Logger, config.Metrics = dir.Worker(), dir.BindToLog, logger, metrics
 	return workers.RunRemote(ctx, config)
 }

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/roost/roost/cmd/roost/internal/boskosfile"
 	"github.com/roost/roost/commands/boskos"
+	"github.com/roost/roost/commands/boskos/boskosfile"
 	v1 "github.com/roost/roost/proto/roost/v1"
 	"github.com/roost/roost/proto/subjects"
 	"github.com/roost/roost/proto/syntax/names"

@@ -4,7 +4,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/roost/roost/cmd/roost/internal/boskosfile"
+	"github.com/roost/roost/commands/boskos/boskosfile"
 )
 
 // reading is the file at one moment: its text, or why it cannot be read.

@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
-	"github.com/roost/roost/cmd/roost/internal/boskosfile"
 	"github.com/roost/roost/commands"
+	"github.com/roost/roost/commands/boskos/boskosfile"
 	"github.com/roost/roost/projections"
 	"github.com/roost/roost/proto/kinds"
 	v1 "github.com/roost/roost/proto/roost/v1"
