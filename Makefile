@@ -86,8 +86,7 @@ test-e2e:
 
 # The seeded tests again, with many more rounds.
 test-long:
-	go test -count=1 -timeout 30m ./test/spine -run TestViewsAgree -rapid.checks=300
-	go test -count=1 -timeout 30m ./test/spine -run 'TestNewCodeNever|TestTheOldestItems|TestPartsFollow' -rapid.checks=40
+	go test -count=1 -timeout 30m ./test/spine -scale 10
 
 # Each fuzz target whose name has FUZZ in it, for a time or for so many inputs (5000x). `go test -fuzz` would compile
 # every dependency again to count its branches; this counts only in our packages and the readers of YAML and JSON.

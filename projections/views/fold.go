@@ -14,7 +14,7 @@ import (
 
 // Revision rises whenever a fold or a key gives another result for the same
 // events. Stored views of another revision are rebuilt.
-const Revision = 4
+const Revision = 5
 
 // Key names an index, an ordered index or a counter of one kind.
 type Key string

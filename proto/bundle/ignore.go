@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/roost/roost/proto/codec"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // IgnoreFile is at the top of a folder, and names what to leave out. It is read as git reads .gitignore.
@@ -60,20 +61,20 @@ var lineEndingCR = regexp.MustCompile(`\r[^\r\]]`)
 // splitLines also reads UTF-16, and a file whose lines all end in a carriage return alone. Git finds
 // no usable pattern in either, and following it there would ship every file that they name.
 func splitLines(content []byte) ([]string, error) {
-	if codec.IsUTF16(content) {
-		decoded, err := codec.ToUTF8(content)
-		if err != nil {
-			return nil, err
-		}
-		content = decoded
+	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.IndexByte(content, 0) >= 0 {
+		return nil, errors.New("has a NUL byte; save it as UTF-8")
 	}
 	separator := "\n"
 	if !bytes.Contains(content, []byte(separator)) && lineEndingCR.Match(content) {
 		separator = "\r"
 	}
-	lines := strings.Split(strings.TrimPrefix(string(content), "\ufeff"), separator)
+	lines := strings.Split(string(content), separator)
 	for i, line := range lines {
-		lines[i], _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
+		lines[i] = strings.TrimSuffix(line, "\r")
 	}
 	return lines, nil
 }

@@ -96,7 +96,7 @@ func TestKnownPatternsMatchAsInGit(t *testing.T) {
 		"key[[:digit:]]", "Icon[\r]\n", "Icon\r\r\n", "Icon\r\n", "a[a-]", "a[]-a]", "a[!]]", "a[^a]", "[b-a]", "[a-b-c]", "[[:nope:]a]", "[[:a]", "[[:]a", "a[\\]]",
 		"[a", "a\\", "a\\ ", "a\\\\ ", "a  ", " a", "a\t", "\\#a", "#a", "\\!a", "./aa", "a//aa", "/", "!", "//", "a\\/aa", "a[/]aa", "a[!x]aa", "?", "??", "[é]",
 		"**", "a/**", "a/**/", "**/b", "a/**/aa", "a/***/aa", "a**/aa", "/a**", "a?**/aa", "**a", "a/**\\/aa", "*\n!*/\n!*.log", "a/\n!a/aa",
-		"\ufeffaa\r\nab", "aa\n\ufeffab", "# caf\xe9\naa", "a\xc3?", "aa\x00b\nab", "[[:space:]]", "[[:punct:]]", "[[:cntrl:]]", "[[:print:]]", "[[:upper:]]",
+		"\ufeffaa\r\nab", "aa\n\ufeffab", "# caf\xe9\naa", "a\xc3?", "[[:space:]]", "[[:punct:]]", "[[:cntrl:]]", "[[:print:]]", "[[:upper:]]",
 	} {
 		tree.compare(t, text)
 	}
@@ -126,5 +126,12 @@ func TestAPatternWithManyStarsTakesLinearTime(t *testing.T) {
 	must(t, err)
 	if folder.Files != 1 {
 		t.Errorf("the bundle has %d files, want 1", folder.Files)
+	}
+}
+
+// Such as UTF-16 without a byte-order mark, of which git would read no pattern.
+func TestAnIgnoreFileWithANULIsRefused(t *testing.T) {
+	if _, err := splitLines([]byte("a\x00b\x00\n\x00")); err == nil {
+		t.Error("it was read")
 	}
 }

@@ -18,8 +18,3 @@ func ToUTF8(text []byte) ([]byte, error) {
 	}
 	return decoded, err
 }
-
-// IsUTF16 reports whether text begins with a byte-order mark of UTF-16.
-func IsUTF16(text []byte) bool {
-	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
-}

@@ -67,7 +67,7 @@ func (s *actorSet) close() {
 
 func (s *actorSet) contender(name string, format codec.Format, pids ...int) contender {
 	return contender{name: name, pids: pids, server: s.server, run: func(ctx context.Context, job load.Job) (load.Round, error) {
-		ctx, cancel := context.WithTimeout(ctx, job.Duration+harness.Patience)
+		ctx, cancel := context.WithTimeout(ctx, job.Duration+harness.Timeout)
 		defer cancel()
 		bodies := make([]bytes.Buffer, job.Clients)
 		return load.Run(ctx, job.Clients, job.Duration, func(client int) error {

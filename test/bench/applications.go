@@ -19,7 +19,7 @@ import (
 
 const fewComponents = 100
 
-// benchApplications times a change of one component that turns the verdict, together with the query
+// benchApplications times a change of one component that turns the state, together with the query
 // that shows it. The two sizes are on servers of their own, and take turns.
 func (o options) benchApplications(ctx context.Context, _ *harness.Server, c *client.Client) error {
 	large := observed{c, o.components}
@@ -53,7 +53,7 @@ func (o options) compareApplications(ctx context.Context, both []observed, how s
 			}
 		}
 	}
-	printHeading("One change in an application, and its verdict read: components " + how)
+	printHeading("One change in an application, and its state read: components " + how)
 	printComparison(fmt.Sprint(both[0].size, " components"), changes[0], fmt.Sprint(both[1].size, " components"), changes[1])
 	fmt.Printf("from the new spec to READY: %s and %s\n", surveys[0][0].Round(time.Millisecond), surveys[1][0].Round(time.Millisecond))
 	return nil
@@ -99,7 +99,7 @@ func (app observed) define(ctx context.Context, byName bool) error {
 			spec.Components = append(spec.Components, &v1.ComponentReference{Kind: string(kinds.Actor), Name: componentName(i)})
 		}
 	}
-	_, err := app.UpdateApplication(ctx, names.DefaultTenant, &v1.UpdateApplicationRequest{Name: "observed", Spec: spec, Wait: durationpb.New(harness.Patience)})
+	_, err := app.UpdateApplication(ctx, names.DefaultTenant, &v1.UpdateApplicationRequest{Name: "observed", Spec: spec, Wait: durationpb.New(harness.Timeout)})
 	return err
 }
 

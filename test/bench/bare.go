@@ -33,7 +33,7 @@ func serveBare(ctx context.Context, addr, dir string) error {
 	}
 	server.Start()
 	defer server.Shutdown()
-	if !server.ReadyForConnections(harness.Patience) {
+	if !server.ReadyForConnections(harness.Timeout) {
 		return errors.New("NATS did not start")
 	}
 	conn, err := nats.Connect("", nats.InProcessServer(server))

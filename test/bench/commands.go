@@ -39,7 +39,7 @@ func (t target) close() {
 
 func send(conn *nats.Conn, subject, body string) error {
 	request := &nats.Msg{Subject: subject, Data: []byte(body), Header: nats.Header{subjects.HeaderCommandID: {randomWord() + randomWord()}}}
-	reply, err := conn.RequestMsg(request, harness.Patience)
+	reply, err := conn.RequestMsg(request, harness.Timeout)
 	if err == nil && (reply.Header.Get(subjects.HeaderError) != "" || !bytes.HasPrefix(reply.Data, []byte(`{"position":`))) {
 		err = fmt.Errorf("%s was answered with %s", subject, reply.Data)
 	}

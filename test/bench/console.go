@@ -89,7 +89,7 @@ func (q consoleQuery) ask(ctx context.Context, server *harness.Server) error {
 // fillConsole makes an actor and its forks. Ten names start with each a<N>-.
 func (o options) fillConsole(ctx context.Context, c *client.Client, actors int) error {
 	const tenant = "default"
-	wait := durationpb.New(harness.Patience)
+	wait := durationpb.New(harness.Timeout)
 	_, err := c.CreateTemplate(ctx, tenant, &v1.CreateTemplateRequest{
 		Metadata: &v1.Metadata{Name: "counter"}, Spec: &v1.TemplateSpec{Executable: &v1.ExecutableSpec{ExecutablePath: o.path("counter")}},
 	})

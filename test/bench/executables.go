@@ -22,7 +22,7 @@ var (
 )
 
 func run(ctx context.Context, c *client.Client, name string, spec *v1.ExecutableSpec) error {
-	reply, err := c.CreateExecutable(ctx, "default", &v1.CreateExecutableRequest{Metadata: &v1.Metadata{Name: name}, Spec: spec, Wait: durationpb.New(harness.Patience)})
+	reply, err := c.CreateExecutable(ctx, "default", &v1.CreateExecutableRequest{Metadata: &v1.Metadata{Name: name}, Spec: spec, Wait: durationpb.New(harness.Timeout)})
 	if status := reply.GetExecutable().GetStatus(); err == nil && status.GetState() != v1.Executable_RUNNING {
 		err = fmt.Errorf("%s is %s: %s", name, status.GetState(), status.GetMessage())
 	}
@@ -37,7 +37,7 @@ func (o options) benchStarts(ctx context.Context, _ *harness.Server, c *client.C
 		err := errors.Join(
 			creates.time(func() error { return run(ctx, c, name, sleeper) }),
 			stops.time(func() error {
-				_, err := c.StopExecutable(ctx, "default", &v1.StopExecutableRequest{Name: name, Wait: durationpb.New(harness.Patience)})
+				_, err := c.StopExecutable(ctx, "default", &v1.StopExecutableRequest{Name: name, Wait: durationpb.New(harness.Timeout)})
 				return err
 			}),
 			forks.time(bare.Start))

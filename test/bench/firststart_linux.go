@@ -23,7 +23,7 @@ HTTPServer((os.environ["HOST"], int(os.environ["PORT"])), Handler).serve_forever
 
 // compareFirstStarts times a new actor's first request by each way in which a sandbox can begin. They take turns.
 func (o options) compareFirstStarts(ctx context.Context, server *harness.Server, worker string, c *client.Client) error {
-	wait := durationpb.New(harness.Patience)
+	wait := durationpb.New(harness.Timeout)
 	template := func(name string, snapshots *v1.SnapshotPolicy) error {
 		program := &v1.ExecutableSpec{ExecutionType: v1.ExecutableSpec_SANDBOX, ExecutablePath: "python3", Args: []string{"-c", smallPython}}
 		spec := &v1.TemplateSpec{Access: v1.TemplateSpec_PUBLIC, Executable: program, Snapshots: snapshots}

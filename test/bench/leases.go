@@ -43,7 +43,7 @@ type boskosTarget struct {
 func newBoskosTarget(url, itemType string) *boskosTarget {
 	return &boskosTarget{
 		url: strings.TrimRight(url, "/"), itemType: itemType,
-		client: &http.Client{Timeout: harness.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: manyClients}},
+		client: &http.Client{Timeout: harness.Timeout, Transport: &http.Transport{MaxIdleConnsPerHost: manyClients}},
 	}
 }
 
@@ -72,7 +72,7 @@ func (o options) benchLeases(ctx context.Context) (err error) {
 		foreign.foreign, contenders = true, append(contenders, contender{name: o.leases.url, run: foreign.load})
 		defer func() { fmt.Printf("%d requests to %s failed.\n", foreign.failures.Load(), o.leases.url) }()
 	}
-	o.printContest("Leases: /acquire and /release through the Boskos door, beside two writes to etcd")
+	o.printContest("Leases: /acquire and /release through the Boskos API, beside two writes to etcd")
 	if _, err := o.contest(ctx, sharing(load.TwoUpdates, 1), contenders...); err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (t *boskosTarget) load(ctx context.Context, job load.Job) (load.Round, erro
 	return load.Run(ctx, job.Clients, job.Duration, func(int) error {
 		for began := time.Now(); ; t.failures.Add(1) {
 			// A new owner each time, as each job of a CI system is.
-			if err := t.cycle(ctx, randomWord()); err == nil || !t.foreign || ctx.Err() != nil || time.Since(began) > harness.Patience {
+			if err := t.cycle(ctx, randomWord()); err == nil || !t.foreign || ctx.Err() != nil || time.Since(began) > harness.Timeout {
 				return err
 			}
 		}

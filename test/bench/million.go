@@ -76,14 +76,14 @@ func (o options) withPopulation(ctx context.Context, actors int, use func(*popul
 
 // settle is a rest that outlasts the check of the whole log, which follows a start.
 func (o options) settle(server *harness.Server) {
-	o.duration = harness.Patience
+	o.duration = harness.Timeout
 	o.rest([]int{server.Pid()})
 }
 
 func (p *population) wake(ctx context.Context, actor string, expected int, took *latencies) error {
 	return errors.Join(
 		took.time(func() error { return count(ctx, p.server.RouterURL, actor, expected) }),
-		failure(p.c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: actor, Wait: patiently})))
+		failure(p.c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: actor, Wait: longWait})))
 }
 
 func (p *population) notePeak() error {

@@ -43,7 +43,7 @@ func (o options) benchRouter(hops int) part {
 		proxies, stop, noProxies := o.startProxies(ctx, hops, ask)
 		defer stop()
 		err := errors.Join(noTemplate, noToken, noProxies, failure(c.CreateActor(ctx, "default", &v1.CreateActorRequest{Metadata: &v1.Metadata{Name: name}, Spec: &v1.ActorSpec{Template: name}})),
-			failure(c.ResumeActor(ctx, "default", &v1.ResumeActorRequest{Name: name, Wait: durationpb.New(harness.Patience)})))
+			failure(c.ResumeActor(ctx, "default", &v1.ResumeActorRequest{Name: name, Wait: durationpb.New(harness.Timeout)})))
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func dialCounter(ctx context.Context, addr string, duration time.Duration) (coun
 	if err != nil {
 		return counterConn{}, err
 	}
-	return counterConn{conn, bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(duration + harness.Patience))
+	return counterConn{conn, bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(duration + harness.Timeout))
 }
 
 func (c counterConn) call(request []byte) error {
@@ -151,7 +151,7 @@ func (o options) startProxies(ctx context.Context, hops int, ask errand) (proxie
 // the router, it tells the program who has called.
 func serveProxy(ctx context.Context, addr, to string) error {
 	target := &url.URL{Scheme: "http", Host: to}
-	server := http.Server{Addr: addr, ReadHeaderTimeout: harness.Patience, Handler: &httputil.ReverseProxy{
+	server := http.Server{Addr: addr, ReadHeaderTimeout: harness.Timeout, Handler: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.SetXForwarded()

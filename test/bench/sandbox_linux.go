@@ -63,7 +63,7 @@ func (o options) withSandboxes(ctx context.Context, name string, run func(contex
 		return err
 	}
 	return o.withServer(ctx, name, o.onWorker(func(ctx context.Context, server *harness.Server, c *client.Client) error {
-		_, err := c.CreateTemplate(ctx, "default", &v1.CreateTemplateRequest{Metadata: &v1.Metadata{Name: "guest"}, Wait: durationpb.New(harness.Patience), Spec: &v1.TemplateSpec{
+		_, err := c.CreateTemplate(ctx, "default", &v1.CreateTemplateRequest{Metadata: &v1.Metadata{Name: "guest"}, Wait: durationpb.New(harness.Timeout), Spec: &v1.TemplateSpec{
 			Access: v1.TemplateSpec_PUBLIC, Resources: &v1.ResourceRequirements{Limits: &v1.Limits{Memory: "1Gi"}},
 			Executable: &v1.ExecutableSpec{
 				ExecutionType: v1.ExecutableSpec_SANDBOX, ExecutablePath: "/guest",
@@ -79,7 +79,7 @@ func (o options) withSandboxes(ctx context.Context, name string, run func(contex
 
 func (o options) compareWakes(ctx context.Context, server *harness.Server, worker string, c *client.Client, bare *bareSandbox, mib int) (err error) {
 	const wakesPerSandboxWake = 25 // which take that much longer
-	name, wait, grow := fmt.Sprint("holds-", mib), durationpb.New(harness.Patience), fmt.Sprint("/do/grow?arg=", mib)
+	name, wait, grow := fmt.Sprint("holds-", mib), durationpb.New(harness.Timeout), fmt.Sprint("/do/grow?arg=", mib)
 	defer func() { err = errors.Join(err, bare.remove(ctx)) }()
 	err = errors.Join(bare.start(ctx, o.path("guest")), bare.request(ctx, grow, ""),
 		failure(c.CreateActor(ctx, "default", &v1.CreateActorRequest{Metadata: &v1.Metadata{Name: name}, Spec: &v1.ActorSpec{Template: "guest"}})),

@@ -24,7 +24,7 @@ const (
 	windowChanges = 70_000
 )
 
-var patiently = durationpb.New(harness.Patience)
+var longWait = durationpb.New(harness.Timeout)
 
 // mixedLoad gives all that it makes a new name and removes it again, so what is kept for a name shows as growth.
 type mixedLoad struct {
@@ -99,7 +99,7 @@ func (l *mixedLoad) createActor(ctx context.Context, name string) error {
 }
 
 func (l *mixedLoad) deleteActor(ctx context.Context, name string) error {
-	return failure(l.c.DeleteActor(ctx, "default", &v1.DeleteActorRequest{Name: name, Wait: patiently}))
+	return failure(l.c.DeleteActor(ctx, "default", &v1.DeleteActorRequest{Name: name, Wait: longWait}))
 }
 
 func (l *mixedLoad) sleepingActor(ctx context.Context, turn int) error {
@@ -118,9 +118,9 @@ func (l *mixedLoad) wake(ctx context.Context, turn int) error {
 		return err
 	}
 	if turn%2 == 0 {
-		return failure(l.c.PauseActor(ctx, "default", &v1.PauseActorRequest{Name: name, Wait: patiently}))
+		return failure(l.c.PauseActor(ctx, "default", &v1.PauseActorRequest{Name: name, Wait: longWait}))
 	}
-	return failure(l.c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: name, Wait: patiently}))
+	return failure(l.c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: name, Wait: longWait}))
 }
 
 func (l *mixedLoad) passingActor(ctx context.Context, turn int) error {
@@ -128,7 +128,7 @@ func (l *mixedLoad) passingActor(ctx context.Context, turn int) error {
 	return errors.Join(
 		l.createActor(ctx, name),
 		count(ctx, l.server.RouterURL, name, 1),
-		failure(l.c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: name, Wait: patiently})),
+		failure(l.c.SuspendActor(ctx, "default", &v1.SuspendActorRequest{Name: name, Wait: longWait})),
 		l.deleteActor(ctx, name))
 }
 
@@ -136,11 +136,11 @@ func (l *mixedLoad) executable(ctx context.Context, turn int) error {
 	name := fmt.Sprint("e", turn)
 	return errors.Join(
 		run(ctx, l.c, name, greeter),
-		errorOf(l.c.StopExecutable(ctx, "default", &v1.StopExecutableRequest{Name: name, Wait: patiently})))
+		errorOf(l.c.StopExecutable(ctx, "default", &v1.StopExecutableRequest{Name: name, Wait: longWait})))
 }
 
 func (l *mixedLoad) lease(ctx context.Context, turn int) error {
-	leased, err := l.c.Acquire(ctx, "default", &v1.AcquirePoolRequest{Name: "gpus", Owner: fmt.Sprint("job", turn), Wait: patiently})
+	leased, err := l.c.Acquire(ctx, "default", &v1.AcquirePoolRequest{Name: "gpus", Owner: fmt.Sprint("job", turn), Wait: longWait})
 	if err != nil {
 		return err
 	}
@@ -171,9 +171,9 @@ func (l *mixedLoad) tenant(ctx context.Context, turn int) error {
 	if err := errors.Join(conn.Flush(), createTemplate(conn, name), send(conn, "roost.cmd."+name+".actor.create", `{"metadata":{"name":"a"},"spec":{"template":"t"}}`)); err != nil {
 		return err
 	}
-	_, unheard := changes.NextMsg(harness.Patience)
+	_, unheard := changes.NextMsg(harness.Timeout)
 	_, unseen := io.CopyN(io.Discard, watch, 200) // more than its opening comment
-	return errors.Join(unheard, unseen, errorOf(l.c.DeleteTenant(ctx, &v1.DeleteTenantRequest{Name: name, Cascade: true, Wait: patiently})))
+	return errors.Join(unheard, unseen, errorOf(l.c.DeleteTenant(ctx, &v1.DeleteTenantRequest{Name: name, Cascade: true, Wait: longWait})))
 }
 
 func (l *mixedLoad) queries(ctx context.Context, turn int) (err error) {
@@ -192,6 +192,6 @@ func createTemplate(conn *nats.Conn, tenant string) error {
 func tenantWithToken(ctx context.Context, c *client.Client, name string) (token string, _ error) {
 	token, hash := client.NewToken()
 	return token, errors.Join(
-		errorOf(c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: named(name), Spec: &v1.TenantSpec{Trusted: true}, Wait: patiently})),
+		errorOf(c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: named(name), Spec: &v1.TenantSpec{Trusted: true}, Wait: longWait})),
 		errorOf(c.CreateToken(ctx, &v1.CreateTokenRequest{Metadata: named(name), Spec: &v1.TokenSpec{Scope: v1.TokenSpec_WRITE, Tenant: name, Hash: hash}})))
 }

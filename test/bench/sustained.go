@@ -22,7 +22,7 @@ func (o options) benchSustained(ctx context.Context, server *harness.Server, c *
 		name := fmt.Sprint("sleeper-", k*actorsEach+calls[k]%actorsEach)
 		calls[k]++
 		unanswered := counter.call(fmt.Appendf(nil, "GET / HTTP/1.1\r\nHost: %s.default.localhost\r\n\r\n", name))
-		paused, err := c.PauseActor(ctx, "default", &v1.PauseActorRequest{Name: name, Wait: durationpb.New(harness.Patience)})
+		paused, err := c.PauseActor(ctx, "default", &v1.PauseActorRequest{Name: name, Wait: durationpb.New(harness.Timeout)})
 		if state := paused.GetActor().GetStatus().GetState(); err == nil && state != v1.Actor_PAUSED {
 			err = fmt.Errorf("%s is %s after its pause", name, state)
 		}

@@ -48,7 +48,7 @@ func createTenants(ctx context.Context, c *client.Client, from, count int) (time
 	began := time.Now()
 	for i := range count {
 		creates.Go(func() error {
-			_, err := c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: fmt.Sprint("t", from+i)}, Wait: durationpb.New(harness.Patience)})
+			_, err := c.CreateTenant(ctx, &v1.CreateTenantRequest{Metadata: &v1.Metadata{Name: fmt.Sprint("t", from+i)}, Wait: durationpb.New(harness.Timeout)})
 			return err
 		})
 	}

@@ -55,7 +55,7 @@ func (o options) benchWakes(ctx context.Context, server *harness.Server, c *clie
 		return count(ctx, server.RouterURL, name, total)
 	}
 	err := errors.Join(o.counters(ctx, c, "counter", 1, nil), request())
-	wait := durationpb.New(harness.Patience)
+	wait := durationpb.New(harness.Timeout)
 	var thaws, pauses, commands, wakes, suspends, starts latencies
 	for i := 0; i < o.rounds*o.wakes && err == nil; i++ {
 		err = errors.Join(
@@ -164,7 +164,7 @@ func (o options) bareStart(ctx context.Context, dir string, expected int) (time.
 	// No pause between tries, which would flatter Roost.
 	for {
 		err := count(ctx, "http://"+addr, "", expected)
-		if _, notListening := errors.AsType[*net.OpError](err); !notListening || time.Since(began) > harness.Patience {
+		if _, notListening := errors.AsType[*net.OpError](err); !notListening || time.Since(began) > harness.Timeout {
 			return time.Since(began), err
 		}
 	}

@@ -42,7 +42,7 @@ func equal[T comparable](t *testing.T, got, want T) {
 	}
 }
 
-// serve returns the URL of the Boskos door, and the file with its password.
+// serve returns the URL of the Boskos API, and the file with its password.
 func serve(t *testing.T) (url, password string) {
 	t.Helper()
 	dir := t.TempDir()

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait for something that should happen.
-const patience = 90 * time.Second
+// waitTimeout bounds every wait for something that should happen.
+const waitTimeout = 90 * time.Second
 
 // chromium is empty if there is none.
 var chromium, bin string
@@ -62,7 +62,7 @@ func equal[T comparable](t *testing.T, got, want T) {
 func eventually(done func() bool) bool {
 	poll := time.NewTicker(25 * time.Millisecond)
 	defer poll.Stop()
-	for giveUp := time.Now().Add(patience); !done(); <-poll.C {
+	for giveUp := time.Now().Add(waitTimeout); !done(); <-poll.C {
 		if time.Now().After(giveUp) {
 			return false
 		}

@@ -72,7 +72,7 @@ func newServer(t *testing.T, dir, programs string) server {
 // fetch takes further headers as pairs of name and value.
 func (s server) fetch(method, url, body string, headers ...string) (status int, reply []byte) {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	must(s.t, err)

@@ -115,7 +115,7 @@ func (p page) run(t *testing.T) (stage string, _ error) {
 	defer cancel()
 	shell := exec.CommandContext(ctx, "bash", "testdata/stage.sh", root, stage, p.name())
 	shell.Env = harness.Environment(append(env, "PATH="+*bin+":"+os.Getenv("PATH"))...)
-	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, harness.Patience
+	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, harness.Timeout
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGTERM) }
 	output, err := shell.CombinedOutput()
 	if shell.ProcessState.ExitCode() == exitSkip && !harness.SandboxesRequired() {

@@ -14,12 +14,12 @@ import (
 
 const applications = "/v1/tenants/default/applications/"
 
-func (s *server) verdict(app string) doc {
+func (s *server) appStatus(app string) doc {
 	s.t.Helper()
 	return doc(s.get(applications + app).at("status"))
 }
 
-// awaitLogged waits until the application's last event gives it a verdict, as "STATE REASON STALE-COUNT".
+// awaitLogged waits until the application's last event gives it a state, as "STATE REASON STALE-COUNT".
 func (s *server) awaitLogged(app, want string) (position string) {
 	s.t.Helper()
 	await(s.t, app+" to be "+want, func() bool {
@@ -31,8 +31,8 @@ func (s *server) awaitLogged(app, want string) (position string) {
 	return position
 }
 
-// verdicts has the states that were logged after a position, without repeats.
-func (s *server) verdicts(app, after string) string {
+// loggedStates has the states that were logged after a position, without repeats.
+func (s *server) loggedStates(app, after string) string {
 	s.t.Helper()
 	return strings.Join(slices.Compact(s.get("/v1/changes?kind=application&name="+app+"&after="+after).each("object.status.state")), " ")
 }
@@ -81,12 +81,12 @@ func TestTheExampleApplicationFollowsItsProcesses(t *testing.T) {
 	must(t, err)
 	application, _, _ := strings.Cut(string(text), "---")
 	equal(t, s.run([]string{"ROOST_DATA_DIR=" + s.DataDir}, application, program("roost"), "apply", "-f", "-").code, 0)
-	equal(t, s.verdict("shop").pick("state", "reason", "counts.total", "fault.name"), "PROGRESSING WaitingForCore 2 gateway")
+	equal(t, s.appStatus("shop").pick("state", "reason", "counts.total", "fault.name"), "PROGRESSING WaitingForCore 2 gateway")
 	equal(t, s.components("shop", "", "name", "reason", "ready"), "tills Missing false, packers Missing false")
 
 	equal(t, s.cli("apply", "-f", example).code, 0)
 	ready := s.awaitLogged("shop", "READY Ready 0")
-	equal(t, s.verdicts("shop", "0"), "PROGRESSING READY")
+	equal(t, s.loggedStates("shop", "0"), "PROGRESSING READY")
 	equal(t, s.components("shop", "", "kind", "name", "state", "reason"),
 		"actor cart-1 READY Asleep, actor cart-2 READY Asleep, pool tills READY Active, replicaset packers READY Running")
 
@@ -94,16 +94,16 @@ func TestTheExampleApplicationFollowsItsProcesses(t *testing.T) {
 	equal(t, s.route("cart-1", "/").status, http.StatusOK)
 	s.reach("suspend", "cart-1")
 	equal(t, s.route("cart-1", "/").status, http.StatusOK)
-	equal(t, s.verdicts("shop", ready), "")
+	equal(t, s.loggedStates("shop", ready), "")
 
 	// A replica comes back by itself.
 	killPid(t, s.get(executables+"?labelSelector=replicaset=packers").at("items.0.status.pid"))
-	await(t, "the replica's restart", func() bool { return s.verdicts("shop", ready) == "FAILED PROGRESSING READY" })
+	await(t, "the replica's restart", func() bool { return s.loggedStates("shop", ready) == "FAILED PROGRESSING READY" })
 
 	// An actor comes back with its next request.
 	s.killChild("ROOST_ACTOR=cart-1\x00")
 	s.awaitState("cart-1", "CRASHED")
-	equal(t, s.verdict("shop").pick("state", "reason", "fault.name", "fault.reason", "counts.ready", "counts.failed"), "FAILED ComponentFailed cart-1 Crashed 3 1")
+	equal(t, s.appStatus("shop").pick("state", "reason", "fault.name", "fault.reason", "counts.ready", "counts.failed"), "FAILED ComponentFailed cart-1 Crashed 3 1")
 	equal(t, s.components("shop", "state=failed", "name"), "cart-1")
 	equal(t, s.route("cart-1", "/").status, http.StatusOK)
 	s.awaitLogged("shop", "READY Ready 0")
@@ -112,13 +112,13 @@ func TestTheExampleApplicationFollowsItsProcesses(t *testing.T) {
 	equal(t, s.cli("application", "create", "mall", "-c", "application/shop"), outcome{out: "application \"default/mall\" created, READY\n"})
 	killPid(t, s.get(executables+"gateway").at("status.pid"))
 	failed := s.awaitLogged("shop", "FAILED CoreFailed 0")
-	contains(t, s.verdict("mall").pick("state", "message"), `FAILED application "shop": executable "gateway": it is FINISHED`)
+	contains(t, s.appStatus("mall").pick("state", "message"), `FAILED application "shop": executable "gateway": it is FINISHED`)
 	contains(t, strings.Join(strings.Fields(s.cli("application", "tree", "mall").out), " "),
 		"application/mall FAILED ComponentFailed", "└─ application/shop FAILED CoreFailed", "├─ core executable/gateway FAILED Exited it is FINISHED", "└─ replicaset/packers READY")
 	s.do("default.executable.delete", `{"name":"gateway","wait":"80s"}`)
 	equal(t, s.cli("apply", "-f", example).code, 0)
 	s.awaitLogged("mall", "READY Ready 0")
-	equal(t, s.verdicts("shop", failed), "PROGRESSING READY")
+	equal(t, s.loggedStates("shop", failed), "PROGRESSING READY")
 	contains(t, s.cli("application", "get", "shop", "--at", failed).out, "FAILED", "CoreFailed")
 
 	// It only observes.
@@ -133,7 +133,7 @@ func TestAnUnreachableWorkersComponentsAreStale(t *testing.T) {
 	s.actor("awake", "", program("roost-counter"))
 	s.do("default.actor.create", createBody("asleep", "awake"))
 	s.do("default.application.create", `{"metadata":{"name":"sleepers"},"spec":{"components":[{"kind":"actor","name":"asleep"}]}}`)
-	equal(t, s.verdict("sleepers").pick("state", "fault.reason"), "PROGRESSING CannotWake")
+	equal(t, s.appStatus("sleepers").pick("state", "fault.reason"), "PROGRESSING CannotWake")
 
 	w := s.worker("w")
 	s.awaitLogged("sleepers", "READY Ready 0")
@@ -147,10 +147,10 @@ func TestAnUnreachableWorkersComponentsAreStale(t *testing.T) {
 	w.Kill()
 	s.awaitLogged("mall", "READY Ready 1")
 	equal(t, s.components("shop", "", "name", "state", "stale"), "asleep READY false, awake READY true, job READY true, web READY true")
-	equal(t, s.verdict("shop").pick("state", "stale", "counts.stale"), "READY true 3")
+	equal(t, s.appStatus("shop").pick("state", "stale", "counts.stale"), "READY true 3")
 
 	w.awaitState("LOST")
-	if state := s.verdict("shop").at("state"); state == "READY" {
+	if state := s.appStatus("shop").at("state"); state == "READY" {
 		t.Fatal("the application is READY on a lost worker")
 	}
 	await(t, "all to have failed", func() bool {
@@ -158,8 +158,8 @@ func TestAnUnreachableWorkersComponentsAreStale(t *testing.T) {
 	})
 	s.awaitLogged("mall", "FAILED ComponentFailed 0")
 	s.awaitLogged("sleepers", "PROGRESSING WaitingForComponents 0")
-	equal(t, s.verdicts("sleepers", began), "PROGRESSING")
-	equal(t, strings.ReplaceAll(s.verdicts("shop", began), "PROGRESSING ", ""), "READY FAILED")
+	equal(t, s.loggedStates("sleepers", began), "PROGRESSING")
+	equal(t, strings.ReplaceAll(s.loggedStates("shop", began), "PROGRESSING ", ""), "READY FAILED")
 	w.start() // it ends what it had left running
 }
 
@@ -188,7 +188,7 @@ func TestALargeApplicationIsPagedAndGoesWithItsTenant(t *testing.T) {
 
 	s.do("_.tenant.update", `{"name":"acme","updateMask":"pause","spec":{"pause":true},"wait":"80s"}`)
 	equal(t, s.get("/v1/tenants/acme/applications/big").pick("status.state", "status.reason"), "PROGRESSING TenantNotReady")
-	await(t, "the verdict's event", func() bool { return len(s.get("/v1/applications?state=PROGRESSING").each("metadata")) == 1 })
+	await(t, "the state's event", func() bool { return len(s.get("/v1/applications?state=PROGRESSING").each("metadata")) == 1 })
 	s.do("_.tenant.delete", `{"name":"acme","cascade":true,"wait":"80s"}`)
 	equal(t, s.get("/v1/applications").at("items"), "[]")
 }

@@ -63,13 +63,13 @@ func TestApplyChecksAllBeforeItWritesAnything(t *testing.T) {
 	contains(t, changed.out, "--- live/tenant/acme\n+++ stdin:13\n", "-    actors: 2\n+    actors: 3\n", "--- live/acme/secret/pw\n")
 	equal(t, strings.Contains(changed.out, "hunter"), false)
 
-	// A tenant's token is held to its rights in a rehearsal too.
+	// A tenant's token is held to its rights in a dry run too.
 	token := "ROOST_TOKEN=" + strings.TrimSpace(s.cli("token", "create", "w", "--write", "-t", "acme").out)
 	contains(t, s.piped(shopDocument("Executable", "e", "{executablePath: sh}"), "apply -f - --dry-run", token).err, "stdin:1: PERMISSION_DENIED", "not trusted")
 	const steps = `{"steps":[{"tenant":"default","kind":"pool","verb":"create","request":{"metadata":{"name":"p"}}},
 		{"tenant":"default","kind":"item","verb":"create","request":{"metadata":{"name":"i"},"spec":{"pool":"p"}}},{"kind":"operation","verb":"report"}]}`
-	rehearsed := s.request("roost.cmd._.commands.rehearse", steps)
-	equal(t, rehearsed.pick("outcomes.0.changes", "outcomes.1.changes", "outcomes.2.error.code"), "true true PERMISSION_DENIED")
+	dryRun := s.request("roost.cmd._.commands.rehearse", steps)
+	equal(t, dryRun.pick("outcomes.0.changes", "outcomes.1.changes", "outcomes.2.error.code"), "true true PERMISSION_DENIED")
 	foreign := s.fetch(http.MethodPost, s.HTTPURL+"/v1/commands/_/commands/rehearse", steps, "Authorization", "Bearer "+strings.TrimPrefix(token, "ROOST_TOKEN="))
 	equal(t, foreign.body.pick("outcomes.0.error.code", "outcomes.1.error.code"), "PERMISSION_DENIED PERMISSION_DENIED")
 	equal(t, len(s.get("/v1/pools").each("spec")), 0)

@@ -14,7 +14,7 @@ import (
 	"github.com/roost/roost/test/internal/harness"
 )
 
-// ranch is a server with a Boskos door.
+// ranch is a server with a Boskos API.
 type ranch struct {
 	*server
 	url, config string
@@ -154,7 +154,7 @@ GET /metric?type=grown => 200 {"type":"grown","current":{"free":1},"owner":{"":1
 		`boskos_http_response_size_bytes_count{method="POST",path="/update",status="409",user_agent="Go-http-client/1.1"} 1`)
 }
 
-func TestBoskosDoorRefusesPagesAndWrongPasswords(t *testing.T) {
+func TestTheBoskosAPIRefusesPagesAndWrongPasswords(t *testing.T) {
 	t.Parallel()
 	password := filepath.Join(t.TempDir(), "password")
 	must(t, os.WriteFile(password, []byte("\ufeffs3cret\r\n"), 0o600))

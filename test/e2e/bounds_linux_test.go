@@ -26,7 +26,7 @@ func boundsDial(t *testing.T, url, text string) net.Conn {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", harness.Addr(url))
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(harness.Timeout)))
 	_, err = io.WriteString(conn, text)
 	must(t, err)
 	return conn
@@ -102,7 +102,7 @@ func TestReadersThatStopCostBoundedMemoryAndHoldNobodyUp(t *testing.T) {
 	const changes = 150
 	s.boundsChurn(own, "acme", changes)
 	for range changes {
-		_, err := reading.NextMsg(harness.Patience)
+		_, err := reading.NextMsg(harness.Timeout)
 		must(t, err)
 	}
 	contains(t, s.Log(), "a client that does not keep up was disconnected")

@@ -10,7 +10,7 @@ import (
 	"github.com/roost/roost/test/internal/harness"
 )
 
-func TestTheCLIThroughEachDoor(t *testing.T) {
+func TestTheCLIThroughEachEndpoint(t *testing.T) {
 	s := serve(t)
 	for tenant, env := range map[string][]string{
 		"local": {"ROOST_DATA_DIR=" + s.DataDir},

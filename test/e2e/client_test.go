@@ -18,7 +18,7 @@ import (
 
 func (s *server) client(natsURL string) *client.Client {
 	s.t.Helper()
-	c, err := client.Connect(s.t.Context(), client.Config{NATSURL: natsURL, HTTPURL: s.HTTPURL, Token: s.Token, Timeout: harness.Patience})
+	c, err := client.Connect(s.t.Context(), client.Config{NATSURL: natsURL, HTTPURL: s.HTTPURL, Token: s.Token, Timeout: harness.Timeout})
 	must(s.t, err)
 	s.t.Cleanup(c.Close)
 	return c
@@ -32,7 +32,7 @@ func TestTheGoClientRidesThroughAKill(t *testing.T) {
 	s := serve(t)
 	s.template("t", "", spec("", "true"))
 	clients, start := []*client.Client{s.client(s.NATSURL), s.client("")}, uint64(s.get("/v1/tenants").number("position"))
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
 
 	const callers, each = 8, 60
@@ -52,7 +52,7 @@ func TestTheGoClientRidesThroughAKill(t *testing.T) {
 			return nil
 		})
 	}
-	polling, err := client.Connect(ctx, client.Config{NATSURL: s.NATSURL, Token: s.Token, Timeout: harness.Patience})
+	polling, err := client.Connect(ctx, client.Config{NATSURL: s.NATSURL, Token: s.Token, Timeout: harness.Timeout})
 	must(t, err)
 	defer polling.Close()
 	for _, watcher := range []*client.Client{clients[0], polling} {

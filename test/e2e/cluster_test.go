@@ -88,7 +88,7 @@ func (c *cluster) roles() (writer *server, followers []*server) {
 // client starts with one of the servers, and uses NATS or only HTTP.
 func (c *cluster) client(first int, overNATS bool) *client.Client {
 	c.t.Helper()
-	config := client.Config{HTTPURL: c.URLs(first, harness.HTTPURL), Token: c.all[0].Token, Timeout: harness.Patience}
+	config := client.Config{HTTPURL: c.URLs(first, harness.HTTPURL), Token: c.all[0].Token, Timeout: harness.Timeout}
 	if overNATS {
 		config.NATSURL = c.all[first].NATSURL // it hears of the others from that one
 	}
@@ -131,7 +131,7 @@ func (s *server) read(path string) (found doc) {
 // openWatch returns a function that reads a watch, which is open by then, until the server ends it.
 func (s *server) openWatch() func() string {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	s.t.Cleanup(cancel)
 	var reply *http.Response
 	await(s.t, "a watch to open", func() bool {
@@ -151,7 +151,7 @@ func (s *server) openWatch() func() string {
 	}
 }
 
-func TestAnyServerOfAClusterServesEveryDoor(t *testing.T) {
+func TestAnyServerOfAClusterServesEveryEndpoint(t *testing.T) {
 	t.Parallel()
 	config := filepath.Join(t.TempDir(), "boskos.yaml")
 	must(t, os.WriteFile(config, []byte("resources: [{type: p, names: [only]}]"), 0o600))
@@ -175,7 +175,7 @@ func TestAnyServerOfAClusterServesEveryDoor(t *testing.T) {
 		subscription, err := holder.conn.SubscribeSync("roost.changes.acme.actor.>")
 		must(t, err)
 		must(t, holder.conn.Flush())
-		// Interest in everything must not carry a command to a second server's door.
+		// Interest in everything must not carry a command to a second server.
 		_, err = s.conn.Subscribe(">", func(*nats.Msg) {})
 		must(t, err)
 		holders, subscriptions = append(holders, holder), append(subscriptions, subscription)
@@ -193,7 +193,7 @@ func TestAnyServerOfAClusterServesEveryDoor(t *testing.T) {
 	}
 	for _, subscription := range subscriptions {
 		for i := range 9 {
-			change, err := subscription.NextMsg(harness.Patience)
+			change, err := subscription.NextMsg(harness.Timeout)
 			must(t, err)
 			equal(t, doc(change.Data).at("name")+" "+doc(change.Data).at("principal"), fmt.Sprint("a", i, " token:acme"))
 		}
@@ -302,7 +302,7 @@ func TestADeposedWriterAnswersNothingFromItsOldViews(t *testing.T) {
 	must(t, old.conn.PublishRequest("roost.cmd._.tenant.create", "replies.refusal", []byte(`{"metadata":{"name":"gone"}}`)))
 	must(t, old.Signal(syscall.SIGCONT))
 	for range 2 {
-		reply, err := replies.NextMsg(harness.Patience)
+		reply, err := replies.NextMsg(harness.Timeout)
 		must(t, err)
 		if code := doc(reply.Data).at("error.code"); code != "" && code != "UNAVAILABLE" {
 			t.Fatalf("%s: %s", reply.Subject, reply.Data)

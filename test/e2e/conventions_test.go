@@ -17,13 +17,13 @@ import (
 
 func TestANATSErrorHasTheHeadersOfAService(t *testing.T) {
 	s := serve(t)
-	reply, err := s.connect().Request("roost.cmd.default.actor.resume", []byte(`{"name":"nobody"}`), harness.Patience)
+	reply, err := s.connect().Request("roost.cmd.default.actor.resume", []byte(`{"name":"nobody"}`), harness.Timeout)
 	must(t, err)
 	equal(t, reply.Header.Get(micro.ErrorCodeHeader)+" "+reply.Header.Get(micro.ErrorHeader), "404 NOT_FOUND")
 }
 
 // checkRSAToken verifies one as a stranger would.
-func checkRSAToken(t *testing.T, a knocker) {
+func checkRSAToken(t *testing.T, a selfCaller) {
 	t.Helper()
 	key := doc(a.s.fetch(http.MethodGet, a.s.HTTPURL+"/.well-known/jwks.json", "").body.at("keys.1"))
 	number := func(member string) *big.Int {
@@ -31,7 +31,7 @@ func checkRSAToken(t *testing.T, a knocker) {
 		must(t, err)
 		return new(big.Int).SetBytes(digits)
 	}
-	_, err := jwt.Parse(a.ok("POST", "/door/token", `{"audience":"billing","algorithm":"RS256"}`).at("token"), func(token *jwt.Token) (any, error) {
+	_, err := jwt.Parse(a.ok("POST", "/self/token", `{"audience":"billing","algorithm":"RS256"}`).at("token"), func(token *jwt.Token) (any, error) {
 		equal(t, fmt.Sprint(token.Header["kid"]), key.at("kid"))
 		return &rsa.PublicKey{N: number("n"), E: int(number("e").Int64())}, nil
 	}, jwt.WithValidMethods([]string{"RS256"}), jwt.WithAudience("billing"))

@@ -13,10 +13,10 @@ var coreTests = []string{
 	"TestEachCoreTestExists",
 	// The API.
 	"TestTheMainJob",
-	"TestTheCLIThroughEachDoor",
-	"TestEveryDoorNeedsTheToken",
+	"TestTheCLIThroughEachEndpoint",
+	"TestEveryEndpointNeedsTheToken",
 	"TestBadInputIsAnsweredAndWritesNothing",
-	"TestACommandIDHoldsAcrossDoors",
+	"TestACommandIDHoldsAcrossEndpoints",
 	"TestListsPageFilterAndLeadIntoAWatch",
 	"TestTheGoClientRidesThroughAKill",
 	"TestApplyChecksAllBeforeItWritesAnything",
@@ -40,12 +40,12 @@ var coreTests = []string{
 	"TestAProcessIsSavedAndGoesOn",
 	"TestUpgradeAndRevertOfOneActor",
 	"TestLookInsideAProcess",
-	"TestAProcessHasItsOwnDoorOnAnotherWorker",
+	"TestAProcessHasItsSelfAPIOnAnotherWorker",
 	// Executables, leases, applications and tenants.
 	"TestARunFromStartToDeletion",
 	"TestKillLeavesRunsToBeAdopted",
 	"TestAReplicaSetScales",
-	"TestTheVerdictFollowsTheProbes",
+	"TestHealthFollowsTheProbes",
 	"TestAttachResizesDetachesAndReconnects",
 	"TestAnIDERunsAProgram",
 	"TestALeaseRunsOutAndIsFenced",
@@ -56,7 +56,7 @@ var coreTests = []string{
 	// Workers and clusters.
 	"TestAnActorGoesFromWorkerToWorker",
 	"TestALapsedLeaseFreezesActorsUntilTheServerIsBack",
-	"TestAnyServerOfAClusterServesEveryDoor",
+	"TestAnyServerOfAClusterServesEveryEndpoint",
 	"TestADeposedWriterAnswersNothingFromItsOldViews",
 	// Sandboxes.
 	"TestMemorySurvivesSuspendsAcrossWorkers",

@@ -40,7 +40,7 @@ func createOnce(ctx context.Context, conn *nats.Conn, name string) doc {
 
 // loadUntilKilled kills the server while 32 clients have commands in flight.
 func (l *ledger) loadUntilKilled(s *server, round int) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	defer cancel()
 	var clients sync.WaitGroup
 	enough := l.acked.Load() + int64(300+137*round)

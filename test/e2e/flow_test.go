@@ -44,7 +44,7 @@ func TestTheMainJob(t *testing.T) {
 	const woken = "ActorResumeRequested ActorPlaced ActorStarted"
 	equal(t, strings.Join(history.each("type"), " "), "ActorCreated "+woken+" ActorSuspendRequested ActorSuspendStarted ActorSuspended "+woken)
 	for i, position := range history.each("position") {
-		message, err := changes.NextMsg(harness.Patience)
+		message, err := changes.NextMsg(harness.Timeout)
 		must(t, err)
 		change := doc(message.Data)
 		equal(t, change.at("position"), position)

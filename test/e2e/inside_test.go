@@ -222,7 +222,7 @@ func TestLogsOutliveSleepAMoveAndALostWorker(t *testing.T) {
 	s.worker("w1")
 	w2 := s.worker("w2")
 	s.actor("a", "", "sh", "-c", counting, program("guest"))
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Timeout)
 	defer cancel()
 	reply, err := open(ctx, http.MethodGet, s.HTTPURL+actorA+"/logs?follow&lineNumbers", nil, "Authorization", "Bearer "+s.Token)
 	must(t, err)

@@ -94,7 +94,7 @@ func linearizable(history []porcupine.Operation) porcupine.CheckResult {
 			return next
 		},
 	}
-	return porcupine.CheckOperationsTimeout(model.ToModel(), history, harness.Patience)
+	return porcupine.CheckOperationsTimeout(model.ToModel(), history, harness.Timeout)
 }
 
 // leaseHistory is what the clients of one ranch saw.

@@ -176,7 +176,7 @@ func (s *server) stop() {
 
 func (s *server) connect(options ...nats.Option) *nats.Conn {
 	s.t.Helper()
-	conn, err := nats.Connect(s.NATSURL, append([]nats.Option{nats.Token(s.Token), nats.NoReconnect(), nats.Timeout(harness.Patience)}, options...)...)
+	conn, err := nats.Connect(s.NATSURL, append([]nats.Option{nats.Token(s.Token), nats.NoReconnect(), nats.Timeout(harness.Timeout)}, options...)...)
 	must(s.t, err)
 	s.t.Cleanup(conn.Close)
 	return conn
@@ -184,7 +184,7 @@ func (s *server) connect(options ...nats.Option) *nats.Conn {
 
 func (s *server) request(subject, body string) doc {
 	s.t.Helper()
-	reply, err := s.conn.Request(subject, []byte(body), harness.Patience)
+	reply, err := s.conn.Request(subject, []byte(body), harness.Timeout)
 	must(s.t, err)
 	return doc(reply.Data)
 }
@@ -248,7 +248,7 @@ func open(ctx context.Context, method, url string, body io.Reader, headers ...st
 }
 
 func (s *server) fetch(method, url, body string, headers ...string) response {
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	defer cancel()
 	reply, err := open(ctx, method, url, strings.NewReader(body), headers...)
 	if err != nil {
@@ -321,7 +321,7 @@ func (s *server) cli(args ...string) outcome {
 }
 
 func (s *server) run(env []string, input, name string, args ...string) outcome {
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	defer cancel()
 	var out, errOut strings.Builder
 	cmd := exec.CommandContext(ctx, name, args...)

@@ -15,7 +15,7 @@ func flagProbe(path, flag, schedule string) string {
 	return fmt.Sprintf(`{"name":"flag","httpProbe":{"url":%q,"headers":[{"name":"X-Flag","value":%q}]},%s}`, path, flag, schedule)
 }
 
-func TestTheVerdictFollowsTheProbes(t *testing.T) {
+func TestHealthFollowsTheProbes(t *testing.T) {
 	s := serve(t)
 	flag, raise := flagFile(t)
 	url := `http://{{addressForServing "http"}}:{{portForServing "http"}}/moved`
@@ -89,7 +89,7 @@ func TestAnActorIsReadyOnceItsProbesSucceed(t *testing.T) {
 	equal(t, <-reply, ok("1"))
 	equal(t, s.status("web").pick("healthStatus", "healthProbeResults.0.outcome"), "HEALTHY SUCCESS")
 	must(t, os.Remove(flag))
-	await(t, "the verdict to change", func() bool { return s.status("web").at("healthStatus") == "UNHEALTHY" })
+	await(t, "the state to change", func() bool { return s.status("web").at("healthStatus") == "UNHEALTHY" })
 	equal(t, s.route("web", "/count"), ok("2"))
 	equal(t, s.actorVerb("suspend", "web").at("actor.status.healthStatus"), "")
 

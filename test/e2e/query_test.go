@@ -16,7 +16,7 @@ import (
 // watch yields the id and data of each server-sent event until the stream ends.
 func (s *server) watch(query string, headers ...string) iter.Seq2[string, doc] {
 	return func(yield func(string, doc) bool) {
-		ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+		ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 		defer cancel()
 		reply, err := open(ctx, http.MethodGet, s.HTTPURL+"/v1/watch?"+query, nil, append(headers, "Authorization", "Bearer "+s.Token)...)
 		if err != nil {

@@ -85,7 +85,7 @@ func (s *server) beginRollout(fields string) string {
 	return s.do("default.actor.upgrade", "{"+fields+"}").at("operation.metadata.name")
 }
 
-// awaitRollout is patient for as long as there is progress. It returns the status.
+// awaitRollout waits for as long as there is progress. It returns the status.
 func (s *server) awaitRollout(name string) (status doc) {
 	s.t.Helper()
 	for status.at("state") == "" || status.at("state") == "RUNNING" {

@@ -68,7 +68,7 @@ func TestAReplyThatOvertakesItsUploadEndsTheConnection(t *testing.T) {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", harness.Addr(s.RouterURL))
 	must(t, err)
 	defer func() { _ = conn.Close() }()
-	must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(harness.Timeout)))
 	replies := bufio.NewReader(conn)
 	post := func(path, body string) string {
 		_, err := fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: a.default.localhost\r\nContent-Length: 4\r\n\r\n%s", path, body)

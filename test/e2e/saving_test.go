@@ -11,10 +11,10 @@ import (
 	"time"
 )
 
-// checkSnapshotInService leaves the door program of actor a at the count 2, and its latest snapshot at 1.
+// checkSnapshotInService leaves selfapi.py of actor a at the count 2, and its latest snapshot at 1.
 func checkSnapshotInService(t *testing.T, s *server) {
 	t.Helper()
-	a := knocker{s, "default", "a"}
+	a := selfCaller{s, "default", "a"}
 	stream, err := open(t.Context(), http.MethodGet, s.RouterURL+"/stream", nil, "Roost-Actor", "default/a")
 	must(t, err)
 	defer func() { _ = stream.Body.Close() }()
@@ -56,8 +56,8 @@ func awakeTime(t *testing.T, status doc) time.Duration {
 
 func TestAProcessIsSavedAndGoesOn(t *testing.T) {
 	s := serve(t, "--keep-snapshots", "2", "--sweep-interval", "1ms", "--usage-interval", "200ms")
-	s.actorOf("a", "", doorProgram(t, ""))
-	a := knocker{s, "default", "a"}
+	s.actorOf("a", "", selfProgram(t, ""))
+	a := selfCaller{s, "default", "a"}
 	contains(t, s.succeeds("actor snapshot a"), "has nothing to save")
 	checkSnapshotInService(t, s)
 	s.reach("revert", "a")
@@ -86,8 +86,8 @@ func TestAProcessIsSavedAndGoesOn(t *testing.T) {
 func TestLossAndAwakeTimeEndWithALostWorker(t *testing.T) {
 	s := serveWorkers(t, "--worker-lease", shortLease)
 	w1 := s.worker("w1")
-	s.actorOf("a", `"maxUnsavedAge":"1s","onWorkerLoss":"RESTORE",`, doorProgram(t, ""))
-	a := knocker{s, "default", "a"}
+	s.actorOf("a", `"maxUnsavedAge":"1s","onWorkerLoss":"RESTORE",`, selfProgram(t, ""))
+	a := selfCaller{s, "default", "a"}
 	equal(t, a.ok("POST", "/count", "").at("disk"), "1")
 	written, since := time.Now(), timeIn(t, a.status(), "usage.awakeSince")
 	await(t, "a snapshot", func() bool {

@@ -26,22 +26,22 @@ func pythonOf(t *testing.T, more, path string) string {
 	return spec(more, "/usr/bin/python3", "-c", string(script))
 }
 
-func doorProgram(t *testing.T, more string) string {
+func selfProgram(t *testing.T, more string) string {
 	t.Helper()
-	return pythonOf(t, more, "testdata/door.py")
+	return pythonOf(t, more, "testdata/selfapi.py")
 }
 
-// knocker has the door program of an actor use its door.
-type knocker struct {
+// selfCaller has selfapi.py of an actor use its self API.
+type selfCaller struct {
 	s             *server
 	tenant, actor string
 }
 
-func (k knocker) send(method, path, body string, headers ...string) response {
+func (k selfCaller) send(method, path, body string, headers ...string) response {
 	return k.s.fetch(method, k.s.RouterURL+path, body, append(headers, "Roost-Actor", k.tenant+"/"+k.actor)...)
 }
 
-func (k knocker) ok(method, path, body string, headers ...string) doc {
+func (k selfCaller) ok(method, path, body string, headers ...string) doc {
 	k.s.t.Helper()
 	reply := k.send(method, path, body, headers...)
 	if reply.status != http.StatusOK {
@@ -50,18 +50,18 @@ func (k knocker) ok(method, path, body string, headers ...string) doc {
 	return reply.body
 }
 
-func (k knocker) refused(path, body string, status int, words string) {
+func (k selfCaller) refused(path, body string, status int, words string) {
 	k.s.t.Helper()
-	if reply := k.send(http.MethodPost, "/door"+path, body); reply.status != status || !strings.Contains(reply.body.at("error.message"), words) {
+	if reply := k.send(http.MethodPost, "/self"+path, body); reply.status != status || !strings.Contains(reply.body.at("error.message"), words) {
 		k.s.t.Fatalf("%s %s: %+v, want %d and %q", path, body, reply, status, words)
 	}
 }
 
-func (k knocker) status() doc {
+func (k selfCaller) status() doc {
 	return doc(k.s.get("/v1/tenants/" + k.tenant + "/actors/" + k.actor).at("status"))
 }
 
-func (k knocker) await(path, value string) {
+func (k selfCaller) await(path, value string) {
 	k.s.t.Helper()
 	await(k.s.t, path+" to be "+value, func() bool { return k.status().at(path) == value })
 }
@@ -79,28 +79,28 @@ func (s *server) verified(token, audience string) (jwt.MapClaims, error) {
 	return claims, err
 }
 
-// checkDoor needs the actors a, friend-1 and stranger, of a template that may call friend-*.
-func checkDoor(t *testing.T, s *server, tenant string) {
+// checkSelfAPI needs the actors a, friend-1 and stranger, of a template that may call friend-*.
+func checkSelfAPI(t *testing.T, s *server, tenant string) {
 	t.Helper()
-	a, friend := knocker{s, tenant, "a"}, knocker{s, tenant, "friend-1"}
+	a, friend := selfCaller{s, tenant, "a"}, selfCaller{s, tenant, "friend-1"}
 	uid := s.get("/v1/tenants/" + tenant + "/actors/a").at("metadata.uid")
-	equal(t, a.ok("GET", "/door/", "").pick("tenant", "name", "uid", "calls.0"), tenant+" a "+uid+" friend-*")
+	equal(t, a.ok("GET", "/self/", "").pick("tenant", "name", "uid", "calls.0"), tenant+" a "+uid+" friend-*")
 
 	checkRSAToken(t, a)
-	token := a.ok("POST", "/door/token", `{"audience":"billing","ttl":"10m"}`).at("token")
+	token := a.ok("POST", "/self/token", `{"audience":"billing","ttl":"10m"}`).at("token")
 	claims, err := s.verified(token, "billing")
 	must(t, err)
 	equal(t, fmt.Sprintln(claims["sub"], claims["tenant"], claims["actor"], claims["uid"]), fmt.Sprintln(tenant+"/a", tenant, "a", uid))
-	equal(t, a.ok("GET", "/door/keys", ""), s.fetch("GET", s.HTTPURL+"/.well-known/jwks.json", "").body)
+	equal(t, a.ok("GET", "/self/keys", ""), s.fetch("GET", s.HTTPURL+"/.well-known/jwks.json", "").body)
 	equal(t, s.fetch("GET", s.HTTPURL+"/v1/tenants", "", "Authorization", "Bearer "+token).status, http.StatusUnauthorized)
 
 	// The program adds a Roost-Caller and a Roost-Actor of its own to each request.
 	equal(t, friend.status().at("state"), "SUSPENDED")
-	equal(t, a.ok("POST", "/door/call/friend-1/x%2Fy/../z?q=a;b", "hello", "Authorization", "Bearer mine").pick("callers", "path", "body", "authorization"),
+	equal(t, a.ok("POST", "/self/call/friend-1/x%2Fy/../z?q=a;b", "hello", "Authorization", "Bearer mine").pick("callers", "path", "body", "authorization"),
 		tenant+"/a /x%2Fy/../z?q=a;b hello Bearer mine")
-	equal(t, a.ok("GET", "/door/call/friend-1", "").pick("path", "authorization"), "/ ")
+	equal(t, a.ok("GET", "/self/call/friend-1", "").pick("path", "authorization"), "/ ")
 	large := strings.Repeat("x", 1<<20)
-	equal(t, a.ok("POST", "/door/call/friend-1/", large).at("body") == large, true)
+	equal(t, a.ok("POST", "/self/call/friend-1/", large).at("body") == large, true)
 	equal(t, friend.ok("GET", "/", "", "Roost-Caller", "x/a", "roost_caller", "x/b", "Roost.Caller", "x/c").at("callers"), "")
 	a.refused("/call/stranger/", "", http.StatusForbidden, `does not list "stranger"`)
 	a.refused("/call/friend-2/", "", http.StatusNotFound, "friend-2")
@@ -110,19 +110,19 @@ func checkDoor(t *testing.T, s *server, tenant string) {
 	a.refused("/hold", `{"for":"1m","name":"stranger"}`, http.StatusBadRequest, "name")
 	a.refused("/token", `{"ttl":"2h"}`, http.StatusBadRequest, "audience")
 	a.refused("/wake", "", http.StatusBadRequest, "exactly one")
-	equal(t, knocker{s, tenant, "stranger"}.status().at("state"), "SUSPENDED")
+	equal(t, selfCaller{s, tenant, "stranger"}.status().at("state"), "SUSPENDED")
 
 	// A program can end its own holds, and not an operator's.
 	s.succeeds("-t " + tenant + " actor hold a --for 30m")
-	equal(t, a.ok("POST", "/door/hold?for=30m&key=job", "").pick("holds.0.key", "holds.1.key"), "operator self.job")
+	equal(t, a.ok("POST", "/self/hold?for=30m&key=job", "").pick("holds.0.key", "holds.1.key"), "operator self.job")
 	a.refused("/suspend", "", http.StatusBadRequest, "a caller holds it")
-	equal(t, a.ok("POST", "/door/release", "").pick("holds.0.key", "holds.1.key"), "operator ")
+	equal(t, a.ok("POST", "/self/release", "").pick("holds.0.key", "holds.1.key"), "operator ")
 	s.succeeds("-t " + tenant + " actor release a")
 
-	a.ok("POST", "/door/wake", `{"at":"2001-01-01T00:00:00Z","hold":"1h"}`)
+	a.ok("POST", "/self/wake", `{"at":"2001-01-01T00:00:00Z","hold":"1h"}`)
 	a.await("holds.0.key", "self.wake")
-	a.ok("POST", "/door/wake", `{"after":"1h"}`)
-	a.ok("POST", "/door/suspend", "")
+	a.ok("POST", "/self/wake", `{"after":"1h"}`)
+	a.ok("POST", "/self/suspend", "")
 	a.await("state", "SUSPENDED")
 	equal(t, a.status().pick("sleepCause", "holds"), "SELF ")
 	contains(t, s.succeeds("-t "+tenant+" actor schedule a --wake-after 100ms --wake-hold 1h"), "wakes at")
@@ -131,19 +131,19 @@ func checkDoor(t *testing.T, s *server, tenant string) {
 	contains(t, strings.Join(s.get("/v1/tenants/"+tenant+"/actors/a/history").each("principal"), " "), "actor:a")
 }
 
-func (s *server) doorActors(tenant, executable string) {
+func (s *server) selfActors(tenant, executable string) {
 	s.t.Helper()
-	s.do(tenant+".template.create", `{"metadata":{"name":"door"},"wait":"80s","spec":{"access":"PUBLIC","calls":["friend-*"],"executable":`+executable+`}}`)
+	s.do(tenant+".template.create", `{"metadata":{"name":"self"},"wait":"80s","spec":{"access":"PUBLIC","calls":["friend-*"],"executable":`+executable+`}}`)
 	for _, name := range []string{"a", "friend-1", "stranger"} {
-		s.do(tenant+".actor.create", createBody(name, "door"))
+		s.do(tenant+".actor.create", createBody(name, "self"))
 	}
 }
 
-func TestAProcessHasItsOwnDoor(t *testing.T) {
+func TestAProcessHasItsSelfAPI(t *testing.T) {
 	s := serve(t, "--sweep-interval", "50ms")
-	s.doorActors("default", doorProgram(t, ""))
-	checkDoor(t, s, "default")
-	a := knocker{s, "default", "a"}
+	s.selfActors("default", selfProgram(t, ""))
+	checkSelfAPI(t, s, "default")
+	a := selfCaller{s, "default", "a"}
 	seen := a.ok("GET", "/", "")
 	equal(t, seen.at("atStart"), "200")
 	url := seen.at("url")
@@ -153,8 +153,8 @@ func TestAProcessHasItsOwnDoor(t *testing.T) {
 	}
 
 	// The key, the hold and the time to live outlast a restart, and the hold wakes the actor again.
-	token := a.ok("POST", "/door/token?audience=x", "").at("token")
-	s.succeeds("actor create brief --template door --ttl 1s")
+	token := a.ok("POST", "/self/token?audience=x", "").at("token")
+	s.succeeds("actor create brief --template self --ttl 1s")
 	s.stop()
 	s.start()
 	_, err := s.verified(token, "x")
@@ -164,11 +164,11 @@ func TestAProcessHasItsOwnDoor(t *testing.T) {
 	equal(t, s.reach("suspend", "a").at("holds"), "")
 }
 
-func TestAProcessHasItsOwnDoorOnAnotherWorker(t *testing.T) {
+func TestAProcessHasItsSelfAPIOnAnotherWorker(t *testing.T) {
 	s := serveWorkers(t, "--router-slot-wait", "2s")
 	s.as(s.token("w1", `"scope":"WORKER","names":["w1"]`)).worker("w1", "--slots", "2")
-	s.doorActors("default", doorProgram(t, ""))
-	checkDoor(t, s, "default")
+	s.selfActors("default", selfProgram(t, ""))
+	checkSelfAPI(t, s, "default")
 
 	other, path := s.as(s.token("w2", `"scope":"WORKER","names":["w2"]`)), "/self/default/a/"+s.get("/v1/tenants/default/actors/a").at("metadata.uid")
 	for _, worker := range []string{"w1", "w2"} {
@@ -177,10 +177,10 @@ func TestAProcessHasItsOwnDoorOnAnotherWorker(t *testing.T) {
 
 	// Both slots are taken, one by the caller itself.
 	s.succeeds("actor hold stranger")
-	knocker{s, "default", "a"}.refused("/call/friend-1/", "", http.StatusServiceUnavailable, "cannot be woken now")
+	selfCaller{s, "default", "a"}.refused("/call/friend-1/", "", http.StatusServiceUnavailable, "cannot be woken now")
 	s.succeeds("actor release stranger")
 	await(t, "the call to get the slot", func() bool {
-		return knocker{s, "default", "a"}.send("GET", "/door/call/friend-1/", "").status == http.StatusOK
+		return selfCaller{s, "default", "a"}.send("GET", "/self/call/friend-1/", "").status == http.StatusOK
 	})
 }
 
@@ -200,21 +200,21 @@ func TestAHeldActorFinishesItsBackgroundWork(t *testing.T) {
 	}
 	s.awaitState("job", "SUSPENDED")
 	contains(t, s.events("job"), "ActorStarted ActorHeld ActorHeld ActorReleased ActorSuspendRequested")
-	equal(t, knocker{s, "default", "job"}.ok("GET", "/report", "").pick("done", "seconds"), "3 3")
+	equal(t, selfCaller{s, "default", "job"}.ok("GET", "/report", "").pick("done", "seconds"), "3 3")
 
 	// A hold that runs out lets it sleep too.
 	s.succeeds("actor hold job --for 1s --wait 0")
 	await(t, "the hold to end", func() bool { return s.status("job").pick("state", "holds") == "SUSPENDED " })
 }
 
-func TestDoorsAndKeysAreTheSameOnEveryServerOfACluster(t *testing.T) {
+func TestTheSelfAPIAndKeysAreTheSameOnEveryServerOfACluster(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, append([]string{"--slots", "0"}, calm...)...)
 	c.start()
 	writer, followers := c.roles()
 	followers[0].worker("w1")
-	writer.doorActors("default", doorProgram(t, ""))
-	checkDoor(t, followers[1], "default")
+	writer.selfActors("default", selfProgram(t, ""))
+	checkSelfAPI(t, followers[1], "default")
 
 	// Also through the Go client.
 	ctx, wait, operator := t.Context(), durationpb.New(time.Minute), followers[0].client("")

@@ -59,7 +59,7 @@ func TestAProgramThatMakesContactGetsNoPrestart(t *testing.T) {
 
 	const serve = `; exec python3 -m http.server "$PORT"`
 	for name, script := range map[string]string{
-		"door":    `python3 -c 'import os, urllib.request as r; r.urlopen(os.environ["ROOST_SELF_URL"])'`,
+		"self":    `python3 -c 'import os, urllib.request as r; r.urlopen(os.environ["ROOST_SELF_URL"])'`,
 		"outside": `python3 -c 'import socket; socket.create_connection(("192.0.0.1", 9))'`,
 	} {
 		s.succeed("-t", "acme", "template", "create", name, "--sandbox", "--allow", "203.0.113.1:9", "--", "sh", "-c", script+serve)

@@ -49,9 +49,9 @@ func TestAKillCostsNoSandboxItsMemory(t *testing.T) {
 			equal(t, u.status("awake").at("state")+" "+u.status("paused").at("state"), "RUNNING PAUSED")
 			equal(t, u.post("awake", "/add")+" "+u.post("awake", "/insert")+" "+u.post("paused", "/add"), "52 2 8")
 
-			// An adopted sandbox has its commands, its door, its logs and its snapshots.
-			door := `import os, urllib.request as r; print(r.urlopen(os.environ["ROOST_SELF_URL"]).read())`
-			contains(t, u.run("actor exec awake -- python3 -c", door), `"name":"awake"`)
+			// An adopted sandbox has its commands, its self API, its logs and its snapshots.
+			callSelf := `import os, urllib.request as r; print(r.urlopen(os.environ["ROOST_SELF_URL"]).read())`
+			contains(t, u.run("actor exec awake -- python3 -c", callSelf), `"name":"awake"`)
 			contains(t, u.run("actor logs awake"), "started with "+u.post("awake", "/born"))
 			u.run("actor suspend awake")
 			equal(t, u.post("awake", "/add")+" "+u.post("awake", "/insert")+u.status("awake").at("dataLoss"), "53 3")

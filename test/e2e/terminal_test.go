@@ -29,7 +29,7 @@ type frames struct {
 func framesOn(t *testing.T, conn net.Conn, err error) frames {
 	t.Helper()
 	must(t, err)
-	must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+	must(t, conn.SetDeadline(time.Now().Add(harness.Timeout)))
 	t.Cleanup(func() { _ = conn.Close() })
 	return frames{t, conn}
 }
@@ -157,7 +157,7 @@ type console struct {
 
 func (s *server) console(env []string, args ...string) *console {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Timeout)
 	c := &console{t: s.t, cmd: exec.CommandContext(ctx, program("roost"), args...)}
 	c.cmd.Env = harness.Environment(append(env, "ROOST_DATA_DIR="+s.DataDir)...)
 	var err error

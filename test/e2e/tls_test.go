@@ -59,7 +59,7 @@ func TestTLSOnEveryListener(t *testing.T) {
 		equal(t, shownBy(t, harness.Addr(url)), "first")
 		equal(t, s.fetch(http.MethodGet, url+"/healthz", "").status == http.StatusOK, false)
 	}
-	if _, err := nats.Connect(s.NATSURL, nats.Token(s.Token), nats.Timeout(harness.Patience)); err == nil || !strings.Contains(err.Error(), "x509") {
+	if _, err := nats.Connect(s.NATSURL, nats.Token(s.Token), nats.Timeout(harness.Timeout)); err == nil || !strings.Contains(err.Error(), "x509") {
 		t.Fatal("NATS did not ask for TLS:", err)
 	}
 

@@ -36,7 +36,7 @@ func (s *server) as(token string) *server {
 	s.t.Helper()
 	seen := *s.Server
 	seen.Token = token
-	conn, err := nats.Connect(s.NATSURL, nats.Token(token), nats.NoReconnect(), nats.Timeout(harness.Patience))
+	conn, err := nats.Connect(s.NATSURL, nats.Token(token), nats.NoReconnect(), nats.Timeout(harness.Timeout))
 	if !errors.Is(err, nats.ErrAuthorization) {
 		must(s.t, err)
 		s.t.Cleanup(conn.Close)
@@ -44,18 +44,18 @@ func (s *server) as(token string) *server {
 	return &server{Server: &seen, t: s.t, conn: conn}
 }
 
-// door tries one thing, and reports whether the caller was let in, whatever came of it then.
-type door func(holder *server) bool
+// endpoint tries one thing, and reports whether the caller was let in, whatever came of it then.
+type endpoint func(holder *server) bool
 
 func refused(code string) bool { return code == "UNAUTHENTICATED" || code == "PERMISSION_DENIED" }
 
-func natsDoor(subject, body string) door {
+func natsEndpoint(subject, body string) endpoint {
 	return func(holder *server) bool {
 		return holder.conn != nil && !refused(holder.request(subject, body).at("error.code"))
 	}
 }
 
-func httpDoor(method, path, body string) door {
+func httpEndpoint(method, path, body string) endpoint {
 	return func(holder *server) bool {
 		reply, err := open(holder.t.Context(), method, holder.HTTPURL+path, strings.NewReader(body), "Authorization", "Bearer "+holder.Token)
 		must(holder.t, err)
@@ -68,7 +68,7 @@ func admitted(status int) bool {
 	return status != http.StatusUnauthorized && status != http.StatusForbidden
 }
 
-func routerDoor(actor string) door {
+func routerEndpoint(actor string) endpoint {
 	return func(holder *server) bool {
 		reply := holder.fetch(http.MethodPost, holder.RouterURL+"/count", "", "Roost-Actor", actor, "Roost-Token", holder.Token)
 		if admitted(reply.status) {
@@ -78,7 +78,7 @@ func routerDoor(actor string) door {
 	}
 }
 
-func (r *ranch) door(method, path string) door {
+func (r *ranch) endpoint(method, path string) endpoint {
 	return func(holder *server) bool {
 		reply := holder.fetch(method, r.url+path, "", "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("any:"+holder.Token)))
 		must(holder.t, reply.err)
@@ -86,8 +86,8 @@ func (r *ranch) door(method, path string) door {
 	}
 }
 
-// changesDoor listens to everything while the admin changes a tenant's object.
-func (s *server) changesDoor(tenant string) door {
+// changesEndpoint listens to everything while the admin changes a tenant's object.
+func (s *server) changesEndpoint(tenant string) endpoint {
 	return func(holder *server) bool {
 		if holder.conn == nil {
 			return false
@@ -102,10 +102,10 @@ func (s *server) changesDoor(tenant string) door {
 		for _, each := range []string{name, name + ".last"} {
 			s.do(tenant+".secret.create", `{"metadata":{"name":"`+each+`"},"spec":{"value":"x"}}`)
 		}
-		_, err = last.NextMsg(harness.Patience)
+		_, err = last.NextMsg(harness.Timeout)
 		must(s.t, errors.Join(err, last.Unsubscribe(), holder.conn.Flush()))
 		for pending, _, _ := heard.Pending(); pending > 0; pending-- {
-			if message, err := heard.NextMsg(harness.Patience); err == nil && strings.HasSuffix(message.Subject, name) {
+			if message, err := heard.NextMsg(harness.Timeout); err == nil && strings.HasSuffix(message.Subject, name) {
 				return true
 			}
 		}
@@ -113,9 +113,9 @@ func (s *server) changesDoor(tenant string) door {
 	}
 }
 
-func TestEveryDoorAgainstEveryToken(t *testing.T) {
+func TestEveryEndpointAgainstEveryToken(t *testing.T) {
 	r := serveRanch(t, "resources:\n- {type: cats, state: free, names: [cat]}\n- {type: dogs, state: free, names: [dog]}\n",
-		"--boskos-tenant", "acme", "--boskos-password-file", writeFile(t, "password", "only for the door"))
+		"--boskos-tenant", "acme", "--boskos-password-file", writeFile(t, "password", "only for Boskos"))
 	s := r.server
 	s.tenant("rival", "")
 	for _, tenant := range []string{"acme", "rival"} {
@@ -124,7 +124,7 @@ func TestEveryDoorAgainstEveryToken(t *testing.T) {
 		s.do(tenant+".actor.create", createBody("b", "t"))
 	}
 	tokens := map[string]string{
-		"none": "", "wrong": "wrong", "admin": s.Token, "password": "only for the door",
+		"none": "", "wrong": "wrong", "admin": s.Token, "password": "only for Boskos",
 		"read":    s.token("read", `"scope":"READ","tenant":"acme"`),
 		"write":   s.token("write", `"scope":"WRITE","tenant":"acme"`),
 		"rival":   s.token("rival", `"scope":"WRITE","tenant":"rival"`),
@@ -143,60 +143,60 @@ func TestEveryDoorAgainstEveryToken(t *testing.T) {
 	const get, post, link = http.MethodGet, http.MethodPost, "/v1/link/"
 	operation := s.get("/v1/tenants/acme").at("status.operation")
 	for name, c := range map[string]struct {
-		door door
+		endpoint endpoint
 		// Beside the admin.
 		want string
 	}{
-		"NATS command":            {natsDoor("roost.cmd.acme.actor.suspend", `{"name":"b"}`), "write"},
-		"NATS command, faulty":    {natsDoor("roost.cmd.acme.actor.create", `{`), "write"},
-		"NATS command, global":    {natsDoor("roost.cmd._.tenant.update", `{"name":"acme"}`), ""},
-		"NATS command, token":     {natsDoor("roost.cmd.acme.token.create", `{}`), ""},
-		"NATS command, other":     {natsDoor("roost.cmd.rival.actor.suspend", `{"name":"b"}`), "rival"},
-		"NATS acquire":            {natsDoor("roost.cmd.acme.pool.acquire", `{"name":"cats","owner":"me","phase":"none"}`), "lease write"},
-		"NATS acquire, other":     {natsDoor("roost.cmd.acme.pool.acquire", `{"name":"dogs","owner":"me","phase":"none"}`), "write"},
-		"NATS acquire, by names":  {natsDoor("roost.cmd.acme.item.acquire", `{"name":"cat","others":["dog"],"owner":"me","phase":"none"}`), "write"},
-		"NATS renew":              {natsDoor("roost.cmd.acme.item.renew", `{"name":"cat","owner":"me"}`), "lease write"},
-		"NATS release, by force":  {natsDoor("roost.cmd.acme.item.release", `{"name":"cat","force":true}`), "write"},
-		"NATS query":              {natsDoor("roost.query.acme.actor.get", `{"name":"a"}`), "read write"},
-		"NATS query, missing":     {natsDoor("roost.query.acme.actor.get", `{"name":"nobody"}`), "read write"},
-		"NATS query, pool":        {natsDoor("roost.query.acme.pool.get", `{"name":"cats"}`), "lease read write"},
-		"NATS query, changes":     {natsDoor("roost.query.acme.changes", `{}`), "read write"},
-		"NATS query, tokens":      {natsDoor("roost.query._.token.list", `{}`), ""},
-		"NATS changes":            {s.changesDoor("acme"), "read write"},
-		"HTTP command":            {httpDoor(post, "/v1/commands/acme/actor/suspend", `{"name":"b"}`), "write"},
-		"HTTP command, worker":    {httpDoor(post, "/v1/commands/_/worker/drain", `{"name":"w1"}`), ""},
-		"HTTP list":               {httpDoor(get, "/v1/tenants/acme/snapshots", ""), "read write"},
-		"HTTP list, any tenant":   {httpDoor(get, "/v1/actors", ""), "read rival write"},
-		"HTTP list, tenants":      {httpDoor(get, "/v1/tenants", ""), ""},
-		"HTTP list, workers":      {httpDoor(get, "/v1/workers", ""), ""},
-		"HTTP tenant":             {httpDoor(get, "/v1/tenants/acme/history", ""), "read write"},
-		"HTTP operation":          {httpDoor(get, "/v1/operations/"+operation, ""), "read write"},
-		"HTTP watch":              {httpDoor(get, "/v1/watch?tenant=acme", ""), "read write"},
-		"HTTP files":              {httpDoor(get, "/v1/tenants/acme/actors/none/files", ""), "write"},
-		"HTTP exec":               {httpDoor(http.MethodPost, "/v1/tenants/acme/actors/none/exec?command=true", ""), "write"},
-		"HTTP logs":               {httpDoor(get, "/v1/tenants/acme/actors/a/logs", ""), "read write"},
-		"HTTP terminal":           {httpDoor(get, "/v1/tenants/acme/actors/nobody/attach", ""), "write"},
-		"HTTP terminal, process":  {httpDoor(get, "/v1/tenants/acme/actors/a/attach", ""), ""},
-		"HTTP metrics":            {httpDoor(get, "/metrics", ""), ""},
-		"HTTP profiles":           {httpDoor(get, "/debug/pprof/", ""), ""},
-		"HTTP backup":             {httpDoor(get, "/v1/admin/backup", ""), ""},
-		"HTTP verify":             {httpDoor(get, "/v1/admin/verify", ""), ""},
-		"router":                  {routerDoor("acme/a"), "call write"},
-		"router, other actor":     {routerDoor("acme/b"), "write"},
-		"router, other tenant":    {routerDoor("rival/a"), "rival"},
-		"Boskos acquire":          {r.door(post, "/acquire?type=cats&state=none&dest=busy&owner=me"), "lease password write"},
-		"Boskos acquire, other":   {r.door(post, "/acquire?type=dogs&state=none&dest=busy&owner=me"), "password write"},
-		"Boskos acquire by state": {r.door(post, "/acquirebystate?names=cat,dog&state=none&dest=busy&owner=me"), "password write"},
-		"Boskos reset":            {r.door(post, "/reset?type=cats&state=busy&dest=dirty&expire=1h"), "password write"},
-		"Boskos metric":           {r.door(get, "/metric?type=cats"), "lease password read write"},
-		"link":                    {httpDoor(get, link+"w1", ""), "worker"},
-		"link, other worker":      {httpDoor(get, link+"w2", ""), ""},
-		"link, report":            {httpDoor(post, link+"w1/actors/acme/report", ""), "worker"},
-		"link, upload":            {httpDoor(http.MethodPut, link+"w1/actors/acme/a/uid/1/DATA", ""), "worker"},
+		"NATS command":            {natsEndpoint("roost.cmd.acme.actor.suspend", `{"name":"b"}`), "write"},
+		"NATS command, faulty":    {natsEndpoint("roost.cmd.acme.actor.create", `{`), "write"},
+		"NATS command, global":    {natsEndpoint("roost.cmd._.tenant.update", `{"name":"acme"}`), ""},
+		"NATS command, token":     {natsEndpoint("roost.cmd.acme.token.create", `{}`), ""},
+		"NATS command, other":     {natsEndpoint("roost.cmd.rival.actor.suspend", `{"name":"b"}`), "rival"},
+		"NATS acquire":            {natsEndpoint("roost.cmd.acme.pool.acquire", `{"name":"cats","owner":"me","phase":"none"}`), "lease write"},
+		"NATS acquire, other":     {natsEndpoint("roost.cmd.acme.pool.acquire", `{"name":"dogs","owner":"me","phase":"none"}`), "write"},
+		"NATS acquire, by names":  {natsEndpoint("roost.cmd.acme.item.acquire", `{"name":"cat","others":["dog"],"owner":"me","phase":"none"}`), "write"},
+		"NATS renew":              {natsEndpoint("roost.cmd.acme.item.renew", `{"name":"cat","owner":"me"}`), "lease write"},
+		"NATS release, by force":  {natsEndpoint("roost.cmd.acme.item.release", `{"name":"cat","force":true}`), "write"},
+		"NATS query":              {natsEndpoint("roost.query.acme.actor.get", `{"name":"a"}`), "read write"},
+		"NATS query, missing":     {natsEndpoint("roost.query.acme.actor.get", `{"name":"nobody"}`), "read write"},
+		"NATS query, pool":        {natsEndpoint("roost.query.acme.pool.get", `{"name":"cats"}`), "lease read write"},
+		"NATS query, changes":     {natsEndpoint("roost.query.acme.changes", `{}`), "read write"},
+		"NATS query, tokens":      {natsEndpoint("roost.query._.token.list", `{}`), ""},
+		"NATS changes":            {s.changesEndpoint("acme"), "read write"},
+		"HTTP command":            {httpEndpoint(post, "/v1/commands/acme/actor/suspend", `{"name":"b"}`), "write"},
+		"HTTP command, worker":    {httpEndpoint(post, "/v1/commands/_/worker/drain", `{"name":"w1"}`), ""},
+		"HTTP list":               {httpEndpoint(get, "/v1/tenants/acme/snapshots", ""), "read write"},
+		"HTTP list, any tenant":   {httpEndpoint(get, "/v1/actors", ""), "read rival write"},
+		"HTTP list, tenants":      {httpEndpoint(get, "/v1/tenants", ""), ""},
+		"HTTP list, workers":      {httpEndpoint(get, "/v1/workers", ""), ""},
+		"HTTP tenant":             {httpEndpoint(get, "/v1/tenants/acme/history", ""), "read write"},
+		"HTTP operation":          {httpEndpoint(get, "/v1/operations/"+operation, ""), "read write"},
+		"HTTP watch":              {httpEndpoint(get, "/v1/watch?tenant=acme", ""), "read write"},
+		"HTTP files":              {httpEndpoint(get, "/v1/tenants/acme/actors/none/files", ""), "write"},
+		"HTTP exec":               {httpEndpoint(http.MethodPost, "/v1/tenants/acme/actors/none/exec?command=true", ""), "write"},
+		"HTTP logs":               {httpEndpoint(get, "/v1/tenants/acme/actors/a/logs", ""), "read write"},
+		"HTTP terminal":           {httpEndpoint(get, "/v1/tenants/acme/actors/nobody/attach", ""), "write"},
+		"HTTP terminal, process":  {httpEndpoint(get, "/v1/tenants/acme/actors/a/attach", ""), ""},
+		"HTTP metrics":            {httpEndpoint(get, "/metrics", ""), ""},
+		"HTTP profiles":           {httpEndpoint(get, "/debug/pprof/", ""), ""},
+		"HTTP backup":             {httpEndpoint(get, "/v1/admin/backup", ""), ""},
+		"HTTP verify":             {httpEndpoint(get, "/v1/admin/verify", ""), ""},
+		"router":                  {routerEndpoint("acme/a"), "call write"},
+		"router, other actor":     {routerEndpoint("acme/b"), "write"},
+		"router, other tenant":    {routerEndpoint("rival/a"), "rival"},
+		"Boskos acquire":          {r.endpoint(post, "/acquire?type=cats&state=none&dest=busy&owner=me"), "lease password write"},
+		"Boskos acquire, other":   {r.endpoint(post, "/acquire?type=dogs&state=none&dest=busy&owner=me"), "password write"},
+		"Boskos acquire by state": {r.endpoint(post, "/acquirebystate?names=cat,dog&state=none&dest=busy&owner=me"), "password write"},
+		"Boskos reset":            {r.endpoint(post, "/reset?type=cats&state=busy&dest=dirty&expire=1h"), "password write"},
+		"Boskos metric":           {r.endpoint(get, "/metric?type=cats"), "lease password read write"},
+		"link":                    {httpEndpoint(get, link+"w1", ""), "worker"},
+		"link, other worker":      {httpEndpoint(get, link+"w2", ""), ""},
+		"link, report":            {httpEndpoint(post, link+"w1/actors/acme/report", ""), "worker"},
+		"link, upload":            {httpEndpoint(http.MethodPut, link+"w1/actors/acme/a/uid/1/DATA", ""), "worker"},
 	} {
 		var got []string
 		for holder, seen := range holders {
-			if c.door(seen) {
+			if c.endpoint(seen) {
 				got = append(got, holder)
 			}
 		}

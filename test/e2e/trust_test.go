@@ -150,7 +150,7 @@ func TestFloodOfOneTenantLeavesRoomForAnother(t *testing.T) {
 	for client := range floodClients {
 		flood.Go(func() {
 			for i := 0; i < mostEach && !over.Load(); i++ {
-				reply, err := loud.conn.Request("roost.cmd.loud.item.create", fmt.Appendf(nil, `{"metadata":{"name":"i%d-%d"},"spec":{"pool":"p"}}`, client, i), harness.Patience)
+				reply, err := loud.conn.Request("roost.cmd.loud.item.create", fmt.Appendf(nil, `{"metadata":{"name":"i%d-%d"},"spec":{"pool":"p"}}`, client, i), harness.Timeout)
 				if err == nil && strings.Contains(string(reply.Data), "has its share") {
 					refused.Store(true)
 				}

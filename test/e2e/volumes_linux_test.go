@@ -47,3 +47,21 @@ func TestOlderMemoryGetsNoSIGTERMOverNewerVolumes(t *testing.T) {
 	contains(t, u.status("a").at("dataLoss"), "its volumes may have changed", "SIGTERM")
 	equal(t, u.post("a", "/read?path=/volumes/v/log"), "newer")
 }
+
+func TestAfterACrashMemoryComesBackOnlyOverUnchangedVolumes(t *testing.T) {
+	s := serveSandboxes(t, "--volume-class", "disk="+t.TempDir())
+	u := s.user("acme")
+	u.work("work", "--volume v=disk", "same", "changed")
+	for _, name := range []string{"same", "changed"} {
+		u.post(name, "/hold?path=/volumes/v/log")
+		u.addUpTo(name, 3)
+		u.run("actor snapshot " + name)
+	}
+	u.post("changed", "/write?text=newer")
+	s.Kill()
+	crashSandboxes(t, s.DataDir)
+	s.start()
+	equal(t, u.post("same", "/add")+" "+u.source("same"), "4 RECOVERED")
+	equal(t, u.post("changed", "/add")+" "+u.post("changed", "/read?path=/volumes/v/log"), "1 newer")
+	contains(t, u.status("changed").at("dataLoss"), "its memory was lost")
+}

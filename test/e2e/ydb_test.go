@@ -75,7 +75,7 @@ func (s *server) killAtEachStep(k trap, verb, body string) string {
 	operation := "/v1/operations/" + s.do("_.tenant."+verb, body).at("tenant.status.operation")
 	seen, poll := map[string]bool{}, time.Tick(5*time.Millisecond)
 	var steps []string
-	for giveUp := time.After(3 * harness.Patience); ; {
+	for giveUp := time.After(3 * harness.Timeout); ; {
 		select {
 		case step := <-k.steps:
 			isNew := !seen[step]

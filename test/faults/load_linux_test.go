@@ -135,7 +135,7 @@ type reply interface {
 // command sends one under an id, to one server after another, until one answers. Doubt
 // is set if a try got no answer: that one may still be applied after a refusal.
 func (c caller) command(id string, kind kinds.Kind, verb subjects.Verb, request proto.Message, into reply) (doubt bool, err error) {
-	for giveUp := time.Now().Add(2 * harness.Patience); time.Now().Before(giveUp) && c.w.t.Context().Err() == nil; doubt = true {
+	for giveUp := time.Now().Add(2 * harness.Timeout); time.Now().Before(giveUp) && c.w.t.Context().Err() == nil; doubt = true {
 		s := c.someServer()
 		ctx, cancel := context.WithTimeout(c.w.t.Context(), tryTimeout)
 		err = s.own.Command(ctx, tenant, kind, verb, request, into, client.WithCommandID(id))

@@ -110,7 +110,7 @@ func (w *world) subscribe() *follower {
 	w.t.Cleanup(conn.Close)
 	js, err := jetstream.New(conn)
 	must(w.t, err)
-	ctx, cancel := context.WithTimeout(w.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), harness.Timeout)
 	defer cancel()
 	consumer, err := js.CreateConsumer(ctx, subjects.ChangeStream, jetstream.ConsumerConfig{Durable: "faults", AckWait: 2 * time.Second, MaxAckPending: -1})
 	must(w.t, err)

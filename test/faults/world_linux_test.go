@@ -129,7 +129,7 @@ func (w *world) end() {
 
 func (w *world) connect(config client.Config) *client.Client {
 	w.t.Helper()
-	config.Token, config.Timeout = w.servers[0].Token, 2*harness.Patience
+	config.Token, config.Timeout = w.servers[0].Token, 2*harness.Timeout
 	c, err := client.Connect(w.t.Context(), config)
 	must(w.t, err)
 	w.t.Cleanup(c.Close)

@@ -85,7 +85,7 @@ func readyBed(t tester, options ...func(*bed)) *bed {
 	}
 	b.config = commands.Config{
 		Log: b.log, Registry: all, QueueLength: 1024, ReceiptTTL: time.Hour, TicketTTL: time.Hour,
-		ResendTimeout: harness.Patience, Logger: zap.NewNop(),
+		ResendTimeout: harness.Timeout, Logger: zap.NewNop(),
 	}
 	for _, option := range options {
 		option(b)
@@ -135,7 +135,7 @@ func (b *bed) start() {
 	b.writer, err = commands.NewWriter(b.t.Context(), b.config)
 	must(b.t, err)
 	b.writer.MarkReachable()
-	b.endpoint = command.New(b.writer, harness.Patience)
+	b.endpoint = command.New(b.writer, harness.Timeout)
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))
 	ended := make(chan error, 1)
@@ -189,7 +189,7 @@ func (b *bed) requestAs(caller access.Caller, subject, id, body string) (reply f
 		select {
 		case reply := <-replied:
 			return string(reply.Body)
-		case <-time.After(harness.Patience):
+		case <-time.After(harness.Timeout):
 			b.t.Fatalf("%s got no reply", subject)
 			return ""
 		}

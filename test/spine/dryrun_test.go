@@ -82,5 +82,5 @@ func TestADryRunHasItsCallersRights(t *testing.T) {
 func TestADryRunMustBeUTF8(t *testing.T) {
 	b := readyBed(t)
 	expect(t, b.request("_.commands.rehearse", "", "{}")(), "")
-	expect(t, b.request("_.commands.rehearse", "", "\xff\xfe{\x00}\x00")(), "INVALID_ARGUMENT")
+	expect(t, b.request("_.commands.rehearse", "", "{\xff}")(), "INVALID_ARGUMENT")
 }

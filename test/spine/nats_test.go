@@ -57,7 +57,7 @@ func openLog(t *testing.T, server nats.InProcessConnProvider, timeout time.Durat
 
 // The other tests are worth something only if the log in memory behaves as the real one does.
 func TestBothLogsKeepTheSameRules(t *testing.T) {
-	for name, log := range map[string]commitLog{"NATS": openLog(t, startNATS(t), harness.Patience), "memory": &memlog.Log{}} {
+	for name, log := range map[string]commitLog{"NATS": openLog(t, startNATS(t), harness.Timeout), "memory": &memlog.Log{}} {
 		t.Run(name, func(t *testing.T) { checkLogRules(t, log) })
 	}
 }
@@ -129,7 +129,7 @@ func TestCommandsOverNATSKeepTheirOrderAndIDs(t *testing.T) {
 		publish("acme.actor.resume", "", `{"name":"a"}`): "",
 		publish("acme.actor", "", ""):                    "INVALID_ARGUMENT",
 	} {
-		reply, err := inbox.NextMsg(harness.Patience)
+		reply, err := inbox.NextMsg(harness.Timeout)
 		must(t, err)
 		expect(t, string(reply.Data), code)
 	}
@@ -139,7 +139,7 @@ func TestCommandsOverNATSKeepTheirOrderAndIDs(t *testing.T) {
 func (b *bed) checkNewChangeStream(t *testing.T, window uint64) {
 	t.Helper()
 	conn, position := connect(t, startNATS(t)), b.store.Head().Position
-	config := relay.Config{Store: b.store, Conn: conn, Keep: int64(position), Timeout: harness.Patience, Logger: zap.NewNop()}
+	config := relay.Config{Store: b.store, Conn: conn, Keep: int64(position), Timeout: harness.Timeout, Logger: zap.NewNop()}
 	changes, err := relay.Open(t.Context(), config)
 	must(t, err)
 	must(t, changes.Flush(t.Context()))

@@ -32,6 +32,8 @@ type lifecycle struct {
 type operation struct {
 	name  string
 	began time.Time
+	// placed is set once a resume has its worker.
+	placed bool
 }
 
 // operationsByEvent has the events that begin an operation.
@@ -107,15 +109,17 @@ func (l *lifecycle) count(event projections.Applied, actor *v1.Actor) {
 	}
 	if next := operationsByEvent[event.Type]; next != "" && next != current.name {
 		end("", v1.Error_ABORTED.String(), "")
-		l.begin(event, actor, operation{next, now})
+		l.begin(event, actor, operation{name: next, began: now})
 	}
 	switch e := event.Event.(type) {
 	case *v1.ActorPlaced:
 		if current.name != "" {
 			l.waits.WithLabelValues("assigned").Observe(now.Sub(current.began).Seconds())
+			current.placed = true
+			l.open[event.Ref] = current
 		}
 	case *v1.ActorResumeAbandoned:
-		if current.name != "" {
+		if current.name != "" && !current.placed {
 			l.waits.WithLabelValues("no_free_worker").Observe(now.Sub(current.began).Seconds())
 		}
 		end("", v1.Error_RESOURCE_EXHAUSTED.String(), "")

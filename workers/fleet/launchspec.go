@@ -104,10 +104,10 @@ func previousTemplate(state views.State, actor *v1.Actor) *v1.Template {
 }
 
 // recoverable reports whether an actor whose program has crashed may go on from the memory in its latest
-// snapshot. One with volumes may not: they are in no snapshot, so nothing tells whether they have changed.
+// snapshot. Its worker then checks that the data directory and the volumes are unchanged.
 func recoverable(state views.State, actor *v1.Actor) bool {
 	status := actor.GetStatus()
-	if status.GetUnsavedOn() == "" || status.GetRecovery() == v1.Recovery_RULED_OUT || len(status.GetVolumes()) > 0 {
+	if status.GetUnsavedOn() == "" || status.GetRecovery() == v1.Recovery_RULED_OUT {
 		return false
 	}
 	saved := memoryTemplate(state, actor)

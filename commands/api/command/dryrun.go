@@ -1,12 +1,10 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"net/http"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -145,10 +143,11 @@ func decodeJSONDryRun(body []byte, request *v1.RehearsalRequest, violations *api
 		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the body is too large: the limit is %d bytes, or %d as protobuf over HTTP",
 			codec.MaxBodyBytes, maxDryRunBody)
 	}
-	if !utf8.Valid(body) {
-		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the body is not UTF-8")
+	body, err := codec.ToUTF8(body)
+	if err != nil {
+		return nil, apierr.New(v1.Error_INVALID_ARGUMENT, "the body %v", err)
 	}
-	root, err := codec.ParseJSON(bytes.TrimPrefix(body, []byte("\ufeff")))
+	root, err := codec.ParseJSON(body)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ type candidates struct {
 	lacking string
 }
 
-// scan tests and scores each active worker. Last is where the actor last ran, and keeper has its newest data.
+// scan tests and scores each active worker. Last is where the actor last ran, and dataWorker has its newest data.
 func (n needs) scan(state Reads, last, dataWorker string) (found candidates) {
 	bestScore := 0
 	for _, worker := range state.ActiveWorkers() {

@@ -109,7 +109,7 @@ func findWorker(state Reads, actor *v1.Actor, forced bool) Result {
 	if refusal := cmp.Or(n.pinToVolumes(state, status, forced), awaitWorker(state, actor, forced)); refusal != "" {
 		return Result{Refusal: refusal, Final: true, WorkerDown: true}
 	}
-	// keeper is the worker that has the actor's newest data, if it is up.
+	// dataWorker is the worker that has the actor's newest data, if it is up.
 	dataWorker := status.GetUnsavedOn()
 	if dataWorker != "" && !state.Worker(dataWorker).GetStatus().GetState().Up() {
 		dataWorker = ""

@@ -13,8 +13,8 @@ import (
 	"github.com/roost/roost/test/bench/internal/load"
 )
 
-// patience bounds the wait for a leader, and what a round may take beyond its time.
-const patience = 90 * time.Second
+// waitTimeout bounds the wait for a leader, and what a round may take beyond its time.
+const waitTimeout = 90 * time.Second
 
 type driver struct {
 	load.Setup
@@ -32,14 +32,14 @@ func newDriver(ctx context.Context, setup load.Setup) (*driver, error) {
 		return nil, err
 	}
 	return d, d.keys.Fill(ctx, func(_ int, key *load.Key) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 		defer cancel()
 		return d.swap(ctx, d.conns[0], key)
 	})
 }
 
 func (d *driver) findLeader(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	conn, err := etcd.New(etcd.Config{Endpoints: d.Endpoints, Logger: zap.NewNop()})
 	if err != nil {
@@ -53,12 +53,12 @@ func (d *driver) findLeader(ctx context.Context) error {
 			}
 		}
 	}
-	return fmt.Errorf("etcd has no leader after %s", patience)
+	return fmt.Errorf("etcd has no leader after %s", waitTimeout)
 }
 
 func (d *driver) connect(connections int) error {
 	for len(d.conns) < connections {
-		conn, err := etcd.New(etcd.Config{Endpoints: d.Endpoints, DialTimeout: patience})
+		conn, err := etcd.New(etcd.Config{Endpoints: d.Endpoints, DialTimeout: waitTimeout})
 		if err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (d *driver) run(ctx context.Context, job load.Job) (load.Round, error) {
 	if err := d.connect(job.Connections); err != nil {
 		return load.Round{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, job.Duration+patience)
+	ctx, cancel := context.WithTimeout(ctx, job.Duration+waitTimeout)
 	defer cancel()
 	return load.Run(ctx, job.Clients, job.Duration, func(client int) error {
 		conn := d.conns[client%job.Connections]

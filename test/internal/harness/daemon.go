@@ -73,7 +73,7 @@ func (d *daemon) Stop() error {
 	_, _ = d.Signal(syscall.SIGTERM), d.Signal(syscall.SIGCONT) // it may just have ended
 	select {
 	case <-d.exited:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		d.Kill()
 	}
 	if !d.cmd.ProcessState.Success() {

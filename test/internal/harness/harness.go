@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait for something that should happen.
-const Patience = 90 * time.Second
+// Timeout bounds every wait for something that should happen.
+const Timeout = 90 * time.Second
 
 const module = "github.com/roost/roost/"
 
@@ -47,8 +47,8 @@ func Await(what string, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if time.Since(began) > Patience {
-			return fmt.Errorf("gave up after %s waiting for %s", Patience, what)
+		if time.Since(began) > Timeout {
+			return fmt.Errorf("gave up after %s waiting for %s", Timeout, what)
 		}
 	}
 }

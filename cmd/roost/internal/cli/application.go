@@ -52,11 +52,11 @@ func (a *app) applicationSpecCommand(name subjects.Verb, short string, request f
 			sent = g
 			return request(g, &flags)
 		},
-		// The verdict follows the command's own event, so the reply does not have it.
+		// The application's state follows the command's own event, so the reply does not have it.
 		print: func(proto.Message) error {
 			now, err := client.Get[*v1.Application](sent.ctx, sent.client, a.tenant, sent.name)
 			if err == nil {
-				_, err = fmt.Fprintf(a.out, "%s %sd, %s\n", kinds.RefOf(now), name, printable(verdictText(now.GetStatus())))
+				_, err = fmt.Fprintf(a.out, "%s %sd, %s\n", kinds.RefOf(now), name, printable(stateText(now.GetStatus())))
 			}
 			return err
 		},
@@ -138,7 +138,7 @@ func yesOrEmpty(set bool) string {
 	return ""
 }
 
-func verdictText(status *v1.ApplicationStatus) string {
+func stateText(status *v1.ApplicationStatus) string {
 	if status.GetMessage() == "" {
 		return status.GetState().String()
 	}

@@ -24,9 +24,9 @@ import (
 
 const (
 	// detachKey is Ctrl-].
-	detachKey         = 0x1d
-	reconnectPatience = 30 * time.Second
-	reconnectDelay    = 250 * time.Millisecond
+	detachKey        = 0x1d
+	reconnectTimeout = 30 * time.Second
+	reconnectDelay   = 250 * time.Millisecond
 )
 
 var (
@@ -124,7 +124,7 @@ func (s attachment) reconnect(dial func() (net.Conn, error)) (net.Conn, error) {
 			}
 		case <-time.After(reconnectDelay):
 		}
-		if conn, err := dial(); apierr.Code(err) != v1.Error_UNAVAILABLE || time.Since(broke) > reconnectPatience {
+		if conn, err := dial(); apierr.Code(err) != v1.Error_UNAVAILABLE || time.Since(broke) > reconnectTimeout {
 			return conn, err
 		}
 	}

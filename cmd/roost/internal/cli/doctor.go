@@ -44,8 +44,8 @@ func (a *app) printChecks(checkup *v1.Checkup) error {
 	}
 	var rows [][]cell
 	for _, finding := range checkup.GetFindings() {
-		verdict := map[bool]string{true: "yes", false: "NO"}[finding.GetOk()]
-		rows = append(rows, []cell{{"CHECK", finding.GetName()}, {"OK", verdict}, {"FOUND", finding.GetFound()}})
+		answer := map[bool]string{true: "yes", false: "NO"}[finding.GetOk()]
+		rows = append(rows, []cell{{"CHECK", finding.GetName()}, {"OK", answer}, {"FOUND", finding.GetFound()}})
 	}
 	err := a.printTable(rows)
 	for _, finding := range checkup.GetFindings() {

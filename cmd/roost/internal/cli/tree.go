@@ -14,7 +14,7 @@ import (
 	v1 "github.com/roost/roost/proto/roost/v1"
 )
 
-// treeLimit is how many components of each verdict a tree shows for one application, unless all are asked for.
+// treeLimit is how many components in each state a tree shows for one application, unless all are asked for.
 const treeLimit = 20
 
 func (a *app) treeCommand() *cobra.Command {

@@ -1,9 +1,9 @@
 // The API, as the session sees it.
 import { Failure, json, request, retrying, unavailable } from './http.js';
-import { forget, patiently, session } from './session.js';
+import { forget, retryUnauthenticated, session } from './session.js';
 import { state } from './state.js';
 
-const patience = 15_000;
+const requestTimeout = 15_000;
 
 // path joins words, which stay single words whatever they hold.
 export const path = (...words) => words.map(encodeURIComponent).join('/');
@@ -17,14 +17,14 @@ export async function open(target, parameters, options) {
   const query = new URLSearchParams(Object.entries(parameters ?? {}).filter(([, value]) => value != null && value !== ''));
   const token = session();
   try {
-    return await patiently(() => request(`${target}?${query}`, { ...options, token }));
+    return await retryUnauthenticated(() => request(`${target}?${query}`, { ...options, token }));
   } catch (error) {
     if (error.code === 'UNAUTHENTICATED' && forget(token)) state.signInError = new Failure({ code: error.code, message: 'your session has ended' });
     throw error;
   }
 }
 
-const bounded = (signal) => AbortSignal.any([signal, AbortSignal.timeout(patience)].filter(Boolean));
+const bounded = (signal) => AbortSignal.any([signal, AbortSignal.timeout(requestTimeout)].filter(Boolean));
 
 export async function get(target, parameters, signal) {
   return json(await open(target, parameters, { signal: bounded(signal) }));

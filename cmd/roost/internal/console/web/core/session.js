@@ -12,10 +12,10 @@ export function onSessionChange(callback) {
 }
 
 // Another server of a cluster may take a moment to learn of a new ticket or session.
-export const patiently = (attempt) => retrying('UNAUTHENTICATED', attempt);
+export const retryUnauthenticated = (attempt) => retrying('UNAUTHENTICATED', attempt);
 
 export async function redeem(ticket) {
-  const { secret } = await json(await patiently(() => request('console/session', { method: 'POST', token: ticket })));
+  const { secret } = await json(await retryUnauthenticated(() => request('console/session', { method: 'POST', token: ticket })));
   const former = session();
   localStorage.setItem(key, secret);
   if (former) revoke(former).catch(() => {}); // it expires anyway

@@ -1,4 +1,4 @@
-"""The program of the tests of an actor's own door. It passes /door/PATH on to that, and has a count in RAM and one on disk."""
+"""The program of the tests of the self API. It passes /self/PATH on to that, and has a count in RAM and one on disk."""
 import http.client
 import json
 import os
@@ -12,7 +12,7 @@ disk = Path(os.environ["ROOST_DATA_DIR"], "count")
 ram = 0
 
 
-def door(method, path, body, headers):
+def self_api(method, path, body, headers):
     connection = http.client.HTTPConnection(url.netloc)
     connection.request(method, url.path + path, body, headers)
     reply = connection.getresponse()
@@ -23,10 +23,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         global ram
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path.startswith("/door/"):
+        if self.path.startswith("/self/"):
             headers = {name: value for name, value in self.headers.items() if name == "Authorization"}
             headers["Roost-Caller"] = headers["Roost-Actor"] = "default/forged"
-            return self.answer(*door(self.command, self.path[len("/door"):], body, headers))
+            return self.answer(*self_api(self.command, self.path[len("/self"):], body, headers))
         if self.path == "/stream":
             self.answer(200, b"before\n")
             while ram == 0:
@@ -49,5 +49,5 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-at_start = door("POST", "/token?audience=start", b"", dict())[0]
+at_start = self_api("POST", "/token?audience=start", b"", dict())[0]
 ThreadingHTTPServer((os.environ["HOST"], int(os.environ["PORT"])), Handler).serve_forever()

@@ -14,10 +14,10 @@ import (
 	"github.com/roost/roost/test/internal/harness"
 )
 
-func TestEveryDoorNeedsTheToken(t *testing.T) {
+func TestEveryEndpointNeedsTheToken(t *testing.T) {
 	s := serve(t)
 	for _, token := range []string{"", "wrong"} {
-		if _, err := nats.Connect(s.NATSURL, nats.Token(token), nats.Timeout(harness.Patience)); !errors.Is(err, nats.ErrAuthorization) {
+		if _, err := nats.Connect(s.NATSURL, nats.Token(token), nats.Timeout(harness.Timeout)); !errors.Is(err, nats.ErrAuthorization) {
 			t.Errorf("NATS with the token %q: %v", token, err)
 		}
 		for _, path := range []string{"/v1/tenants", "/v1/watch", "/v1/commands/_/tenant/create", "/v1/admin/verify", "/metrics", "/debug/pprof/", "/healthz/../v1/tenants"} {
@@ -44,7 +44,7 @@ func TestNoClientCanWriteToTheLog(t *testing.T) {
 	if _, err := js.Stream(t.Context(), "ROOST_LOG"); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		t.Errorf("the log can be seen: %v", err)
 	}
-	if _, err := conn.Request("roost.log", []byte("forged"), harness.Patience); !errors.Is(err, nats.ErrNoResponders) {
+	if _, err := conn.Request("roost.log", []byte("forged"), harness.Timeout); !errors.Is(err, nats.ErrNoResponders) {
 		t.Errorf("the log answered: %v", err)
 	}
 	// Nor by making the server itself answer to the log's subject, or to the changes'.
@@ -93,14 +93,14 @@ func TestBadInputIsAnsweredAndWritesNothing(t *testing.T) {
 	s.awaitMetric(`roost_commands_total{code="INVALID_ARGUMENT",kind="actor",verb=""} 2`)
 }
 
-func TestACommandIDHoldsAcrossDoors(t *testing.T) {
+func TestACommandIDHoldsAcrossEndpoints(t *testing.T) {
 	s := serve(t)
 	s.template("t", "", spec("", "true"))
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	first, err := s.conn.RequestMsg(&nats.Msg{
 		Subject: "roost.cmd.default.actor.create", Data: []byte(createBody("a", "t")),
 		Header: nats.Header{"roost-command-id": {"job 7"}, "traceparent": {trace}},
-	}, harness.Patience)
+	}, harness.Timeout)
 	must(t, err)
 	post := func(body string) response {
 		return s.api(http.MethodPost, "/v1/commands/default/actor/create", body, "Roost-Command-Id", "job 7")
