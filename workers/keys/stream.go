@@ -14,6 +14,7 @@ import (
 
 	"github.com/roost/roost/proto/apierr"
 	v1 "github.com/roost/roost/proto/roost/v1"
+	"github.com/roost/roost/proto/sys/retry"
 )
 
 // StreamName is the name of the stream that is a cluster's vault.
@@ -70,12 +71,21 @@ func unreachable(err error) error {
 	return apierr.New(v1.Error_UNAVAILABLE, "the cluster's keys cannot be reached just now: %v", err)
 }
 
-func (s *Stream) last(ctx context.Context, name string) (*jetstream.RawStreamMsg, error) {
-	message, err := s.stream.GetLastMsgForSubject(ctx, subjectRoot+name)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, fs.ErrNotExist
+// last tries until ctx ends. The keys' stream has elections of its own, which may end later than the log's,
+// and during which NATS refuses or drops requests.
+func (s *Stream) last(ctx context.Context, name string) (message *jetstream.RawStreamMsg, err error) {
+	for range (retry.Backoff{First: 20 * time.Millisecond, Max: 200 * time.Millisecond}).Attempts(ctx) {
+		attempt, cancel := context.WithTimeout(ctx, s.timeout/4)
+		message, err = s.stream.GetLastMsgForSubject(attempt, subjectRoot+name)
+		cancel()
+		if err == nil {
+			return message, nil
+		}
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil, fs.ErrNotExist
+		}
 	}
-	return message, unreachable(err)
+	return nil, unreachable(err)
 }
 
 // Load implements Vault.
