@@ -163,14 +163,17 @@ generate: $(BUF) $(PROTOC_GEN_GO)
 	cd proto && PATH="$(dir $(PROTOC_GEN_GO)):$$PATH" "$(BUF)" generate $(GENERATE_FLAGS)
 	go build -o "$(BIN)/roost" ./cmd/roost
 	"$(BIN)/roost" api openapi > "$(GENERATED_DOCS)/openapi.json"
-	"$(BIN)/roost" api subjects > "$(GENERATED_DOCS)/subjects.md"
+	"$(BIN)/roost" api reference "$(GENERATED_DOCS)/reference"
+	go run ./test/docs/metricspage > "$(GENERATED_DOCS)/reference/metrics.md"
 
 check-generated:
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
 	$(MAKE) --no-print-directory generate GENERATE_FLAGS="--output $$fresh" GENERATED_DOCS="$$fresh" && \
 	mkdir "$$fresh/committed" && cp proto/roost/v1/*.pb.go "$$fresh/committed" && \
 	diff -r "$$fresh/committed" "$$fresh/roost/v1" && \
-	diff docs/openapi.json "$$fresh" && diff docs/subjects.md "$$fresh" && echo "generated code and docs are current"
+	diff docs/openapi.json "$$fresh" && \
+	for page in "$$fresh"/reference/*; do diff "docs/reference/$${page##*/}" "$$page" || exit 1; done && \
+	echo "generated code and docs are current"
 
 $(BUF) $(GOLANGCI_LINT) $(NATS) $(PROTOC_GEN_GO):
 	GOBIN="$(@D)" go install $($(@F)_package)@$(lastword $(subst @, ,$(@D)))

@@ -25,7 +25,7 @@ func newMetrics(registerer prometheus.Registerer, q *queue) *metrics {
 	seconds := prometheus.ExponentialBuckets(0.00025, 3, 12)
 	return &metrics{
 		commands: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "roost_commands_total", Help: "Commands answered.",
+			Name: "roost_commands_total", Help: "Commands answered, by kind, verb and code.",
 		}, []string{"kind", "verb", "code"}),
 		commandDuration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "roost_command_duration_seconds", Buckets: seconds,

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs roost in both ways of docs/install.md, and runs its demo as a user who is not root, outside the
+# Installs roost in both ways of docs/operate/install.md, and runs its demo as a user who is not root, outside the
 # checkout and with nothing on PATH. It needs this machine's archive in .dist; `make test-install` sees to that.
 set -eu
 top=$(cd "$(dirname "$0")/.." && pwd)

@@ -23,7 +23,7 @@ func TestEveryEventIsStored(t *testing.T) {
 		records = append(records, unpack(t, name, t.TempDir()))
 	}
 	if lacking := eventsMissingFrom(t, records...); len(lacking) > 0 {
-		t.Fatalf("no stored directory holds %s; docs/architecture.md says how to add one", strings.Join(lacking, ", "))
+		t.Fatalf("no stored directory holds %s; docs/internals/formats.md says how to add one", strings.Join(lacking, ", "))
 	}
 }
 

@@ -35,7 +35,7 @@ func newMetrics(registry prometheus.Registerer, p *parking) metrics {
 			Buckets: seconds,
 		}, []string{"code", "resume"}),
 		waits: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "roost_router_parking_wait_duration_seconds", Help: "The same, for the requests that had to wait.", Buckets: seconds,
+			Name: "roost_router_parking_wait_duration_seconds", Help: "Time from a request's arrival to its forwarding or refusal, for the requests that had to wait.", Buckets: seconds,
 		}, []string{"code"}),
 		rejected: with.NewCounter(prometheus.CounterOpts{
 			Name: "roost_router_parking_rejected_total", Help: "Requests refused since too many were waiting.",

@@ -28,13 +28,15 @@ type Actor_State int32
 
 const (
 	Actor_STATE_UNSPECIFIED Actor_State = 0
-	Actor_SUSPENDED         Actor_State = 1
-	Actor_RESUMING          Actor_State = 2
-	Actor_RUNNING           Actor_State = 3
-	Actor_SUSPENDING        Actor_State = 4
-	Actor_CRASHED           Actor_State = 5
-	Actor_DELETING          Actor_State = 6
-	Actor_PAUSING           Actor_State = 7
+	// It is only a snapshot, or has never run. It can wake on any worker.
+	Actor_SUSPENDED  Actor_State = 1
+	Actor_RESUMING   Actor_State = 2
+	Actor_RUNNING    Actor_State = 3
+	Actor_SUSPENDING Actor_State = 4
+	// Its program or its worker has failed, and its slot is free. status.crash_cause says why.
+	Actor_CRASHED  Actor_State = 5
+	Actor_DELETING Actor_State = 6
+	Actor_PAUSING  Actor_State = 7
 	// Kept on its worker, as a rule frozen with its memory, and without a slot.
 	Actor_PAUSED    Actor_State = 8
 	Actor_REVERTING Actor_State = 9
@@ -286,7 +288,8 @@ const (
 	ActorStarted_CHECKPOINT ActorStarted_Source = 6
 	// The memory of its latest snapshot, after a crash that left the data directory as it was then.
 	ActorStarted_RECOVERED ActorStarted_Source = 7
-	// A start that its worker had made ahead, and has given to this actor alone.
+	// A start that its worker had made ahead, and has given to this actor alone. That start's output begins the actor's
+	// log.
 	ActorStarted_PRESTARTED ActorStarted_Source = 8
 )
 
@@ -475,10 +478,12 @@ type ActorSpec struct {
 	Template string `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	// Narrows the template's. A change applies from the next resume.
 	WorkerSelector *WorkerSelector `protobuf:"bytes,2,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
-	// Makes the actor a clone. It is resolved once, at the create.
+	// Makes the actor a clone. It is resolved once, at the create. Another tenant's tag must be PUBLISHED, and its
+	// snapshot is copied into this tenant.
 	SourceTag *TagReference `protobuf:"bytes,3,opt,name=source_tag,json=sourceTag,proto3" json:"source_tag,omitempty"`
-	// These outrank the template's, and their values are plain text. Each is also a file in
-	// $ROOST_IDENTITY_DIR/env, which is written at every wake.
+	// Up to 64, with 16 KiB in all. They outrank the template's. A name is letters, digits and "_", and a value is plain
+	// text. Each is also a file in $ROOST_IDENTITY_DIR/env, which is written at every wake. A frozen program goes on
+	// without the file of a secret that was deleted by force.
 	Env           []*EnvVar `protobuf:"bytes,30,rep,name=env,proto3" json:"env,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -615,7 +620,7 @@ type ActorStatus struct {
 	Snapshots []string `protobuf:"bytes,9,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
 	// The snapshot that is being written.
 	PendingSnapshot string `protobuf:"bytes,10,opt,name=pending_snapshot,json=pendingSnapshot,proto3" json:"pending_snapshot,omitempty"`
-	// The worker whose disk holds data newer than the latest snapshot.
+	// The worker whose disk holds its data directory, and so perhaps data newer than the latest snapshot.
 	UnsavedOn string `protobuf:"bytes,11,opt,name=unsaved_on,json=unsavedOn,proto3" json:"unsaved_on,omitempty"`
 	// When a resume stops waiting for a slot.
 	SlotDeadline *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=slot_deadline,json=slotDeadline,proto3" json:"slot_deadline,omitempty"`
@@ -636,13 +641,14 @@ type ActorStatus struct {
 	CrashCause ActorCrashed_Cause `protobuf:"varint,18,opt,name=crash_cause,json=crashCause,proto3,enum=roost.v1.ActorCrashed_Cause" json:"crash_cause,omitempty"`
 	// How often in a row it has crashed soon after a start.
 	Crashes uint32 `protobuf:"varint,19,opt,name=crashes,proto3" json:"crashes,omitempty"`
-	// No request wakes it before this.
+	// No request wakes it before this. The delay is --crash-backoff after the second crash in a row, and doubles up to 64
+	// times that. It is reset once the program has slept, or has run for the longest delay.
 	RetryTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	// The newest loss of data, if there has been one.
 	DataLoss string `protobuf:"bytes,21,opt,name=data_loss,json=dataLoss,proto3" json:"data_loss,omitempty"`
 	// Lost workers that have newer data of it, which they set aside when they return.
 	StrandedOn []string `protobuf:"bytes,22,rep,name=stranded_on,json=strandedOn,proto3" json:"stranded_on,omitempty"`
-	// The newest places where such data was set aside.
+	// The newest directories in which such data was set aside. Each stays until someone removes it or deletes the actor.
 	Salvage []*Salvage      `protobuf:"bytes,23,rep,name=salvage,proto3" json:"salvage,omitempty"`
 	Volumes []*VolumeStatus `protobuf:"bytes,24,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// The worker that last had its volumes.
@@ -669,12 +675,13 @@ type ActorStatus struct {
 	// It stays until the actor has been RUNNING at or after it, and is then held for wake_hold.
 	WakeTime *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=wake_time,json=wakeTime,proto3" json:"wake_time,omitempty"`
 	WakeHold *durationpb.Duration   `protobuf:"bytes,42,opt,name=wake_hold,json=wakeHold,proto3" json:"wake_hold,omitempty"`
-	// When a wake for a hold or the wake time is tried again, and how many were refused in a row.
+	// When a wake for a hold or the wake time is tried again, and how many were refused in a row. The next try is at most
+	// 256 s later, and message says why it was refused.
 	WakeRetryTime *timestamppb.Timestamp `protobuf:"bytes,43,opt,name=wake_retry_time,json=wakeRetryTime,proto3" json:"wake_retry_time,omitempty"`
 	WakeDelays    uint32                 `protobuf:"varint,44,opt,name=wake_delays,json=wakeDelays,proto3" json:"wake_delays,omitempty"`
 	// The end of its time to live.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,45,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	// When its state was last made durable.
+	// When its state was last made durable. Everything from before that time is in a snapshot.
 	SaveTime *timestamppb.Timestamp `protobuf:"bytes,46,opt,name=save_time,json=saveTime,proto3" json:"save_time,omitempty"`
 	Saving   *Saving                `protobuf:"bytes,47,opt,name=saving,proto3" json:"saving,omitempty"`
 	Usage    *ActorUsage            `protobuf:"bytes,48,opt,name=usage,proto3" json:"usage,omitempty"`
@@ -682,7 +689,8 @@ type ActorStatus struct {
 	SleepCause Sleep_Cause `protobuf:"varint,49,opt,name=sleep_cause,json=sleepCause,proto3,enum=roost.v1.Sleep_Cause" json:"sleep_cause,omitempty"`
 	// Those of its snapshots that newer ones do not push out.
 	PinnedSnapshots []*PinnedSnapshot `protobuf:"bytes,50,rep,name=pinned_snapshots,json=pinnedSnapshots,proto3" json:"pinned_snapshots,omitempty"`
-	// It has not run since its latest snapshot, which holds all of its state, so unsaved_on has nothing newer.
+	// It has not run since its latest snapshot, which holds all of its state, so unsaved_on has nothing newer. A suspend
+	// then takes no further snapshot.
 	FullySaved bool `protobuf:"varint,51,opt,name=fully_saved,json=fullySaved,proto3" json:"fully_saved,omitempty"`
 	// Whether the memory in its latest snapshot may be used after a crash.
 	Recovery Recovery_State `protobuf:"varint,52,opt,name=recovery,proto3,enum=roost.v1.Recovery_State" json:"recovery,omitempty"`
@@ -1548,6 +1556,8 @@ func (x *ActorList) GetPosition() uint64 {
 	return 0
 }
 
+// Creates an actor, which is SUSPENDED until it is needed. An actor of a FAILED template is refused unless it is a
+// clone, and one without state of its own is refused a wake.
 type CreateActorRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -1555,7 +1565,7 @@ type CreateActorRequest struct {
 	// Ignored, so that what a query returned can be sent again.
 	Status *ActorStatus         `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
 	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
-	// Delete the actor this long from now.
+	// Delete the actor this long from now, from 1 s to 10 years.
 	Ttl           *durationpb.Duration `protobuf:"bytes,40,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1626,11 +1636,14 @@ func (x *CreateActorRequest) GetTtl() *durationpb.Duration {
 	return nil
 }
 
-// Makes an actor with another's spec, labels, annotations and state. The other actor goes on as it was.
+// Makes an actor with another's spec, labels, annotations and state. The other actor goes on as it was. The fork runs
+// the snapshot's template. It exists at once, and can wake when it has the snapshot. If that cannot be taken, the fork
+// is deleted again, and the reply and its history say why.
 type ForkActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new actor's.
-	Name string               `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Until the fork has its snapshot.
 	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// An actor of the same tenant.
 	From string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
@@ -1698,6 +1711,8 @@ func (x *ForkActorRequest) GetSnapshot() string {
 	return ""
 }
 
+// Changes an actor, in any state. With merge or a remove field it needs no read before it, so callers that change
+// different keys keep each other's changes.
 type UpdateActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its uid and version, if set, must be the object's.
@@ -1708,12 +1723,14 @@ type UpdateActorRequest struct {
 	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Empty means metadata.name.
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
-	// Any of spec.template, spec.env, spec.workerSelector, metadata.labels and metadata.annotations.
-	// A field that it names and that is not given is cleared.
+	// Any of spec.template, spec.env, spec.workerSelector, metadata.labels and metadata.annotations. A field that it
+	// names and that is not given is cleared. With merge it replaces only the template and the worker selector. With
+	// merge or a remove field it may be left out.
 	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,6,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
-	// Add the given labels, annotations and variables to the actor's, instead of replacing those.
+	// Add the given labels, annotations and variables to the actor's, instead of replacing those. The limits hold for the
+	// result.
 	Merge bool `protobuf:"varint,7,opt,name=merge,proto3" json:"merge,omitempty"`
-	// The keys and names to remove.
+	// The keys and names to remove, up to 1,024 each, before a merge adds any. One that is not there is no error.
 	RemoveLabels      []string `protobuf:"bytes,8,rep,name=remove_labels,json=removeLabels,proto3" json:"remove_labels,omitempty"`
 	RemoveAnnotations []string `protobuf:"bytes,9,rep,name=remove_annotations,json=removeAnnotations,proto3" json:"remove_annotations,omitempty"`
 	RemoveEnv         []string `protobuf:"bytes,10,rep,name=remove_env,json=removeEnv,proto3" json:"remove_env,omitempty"`
@@ -1821,14 +1838,15 @@ func (x *UpdateActorRequest) GetRemoveEnv() []string {
 	return nil
 }
 
-// Wakes an actor. The router sends it under the verb wake, which heeds onCrash and the back-off.
+// Wakes an actor. The router sends it under the verb wake, which obeys onCrash and the back-off after crashes.
 type ResumeActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Also how long the actor may wait for a slot.
+	// Also how long the actor may queue for a slot. Without it, a lack of room is RESOURCE_EXHAUSTED, and the message
+	// says whether the workers are full or none fits.
 	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
-	// Go on without what is out of reach: unsaved work or local volumes on a worker that is
-	// down, and saved memory that cannot be restored.
+	// Go on without what is out of reach: unsaved work or local volumes on a worker that is down, and saved memory that
+	// cannot be restored. Local volumes then start empty.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Skip the template's golden snapshot. The actor's own state is never skipped.
 	Boot          bool `protobuf:"varint,4,opt,name=boot,proto3" json:"boot,omitempty"`
@@ -1894,6 +1912,7 @@ func (x *ResumeActorRequest) GetBoot() bool {
 	return false
 }
 
+// Freezes an actor on its worker, frees its slot and ends its holds.
 type PauseActorRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1946,6 +1965,7 @@ func (x *PauseActorRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
+// Saves an actor in a snapshot, takes it off its worker and ends its holds.
 type SuspendActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2007,7 +2027,8 @@ func (x *SuspendActorRequest) GetKeepHolds() bool {
 	return false
 }
 
-// Ends the program and drops all that the actor has not saved. The actor gets the snapshot's template.
+// Kills the program, drops all that the actor has not saved, and ends its holds. The actor is then SUSPENDED, with the
+// snapshot's template. It works in every state but DELETING.
 type RevertActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2016,7 +2037,8 @@ type RevertActorRequest struct {
 	Snapshot string `protobuf:"bytes,3,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// In place of a snapshot: go back to before its last upgrade.
 	Upgrade bool `protobuf:"varint,30,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
-	// Take only the snapshot's data.
+	// Take only the snapshot's data, over which the present template starts afresh. It is required if the snapshot's
+	// template has been deleted.
 	KeepTemplate  bool `protobuf:"varint,31,opt,name=keep_template,json=keepTemplate,proto3" json:"keep_template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2247,7 +2269,7 @@ func (x *EvacuateActorRequest) GetName() string {
 	return ""
 }
 
-// Holds the reasons for which an actor is put to sleep.
+// Why an actor is put to sleep.
 type Sleep struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

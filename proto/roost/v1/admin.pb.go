@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What a check of the log and the views covered. A fault is an error instead.
+// What a check of the log and the views covered. If the check finds damage, the reply is an error instead.
 type VerifyReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Commits uint64                 `protobuf:"varint,1,opt,name=commits,proto3" json:"commits,omitempty"`

@@ -135,7 +135,7 @@ func (ComponentSurvey_Stage) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_application_proto_rawDescGZIP(), []int{9, 0}
 }
 
-// A named group of objects with one verdict on readiness. It starts, stops and deletes nothing.
+// A named group of objects with one state of readiness. It starts, stops and deletes nothing.
 type Application struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -196,13 +196,15 @@ func (x *Application) GetStatus() *ApplicationStatus {
 	return nil
 }
 
+// A create or update that would make a cycle of applications, by name, label or parent, is INVALID_ARGUMENT.
 type ApplicationSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An executable that has to be running. It is not one of the components.
 	Core string `protobuf:"bytes,1,opt,name=core,proto3" json:"core,omitempty"`
 	// Up to 10,000. One that does not exist is not ready.
 	Components []*ComponentReference `protobuf:"bytes,2,rep,name=components,proto3" json:"components,omitempty"`
-	// Finds further components by their labels.
+	// Finds further components by their labels. It never finds the application itself, its core, a replica that was
+	// replaced, or the actor behind a golden snapshot.
 	Selector *ComponentSelector `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
 	// An application that has to have this one among its components.
 	Parent        string `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
@@ -380,7 +382,9 @@ type ApplicationStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	State   Application_State      `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Application_State" json:"state,omitempty"`
 	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// One word for programs, such as ComponentFailed.
+	// The first of these that holds, with the state PROGRESSING unless another is given: Deleting; Surveying, while the
+	// components of a new spec are being found; ParentMissing or NotListed (ORPHANED); CoreFailed or ComponentFailed
+	// (FAILED); TenantNotReady; WaitingForCore or CoreNotReady; WaitingForComponents, also if it has none; Ready (READY).
 	Reason string           `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Counts *ComponentCounts `protobuf:"bytes,4,opt,name=counts,proto3" json:"counts,omitempty"`
 	// The core or component that keeps it from being ready: a failed one before any other, then
@@ -577,19 +581,20 @@ func (x *ComponentCounts) GetStale() uint32 {
 	return 0
 }
 
-// How one object stands, as an application sees it.
+// The state of one object, as an application sees it.
 type Component struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The verdict: READY, PROGRESSING or FAILED.
+	// READY, PROGRESSING or FAILED.
 	State Application_State `protobuf:"varint,3,opt,name=state,proto3,enum=roost.v1.Application_State" json:"state,omitempty"`
 	// The same as a state of READY.
 	Ready bool `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
-	// One word for programs, such as Missing or Unhealthy; the message is for people.
+	// One word for programs; the message is for people. The guide to applications lists the words of each kind.
 	Reason  string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message string `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
-	// Its worker cannot be reached, so this is what was last known.
+	// Its worker cannot be reached, so this is what was last known. The replica sets and applications above it are stale
+	// too. Once the worker is LOST, it is not ready.
 	Stale         bool `protobuf:"varint,7,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -742,7 +747,7 @@ type ComponentsRequest struct {
 	// 0, or more than 1000, means 1000.
 	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Only those with this verdict.
+	// Only those in this state.
 	State         string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -806,7 +811,7 @@ func (x *ComponentsRequest) GetState() string {
 	return ""
 }
 
-// How far the search for components has come.
+// How far the search for components has come. It looks at 256 objects in each commit, and goes on after a restart.
 type ComponentSurvey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Stage ComponentSurvey_Stage  `protobuf:"varint,1,opt,name=stage,proto3,enum=roost.v1.ComponentSurvey_Stage" json:"stage,omitempty"`
@@ -1050,7 +1055,7 @@ func (x *CreateApplicationRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
-// Its fields work as those of UpdateExecutableRequest.
+// Its fields work as those of UpdateExecutableRequest. Without a mask it replaces the whole spec.
 type UpdateApplicationRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -1198,7 +1203,7 @@ func (x *DeleteApplicationRequest) GetUid() string {
 	return ""
 }
 
-// From the server: take the survey's next step, or else log the verdict if it has changed.
+// From the server: take the next step of the search for components, or else log the status if it has changed.
 type ReconcileApplicationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1441,7 +1446,8 @@ func (x *ApplicationSurveyed) GetNext() *ComponentSurvey {
 	return nil
 }
 
-// The verdict, its cause or the counts have changed.
+// The state, its cause or the counts have changed. A component's change logs it in the same commit, for up to 256
+// applications, and the rest follow at once. A change of a worker, the tenant or an image logs it just afterwards.
 type ApplicationObserved struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without conditions, which follow from it.

@@ -23,10 +23,12 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// The parameters of POST /v1/admin/backup.
+// The parameters of POST /v1/admin/backup. The backup has every command that was acknowledged before it began. Actors
+// are saved 16 at a time, in snapshots that expire as automatic ones do. If one cannot be saved, the reply is
+// FAILED_PRECONDITION, and names the first 32 with their causes.
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Go on if some actors cannot be saved first. The backup then names them.
+	// Go on if some actors cannot be saved first. The backup's first entry, roost-backup.json, then names them.
 	AllowUnsaved bool `protobuf:"varint,1,opt,name=allow_unsaved,json=allowUnsaved,proto3" json:"allow_unsaved,omitempty"`
 	// How long saving the actors may take in all, up to an hour. Absent means 10 minutes.
 	Wait          *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
@@ -252,7 +254,7 @@ type RestoreReport struct {
 	// Of the old log's last commit that was taken.
 	Position uint64                 `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
 	Time     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// What positions, epochs and attempts go on from.
+	// The restore fence: the number that positions, epochs, attempts and lease fences go on from.
 	Floor            uint64                           `protobuf:"varint,4,opt,name=floor,proto3" json:"floor,omitempty"`
 	MissingSnapshots []*RestoreReport_MissingSnapshot `protobuf:"bytes,5,rep,name=missing_snapshots,json=missingSnapshots,proto3" json:"missing_snapshots,omitempty"`
 	// The first 32 of the actors that the restore has set status.dataLoss on, and how many there are.

@@ -23,7 +23,9 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Names a bundle that the template's tenant has uploaded.
+// Names a bundle that the template's tenant has uploaded. A bundle holds directories, files, symbolic links, and
+// whether each file is executable, so the same files have the same digest on any machine. A path may not be absolute,
+// have ".." or lead through a link. A link may not be absolute, lead out, or have ".." after a name.
 type Code struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "sha256:" and the hex digest of its tar archive.

@@ -75,7 +75,7 @@ func (Condition_Status) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_condition_proto_rawDescGZIP(), []int{0, 0}
 }
 
-// One aspect of how an object stands.
+// One aspect of an object's state.
 type Condition struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Type   string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`

@@ -21,27 +21,42 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// The gRPC codes, by name and number.
+// The gRPC codes, by name and number. Each comment starts with the HTTP status.
 type Error_Code int32
 
 const (
-	Error_CODE_UNSPECIFIED    Error_Code = 0
-	Error_CANCELLED           Error_Code = 1
-	Error_UNKNOWN             Error_Code = 2
-	Error_INVALID_ARGUMENT    Error_Code = 3
-	Error_DEADLINE_EXCEEDED   Error_Code = 4
-	Error_NOT_FOUND           Error_Code = 5
-	Error_ALREADY_EXISTS      Error_Code = 6
-	Error_PERMISSION_DENIED   Error_Code = 7
-	Error_RESOURCE_EXHAUSTED  Error_Code = 8
+	Error_CODE_UNSPECIFIED Error_Code = 0
+	// 499. The caller has left a pool's queue.
+	Error_CANCELLED Error_Code = 1
+	Error_UNKNOWN   Error_Code = 2
+	// 400. The fields that are listed are wrong, or the kind or the verb is unknown.
+	Error_INVALID_ARGUMENT Error_Code = 3
+	// 504. The wait has ended, and the work goes on.
+	Error_DEADLINE_EXCEEDED Error_Code = 4
+	// 404. There is no such object.
+	Error_NOT_FOUND Error_Code = 5
+	// 409. The name is taken.
+	Error_ALREADY_EXISTS Error_Code = 6
+	// 403. The token may not do this, or only the server sends this verb.
+	Error_PERMISSION_DENIED Error_Code = 7
+	// 429. There is no free slot or item, a queue is full, a quota is reached, or a wake could not fetch what it needs
+	// in time.
+	Error_RESOURCE_EXHAUSTED Error_Code = 8
+	// 400. The object is in the wrong state, its tenant or template is missing, or its program has failed.
 	Error_FAILED_PRECONDITION Error_Code = 9
-	Error_ABORTED             Error_Code = 10
-	Error_OUT_OF_RANGE        Error_Code = 11
-	Error_UNIMPLEMENTED       Error_Code = 12
-	Error_INTERNAL            Error_Code = 13
-	// For a command: the outcome is unknown. Retry with the same command id.
-	Error_UNAVAILABLE     Error_Code = 14
-	Error_DATA_LOSS       Error_Code = 15
+	// 409. A later command has changed the goal, the given uid or version is old, or the lease is not the caller's.
+	Error_ABORTED Error_Code = 10
+	// 400. The position is outside the change window, so list again.
+	Error_OUT_OF_RANGE  Error_Code = 11
+	Error_UNIMPLEMENTED Error_Code = 12
+	// 500. Any other failure.
+	Error_INTERNAL Error_Code = 13
+	// 503. For a command: the outcome is unknown, unless the message says that it was not applied. Retry with the same
+	// command id.
+	Error_UNAVAILABLE Error_Code = 14
+	// 500. A snapshot or the log is damaged, or a program was killed before it had saved.
+	Error_DATA_LOSS Error_Code = 15
+	// 401. The token is unknown.
 	Error_UNAUTHENTICATED Error_Code = 16
 )
 
@@ -120,7 +135,8 @@ type Error_Reason int32
 const (
 	Error_REASON_UNSPECIFIED Error_Reason = 0
 	// Each of the pool's items is taken, or kept for a caller who came earlier.
-	Error_NO_ITEM    Error_Reason = 1
+	Error_NO_ITEM Error_Reason = 1
+	// The pool has no items.
 	Error_EMPTY_POOL Error_Reason = 2
 	// `found` is the holder, or empty if there is none.
 	Error_NOT_THE_HOLDER Error_Reason = 3
@@ -185,7 +201,8 @@ func (Error_Reason) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_error_proto_rawDescGZIP(), []int{0, 1}
 }
 
-// Why a command or query failed.
+// Why a command or query failed. The code is also in the header Roost-Error. Over NATS, the headers Nats-Service-Error
+// and Nats-Service-Error-Code have the code and its HTTP status.
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=roost.v1.Error_Code" json:"code,omitempty"`
@@ -262,7 +279,7 @@ func (x *Error) GetFound() string {
 	return ""
 }
 
-// One faulty field of a request.
+// One field of a request that is wrong.
 type FieldFault struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Such as "spec.executable.env[2].name".

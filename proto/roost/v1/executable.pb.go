@@ -27,17 +27,19 @@ type Executable_State int32
 
 const (
 	Executable_STATE_UNSPECIFIED Executable_State = 0
-	// It waits for a worker, or for another executable's port.
-	Executable_PENDING  Executable_State = 1
+	// It waits for a worker, or for another executable's port. It gives up after --pending-timeout.
+	Executable_PENDING Executable_State = 1
+	// It is being launched. A stop takes effect after that.
 	Executable_STARTING Executable_State = 2
 	Executable_RUNNING  Executable_State = 3
 	Executable_STOPPING Executable_State = 4
 	// The program ended by itself.
-	Executable_FINISHED        Executable_State = 5
+	Executable_FINISHED Executable_State = 5
+	// The status's message has the cause.
 	Executable_FAILED_TO_START Executable_State = 6
-	// It was stopped.
+	// It was stopped, by its owner or by its worker.
 	Executable_TERMINATED Executable_State = 7
-	// Nobody can tell what became of the program.
+	// Nobody can tell what became of the program. It may still run.
 	Executable_UNKNOWN Executable_State = 8
 )
 
@@ -156,11 +158,13 @@ func (x *Executable) GetStatus() *ExecutableStatus {
 }
 
 type ExecutableStatus struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	State        Executable_State       `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Executable_State" json:"state,omitempty"`
-	Message      string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	HealthStatus Health_Status          `protobuf:"varint,3,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
-	Worker       string                 `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	State   Executable_State       `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Executable_State" json:"state,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// While it is RUNNING, that of its probes, or HEALTHY without any. UNHEALTHY if it failed to start, or finished with
+	// a code other than 0. Otherwise CAUTION.
+	HealthStatus Health_Status `protobuf:"varint,3,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
+	Worker       string        `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
 	// The type that launched it.
 	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,5,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
 	// The pid, or the IDE's id of the run.
@@ -172,13 +176,13 @@ type ExecutableStatus struct {
 	ExitCode *int32 `protobuf:"varint,10,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// The number of the signal that ended the program.
 	ExitSignal int32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
-	// Files on the worker that hold the newest output.
+	// Files on the worker that hold the newest output. Each stream keeps two files of up to --program-log-bytes.
 	StdOutFile           string   `protobuf:"bytes,12,opt,name=std_out_file,json=stdOutFile,proto3" json:"std_out_file,omitempty"`
 	StdErrFile           string   `protobuf:"bytes,13,opt,name=std_err_file,json=stdErrFile,proto3" json:"std_err_file,omitempty"`
 	TerminalSocketPath   string   `protobuf:"bytes,14,opt,name=terminal_socket_path,json=terminalSocketPath,proto3" json:"terminal_socket_path,omitempty"`
 	CertificateDirectory string   `protobuf:"bytes,15,opt,name=certificate_directory,json=certificateDirectory,proto3" json:"certificate_directory,omitempty"`
 	EffectiveArgs        []string `protobuf:"bytes,16,rep,name=effective_args,json=effectiveArgs,proto3" json:"effective_args,omitempty"`
-	// By name.
+	// By name. Inherited and secret variables have no value here. Past 128 KiB in all, a value is shown as "…".
 	EffectiveEnv       []*EffectiveEnvVar `protobuf:"bytes,17,rep,name=effective_env,json=effectiveEnv,proto3" json:"effective_env,omitempty"`
 	Ports              []*Port            `protobuf:"bytes,18,rep,name=ports,proto3" json:"ports,omitempty"`
 	HealthProbeResults []*ProbeResult     `protobuf:"bytes,19,rep,name=health_probe_results,json=healthProbeResults,proto3" json:"health_probe_results,omitempty"`
@@ -502,7 +506,9 @@ func (x *StopMethod) GetForce() bool {
 	return false
 }
 
-// An executable's place in its replica set.
+// An executable's position in its replica set. A replica is named <set>-<random>, and has the label replicaset=<set>.
+// It also has the annotations of DCP, .NET Aspire's orchestrator, under
+// executable-replica-set.usvc-dev.developer.microsoft.com/.
 type Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Set   string                 `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
@@ -724,7 +730,8 @@ type CreateExecutableRequest struct {
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *ExecutableSpec        `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored, so that what a query returned can be sent again.
-	Status        *ExecutableStatus    `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Status *ExecutableStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// Until it is RUNNING or has ended. FAILED_TO_START is a state in the reply, not an error.
 	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -792,11 +799,13 @@ type UpdateExecutableRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If given, it replaces labels and annotations. Its uid and version, if set, must be the object's.
 	Metadata *Metadata `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
-	// If given, it replaces the spec.
+	// If given, it replaces the spec. Only a PENDING run follows the new one. ambient_environment, health_probes and
+	// pem_certificates cannot change, and stop cannot go back to false.
 	Spec *ExecutableSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored.
-	Status *ExecutableStatus    `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
-	Wait   *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
+	Status *ExecutableStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// Until it has ended, if spec.stop is set.
+	Wait *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Empty means metadata.name.
 	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -871,9 +880,11 @@ func (x *UpdateExecutableRequest) GetName() string {
 type StopExecutableRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
-	// See StopMethod.
-	Interrupt     bool `protobuf:"varint,3,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
+	// Until it has ended.
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Send SIGINT to the process group, in place of SIGTERM.
+	Interrupt bool `protobuf:"varint,3,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
+	// Send SIGKILL at once.
 	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -940,7 +951,8 @@ func (x *StopExecutableRequest) GetForce() bool {
 type DeleteExecutableRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Until it has been stopped and removed.
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Send SIGKILL at once.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// If set, it must be the object's.

@@ -24,7 +24,8 @@ const (
 // The parameters of …/actors/NAME/exec.
 type ExecRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The program and its arguments. A bare name is looked for on the actor's $PATH.
+	// The program and its arguments. A bare name is looked for on the actor's $PATH. Together they have up to 64 KiB of
+	// UTF-8, and no shell reads them.
 	Command []string `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
 	// NAME=VALUE, on top of the actor's environment.
 	Env []string `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
@@ -226,7 +227,7 @@ func (x *ExecResult) GetStderrDropped() int64 {
 	return 0
 }
 
-// The parameters of …/actors/NAME/files.
+// The parameters of …/actors/NAME/files. path and entry are percent-encoded bytes, and need not be UTF-8.
 type CopyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the actor's data directory, which is the default.

@@ -250,7 +250,8 @@ func (x *Item) GetStatus() *ItemStatus {
 
 type ItemSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Pool  string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	// An item's name is unique in its tenant, not only in its pool.
+	Pool string `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
 	// Empty means the pool's.
 	InitialPhase    string            `protobuf:"bytes,2,opt,name=initial_phase,json=initialPhase,proto3" json:"initial_phase,omitempty"`
 	InitialUserData map[string]string `protobuf:"bytes,3,rep,name=initial_user_data,json=initialUserData,proto3" json:"initial_user_data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -316,15 +317,18 @@ type ItemStatus struct {
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// Its pool's type.
 	Type string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
-	// Free text, which Boskos calls the state: free, busy, dirty and so on.
+	// Free text, which Boskos calls the state. Roost uses free, busy, dirty (it waits for a chore), cleaning (it is in
+	// one), leased (it is held for a build, as a part), toBeDeleted (it waits for the cleaner) and tombstone (it is
+	// deleted next).
 	Phase string `protobuf:"bytes,4,opt,name=phase,proto3" json:"phase,omitempty"`
 	Owner string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Of the newest lease. It is higher than that of every earlier lease under this name.
-	Fence    uint64            `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
+	Fence uint64 `protobuf:"varint,6,opt,name=fence,proto3" json:"fence,omitempty"`
+	// It outlives the lease. The key leasedResources lists the parts of an item that was built.
 	UserData map[string]string `protobuf:"bytes,7,rep,name=user_data,json=userData,proto3" json:"user_data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// When it was last made, leased, renewed, released or moved.
 	TouchTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=touch_time,json=touchTime,proto3" json:"touch_time,omitempty"`
-	// The lease ends this long after touch_time. A lease through the Boskos door has none.
+	// The lease ends this long after touch_time. A lease that was taken through the Boskos API has none.
 	Ttl *durationpb.Duration `protobuf:"bytes,9,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// The end of its lifespan.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
@@ -341,7 +345,8 @@ type ItemStatus struct {
 	// No chore starts before this.
 	RetryTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	// In a pool of actors: the actor and, while it is leased, its URL.
-	Actor         string `protobuf:"bytes,17,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,17,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The template's access holds at this URL. The Boskos API has it in the user data, as "address".
 	Address       string `protobuf:"bytes,18,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -503,7 +508,7 @@ func (x *ItemStatus) GetAddress() string {
 	return ""
 }
 
-// Work that Roost does on an item.
+// A job that Roost does on an item. Meanwhile the item is leased to the owner "roost", in the phase cleaning.
 type Chore struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   Chore_Job              `protobuf:"varint,1,opt,name=job,proto3,enum=roost.v1.Chore_Job" json:"job,omitempty"`
@@ -921,7 +926,8 @@ func (x *AcquireItemRequest) GetTtl() *durationpb.Duration {
 	return nil
 }
 
-// The heartbeat. It needs the lease's owner or its fence, and checks both if both are given.
+// The heartbeat. It needs the lease's owner or its fence, and checks both if both are given. After the lease has ended
+// it is ABORTED, as a release is.
 type RenewItemRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

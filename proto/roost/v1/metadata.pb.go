@@ -26,8 +26,9 @@ type Visibility_Scope int32
 
 const (
 	Visibility_SCOPE_UNSPECIFIED Visibility_Scope = 0
-	Visibility_TENANT            Visibility_Scope = 1
-	// Every tenant.
+	// Only its own tenant.
+	Visibility_TENANT Visibility_Scope = 1
+	// Every tenant, as "tenant/name".
 	Visibility_PUBLISHED Visibility_Scope = 2
 )
 
@@ -78,7 +79,9 @@ type Metadata struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty on global kinds.
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Name   string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// 1 to 63 characters of a-z, 0-9 and "-", with no "-" first or last. That of a template, a tag or an executable may
+	// be several of those joined by dots, up to 253 characters.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// New each time a name is used again.
 	Uid string `protobuf:"bytes,3,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The number of events that the object has had.
@@ -177,7 +180,7 @@ func (x *Metadata) GetAnnotations() map[string]string {
 	return nil
 }
 
-// Holds the words for who may use a template or a tag.
+// Who may use a template or a tag.
 type Visibility struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

@@ -137,7 +137,10 @@ func (OperationSpec_Action) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_operation_proto_rawDescGZIP(), []int{1, 0}
 }
 
-// Long-running work that a controller drives.
+// Long-running work that a controller drives. Its intent and its idempotency key are logged before any call to a
+// provisioner, so a crash or a lost reply repeats a call and never makes a second database. Work at the backend is
+// polled from 20 ms apart up to --provisioner-poll. A temporary error is retried after 250 ms, doubling up to 30 s. At
+// most 64 tenants' operations make a call at once.
 type Operation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -542,6 +545,9 @@ func (x *OperationList) GetPosition() uint64 {
 	return 0
 }
 
+// Roost stops calling the provisioner. The backend may still finish, and a retry, update or delete deals with what it
+// has made. A cancelled cascade leaves the tenant in service with what is left. A roll-out stops once the starts under
+// way have ended. The preparation of a template cannot be cancelled or retried.
 type CancelOperationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -586,6 +592,7 @@ func (x *CancelOperationRequest) GetName() string {
 	return ""
 }
 
+// Runs a tenant's newest operation again with a new deadline, or a roll-out for the actors that are left.
 type RetryOperationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -647,7 +654,7 @@ func (x *RetryOperationRequest) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
-// From the controller: how an attempt stands, or how it ended.
+// From the controller: the progress of an attempt, or how it ended.
 type ReportOperationRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

@@ -136,16 +136,20 @@ func (x *Pool) GetStatus() *PoolStatus {
 
 type PoolSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Boskos's free text, from which the name follows. Empty means the name.
+	// Boskos's free text. If it is not a valid name, the pool's name is derived from it. Empty means the name.
 	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
 	// Of new items. Empty means dirty with a builder or actors, and otherwise free.
 	InitialPhase string `protobuf:"bytes,2,opt,name=initial_phase,json=initialPhase,proto3" json:"initial_phase,omitempty"`
-	// Bounds on the items that the pool makes itself, leased ones included.
+	// Bounds on the dynamic items, leased ones included. The pool makes these itself, names them with UUIDs, and grows
+	// for callers who find none.
 	MinCount uint32 `protobuf:"varint,3,opt,name=min_count,json=minCount,proto3" json:"min_count,omitempty"`
 	MaxCount uint32 `protobuf:"varint,4,opt,name=max_count,json=maxCount,proto3" json:"max_count,omitempty"`
-	// How long after its last release such an item is removed.
+	// How long after its last release a dynamic item is removed.
 	Lifespan *durationpb.Duration `protobuf:"bytes,5,opt,name=lifespan,proto3" json:"lifespan,omitempty"`
-	// How many items of other types each item is built from.
+	// How many items of other types each item is built from. While a built item is available, these parts wait in a phase
+	// that is named after it. If it comes back dirty, so do they, and if it comes back without one of them, it is dirty.
+	// A builder takes parts ahead of callers who poll, but does not make their pool grow. So give a dynamic pool of parts
+	// a min_count.
 	Needs  map[string]uint32 `protobuf:"bytes,6,rep,name=needs,proto3" json:"needs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Config *PoolSpec_Config  `protobuf:"bytes,7,opt,name=config,proto3" json:"config,omitempty"`
 	// Of a lease that names none. Absent means 30 min.
@@ -292,7 +296,7 @@ func (x *PoolSpec) GetCleaner() *ChoreSpec {
 	return nil
 }
 
-// Ends leases whose holders have gone quiet.
+// Ends leases that have not been renewed for a time, whatever their ttl.
 type Reaper struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent means 30 min.
@@ -356,10 +360,16 @@ func (x *Reaper) GetDest() string {
 	return ""
 }
 
+// A program that cleans, builds or removes an item. At most --max-chores run in all, and the pool with the fewest
+// running starts the next. After a failure the item is dirty again, with a builder's parts, or stays toBeDeleted.
 type ChoreSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// It gets the item in ITEM_* variables, and succeeds by exiting with 0.
+	// It succeeds by exiting with 0. It gets ITEM_NAME, ITEM_POOL, ITEM_TYPE, ITEM_FENCE, ITEM_USER_DATA,
+	// ITEM_CONFIG_TYPE, ITEM_CONFIG and ITEM_NEEDS (JSON: names by type). Arguments can use {{.Annotations.item}} and
+	// {{.Annotations.type}}. If a builder's output ends with a JSON object of strings, from a line that starts with "{",
+	// that is merged into the user data. A builder or cleaner without a program succeeds at once.
 	Executable *ExecutableSpec `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
+	// Then it is stopped, and has failed. One whose worker is lost keeps the item until then, since it may still run.
 	// Absent means 1 h.
 	Timeout *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// Chores of the pool at once. 0 means 8.
@@ -428,11 +438,13 @@ func (x *ChoreSpec) GetBackoff() *RestartBackoff {
 	return nil
 }
 
-// Makes each item a running clone of a tag.
+// Makes each item a running clone of a tag. A free item whose actor has crashed, was deleted or was suspended by a
+// shutdown gets a new clone, after 10 s if its program exited. One that only sleeps wakes at the first request.
 type PoolActors struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tag   *TagReference          `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
-	// How many to keep that nobody has leased, as far as maxCount allows. A maxCount of 0 means this many.
+	// How many to keep that nobody has leased, as far as maxCount allows. A maxCount of 0 means this many. Beyond that,
+	// only the lifespan shrinks the pool.
 	Warm          uint32 `protobuf:"varint,2,opt,name=warm,proto3" json:"warm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -494,7 +506,8 @@ type PoolStatus struct {
 	Configured bool `protobuf:"varint,5,opt,name=configured,proto3" json:"configured,omitempty"`
 	// Why the config file as it is now was rejected.
 	ConfigError string `protobuf:"bytes,6,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
-	// What keeps its items from becoming free.
+	// What keeps its items from becoming free: chores fail, builds lack parts, or dirty or toBeDeleted items have waited
+	// for --dirty-warning with nothing to take them.
 	Warning string `protobuf:"bytes,7,opt,name=warning,proto3" json:"warning,omitempty"`
 	// Of any chore.
 	LastFailure *PoolStatus_Failure `protobuf:"bytes,8,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
@@ -613,7 +626,7 @@ type PoolReply struct {
 	More bool `protobuf:"varint,8,opt,name=more,proto3" json:"more,omitempty"`
 	// For the controller: when the same command will next have something to do.
 	DueTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=due_time,json=dueTime,proto3" json:"due_time,omitempty"`
-	// For a survey: the first of those that wait. Their number is queue.length.
+	// For the console: the first of those that wait. Their number is queue.length.
 	Waiters       []*PoolWaiter `protobuf:"bytes,70,rep,name=waiters,proto3" json:"waiters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -971,7 +984,7 @@ func (x *CreatePoolRequest) GetItems() []string {
 	return nil
 }
 
-// Its fields work as those of UpdateExecutableRequest.
+// Its fields work as those of UpdateExecutableRequest. It also calls off a deletion.
 type UpdatePoolRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -1048,6 +1061,7 @@ func (x *UpdatePoolRequest) GetName() string {
 	return ""
 }
 
+// A leased item goes when its lease ends, and the pool goes with its last item.
 type DeletePoolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1109,7 +1123,8 @@ func (x *DeletePoolRequest) GetUid() string {
 	return ""
 }
 
-// Leases the item that has been untouched for longest.
+// Leases the item that has been untouched for longest. Each phase has one queue, which callers of the Boskos API share.
+// A retry under the same command id gets the same item, or shares the queue entry of the try that still waits.
 type AcquirePoolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1122,7 +1137,8 @@ type AcquirePoolRequest struct {
 	Dest  string `protobuf:"bytes,5,opt,name=dest,proto3" json:"dest,omitempty"`
 	// Absent means the pool's leaseTtl.
 	Ttl *durationpb.Duration `protobuf:"bytes,6,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// Keeps the caller's place for --request-ttl after a refusal.
+	// For a caller that polls. After a refusal the id keeps its queue position for --request-ttl, and an item that comes
+	// free for it is reserved as long.
 	RequestId     string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1207,7 +1223,7 @@ func (x *AcquirePoolRequest) GetRequestId() string {
 	return ""
 }
 
-// Gives up a place in the queue. An acquire that waits there is answered CANCELLED.
+// Leaves the queue. An acquire that waits there is answered CANCELLED.
 type CancelPoolRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

@@ -29,7 +29,11 @@ const (
 	// The same as PROCESS.
 	ExecutableSpec_EXECUTION_TYPE_UNSPECIFIED ExecutableSpec_ExecutionType = 0
 	ExecutableSpec_PROCESS                    ExecutableSpec_ExecutionType = 1
-	// An IDE starts the program, through the run-session protocol.
+	// An IDE starts the program, through .NET Aspire's run-session protocol (IDE-execution.md in dotnet/aspire), in the
+	// versions 2025-10-01, 2024-04-23 and 2024-03-03. The worker finds the IDE by DEBUG_SESSION_PORT,
+	// DEBUG_SESSION_TOKEN and DEBUG_SESSION_SERVER_CERTIFICATE in its own environment. Launch configurations go in the
+	// annotation executable.usvc-dev.developer.microsoft.com/launch-configurations. A run is UNKNOWN if its IDE stays
+	// out of reach for --ide-timeout, or refuses to stop it.
 	ExecutableSpec_IDE ExecutableSpec_ExecutionType = 2
 	// gVisor runs it, apart from the worker and from other programs.
 	ExecutableSpec_SANDBOX ExecutableSpec_ExecutionType = 3
@@ -185,7 +189,7 @@ const (
 	Terminal_SOCKET_MODE_UNSPECIFIED Terminal_SocketMode = 0
 	// The worker makes the socket.
 	Terminal_LISTEN Terminal_SocketMode = 1
-	// The worker dials it.
+	// The worker dials it, and again whenever the peer has gone.
 	Terminal_CONNECT Terminal_SocketMode = 2
 )
 
@@ -338,9 +342,12 @@ type Health_Status int32
 
 const (
 	Health_STATUS_UNSPECIFIED Health_Status = 0
-	Health_HEALTHY            Health_Status = 1
-	Health_CAUTION            Health_Status = 2
-	Health_UNHEALTHY          Health_Status = 3
+	// Every probe has succeeded.
+	Health_HEALTHY Health_Status = 1
+	// No probe has failed, and not all have succeeded.
+	Health_CAUTION Health_Status = 2
+	// A probe has failed.
+	Health_UNHEALTHY Health_Status = 3
 )
 
 // Enum value maps for Health_Status.
@@ -392,7 +399,8 @@ const (
 	ProbeResult_OUTCOME_UNSPECIFIED ProbeResult_Outcome = 0
 	ProbeResult_SUCCESS             ProbeResult_Outcome = 1
 	ProbeResult_FAILURE             ProbeResult_Outcome = 2
-	ProbeResult_UNKNOWN             ProbeResult_Outcome = 3
+	// The answer was a 3xx that was not followed, or a Go template cannot be resolved yet.
+	ProbeResult_UNKNOWN ProbeResult_Outcome = 3
 )
 
 // Enum value maps for ProbeResult_Outcome.
@@ -499,7 +507,8 @@ func (LogsRequest_Source) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_program_proto_rawDescGZIP(), []int{16, 0}
 }
 
-// How to run a program. Executables, replica sets, templates and probes share it.
+// How to run a program. Executables, replica sets, templates and probes share it. A program starts with all its
+// settings or not at all.
 type ExecutableSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A file, or a bare name to find on the worker's PATH. No shell runs. In a sandbox it is
@@ -508,24 +517,29 @@ type ExecutableSpec struct {
 	// The default, and the start of a relative path, is an actor's data directory,
 	// and for an executable the worker's own directory.
 	WorkingDirectory string `protobuf:"bytes,2,opt,name=working_directory,json=workingDirectory,proto3" json:"working_directory,omitempty"`
-	// Each is a template.
+	// Up to 1,024. Each is a Go template. $NAME is plain text, except for a leading $ROOST_CODE_DIR.
 	Args []string `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
-	// Each value is a template. These outrank env_files.
+	// Up to 1,024, or 32 in an actor's template, which cannot set HOST or PORT. Each value is a Go template. These
+	// outrank env_files. ROOST_* and DEBUG_SESSION* are refused here, left out of env files, and never inherited.
 	Env []*EnvVar `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty"`
-	// Files on the worker. A later one outranks an earlier one.
+	// Up to 32 files on the worker, with any line ends. A later file or line outranks an earlier one. Values are Go
+	// templates; one in single quotes only if it names a port function.
 	EnvFiles      []string                     `protobuf:"bytes,5,rep,name=env_files,json=envFiles,proto3" json:"env_files,omitempty"`
 	ExecutionType ExecutableSpec_ExecutionType `protobuf:"varint,6,opt,name=execution_type,json=executionType,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"execution_type,omitempty"`
-	// Tried in order if the launch fails.
+	// Each is tried once, in order, if the launch fails. A stop calls the remaining tries off. A SANDBOX falls back only
+	// if no worker can run sandboxes, never because its sandbox failed.
 	FallbackExecutionTypes []ExecutableSpec_ExecutionType `protobuf:"varint,7,rep,packed,name=fallback_execution_types,json=fallbackExecutionTypes,proto3,enum=roost.v1.ExecutableSpec_ExecutionType" json:"fallback_execution_types,omitempty"`
 	AmbientEnvironment     *AmbientEnvironment            `protobuf:"bytes,8,opt,name=ambient_environment,json=ambientEnvironment,proto3" json:"ambient_environment,omitempty"`
 	// Asks for the run to end. Only an executable's own spec may set it.
-	Stop            bool             `protobuf:"varint,9,opt,name=stop,proto3" json:"stop,omitempty"`
+	Stop bool `protobuf:"varint,9,opt,name=stop,proto3" json:"stop,omitempty"`
+	// Up to 16. An actor's are tried at least every 100 ms until it is ready.
 	HealthProbes    []*HealthProbe   `protobuf:"bytes,10,rep,name=health_probes,json=healthProbes,proto3" json:"health_probes,omitempty"`
 	PemCertificates *PemCertificates `protobuf:"bytes,11,opt,name=pem_certificates,json=pemCertificates,proto3" json:"pem_certificates,omitempty"`
 	Terminal        *Terminal        `protobuf:"bytes,12,opt,name=terminal,proto3" json:"terminal,omitempty"`
-	// Needed only to fix a port, address or protocol, or for a port that no template names.
+	// Up to 64. Needed only to fix a port, address or protocol, or for a port that no Go template names. The annotation
+	// service-producer of DCP, .NET Aspire's orchestrator, also declares ports.
 	Ports []*Port `protobuf:"bytes,13,rep,name=ports,proto3" json:"ports,omitempty"`
-	// The time between SIGTERM and SIGKILL. Absent means the worker's default.
+	// The time between SIGTERM and SIGKILL, up to 1 h. Absent means the worker's --stop-grace-period.
 	StopGracePeriod *durationpb.Duration `protobuf:"bytes,14,opt,name=stop_grace_period,json=stopGracePeriod,proto3" json:"stop_grace_period,omitempty"`
 	// Only for executables and replica sets; a template has its own.
 	WorkerSelector *WorkerSelector `protobuf:"bytes,15,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
@@ -680,7 +694,8 @@ type EnvVar struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Value string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	// In place of a value: a secret of the program's tenant, as it is at each start.
+	// In place of a value: a secret of the program's tenant, as it is at each start. A secret that is missing fails the
+	// start.
 	Secret        string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -785,9 +800,11 @@ func (x *AmbientEnvironment) GetBehavior() AmbientEnvironment_Behavior {
 type Port struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// In a spec, 0 means any free port.
+	// In a spec, 0 means any free port. On Linux the workers of one machine never choose the same one, but another
+	// program can take it first.
 	Port uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
-	// In a spec it is where to listen, by default localhost. In a status it is where to connect.
+	// In a spec it is where to listen, by default localhost. In a status it is where to connect. Use 0.0.0.0 for a port
+	// that programs on other machines need.
 	Address       string        `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Protocol      Port_Protocol `protobuf:"varint,4,opt,name=protocol,proto3,enum=roost.v1.Port_Protocol" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -852,8 +869,11 @@ func (x *Port) GetProtocol() Port_Protocol {
 	return Port_PROTOCOL_UNSPECIFIED
 }
 
+// These are written to {{.CertificateDirectory}} before the launch. cert.pem holds all of them, and certs/ has
+// <thumbprint>.pem with OpenSSL's hash links. Point SSL_CERT_FILE or SSL_CERT_DIR there.
 type PemCertificates struct {
-	state        protoimpl.MessageState         `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 512. One whose first block is not a certificate fails the start.
 	Certificates []*PemCertificates_Certificate `protobuf:"bytes,1,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// Leave out a certificate that cannot be read, and start all the same.
 	ContinueOnError bool `protobuf:"varint,2,opt,name=continue_on_error,json=continueOnError,proto3" json:"continue_on_error,omitempty"`
@@ -905,11 +925,14 @@ func (x *PemCertificates) GetContinueOnError() bool {
 	return false
 }
 
-// Gives the program a pseudo-terminal, which is served on a Unix socket.
+// Gives the program a pseudo-terminal, which is served on a Unix socket. The program then has no stdout or stderr log.
+// One client is served at a time, and first gets the last 64 KiB that no client has seen. It is dropped if it reads
+// nothing for 10 s, or if 1 MiB of its input stays unread that long.
 type Terminal struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	UdsPath    string                 `protobuf:"bytes,1,opt,name=uds_path,json=udsPath,proto3" json:"uds_path,omitempty"`
-	SocketMode Terminal_SocketMode    `protobuf:"varint,2,opt,name=socket_mode,json=socketMode,proto3,enum=roost.v1.Terminal_SocketMode" json:"socket_mode,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The socket's path. To LISTEN, it must not exist yet, and empty lets the worker choose.
+	UdsPath    string              `protobuf:"bytes,1,opt,name=uds_path,json=udsPath,proto3" json:"uds_path,omitempty"`
+	SocketMode Terminal_SocketMode `protobuf:"varint,2,opt,name=socket_mode,json=socketMode,proto3,enum=roost.v1.Terminal_SocketMode" json:"socket_mode,omitempty"`
 	// 0 means 80.
 	Cols int32 `protobuf:"varint,3,opt,name=cols,proto3" json:"cols,omitempty"`
 	// 0 means 24.
@@ -1068,9 +1091,10 @@ func (x *HealthProbe) GetAnnotations() map[string]string {
 	return nil
 }
 
+// Succeeds if a GET is answered with 2xx, after redirects. The run's certificates are trusted.
 type HttpProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A template. One that starts with "/" is a path on the program's main port.
+	// A Go template. One that starts with "/" is a path on the program's main port.
 	Url           string              `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	Headers       []*HttpProbe_Header `protobuf:"bytes,2,rep,name=headers,proto3" json:"headers,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1170,7 +1194,7 @@ func (x *ExecutableProbe) GetExecutableTemplate() *ExecutableSpec {
 // Succeeds if a connection is accepted.
 type TcpProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A template for host:port. Empty means the program's main port.
+	// A Go template for host:port. Empty means the program's main port.
 	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1283,7 +1307,7 @@ func (x *ProbeSchedule) GetInitialDelay() *durationpb.Duration {
 	return nil
 }
 
-// Holds the verdict's words.
+// How healthy a program is.
 type Health struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1320,13 +1344,16 @@ func (*Health) Descriptor() ([]byte, []int) {
 	return file_roost_v1_program_proto_rawDescGZIP(), []int{11}
 }
 
+// A result is logged when its outcome changes. If only the reason changes, that is logged after 15 s, then after 30 s,
+// and so on.
 type ProbeResult struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ProbeName string                 `protobuf:"bytes,1,opt,name=probe_name,json=probeName,proto3" json:"probe_name,omitempty"`
 	Outcome   ProbeResult_Outcome    `protobuf:"varint,2,opt,name=outcome,proto3,enum=roost.v1.ProbeResult_Outcome" json:"outcome,omitempty"`
 	// When this result was first seen. Repeats are not logged.
-	Timestamp     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Timestamp *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	// It quotes up to 10 KiB.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1655,17 +1682,18 @@ func (x *Launch) GetImageDigest() string {
 	return ""
 }
 
-// The parameters of GET …/NAME/logs.
+// The parameters of GET …/NAME/logs. Give at most one of tail, skip and offset.
 type LogsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source LogsRequest_Source     `protobuf:"varint,1,opt,name=source,proto3,enum=roost.v1.LogsRequest_Source" json:"source,omitempty"`
-	// Go on until the run has ended, or the actor is deleted.
+	// Go on until the run has ended, or the actor is deleted. The reader is disconnected if it falls behind by more than
+	// is kept, or accepts nothing for an hour.
 	Follow      bool `protobuf:"varint,2,opt,name=follow,proto3" json:"follow,omitempty"`
 	Timestamps  bool `protobuf:"varint,3,opt,name=timestamps,proto3" json:"timestamps,omitempty"`
 	LineNumbers bool `protobuf:"varint,4,opt,name=line_numbers,json=lineNumbers,proto3" json:"line_numbers,omitempty"`
-	// At most this many lines.
+	// At most this many lines. It cannot be given with follow.
 	Limit *int64 `protobuf:"varint,5,opt,name=limit,proto3,oneof" json:"limit,omitempty"`
-	// Start this many lines before the end.
+	// Start this many lines before the end, up to 1,000,000.
 	Tail *int64 `protobuf:"varint,6,opt,name=tail,proto3,oneof" json:"tail,omitempty"`
 	// Start after this many lines.
 	Skip int64 `protobuf:"varint,7,opt,name=skip,proto3" json:"skip,omitempty"`
@@ -1863,7 +1891,7 @@ func (x *PemCertificates_Certificate) GetContents() string {
 type HttpProbe_Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A template.
+	// A Go template.
 	Value         string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

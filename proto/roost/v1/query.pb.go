@@ -25,17 +25,18 @@ const (
 // An event as subscribers, watchers and history see it.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counts events from 1, without gaps.
+	// Counts events from 1. Only a restore leaves a gap. It is also the message's sequence in ROOST_CHANGES.
 	Position      uint64                 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Type          string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
 	SchemaVersion uint32                 `protobuf:"varint,4,opt,name=schema_version,json=schemaVersion,proto3" json:"schema_version,omitempty"`
 	// Empty on global kinds.
-	Tenant      string `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Kind        string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
-	Name        string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
-	Uid         string `protobuf:"bytes,8,opt,name=uid,proto3" json:"uid,omitempty"`
-	Version     uint64 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
+	Tenant  string `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Kind    string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name    string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
+	Uid     string `protobuf:"bytes,8,opt,name=uid,proto3" json:"uid,omitempty"`
+	Version uint64 `protobuf:"varint,9,opt,name=version,proto3" json:"version,omitempty"`
+	// Who sent the command, such as "token:NAME", "worker:NAME" or "actor:NAME".
 	Principal   string `protobuf:"bytes,10,opt,name=principal,proto3" json:"principal,omitempty"`
 	CommandId   string `protobuf:"bytes,11,opt,name=command_id,json=commandId,proto3" json:"command_id,omitempty"`
 	Traceparent string `protobuf:"bytes,12,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
@@ -249,7 +250,9 @@ func (x *ChangeList) GetPosition() uint64 {
 type GetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A position, or a time in RFC 3339: the object as it was then. Empty means now.
+	// A position, whose event is included, or a log time in RFC 3339: the object as it was then, even if it has since
+	// been deleted. It is NOT_FOUND if there was none, and OUT_OF_RANGE beyond the log's end. A pool then has no phases
+	// and leased, and a tenant has the usage of its last count. Empty means now.
 	At string `protobuf:"bytes,65,opt,name=at,proto3" json:"at,omitempty"`
 	// In a cluster, answer from this server's views as they are, without asking the writer.
 	Stale         bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
@@ -314,7 +317,7 @@ type ListRequest struct {
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	State     string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	// Such as "team=ml,tier in (a,b),!trial".
+	// Terms joined by commas: k=v, k!=v, k, !k, "k in (a,b)" and "k notin (a,b)".
 	LabelSelector string `protobuf:"bytes,4,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	// In a cluster, answer from this server's views as they are, without asking the writer.
 	Stale bool `protobuf:"varint,80,opt,name=stale,proto3" json:"stale,omitempty"`
@@ -396,6 +399,7 @@ func (x *ListRequest) GetNamePrefix() string {
 	return ""
 }
 
+// Asks for every event under a name, also after a deletion.
 type HistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

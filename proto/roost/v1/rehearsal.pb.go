@@ -22,8 +22,10 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Asks what would become of some commands. Each is decided in the light of those
-// before it, with the caller's rights, and nothing is logged.
+// A dry run: asks what would become of some commands. Each is decided in the light of those before it, with the
+// caller's rights, and nothing is logged. It assumes that a tenant's provisioner succeeds and that a deleted actor is
+// removed, and no other work of controllers. It needs the admin's token or the scope WRITE, and counts as one command
+// against commands_per_second.
 type RehearsalRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Steps []*RehearsalStep       `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
@@ -159,9 +161,9 @@ func (x *RehearsalStep) GetCodeBytes() uint64 {
 
 type RehearsalReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Of the last event that the rehearsal saw.
+	// Of the last event that the dry run saw.
 	Position uint64 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
-	// Why there was no rehearsal. A refused step is not such an error.
+	// Why there was no dry run. A refused step is not such an error.
 	Error *Error `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	// One for each step, up to the hundredth that is refused.
 	Outcomes      []*RehearsalOutcome `protobuf:"bytes,3,rep,name=outcomes,proto3" json:"outcomes,omitempty"`

@@ -194,12 +194,15 @@ func (x *ReplicaSet) GetStatus() *ReplicaSetStatus {
 
 type ReplicaSetSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent means 1.
+	// 0 to 1,000. Absent means 1. Scaling down takes ended replicas first, then those that are not running or not
+	// healthy, then the newest.
 	Replicas *int32 `protobuf:"varint,1,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
-	// Stop and keep a replica that is no longer needed, in place of deleting it.
+	// Stop a replica that is no longer needed and keep it for --executable-ttl, in place of deleting it.
 	StopOnScaleDown bool `protobuf:"varint,2,opt,name=stop_on_scale_down,json=stopOnScaleDown,proto3" json:"stop_on_scale_down,omitempty"`
 	// A change reaches only the replicas that are made after it.
-	Template       *ReplicaTemplate             `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	Template *ReplicaTemplate `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	// An ended replica still counts, and is kept, until the policy replaces it. The run before a replacement stays for
+	// its logs. Under any policy, a replica that was deleted or that a shutdown stopped is replaced.
 	RestartPolicy  ReplicaSetSpec_RestartPolicy `protobuf:"varint,4,opt,name=restart_policy,json=restartPolicy,proto3,enum=roost.v1.ReplicaSetSpec_RestartPolicy" json:"restart_policy,omitempty"`
 	RestartBackoff *RestartBackoff              `protobuf:"bytes,5,opt,name=restart_backoff,json=restartBackoff,proto3" json:"restart_backoff,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -388,13 +391,14 @@ func (x *RestartBackoff) GetMax() *durationpb.Duration {
 
 // The counts are of active replicas.
 type ReplicaSetStatus struct {
-	state            protoimpl.MessageState `protogen:"open.v1"`
-	State            ReplicaSet_State       `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.ReplicaSet_State" json:"state,omitempty"`
-	Message          string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	HealthStatus     Health_Status          `protobuf:"varint,3,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
-	ObservedReplicas int32                  `protobuf:"varint,4,opt,name=observed_replicas,json=observedReplicas,proto3" json:"observed_replicas,omitempty"`
-	RunningReplicas  int32                  `protobuf:"varint,5,opt,name=running_replicas,json=runningReplicas,proto3" json:"running_replicas,omitempty"`
-	HealthyReplicas  int32                  `protobuf:"varint,6,opt,name=healthy_replicas,json=healthyReplicas,proto3" json:"healthy_replicas,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	State   ReplicaSet_State       `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.ReplicaSet_State" json:"state,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// HEALTHY if all the replicas that it wants are healthy, CAUTION if fewer are, and UNHEALTHY if none is.
+	HealthStatus     Health_Status `protobuf:"varint,3,opt,name=health_status,json=healthStatus,proto3,enum=roost.v1.Health_Status" json:"health_status,omitempty"`
+	ObservedReplicas int32         `protobuf:"varint,4,opt,name=observed_replicas,json=observedReplicas,proto3" json:"observed_replicas,omitempty"`
+	RunningReplicas  int32         `protobuf:"varint,5,opt,name=running_replicas,json=runningReplicas,proto3" json:"running_replicas,omitempty"`
+	HealthyReplicas  int32         `protobuf:"varint,6,opt,name=healthy_replicas,json=healthyReplicas,proto3" json:"healthy_replicas,omitempty"`
 	// FAILED_TO_START.
 	FailedReplicas int32 `protobuf:"varint,7,opt,name=failed_replicas,json=failedReplicas,proto3" json:"failed_replicas,omitempty"`
 	// FINISHED or TERMINATED.
@@ -639,7 +643,8 @@ type CreateReplicaSetRequest struct {
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *ReplicaSetSpec        `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored, so that what a query returned can be sent again.
-	Status        *ReplicaSetStatus    `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	Status *ReplicaSetStatus `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// Until it is STEADY.
 	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -783,7 +788,8 @@ func (x *UpdateReplicaSetRequest) GetName() string {
 type ScaleReplicaSetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Until it is STEADY.
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Required.
 	Replicas      *int32 `protobuf:"varint,3,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -844,7 +850,8 @@ func (x *ScaleReplicaSetRequest) GetReplicas() int32 {
 type DeleteReplicaSetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Until the set and all its runs are gone.
+	Wait *durationpb.Duration `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// If set, it must be the object's.
 	Uid           string `protobuf:"bytes,90,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1173,7 +1180,7 @@ func (x *ReplicaSetRestarted) GetCount() uint32 {
 	return 0
 }
 
-// How the replicas stand has changed.
+// The state of the replicas has changed.
 type ReplicaSetObserved struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Status        *ReplicaSetStatus      `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`

@@ -25,9 +25,10 @@ type PinnedSnapshot_Reason int32
 
 const (
 	PinnedSnapshot_REASON_UNSPECIFIED PinnedSnapshot_Reason = 0
-	// A caller asked for it.
+	// A caller asked for it, by a snapshot or a salvage. An actor has up to 100, and one more is refused.
 	PinnedSnapshot_REQUESTED PinnedSnapshot_Reason = 1
-	// It is the last good one from before work was lost.
+	// It is the last good one from before work was lost. An actor has up to 8. Past that, the newest replaces the one
+	// before it.
 	PinnedSnapshot_DATA_LOSS PinnedSnapshot_Reason = 2
 )
 

@@ -24,22 +24,29 @@ const (
 // What a program sees and may reach under the execution type SANDBOX.
 type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The root filesystem: a registry's reference, "oci:DIRECTORY[:TAG]" or "tar:FILE[:TAG]".
-	// With neither this nor root_directory, it is the worker's system directories.
+	// The root filesystem: a registry's reference, "oci:DIRECTORY[:TAG]" or "tar:FILE[:TAG]". With neither this nor
+	// root_directory, it is the worker's system directories. The image supplies the user, the directory and the
+	// environment, and args replace its command. Its devices and named pipes are left out, since gVisor cannot open a
+	// host's pipe. A layout or a tar file must be at its path on the server and on the workers. An executable's image is
+	// resolved when it starts.
 	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// A directory on the worker. The program's changes never reach it.
-	RootDirectory string           `protobuf:"bytes,2,opt,name=root_directory,json=rootDirectory,proto3" json:"root_directory,omitempty"`
-	Mounts        []*Sandbox_Mount `protobuf:"bytes,3,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	RootDirectory string `protobuf:"bytes,2,opt,name=root_directory,json=rootDirectory,proto3" json:"root_directory,omitempty"`
+	// Up to 32, without what is mounted under them. A path inside another mount or a system directory must exist there.
+	// One that overlaps the worker's data directory or a volume class is refused.
+	Mounts []*Sandbox_Mount `protobuf:"bytes,3,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// Absent means that the program can connect to nothing.
 	Outbound *Outbound `protobuf:"bytes,4,opt,name=outbound,proto3" json:"outbound,omitempty"`
 	// Only for executables and replica sets; a template has spec.resources.
 	Limits *Limits `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
-	// A secret of this object's tenant with the credentials for the image's registry: USER:PASSWORD,
-	// or Docker's config.json. The program does not get it.
+	// A secret of this object's tenant with the credentials for the image's registry: USER:PASSWORD, or Docker's
+	// config.json. The program does not get it. So the template can still have a golden snapshot. A published template is
+	// pulled with its owner's secret and quota.
 	PullSecret string `protobuf:"bytes,6,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
-	// The server sets it if a tenant's token has named the image. Such an image counts against the
-	// tenant's quota and, unless the tenant is trusted, is pulled without the operator's credentials
-	// and only from public addresses or --tenant-registries.
+	// The server sets it if a tenant's token has named the image. Such an image counts against the tenant's quota and,
+	// unless the tenant is trusted, is pulled without the operator's credentials and only from public addresses or
+	// --tenant-registries. That holds for every connection of the pull, after DNS and redirects, and HTTPS_PROXY is used
+	// only for listed hosts. An image of the admin's is cached once for all tenants, unless it has a pull secret.
 	ImageByTenant bool `protobuf:"varint,7,opt,name=image_by_tenant,json=imageByTenant,proto3" json:"image_by_tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -124,7 +131,8 @@ func (x *Sandbox) GetImageByTenant() bool {
 	return false
 }
 
-// Where a sandbox may connect to by TCP. Either field also gives it DNS.
+// Where a sandbox may connect to by TCP. Either field also gives it DNS. The worker makes the connections, up to 256 at
+// once. One that is not allowed, or cannot be made within 10 s, is accepted and then reset.
 type Outbound struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every public address that is not the worker's own.
@@ -183,13 +191,17 @@ func (x *Outbound) GetAllow() []string {
 // Only SANDBOX enforces these.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Such as "2" or "500m".
+	// Such as "2" or "500m", and at least "10m". It does not slow a save or a restore.
 	Cpu string `protobuf:"bytes,1,opt,name=cpu,proto3" json:"cpu,omitempty"`
-	// Such as "512Mi".
+	// Such as "512Mi", and at least "64Mi". gVisor's own memory, /tmp and changes to the root count, and there is no
+	// swap. Over it, the sandbox is killed with the cause MEMORY_LIMIT.
 	Memory string `protobuf:"bytes,2,opt,name=memory,proto3" json:"memory,omitempty"`
-	// For the data directory, and again for changes to the root filesystem.
+	// At least "1Mi". Over it, a write fails in the root, in /tmp or in any one file, and a larger data directory gets
+	// the sandbox killed with the cause DISK_LIMIT. That directory is measured every 250 ms, or as seldom as once a
+	// minute if it has very many files. A killed program may start again to tidy up, if it does not grow and holds at
+	// most twice the limit. Volumes have no limit.
 	Disk string `protobuf:"bytes,3,opt,name=disk,proto3" json:"disk,omitempty"`
-	// Processes and threads. 0 means 1024.
+	// Processes and threads. 0 means 1024. Over it, a fork or a new thread fails.
 	Processes     uint32 `protobuf:"varint,4,opt,name=processes,proto3" json:"processes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -23,7 +23,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Makes an actor's state durable, and leaves it awake or paused.
+// Makes an actor's state durable, and leaves it awake or paused. The snapshot is pinned. If nothing is unsaved, the
+// latest one is.
 type SnapshotActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -86,7 +87,8 @@ func (x *SnapshotActorRequest) GetAutomatic() bool {
 	return false
 }
 
-// The snapshots that are taken of an actor without a suspend.
+// The snapshots that are taken of an actor without a suspend. The actor does not go idle during one. The data of a
+// CRASHED actor is saved too when its snapshot is due.
 type Saving struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the next one is due.
@@ -95,7 +97,7 @@ type Saving struct {
 	RequestTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=request_time,json=requestTime,proto3" json:"request_time,omitempty"`
 	// Of the one that is being taken.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	// Why the last one failed.
+	// Why the last one failed. The actor goes on, and the next try is within a minute.
 	Failure *Error `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The snapshot that meets the request is to be pinned.
 	Pin bool `protobuf:"varint,5,opt,name=pin,proto3" json:"pin,omitempty"`

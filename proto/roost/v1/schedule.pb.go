@@ -72,7 +72,9 @@ func (IdentityTokenRequest_Algorithm) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{11, 0}
 }
 
-// While an actor has a hold, it neither sleeps for idleness nor makes room, and it is woken if it is not awake.
+// While an actor has a hold, it neither sleeps for idleness nor makes room, and it is woken if it is not awake. Its
+// idle times count from the end of the last hold. Its program and its operators may each have 16, and a program cannot
+// release an operator's.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those that its program took are "self" or begin with "self.".
@@ -265,7 +267,8 @@ type ScheduleActorRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	Wake  *WakeTime              `protobuf:"bytes,3,opt,name=wake,proto3" json:"wake,omitempty"`
-	// Delete the actor this long from now, in whatever state it is.
+	// Delete the actor this long from now, in whatever state it is. It is from 1 s to 10 years, and the actor's program
+	// cannot set it.
 	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	NoTtl         bool                 `protobuf:"varint,5,opt,name=no_ttl,json=noTtl,proto3" json:"no_ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -337,7 +340,7 @@ func (x *ScheduleActorRequest) GetNoTtl() bool {
 	return false
 }
 
-// It has one of at, after and never.
+// It has one of at, after and never. An actor has one wake time, up to 10 years ahead, and the last to set it wins.
 type WakeTime struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	At    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
@@ -452,7 +455,7 @@ func (x *TendActorRequest) GetName() string {
 	return ""
 }
 
-// From an actor's own door. It counts only while that worker runs the actor with that uid.
+// From an actor's self API. It counts only while that worker runs the actor with that uid.
 type SelfRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -725,7 +728,8 @@ func (*SelfSuspend) Descriptor() ([]byte, []int) {
 	return file_roost_v1_schedule_proto_rawDescGZIP(), []int{9}
 }
 
-// What a program's door says of its actor.
+// What the self API says of its actor. A hold, release, wake or suspend is answered with it too, once the change is in
+// the log.
 type Self struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Tenant      string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -870,9 +874,9 @@ func (x *Self) GetCalls() []string {
 
 type IdentityTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Whom the token is for.
+	// Whom the token is for. It is required.
 	Audience string `protobuf:"bytes,1,opt,name=audience,proto3" json:"audience,omitempty"`
-	// Absent means 5 minutes.
+	// Up to 1 hour. Absent means 5 minutes.
 	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Absent means ES256. Some verifiers take only RS256.
 	Algorithm     IdentityTokenRequest_Algorithm `protobuf:"varint,3,opt,name=algorithm,proto3,enum=roost.v1.IdentityTokenRequest_Algorithm" json:"algorithm,omitempty"`
@@ -933,7 +937,8 @@ func (x *IdentityTokenRequest) GetAlgorithm() IdentityTokenRequest_Algorithm {
 
 type IdentityToken struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A JWT.
+	// A JWT. Its claims are iss (--identity-issuer), sub (TENANT/NAME), aud, iat, exp and jti, and the actor's tenant,
+	// actor, uid and template. It cannot be revoked, and opens nothing in Roost.
 	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -86,7 +86,7 @@ func (x *Secret) GetSealed() *SealedValue {
 
 type SecretSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Up to 64 KiB.
+	// Up to 64 KiB, without NUL.
 	Value         string `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -129,7 +129,8 @@ func (x *SecretSpec) GetValue() string {
 	return ""
 }
 
-// A value under the key of a tenant, which is not in the log.
+// A value under the key of a tenant, which is not in the log. It reveals the value's length, and whether a secret is
+// back at an earlier value.
 type SealedValue struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	TenantUid string                 `protobuf:"bytes,1,opt,name=tenant_uid,json=tenantUid,proto3" json:"tenant_uid,omitempty"`
@@ -307,7 +308,7 @@ type CreateSecretRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Metadata *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *SecretSpec            `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
-	// The server's door puts it in the place of the spec. A caller's is ignored.
+	// The server's API puts it in the place of the spec. A caller's is ignored.
 	Sealed        *SealedValue         `protobuf:"bytes,3,opt,name=sealed,proto3" json:"sealed,omitempty"`
 	Wait          *durationpb.Duration `protobuf:"bytes,4,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -451,6 +452,9 @@ func (x *UpdateSecretRequest) GetName() string {
 	return ""
 }
 
+// It is FAILED_PRECONDITION while the secret is in use, and names up to five users. A user is an actor, replica set,
+// template or pool that names it, an executable that names it and has not ended, or another tenant's PUBLISHED template
+// that names it while an actor of this tenant uses that template.
 type DeleteSecretRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

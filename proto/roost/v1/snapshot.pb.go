@@ -135,7 +135,9 @@ func (SnapshotSpec_Scope) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_snapshot_proto_rawDescGZIP(), []int{1, 0}
 }
 
-// An actor's saved state. A suspend makes one, as does a clone from another tenant. It never changes.
+// An actor's saved state. A suspend makes one, as does a clone from another tenant. It never changes. It keeps files'
+// contents, modes and times, empty directories, symbolic and hard links, and owners if the worker is root. It leaves
+// out sockets, pipes and extended attributes.
 type Snapshot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -202,7 +204,7 @@ type SnapshotSpec struct {
 	ActorUid    string                 `protobuf:"bytes,2,opt,name=actor_uid,json=actorUid,proto3" json:"actor_uid,omitempty"`
 	Template    string                 `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
 	TemplateUid string                 `protobuf:"bytes,4,opt,name=template_uid,json=templateUid,proto3" json:"template_uid,omitempty"`
-	// The tenant's area in the snapshot store.
+	// The tenant's prefix in the snapshot store.
 	Area    string           `protobuf:"bytes,5,opt,name=area,proto3" json:"area,omitempty"`
 	Content *SnapshotContent `protobuf:"bytes,6,opt,name=content,proto3" json:"content,omitempty"`
 	// The snapshot that it is a copy of.
@@ -586,7 +588,8 @@ func (x *SnapshotList) GetPosition() uint64 {
 	return 0
 }
 
-// Erases a snapshot that its actor only keeps to go back to.
+// Erases a snapshot that its actor only keeps to go back to. It refuses an actor's latest, and one that a tag, a
+// template, a fork or a clone still has.
 type DeleteSnapshotRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

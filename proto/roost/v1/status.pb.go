@@ -76,7 +76,7 @@ func (ServerStatus_Role) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_status_proto_rawDescGZIP(), []int{1, 0}
 }
 
-// How the servers and workers stand, as one server sees it. It needs no writer.
+// The state of the servers and workers, as one server sees it. It needs no writer.
 type Status struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The server that answered.

@@ -29,7 +29,9 @@ const (
 	Template_READY             Template_State = 1
 	// Its image is being pinned, or its golden snapshot made. Actors wait only for the first.
 	Template_PREPARING Template_State = 2
-	Template_FAILED    Template_State = 3
+	// The image or the program is at fault, or no worker could prepare it within 10 minutes plus start_timeout and
+	// warm_up.
+	Template_FAILED Template_State = 3
 )
 
 // Enum value maps for Template_State.
@@ -235,7 +237,8 @@ type SnapshotPolicy_OnMismatch int32
 const (
 	// The same as FAIL.
 	SnapshotPolicy_ON_MISMATCH_UNSPECIFIED SnapshotPolicy_OnMismatch = 0
-	SnapshotPolicy_FAIL                    SnapshotPolicy_OnMismatch = 1
+	// The resume is FAILED_PRECONDITION, and says what is lacking.
+	SnapshotPolicy_FAIL SnapshotPolicy_OnMismatch = 1
 	// The program starts afresh over its data directory.
 	SnapshotPolicy_COLD_BOOT SnapshotPolicy_OnMismatch = 2
 )
@@ -281,7 +284,7 @@ func (SnapshotPolicy_OnMismatch) EnumDescriptor() ([]byte, []int) {
 	return file_roost_v1_template_proto_rawDescGZIP(), []int{3, 0}
 }
 
-// An immutable recipe for actors.
+// An immutable recipe for actors. It is READY at once, unless it has an image to pin or a golden snapshot to make.
 type Template struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Metadata      *Metadata              `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -346,11 +349,12 @@ type TemplateStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	State   Template_State         `protobuf:"varint,1,opt,name=state,proto3,enum=roost.v1.Template_State" json:"state,omitempty"`
 	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// The newest that has prepared it.
+	// The newest that has prepared it. It may since have been deleted.
 	Operation string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
 	// What all its actors run, whatever the image's name means later.
 	ImageDigest string `protobuf:"bytes,4,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
-	// With spec.snapshots.golden, what a new actor of its tenant starts from.
+	// With spec.snapshots.golden, what a new actor of its tenant starts from. If one was asked for and there is none,
+	// message says why.
 	GoldenSnapshot string `protobuf:"bytes,5,opt,name=golden_snapshot,json=goldenSnapshot,proto3" json:"golden_snapshot,omitempty"`
 	// The snapshot that holds its code.
 	Bundle        string `protobuf:"bytes,30,opt,name=bundle,proto3" json:"bundle,omitempty"`
@@ -434,21 +438,26 @@ type TemplateSpec struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Executable *ExecutableSpec        `protobuf:"bytes,1,opt,name=executable,proto3" json:"executable,omitempty"`
 	Access     TemplateSpec_Access    `protobuf:"varint,2,opt,name=access,proto3,enum=roost.v1.TemplateSpec_Access" json:"access,omitempty"`
-	// How long the program may take to become ready. Absent means the worker's default.
+	// How long the program may take to become ready, or to answer after a restore, from 1 s to 1 h. Absent means the
+	// worker's --start-timeout.
 	StartTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
 	Idle         *IdlePolicy          `protobuf:"bytes,4,opt,name=idle,proto3" json:"idle,omitempty"`
 	// Absent means TENANT.
 	Scope          Visibility_Scope      `protobuf:"varint,5,opt,name=scope,proto3,enum=roost.v1.Visibility_Scope" json:"scope,omitempty"`
 	WorkerSelector *WorkerSelector       `protobuf:"bytes,6,opt,name=worker_selector,json=workerSelector,proto3" json:"worker_selector,omitempty"`
 	Resources      *ResourceRequirements `protobuf:"bytes,7,opt,name=resources,proto3" json:"resources,omitempty"`
-	Volumes        []*Volume             `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	OnCrash        TemplateSpec_OnCrash  `protobuf:"varint,9,opt,name=on_crash,json=onCrash,proto3,enum=roost.v1.TemplateSpec_OnCrash" json:"on_crash,omitempty"`
-	Snapshots      *SnapshotPolicy       `protobuf:"bytes,10,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	// Up to 32.
+	Volumes   []*Volume            `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	OnCrash   TemplateSpec_OnCrash `protobuf:"varint,9,opt,name=on_crash,json=onCrash,proto3,enum=roost.v1.TemplateSpec_OnCrash" json:"on_crash,omitempty"`
+	Snapshots *SnapshotPolicy      `protobuf:"bytes,10,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	// Its programs have this, read-only, at $ROOST_CODE_DIR.
 	Code *Code `protobuf:"bytes,30,opt,name=code,proto3" json:"code,omitempty"`
-	// The actors of its own tenant that an actor may call through its door: names, or beginnings of names and "*".
+	// Up to 64 actors of its own tenant that an actor may call through its self API: names, or beginnings of names and
+	// "*". They need not be PUBLIC. A call to any other is 403.
 	Calls []string `protobuf:"bytes,40,rep,name=calls,proto3" json:"calls,omitempty"`
-	// A snapshot is taken of an actor whose state has been unsaved for this long. Absent means 5 minutes, and 0 never.
+	// A snapshot begins once an actor's state has been unsaved for this long, at least 1 s. So a loss is at most this
+	// plus the time of one snapshot. At least half of it passes between two snapshots. Absent means 5 minutes, and 0
+	// never.
 	MaxUnsavedAge *durationpb.Duration      `protobuf:"bytes,41,opt,name=max_unsaved_age,json=maxUnsavedAge,proto3" json:"max_unsaved_age,omitempty"`
 	OnWorkerLoss  TemplateSpec_OnWorkerLoss `protobuf:"varint,50,opt,name=on_worker_loss,json=onWorkerLoss,proto3,enum=roost.v1.TemplateSpec_OnWorkerLoss" json:"on_worker_loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -586,7 +595,8 @@ func (x *TemplateSpec) GetOnWorkerLoss() TemplateSpec_OnWorkerLoss {
 // Only for the execution type SANDBOX.
 type SnapshotPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent means FULL. With DATA a pause ends the program.
+	// Absent means FULL. With DATA a pause ends the program. Past --max-paused, the sandbox that was frozen first is
+	// written to its worker's disk and stays PAUSED, or is suspended if on_suspend is DATA.
 	OnPause SnapshotSpec_Scope `protobuf:"varint,1,opt,name=on_pause,json=onPause,proto3,enum=roost.v1.SnapshotSpec_Scope" json:"on_pause,omitempty"`
 	// Absent means on_pause, which it may not exceed.
 	OnSuspend SnapshotSpec_Scope `protobuf:"varint,2,opt,name=on_suspend,json=onSuspend,proto3,enum=roost.v1.SnapshotSpec_Scope" json:"on_suspend,omitempty"`
@@ -594,10 +604,12 @@ type SnapshotPolicy struct {
 	OnMismatch SnapshotPolicy_OnMismatch `protobuf:"varint,3,opt,name=on_mismatch,json=onMismatch,proto3,enum=roost.v1.SnapshotPolicy_OnMismatch" json:"on_mismatch,omitempty"`
 	// Make no golden snapshot, which is the default.
 	NoGolden bool `protobuf:"varint,4,opt,name=no_golden,json=noGolden,proto3" json:"no_golden,omitempty"`
-	// How long the program runs, once it is ready, before the golden snapshot is taken.
+	// How long the program runs, once it is ready, before the golden snapshot is taken. It is up to 1 h.
 	WarmUp *durationpb.Duration `protobuf:"bytes,5,opt,name=warm_up,json=warmUp,proto3" json:"warm_up,omitempty"`
-	// Start the new actors of the template's own tenant from one snapshot. They share all that
-	// was in its memory, such as keys and the state of random generators.
+	// Start the new actors of the template's own tenant from one snapshot. They share all that was in its memory, such as
+	// keys and the state of random generators. None is made of a template with volumes, env files, secrets, database
+	// settings, or substitutions that differ between starts. It is not used for an actor with a spec.env, or on a worker
+	// that cannot restore it.
 	Golden        bool `protobuf:"varint,6,opt,name=golden,proto3" json:"golden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -720,7 +732,8 @@ func (x *ResourceRequirements) GetLimits() *Limits {
 	return nil
 }
 
-// A directory for each actor that is in no snapshot. Its path is in $ROOST_VOLUME_<NAME>.
+// A directory for each actor that is in no snapshot. Its path is in $ROOST_VOLUME_<NAME>. It is made at the first
+// resume, and removed with the actor.
 type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1016,7 +1029,7 @@ func (x *CreateTemplateRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
-// Pins the image, if that has failed, and makes the golden snapshot again.
+// Pins the image, if that has failed, and makes the golden snapshot again. A digest that is pinned never changes.
 type PrepareTemplateRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1148,6 +1161,7 @@ func (x *ReconcileTemplateRequest) GetPermanent() bool {
 	return false
 }
 
+// It is refused while an actor names the template or still runs it.
 type DeleteTemplateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

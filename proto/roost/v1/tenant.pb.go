@@ -29,10 +29,12 @@ type Tenant_State int32
 const (
 	Tenant_STATE_UNSPECIFIED Tenant_State = 0
 	Tenant_PROVISIONING      Tenant_State = 1
-	Tenant_READY             Tenant_State = 2
-	Tenant_FAILED            Tenant_State = 3
-	Tenant_DELETING          Tenant_State = 4
-	// It waits for its shared host.
+	// It is in service, also during a change of units and after one that has failed.
+	Tenant_READY Tenant_State = 2
+	// Its create or its delete has failed or was cancelled.
+	Tenant_FAILED   Tenant_State = 3
+	Tenant_DELETING Tenant_State = 4
+	// It waits for its shared host to be provisioned, until its operation's deadline.
 	Tenant_PENDING Tenant_State = 5
 	Tenant_PAUSING Tenant_State = 6
 	Tenant_PAUSED  Tenant_State = 7
@@ -202,6 +204,9 @@ func (x *Tenant) GetStatus() *TenantStatus {
 	return nil
 }
 
+// A change of quotas, limits, trusted or pause applies at once. Any other starts an operation, which cancels the one
+// that is running. The provisioner, the kind of resources, the host, the path and skip_initialization are fixed once
+// the tenant's database may exist.
 type TenantSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A name from the server's configuration. Empty means "local".
@@ -213,16 +218,23 @@ type TenantSpec struct {
 	Resources           *StorageResources    `protobuf:"bytes,4,opt,name=resources,proto3" json:"resources,omitempty"`
 	SharedResources     *StorageResources    `protobuf:"bytes,5,opt,name=shared_resources,json=sharedResources,proto3" json:"shared_resources,omitempty"`
 	ServerlessResources *ServerlessResources `protobuf:"bytes,6,opt,name=serverless_resources,json=serverlessResources,proto3" json:"serverless_resources,omitempty"`
-	// For YDB. They default to "Root" and "/<domain>/<name>".
+	// For YDB. They default to "Root" and "/<domain>/<name>". The path lies inside the domain, and no two tenants share
+	// one.
 	Domain string `protobuf:"bytes,7,opt,name=domain,proto3" json:"domain,omitempty"`
 	Path   string `protobuf:"bytes,8,opt,name=path,proto3" json:"path,omitempty"`
-	// Its actors are suspended, and stay so.
+	// Its actors are suspended, and nothing wakes them. Only secrets and tokens can be created in it. Its executables,
+	// replica sets, leases, Boskos config, database and serverless tenants go on, but a pool of actors starts no clone.
+	// The tenant "default" cannot be paused.
 	Pause bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
-	// Its database exists already. The provisioner is never called, not even to delete it.
+	// Its database exists already. The provisioner is never called, not even to delete it. The annotation
+	// ydb.tech/skip-initialization: "true" does the same.
 	SkipInitialization bool `protobuf:"varint,10,opt,name=skip_initialization,json=skipInitialization,proto3" json:"skip_initialization,omitempty"`
-	// For its sandboxes that set none. Unless it is trusted, empty ones are 2 cores, 2Gi of memory and 10Gi of disk.
+	// For its sandboxes that set none. Unless it is trusted, empty ones are 2 cores, 2Gi of memory and 10Gi of disk. A
+	// default shrinks to the maximum and to the total. One that the admin has not set also shrinks to half of the --cpu
+	// or --memory of the largest worker, but not below 64Mi.
 	DefaultLimits *Limits `protobuf:"bytes,11,opt,name=default_limits,json=defaultLimits,proto3" json:"default_limits,omitempty"`
-	// The most that one of its sandboxes may have. An empty one means no maximum.
+	// The most that one of its sandboxes may have. An empty one means no maximum. A create or a wake that asks for more
+	// is refused.
 	MaxLimits     *Limits `protobuf:"bytes,12,opt,name=max_limits,json=maxLimits,proto3" json:"max_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -342,42 +354,59 @@ func (x *TenantSpec) GetMaxLimits() *Limits {
 	return nil
 }
 
-// Limits of one tenant. 0 or empty means the default, which for a trusted tenant is none but for image_bytes.
+// Limits of one tenant. 0 or empty means the default, which for a trusted tenant is none but for image_bytes. A refusal
+// is RESOURCE_EXHAUSTED, and names the limit and the use. Unless a field says otherwise, what is refused is a create.
 type Quotas struct {
-	state             protoimpl.MessageState `protogen:"open.v1"`
-	CommandsPerSecond uint32                 `protobuf:"varint,1,opt,name=commands_per_second,json=commandsPerSecond,proto3" json:"commands_per_second,omitempty"`
-	Actors            uint32                 `protobuf:"varint,2,opt,name=actors,proto3" json:"actors,omitempty"`
-	// Actors that hold a slot.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Commands of all its tokens together, with bursts of one second's worth. Default: no limit.
+	CommandsPerSecond uint32 `protobuf:"varint,1,opt,name=commands_per_second,json=commandsPerSecond,proto3" json:"commands_per_second,omitempty"`
+	// All but those that make golden snapshots. Default: 2,000,000.
+	Actors uint32 `protobuf:"varint,2,opt,name=actors,proto3" json:"actors,omitempty"`
+	// Actors that hold a slot, which paused ones do not. At the limit a wake waits, and the tenant's own longest idle
+	// actor goes to sleep. Default: no limit.
 	AwakeActors uint32 `protobuf:"varint,3,opt,name=awake_actors,json=awakeActors,proto3" json:"awake_actors,omitempty"`
-	// Runs that have not ended.
+	// Runs that have not ended. At the limit a create or scale is refused, and a replacement replica or a chore waits as
+	// PENDING. Default: 10,000.
 	Executables uint32 `protobuf:"varint,4,opt,name=executables,proto3" json:"executables,omitempty"`
-	// A size, such as "10Gi".
+	// Stored snapshots and code, such as "10Gi". At the limit, a wake from SUSPENDED, a clone from another tenant and an
+	// upload of code are refused. Default: 1Ti.
 	SnapshotBytes string `protobuf:"bytes,5,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
-	// Items of all its pools.
-	Items        uint32 `protobuf:"varint,6,opt,name=items,proto3" json:"items,omitempty"`
-	Templates    uint32 `protobuf:"varint,7,opt,name=templates,proto3" json:"templates,omitempty"`
-	Tags         uint32 `protobuf:"varint,8,opt,name=tags,proto3" json:"tags,omitempty"`
-	Secrets      uint32 `protobuf:"varint,9,opt,name=secrets,proto3" json:"secrets,omitempty"`
-	ReplicaSets  uint32 `protobuf:"varint,10,opt,name=replica_sets,json=replicaSets,proto3" json:"replica_sets,omitempty"`
-	Pools        uint32 `protobuf:"varint,11,opt,name=pools,proto3" json:"pools,omitempty"`
+	// Items of all its pools. At the limit pools stop growing too, but the names in a Boskos config are not refused.
+	// Default: 1,000,000.
+	Items uint32 `protobuf:"varint,6,opt,name=items,proto3" json:"items,omitempty"`
+	// Default: 5,000.
+	Templates uint32 `protobuf:"varint,7,opt,name=templates,proto3" json:"templates,omitempty"`
+	// Default: 10,000.
+	Tags uint32 `protobuf:"varint,8,opt,name=tags,proto3" json:"tags,omitempty"`
+	// Default: 2,000.
+	Secrets uint32 `protobuf:"varint,9,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	// Default: 1,000.
+	ReplicaSets uint32 `protobuf:"varint,10,opt,name=replica_sets,json=replicaSets,proto3" json:"replica_sets,omitempty"`
+	// Default: 1,000.
+	Pools uint32 `protobuf:"varint,11,opt,name=pools,proto3" json:"pools,omitempty"`
+	// Default: 1,000.
 	Applications uint32 `protobuf:"varint,12,opt,name=applications,proto3" json:"applications,omitempty"`
-	// All runs, the ended ones too.
+	// All runs, the ended ones too. At the limit a replica set's create or scale-up is refused too. Default: 100,000.
 	KeptExecutables uint32 `protobuf:"varint,13,opt,name=kept_executables,json=keptExecutables,proto3" json:"kept_executables,omitempty"`
-	// What the logs of its ended runs may take, such as "10Gi".
+	// What the logs of its ended runs may take, such as "10Gi". It acts as executables does, but a scale is accepted.
+	// Default: 10Gi.
 	LogBytes string `protobuf:"bytes,14,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
 	// What the limits of its sandboxes may add up to: those of actors that hold a slot, and of runs that have not ended.
+	// At a total they behave as at awake_actors and executables. Default: no total.
 	Cpu    string `protobuf:"bytes,15,opt,name=cpu,proto3" json:"cpu,omitempty"`
 	Memory string `protobuf:"bytes,16,opt,name=memory,proto3" json:"memory,omitempty"`
 	Disk   string `protobuf:"bytes,17,opt,name=disk,proto3" json:"disk,omitempty"`
-	// What its images may take on one worker, unpacked, such as "20Gi".
+	// What its images may take on one worker, unpacked, such as "20Gi". Its unused images give way first, and then a
+	// start fails. Default: 20Gi.
 	ImageBytes string `protobuf:"bytes,18,opt,name=image_bytes,json=imageBytes,proto3" json:"image_bytes,omitempty"`
-	// Uploads of code, whether or not a template names them.
+	// Uploads of code, whether or not a template names them. Default: 10,000.
 	Bundles uint32 `protobuf:"varint,19,opt,name=bundles,proto3" json:"bundles,omitempty"`
-	// Snapshots of its actors. At the limit only those that a caller asks to keep are refused.
+	// Snapshots of its actors. At the limit only those that a caller asks to keep are refused. Default: 10,000,000.
 	Snapshots uint32 `protobuf:"varint,20,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
-	// Preparations of templates and roll-outs. At the limit a new one deletes those that ended first.
+	// Preparations of templates and roll-outs. At the limit a new one deletes those that ended first. Default: 10,000.
 	Operations uint32 `protobuf:"varint,21,opt,name=operations,proto3" json:"operations,omitempty"`
 	// The tokens that its own tokens make: the console's links and sessions. At the limit a new one revokes the oldest.
+	// If that is under a minute old, the new one is refused. Default: 1,000.
 	ConsoleSessions uint32 `protobuf:"varint,22,opt,name=console_sessions,json=consoleSessions,proto3" json:"console_sessions,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -568,8 +597,9 @@ func (x *Quotas) GetConsoleSessions() uint32 {
 }
 
 type StorageResources struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	StorageUnits  []*StorageUnit         `protobuf:"bytes,1,rep,name=storage_units,json=storageUnits,proto3" json:"storage_units,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 16 entries. Those of one kind add up.
+	StorageUnits  []*StorageUnit `protobuf:"bytes,1,rep,name=storage_units,json=storageUnits,proto3" json:"storage_units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,7 +696,7 @@ func (x *StorageUnit) GetCount() uint32 {
 
 type ServerlessResources struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The shared tenant that hosts it.
+	// The shared tenant that hosts it. Both have the same provisioner.
 	SharedTenant  string `protobuf:"bytes,1,opt,name=shared_tenant,json=sharedTenant,proto3" json:"shared_tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -722,7 +752,7 @@ type TenantBacking struct {
 	// Set once the host is provisioned.
 	HostUid  string `protobuf:"bytes,6,opt,name=host_uid,json=hostUid,proto3" json:"host_uid,omitempty"`
 	HostPath string `protobuf:"bytes,7,opt,name=host_path,json=hostPath,proto3" json:"host_path,omitempty"`
-	// What the units of a local tenant hold, for it and its guests.
+	// What the units of a local tenant hold, for it and its serverless tenants.
 	SnapshotBytes uint64 `protobuf:"varint,8,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
 	Skipped       bool   `protobuf:"varint,9,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -829,7 +859,10 @@ type TenantStatus struct {
 	// The newest operation on this tenant.
 	Operation string `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
 	// Counts the specs that it has had.
-	Generation uint64       `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation uint64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Provisioned is TRUE as Completed or Skipped, UNKNOWN as WaitingForHost, Creating or Changing, and FALSE as
+	// CreateFailed or ChangeFailed. Ready is TRUE as Completed, and otherwise has the state for its reason. Paused is
+	// TRUE as Completed, FALSE as NotRequired, and otherwise UNKNOWN.
 	Conditions []*Condition `protobuf:"bytes,5,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	// What the newest operation aims at, and what the last one to succeed made.
 	Wanted  *TenantBacking `protobuf:"bytes,6,opt,name=wanted,proto3" json:"wanted,omitempty"`
@@ -954,15 +987,17 @@ func (x *TenantStatus) GetUsage() *TenantUsage {
 }
 
 type TenantUsage struct {
-	state              protoimpl.MessageState `protogen:"open.v1"`
-	Actors             uint64                 `protobuf:"varint,1,opt,name=actors,proto3" json:"actors,omitempty"`
-	AwakeActors        uint64                 `protobuf:"varint,2,opt,name=awake_actors,json=awakeActors,proto3" json:"awake_actors,omitempty"`
-	Executables        uint64                 `protobuf:"varint,3,opt,name=executables,proto3" json:"executables,omitempty"`
-	SnapshotBytes      uint64                 `protobuf:"varint,4,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
-	Guests             uint64                 `protobuf:"varint,5,opt,name=guests,proto3" json:"guests,omitempty"`
-	GuestSnapshotBytes uint64                 `protobuf:"varint,6,opt,name=guest_snapshot_bytes,json=guestSnapshotBytes,proto3" json:"guest_snapshot_bytes,omitempty"`
-	Items              uint64                 `protobuf:"varint,7,opt,name=items,proto3" json:"items,omitempty"`
-	LogBytes           uint64                 `protobuf:"varint,8,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Actors      uint64                 `protobuf:"varint,1,opt,name=actors,proto3" json:"actors,omitempty"`
+	AwakeActors uint64                 `protobuf:"varint,2,opt,name=awake_actors,json=awakeActors,proto3" json:"awake_actors,omitempty"`
+	Executables uint64                 `protobuf:"varint,3,opt,name=executables,proto3" json:"executables,omitempty"`
+	// All its snapshots and bundles, each once, however many actors and tags share it.
+	SnapshotBytes uint64 `protobuf:"varint,4,opt,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty"`
+	// The serverless tenants that it hosts, and what their snapshots take.
+	Guests             uint64 `protobuf:"varint,5,opt,name=guests,proto3" json:"guests,omitempty"`
+	GuestSnapshotBytes uint64 `protobuf:"varint,6,opt,name=guest_snapshot_bytes,json=guestSnapshotBytes,proto3" json:"guest_snapshot_bytes,omitempty"`
+	Items              uint64 `protobuf:"varint,7,opt,name=items,proto3" json:"items,omitempty"`
+	LogBytes           uint64 `protobuf:"varint,8,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
 	// What the limits of its sandboxes add up to.
 	MilliCpu    uint64 `protobuf:"varint,9,opt,name=milli_cpu,json=milliCpu,proto3" json:"milli_cpu,omitempty"`
 	MemoryBytes uint64 `protobuf:"varint,10,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
@@ -1283,7 +1318,8 @@ type UpdateTenantRequest struct {
 	Metadata *Metadata   `protobuf:"bytes,2,opt,name=metadata,proto3" json:"metadata,omitempty"`
 	Spec     *TenantSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Ignored, so that what a query returned can be sent again.
-	Status     *TenantStatus          `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	Status *TenantStatus `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
+	// Fields of the spec, or single quotas and limits, such as "quotas.actors".
 	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	Wait       *durationpb.Duration   `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Replaces the storage units, whether the tenant is shared or dedicated. It needs no mask.
@@ -1380,11 +1416,14 @@ func (x *UpdateTenantRequest) GetShared() bool {
 	return false
 }
 
+// Without cascade it is refused while the tenant holds anything. It is always refused for a host of serverless tenants,
+// for the --boskos-tenant, and while another tenant's actors use one of its templates.
 type DeleteTenantRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Wait  *durationpb.Duration   `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
-	// Deletes all that it holds first.
+	// Deletes all that it holds first, up to 1,000 of each kind in a pass. Workers erase its cached snapshots, also those
+	// that are away when they return.
 	Cascade bool `protobuf:"varint,3,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	// Leaves its database where it is, for a provisioner that is gone for good.
 	Abandon       bool `protobuf:"varint,4,opt,name=abandon,proto3" json:"abandon,omitempty"`
@@ -2337,6 +2376,7 @@ func (*OperationDeleted) Descriptor() ([]byte, []int) {
 	return file_roost_v1_tenant_proto_rawDescGZIP(), []int{30}
 }
 
+// It is logged once in each --usage-interval in which the usage has changed.
 type TenantUsageCounted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Usage         *TenantUsage           `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`

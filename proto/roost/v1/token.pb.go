@@ -76,13 +76,15 @@ type TokenSpec_Scope int32
 
 const (
 	TokenSpec_SCOPE_UNSPECIFIED TokenSpec_Scope = 0
-	// All that the tenant holds.
+	// Queries, watches and logs of all that the tenant holds, and the tenant and its operations. Over NATS it hears
+	// roost.changes.<tenant>.>.
 	TokenSpec_READ TokenSpec_Scope = 1
-	// That, and its commands, its actors' requests and terminals, and its leases.
+	// That, and its commands, its actors' requests, exec and cp, terminals, leases, uploads of code, and the cancel or
+	// retry of its roll-outs.
 	TokenSpec_WRITE TokenSpec_Scope = 2
 	// Requests to the named actors.
 	TokenSpec_CALL TokenSpec_Scope = 3
-	// Leases from the named pools.
+	// Leases from the named pools: acquire, renew, release without force, get by name, and requests to their actors.
 	TokenSpec_LEASE TokenSpec_Scope = 4
 	// The work of the named workers, for all tenants or for those in `tenants`.
 	TokenSpec_WORKER TokenSpec_Scope = 5

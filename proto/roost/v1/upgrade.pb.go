@@ -23,10 +23,10 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How the change of an actor's template stands.
+// The progress of a change of an actor's template.
 type UpgradeStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The template that its data is from, while spec.template has yet to start over that.
+	// The template that its data is from, while spec.template has yet to start over that. Lists show it as "v1->v2".
 	PendingFrom string `protobuf:"bytes,1,opt,name=pending_from,json=pendingFrom,proto3" json:"pending_from,omitempty"`
 	// The template that is being started over it for the first time.
 	Starting string `protobuf:"bytes,2,opt,name=starting,proto3" json:"starting,omitempty"`
@@ -95,7 +95,8 @@ func (x *UpgradeStatus) GetPreviousSnapshot() string {
 	return ""
 }
 
-// Saves an actor and starts its program afresh, with its template and env as they are now.
+// Saves an actor and starts its program afresh, with its template and env as they are now. The old program gets SIGTERM
+// first. The actor waits at least a minute for a slot.
 type RestartActorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -193,7 +194,8 @@ func (*ActorRestartRequested) Descriptor() ([]byte, []int) {
 	return file_roost_v1_upgrade_proto_rawDescGZIP(), []int{2}
 }
 
-// Starts an operation that moves actors to a template, batch by batch.
+// Starts an operation that moves actors to a template, batch by batch. It takes them in the order of their names, and
+// passes over those that run the template already. The reply has the operation.
 type UpgradeActorsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty selects all the tenant's actors, and needs `all`.
@@ -201,11 +203,12 @@ type UpgradeActorsRequest struct {
 	All           bool   `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
 	// A name, or "tenant/name".
 	Template string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
-	// 0 means 10.
+	// Up to 100. 0 means 10.
 	BatchSize uint32 `protobuf:"varint,4,opt,name=batch_size,json=batchSize,proto3" json:"batch_size,omitempty"`
-	// How many actors may fail before it stops.
+	// It stops after the batch in which more actors than this have failed. It is up to 100.
 	MaxFailures uint32 `protobuf:"varint,5,opt,name=max_failures,json=maxFailures,proto3" json:"max_failures,omitempty"`
-	// How long the new program must last, once it is ready.
+	// How long the new program must last, once it is ready. An actor that goes to sleep sooner counts as upgraded. What a
+	// program wrote before it crashed is saved in a pinned snapshot.
 	MinReady *durationpb.Duration `protobuf:"bytes,6,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
 	// How long an actor may wait for a slot. Absent means 10 minutes.
 	SlotTimeout   *durationpb.Duration `protobuf:"bytes,7,opt,name=slot_timeout,json=slotTimeout,proto3" json:"slot_timeout,omitempty"`

@@ -23,12 +23,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Awake time is counted in log time, when the actor gives up its slot and every --usage-interval. If its worker is lost
+// or killed, the time ends at that worker's last heartbeat, and what was counted after that is taken back. If the
+// server has restarted since and the worker does not return, it ends at the last count.
 type ActorUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How long it has held a slot, up to count_time if it holds one now. awake_time has the fraction too.
 	AwakeSeconds uint64               `protobuf:"varint,1,opt,name=awake_seconds,json=awakeSeconds,proto3" json:"awake_seconds,omitempty"`
 	AwakeTime    *durationpb.Duration `protobuf:"bytes,2,opt,name=awake_time,json=awakeTime,proto3" json:"awake_time,omitempty"`
-	// The sum of snapshot_bytes, which has the size of each snapshot that it keeps.
+	// The sum of snapshot_bytes, which has the size of each snapshot that it keeps. Volumes and unsaved data do not
+	// count.
 	StoredBytes   uint64            `protobuf:"varint,3,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
 	SnapshotBytes map[string]uint64 `protobuf:"bytes,4,rep,name=snapshot_bytes,json=snapshotBytes,proto3" json:"snapshot_bytes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// These are set while it holds a slot.

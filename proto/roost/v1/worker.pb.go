@@ -27,13 +27,14 @@ type Worker_State int32
 
 const (
 	Worker_STATE_UNSPECIFIED Worker_State = 0
-	Worker_ACTIVE            Worker_State = 1
-	// It takes nothing new, and its actors are being suspended.
+	// It takes actors and executables.
+	Worker_ACTIVE Worker_State = 1
+	// It takes nothing new, and its actors are being suspended. Its executables run on.
 	Worker_DRAINING Worker_State = 2
 	Worker_DRAINED  Worker_State = 3
 	// It has shut down.
 	Worker_OFFLINE Worker_State = 4
-	// It has stopped sending heartbeats.
+	// It has sent no heartbeat for one and a half --worker-lease, counted from the server's start at the earliest.
 	Worker_LOST Worker_State = 5
 )
 
@@ -204,9 +205,11 @@ type WorkerSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many actors may be awake on it at once.
 	Slots uint32 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`
-	// How many executables may be on it at once, apart from those that have ended.
+	// How many executables may be on it at once, apart from those that have ended. Each takes three file descriptors, so
+	// the worker lowers it to a sixth of its hard limit on those.
 	MaxExecutables uint32 `protobuf:"varint,2,opt,name=max_executables,json=maxExecutables,proto3" json:"max_executables,omitempty"`
-	// What the limits of its awake actors may add up to.
+	// What the limits of its awake actors and sandboxed executables may add up to. Paused actors do not count. An
+	// executable that does not fit waits as PENDING, and puts no actor to sleep.
 	Capacity      *Resources     `protobuf:"bytes,3,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	VolumeClasses []*VolumeClass `protobuf:"bytes,4,rep,name=volume_classes,json=volumeClasses,proto3" json:"volume_classes,omitempty"`
 	// Tells its data directory from that of another worker with the same name.
@@ -414,7 +417,7 @@ func (x *VolumeClass) GetShared() bool {
 	return false
 }
 
-// A worker must meet all of it.
+// A worker must meet all of it. It has up to 10 labels and 10 expressions.
 type WorkerSelector struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	MatchLabels map[string]string      `protobuf:"bytes,1,rep,name=match_labels,json=matchLabels,proto3" json:"match_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`

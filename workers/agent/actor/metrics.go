@@ -19,7 +19,7 @@ func newMetrics(registry prometheus.Registerer, prestarts func() int) metrics {
 		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(first, factor, 12)})
 	}
 	sources := factory.NewCounterVec(prometheus.CounterOpts{
-		Name: "roost_snapshot_restores_total", Help: "Snapshots restored, by where their bytes came from.",
+		Name: "roost_snapshot_restores_total", Help: "Snapshots restored, by where their bytes came from: cache or server.",
 	}, []string{"from"})
 	return metrics{
 		fromCache:  sources.WithLabelValues("cache"),

@@ -18,7 +18,7 @@ import (
 
 func (a *app) applicationCommands() []*cobra.Command {
 	return []*cobra.Command{
-		a.applicationSpecCommand(subjects.Create, "Group objects under one verdict on readiness", func(g verbInput, flags *applicationFlags) (proto.Message, error) {
+		a.applicationSpecCommand(subjects.Create, "Group objects, to see whether they are all ready", func(g verbInput, flags *applicationFlags) (proto.Message, error) {
 			spec, err := flags.spec()
 			return &v1.CreateApplicationRequest{Metadata: g.metadata, Spec: spec, Wait: g.wait}, err
 		}),
@@ -148,7 +148,7 @@ func stateText(status *v1.ApplicationStatus) string {
 func (a *app) componentsCommand() *cobra.Command {
 	var request v1.ComponentsRequest
 	cmd := &cobra.Command{
-		Use: "components NAME", Short: "List an application's components, each with its verdict", Args: oneName,
+		Use: "components NAME", Short: "List an application's components, each with its state", Args: oneName,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			request.Name = args[0]
 			all, err := gather(c.Components(ctx, a.tenant, &request))
@@ -171,6 +171,6 @@ func (a *app) componentsCommand() *cobra.Command {
 			return a.printTable(rows)
 		}),
 	}
-	cmd.Flags().StringVar(&request.State, "state", "", "only those with this verdict: READY, PROGRESSING or FAILED")
+	cmd.Flags().StringVar(&request.State, "state", "", "only those in this state: READY, PROGRESSING or FAILED")
 	return cmd
 }

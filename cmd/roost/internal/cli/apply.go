@@ -89,7 +89,16 @@ func (a *app) applyCommand() *cobra.Command {
 
 An object that is already as described is left alone. One that differs is
 updated if its kind allows that, and is an error otherwise. The server
-rehearses all commands first, and none is sent if it would refuse any.`,
+checks all commands in a dry run first, and none is sent if it would refuse any.
+
+A document without metadata.tenant goes to the tenant in -t. Documents are ordered so that
+each object follows those that it needs. status, uid and version are ignored. A document that was
+printed from something the server made, such as a replica, is skipped if that object is gone.
+A secret without a value only matches one that exists.
+
+Of a directory, the files that end in .yaml, .yml or .json and are not hidden are read. A file may be
+UTF-8, or UTF-16 with a byte-order mark. JSON may be one object, a list, or one value after another.
+An unquoted 1.10, 007 or no in a string field stays as written.`,
 		Example: "  roost apply -f shop/\n  roost apply -f shop/ --prune -l app=shop --dry-run",
 	}
 	flags.bind(cmd)

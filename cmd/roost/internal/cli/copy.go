@@ -24,7 +24,10 @@ func (a *app) copyCommand() *cobra.Command {
 		Long: `Copy a file or a folder into or out of an actor's data directory, as cp -R would. One of the two
 is ACTOR:PATH, where PATH is relative to that directory. The actor is woken for it.
 
-A copy that is refused or breaks off changes nothing. Symbolic links in a folder are copied as they are.`,
+A copy that is refused or breaks off changes nothing. Symbolic links in a folder are copied as they are,
+and nothing is written through one. Permissions are kept, but not owners, times or set-id bits.
+Sockets, pipes and devices are left behind. The program runs on meanwhile, so a file that it is
+writing may be copied out half written. A copy into an actor is durable with its next snapshot.`,
 		Example: "  roost actor cp notes.txt a1:\n  roost actor cp a1:reports ./reports\n  roost actor cp a1:. ./all-of-a1",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 2 && args[0] != "" && args[1] != "" {

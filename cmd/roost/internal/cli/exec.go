@@ -26,7 +26,12 @@ func (a *app) execCommand() *cobra.Command {
 stays awake until the command has ended. Without a PROGRAM it is sh, on a terminal if this is one.
 
 The exit code is the command's: 128 more than the number of a signal that ended it, 127 if it
-could not start, and 125 if Roost itself failed. If this command ends first, so does the other.`,
+could not start, and 125 if Roost itself failed. If this command ends first, so does the other:
+it gets SIGTERM, or as a shell on a terminal SIGHUP, and SIGKILL a second later.
+
+What the command leaves running stays until the actor's program stops. It does not keep the actor
+awake, and does not come back with a sandbox's memory. Redirect its output, which is closed 250 ms
+after the command has ended.`,
 		Example: "  roost actor exec a1 -- ls -l\n  roost actor exec a1 -- sqlite3 state.db < query.sql\n  roost actor exec a1 --terminal -- top",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {

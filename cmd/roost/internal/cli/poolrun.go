@@ -52,7 +52,13 @@ func (a *app) poolRunCommand() *cobra.Command {
 The command gets ITEM_NAME, ITEM_POOL, ITEM_TYPE, ITEM_FENCE and ITEM_USER_DATA, and for
 an actor ITEM_ACTOR and ITEM_ADDRESS. The lease is renewed while it runs, and it is stopped
 if the lease is lost. The exit code is the command's, 127 if it did not start, or 125 if
-Roost failed.`,
+Roost failed, there was no item, or the lease was lost.
+
+The command does not get ROOST_TOKEN. Signals are passed to it, and it has to end its own children.
+The lease is renewed four times in each --ttl, or in the reaper's time if that is shorter. While the
+server is out of reach, the wait for an item goes on, and so does the command. If the lease is lost,
+the command gets SIGTERM, and SIGKILL 10 s later. If roost itself is killed, the lease runs out, and
+on Linux the command is killed too.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || cmd.ArgsLenAtDash() != 1 {
 				return errors.New("give a pool's NAME, then -- and the command with its arguments")

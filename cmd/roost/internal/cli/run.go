@@ -44,7 +44,10 @@ func (a *app) runCommand() *cobra.Command {
 
 Ctrl-C stops the run with SIGINT, and a second one kills it. The exit code is 128
 plus the number of a signal that ended the program, 127 if it did not start, and
-125 if Roost itself failed. The program has no input, unless --terminal is given.`,
+125 if Roost itself failed. The program has no input, unless --terminal is given.
+
+A third Ctrl-C leaves the run behind. The output goes on without a gap if the server restarts.
+The exit code is also 125 if the program's is not known, or if some output is lost.`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 && program.sandbox.image == "" {
 				return errors.New("give the program to run, after --")

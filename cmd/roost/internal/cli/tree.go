@@ -42,7 +42,7 @@ func (a *app) treeCommand() *cobra.Command {
 			return a.printTable(t.rows)
 		}),
 	}
-	cmd.Flags().BoolVar(&all, "all", false, fmt.Sprintf("show every component, and not just %d for each verdict", treeLimit))
+	cmd.Flags().BoolVar(&all, "all", false, fmt.Sprintf("show every component, and not just %d in each state", treeLimit))
 	return cmd
 }
 

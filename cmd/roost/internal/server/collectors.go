@@ -20,7 +20,7 @@ var (
 	slotsMetric   = prometheus.NewDesc("roost_worker_slots", "Slots that a worker offers.", []string{"worker"}, nil)
 	waitingMetric = prometheus.NewDesc("roost_scheduler_waiting_actors", "Actors that wait for a slot.", nil, nil)
 	usedMetric    = prometheus.NewDesc("roost_worker_slots_used", "Slots that actors hold.", []string{"worker"}, nil)
-	memoryMetric  = prometheus.NewDesc("roost_views_memory_bytes", "Size of the views' cache and memtables.", nil, nil)
+	memoryMetric  = prometheus.NewDesc("roost_views_memory_bytes", "Size of the views' cache and memtables, which fill to about 128 MiB.", nil, nil)
 	historyMetric = prometheus.NewDesc("roost_views_history_bytes", "Disk that the views' index of history takes.", nil, nil)
 )
 

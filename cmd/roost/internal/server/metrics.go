@@ -27,7 +27,7 @@ func registerState(registry *prometheus.Registry, store *projections.Store, chan
 	with := promauto.With(registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_log_position", Help: "Position of the last event."},
 		func() float64 { return float64(store.Head().Position) })
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_change_stream_position", Help: "Position of the last change in ROOST_CHANGES."},
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "roost_change_stream_position", Help: "Position of the last change in ROOST_CHANGES. Its distance from roost_log_position is the stream's lag."},
 		func() float64 { return float64(changes.Position()) })
 	registry.MustRegister(objectCollector{store})
 	return with.NewGauge(prometheus.GaugeOpts{Name: "roost_log_damaged", Help: "1 if the check of the log at start found damage."})

@@ -24,7 +24,7 @@ type PoolSettings struct {
 }
 
 func (p *PoolSettings) bind(flags *pflag.FlagSet) {
-	flags.DurationVar(&p.RequestTTL, "request-ttl", 30*time.Second, "how long a refused request id keeps its place in a pool's queue")
+	flags.DurationVar(&p.RequestTTL, "request-ttl", 30*time.Second, "how long a refused request id keeps its position in a pool's queue")
 	flags.DurationVar(&p.Policy.Grace, "lease-grace", 10*time.Minute,
 		"after an import or an outage a holder has its time limit again, up to this long")
 	flags.DurationVar(&p.Stall, "outage-after", 5*time.Second, "how long the server must stand still for that to count as an outage")
@@ -37,7 +37,7 @@ func (p *PoolSettings) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&p.BoskosImport, "boskos-import", "", "another server's resources and leases, to take over once")
 	flags.StringVar(&p.BoskosTenant, "boskos-tenant", names.DefaultTenant, "the tenant of those pools, which is created if need be")
 	flags.StringVar(&p.BoskosPasswordFile, "boskos-password-file", "",
-		"a token that opens only the Boskos door, which then needs one on loopback too")
+		"a token that opens only the Boskos API, which then needs one on loopback too")
 	flags.BoolVar(&p.BoskosOpen, "boskos-open", false, "ask Boskos clients for no token, on any address")
 	flags.DurationVar(&p.ConfigInterval, "boskos-config-interval", 500*time.Millisecond,
 		"how often the config is looked at; a change counts once it has stood that long")
