@@ -25,7 +25,6 @@ type Peers interface {
 	Share(events.Sealed)
 }
 
-// noPeers is for a server that is in no cluster.
 type noPeers struct{}
 
 func (noPeers) Confirm(context.Context) error { return nil }

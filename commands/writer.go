@@ -91,7 +91,8 @@ func New(config Config) *Writer {
 	}
 }
 
-// NewWriter returns a writer without peers that has taken over the log, ready for Run.
+// NewWriter returns a writer without peers that has taken over the log, ready for Run. It is for
+// tests of what lies above the writer; a server begins its terms through package shard.
 func NewWriter(ctx context.Context, config Config) (*Writer, error) {
 	w := New(config)
 	return w, w.TakeOver(ctx, noPeers{})

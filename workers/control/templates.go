@@ -22,8 +22,8 @@ const (
 	maxPinsPerTenant = 4
 	// pinRetryDelay is how long a template waits if its tenant is at that limit.
 	pinRetryDelay = time.Second
-	// plimitedout bounds one call to an image registry.
-	plimitedout = time.Minute
+	// pinTimeout bounds one call to an image registry.
+	pinTimeout = time.Minute
 	// preparationRecheck is how soon a step that is due is asked for again.
 	preparationRecheck = 100 * time.Millisecond
 )
@@ -63,7 +63,7 @@ func (p *pinner) pin(ctx context.Context, tenant string, sandbox *v1.Sandbox, re
 	if err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, plimitedout)
+	limited, cancel := context.WithTimeout(ctx, pinTimeout)
 	defer cancel()
 	request.ImageDigest, err = p.sources.Resolve(limited, sandbox.GetImage(), pull)
 	if err != nil {

@@ -119,7 +119,8 @@ func (p *Plan) admits(worker *v1.Worker, limits *v1.Limits, rejected *rejections
 func (p *Plan) explain(rejected rejections, wanted selector.Selector, limits *v1.Limits) choice {
 	switch {
 	case rejected.overShare != noShare:
-		return choice{refusal: rejected.overShare.refusal(), ownReason: true}
+		// A smaller run may pass a share of CPU or memory, but none passes the share of the count.
+		return choice{refusal: rejected.overShare.refusal(), ownReason: rejected.overShare != countShare}
 	case rejected.withoutCapacity:
 		return choice{refusal: noCapacity(limits), ownReason: true}
 	case rejected.offered > 0:

@@ -52,7 +52,7 @@ func Open(root *os.Root, name string, limit Limit) (*Source, error) {
 
 // measureFolder opens each file too, so that one which cannot be read is reported before anything is sent.
 func (s *Source) measureFolder(root *os.Root, name string) (err error) {
-	s.folder, err = root.OpenRoot(name)
+	s.folder, err = safetar.OpenDir(root, name)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ type openDir struct {
 func (d *openDir) of(root *os.Root, name string) (parent *os.Root, base string, _ error) {
 	if dir := path.Dir(name); d.root == nil || d.name != dir {
 		d.close()
-		opened, err := root.OpenRoot(dir)
+		opened, err := OpenDir(root, dir)
 		if err != nil {
 			return nil, "", err
 		}
@@ -68,4 +68,9 @@ func (d *openDir) close() {
 		_ = d.file.Close()
 	}
 	*d = openDir{}
+}
+
+// OpenDir is root.OpenRoot, except that it fails at once for a pipe, whose open would wait for a writer.
+func OpenDir(root *os.Root, name string) (*os.Root, error) {
+	return root.OpenRoot(name + "/.") // all but a path's last element are opened as directories
 }

@@ -137,7 +137,7 @@ func (w *walker) walk(ctx context.Context, parent *os.Root, name string) error {
 }
 
 func (w *walker) walkChildren(ctx context.Context, parent *os.Root, name string) error {
-	dir, err := parent.OpenRoot(path.Base(name))
+	dir, err := OpenDir(parent, path.Base(name))
 	if err != nil {
 		return withPath(name, err)
 	}

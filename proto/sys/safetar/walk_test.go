@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -106,5 +107,17 @@ func TestUnlockedEntriesGetTheirModesBack(t *testing.T) {
 	file, _ := statOf(t, root.Name()+"/d/f")
 	if got != "./ d/ d/f=1" || dir.Mode().Perm() != 0 || file.Mode() != 0o200 {
 		t.Errorf("got %q, and then the modes %v and %v", got, dir.Mode(), file.Mode())
+	}
+}
+
+func TestAPipeThatReplacesADirectoryDoesNotBlockTheWalk(t *testing.T) {
+	root := treeOf(t, "d/a=1")
+	_, err := walk(t, root, safetar.WalkPolicy{Live: true}, func(name string) {
+		if name == "d" {
+			must(t, errors.Join(root.RemoveAll(name), syscall.Mkfifo(filepath.Join(root.Name(), name), 0o600)))
+		}
+	})
+	if !errors.Is(err, syscall.ENOTDIR) {
+		t.Errorf("the walk ended with %v", err)
 	}
 }

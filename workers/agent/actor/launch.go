@@ -76,7 +76,7 @@ func (s startup) launch(ctx context.Context, source v1.ActorStarted_Source, from
 	if err := errors.Join(s.prepareFolder(onlyCopy), s.selfAPI.addTo(&options)); err != nil {
 		return nil, err
 	}
-	undoBeginRun, err := volumesAmong(s.volumes).beginRun()
+	undoBeginRun, err := volumesAmong(s.node.Name, s.volumes).beginRun()
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,10 @@ func (s startup) launch(ctx context.Context, source v1.ActorStarted_Source, from
 		if onlyCopy || fromMemory && isCopy(source) {
 			err = errors.Join(err, os.Rename(s.folder.consumedCheckpoint(), checkpoint))
 		}
-		undoBeginRun()
+		// A launch that was cut short may have let the program run for a moment.
+		if ctx.Err() == nil {
+			undoBeginRun()
+		}
 		return nil, err
 	}
 	s.folder.clear(markerKilled, markerRestoring)
@@ -190,5 +193,5 @@ func (m *Manager) launchProgram(ctx context.Context, options launch.Input, templ
 		return nil, err
 	}
 	m.guardDisk(run, options)
-	return newProgram(run, options, template), nil
+	return m.newProgram(run, options, template), nil
 }

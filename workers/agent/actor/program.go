@@ -24,7 +24,7 @@ type program struct {
 	transport   *http.Transport
 	idle        *v1.IdlePolicy
 	probes      []*v1.HealthProbe
-	volumes     volumeDirs
+	volumes     volumeSet
 	// pausesMemory is set if a pause freezes the program and does not stop it. That works for a process too.
 	pausesMemory bool
 	// suspendsMemory is set if a suspend saves its memory. That takes a sandbox.
@@ -53,7 +53,7 @@ type program struct {
 	stopping bool
 }
 
-func newProgram(run node.Run, options launch.Input, template *v1.Template) *program {
+func (m *Manager) newProgram(run node.Run, options launch.Input, template *v1.Template) *program {
 	run.ForgetEnvironment()
 	address, _ := run.MainAddress() // a run that serves always has one
 	spec := template.GetSpec()
@@ -65,7 +65,7 @@ func newProgram(run node.Run, options launch.Input, template *v1.Template) *prog
 		transport:      newTransport(run, address),
 		idle:           spec.GetIdle(),
 		probes:         options.Spec.GetHealthProbes(),
-		volumes:        volumesAmong(options.Paths),
+		volumes:        volumesAmong(m.node.Name, options.Paths),
 		pausesMemory:   spec.GetSnapshots().GetOnPause() != v1.SnapshotSpec_DATA,
 		suspendsMemory: run.Sandboxed() && spec.SuspendsMemory(),
 		restored:       options.Memory != "",

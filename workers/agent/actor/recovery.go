@@ -97,5 +97,7 @@ func (r *runner) sameVolumes(ctx context.Context, actor *v1.Actor, template *v1.
 	if err != nil {
 		return false, err
 	}
-	return volumesAmong(paths).fit(ctx, actor, string(memory))
+	// Volumes that cannot be walked count as changed, or the newer data could never be saved.
+	same, _ := volumesAmong(r.node.Name, paths).unchangedSince(ctx, string(memory))
+	return same, ctx.Err()
 }

@@ -222,10 +222,15 @@ func (s startup) restoreOrBoot(ctx context.Context, started *v1.ActorStarted) er
 }
 
 // memoryFitsVolumes reports whether the memory in the folder's checkpoint may go on over the actor's volumes.
+// If that cannot be told, only a forced resume goes on without the memory.
 func (s startup) memoryFitsVolumes(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.manager.config.Timeouts.Snapshot)
+	limited, cancel := context.WithTimeout(ctx, s.manager.config.Timeouts.Snapshot)
 	defer cancel()
-	return volumesAmong(s.volumes).fit(ctx, s.actor, string(s.folder.checkpoint()))
+	fits, err := volumesAmong(s.node.Name, s.volumes).fit(limited, s.actor, string(s.folder.checkpoint()))
+	if err == nil || ctx.Err() != nil {
+		return fits, err
+	}
+	return false, s.refuseToDropMemory(apierr.Precondition("%v", err))
 }
 
 // refuseToDropMemory takes the cause of a failed restore. It returns nil if the memory may be given up, and otherwise the start's error.

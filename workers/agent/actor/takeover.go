@@ -124,7 +124,7 @@ func (r *runner) adopt(run node.Run, options launch.Input, template *v1.Template
 		return err
 	}
 	r.manager.guardDisk(run, options)
-	p := newProgram(run, options, template)
+	p := r.manager.newProgram(run, options, template)
 	p.ready = true
 	p.reasons = reasonPaused
 	p.lastUse = time.Now()

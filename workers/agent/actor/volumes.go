@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,11 +29,10 @@ import (
 const (
 	// volumesFile is in the checkpoint of an actor with volumes, and holds a savedVolumes.
 	volumesFile = "volumes.json"
-	// lastMemoryFile lies beside an actor's volumes. It is emptied when a program starts over them,
-	// and gets the id of the checkpoint if the program ends with one.
-	lastMemoryFile = ".last-memory"
-	// digestTimeout bounds the time that a program stays frozen for the digest of its volumes.
-	digestTimeout = time.Second
+	// lastRunFile lies beside an actor's volumes, and holds a lastRun.
+	lastRunFile = ".last-run"
+	// These bound the digest of the volumes: for a program that is frozen meanwhile, and for one that has ended.
+	liveDigestTimeout, finalDigestTimeout = time.Second, 30 * time.Second
 
 	newerVolumesLoss = "its volumes may have changed since its memory was saved, so that memory was not woken"
 )
@@ -45,22 +45,54 @@ type savedVolumes struct {
 	Digest []byte `json:"digest"`
 }
 
-// volumeDirs are the directories of an actor's volumes on the worker.
-type volumeDirs []string
-
-func volumesAmong(paths []launch.Path) (dirs volumeDirs) {
-	for _, path := range paths {
-		if sandboxes.Within(path.Inside, sandboxes.VolumesDir) {
-			dirs = append(dirs, path.Host)
-		}
-	}
-	return dirs
+// lastRun says which worker last ran a program over the volumes. It is empty if the disk had no room for it.
+type lastRun struct {
+	Worker string `json:"worker"`
+	// Checkpoint is the id of the checkpoint with which that program ended, if it has.
+	Checkpoint string `json:"checkpoint,omitempty"`
 }
 
-// lastMemoryFiles has one file for each storage class in use.
-func (v volumeDirs) lastMemoryFiles() (files []string) {
-	for _, dir := range v {
-		if file := filepath.Join(filepath.Dir(dir), lastMemoryFile); !slices.Contains(files, file) {
+// readLastRun returns nil if there is no such file.
+func readLastRun(name string) *lastRun {
+	text, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var run lastRun
+	_ = json.Unmarshal(text, &run) // an empty one matches no checkpoint
+	return &run
+}
+
+// write replaces the file durably. It does so in place, and an empty file will do, so that a full disk stops no start.
+func (r lastRun) write(name string) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_ = json.NewEncoder(file).Encode(r) // a part of it reads as an empty one
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// volumeSet is an actor's volumes, as one worker has them.
+type volumeSet struct {
+	worker string
+	dirs   []string
+}
+
+func volumesAmong(worker string, paths []launch.Path) volumeSet {
+	v := volumeSet{worker: worker}
+	for _, path := range paths {
+		if sandboxes.Within(path.Inside, sandboxes.VolumesDir) {
+			v.dirs = append(v.dirs, path.Host)
+		}
+	}
+	return v
+}
+
+// lastRunFiles has one file for each storage class in use.
+func (v volumeSet) lastRunFiles() (files []string) {
+	for _, dir := range v.dirs {
+		if file := filepath.Join(filepath.Dir(dir), lastRunFile); !slices.Contains(files, file) {
 			files = append(files, file)
 		}
 	}
@@ -68,14 +100,16 @@ func (v volumeDirs) lastMemoryFiles() (files []string) {
 }
 
 // digest covers each file's name, size and times. That includes ctime, which no program can set.
-func (v volumeDirs) digest(ctx context.Context) ([]byte, error) {
+func (v volumeSet) digest(ctx context.Context) ([]byte, error) {
 	sum := sha256.New()
-	for i, dir := range v {
-		err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	for i, dir := range v.dirs {
+		// With the slash, a volume that an operator has moved behind a link is walked too.
+		err := filepath.WalkDir(dir+"/", func(path string, entry fs.DirEntry, err error) error {
 			var stat unix.Stat_t
 			if err == nil && !entry.IsDir() {
-				err = unix.Lstat(filepath.Join(dir, name), &stat)
+				err = unix.Lstat(path, &stat)
 			}
+			name := strings.TrimPrefix(path, dir)
 			_, _ = fmt.Fprintf(sum, "%d %q %d %v %v\n", i, name, stat.Size, stat.Mtim, stat.Ctim) // a hash never fails
 			return errors.Join(err, ctx.Err())
 		})
@@ -88,72 +122,87 @@ func (v volumeDirs) digest(ctx context.Context) ([]byte, error) {
 
 // recordIn records the state of the volumes in a checkpoint. The program must not have run since
 // the checkpoint was written. The caller sets final if the program ends with this checkpoint.
-func (v volumeDirs) recordIn(ctx context.Context, checkpoint string, final bool) error {
-	if len(v) == 0 {
+func (v volumeSet) recordIn(ctx context.Context, checkpoint string, final bool) error {
+	if len(v.dirs) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, digestTimeout)
+	timeout := liveDigestTimeout
+	if final {
+		timeout = finalDigestTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	saved := savedVolumes{ID: rand.Text()}
-	saved.Digest, _ = v.digest(ctx) // without a digest the volumes count as changed
-	if final {
-		for _, file := range v.lastMemoryFiles() {
-			_ = os.WriteFile(file, []byte(saved.ID), 0o600) // after a failure the digest decides
+	// A worker that was taken for lost finds the changes of its successor in shared volumes. Its memory fits none of them.
+	if !slices.ContainsFunc(v.lastRunFiles(), v.ranElsewhere) {
+		saved.Digest, _ = v.digest(ctx) // without a digest the volumes count as changed
+		if final {
+			_ = v.setLastRun(saved.ID) // after a failure the digest decides
 		}
 	}
 	text, err := json.Marshal(saved)
 	return errors.Join(err, os.WriteFile(filepath.Join(checkpoint, volumesFile), text, 0o600))
 }
 
-// beginRun records, durably, that a program is about to run over the volumes. The caller calls undo if it then never ran.
-func (v volumeDirs) beginRun() (undo func(), err error) {
-	before := map[string][]byte{}
-	for _, name := range v.lastMemoryFiles() {
-		if id, err := os.ReadFile(name); err == nil {
-			before[name] = id
-		}
-		// Emptied in place, which also works on a full disk.
-		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-		if err == nil {
-			err = errors.Join(file.Sync(), file.Close())
-		}
-		if err != nil {
-			return nil, err
-		}
+func (v volumeSet) ranElsewhere(file string) bool {
+	run := readLastRun(file)
+	return run != nil && run.Worker != "" && run.Worker != v.worker
+}
+
+func (v volumeSet) setLastRun(checkpointID string) (err error) {
+	for _, file := range v.lastRunFiles() {
+		err = errors.Join(err, lastRun{Worker: v.worker, Checkpoint: checkpointID}.write(file))
 	}
-	return func() {
-		for _, name := range v.lastMemoryFiles() {
-			// After a failure here the digest decides.
-			if id, existed := before[name]; existed {
-				_ = os.WriteFile(name, id, 0o600)
+	return err
+}
+
+// beginRun records that a program is about to run over the volumes. The caller calls undo if it then never ran.
+func (v volumeSet) beginRun() (undo func(), _ error) {
+	before := map[string]*lastRun{}
+	for _, file := range v.lastRunFiles() {
+		before[file] = readLastRun(file)
+	}
+	undo = func() {
+		// After a failure here the digest decides.
+		for file, run := range before {
+			if run == nil {
+				_ = os.Remove(file)
 			} else {
-				_ = os.Remove(name)
+				_ = run.write(file)
 			}
 		}
-	}, nil
+	}
+	return undo, v.setLastRun("")
 }
 
 // fit reports whether the memory in a checkpoint may go on over the volumes. Release 274f107 saved
 // memory with no record of them. Such memory fits until another program has run.
-func (v volumeDirs) fit(ctx context.Context, actor *v1.Actor, checkpoint string) (bool, error) {
-	if len(v) == 0 {
+func (v volumeSet) fit(ctx context.Context, actor *v1.Actor, checkpoint string) (bool, error) {
+	if len(v.dirs) == 0 {
 		return true, nil
 	}
 	isNew := func(volume *v1.VolumeStatus) bool { return volume.GetState() == v1.VolumeStatus_PENDING }
 	if slices.ContainsFunc(actor.GetStatus().GetVolumes(), isNew) {
 		return false, nil
 	}
-	var saved savedVolumes
-	if text, err := os.ReadFile(filepath.Join(checkpoint, volumesFile)); !errors.Is(err, fs.ErrNotExist) {
-		if err := errors.Join(err, json.Unmarshal(text, &saved)); err != nil {
-			return false, err
-		}
+	saved, err := readSavedVolumes(checkpoint)
+	if err != nil {
+		return false, err
 	}
-	if !slices.ContainsFunc(v.lastMemoryFiles(), saved.ranSince) {
+	if !slices.ContainsFunc(v.lastRunFiles(), saved.ranSince) {
 		return true, nil
 	}
-	if saved.Digest == nil {
-		return false, nil
+	return v.unchangedSince(ctx, checkpoint)
+}
+
+// unchangedSince reports whether the volumes are known to be as they were at a checkpoint.
+func (v volumeSet) unchangedSince(ctx context.Context, checkpoint string) (bool, error) {
+	if len(v.dirs) == 0 {
+		return true, nil
+	}
+	saved, err := readSavedVolumes(checkpoint)
+	if err != nil || saved.Digest == nil {
+		return false, err
 	}
 	now, err := v.digest(ctx)
 	if err != nil {
@@ -162,11 +211,23 @@ func (v volumeDirs) fit(ctx context.Context, actor *v1.Actor, checkpoint string)
 	return bytes.Equal(now, saved.Digest), nil
 }
 
-// ranSince reports whether a lastMemoryFile says that a program may have run since the checkpoint.
-func (s savedVolumes) ranSince(file string) bool {
-	id, err := os.ReadFile(file)
-	if s.ID == "" {
-		return !errors.Is(err, fs.ErrNotExist)
+// readSavedVolumes returns the zero value for a checkpoint without a record.
+func readSavedVolumes(checkpoint string) (saved savedVolumes, _ error) {
+	text, err := os.ReadFile(filepath.Join(checkpoint, volumesFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return saved, nil
 	}
-	return string(id) != s.ID
+	if err == nil {
+		err = json.Unmarshal(text, &saved)
+	}
+	return saved, err
+}
+
+// ranSince reports whether a lastRunFile says that a program may have run since the checkpoint.
+func (s savedVolumes) ranSince(file string) bool {
+	run := readLastRun(file)
+	if s.ID == "" {
+		return run != nil
+	}
+	return run == nil || run.Checkpoint != s.ID
 }

@@ -23,14 +23,14 @@ func must(t *testing.T, err error) {
 
 // volumeBed is an actor with a volume in each of two storage classes.
 type volumeBed struct {
-	t     *testing.T
-	dirs  volumeDirs
+	t *testing.T
+	volumeSet
 	actor *v1.Actor
 }
 
 func newVolumeBed(t *testing.T) volumeBed {
 	t.Helper()
-	b := volumeBed{t: t, actor: &v1.Actor{Status: &v1.ActorStatus{}}}
+	b := volumeBed{t: t, volumeSet: volumeSet{worker: "w1"}, actor: &v1.Actor{Status: &v1.ActorStatus{}}}
 	for _, name := range []string{"first", "second"} {
 		dir := filepath.Join(t.TempDir(), "uid", name)
 		must(t, os.MkdirAll(dir, 0o700))
@@ -43,14 +43,14 @@ func newVolumeBed(t *testing.T) volumeBed {
 
 // run starts a program, and returns what says that it never ran.
 func (b volumeBed) run() (undo func()) {
-	undo, err := b.dirs.beginRun()
+	undo, err := b.beginRun()
 	must(b.t, err)
 	return undo
 }
 
 func (b volumeBed) checkpoint(ctx context.Context, final bool) string {
 	dir := b.t.TempDir()
-	must(b.t, b.dirs.recordIn(ctx, dir, final))
+	must(b.t, b.recordIn(ctx, dir, final))
 	return dir
 }
 
@@ -60,7 +60,7 @@ func (b volumeBed) write() {
 
 func (b volumeBed) wantFit(when, checkpoint string, want bool) {
 	b.t.Helper()
-	if got, err := b.dirs.fit(b.t.Context(), b.actor, checkpoint); got != want || err != nil {
+	if got, err := b.fit(b.t.Context(), b.actor, checkpoint); got != want || err != nil {
 		b.t.Errorf("%s the memory fits: %t, %v; want %t", when, got, err, want)
 	}
 }
@@ -149,22 +149,50 @@ func TestVolumesThatCannotBeComparedAreAnError(t *testing.T) {
 	b := newVolumeBed(t)
 	b.run()
 	memory := b.checkpoint(t.Context(), false)
-	if fits, err := b.dirs.fit(noWait(), b.actor, memory); fits || !errors.Is(err, context.Canceled) {
+	if fits, err := b.fit(noWait(), b.actor, memory); fits || !errors.Is(err, context.Canceled) {
 		t.Errorf("with no time for a digest: %t, %v", fits, err)
 	}
 	must(t, os.WriteFile(filepath.Join(memory, volumesFile), []byte("{"), 0o600))
-	if fits, err := b.dirs.fit(t.Context(), b.actor, memory); fits || err == nil {
+	if fits, err := b.fit(t.Context(), b.actor, memory); fits || err == nil {
 		t.Errorf("with a damaged record: %t, %v", fits, err)
 	}
 }
 
 func TestOnlyVolumesCountAsVolumes(t *testing.T) {
-	dirs := volumesAmong([]launch.Path{
+	volumes := volumesAmong("w1", []launch.Path{
 		{Host: "data", Inside: sandboxes.DataDir},
 		{Host: "volume", Inside: sandboxes.VolumesDir + "/name"},
 		{Host: "code", Inside: sandboxes.CodeDir},
 	})
-	if !slices.Equal(dirs, volumeDirs{"volume"}) {
-		t.Errorf("the volumes are %v", dirs)
+	if !slices.Equal(volumes.dirs, []string{"volume"}) {
+		t.Errorf("the volumes are %v", volumes.dirs)
 	}
+}
+
+func TestALostWorkersMemoryFitsNoVolumesThatAnotherHasUsed(t *testing.T) {
+	lost := newVolumeBed(t)
+	lost.run()
+	successor := lost
+	successor.worker = "w2"
+	successor.run()
+	successor.write()
+	newer := successor.checkpoint(noWait(), true)
+	stale := lost.checkpoint(t.Context(), true)
+	successor.wantFit("from the lost worker", stale, false)
+	successor.wantFit("from its successor", newer, true)
+}
+
+func TestMemoryWithNoRecordIsNotRecoveredAfterACrash(t *testing.T) {
+	if same, err := newVolumeBed(t).unchangedSince(t.Context(), t.TempDir()); same || err != nil {
+		t.Errorf("the volumes are unchanged: %t, %v", same, err)
+	}
+}
+
+func TestVolumesMayHaveNamesThatAreNotUTF8(t *testing.T) {
+	b := newVolumeBed(t)
+	if err := os.MkdirAll(filepath.Join(b.dirs[0], "caf\xe9", "inner"), 0o700); err != nil {
+		t.Skip("this file system takes only UTF-8 names:", err)
+	}
+	b.run()
+	b.wantFit("after a live snapshot", b.checkpoint(t.Context(), false), true)
 }
