@@ -21,7 +21,7 @@ GVISOR_VERSION := v0.0.0-20261203234649-79e94b173005
 GVISOR_GO := go1.27.3
 GVISOR := $(TOOLS)/gvisor@$(GVISOR_VERSION)
 
-.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-race test-e2e test-long test-boskos-client test-browser test-systemd bench bench-smoke soak lint generate check-generated clean
+.PHONY: build dist test-install breaking freeze demo demo-cluster demo-sandbox test-docs faults fuzz runsc test test-race test-e2e test-long test-boskos-client test-browser test-systemd bench bench-smoke soak lint generate-proto generate check-generated clean
 
 build:
 	go build -o "$(BIN)/roost" ./cmd/roost
@@ -86,7 +86,7 @@ test-e2e:
 
 # The seeded tests again, with many more rounds.
 test-long:
-	go test -count=1 -timeout 30m ./test/spine -scale 10
+	go test -count=1 -timeout 30m ./test/integration -scale 10
 
 # Each fuzz target whose name has FUZZ in it, for a time or for so many inputs (5000x). `go test -fuzz` would compile
 # every dependency again to count its branches; this counts only in our packages and the readers of YAML and JSON.
@@ -159,8 +159,10 @@ lint: $(GOLANGCI_LINT) $(BUF) breaking
 
 GENERATED_DOCS ?= docs
 
-generate: $(BUF) $(PROTOC_GEN_GO)
+generate-proto: $(BUF) $(PROTOC_GEN_GO)
 	cd proto && PATH="$(dir $(PROTOC_GEN_GO)):$$PATH" "$(BUF)" generate $(GENERATE_FLAGS)
+
+generate: generate-proto
 	go build -o "$(BIN)/roost" ./cmd/roost
 	"$(BIN)/roost" api openapi > "$(GENERATED_DOCS)/openapi.json"
 	"$(BIN)/roost" api reference "$(GENERATED_DOCS)/reference"

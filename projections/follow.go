@@ -16,8 +16,8 @@ var ErrUnread = errors.New("the log cannot be read")
 
 var errLagging = apierr.New(v1.Error_UNAVAILABLE, "this server is catching up with the log; try again, or another server, or ask for stale=true")
 
-// Follow is how a follower applies the leader's commits, up to a sequence. If frame is set it is the
-// last of them, which spares the wait for this server's copy of the log.
+// Follow is how a follower applies the leader's commits, up to a sequence. It reads them from this server's copy
+// of the log. The leader may have sent the last one along, as frame, and then that need not have reached the copy yet.
 func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error {
 	if sequence <= s.Head().Sequence {
 		return nil
@@ -26,9 +26,9 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 		sequence--
 	}
 	var applyErr error
-	cuts := s.shortcutsTo(ctx, sequence)
+	skip := s.shortcutsTo(ctx, sequence)
 	err := s.replay(ctx, sequence, func(commit decoded) error {
-		applyErr = s.applyFollowed(commit, cuts)
+		applyErr = s.applyFollowed(commit, skip)
 		return applyErr
 	})
 	if err != nil && applyErr == nil && !errors.Is(err, events.ErrDamaged) && !errors.Is(err, events.ErrTooNew) {
@@ -45,15 +45,15 @@ func (s *Store) Follow(ctx context.Context, sequence uint64, frame []byte) error
 	if err != nil {
 		return err
 	}
-	return s.applyFollowed(last, cuts)
+	return s.applyFollowed(last, skip)
 }
 
 // applyFollowed first moves the log's high-water mark, so that the views are never ahead of it.
-func (s *Store) applyFollowed(commit decoded, cuts shortcuts) error {
+func (s *Store) applyFollowed(commit decoded, skip shortcuts) error {
 	if err := s.config.Log.AdvanceHighWater(commit.Head()); err != nil {
 		return err
 	}
-	return s.apply(commit, cuts)
+	return s.apply(commit, skip)
 }
 
 // Barrier returns a commit that is no older than any that was acknowledged or shown before the call.

@@ -46,14 +46,14 @@ type shortcuts struct {
 }
 
 func (s *Store) shortcutsTo(ctx context.Context, end uint64) shortcuts {
-	cuts := shortcuts{trustFirstVersion: true}
+	skip := shortcuts{trustFirstVersion: true}
 	// Views that have a window must go on with it, or it would have a gap.
 	if s.Head().Sequence == 0 && end > 0 {
 		if last, err := s.config.Log.Read(ctx, end); err == nil { // the replay reports an error
-			cuts.windowFrom = s.trimmableUpTo(last.Head().Position)
+			skip.windowFrom = s.trimmableUpTo(last.Head().Position)
 		}
 	}
-	return cuts
+	return skip
 }
 
 // replay calls visit with each commit after the views' head, up to sequence end. It reads,
@@ -105,14 +105,14 @@ func (s *Store) Apply(commit events.Sealed) error {
 	return s.apply(next, shortcuts{})
 }
 
-func (s *Store) apply(commit decoded, cuts shortcuts) error {
+func (s *Store) apply(commit decoded, skip shortcuts) error {
 	txn := s.Begin()
 	defer txn.Discard()
 	txn.head.Position = commit.GetFirstPosition() - 1 // a restore makes it jump
 	txn.applied = make([]Applied, 0, len(commit.payloads))
-	txn.windowless = commit.Head().Position <= cuts.windowFrom
+	txn.windowless = commit.Head().Position <= skip.windowFrom
 	for i, event := range commit.GetEvents() {
-		if ref := refOf(event); cuts.trustFirstVersion && event.GetVersion() == 1 && s.cache.objects[ref] == nil {
+		if ref := refOf(event); skip.trustFirstVersion && event.GetVersion() == 1 && s.cache.objects[ref] == nil {
 			s.cache.put(ref, cached{})
 		}
 		if _, err := txn.fold(event, commit.payloads[i].message, commit.payloads[i].wire); err != nil {

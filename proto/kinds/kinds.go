@@ -75,8 +75,10 @@ type Object interface {
 type naming int
 
 const (
+	// An object of a global kind belongs to no tenant, and one of a tenanted kind to one.
 	global naming = 1 << iota
 	tenanted
+	// A name is one DNS label. With dotted it may be several, and with subdomain a label may also be longer than 63 characters.
 	dotted
 	subdomain
 )

@@ -69,10 +69,21 @@ func TestEachPackageSaysWhatItOwns(t *testing.T) {
 	}
 }
 
-func TestFinerRules(t *testing.T) {
-	pure := func(p goPackage) bool {
-		return p.path == "./projections/views" || p.path == "./commands/decision" || p.path != "./commands" && under(p.path, "./commands") && slices.Contains(p.imports, "./commands/decision")
+// pure reports whether a package holds folds or decisions.
+func pure(p goPackage) bool {
+	decides := p.path != "./commands" && under(p.path, "./commands") && slices.Contains(p.imports, "./commands/decision")
+	return decides || p.path == "./projections/views" || p.path == "./commands/decision"
+}
+
+// exempt reports whether a dependency lies in a banned folder but reaches neither the log nor the store.
+func exempt(p goPackage, dep string) bool {
+	if pure(p) {
+		return dep == "./projections/views"
 	}
+	return under(p.path, "./workers") && (dep == "./events/blob" || dep == "./commands/api/respond")
+}
+
+func TestFinerRules(t *testing.T) {
 	rules := []struct {
 		name    string
 		applies func(goPackage) bool
@@ -88,7 +99,7 @@ func TestFinerRules(t *testing.T) {
 			"the Go client imports only proto", func(p goPackage) bool { return p.path == "./commands/client" },
 			[]string{"./events", "./projections", "./commands", "./workers", "github.com/cockroachdb/pebble", "github.com/nats-io/nats-server"}, nil,
 		},
-		{"the host agent reads no views", func(p goPackage) bool { return p.path == "./workers/agent" }, []string{"./projections", "./events"}, nil},
+		{"the worker's agent reads no views", func(p goPackage) bool { return p.path == "./workers/agent" }, []string{"./projections", "./events"}, nil},
 		{"only the writer appends", func(p goPackage) bool { return under(p.path, "./workers") }, nil, []string{"./events"}},
 		{"there is no Kubernetes", func(p goPackage) bool { return p.path == "./cmd/roost" }, []string{"k8s.io", "sigs.k8s.io"}, nil},
 	}
@@ -99,11 +110,8 @@ func TestFinerRules(t *testing.T) {
 		}
 		for _, p := range all {
 			for _, dep := range p.deps {
-				if pure(p) && dep == "./projections/views" {
-					continue // it is pure itself
-				}
-				if under(p.path, "./workers") && (dep == "./events/blob" || dep == "./commands/api/respond") {
-					continue // these leaves reach neither the log nor the views
+				if exempt(p, dep) {
+					continue
 				}
 				if rule.applies(p) && (under(dep, rule.never...) || under(dep, rule.notDirectly...) && slices.Contains(p.imports, dep)) {
 					t.Errorf("%s, but %s imports %s", rule.name, p.path, dep)

@@ -85,7 +85,7 @@ func (p Policy) scheduleWake(d decider, wake *v1.WakeTime) (outcome decision.Out
 	}
 	// A program may set its next wake time as it starts. It must still get the hold of the one that woke it.
 	if state := d.status.GetState(); state == v1.Actor_RESUMING || state == v1.Actor_RUNNING {
-		outcome = p.reachWake(d, outcome)
+		outcome = p.consumeWakeTime(d, outcome)
 	}
 	switch {
 	case !wake.GetNever():
@@ -96,8 +96,8 @@ func (p Policy) scheduleWake(d decider, wake *v1.WakeTime) (outcome decision.Out
 	return outcome, nil
 }
 
-// reachWake is for an actor that is awake. If its wake time has come, that is replaced by a short hold.
-func (p Policy) reachWake(d decider, outcome decision.Outcome) decision.Outcome {
+// consumeWakeTime is for an actor that is awake. If its wake time has come, that is replaced by a short hold.
+func (p Policy) consumeWakeTime(d decider, outcome decision.Outcome) decision.Outcome {
 	if !d.reached(d.status.GetWakeTime()) {
 		return outcome
 	}

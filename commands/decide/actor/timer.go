@@ -24,7 +24,7 @@ func (p Policy) onTimer(d decider, _ *v1.TendActorRequest) (decision.Outcome, er
 	case len(expired) > 0:
 		return d.Record(&v1.ActorReleased{Keys: expired, Expired: true}), nil
 	case d.reached(d.status.WakeDue()) && d.status.GetState() == v1.Actor_RUNNING:
-		return p.reachWake(d, decision.Outcome{}), nil
+		return p.consumeWakeTime(d, decision.Outcome{}), nil
 	case d.reached(d.status.WakeDue()):
 		return d.wakeOnTimer(), nil
 	case d.reached(d.status.SaveDue()):

@@ -21,7 +21,7 @@ import (
 // wake is the resume that a request, a hold or a wake time asks for. Unlike a caller's, it respects the back-off after a crash.
 func wake(d decider, request *v1.ResumeActorRequest) (decision.Outcome, error) {
 	if d.staysCrashed() {
-		return d.wrongState("it has crashed, and its template has it stay so until it is resumed or reverted")
+		return d.wrongState("it has crashed, and its template keeps it CRASHED until it is resumed or reverted")
 	}
 	if retry := d.status.GetRetryTime().AsTime(); d.Time.Before(retry) && d.status.GetGoal() != v1.Actor_RUNNING {
 		return decision.Outcome{}, apierr.New(v1.Error_UNAVAILABLE, "%s keeps crashing, and is not woken before %s",
@@ -171,12 +171,12 @@ func (p Policy) recordStart(d decider, started *v1.ActorStarted) decision.Outcom
 		started.DataLoss = killedLoss
 	}
 	if started.GetDataLoss() == "" {
-		return p.reachWake(d, d.Record(started))
+		return p.consumeWakeTime(d, d.Record(started))
 	}
 	lastGood := d.status.GetLatestSnapshot()
 	if started.GetSource() == v1.ActorStarted_SNAPSHOT {
 		lastGood = d.newestWithMemory()
 	}
 	started.DataLoss = withPinnedSnapshot(started.GetDataLoss(), lastGood)
-	return p.reachWake(d, d.pinForLoss(lastGood).And(d.Ref, started))
+	return p.consumeWakeTime(d, d.pinForLoss(lastGood).And(d.Ref, started))
 }

@@ -21,16 +21,16 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// volumeBed is an actor with a volume in each of two storage classes.
-type volumeBed struct {
+// volumeFixture is an actor with a volume in each of two storage classes.
+type volumeFixture struct {
 	t *testing.T
 	volumeSet
 	actor *v1.Actor
 }
 
-func newVolumeBed(t *testing.T) volumeBed {
+func newVolumeFixture(t *testing.T) volumeFixture {
 	t.Helper()
-	b := volumeBed{t: t, volumeSet: volumeSet{worker: "w1"}, actor: &v1.Actor{Status: &v1.ActorStatus{}}}
+	b := volumeFixture{t: t, volumeSet: volumeSet{worker: "w1"}, actor: &v1.Actor{Status: &v1.ActorStatus{}}}
 	for _, name := range []string{"first", "second"} {
 		dir := filepath.Join(t.TempDir(), "uid", name)
 		must(t, os.MkdirAll(dir, 0o700))
@@ -42,23 +42,23 @@ func newVolumeBed(t *testing.T) volumeBed {
 }
 
 // run starts a program, and returns what says that it never ran.
-func (b volumeBed) run() (undo func()) {
+func (b volumeFixture) run() (undo func()) {
 	undo, err := b.beginRun()
 	must(b.t, err)
 	return undo
 }
 
-func (b volumeBed) checkpoint(ctx context.Context, final bool) string {
+func (b volumeFixture) checkpoint(ctx context.Context, final bool) string {
 	dir := b.t.TempDir()
 	must(b.t, b.recordIn(ctx, dir, final))
 	return dir
 }
 
-func (b volumeBed) write() {
+func (b volumeFixture) write() {
 	must(b.t, os.WriteFile(filepath.Join(b.dirs[1], "file"), []byte("newer"), 0o600))
 }
 
-func (b volumeBed) wantFit(when, checkpoint string, want bool) {
+func (b volumeFixture) wantFit(when, checkpoint string, want bool) {
 	b.t.Helper()
 	if got, err := b.fit(b.t.Context(), b.actor, checkpoint); got != want || err != nil {
 		b.t.Errorf("%s the memory fits: %t, %v; want %t", when, got, err, want)
@@ -74,7 +74,7 @@ func TestMemoryFitsUntilAProgramHasChangedTheVolumes(t *testing.T) {
 		"mkdir":  func(dir string) error { return os.Mkdir(filepath.Join(dir, "dir"), 0o700) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newVolumeBed(t)
+			b := newVolumeFixture(t)
 			b.run()
 			memory := b.checkpoint(t.Context(), true)
 			b.wantFit("after the suspend", memory, true)
@@ -91,7 +91,7 @@ func TestMemoryFitsUntilAProgramHasChangedTheVolumes(t *testing.T) {
 }
 
 func TestAChangeThatNoProgramMadeCostsNoMemory(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	b.run()
 	memory := b.checkpoint(t.Context(), true)
 	b.write()
@@ -99,7 +99,7 @@ func TestAChangeThatNoProgramMadeCostsNoMemory(t *testing.T) {
 }
 
 func TestALiveSnapshotFitsOnlyUnchangedVolumes(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	b.run()
 	memory := b.checkpoint(t.Context(), false)
 	b.wantFit("before a write", memory, true)
@@ -108,7 +108,7 @@ func TestALiveSnapshotFitsOnlyUnchangedVolumes(t *testing.T) {
 }
 
 func TestMemoryWithoutADigestFitsOnlyUntilTheNextRun(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	b.run()
 	memory := b.checkpoint(noWait(), true)
 	b.wantFit("after the suspend", memory, true)
@@ -117,7 +117,7 @@ func TestMemoryWithoutADigestFitsOnlyUntilTheNextRun(t *testing.T) {
 }
 
 func TestMemoryWithNoRecordFitsOnlyUntilTheNextRun(t *testing.T) {
-	b, memory := newVolumeBed(t), t.TempDir()
+	b, memory := newVolumeFixture(t), t.TempDir()
 	b.wantFit("before any run", memory, true)
 	b.run()
 	b.wantFit("during a run", memory, false)
@@ -126,7 +126,7 @@ func TestMemoryWithNoRecordFitsOnlyUntilTheNextRun(t *testing.T) {
 }
 
 func TestAStartThatNeverRanCostsNoMemory(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	undo := b.run()
 	undo()
 	b.wantFit("with no record", t.TempDir(), true)
@@ -139,14 +139,14 @@ func TestAStartThatNeverRanCostsNoMemory(t *testing.T) {
 }
 
 func TestNoMemoryFitsAVolumeThatIsNew(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	memory := b.checkpoint(t.Context(), true)
 	b.actor.Status.Volumes[0].State = v1.VolumeStatus_PENDING
 	b.wantFit("with a PENDING volume", memory, false)
 }
 
 func TestVolumesThatCannotBeComparedAreAnError(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	b.run()
 	memory := b.checkpoint(t.Context(), false)
 	if fits, err := b.fit(noWait(), b.actor, memory); fits || !errors.Is(err, context.Canceled) {
@@ -170,7 +170,7 @@ func TestOnlyVolumesCountAsVolumes(t *testing.T) {
 }
 
 func TestALostWorkersMemoryFitsNoVolumesThatAnotherHasUsed(t *testing.T) {
-	lost := newVolumeBed(t)
+	lost := newVolumeFixture(t)
 	lost.run()
 	successor := lost
 	successor.worker = "w2"
@@ -183,13 +183,13 @@ func TestALostWorkersMemoryFitsNoVolumesThatAnotherHasUsed(t *testing.T) {
 }
 
 func TestMemoryWithNoRecordIsNotRecoveredAfterACrash(t *testing.T) {
-	if same, err := newVolumeBed(t).unchangedSince(t.Context(), t.TempDir()); same || err != nil {
+	if same, err := newVolumeFixture(t).unchangedSince(t.Context(), t.TempDir()); same || err != nil {
 		t.Errorf("the volumes are unchanged: %t, %v", same, err)
 	}
 }
 
 func TestVolumesMayHaveNamesThatAreNotUTF8(t *testing.T) {
-	b := newVolumeBed(t)
+	b := newVolumeFixture(t)
 	if err := os.MkdirAll(filepath.Join(b.dirs[0], "caf\xe9", "inner"), 0o700); err != nil {
 		t.Skip("this file system takes only UTF-8 names:", err)
 	}

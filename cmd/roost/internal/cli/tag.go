@@ -49,9 +49,7 @@ func (a *app) tagCommands() []*cobra.Command {
 	}})
 	scope.bind(update)
 	update.MarkFlagsOneRequired("scope")
-	return []*cobra.Command{create, update, a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a tag", request: func(g verbInput) (proto.Message, error) {
-		return &v1.DeleteTagRequest{Name: g.name}, nil
-	}})}
+	return append([]*cobra.Command{create, update}, a.deleteCommands(kind)...)
 }
 
 // tagReference reads NAME or TENANT/NAME.

@@ -165,6 +165,15 @@ func (a *app) ownCommands(kind kinds.Kind) []*cobra.Command {
 	case kinds.Item:
 		return a.itemCommands()
 	default:
+		return a.deleteCommands(kind)
+	}
+}
+
+// deleteCommands has the delete of a kind that needs no flags for it, or nothing if the kind has none.
+func (a *app) deleteCommands(kind kinds.Kind) []*cobra.Command {
+	if kind.DeleteRequest("", false) == nil {
 		return nil
 	}
+	request := func(input verbInput) (proto.Message, error) { return kind.DeleteRequest(input.name, false), nil }
+	return []*cobra.Command{a.verbCommand(verb{kind: kind, name: subjects.Delete, short: "Delete a " + string(kind), request: request})}
 }

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-func (b *bed) drawWorkerStep(t *rapid.T, actor string) step {
+func (b *fixture) drawWorkerStep(t *rapid.T, actor string) step {
 	worker := rapid.SampledFrom([]string{"w", "v"}).Draw(t, "worker")
 	switch rapid.IntRange(0, 6).Draw(t, "worker step") {
 	case 0:
@@ -35,7 +35,7 @@ func (b *bed) drawWorkerStep(t *rapid.T, actor string) step {
 	}
 }
 
-func (b *bed) drawSnapshotStep(t *rapid.T, name string, request func(subject, body string) step) step {
+func (b *fixture) drawSnapshotStep(t *rapid.T, name string, request func(subject, body string) step) step {
 	other := rapid.SampledFrom(actorNames).Draw(t, "other")
 	// By position, since snapshots' names are random.
 	kept := append(b.actor(other).GetStatus().GetSnapshots(), "none", "none")

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"cmp"
@@ -19,13 +19,13 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-func (b *bed) toPool(name string, verb subjects.Verb, request proto.Message) (*v1.PoolReply, error) {
+func (b *fixture) toPool(name string, verb subjects.Verb, request proto.Message) (*v1.PoolReply, error) {
 	reply := &v1.PoolReply{}
 	return reply, b.writer.As("test").Call(b.t.Context(), kinds.Pool.Ref("acme", name), verb, request, reply)
 }
 
 // fillPool gives pool p that many free items.
-func (b *bed) fillPool(count int) {
+func (b *fixture) fillPool(count int) {
 	b.t.Helper()
 	request := &v1.SyncPoolRequest{Name: "p", Spec: &v1.PoolSpec{}}
 	for i := range count {
@@ -39,13 +39,13 @@ func (b *bed) fillPool(count int) {
 }
 
 // queueUp sends an acquire that waits, and returns once the writer has it in the queue.
-func (b *bed) queueUp(id, fields string) (reply func() string) {
+func (b *fixture) queueUp(id, fields string) (reply func() string) {
 	reply = b.request("acme.pool.acquire", id, `{"name":"p","wait":"80s",`+fields+`}`)
 	b.request("acme.pool.delete", "", `{"name":"none"}`)() // commands are decided in order
 	return reply
 }
 
-func (b *bed) releaseItem(name string) {
+func (b *fixture) releaseItem(name string) {
 	b.t.Helper()
 	must(b.t, b.send("acme", kinds.Item, subjects.Release, &v1.ReleaseItemRequest{Name: name, Force: true, Dest: v1.PhaseFree}))
 }
@@ -58,7 +58,7 @@ func leaseIn(t tester, reply string) *v1.PoolReply {
 }
 
 func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.fillPool(1)
 	b.queueUp("", `"owner":"first"`)()
 	second, retried := b.queueUp("x", `"owner":"second"`), b.queueUp("y", `"owner":"third"`)
@@ -103,7 +103,7 @@ func TestWaitersAreServedInOrderInTheCommitThatFrees(t *testing.T) {
 }
 
 func TestAPoolGrowsForThoseWhoWaitOnceThereIsRoom(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	must(t, b.send("acme", kinds.Pool, subjects.Create, &v1.CreatePoolRequest{Metadata: &v1.Metadata{Name: "p"},
 		Spec: &v1.PoolSpec{MaxCount: 1}}))
 	first := leaseIn(t, b.request("acme.pool.acquire", "", `{"name":"p","owner":"a"}`)()).GetItem().GetMetadata().GetName()
@@ -120,7 +120,7 @@ func TestAPoolGrowsForThoseWhoWaitOnceThereIsRoom(t *testing.T) {
 // long the index, acquires must take the items that a plain read finds untouched for longest.
 func TestTheOldestItemsGoFirst(t *testing.T) {
 	checkRandom(t, 10, func(t *rapid.T) {
-		b := readyBed(t)
+		b := readyFixture(t)
 		b.fillPool(rapid.SampledFrom([]int{3, 128, 700}).Draw(t, "items"))
 		var held []string
 		for range 4 {
@@ -135,7 +135,7 @@ func TestTheOldestItemsGoFirst(t *testing.T) {
 }
 
 // exchange releases the held items amid acquires, which must get the free ones in order.
-func (b *bed) exchange(t *rapid.T, held, free []string) {
+func (b *fixture) exchange(t *rapid.T, held, free []string) {
 	var releases, acquires []func() string
 	for i := range max(len(held), len(free)) {
 		if i < len(held) {
@@ -157,7 +157,7 @@ func (b *bed) exchange(t *rapid.T, held, free []string) {
 	}
 }
 
-func (b *bed) freeByAge() (names []string) {
+func (b *fixture) freeByAge() (names []string) {
 	b.read(func(s views.State) {
 		touched := map[string]time.Time{}
 		for _, ref := range s.ItemsNamed(kinds.Pool.Ref("acme", "p"), views.StaticItems) {
@@ -174,7 +174,7 @@ func (b *bed) freeByAge() (names []string) {
 // events that a fold refuses, no part may stay leased without its parent, and a replay must agree.
 func TestPartsFollowTheirParents(t *testing.T) {
 	checkRandom(t, 50, func(t *rapid.T) {
-		b := readyBed(t)
+		b := readyFixture(t)
 		b.fillPool(4)
 		for range 80 {
 			if b.drawPoolStep(t)() == "INTERNAL" {
@@ -210,7 +210,7 @@ func itemsOf(s views.State) (items []*v1.Item) {
 	return items
 }
 
-func (b *bed) drawPoolStep(t *rapid.T) step {
+func (b *fixture) drawPoolStep(t *rapid.T) step {
 	var items []*v1.Item
 	b.read(func(s views.State) { items = itemsOf(s) })
 	// Dynamic names are random, so an order by age is the one that a seed repeats.

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"slices"
@@ -17,7 +17,7 @@ import (
 
 // fireTimer fires an actor's timer, and first skips to it if it is nearly due.
 // It is INTERNAL if one is due and nothing moves, since the controller would spin.
-func (b *bed) fireTimer(name string) string {
+func (b *fixture) fireTimer(name string) string {
 	before := b.actor(name)
 	due := before.GetStatus().NextDue()
 	soon := due != nil && due.AsTime().Sub(b.store.Now()) < 2*time.Second
@@ -36,7 +36,7 @@ func (b *bed) fireTimer(name string) string {
 }
 
 // sendSelf sends what a program on worker w asks at its own API.
-func (b *bed) sendSelf(name, fields string) string {
+func (b *fixture) sendSelf(name, fields string) string {
 	request := &v1.SelfRequest{Name: name, Uid: b.actor(name).GetMetadata().GetUid(), Worker: "w"}
 	if err := codec.JSON.Decode([]byte(fields), request, &apierr.Faults{}); err != nil {
 		return err.Error()
@@ -44,7 +44,7 @@ func (b *bed) sendSelf(name, fields string) string {
 	return errorCode(b.send("acme", kinds.Actor, subjects.Self, request))
 }
 
-func (b *bed) drawUpkeepStep(t *rapid.T, name string, request func(subject, body string) step) step {
+func (b *fixture) drawUpkeepStep(t *rapid.T, name string, request func(subject, body string) step) step {
 	named := `{"name":"` + name + `"`
 	tend := func() string { return b.fireTimer(name) }
 	return rapid.SampledFrom([]step{
@@ -60,7 +60,7 @@ func (b *bed) drawUpkeepStep(t *rapid.T, name string, request func(subject, body
 }
 
 func TestPinnedSnapshotsAreBounded(t *testing.T) {
-	s := &script{bed: readyBed(t)}
+	s := &script{fixture: readyFixture(t)}
 	do := func(steps string) (last string) {
 		for step := range strings.SplitSeq(steps, ";") {
 			last = s.run(strings.Fields(step))

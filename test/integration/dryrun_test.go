@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 )
 
 // dryRun sends steps, each a subject and a body, and returns what each would do: "changes", "nothing" or an error's code.
-func (b *bed) dryRun(caller access.Caller, steps ...string) (outcomes []string) {
+func (b *fixture) dryRun(caller access.Caller, steps ...string) (outcomes []string) {
 	b.t.Helper()
 	for i, step := range steps {
 		subject, body, _ := strings.Cut(step, " ")
@@ -40,7 +40,7 @@ func (b *bed) dryRun(caller access.Caller, steps ...string) (outcomes []string) 
 }
 
 func TestADryRunAssumesTheWorkBetweenItsStepsAndLogsNothing(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.do("acme.actor.create", create("a"))
 	b.do("acme.actor.resume", `{"name":"a"}`)
 	digest := "sha256:" + strings.Repeat("a", 64)
@@ -72,7 +72,7 @@ func TestADryRunAssumesTheWorkBetweenItsStepsAndLogsNothing(t *testing.T) {
 }
 
 func TestADryRunHasItsCallersRights(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	got := b.dryRun(b.tenantCaller(), `acme.pool.create {"metadata":{"name":"p"}}`, `_.tenant.create {"metadata":{"name":"x"}}`)
 	if want := []string{"changes", "PERMISSION_DENIED"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -80,7 +80,7 @@ func TestADryRunHasItsCallersRights(t *testing.T) {
 }
 
 func TestADryRunMustBeUTF8(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	expect(t, b.request("_.commands.rehearse", "", "{}")(), "")
 	expect(t, b.request("_.commands.rehearse", "", "{\xff}")(), "INVALID_ARGUMENT")
 }

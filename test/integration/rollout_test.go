@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"strings"
@@ -10,7 +10,7 @@ import (
 )
 
 // roll takes one step of the running roll-out. An actor, if one is named, is its next batch.
-func (b *bed) roll(actor string) error {
+func (b *fixture) roll(actor string) error {
 	request := &v1.ReconcileRolloutRequest{Actors: strings.Fields(actor), Cursor: actor, Last: true}
 	b.read(func(s views.State) {
 		for _, operation := range s.Rollouts() {

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"cmp"

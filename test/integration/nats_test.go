@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"errors"
@@ -102,7 +102,7 @@ func checkLogRules(t *testing.T, log commitLog) {
 
 func TestACommitWhoseAckIsLostAppliesOnce(t *testing.T) {
 	link := &link{server: startNATS(t)}
-	b := readyBed(t, func(b *bed) { b.log.commitLog = openLog(t, link, 2*time.Second) })
+	b := readyFixture(t, func(b *fixture) { b.log.commitLog = openLog(t, link, 2*time.Second) })
 	before, release := b.store.Head(), link.hold()
 	expect(t, b.request("acme.actor.create", "id", create("a"))(), "UNAVAILABLE")
 	expect(t, b.request("acme.actor.create", "", create("b"))(), "UNAVAILABLE")
@@ -112,7 +112,7 @@ func TestACommitWhoseAckIsLostAppliesOnce(t *testing.T) {
 
 func TestCommandsOverNATSKeepTheirOrderAndIDs(t *testing.T) {
 	conn := connect(t, startNATS(t))
-	b := readyBed(t)
+	b := readyFixture(t)
 	must(t, b.endpoint.ServeNATS(conn, access.Admin(), nil))
 	publish := func(subject, id, body string) *nats.Subscription {
 		inbox, err := conn.SubscribeSync(nats.NewInbox())
@@ -136,7 +136,7 @@ func TestCommandsOverNATSKeepTheirOrderAndIDs(t *testing.T) {
 }
 
 // checkNewChangeStream wants a change stream that is made anew to start where the window does, in step with positions.
-func (b *bed) checkNewChangeStream(t *testing.T, window uint64) {
+func (b *fixture) checkNewChangeStream(t *testing.T, window uint64) {
 	t.Helper()
 	conn, position := connect(t, startNATS(t)), b.store.Head().Position
 	config := relay.Config{Store: b.store, Conn: conn, Keep: int64(position), Timeout: harness.Timeout, Logger: zap.NewNop()}

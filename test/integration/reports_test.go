@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"cmp"
@@ -9,24 +9,24 @@ import (
 	"github.com/roost/roost/proto/subjects"
 )
 
-func (b *bed) actor(name string) (actor *v1.Actor) {
+func (b *fixture) actor(name string) (actor *v1.Actor) {
 	b.read(func(s views.State) { actor = s.Actor("acme", name) })
 	return actor
 }
 
-func (b *bed) register(name string, slots uint32) error {
+func (b *fixture) register(name string, slots uint32) error {
 	return b.send("", kinds.Worker, subjects.Register, &v1.RegisterWorkerRequest{
 		Metadata: &v1.Metadata{Name: name, Labels: map[string]string{"name": name}},
 		Spec:     &v1.WorkerSpec{Slots: slots, MaxExecutables: 3 * slots},
 	})
 }
 
-func (b *bed) reportWorker(name string, state v1.Worker_State) error {
+func (b *fixture) reportWorker(name string, state v1.Worker_State) error {
 	return b.send("", kinds.Worker, subjects.Report, &v1.ReportWorkerRequest{Name: name, State: state})
 }
 
 // reportOperation reports on the next attempt of a tenant's newest operation.
-func (b *bed) reportOperation(tenant string, report *v1.ReportOperationRequest) error {
+func (b *fixture) reportOperation(tenant string, report *v1.ReportOperationRequest) error {
 	report.Name = "none"
 	b.read(func(s views.State) {
 		if operation := s.Operation(s.Tenant(tenant).GetStatus().GetOperation()); operation != nil {
@@ -37,7 +37,7 @@ func (b *bed) reportOperation(tenant string, report *v1.ReportOperationRequest) 
 }
 
 // onOperation sends a verb for the newest operation of a template or, without one, of a tenant.
-func (b *bed) onOperation(verb, tenant, template string) string {
+func (b *fixture) onOperation(verb, tenant, template string) string {
 	var name string
 	b.read(func(s views.State) {
 		name = cmp.Or(s.Template(tenant, template).GetStatus().GetOperation(), s.Tenant(tenant).GetStatus().GetOperation(), "none")
@@ -47,7 +47,7 @@ func (b *bed) onOperation(verb, tenant, template string) string {
 
 // report sends a worker's report on an actor, for an attempt that many before the current one.
 // No failure in it is INTERNAL, which a waiting command would pass on and the random tests take for a bug.
-func (b *bed) report(name, outcome string, behind uint64) error {
+func (b *fixture) report(name, outcome string, behind uint64) error {
 	current := b.actor(name)
 	request := &v1.ReportActorRequest{Name: name, Uid: current.GetMetadata().GetUid(), Attempt: current.GetStatus().GetAttempt() - behind}
 	content := &v1.SnapshotContent{Digest: "d", SizeBytes: 60}

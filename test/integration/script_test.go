@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"cmp"
@@ -30,7 +30,7 @@ func TestScripts(t *testing.T) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			text, err := os.ReadFile(file)
 			must(t, err)
-			s := &script{bed: readyBed(t), waits: map[string]func() string{}}
+			s := &script{fixture: readyFixture(t), waits: map[string]func() string{}}
 			for number, line := range strings.Split(string(text), "\n") {
 				step, want, isStep := strings.Cut(line, "=>")
 				if !isStep {
@@ -47,7 +47,7 @@ func TestScripts(t *testing.T) {
 }
 
 type script struct {
-	*bed
+	*fixture
 	waits map[string]func() string
 }
 

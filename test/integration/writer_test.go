@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"errors"
@@ -28,7 +28,7 @@ func expect(t *testing.T, reply, code string) {
 }
 
 // stall returns once the writer waits for a commit's ack, so that what is sent next queues up.
-func (b *bed) stall() (release func()) {
+func (b *fixture) stall() (release func()) {
 	b.t.Helper()
 	appended, released := make(chan struct{}), make(chan struct{})
 	var hold appendHook = func() error {
@@ -45,7 +45,7 @@ func (b *bed) stall() (release func()) {
 }
 
 func TestABatchIsOneCommitAndDecidedInOrder(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	before, release := b.store.Head(), b.stall()
 	first := b.request("acme.actor.create", "one", create("a"))
 	retry := b.request("acme.actor.create", "one", create("a"))
@@ -67,7 +67,7 @@ func TestABatchIsOneCommitAndDecidedInOrder(t *testing.T) {
 }
 
 func TestARetryEndsAsTheFirstTryDid(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	created := b.request("acme.actor.create", "c", create("a"))()
 	resumed := b.request("acme.actor.resume", "r", `{"name":"a","wait":"1h"}`)
 	b.request("acme.template.delete", "", `{"name":"none"}`)()
@@ -93,7 +93,7 @@ func TestARetryEndsAsTheFirstTryDid(t *testing.T) {
 // A start takes the receipts into its filter some thousands at a time, one step for each commit.
 func TestReceiptsHoldWhileAStartStillReadsThem(t *testing.T) {
 	const rounds, each = 40, 256
-	b := readyBed(t, func(b *bed) { b.config.QueueLength = each })
+	b := readyFixture(t, func(b *fixture) { b.config.QueueLength = each })
 	again := func(n int) func() string {
 		return b.request("acme.actor.create", fmt.Sprint(n), create(fmt.Sprint("a", n)))
 	}
@@ -120,7 +120,7 @@ func TestReceiptsHoldWhileAStartStillReadsThem(t *testing.T) {
 }
 
 func TestRefusalsAreDecidedAfresh(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	expect(t, b.request("acme.actor.suspend", "s", `{"name":"a"}`)(), "NOT_FOUND")
 	expect(t, b.request("acme.actor.create", "", create("a"))(), "")
 	expect(t, b.request("acme.actor.suspend", "s", `{"name":"a"}`)(), "")
@@ -133,14 +133,14 @@ func TestRefusalsAreDecidedAfresh(t *testing.T) {
 }
 
 func TestReceiptsExpire(t *testing.T) {
-	b := readyBed(t, func(b *bed) { b.config.ReceiptTTL = 0 })
+	b := readyFixture(t, func(b *fixture) { b.config.ReceiptTTL = 0 })
 	expect(t, b.request("acme.actor.create", "id", create("a"))(), "")
 	expect(t, b.request("acme.actor.create", "", create("b"))(), "")
 	expect(t, b.request("acme.actor.create", "id", create("c"))(), "")
 }
 
 func TestAFullQueueRefusesAtOnce(t *testing.T) {
-	b := readyBed(t, func(b *bed) { b.config.QueueLength = 2 })
+	b := readyFixture(t, func(b *fixture) { b.config.QueueLength = 2 })
 	release := b.stall()
 	var replies []func() string
 	for i := range 3 {
@@ -156,7 +156,7 @@ func TestAFullQueueRefusesAtOnce(t *testing.T) {
 }
 
 func TestACommitInDoubtIsSentAgainAndAppliesOnce(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	before := b.store.Head()
 	b.log.afterAppend.Store(new(appendHook(func() error { return events.ErrInDoubt })))
 	expect(t, b.request("acme.actor.create", "id", create("a"))(), "UNAVAILABLE")
@@ -164,7 +164,7 @@ func TestACommitInDoubtIsSentAgainAndAppliesOnce(t *testing.T) {
 }
 
 // expectAppliedOnce retries the create of actor a, whose commit was in doubt, and wants one commit and one event since before.
-func (b *bed) expectAppliedOnce(t *testing.T, before events.Head) {
+func (b *fixture) expectAppliedOnce(t *testing.T, before events.Head) {
 	t.Helper()
 	var reply string
 	must(t, harness.Await("the commit to be confirmed", func() (bool, error) {
@@ -178,7 +178,7 @@ func (b *bed) expectAppliedOnce(t *testing.T, before events.Head) {
 }
 
 func TestAWriterThatWasReplacedStops(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.appendAsAnother()
 	expect(t, b.request("acme.actor.create", "", create("a"))(), "UNAVAILABLE")
 	if err := <-b.ended; !errors.Is(err, events.ErrFenced) || b.actor("a") != nil {
@@ -187,7 +187,7 @@ func TestAWriterThatWasReplacedStops(t *testing.T) {
 }
 
 func TestEventsThatCannotBeAppliedFailOnlyTheirCommand(t *testing.T) {
-	b := readyBed(t, func(b *bed) {
+	b := readyFixture(t, func(b *fixture) {
 		broken := decision.Rules[*v1.GetRequest]{
 			Decide: func(_ views.State, stamp decision.Stamp, _ *v1.GetRequest) (decision.Outcome, error) {
 				return stamp.Record(&v1.ActorResumeRequested{}, &v1.ActorStarted{}), nil
@@ -213,7 +213,7 @@ func TestEventsThatCannotBeAppliedFailOnlyTheirCommand(t *testing.T) {
 }
 
 func TestOneDecisionIsBounded(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	request := templateNamed("large")
 	request.Spec.Executable.Args = strings.Fields(strings.Repeat(strings.Repeat("x", 100_000)+" ", 6))
 	err := b.send("acme", kinds.Template, subjects.Create, request)

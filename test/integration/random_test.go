@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"bytes"
@@ -22,7 +22,7 @@ import (
 // A step sends a command that has been drawn, and returns the code of its error, or "".
 type step = func() string
 
-func (b *bed) requestStep(subject, id, body string) step {
+func (b *fixture) requestStep(subject, id, body string) step {
 	return func() string { return codeOf(b.request(subject, id, body)()) }
 }
 
@@ -50,7 +50,7 @@ func TestEveryKindKeepsItsInvariantsAndReplays(t *testing.T) {
 		changed = map[kinds.Kind]bool{}
 	)
 	checkRandom(t, 300, func(t *rapid.T) {
-		b := readyBed(t)
+		b := readyFixture(t)
 		b.populate()
 		b.store.Listen(func(event projections.Applied) {
 			mu.Lock()
@@ -78,7 +78,7 @@ func TestEveryKindKeepsItsInvariantsAndReplays(t *testing.T) {
 }
 
 // drawStepFor draws a step that often changes an object of a kind.
-func (b *bed) drawStepFor(t *rapid.T, kind kinds.Kind) step {
+func (b *fixture) drawStepFor(t *rapid.T, kind kinds.Kind) step {
 	request := func(subject, body string) step { return b.requestStep(subject, "", body) }
 	switch kind {
 	case kinds.Tenant, kinds.Operation, kinds.Template:
@@ -106,7 +106,7 @@ func (b *bed) drawStepFor(t *rapid.T, kind kinds.Kind) step {
 }
 
 // populate makes objects that the random steps name.
-func (b *bed) populate() {
+func (b *fixture) populate() {
 	b.t.Helper()
 	b.do("acme.secret.create", `{"metadata":{"name":"k"},"spec":{"value":"1"}}`)
 	b.do("_.token.create", createToken("m", "one", `"scope":"WRITE","tenant":"acme"`))
@@ -130,7 +130,7 @@ var actorNames = []string{"a", "b", "c"}
 // every way of coming back. A failure prints the seed that repeats it.
 func TestViewsAgree(t *testing.T) {
 	checkRandom(t, 10, func(t *rapid.T) {
-		b := readyBed(t, func(b *bed) {
+		b := readyFixture(t, func(b *fixture) {
 			b.views.Window = rapid.Uint64Range(1, 200).Draw(t, "window")
 			if rapid.Bool().Draw(t, "receipts expire") {
 				b.config.ReceiptTTL = 0
@@ -159,7 +159,7 @@ func TestViewsAgree(t *testing.T) {
 	})
 }
 
-func (b *bed) runGroup(t *rapid.T) {
+func (b *fixture) runGroup(t *rapid.T) {
 	steps := make([]step, rapid.IntRange(1, 5).Draw(t, "at once"))
 	for i := range steps {
 		steps[i] = b.drawStep(t)
@@ -178,7 +178,7 @@ func (b *bed) runGroup(t *rapid.T) {
 
 // runAtOnce runs steps side by side, and then checks the invariants.
 // The steps are all drawn beforehand, since a draw can end the run.
-func (b *bed) runAtOnce(t *rapid.T, steps []step) {
+func (b *fixture) runAtOnce(t *rapid.T, steps []step) {
 	var group sync.WaitGroup
 	workers := fmt.Sprint(b.all(kinds.Worker))
 	outcomes := make([]string, len(steps))
@@ -210,7 +210,7 @@ func (b *bed) runAtOnce(t *rapid.T, steps []step) {
 	})
 }
 
-func (b *bed) drawStep(t *rapid.T) step {
+func (b *fixture) drawStep(t *rapid.T) step {
 	name := rapid.SampledFrom(actorNames).Draw(t, "name")
 	id := rapid.SampledFrom([]string{"", "old", fmt.Sprint(b.store.Head().Sequence)}).Draw(t, "id")
 	request := func(subject, body string) step { return b.requestStep(subject, id, body) }
@@ -250,7 +250,7 @@ func (b *bed) drawStep(t *rapid.T) step {
 	}
 }
 
-func (b *bed) drawTenantStep(t *rapid.T, request func(subject, body string) step) step {
+func (b *fixture) drawTenantStep(t *rapid.T, request func(subject, body string) step) step {
 	return rapid.SampledFrom([]step{
 		request("_.tenant.create", `{"metadata":{"name":"x"}}`), request("_.tenant.delete", `{"name":"x"}`),
 		func() string { return errorCode(b.reportOperation("x", &v1.ReportOperationRequest{})) },
@@ -265,7 +265,7 @@ func (b *bed) drawTenantStep(t *rapid.T, request func(subject, body string) step
 }
 
 // advance is the next step of an actor's ordinary life, so that a run gets somewhere.
-func (b *bed) advance(name string) string {
+func (b *fixture) advance(name string) string {
 	switch b.actor(name).GetStatus().GetState() {
 	case v1.Actor_STATE_UNSPECIFIED:
 		return codeOf(b.request("acme.actor.create", "", create(name))())

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ func createRun(name, fields string) string {
 }
 
 // runName takes SET#NUMBER for the active replica of that number.
-func (b *bed) runName(word string) string {
+func (b *fixture) runName(word string) string {
 	if set, number, isReplica := strings.Cut(word, "#"); isReplica {
 		word = "none"
 		b.read(func(s views.State) {
@@ -48,7 +48,7 @@ func (b *bed) runName(word string) string {
 	return word
 }
 
-func (b *bed) executable(name string) (run *v1.Executable) {
+func (b *fixture) executable(name string) (run *v1.Executable) {
 	b.read(func(s views.State) { run = s.Executable("acme", name) })
 	return run
 }
@@ -56,7 +56,7 @@ func (b *bed) executable(name string) (run *v1.Executable) {
 var runOutcomes = []string{"waiting", "starting", "started", "failed", "exit0", "exit3", "stopped", "lost", "sick", "released"}
 
 // reportRun sends a worker's report on a run, for an attempt that many before the current one.
-func (b *bed) reportRun(name, outcome string, behind uint64) error {
+func (b *fixture) reportRun(name, outcome string, behind uint64) error {
 	run := b.executable(name)
 	request := &v1.ReportExecutableRequest{Name: name, Uid: run.GetMetadata().GetUid(), Attempt: run.GetStatus().GetAttempt() - behind}
 	exited := func(code int32, stopped bool) {
@@ -87,7 +87,7 @@ func (b *bed) reportRun(name, outcome string, behind uint64) error {
 }
 
 // sendNamed sends a verb that takes only a name. Reconcile is a set's, and the others a run's.
-func (b *bed) sendNamed(verb subjects.Verb, name string) error {
+func (b *fixture) sendNamed(verb subjects.Verb, name string) error {
 	if verb == subjects.Reconcile {
 		return b.send("acme", kinds.ReplicaSet, verb, &v1.ReconcileReplicaSetRequest{Name: name})
 	}
@@ -97,7 +97,7 @@ func (b *bed) sendNamed(verb subjects.Verb, name string) error {
 	}[verb])
 }
 
-func (b *bed) showRun(name string) string {
+func (b *fixture) showRun(name string) string {
 	status := b.executable(name).GetStatus()
 	text := fmt.Sprint(status.GetState(), " ", status.GetHealthStatus())
 	if status != nil && status.ExitCode != nil {
@@ -109,7 +109,7 @@ func (b *bed) showRun(name string) string {
 	return text
 }
 
-func (b *bed) showSet(name string) (text string) {
+func (b *fixture) showSet(name string) (text string) {
 	b.read(func(s views.State) {
 		status := s.ReplicaSet("acme", name).GetStatus()
 		text = fmt.Sprintf("%s %s observed=%d running=%d failed=%d finished=%d restarts=%d", status.GetState(), status.GetHealthStatus(),
@@ -119,7 +119,7 @@ func (b *bed) showSet(name string) (text string) {
 	return text
 }
 
-func (b *bed) drawRunStep(t *rapid.T) step {
+func (b *fixture) drawRunStep(t *rapid.T) step {
 	word := rapid.SampledFrom([]string{"a", "b", "s#1", "s#2", "s#3", "leaving"}).Draw(t, "run")
 	request := func(subject, body string) step { return b.requestStep("acme."+subject, "", body) }
 	switch rapid.IntRange(0, 11).Draw(t, "run step") {

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ import (
 )
 
 // verifiedAnswers checks the rows against a replay, and returns all that queries can see.
-func (b *bed) verifiedAnswers() (answers []byte) {
+func (b *fixture) verifiedAnswers() (answers []byte) {
 	b.t.Helper()
 	_, err := b.store.Verify(b.t.Context())
 	must(b.t, err)
@@ -43,7 +43,7 @@ func (b *bed) verifiedAnswers() (answers []byte) {
 }
 
 // appendAsAnother writes a commit as a later writer, or a later build, would.
-func (b *bed) appendAsAnother(contents ...*v1.Event) {
+func (b *fixture) appendAsAnother(contents ...*v1.Event) {
 	b.t.Helper()
 	head := b.store.Head()
 	sealed, err := events.Seal(head, &v1.Commit{LogId: head.LogID, Epoch: head.Epoch + 1, Time: timestamppb.New(head.Time), Events: contents})
@@ -51,7 +51,7 @@ func (b *bed) appendAsAnother(contents ...*v1.Event) {
 	must(b.t, b.log.Append(b.t.Context(), sealed))
 }
 
-func (b *bed) tamper(change func(*pebble.DB) error) {
+func (b *fixture) tamper(change func(*pebble.DB) error) {
 	b.t.Helper()
 	b.stop()
 	db, err := pebble.Open(b.views.Dir, &pebble.Options{FS: b.disk, Logger: zap.NewNop().Sugar()})
@@ -66,7 +66,7 @@ func TestVerifyNoticesAnyDifference(t *testing.T) {
 		"has the wrong value": func(db *pebble.DB) error { return db.Set(template, nil, nil) },
 		"should not be there": func(db *pebble.DB) error { return db.Set([]byte("z"), nil, nil) },
 	} {
-		b := readyBed(t)
+		b := readyFixture(t)
 		b.tamper(change)
 		b.start()
 		if _, err := b.store.Verify(t.Context()); !errors.Is(err, projections.ErrDiverged) || !strings.Contains(err.Error(), want) {
@@ -80,7 +80,7 @@ func anotherLayout(db *pebble.DB) error {
 }
 
 func TestViewsOfAnotherBuildAreRebuilt(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	want := b.verifiedAnswers()
 	b.tamper(anotherLayout)
 	b.start()
@@ -90,7 +90,7 @@ func TestViewsOfAnotherBuildAreRebuilt(t *testing.T) {
 }
 
 func TestAnUnknownEventStopsTheStart(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.appendAsAnother(&v1.Event{Type: "ActorTeleported", SchemaVersion: 1, Kind: "actor", Name: "a"})
 	check := func(err error) {
 		t.Helper()
@@ -110,7 +110,7 @@ func TestAnUnknownEventStopsTheStart(t *testing.T) {
 }
 
 func TestViewsOfAnotherLogAreRefused(t *testing.T) {
-	first, second := readyBed(t), readyBed(t)
+	first, second := readyFixture(t), readyFixture(t)
 	first.stop()
 	first.views.Log = second.log
 	store, err := projections.Open(t.Context(), first.views)
@@ -121,7 +121,7 @@ func TestViewsOfAnotherLogAreRefused(t *testing.T) {
 }
 
 // fill logs that many new actors, in large commits that bypass the writer.
-func (b *bed) fill(count int) {
+func (b *fixture) fill(count int) {
 	b.t.Helper()
 	b.stop()
 	store, err := projections.Open(b.t.Context(), b.views)
@@ -140,7 +140,7 @@ func (b *bed) fill(count int) {
 
 func TestPagesAndTheWindowAreBounded(t *testing.T) {
 	const actors = 70_000
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.fill(actors)
 	position := b.store.Head().Position
 
@@ -172,7 +172,7 @@ func TestPagesAndTheWindowAreBounded(t *testing.T) {
 // A replay from nothing leaves out the changes that it would trim again, but none that the relay lacks.
 func TestAReplayFromNothingEndsWithTheSameViews(t *testing.T) {
 	t.Parallel()
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.fill(60_000)
 	position := b.store.Head().Position
 	b.stop()

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 )
 
 // checkPast wants each of the newest changes' objects back from history, and returns the changes.
-func (b *bed) checkPast(count uint64) (changes []*v1.Change) {
+func (b *fixture) checkPast(count uint64) (changes []*v1.Change) {
 	b.t.Helper()
 	head := b.store.Head().Position
 	page, err := b.store.Changes(head-min(head, count, b.views.Window), projections.ChangeFilter{}, 0)
@@ -27,7 +27,7 @@ func (b *bed) checkPast(count uint64) (changes []*v1.Change) {
 	return changes
 }
 
-func (b *bed) checkMoment(change *v1.Change, moment projections.Moment) {
+func (b *fixture) checkMoment(change *v1.Change, moment projections.Moment) {
 	b.t.Helper()
 	ref := kinds.Kind(change.GetKind()).Ref(change.GetTenant(), change.GetName())
 	want := ref.Kind.New()
@@ -39,7 +39,7 @@ func (b *bed) checkMoment(change *v1.Change, moment projections.Moment) {
 }
 
 func TestThePastCostsABoundedNumberOfReads(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	// The first life ends on the version that would be copied, and the second just after one.
 	for _, updates := range []int{62, 63, 300} {
 		b.request("acme.pool.delete", "", `{"name":"p"}`)()

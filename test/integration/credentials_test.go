@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -26,7 +26,7 @@ func createToken(name, text, fields string) string {
 }
 
 // drawCredentialStep changes a secret, a token, or an actor that uses a secret.
-func (b *bed) drawCredentialStep(t *rapid.T) step {
+func (b *fixture) drawCredentialStep(t *rapid.T) step {
 	one := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
 	request := func(subject, body string) step { return b.requestStep(subject, "", body) }
 	internal := func(verb subjects.Verb, request proto.Message) func() string {

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"strings"
@@ -14,7 +14,7 @@ import (
 )
 
 // tenantCaller makes a token that may change all of tenant acme.
-func (b *bed) tenantCaller() (caller access.Caller) {
+func (b *fixture) tenantCaller() (caller access.Caller) {
 	b.t.Helper()
 	b.do("_.token.create", createToken("own", "own", `"scope":"WRITE","tenant":"acme"`))
 	b.read(func(s views.State) { caller = access.ForToken(s.Token("own")) })
@@ -30,7 +30,7 @@ func expectOverloaded(t *testing.T, reply string) {
 }
 
 func TestATenantOverItsRateIsToldToTryAgain(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.do("_.tenant.update", `{"name":"acme","updateMask":"quotas","spec":{"quotas":{"commandsPerSecond":1}}}`)
 	caller := b.tenantCaller()
 	// The second command is over the rate, unless the machine stood still for a second before it.
@@ -46,7 +46,7 @@ func TestATenantOverItsRateIsToldToTryAgain(t *testing.T) {
 
 func TestALowDiskRefusesOnlyNewWork(t *testing.T) {
 	var low atomic.Bool
-	b := readyBed(t, func(b *bed) {
+	b := readyFixture(t, func(b *fixture) {
 		b.config.CheckDisk = func(newWork bool) error {
 			if newWork && low.Load() {
 				return apierr.New(v1.Error_RESOURCE_EXHAUSTED, "the disk is low")
@@ -72,7 +72,7 @@ func TestALowDiskRefusesOnlyNewWork(t *testing.T) {
 }
 
 func TestAQuotaOnObjectsRefusesOnlyACreate(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.do("_.tenant.update", `{"name":"acme","updateMask":"quotas","spec":{"quotas":{"pools":1}}}`)
 	b.do("acme.pool.create", `{"metadata":{"name":"p"}}`)
 	expect(t, b.request("acme.pool.create", "", `{"metadata":{"name":"q"}}`)(), "RESOURCE_EXHAUSTED")
@@ -80,7 +80,7 @@ func TestAQuotaOnObjectsRefusesOnlyACreate(t *testing.T) {
 }
 
 func TestAnImageIsAttributedToWhoeverBroughtIt(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	for name, c := range map[string]struct {
 		caller   access.Caller
 		byTenant bool

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ import (
 // Upgrades, restarts and roll-outs come at random amid all else that happens to actors.
 func TestNewCodeNeverStartsOverUnsavedData(t *testing.T) {
 	checkRandom(t, 20, func(t *rapid.T) {
-		b := readyBed(t)
+		b := readyFixture(t)
 		for range 200 {
 			step := b.drawStep(t)
 			if rapid.IntRange(0, 2).Draw(t, "on upgrades") == 0 {
@@ -50,7 +50,7 @@ func checkUpgrade(t *rapid.T, s views.State, actor *v1.Actor) {
 	}
 }
 
-func (b *bed) drawUpgradeStep(t *rapid.T) step {
+func (b *fixture) drawUpgradeStep(t *rapid.T) step {
 	name := rapid.SampledFrom(actorNames).Draw(t, "name")
 	template := rapid.SampledFrom([]string{"t", "u", "acme/u"}).Draw(t, "template")
 	flag := rapid.Bool().Draw(t, "flag")
@@ -68,7 +68,7 @@ func (b *bed) drawUpgradeStep(t *rapid.T) step {
 	}).Draw(t, "step")
 }
 
-func (b *bed) advanceRollouts() (code string) {
+func (b *fixture) advanceRollouts() (code string) {
 	var running []*v1.Operation
 	b.read(func(s views.State) { running = s.Rollouts() })
 	for i := 0; i < len(running) && code == ""; i++ {
@@ -83,7 +83,7 @@ func (b *bed) advanceRollouts() (code string) {
 }
 
 func TestAnActorHasATemplateWhileItsFirstStartIsReverted(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.do("acme.template.create", `{"metadata":{"name":"u"},"spec":{"executable":{"executablePath":"x"}}}`)
 	b.do("acme.actor.create", create("a"))
 	b.do("acme.actor.update", `{"name":"a","updateMask":"template","spec":{"template":"u"}}`)

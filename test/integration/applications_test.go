@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"fmt"
@@ -21,7 +21,7 @@ import (
 
 var applicationNames = []string{"p", "q", "r"}
 
-func (b *bed) drawApplicationStep(t *rapid.T) step {
+func (b *fixture) drawApplicationStep(t *rapid.T) step {
 	one := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
 	request := func(subject, body string) step { return b.requestStep("acme."+subject, "", body) }
 	name, labels := one("application", applicationNames...), one("labels", `{}`, `{"x":"1"}`, `{"x":"1","y":"2"}`)
@@ -59,7 +59,7 @@ func (b *bed) drawApplicationStep(t *rapid.T) step {
 }
 
 // all reads every object of the kinds, as queries return them.
-func (b *bed) all(wanted ...kinds.Kind) (objects []kinds.Object) {
+func (b *fixture) all(wanted ...kinds.Kind) (objects []kinds.Object) {
 	b.t.Helper()
 	for _, kind := range wanted {
 		page, err := b.store.List(projections.ListFilter{Kind: kind}, projections.Paging{})
@@ -73,13 +73,13 @@ func (b *bed) all(wanted ...kinds.Kind) (objects []kinds.Object) {
 	return objects
 }
 
-func (b *bed) reconcileApplication(name string) {
+func (b *fixture) reconcileApplication(name string) {
 	_ = b.send("acme", kinds.Application, subjects.Reconcile, &v1.ReconcileApplicationRequest{Name: name}) // it may not exist
 }
 
 // checkApplications compares the logged statuses and the components with the model's. Only
 // a change of a worker may need the controller; all else is logged with its cause.
-func (b *bed) checkApplications(workersChanged bool) {
+func (b *fixture) checkApplications(workersChanged bool) {
 	b.t.Helper()
 	for _, name := range applicationNames {
 		if workersChanged {
@@ -114,7 +114,7 @@ func (b *bed) checkApplications(workersChanged bool) {
 // What happens to components between the steps of a scan counts, on either side of where it stands.
 func TestAScanGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 	const actors = 700
-	b := readyBed(t)
+	b := readyFixture(t)
 	actor := func(verb string, number int, label string) {
 		t.Helper()
 		body := fmt.Sprintf(`{"metadata":{"name":"a%03d","labels":{"app":%q}},"spec":{"template":"t"}}`, number, label)
@@ -178,7 +178,7 @@ func TestAScanGoesInStepsAndIsNeverReadyEarly(t *testing.T) {
 // A commit takes only so many statuses along, but no query finds the others READY.
 func TestApplicationsLeftDirtyAreNotReady(t *testing.T) {
 	const count = 300
-	b := readyBed(t)
+	b := readyFixture(t)
 	b.request("acme.actor.create", "", create("a"))()
 	var replies []func() string
 	for i := range count {
@@ -209,7 +209,7 @@ func TestApplicationsLeftDirtyAreNotReady(t *testing.T) {
 	})
 }
 
-func (b *bed) showApplication(name string) string {
+func (b *fixture) showApplication(name string) string {
 	for _, object := range b.all(kinds.Application) {
 		if app, _ := object.(*v1.Application); app.GetMetadata().GetName() == name {
 			status := app.GetStatus()
@@ -220,9 +220,9 @@ func (b *bed) showApplication(name string) string {
 	return "none"
 }
 
-// The bed's worker runs no sandboxes.
+// The fixture's worker runs no sandboxes.
 func TestASleeperThatMayFallBackToAProcessIsReady(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	for name, c := range map[string]struct{ fallbacks, want string }{
 		"lenient": {`["PROCESS"]`, "READY Ready"},
 		"strict":  {`[]`, "PROGRESSING WaitingForComponents strict CannotWake"},

@@ -1,4 +1,4 @@
-package spine_test
+package integration_test
 
 import (
 	"sync/atomic"
@@ -13,7 +13,7 @@ import (
 func TestAStepOfTheClockIsNotAwakeTime(t *testing.T) {
 	const jump = 24 * time.Hour
 	var ahead atomic.Int64
-	b := readyBed(t, func(b *bed) {
+	b := readyFixture(t, func(b *fixture) {
 		b.views.Clock = clock.New(func() clock.Reading {
 			reading := b.readClock()
 			reading.Wall = reading.Wall.Add(time.Duration(ahead.Load()))
@@ -41,7 +41,7 @@ func TestAStepOfTheClockIsNotAwakeTime(t *testing.T) {
 }
 
 func TestActivityTimesWakesAndEndsWithItsTenant(t *testing.T) {
-	b := readyBed(t)
+	b := readyFixture(t)
 	activity := func(tenant string) *v1.Activity {
 		activity, err := b.store.Activity(tenant, b.store.Now(), projections.MaxActivitySpan)
 		must(t, err)

@@ -1,7 +1,7 @@
-// Package spine_test runs the log, the views and the writer together in one process. The log and
+// Package integration_test runs the log, the views and the writer together in one process. The log and
 // Pebble's files are in memory, except in nats_test.go. No controller runs: the tests send the
 // workers' reports themselves, in any order.
-package spine_test
+package integration_test
 
 import (
 	"context"
@@ -50,8 +50,8 @@ func must(t tester, err error) {
 	}
 }
 
-// bed is a test bed: one server's log, views, writer and command endpoint.
-type bed struct {
+// fixture is a test fixture: one server's log, views, writer and command endpoint.
+type fixture struct {
 	t      tester
 	log    *tappedLog
 	disk   *vfs.MemFS
@@ -69,10 +69,10 @@ type bed struct {
 	stop  func()
 }
 
-// readyBed is running, and has a tenant acme, a template t, and a worker w with one slot.
-func readyBed(t tester, options ...func(*bed)) *bed {
+// readyFixture is running, and has a tenant acme, a template t, and a worker w with one slot.
+func readyFixture(t tester, options ...func(*fixture)) *fixture {
 	t.Helper()
-	b := &bed{t: t, log: &tappedLog{commitLog: &memlog.Log{}}, disk: vfs.NewCrashableMem(), stop: func() {}}
+	b := &fixture{t: t, log: &tappedLog{commitLog: &memlog.Log{}}, disk: vfs.NewCrashableMem(), stop: func() {}}
 	all := registry.New(registry.Policies{
 		Tenants:     tenant.Policy{OperationTimeout: time.Hour, UnitBytes: 100},
 		Actors:      actor.Policy{KeepSnapshots: 2, CrashBackoff: time.Hour},
@@ -104,8 +104,8 @@ func templateNamed(name string) *v1.CreateTemplateRequest {
 	return &v1.CreateTemplateRequest{Metadata: &v1.Metadata{Name: name}, Spec: spec}
 }
 
-// seal leaves a value in the clear, since the bed has no keys.
-func (b *bed) seal(ref kinds.Ref, value string) (*v1.SealedValue, error) {
+// seal leaves a value in the clear, since the fixture has no keys.
+func (b *fixture) seal(ref kinds.Ref, value string) (*v1.SealedValue, error) {
 	var sealed *v1.SealedValue
 	err := b.store.Read(func(s views.State) {
 		if tenant := s.Tenant(ref.Tenant); tenant != nil {
@@ -115,7 +115,7 @@ func (b *bed) seal(ref kinds.Ref, value string) (*v1.SealedValue, error) {
 	return sealed, err
 }
 
-func (b *bed) readClock() clock.Reading {
+func (b *fixture) readClock() clock.Reading {
 	reading, skipped := clock.System(), time.Duration(b.skipped.Load())
 	reading.Wall = reading.Wall.Add(skipped)
 	reading.Uptime += skipped
@@ -123,9 +123,9 @@ func (b *bed) readClock() clock.Reading {
 }
 
 // skip moves log time forward, as if the test had slept.
-func (b *bed) skip(duration time.Duration) { b.skipped.Add(int64(max(0, duration))) }
+func (b *fixture) skip(duration time.Duration) { b.skipped.Add(int64(max(0, duration))) }
 
-func (b *bed) start() {
+func (b *fixture) start() {
 	b.t.Helper()
 	var err error
 	b.store, err = projections.Open(b.t.Context(), b.views)
@@ -152,29 +152,29 @@ func (b *bed) start() {
 	}
 }
 
-// crash stops the bed, and leaves on its disk only what had been synced.
-func (b *bed) crash() {
+// crash stops the fixture, and leaves on its disk only what had been synced.
+func (b *fixture) crash() {
 	synced := b.disk.CrashClone(vfs.CrashCloneCfg{})
 	b.stop()
 	b.disk, b.views.FS = synced, synced
 }
 
-func (b *bed) send(tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
+func (b *fixture) send(tenant string, kind kinds.Kind, verb subjects.Verb, request proto.Message) error {
 	return b.writer.As("test").Send(b.t.Context(), tenant, kind, verb, request)
 }
 
-func (b *bed) read(read func(views.State)) {
+func (b *fixture) read(read func(views.State)) {
 	b.t.Helper()
 	must(b.t, b.store.Read(read))
 }
 
 // request sends a command in JSON as the admin, and returns a function that waits for its reply.
 // The subject is TENANT.KIND.VERB. The command is in the writer's queue, or refused, when request returns.
-func (b *bed) request(subject, id, body string) (reply func() string) {
+func (b *fixture) request(subject, id, body string) (reply func() string) {
 	return b.requestAs(access.Admin(), subject, id, body)
 }
 
-func (b *bed) requestAs(caller access.Caller, subject, id, body string) (reply func() string) {
+func (b *fixture) requestAs(caller access.Caller, subject, id, body string) (reply func() string) {
 	replied := make(chan respond.Reply, 1)
 	header := func(name string) string {
 		if name == subjects.HeaderCommandID {
@@ -197,7 +197,7 @@ func (b *bed) requestAs(caller access.Caller, subject, id, body string) (reply f
 }
 
 // do sends a command that must succeed.
-func (b *bed) do(subject, body string) {
+func (b *fixture) do(subject, body string) {
 	b.t.Helper()
 	if reply := b.request(subject, "", body)(); codeOf(reply) != "" {
 		b.t.Fatalf("%s %s: %s", subject, body, reply)
