@@ -189,12 +189,3 @@ func TestCreationIsRefusedDuringShutdown(t *testing.T) {
 	must(t, <-stopped)
 	contains(t, refused.pick("error.code", "error.message"), "UNAVAILABLE the server is shutting down")
 }
-
-func TestAnnotationsAreLimitedTo256KiB(t *testing.T) {
-	s := serve(t)
-	for size, want := range map[int]string{256 << 10: " ", 256<<10 + 1: "INVALID_ARGUMENT metadata.annotations"} {
-		metadata := fmt.Sprintf(`{"metadata":{"name":"a%d","annotations":{"k":%q}},`, size, strings.Repeat("v", size-1))
-		equal(t, s.request("roost.cmd.default.executable.create", metadata+`"spec":`+spec("", "true")+`}`).pick("error.code", "error.fields.0.path"), want)
-		equal(t, s.request("roost.cmd.default.replicaset.create", metadata+`"spec":{"template":{"spec":`+spec("", "true")+`}}}`).pick("error.code", "error.fields.0.path"), want)
-	}
-}

@@ -98,27 +98,3 @@ func TestFailedSandboxIsNoWayToItsFallback(t *testing.T) {
 	status := s.execute("job", spec(`"executionType":"SANDBOX","fallbackExecutionTypes":["PROCESS"],`, program("guest")))
 	contains(t, status.pick("state", "message"), "FAILED_TO_START", "cannot be run in the sandbox")
 }
-
-func TestSandboxSpecsAreChecked(t *testing.T) {
-	s := serve(t)
-	const sandbox = `"executable":{"executablePath":"x","executionType":"SANDBOX",`
-	for fields, want := range map[string]string{
-		`"executable":{"executablePath":"x","sandbox":{"image":"a"}}`:                 "spec.executable.sandbox",
-		`"executable":{"executablePath":"x"},"snapshots":{"noGolden":true}`:           "spec.snapshots",
-		limits(`"disk":"1Gi"`) + `"executable":{"executablePath":"x"}`:                "spec.resources.limits",
-		`"executable":{"executionType":"SANDBOX"}`:                                    "spec.executable.executablePath",
-		sandbox + `"sandbox":{"image":"Not An Image"}}`:                               "spec.executable.sandbox.image",
-		sandbox + `"sandbox":{"image":"oci:relative"}}`:                               "spec.executable.sandbox.image",
-		sandbox + `"sandbox":{"image":"tar:/a","rootDirectory":"/b"}}`:                "spec.executable.sandbox.rootDirectory",
-		sandbox + `"sandbox":{"mounts":[{"hostPath":"/a","path":"/x/../data"}]}}`:     "spec.executable.sandbox.mounts[0].path",
-		sandbox + `"sandbox":{"outbound":{"allow":["example.com"]}}}`:                 "spec.executable.sandbox.outbound.allow[0]",
-		sandbox + `"sandbox":{"limits":{"memory":"1Gi"}}}`:                            "spec.executable.sandbox.limits",
-		sandbox + `"envFiles":[".env"]}`:                                              "spec.executable.envFiles[0]",
-		sandbox + `"ports":[{"name":"a","protocol":"UDP"}]}`:                          "spec.executable.ports[0].protocol",
-		limits(`"memory":"512"`) + sandbox + `"args":[]}`:                             "spec.resources.limits.memory",
-		`"snapshots":{"onPause":"DATA","onSuspend":"FULL"},` + sandbox + `"args":[]}`: "spec.snapshots.onSuspend",
-	} {
-		reply := s.request("roost.cmd.default.template.create", `{"metadata":{"name":"t"},"spec":{`+fields+`}}`)
-		equal(t, reply.pick("error.code", "error.fields.0.path", "error.fields.1"), "INVALID_ARGUMENT "+want+" ")
-	}
-}

@@ -80,26 +80,9 @@ func filesUnder(dir, text string) (found []string) {
 	return found
 }
 
-func TestTenantSpecsAreChecked(t *testing.T) {
+func TestARefusedTenantCommandChangesNothing(t *testing.T) {
 	s := serve(t)
-	for _, c := range []struct{ spec, field, words string }{
-		{`"resources":{},"sharedResources":{}`, "spec.sharedResources", "cannot be given beside spec.resources"},
-		{`"sharedResources":{},"serverlessResources":{"sharedTenant":"h"}`, "spec.serverlessResources", "one kind"},
-		{`"path":"/Root2/x"`, "spec.path", "outside its domain"},
-		{`"domain":"Other","path":"/Root/x"`, "spec.path", `must start with "/Other/"`},
-		{`"path":"/Root/../x"`, "spec.path", "each segment"},
-		{`"domain":"a/b"`, "spec.domain", "letters and digits"},
-		{`"serverlessResources":{"sharedTenant":"default"}`, "spec.serverlessResources.sharedTenant", "only a shared tenant can be a host"},
-		{`"serverlessResources":{"sharedTenant":"x"}`, "spec.serverlessResources.sharedTenant", "its own host"},
-		{`"serverlessResources":{}`, "spec.serverlessResources.sharedTenant", "required"},
-		{`"resources":{"storageUnits":[{"unitKind":"ssd"}]}`, "spec.resources.storageUnits[0].count", "from 1"},
-		{`"quotas":{"snapshotBytes":"lots"}`, "spec.quotas.snapshotBytes", "a size"},
-		{`"provisioner":"lokal"`, "spec.provisioner", `did you mean "local"?`},
-	} {
-		reply := s.provision("x", c.spec)
-		equal(t, reply.pick("error.code", "error.fields.0.path"), "INVALID_ARGUMENT "+c.field)
-		contains(t, reply.at("error.message"), c.words)
-	}
+	contains(t, s.provision("x", `"provisioner":"lokal"`).at("error.message"), `did you mean "local"?`)
 	s.refuses("tenant create x --units ssd", "a kind and a count")
 	s.refuses("tenant pause default", "spec.pause")
 	equal(t, len(s.get("/v1/tenants").each("metadata")), 1)

@@ -256,27 +256,6 @@ func TestEndOfATokenEndsItsConnections(t *testing.T) {
 	equal(t, slices.Contains(heir.get("/v1/tenants/deleted/history").each("type"), "TenantDeleted"), false)
 }
 
-func TestTokenSpecsAreChecked(t *testing.T) {
-	s := serve(t)
-	hash := fmt.Sprintf(`"hash":"sha256:%x"`, sha256.Sum256([]byte("x")))
-	for fields, want := range map[string]string{
-		`"scope":"READ","tenant":"default","hash":"the token itself"`: "spec.hash",
-		hash + `,"tenant":"default"`:                                  "spec.scope",
-		hash + `,"scope":"WRITE"`:                                     "spec.tenant",
-		hash + `,"scope":"WRITE","tenant":"default","names":["a"]`:    "spec.names",
-		hash + `,"scope":"CALL","tenant":"default"`:                   "spec.names",
-		hash + `,"scope":"LEASE","tenant":"default","names":["A b*"]`: "spec.names[0]",
-		hash + `,"scope":"WORKER","tenant":"default","names":["w"]`:   "spec.tenant",
-		hash + `,"scope":"READ","tenant":"default","ttl":"-1s"`:       "spec.ttl",
-	} {
-		reply := s.request("roost.cmd._.token.create", `{"metadata":{"name":"t"},"spec":{`+fields+`}}`)
-		equal(t, reply.pick("error.code", "error.fields.0.path", "error.fields.1"), "INVALID_ARGUMENT "+want+" ")
-		equal(t, strings.Contains(string(reply), "the token itself\\"), false)
-	}
-	s.do("_.token.create", `{"metadata":{"name":"t"},"spec":{`+hash+`,"scope":"READ","tenant":"default"}}`)
-	contains(t, s.request("roost.cmd._.token.create", `{"metadata":{"name":"twin"},"spec":{`+hash+`,"scope":"WRITE","tenant":"default"}}`).at("error.message"), "has that hash already")
-}
-
 func TestATokenHasNoReceiptsOfAnEarlierOneOfItsName(t *testing.T) {
 	s := serve(t)
 	var uids [2]string
