@@ -188,3 +188,21 @@ func TestAStoreServesOneLogOnly(t *testing.T) {
 	other.Flags = other.Flags[:2]
 	other.start()
 }
+
+func TestAWakeThatOutlastsItsTimeoutInAnOutageOfS3CrashesNoActor(t *testing.T) {
+	t.Parallel()
+	bucket := startS3(t)
+	s := newServerOn(t, bucket.S3, "", "--cache-size", "1", "--snapshot-timeout", "10s")
+	s.start()
+	s.actor("a", "", program("guest"))
+	equal(t, s.route("a", "/count"), ok("1"))
+	s.reach("suspend", "a")
+
+	bucket.Down.Store(true)
+	refusal := s.actorVerb("resume", "a")
+	equal(t, refusal.at("error.code")+" "+s.status("a").at("state"), "RESOURCE_EXHAUSTED SUSPENDED")
+	contains(t, refusal.at("error.message"), "the next wake tries again")
+	bucket.Down.Store(false)
+	equal(t, s.route("a", "/count"), ok("2"))
+	equal(t, strings.Contains(s.events("a"), "ActorCrashed"), false)
+}

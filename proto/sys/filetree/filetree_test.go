@@ -1,7 +1,6 @@
 package filetree_test
 
 import (
-	"archive/tar"
 	"bytes"
 	"errors"
 	"fmt"
@@ -14,33 +13,12 @@ import (
 	"testing/iotest"
 
 	"github.com/roost/roost/proto/sys/filetree"
+	"github.com/roost/roost/proto/sys/safetar/tartest"
 )
 
-// archive reads "dir/", "file=text", "link->target", "link=>first" and "pipe|".
 func archive(t *testing.T, entries string) []byte {
 	t.Helper()
-	var packed bytes.Buffer
-	w := tar.NewWriter(&packed)
-	for entry := range strings.FieldsSeq(entries) {
-		header, text := &tar.Header{Typeflag: tar.TypeDir, Name: entry, Mode: 0o755}, ""
-		if name, target, ok := strings.Cut(entry, "->"); ok {
-			header.Typeflag, header.Name, header.Linkname = tar.TypeSymlink, name, target
-		} else if name, target, ok := strings.Cut(entry, "=>"); ok {
-			header.Typeflag, header.Name, header.Linkname = tar.TypeLink, name, target
-		} else if name, content, ok := strings.Cut(entry, "="); ok {
-			header.Typeflag, header.Name, header.Size, text = tar.TypeReg, name, int64(len(content)), content
-		} else if name, ok := strings.CutSuffix(entry, "|"); ok {
-			header.Typeflag, header.Name = tar.TypeFifo, name
-		}
-		err := w.WriteHeader(header)
-		if _, unwritten := io.WriteString(w, text); errors.Join(err, unwritten) != nil {
-			t.Fatal(err, unwritten)
-		}
-	}
-	if err := w.Close(); err != nil {
-		t.Fatal(err)
-	}
-	return packed.Bytes()
+	return tartest.Of(t, entries, nil).Bytes()
 }
 
 // listing has files and links in the words of archive.

@@ -2,7 +2,6 @@ package safetar_test
 
 import (
 	"archive/tar"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/roost/roost/proto/sys/disk"
 	"github.com/roost/roost/proto/sys/safetar"
+	"github.com/roost/roost/proto/sys/safetar/tartest"
 )
 
 func must(t *testing.T, err error) {
@@ -26,34 +26,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// stream reads "dir/", "file=text", "link->target", "link=>first" and "pipe|". Edit may change each header.
-func stream(t *testing.T, entries string, edit func(*tar.Header)) *bytes.Buffer {
-	t.Helper()
-	var packed bytes.Buffer
-	w := tar.NewWriter(&packed)
-	for entry := range strings.FieldsSeq(entries) {
-		header, text := &tar.Header{Typeflag: tar.TypeDir, Name: entry, Mode: 0o755}, ""
-		if name, target, ok := strings.Cut(entry, "->"); ok {
-			header.Typeflag, header.Name, header.Linkname = tar.TypeSymlink, name, target
-		} else if name, target, ok := strings.Cut(entry, "=>"); ok {
-			header.Typeflag, header.Name, header.Linkname = tar.TypeLink, name, target
-		} else if name, content, ok := strings.Cut(entry, "="); ok {
-			header.Typeflag, header.Name, header.Size, text = tar.TypeReg, name, int64(len(content)), content
-		} else if name, ok := strings.CutSuffix(entry, "|"); ok {
-			header.Typeflag, header.Name = tar.TypeFifo, name
-		}
-		if edit != nil {
-			edit(header)
-		}
-		must(t, w.WriteHeader(header))
-		_, err := io.WriteString(w, text)
-		must(t, err)
-	}
-	must(t, w.Close())
-	return &packed
-}
-
-// listing describes a directory in the words of stream.
+// listing describes a directory in the words of tartest.Of.
 func listing(t *testing.T, dir string) string {
 	t.Helper()
 	var entries []string
@@ -136,7 +109,7 @@ func TestLayouts(t *testing.T) {
 			t.Run(fmt.Sprint(layout, " ", c.entries), func(t *testing.T) {
 				root := newRoot(t)
 				policy := safetar.Policy{Layout: layout, KeepOwners: true, KeepModes: true, KeepTimes: true}
-				err := safetar.Extract(t.Context(), stream(t, c.entries, func(h *tar.Header) { h.Uid = 7 }), root, policy)
+				err := safetar.Extract(t.Context(), tartest.Of(t, c.entries, func(h *tar.Header) { h.Uid = 7 }), root, policy)
 				got := listing(t, root.Name())
 				if _, onEntry := errors.AsType[*safetar.EntryError](err); onEntry {
 					got = refused
@@ -153,7 +126,7 @@ func TestAnAbsolutePathNamesNothingOfTheHost(t *testing.T) {
 	for _, layout := range []safetar.Layout{safetar.Listed, safetar.Implied, safetar.Layer} {
 		root := newRoot(t)
 		secret := filepath.Join(root.Name(), "../outside/secret")
-		err := safetar.Extract(t.Context(), stream(t, secret+"=x", nil), root, safetar.Policy{Layout: layout})
+		err := safetar.Extract(t.Context(), tartest.Of(t, secret+"=x", nil), root, safetar.Policy{Layout: layout})
 		inside, _ := root.ReadFile(secret[1:])
 		if layout == safetar.Layer && string(inside) != "x" || layout != safetar.Layer && !errors.Is(err, safetar.ErrEscapes) {
 			t.Errorf("layout %d: got %q and %v", layout, inside, err)
@@ -174,7 +147,7 @@ func TestWhiteoutsDeleteOnlyFromOlderLayers(t *testing.T) {
 	} {
 		root := newRoot(t)
 		for _, entries := range []string{c.older, c.newer} {
-			must(t, safetar.Extract(t.Context(), stream(t, entries, nil), root, safetar.Policy{Layout: safetar.Layer}))
+			must(t, safetar.Extract(t.Context(), tartest.Of(t, entries, nil), root, safetar.Policy{Layout: safetar.Layer}))
 		}
 		if got := listing(t, root.Name()); got != c.want {
 			t.Errorf("%q over %q gives %q, want %q", c.newer, c.older, got, c.want)
@@ -185,7 +158,7 @@ func TestWhiteoutsDeleteOnlyFromOlderLayers(t *testing.T) {
 func TestALayerDeletesReadOnlyDirectories(t *testing.T) {
 	root := newRoot(t)
 	must(t, errors.Join(root.MkdirAll("d/e/f", 0o755), root.Chmod("d/e", 0o555), root.Chmod("d", 0o555)))
-	must(t, safetar.Extract(t.Context(), stream(t, ".wh.d=", nil), root, safetar.Policy{Layout: safetar.Layer}))
+	must(t, safetar.Extract(t.Context(), tartest.Of(t, ".wh.d=", nil), root, safetar.Policy{Layout: safetar.Layer}))
 	if got := listing(t, root.Name()); got != "" {
 		t.Errorf("%q is left", got)
 	}
@@ -193,7 +166,7 @@ func TestALayerDeletesReadOnlyDirectories(t *testing.T) {
 
 func TestALayerFillsADirectoryThatItsOwnerMayNotList(t *testing.T) {
 	root := newRoot(t)
-	from := stream(t, "d/ d/f=1", func(h *tar.Header) { h.Mode = 0o311 })
+	from := tartest.Of(t, "d/ d/f=1", func(h *tar.Header) { h.Mode = 0o311 })
 	must(t, safetar.Extract(t.Context(), from, root, safetar.Policy{Layout: safetar.Layer, KeepModes: true}))
 	if info, _ := statOf(t, root.Name()+"/d/f"); info.Size() != 1 {
 		t.Errorf("the file has %d bytes", info.Size())
@@ -216,7 +189,7 @@ func TestAttributesAreKeptOnlyIfAsked(t *testing.T) {
 		{safetar.Policy{KeepOwners: true, KeepModes: true, KeepTimes: true}, fs.ModeSetuid | 0o550, fs.ModeSetuid | 0o550, inStream},
 	} {
 		root := newRoot(t)
-		from := stream(t, "d/ d/f=1 d/l->../../outside/secret", func(h *tar.Header) { h.Mode, h.Uid, h.ModTime = 0o4550, 7, then })
+		from := tartest.Of(t, "d/ d/f=1 d/l->../../outside/secret", func(h *tar.Header) { h.Mode, h.Uid, h.ModTime = 0o4550, 7, then })
 		must(t, safetar.Extract(t.Context(), from, root, c.policy))
 		for name, mode := range map[string]fs.FileMode{"d": fs.ModeDir | c.dir, "d/f": c.file, "d/l": 0} {
 			info, stat := statOf(t, filepath.Join(root.Name(), name))
@@ -252,7 +225,7 @@ func TestBoundsAndRefusals(t *testing.T) {
 		{safetar.Policy{HardLinksToFilesOnly: true}, "l->x h=>l", safetar.ErrHardLink, "l->x"},
 	} {
 		root := newRoot(t)
-		err := safetar.Extract(t.Context(), stream(t, c.entries, nil), root, c.policy)
+		err := safetar.Extract(t.Context(), tartest.Of(t, c.entries, nil), root, c.policy)
 		if left := listing(t, root.Name()); !errors.Is(err, c.want) || left != c.left {
 			t.Errorf("%.40s: got %.200v and %q, want %v and %q", c.entries, err, left, c.want, c.left)
 		}
@@ -260,7 +233,7 @@ func TestBoundsAndRefusals(t *testing.T) {
 }
 
 func TestAStreamThatIsCutShortFails(t *testing.T) {
-	from := io.LimitReader(stream(t, "f=content", nil), 512+3)
+	from := io.LimitReader(tartest.Of(t, "f=content", nil), 512+3)
 	if err := safetar.Extract(t.Context(), from, newRoot(t), safetar.Policy{}); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Fatal(err)
 	}
@@ -270,7 +243,7 @@ func TestExtractionEndsWithItsContextWithinAFile(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	root := newRoot(t)
-	err := safetar.Extract(ctx, stream(t, "f=content", nil), root, safetar.Policy{Admit: func(*tar.Header) error { cancel(); return nil }})
+	err := safetar.Extract(ctx, tartest.Of(t, "f=content", nil), root, safetar.Policy{Admit: func(*tar.Header) error { cancel(); return nil }})
 	if left := listing(t, root.Name()); !errors.Is(err, context.Canceled) || left != "f=" {
 		t.Fatalf("got %v and %q", err, left)
 	}

@@ -11,16 +11,17 @@ import (
 	"testing"
 
 	"github.com/roost/roost/proto/sys/safetar"
+	"github.com/roost/roost/proto/sys/safetar/tartest"
 )
 
 func treeOf(t *testing.T, entries string) *os.Root {
 	t.Helper()
 	root := newRoot(t)
-	must(t, safetar.Extract(t.Context(), stream(t, entries, nil), root, safetar.Policy{Layout: safetar.Implied}))
+	must(t, safetar.Extract(t.Context(), tartest.Of(t, entries, nil), root, safetar.Policy{Layout: safetar.Implied}))
 	return root
 }
 
-// walk describes what it visits in the words of stream. Meanwhile, if set, is called before each entry is read.
+// walk describes what it visits in the words of tartest.Of. Meanwhile, if set, is called before each entry is read.
 func walk(t *testing.T, root *os.Root, policy safetar.WalkPolicy, meanwhile func(name string)) (string, error) {
 	t.Helper()
 	var seen []string
